@@ -1,0 +1,69 @@
+'use strict'
+// The core checks requests. These are the checks that JSON cannot carry to it.
+
+const { invalid } = require('./errors.js')
+
+/** @param {unknown} value */
+const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1)
+
+/**
+ * Refuses what JSON would drop or turn into something else.
+ * @param {string} key
+ * @param {unknown} value
+ */
+function checkValue(key, value) {
+  if (typeof value === 'string' && !value.isWellFormed()) {
+    throw invalid(`Invalid ${key}: it has half of a surrogate pair, as slice() can leave. Use toWellFormed().`)
+  }
+  if (typeof value === 'number' && !Number.isFinite(value)) throw invalid(`Invalid ${key}: ${value} is not a finite number.`)
+  if (!/^(String|Number|Boolean|Null|Undefined|Array|Object)$/.test(kindOf(value))) {
+    throw invalid(`Invalid ${key}: a ${kindOf(value)} is not allowed here. Use a plain value, array or object.`)
+  }
+  return value
+}
+
+/** @param {Record<string, unknown>} request */
+function encode(request) {
+  for (const name of ['draft', 'options', 'filter', 'query']) if (name in request) checkObject(name, request[name])
+  try {
+    return JSON.stringify(request, checkValue)
+  } catch (error) {
+    throw error instanceof TypeError ? invalid(`Invalid argument: ${error.message}`) : error
+  }
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} value
+ */
+function checkObject(name, value) {
+  if (kindOf(value) !== 'Object') throw invalid(`Invalid ${name}: expected an object, got ${kindOf(value).toLowerCase()}.`)
+}
+
+/** @typedef {[expected: string, test: (value: unknown) => boolean]} Rule */
+
+/** @type {Record<string, Rule>} */
+const WAIT_RULES = {
+  signal: ['an AbortSignal', (value) => kindOf(value) === 'AbortSignal'],
+  timeoutMs: ['a number, 0 or more', (value) => typeof value === 'number' && value >= 0],
+}
+
+/**
+ * Checks the options of a wait, some of which never leave JavaScript.
+ * @param {object} options
+ * @param {Record<string, Rule>} [more]
+ */
+function checkWaitOptions(options, more) {
+  checkObject('options', options)
+  const rules = new Map(Object.entries({ ...WAIT_RULES, ...more }))
+  for (const [name, value] of Object.entries(options)) {
+    const rule = rules.get(name)
+    if (!rule) {
+      const names = [...rules.keys()].map((known) => `\`${known}\``).join(', ')
+      throw invalid(`Invalid options.${name}: unknown option \`${name}\`, expected one of ${names}.`)
+    }
+    if (value !== undefined && !rule[1](value)) throw invalid(`Invalid options.${name}: expected ${rule[0]}.`)
+  }
+}
+
+module.exports = { checkObject, checkWaitOptions, encode }

@@ -1,0 +1,47 @@
+'use strict'
+// Explains why a native file cannot be used. Loaded only once that has happened.
+
+const fs = require('node:fs')
+const path = require('node:path')
+const { PLATFORM, TARGETS, installed, name, version } = require('./platform.js')
+
+const REINSTALL = 'Delete node_modules and the lockfile, then install again on this machine'
+const FROM_SOURCE = 'Build it from a clone with `npm ci && npm run build`, which needs Rust and a C compiler'
+
+/** @returns {[cause: string, fix: string]} */
+function whyAbsent() {
+  if (fs.existsSync(path.join(__dirname, '..', 'Cargo.toml'))) return ['this clone has not been built', 'Run `npm run build` in it']
+  if (!(PLATFORM in TARGETS)) return ['there is no such package', FROM_SOURCE]
+  const other = Object.keys(TARGETS).find(installed)
+  if (other) return [`${name}-${other}, which is for another platform, is installed instead`, REINSTALL]
+  return [
+    'it is not installed, as happens with --omit=optional or a lockfile from another platform',
+    `Install again with optional dependencies: npm install --include=optional ${name}@${version}`,
+  ]
+}
+
+/**
+ * @param {string} file
+ * @param {string} report what the system said
+ * @returns {[cause: string, fix: string]}
+ */
+function whyUnusable(file, report) {
+  if (!fs.existsSync(file)) return [`${file} is missing`, REINSTALL]
+  const glibc = /GLIBC_[\d.]+(?=' not found)/.exec(report)
+  if (glibc) return [`${file} needs ${glibc[0]}, which is newer than this system's`, FROM_SOURCE]
+  if (/EACCES|EPERM|failed to map segment/.test(report)) {
+    return [`${file} may not be run (${report})`, 'Restore its run bit with chmod +x, and keep it off file systems mounted noexec']
+  }
+  return [`${file} is damaged, or was built for another platform or version (${report})`, REINSTALL]
+}
+
+/**
+ * @param {string | undefined} file
+ * @param {string} [report]
+ */
+function diagnose(file, report = '') {
+  const [cause, fix] = file ? whyUnusable(file, report.trim()) : whyAbsent()
+  return `agent-mail cannot run on ${PLATFORM} without a working ${name}-${PLATFORM} package: ${cause}. ${fix}.`
+}
+
+module.exports = { diagnose }

@@ -1,0 +1,63 @@
+'use strict'
+// Finds the native files: those built in this folder, or else those of the platform's own package.
+// The launcher loads this at every start, so it does no more than it must.
+
+const fs = require('node:fs')
+const path = require('node:path')
+const { name, version } = require('../package.json')
+
+/** Each platform that has a package, and its Rust target. */
+const TARGETS = {
+  'linux-x64-gnu': 'x86_64-unknown-linux-gnu',
+  'linux-x64-musl': 'x86_64-unknown-linux-musl',
+  'linux-arm64-gnu': 'aarch64-unknown-linux-gnu',
+  'linux-arm64-musl': 'aarch64-unknown-linux-musl',
+  'darwin-x64': 'x86_64-apple-darwin',
+  'darwin-arm64': 'aarch64-apple-darwin',
+  'win32-x64': 'x86_64-pc-windows-msvc',
+}
+
+const ADDON = 'agent-mail.node'
+
+/** @param {string} platform */
+const executableOf = (platform) => (platform.startsWith('win32') ? 'agent-mail.exe' : 'agent-mail')
+
+/** Asks what Node itself has loaded: a system can have both C libraries installed. */
+function isMusl() {
+  try {
+    return /\/(ld-musl-|libc\.musl-)/.test(fs.readFileSync('/proc/self/maps', 'latin1'))
+  } catch {
+    return !JSON.stringify(process.report.getReport()).includes('glibcVersionRuntime')
+  }
+}
+
+const libc = process.platform === 'linux' ? (isMusl() ? '-musl' : '-gnu') : ''
+const PLATFORM = `${process.platform}-${process.arch}${libc}`
+
+/**
+ * @param {string} platform
+ * @returns {string | undefined} the folder of that platform's package, if it is installed
+ */
+function installed(platform) {
+  const folders = (require.resolve.paths(name) ?? []).map((modules) => path.join(modules, `${name}-${platform}`))
+  const plain = folders.find((folder) => fs.existsSync(folder))
+  try {
+    // Resolving costs more, and is needed only where packages are not plain folders (Yarn PnP).
+    return plain ?? path.dirname(require.resolve(`${name}-${platform}/package.json`))
+  } catch {
+    return undefined
+  }
+}
+
+/**
+ * @param {string} file
+ * @returns {string | undefined} where the file should be, unless nothing is built or installed
+ */
+function locate(file) {
+  const built = path.join(__dirname, PLATFORM, file)
+  if (fs.existsSync(built)) return built
+  const folder = installed(PLATFORM)
+  return folder && path.join(folder, file)
+}
+
+module.exports = { ADDON, PLATFORM, TARGETS, executableOf, installed, locate, name, version }

@@ -1,0 +1,11 @@
+'use strict'
+// Runs the *.test.js files of one folder. Node 20 has no globs, and given a folder it runs every script in it.
+
+const { spawnSync } = require('node:child_process')
+const fs = require('node:fs')
+const path = require('node:path')
+
+const [folder, ...flags] = process.argv.slice(2)
+const files = fs.readdirSync(folder).filter((name) => name.endsWith('.test.js')).map((name) => path.join(folder, name))
+const args = ['--test', '--test-concurrency=2', '--test-timeout=300000', ...flags, ...files]
+process.exit(spawnSync(process.execPath, args, { stdio: 'inherit' }).status ?? 1)

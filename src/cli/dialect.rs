@@ -1,0 +1,104 @@
+//! The Python tool's words (`sender`, `recipient`, `created`, refs as JSON text), which the seven
+//! original commands keep. Nothing else speaks them.
+
+use serde_json::{Value, json};
+
+use super::{output::without_empty, spec::Args};
+use crate::{
+    mail::{
+        address::EVERYONE,
+        error::{Error, Result},
+        message::{Envelope, Stored},
+        text::{clip, shell_word},
+    },
+    mailbox::{
+        next::{Next, Outlook},
+        send::Receipt,
+    },
+};
+
+pub const MESSAGE_FIELDS: &[&str] = &[
+    "id",
+    "sender",
+    "recipient",
+    "subject",
+    "body",
+    "refs",
+    "reply_to",
+    "type",
+    "created",
+    "read_at",
+    "acked_at",
+];
+
+pub fn message(message: &Stored) -> Value {
+    let Envelope { id, from, to, subject, date, kind, .. } = &message.envelope;
+    json!({
+        "id": id, "sender": from, "recipient": to, "subject": subject, "body": message.body,
+        "refs": message.refs, "reply_to": message.reply_to, "type": kind, "created": date,
+        "read_at": message.read_at, "acked_at": message.acked_at,
+    })
+}
+
+pub fn envelope(Envelope { id, from, subject, date, kind, .. }: &Envelope) -> Value {
+    json!({ "id": id, "sender": from, "subject": subject, "type": kind, "created": date })
+}
+
+pub fn example(Envelope { id, from, subject, .. }: &Envelope) -> Value {
+    json!({ "id": id, "sender": from, "subject": subject })
+}
+
+pub fn receipt(Receipt { id, from, to, subject, date, acked, duplicate, .. }: &Receipt) -> Value {
+    let kind = if to == EVERYONE { "broadcast" } else { "direct" };
+    let receipt = json!({
+        "id": id, "sender": from, "recipient": to, "subject": subject, "type": kind, "created": date,
+        "acked": acked, "duplicate": duplicate,
+    });
+    without_empty(receipt, &["acked", "duplicate"])
+}
+
+/// Ends `answer` with `reachable` and `next`.
+pub fn with_outlook(mut answer: Value, agent: &str, outlook: &Outlook) -> Value {
+    let command = |step: &Next| match step {
+        Next::Read => format!("agent-mail read {agent}"),
+        Next::ReadUnacked => format!("agent-mail read {agent} --unacked"),
+        Next::AckAll => format!("agent-mail ack {agent} --all"),
+        Next::Watch => format!("agent-mail watch {agent}"),
+        Next::Ack(ids) => {
+            // Another writer may have stored anything as an id.
+            let separator = if ids.iter().any(|id| id.starts_with('-')) { " --" } else { "" };
+            let ids: Vec<_> = ids.iter().map(|id| shell_word(id)).collect();
+            format!("agent-mail ack {agent}{separator} {}", ids.join(" "))
+        }
+    };
+    answer["reachable"] = outlook.reachable.into();
+    answer["next"] = outlook.next.iter().map(command).collect();
+    answer
+}
+
+/// The keys that `--fields` keeps, in the order asked for.
+pub struct Fields(Vec<String>);
+
+impl Fields {
+    pub fn parse(args: &Args, valid: &[&str]) -> Result<Self> {
+        let given = args.text("fields").unwrap_or_default();
+        let names: Vec<_> = given.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+        let unknown: Vec<_> = names.iter().filter(|name| !valid.contains(name)).copied().collect();
+        if !unknown.is_empty() {
+            let (unknown, valid) = (unknown.join(","), valid.join(","));
+            return Err(Error::Invalid(format!(
+                "Unknown --fields: {}. Choose from {valid}.",
+                clip(&unknown)
+            )));
+        }
+        Ok(Self(names.into_iter().map(String::from).collect()))
+    }
+
+    pub fn apply(&self, row: Value) -> Value {
+        if self.0.is_empty() {
+            row
+        } else {
+            self.0.iter().map(|name| (name.clone(), row[name].clone())).collect()
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! How a command is defined. The parser, `--help` and `describe` all read this one definition.
+
+use clap::{Arg, ArgAction, ArgMatches, Command, parser::ValueSource, value_parser};
+
+use crate::{
+    mail::{
+        address::Address,
+        error::{Error, Result, check_id},
+    },
+    mailbox::ack::Selection,
+};
+
+pub const AGENT_VARIABLE: &str = "AGENT_MAIL_AGENT";
+
+pub struct Spec {
+    pub name: &'static str,
+    /// The first sentence is the command's line in summaries.
+    pub about: &'static str,
+    pub mutating: bool,
+    pub args: fn() -> Vec<Arg>,
+    /// Arguments that are needed unless something else supplies them, so the parser cannot insist.
+    pub needs: &'static [&'static str],
+    pub output_fields: &'static [&'static str],
+    /// Further keys for `describe`.
+    pub notes: Option<fn() -> serde_json::Value>,
+    /// Each is run by a test, with real values for ID and TOKEN.
+    pub examples: &'static [&'static str],
+    pub run: fn(&Args) -> Result<()>,
+}
+
+impl Spec {
+    pub fn summary(&self) -> &'static str {
+        self.about.split_inclusive(". ").next().unwrap_or_default().trim_end()
+    }
+
+    pub fn command(&self) -> Command {
+        let examples: String =
+            self.examples.iter().map(|example| format!("\n  agent-mail {example}")).collect();
+        Command::new(self.name)
+            .bin_name(format!("agent-mail {}", self.name))
+            .no_binary_name(true)
+            .about(self.about)
+            .args((self.args)())
+            .after_help(format!("Examples:{examples}"))
+    }
+}
+
+pub fn text(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).value_name(value).help(help).allow_hyphen_values(true)
+}
+
+pub fn integer(name: &'static str, help: &'static str) -> Arg {
+    text(name, "N", help).value_parser(value_parser!(i64))
+}
+
+pub fn number(name: &'static str, help: &'static str) -> Arg {
+    text(name, "N", help).value_parser(value_parser!(f64))
+}
+
+pub fn switch(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).help(help).action(ArgAction::SetTrue).overrides_with(name)
+}
+
+pub fn positional(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).value_name(value).help(help)
+}
+
+pub fn agent() -> Arg {
+    positional("agent", "AGENT", "Your address (default: $AGENT_MAIL_AGENT)")
+}
+
+pub fn ids(help: &'static str) -> Arg {
+    positional("message_id", "ID", help).num_args(1..).action(ArgAction::Append)
+}
+
+pub fn default_agent() -> Option<String> {
+    std::env::var_os(AGENT_VARIABLE).filter(|name| !name.is_empty()).map(|name| name.to_string_lossy().into())
+}
+
+/// The arguments of one run.
+pub struct Args {
+    pub command: &'static str,
+    pub matches: ArgMatches,
+}
+
+impl Args {
+    pub fn is_given(&self, name: &str) -> bool {
+        self.matches.value_source(name) == Some(ValueSource::CommandLine)
+    }
+
+    /// The value on the command line. Defaults are the core's to apply; the parser only shows them.
+    pub fn get<T: Clone + Send + Sync + 'static>(&self, name: &str) -> Option<T> {
+        self.matches.get_one(name).filter(|_| self.is_given(name)).cloned()
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.get(name)
+    }
+
+    pub fn texts(&self, name: &str) -> Option<Vec<String>> {
+        Some(self.matches.get_many(name)?.cloned().collect())
+    }
+
+    /// Refuses any of `others` beside `name`.
+    pub fn exclude(&self, name: &str, others: &[&str], fix: &str) -> Result<()> {
+        match others.iter().find(|other| self.is_given(name) && self.is_given(other)) {
+            Some(other) => Err(Error::Invalid(format!("Cannot use both --{name} and --{other}. {fix}"))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn agent(&self) -> Result<Address> {
+        self.agent_or_default(self.text("agent"))
+    }
+
+    fn agent_or_default(&self, given: Option<String>) -> Result<Address> {
+        match (given, default_agent()) {
+            (Some(agent), _) => Address::parse(&agent),
+            (_, Some(agent)) => Address::parse(&agent)
+                .map_err(|error| error.noting(format!("It came from {AGENT_VARIABLE}."))),
+            _ => Err(Error::Missing(format!(
+                "{0} needs your address: agent-mail {0} PROJECT:NAME …, or set {AGENT_VARIABLE}.",
+                self.command
+            ))),
+        }
+    }
+
+    /// `AGENT ID…`, where a first word that is an id means that AGENT was left out.
+    pub fn agent_and_ids(&self) -> Result<(Address, Vec<String>)> {
+        let (mut first, mut ids) = (self.text("agent"), self.texts("message_id").unwrap_or_default());
+        if let Some(id) = first.take_if(|word| check_id(word).is_ok()) {
+            ids.insert(0, id);
+        }
+        Ok((self.agent_or_default(first)?, ids))
+    }
+
+    /// `AGENT (ID… | --all)`.
+    pub fn agent_and_selection(&self) -> Result<(Address, Selection)> {
+        let (agent, ids) = self.agent_and_ids()?;
+        match (ids.is_empty(), self.is_given("all")) {
+            (true, true) => Ok((agent, Selection::All)),
+            (false, false) => Ok((agent, Selection::Ids(ids))),
+            (false, true) => Err(Error::Invalid("Cannot use both --all and message ids. Choose one.".into())),
+            (true, false) => Err(Error::Invalid(format!(
+                "{0} needs message ids or --all: agent-mail {0} {agent} ID…, or agent-mail {0} {agent} --all",
+                self.command
+            ))),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Parsing the command line, and turning the parser's complaints into errors that name the fix.
+
+use std::ffi::OsString;
+
+use clap::{
+    Command,
+    error::{ContextKind, ErrorKind},
+};
+
+use super::{
+    describe,
+    spec::{Args, Spec},
+    specs,
+};
+use crate::mail::{
+    error::{Error, Result},
+    text::{clip, nearest},
+};
+
+pub enum Request {
+    Run(&'static Spec, Args),
+    Print(String),
+}
+
+pub fn parse(args: Vec<OsString>) -> Result<Request> {
+    let mut args = args.into_iter();
+    let first = args.next().unwrap_or_else(|| describe::SPEC.name.into());
+    let spec = match &*first.to_string_lossy() {
+        "--version" | "-V" => {
+            let (ours, sqlite) = (env!("CARGO_PKG_VERSION"), crate::store::sqlite_version());
+            return Ok(Request::Print(format!("agent-mail {ours} (SQLite {sqlite})\n")));
+        }
+        "--help" | "-h" | "help" => {
+            let command = args.next().map(|name| find(&name.to_string_lossy()).map_err(Error::Missing));
+            let mut command = command.transpose()?.map_or_else(overview, Spec::command);
+            return Ok(Request::Print(command.render_help().to_string()));
+        }
+        name => find(name).map_err(Error::Missing)?,
+    };
+    // Only the command in use is built, which keeps start-up short.
+    match spec.command().try_get_matches_from(args) {
+        Ok(matches) => Ok(Request::Run(spec, Args { command: spec.name, matches })),
+        Err(help) if help.kind() == ErrorKind::DisplayHelp => Ok(Request::Print(help.to_string())),
+        Err(error) => Err(Error::Missing(explain(spec, &error))),
+    }
+}
+
+fn overview() -> Command {
+    Command::new("agent-mail")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("A mailbox for coding agents. Agents: run `agent-mail describe`.")
+        .subcommands(specs().map(|spec| spec.command().about(spec.summary())))
+}
+
+pub fn find(name: &str) -> Result<&'static Spec, String> {
+    specs().find(|spec| spec.name == name).ok_or_else(|| {
+        let names: Vec<_> = specs().map(|spec| spec.name).collect();
+        let hint =
+            nearest(name, names.clone()).map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
+        format!("Unknown command: '{}'.{hint} Commands: {}.", clip(name), names.join(", "))
+    })
+}
+
+fn explain(spec: &Spec, error: &clap::Error) -> String {
+    let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    let (arg, value) = (context(ContextKind::InvalidArg), context(ContextKind::InvalidValue));
+    let flag = clip(arg.split([' ', '=']).next().unwrap_or_default());
+    let usage = || usage_line(spec);
+    match error.kind() {
+        ErrorKind::UnknownArgument if arg.starts_with('-') => {
+            unknown_flag(spec, &flag, &context(ContextKind::SuggestedArg))
+        }
+        ErrorKind::UnknownArgument => {
+            format!("Unexpected argument: '{}'. Quote a value that has spaces. {}", clip(&arg), usage())
+        }
+        ErrorKind::ArgumentConflict => format!("{flag} was given more than once. Give it once."),
+        ErrorKind::TooManyValues => {
+            format!("{flag} takes no value, got '{}'. Give {flag} alone.", clip(&value))
+        }
+        ErrorKind::InvalidValue if value.is_empty() => format!("{flag} needs a value: {arg}."),
+        ErrorKind::ValueValidation => {
+            let whole = (spec.args)()
+                .iter()
+                .any(|it| it.get_long() == flag.get(2..) && describe::type_of(it) == "int");
+            format!("{flag} must be a {}number, got '{}'.", if whole { "whole " } else { "" }, clip(&value))
+        }
+        ErrorKind::MissingRequiredArgument => format!("{} needs {arg}. {}", spec.name, usage()),
+        ErrorKind::InvalidUtf8 => {
+            "An argument is not valid UTF-8. Convert it, or use --body-file for a body.".into()
+        }
+        other => format!("{other}: {}. {}", clip(&arg), usage()),
+    }
+}
+
+pub fn unknown_flag(spec: &Spec, flag: &str, suggested: &str) -> String {
+    let hint = if suggested.is_empty() { usage_line(spec) } else { format!("Did you mean {suggested}?") };
+    format!("Unknown flag for {}: {flag}. {hint}", spec.name)
+}
+
+fn usage_line(spec: &Spec) -> String {
+    let words = (spec.args)().into_iter().filter(|arg| !arg.is_hide_set()).map(|arg| {
+        let value = arg.get_value_names().map(|names| names[0].to_string());
+        let flag = arg.get_long().map(|long| format!("--{long}"));
+        let word = flag.into_iter().chain(value).collect::<Vec<_>>().join(" ");
+        if arg.is_required_set() || spec.needs.contains(&arg.get_id().as_str()) {
+            word
+        } else {
+            format!("[{word}]")
+        }
+    });
+    format!("Usage: agent-mail {} {}", spec.name, words.collect::<Vec<_>>().join(" "))
+}

@@ -1,0 +1,156 @@
+//! Blocking the process on a wait, and ending it tidily when a signal says so.
+
+use std::{
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicUsize, Ordering},
+        mpsc::{self, Receiver, SyncSender},
+    },
+    time::{Duration, Instant},
+};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::{output, spec::Args};
+use crate::{
+    mail::error::{Error, Result},
+    mailbox::{
+        Mailbox,
+        wait::{Goal, RELEASE_PATIENCE, Step, Wait},
+    },
+};
+
+/// Set by the npm launcher to its process id, where it must stay on as our parent.
+pub const LAUNCHER_VARIABLE: &str = "AGENT_MAIL_LAUNCHER";
+
+static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+
+/// The signal that asked us to stop.
+pub fn signal() -> Option<i32> {
+    Some(SIGNAL.load(Ordering::Relaxed) as i32).filter(|signal| *signal != 0)
+}
+
+pub fn is_stopping() -> bool {
+    signal().is_some() || is_orphan()
+}
+
+/// Dies of the signal that was caught, if any, so that the parent sees the true cause.
+pub fn obey_signal() {
+    if let Some(signal) = signal() {
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
+    }
+}
+
+#[cfg(unix)]
+fn is_orphan() -> bool {
+    static LAUNCHER: LazyLock<Option<i32>> =
+        LazyLock::new(|| std::env::var(LAUNCHER_VARIABLE).ok()?.parse().ok());
+    LAUNCHER.is_some_and(|launcher| rustix::process::Pid::as_raw(rustix::process::getppid()) != launcher)
+}
+
+/// Node puts its children in a job object, which ends them with it.
+#[cfg(not(unix))]
+fn is_orphan() -> bool {
+    false
+}
+
+/// A launcher that is killed outright cannot pass the signal on. Linux can do it for us; elsewhere
+/// a wait notices at its next tick.
+pub fn end_with_launcher() {
+    #[cfg(target_os = "linux")]
+    if std::env::var_os(LAUNCHER_VARIABLE).is_some() {
+        let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM));
+    }
+}
+
+/// Turns SIGINT and SIGTERM into a request to stop, which also nudges `nudge`.
+fn catch_signals(nudge: SyncSender<()>) {
+    for signal in [SIGINT, SIGTERM] {
+        let _ = signal_hook::flag::register_usize(signal, SIGNAL.clone(), signal as usize);
+    }
+    // A pipe rather than signal-hook's iterator, which needs a socket. Without it, the next tick will do.
+    #[cfg(unix)]
+    if let Ok((mut reader, writer)) = std::io::pipe() {
+        for signal in [SIGINT, SIGTERM] {
+            let _ =
+                writer.try_clone().and_then(|writer| signal_hook::low_level::pipe::register(signal, writer));
+        }
+        let _ = std::thread::Builder::new().spawn(move || {
+            while std::io::Read::read_exact(&mut reader, &mut [0]).is_ok() {
+                let _ = nudge.try_send(());
+            }
+        });
+    }
+    #[cfg(not(unix))]
+    drop(nudge);
+}
+
+/// A flag in minutes, which must lie in `range`.
+pub fn minutes(args: &Args, name: &str, range: std::ops::RangeInclusive<f64>) -> Result<Option<Duration>> {
+    match args.get::<f64>(name) {
+        Some(minutes) if !range.contains(&minutes) => Err(Error::Invalid(format!(
+            "--{name} must be between {:?} and {:?}, got {minutes:?}.",
+            range.start(),
+            range.end()
+        ))),
+        given => Ok(given.map(|minutes| Duration::from_secs_f64(minutes * 60.0))),
+    }
+}
+
+/// A wait on this thread. Dropping it releases the watch.
+pub struct Waiting<'a, G: Goal> {
+    mailbox: &'a Mailbox,
+    pub wait: Wait<G>,
+    pub nudge: SyncSender<()>,
+    nudges: Receiver<()>,
+}
+
+impl<'a, G: Goal> Waiting<'a, G> {
+    pub fn start(mailbox: &'a Mailbox, goal: G) -> Self {
+        let (nudge, nudges) = mpsc::sync_channel(1);
+        catch_signals(nudge.clone());
+        let bell = nudge.clone();
+        let wait = Wait::new(mailbox, goal, move || bell.try_send(()).unwrap_or_default());
+        Self { mailbox, wait, nudge, nudges }
+    }
+
+    /// Blocks until the goal is met, or gives None after `timeout`.
+    pub fn next(&mut self, timeout: Duration) -> Result<Option<G::Found>> {
+        let start = Instant::now();
+        loop {
+            if is_stopping() {
+                return Err(Error::Output(
+                    "Stopped, because the process that started this one has ended.".into(),
+                ));
+            }
+            output::check_open()?;
+            match self.wait.step(self.mailbox)? {
+                Step::Ready(found) => return Ok(Some(found)),
+                Step::Sleep(_) if start.elapsed() >= timeout => return Ok(None),
+                Step::Sleep(time) => self.sleep(time.min(timeout.saturating_sub(start.elapsed()))),
+            }
+        }
+    }
+
+    /// As `next`, for a wait that ends with its first answer.
+    pub fn finish(&mut self, timeout: Duration) -> Result<Option<G::Found>> {
+        let found = self.next(timeout)?;
+        self.end(if found.is_some() { "delivered" } else { "timeout" });
+        Ok(found)
+    }
+
+    /// Returns early if nudged.
+    pub fn sleep(&self, time: Duration) {
+        let _ = self.nudges.recv_timeout(time);
+    }
+
+    fn end(&mut self, reason: &'static str) {
+        self.mailbox.with_patience(RELEASE_PATIENCE, || self.wait.end(self.mailbox, reason));
+    }
+}
+
+impl<G: Goal> Drop for Waiting<'_, G> {
+    fn drop(&mut self) {
+        self.end("stopped");
+    }
+}

@@ -1,0 +1,22 @@
+//! A mailbox for coding agents in one SQLite file.
+//!
+//! The supported interfaces are the command line and the npm package; this crate has no Rust API.
+//! `docs/architecture.md` explains the layers.
+
+#![cfg_attr(
+    not(all(feature = "cli", feature = "node")),
+    allow(dead_code, reason = "each front end uses part of the core; the lint runs with both")
+)]
+
+#[cfg(feature = "cli")]
+mod cli;
+mod mail;
+mod mailbox;
+#[cfg(feature = "node")]
+mod node;
+mod store;
+mod wake;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::main;

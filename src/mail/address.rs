@@ -1,0 +1,106 @@
+//! Addresses (`project:name`) and the audiences that a send may name.
+
+use std::{fmt, ops::Deref};
+
+use super::{
+    error::{Error, Result},
+    text::clip,
+};
+
+pub const MAX_ADDRESS: usize = 128;
+pub const MAX_RECIPIENTS: usize = 1000;
+/// The recipient of a broadcast.
+pub const EVERYONE: &str = "*";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Address(String);
+
+impl Address {
+    pub fn parse(text: &str) -> Result<Self> {
+        if is_address(text) {
+            return Ok(Self(text.into()));
+        }
+        let fix = match respell(text) {
+            Some(fixed) => format!("Use {fixed}."),
+            None if text.len() > MAX_ADDRESS => "Use a shorter one.".into(),
+            None => "For example: web-app:lead.".into(),
+        };
+        Err(Error::Invalid(format!(
+            "Invalid agent identity: '{}'. An address is project:name in lowercase letters, digits and \
+             hyphens, at most {MAX_ADDRESS} characters. {fix}",
+            clip(text)
+        )))
+    }
+}
+
+impl Deref for Address {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+fn is_part(part: &str) -> bool {
+    let allowed = |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-';
+    !part.is_empty() && !part.starts_with('-') && part.bytes().all(allowed)
+}
+
+pub fn is_address(text: &str) -> bool {
+    text.len() <= MAX_ADDRESS && text.split_once(':').is_some_and(|(a, b)| is_part(a) && is_part(b))
+}
+
+/// `Web_App` as `web-app`. None where letters would be lost, as that is no evident correction.
+fn respell_part(part: &str) -> Option<String> {
+    let words = part.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    Some(words.collect::<Vec<_>>().join("-").to_lowercase()).filter(|fixed| is_part(fixed))
+}
+
+fn respell(text: &str) -> Option<String> {
+    let (project, name) = text.split_once(':').or_else(|| text.split_once('/'))?;
+    // Two addresses run together have no single correction.
+    if text.len() > 2 * MAX_ADDRESS || name.contains(':') {
+        return None;
+    }
+    Some(format!("{}:{}", respell_part(project)?, respell_part(name)?)).filter(|fixed| is_address(fixed))
+}
+
+/// Refuses text that cannot be the project half of an address.
+pub fn check_project(project: &str) -> Result<()> {
+    if is_part(project) {
+        return Ok(());
+    }
+    let fixed = respell_part(project.split(':').next().unwrap_or_default());
+    Err(Error::Invalid(format!(
+        "Invalid agent identity: '{}' is not a project, the part of an address before the colon, in \
+         lowercase letters, digits and hyphens.{}",
+        clip(project),
+        fixed.map(|fixed| format!(" Use {}.", clip(&fixed))).unwrap_or_default()
+    )))
+}
+
+/// One entry of `--to`.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Audience {
+    Agent(Address),
+    Project(String),
+    Everyone,
+}
+
+impl Audience {
+    pub fn parse(text: &str) -> Result<Self> {
+        if text == EVERYONE {
+            Ok(Self::Everyone)
+        } else if let Some(project) = text.strip_suffix(":*") {
+            check_project(project).map(|()| Self::Project(project.into()))
+        } else {
+            Address::parse(text).map(Self::Agent)
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! What mail is: addresses, drafts, messages and errors. No SQL here.
+
+pub mod address;
+pub mod draft;
+pub mod error;
+pub mod message;
+pub mod refs;
+pub mod text;
+pub mod time;

@@ -1,0 +1,88 @@
+//! Refs: the files that a message points at, as paths that open from any folder.
+
+use std::{
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    error::{Error, Result},
+    text::clip,
+};
+
+/// `entry` as a path from `cwd`, with a leading `~/` as the home folder.
+pub fn locate(entry: &str, cwd: Option<&Path>) -> PathBuf {
+    let from_home = if entry == "~" { Some("") } else { entry.strip_prefix("~/") };
+    let path = match (from_home, std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => cwd.unwrap_or(Path::new("")).join(entry),
+    };
+    std::path::absolute(&path).unwrap_or(path)
+}
+
+/// The real absolute path of `entry`, which must exist. `flag` is how the caller gave it.
+pub fn resolve(entry: &str, cwd: Option<&Path>, flag: &str) -> Result<String> {
+    if entry.trim().is_empty() {
+        return Err(Error::Invalid(format!(
+            "{flag} entry is empty: '{}'. Give the path of a file or folder, or leave the entry out.",
+            clip(entry)
+        )));
+    }
+    let path = locate(entry, cwd);
+    let shown = format!("{} (resolved to {})", clip(entry), clip(&path.to_string_lossy()));
+    let problem = match dunce::canonicalize(&path) {
+        Ok(real) => match real.into_os_string().into_string() {
+            Ok(real) => return Ok(real),
+            Err(_) => format!("cannot be resolved: {shown}: its real path is not Unicode. Rename it."),
+        },
+        Err(error) if is_absent(error.kind()) => format!("does not exist: {shown}. {}", advice(entry, flag)),
+        Err(error) => {
+            format!("cannot be resolved: {shown}: {error}. Give a path that the recipient can open.")
+        }
+    };
+    Err(Error::Invalid(format!("{flag} entry {problem}")))
+}
+
+fn is_absent(kind: ErrorKind) -> bool {
+    // Windows reports the colon of a URL or a line number as an invalid name.
+    matches!(kind, ErrorKind::NotFound | ErrorKind::NotADirectory)
+        || (cfg!(windows) && kind == ErrorKind::InvalidFilename)
+}
+
+fn advice(entry: &str, flag: &str) -> String {
+    if entry.starts_with("file://") {
+        "Give the plain path, not a file:// URL.".into()
+    } else if entry.contains("://") {
+        "A ref is a local path: put a URL in the body instead.".into()
+    } else if let Some(file) = without_line(entry) {
+        format!("A ref takes no line number: give {} to {flag} and name the line in the body.", clip(file))
+    } else {
+        "Create the file before sending, or correct the path.".into()
+    }
+}
+
+/// `a.rs` from `a.rs:12`, `a.rs:12:3`, `a.rs:12-20` or `a.rs#L12`.
+fn without_line(entry: &str) -> Option<&str> {
+    let is_position = |rest: &str| {
+        rest.ends_with(|c: char| c.is_ascii_digit())
+            && rest.chars().all(|c| c.is_ascii_digit() || ":-L".contains(c))
+    };
+    let (at, _) = entry.match_indices([':', '#']).find(|&(at, _)| at > 0 && is_position(&entry[at + 1..]))?;
+    Some(&entry[..at])
+}
+
+/// The text of the `refs` column, spaced as the Python tool spaces it.
+pub fn encode(paths: &[String]) -> String {
+    let quoted: Vec<_> =
+        paths.iter().map(|path| serde_json::Value::from(path.as_str()).to_string()).collect();
+    format!("[{}]", quoted.join(", "))
+}
+
+/// The paths in a `refs` column, and the column itself if it is not an array of strings.
+pub fn decode(column: Option<&str>) -> (Vec<String>, Option<String>) {
+    match column.map(serde_json::from_str) {
+        None => (Vec::new(), None),
+        Some(Ok(paths)) => (paths, None),
+        Some(Err(_)) => (Vec::new(), column.map(String::from)),
+    }
+}

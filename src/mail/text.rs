@@ -1,0 +1,33 @@
+//! Putting users' text into error messages and suggested commands.
+
+use std::borrow::Cow;
+
+/// An offending value, cut short so that a huge one does not flood the reader.
+pub fn clip(value: &str) -> Cow<'_, str> {
+    match value.char_indices().nth(300) {
+        Some((end, _)) => format!("{}…", &value[..end]).into(),
+        None => value.into(),
+    }
+}
+
+/// `value` as one word of a POSIX shell command.
+pub fn shell_word(value: &str) -> Cow<'_, str> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:,@+".contains(c);
+    if !value.is_empty() && value.chars().all(plain) {
+        value.into()
+    } else {
+        format!("'{}'", value.replace('\'', r"'\''")).into()
+    }
+}
+
+/// The candidate that `word` is most likely a slip for, if any is close.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let slips = (word.len() / 4).clamp(1, 3);
+    candidates
+        .into_iter()
+        .filter(|candidate| candidate.len().abs_diff(word.len()) <= slips)
+        .map(|candidate| (strsim::osa_distance(word, candidate), candidate))
+        .filter(|&(distance, _)| distance <= slips)
+        .min()
+        .map(|(_, candidate)| candidate)
+}

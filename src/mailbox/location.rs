@@ -1,0 +1,98 @@
+//! Where the mailbox is, and what can be said of the file without changing it.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use serde::Serialize;
+
+use super::Mailbox;
+use crate::{
+    mail::{
+        error::{Error, Result},
+        refs,
+    },
+    store,
+};
+
+pub const VARIABLE: &str = "AGENT_MAIL_DB";
+
+#[derive(Clone)]
+pub struct Location {
+    pub path: PathBuf,
+    source: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Storage {
+    path: String,
+    source: &'static str,
+    default: Option<String>,
+    exists: bool,
+    default_exists: bool,
+    messages: Option<i64>,
+    size_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
+}
+
+fn default_path() -> Option<PathBuf> {
+    let home = std::env::home_dir().filter(|home| !home.as_os_str().is_empty())?;
+    std::path::absolute(home.join(".agent-mail").join("mail.db")).ok()
+}
+
+impl Location {
+    /// A path chosen by a program.
+    pub fn at(path: &str) -> Result<Self> {
+        if path.is_empty() || path == ":memory:" {
+            return Err(Error::Invalid(format!(
+                "The mailbox path '{path}' names no file. Give a file path, or leave it out for the default."
+            )));
+        }
+        Ok(Self { path: refs::locate(path, None), source: "path" })
+    }
+
+    /// The usual mailbox, given the value of `AGENT_MAIL_DB`.
+    pub fn usual(variable: Option<OsString>) -> Result<Self> {
+        if let Some(value) = variable.filter(|value| !value.is_empty()) {
+            // Configuration files set the variable with no shell to expand `~`.
+            let path = match value.to_str() {
+                Some(text) => refs::locate(text, None),
+                None => std::path::absolute(&value).unwrap_or_else(|_| value.into()),
+            };
+            return Ok(Self { path, source: VARIABLE });
+        }
+        let path = default_path().ok_or_else(|| Error::Storage {
+            path: "~/.agent-mail/mail.db".into(),
+            cause: "there is no home folder".into(),
+            remedy: format!("Set {VARIABLE} to the path of the mailbox."),
+        })?;
+        Ok(Self { path, source: "default" })
+    }
+}
+
+impl Mailbox {
+    /// Never creates or migrates the file.
+    pub fn storage(&self) -> Storage {
+        let Location { path, source } = &self.location;
+        let default = default_path();
+        let size_bytes = path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
+        Storage {
+            path: path.to_string_lossy().into(),
+            source,
+            exists: path.exists(),
+            default_exists: default.as_deref().is_some_and(Path::exists),
+            default: default.map(|default| default.to_string_lossy().into()),
+            messages: size_bytes.and_then(|_| store::count_messages(path)),
+            size_bytes,
+            warning: store::shared_file_system(path).map(|kind| {
+                format!(
+                    "The mailbox is on a network or VM-shared file system ({kind}), where SQLite's WAL is \
+                     unsafe and can corrupt it. Set {VARIABLE} to a path on a local disk."
+                )
+            }),
+        }
+    }
+}

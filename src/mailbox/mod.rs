@@ -1,0 +1,116 @@
+//! The operations that users call. Every mail rule that needs the stored mail is here, once.
+
+pub mod ack;
+pub mod cleanup;
+pub mod list;
+pub mod location;
+pub mod next;
+pub mod presence;
+pub mod read;
+pub mod send;
+pub mod status;
+pub mod wait;
+pub mod watch;
+
+#[cfg(test)]
+mod tests;
+
+use std::{
+    cell::{OnceCell, RefCell},
+    path::PathBuf,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+
+use self::location::Location;
+pub use crate::store::Durability;
+use crate::{
+    mail::error::{Error, Result},
+    store::{Store, Tx, watches::Session},
+    wake,
+};
+
+/// How long a call waits for another writer before it fails as busy.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Mailbox {
+    location: Location,
+    store: Store,
+    clock: Box<dyn Fn() -> Timestamp + Send>,
+    before_commit: Option<Box<dyn Fn() -> Result<()> + Send>>,
+    bells: OnceCell<PathBuf>,
+    /// Ended watches whose rows still say `armed`, because the mailbox was busy.
+    unreleased: RefCell<Vec<Session>>,
+}
+
+impl Mailbox {
+    /// Touches no file: that waits for the first valid request.
+    pub fn new(location: Location, durability: Durability, patience: Duration) -> Self {
+        Self {
+            store: Store::new(location.path.clone(), durability, patience),
+            location,
+            clock: Box::new(Timestamp::now),
+            before_commit: None,
+            bells: OnceCell::new(),
+            unreleased: RefCell::default(),
+        }
+    }
+
+    /// Creates or migrates the file now.
+    pub fn open(&self) -> Result<()> {
+        self.store.read(|_| Ok(()))
+    }
+
+    /// Gives `check` a veto on each change, after it is made and before it commits. It runs under the
+    /// write lock, so it must not wait.
+    pub fn before_commit(&mut self, check: impl Fn() -> Result<()> + Send + 'static) {
+        self.before_commit = Some(Box::new(check));
+    }
+
+    /// Runs `job` with another limit on waiting for the lock.
+    pub fn with_patience<T>(&self, patience: Duration, job: impl FnOnce() -> T) -> T {
+        let usual = self.store.patience.replace(patience);
+        let outcome = job();
+        self.store.patience.set(usual);
+        outcome
+    }
+
+    fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    /// One change to the mail. The time is read under the lock, so that it rises with arrival order.
+    fn change<T>(&self, job: impl FnOnce(&Tx, Timestamp) -> Result<T>) -> Result<T> {
+        self.store.write(|tx| {
+            let answer = job(tx, self.now())?;
+            self.before_commit.as_ref().map_or(Ok(()), |check| check())?;
+            Ok(answer)
+        })
+    }
+
+    /// Call only once the file is open, so that its real path is known.
+    fn bells(&self) -> &PathBuf {
+        self.bells.get_or_init(|| wake::folder(self.store.path()))
+    }
+
+    fn ring(&self, recipient: &str) {
+        wake::ring(self.bells(), recipient);
+    }
+}
+
+impl Drop for Mailbox {
+    fn drop(&mut self) {
+        self.with_patience(self.store.patience.get().min(Duration::from_secs(2)), || self.release_watches());
+    }
+}
+
+/// A count given by the caller, or `default`.
+fn count_or(name: &str, given: Option<i64>, default: i64) -> Result<i64> {
+    match given.unwrap_or(default) {
+        negative if negative < 0 => Err(Error::Invalid(format!(
+            "The {name} must be 0 or more, got {negative}. Leave it out for the default, {default}."
+        ))),
+        count => Ok(count),
+    }
+}

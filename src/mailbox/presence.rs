@@ -1,0 +1,106 @@
+//! Who is watching: recording our own watches, and judging anyone's.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Mailbox;
+use crate::{
+    mail::{error::Result, time::stamp},
+    store::{Tx, watches::Session},
+};
+
+const HEARTBEAT: Duration = Duration::from_secs(5);
+const FRESH_SECONDS: f64 = 60.0;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WatchState {
+    Armed,
+    Released,
+    Stale,
+    Never,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Liveness {
+    pub watching: bool,
+    pub last_seen: Option<String>,
+    pub watch_state: WatchState,
+    pub released_at: Option<String>,
+}
+
+/// A running watch.
+pub(super) struct Presence {
+    session: Session,
+    recorded: Option<Timestamp>,
+}
+
+impl Presence {
+    pub fn new(agent: &str, now: Timestamp) -> Self {
+        let (id, at) = (uuid::Uuid::new_v4().to_string(), stamp(now));
+        let session = Session { id, agent: agent.into(), started_at: at.clone(), last_seen: at, ended: None };
+        Self { session, recorded: None }
+    }
+
+    /// Refreshes the row if that is due. A clock that jumps either way makes it due.
+    pub fn beat(&mut self, mailbox: &Mailbox) -> Result<()> {
+        let now = mailbox.now();
+        if self.recorded.is_none_or(|last| now.duration_since(last).unsigned_abs() >= HEARTBEAT) {
+            self.session.last_seen = stamp(now);
+            mailbox.store.write_presence(|tx| tx.record_watch(&self.session))?;
+            self.recorded = Some(now);
+        }
+        Ok(())
+    }
+
+    pub fn end(self, mailbox: &Mailbox, reason: &'static str) {
+        let session = Session { last_seen: stamp(mailbox.now()), ended: Some(reason), ..self.session };
+        mailbox.unreleased.borrow_mut().push(session);
+        mailbox.release_watches();
+    }
+}
+
+impl Mailbox {
+    /// Records the end of ended watches. False if the mailbox was busy, so that it is worth another try.
+    /// No other failure matters: a row left armed goes stale by itself.
+    pub fn release_watches(&self) -> bool {
+        let mut ended = self.unreleased.borrow_mut();
+        if ended.is_empty() {
+            return true;
+        }
+        let written =
+            self.store.write_presence(|tx| ended.iter().try_for_each(|watch| tx.record_watch(watch)));
+        if !written.is_err_and(|error| error.retryable()) {
+            ended.clear();
+        }
+        ended.is_empty()
+    }
+
+    pub(super) fn liveness(&self, tx: &Tx, agent: &str) -> Result<Liveness> {
+        let (now, unreleased) = (self.now(), self.unreleased.borrow());
+        let just_ended = unreleased.last().map_or("", |session| &session.id);
+        let armed = tx.latest_watch(agent, true, just_ended, now, FRESH_SECONDS)?;
+        let ended = tx.latest_watch(agent, false, just_ended, now, FRESH_SECONDS)?;
+        let is_armed = armed.as_ref().is_some_and(|watch| watch.age <= FRESH_SECONDS);
+        let sightings = [(WatchState::Released, ended), (WatchState::Stale, armed)];
+        let sightings = sightings.into_iter().filter_map(|(state, watch)| Some((state, watch?)));
+        let Some((state, latest)) = sightings.min_by(|a, b| a.1.age.total_cmp(&b.1.age)) else {
+            return Ok(Liveness {
+                watching: false,
+                last_seen: None,
+                watch_state: WatchState::Never,
+                released_at: None,
+            });
+        };
+        let watch_state = if is_armed { WatchState::Armed } else { state };
+        Ok(Liveness {
+            watching: latest.age <= FRESH_SECONDS,
+            last_seen: Some(latest.last_seen),
+            watch_state,
+            released_at: latest.released_at.filter(|_| watch_state == WatchState::Released),
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! Reading is two steps, so that mail is marked only after it has reached the reader.
+
+use serde::Deserialize;
+
+use super::{
+    Mailbox, count_or,
+    next::{Outlook, Standing},
+};
+use crate::{
+    mail::{
+        address::Address,
+        error::{Error, Result, check_id},
+        message::{Place, State, Stored},
+        time::stamp,
+    },
+    store::{
+        copies::Stamps,
+        inbox::{Filter, Page},
+    },
+};
+
+pub const DEFAULT_LIMIT: i64 = 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ReadOptions {
+    pub all: bool,
+    pub unacked: bool,
+    pub from: Option<String>,
+    pub limit: Option<i64>,
+    pub mark_read: Option<bool>,
+    pub ack: bool,
+}
+
+/// Mail that has been looked at and not yet marked.
+pub struct Reading {
+    agent: Address,
+    found: Vec<(Stored, State)>,
+    /// How many messages qualify, shown or not.
+    total: i64,
+    marks: Stamps,
+    standing: Standing,
+    known: bool,
+}
+
+impl Reading {
+    pub fn messages(&self) -> impl ExactSizeIterator<Item = &Stored> {
+        self.found.iter().map(|(message, _)| message)
+    }
+
+    /// How many are left if only the first `shown` are shown.
+    pub fn remaining(&self, shown: usize) -> i64 {
+        self.total - shown as i64
+    }
+
+    /// The outlook if only the first `shown` are shown and marked.
+    pub fn outlook(&self, shown: usize) -> Outlook {
+        let shown = self.found[..shown].iter().map(|(message, state)| (message, state, self.marked(state)));
+        self.standing.after_showing(shown)
+    }
+
+    fn marked(&self, state: &State) -> State {
+        State { read: state.read || self.marks.read, acked: state.acked || self.marks.acked, ..state.clone() }
+    }
+}
+
+impl Mailbox {
+    /// The first step of a read. It changes nothing.
+    pub fn look(&self, agent: &Address, options: &ReadOptions) -> Result<Reading> {
+        let wanted: Filter = match (options.all, options.unacked) {
+            (true, true) => {
+                let both =
+                    "Cannot use both --all and --unacked: --all includes unacknowledged mail. Choose one.";
+                return Err(Error::Invalid(both.into()));
+            }
+            (true, _) => &State::is_readable,
+            (_, true) => &State::is_open,
+            _ => &State::is_unread,
+        };
+        let from = options.from.as_deref().map(Address::parse).transpose()?;
+        let page =
+            Page { from: from.as_deref(), ..Page::oldest(count_or("limit", options.limit, DEFAULT_LIMIT)?) };
+        self.store.read(|tx| {
+            let inbox = tx.inbox(agent)?;
+            let load = |(seq, state)| Ok((tx.message(seq, agent)?, state));
+            let found: Vec<_> =
+                tx.page(&inbox, wanted, &page)?.into_iter().map(load).collect::<Result<_>>()?;
+            let total = match page.from {
+                None => inbox.count(wanted),
+                Some(_) if (found.len() as i64) < page.limit => found.len() as i64,
+                Some(from) => tx.count_from(&inbox, wanted, from)?,
+            };
+            let marks = Stamps { read: options.mark_read.unwrap_or(true), acked: options.ack };
+            let standing = self.standing(tx, agent, &inbox)?;
+            Ok(Reading { agent: agent.clone(), found, total, marks, standing, known: inbox.known })
+        })
+    }
+
+    /// The whole conversation around `id`, as `agent` stands to it. Empty if there is none.
+    pub fn look_at_thread(&self, agent: &Address, id: &str) -> Result<Reading> {
+        self.store.read(|tx| {
+            let mut found = Vec::new();
+            for seq in tx.thread(id)? {
+                let message = tx.message(seq, agent)?;
+                let theirs = State { place: Place::Own, ..State::NEW };
+                let state = if message.envelope.is_for(agent) { tx.copy(seq, agent)?.state } else { theirs };
+                found.push((message, state));
+            }
+            if found.is_empty() {
+                check_id(id)?;
+            }
+            let inbox = tx.inbox(agent)?;
+            let (total, standing) = (found.len() as i64, self.standing(tx, agent, &inbox)?);
+            let marks = Stamps { read: false, acked: false };
+            Ok(Reading { agent: agent.clone(), found, total, marks, standing, known: inbox.known })
+        })
+    }
+
+    /// The second step: marks the first `shown` messages, which the reader now has.
+    pub fn mark(&self, reading: &Reading, shown: usize) -> Result<()> {
+        let Reading { agent, marks, .. } = reading;
+        let changed = reading.found[..shown].iter().filter(|(_, state)| reading.marked(state) != *state);
+        let changed: Vec<_> = changed.map(|(message, _)| &message.envelope).collect();
+        // Reading an empty inbox makes the agent known, which takes a write only the first time.
+        let newcomer = marks.read && !reading.known;
+        if changed.is_empty() && !newcomer {
+            return Ok(());
+        }
+        self.change(|tx, now| {
+            let now = stamp(now);
+            if newcomer {
+                tx.make_known(agent)?;
+            }
+            for message in changed {
+                // A consumer may have claimed it since the look; then it is not ours to settle.
+                if tx.copy(message.seq, agent)?.state.is_readable() {
+                    tx.stamp(message, agent, *marks, &now)?;
+                }
+            }
+            Ok(())
+        })
+    }
+}

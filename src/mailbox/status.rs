@@ -1,0 +1,59 @@
+//! Each agent's counts and liveness.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Mailbox, presence::Liveness};
+use crate::{
+    mail::{
+        address::{Address, check_project},
+        error::{Error, Result},
+        message::{Place, State},
+    },
+    store::agents::Scope,
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StatusFilter {
+    pub agent: Option<String>,
+    pub project: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentStatus {
+    pub agent: String,
+    pub unread: i64,
+    pub unacked: i64,
+    #[serde(flatten)]
+    pub liveness: Liveness,
+    pub in_progress: i64,
+    pub failed: i64,
+}
+
+impl Mailbox {
+    pub fn status(&self, filter: &StatusFilter) -> Result<Vec<AgentStatus>> {
+        let scope = match (&filter.agent, &filter.project) {
+            (Some(_), Some(_)) => {
+                return Err(Error::Invalid("Cannot use both --agent and --project. Choose one.".into()));
+            }
+            (Some(agent), _) => Address::parse(agent).map(|_| Scope::Agent(agent))?,
+            (_, Some(project)) => check_project(project).map(|()| Scope::Project(project))?,
+            _ => Scope::All,
+        };
+        self.store.read(|tx| {
+            let row = |agent: String| {
+                let inbox = tx.inbox(&agent)?;
+                Ok(AgentStatus {
+                    unread: inbox.count(State::is_unread),
+                    unacked: inbox.count(State::is_unacked),
+                    liveness: self.liveness(tx, &agent)?,
+                    in_progress: inbox.count(|state| state.place == Place::InProgress),
+                    failed: inbox.count(State::is_failed),
+                    agent,
+                })
+            };
+            tx.all_agents(scope)?.into_iter().map(row).collect()
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! Finding what is old, in batches small enough to let other writers in between.
+
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::params;
+
+use super::{
+    Tx,
+    messages::{ENVELOPE, envelope},
+};
+use crate::mail::{
+    error::Result,
+    message::{Envelope, Seq},
+};
+
+pub struct Old {
+    pub envelope: Envelope,
+    /// `created` as a Julian day, for comparing across time zones.
+    pub instant: f64,
+    pub unread: bool,
+}
+
+/// How far a walk through `idx_messages_created` has come.
+#[derive(Clone, Default)]
+pub struct Progress {
+    created: String,
+    seq: Seq,
+    pub finished: bool,
+}
+
+/// Text that sorts like a `created` at least `hours` from `at`, whatever its offset.
+pub(super) fn text_bound(at: Timestamp, hours: i64) -> String {
+    let shifted = at.checked_add(SignedDuration::from_hours(hours)).unwrap_or(at);
+    shifted.strftime("%Y-%m-%d").to_string()
+}
+
+impl Tx<'_> {
+    /// Looks at the next `batch` messages and returns those older than `cutoff`, sparing any with an
+    /// unfinished or failed delivery, or with a time that cannot be parsed.
+    pub fn old_messages(&self, cutoff: Timestamp, progress: &mut Progress, batch: i64) -> Result<Vec<Old>> {
+        // The index orders text, which is within a day of the true order; `julianday` decides.
+        // Two arms, because SQLite would seek a row value by `created` alone and rescan its ties.
+        let columns = format!(
+            "{ENVELOPE}, julianday(created),
+             created GLOB '[0-9][0-9][0-9][0-9]-*' AND julianday(created) < julianday(?4) AND NOT EXISTS (
+               SELECT 1 FROM copies WHERE seq = m.seq AND place NOT IN ('inbox', 'archived', 'deleted', 'own')),
+             NOT EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND stamps & 1)"
+        );
+        let sql = format!(
+            "SELECT {columns} FROM messages AS m WHERE created = ?1 AND seq > ?2
+             UNION ALL SELECT {columns} FROM messages AS m WHERE created > ?1 AND created < ?3
+             ORDER BY created, seq LIMIT +?5"
+        );
+        let params =
+            params![progress.created, progress.seq, text_bound(cutoff, 48), cutoff.to_string(), batch];
+        let seen = self.all(&sql, params, |row| {
+            let instant = row.get::<_, Option<f64>>(7)?.unwrap_or_default();
+            let is_old = row.get::<_, Option<bool>>(8)?.unwrap_or_default();
+            Ok((Old { envelope: envelope(row)?, instant, unread: row.get(9)? }, is_old))
+        })?;
+        progress.finished = (seen.len() as i64) < batch;
+        if let Some((last, _)) = seen.last() {
+            (progress.created, progress.seq) = (last.envelope.date.clone(), last.envelope.seq);
+        }
+        Ok(seen.into_iter().filter_map(|(old, is_old)| is_old.then_some(old)).collect())
+    }
+
+    /// Deletes up to `batch` old rows of each kind that is not mail, and says whether more may remain.
+    pub fn sweep(&self, cutoff: Timestamp, key_cutoff: Timestamp, batch: i64) -> Result<bool> {
+        let watches = self.run(
+            "DELETE FROM watch_sessions WHERE rowid IN (
+               SELECT rowid FROM watch_sessions WHERE julianday(last_seen) < julianday(?) LIMIT ?)",
+            params![cutoff.to_string(), batch],
+        )?;
+        let keys = self.run(
+            "DELETE FROM send_keys WHERE rowid IN (SELECT rowid FROM send_keys WHERE at < ? LIMIT ?)",
+            [key_cutoff.as_millisecond(), batch],
+        )?;
+        let removed = self.run(
+            "DELETE FROM removed WHERE id IN (SELECT id FROM removed WHERE at < ? LIMIT ?)",
+            [cutoff.as_millisecond(), batch],
+        )?;
+        self.run("DELETE FROM tally WHERE n = 0", [])?;
+        Ok([watches, keys, removed].contains(&(batch as usize)))
+    }
+}

@@ -1,0 +1,132 @@
+//! Rows of `messages`.
+
+use rusqlite::{Row, params};
+
+use super::{
+    Tx,
+    inbox::Page,
+    tx::{maybe_text, text},
+};
+use crate::mail::{
+    address::EVERYONE,
+    error::{Error, Result},
+    message::{Envelope, Seq, Stored},
+};
+
+pub struct NewMessage<'a> {
+    pub id: &'a str,
+    pub from: &'a str,
+    pub to: &'a str,
+    pub subject: &'a str,
+    pub body: &'a str,
+    pub refs: Option<&'a str>,
+    pub reply_to: Option<&'a str>,
+    pub date: &'a str,
+}
+
+pub(super) const ENVELOPE: &str = "seq, id, sender, recipient, subject, created, type";
+
+pub(super) fn envelope(row: &Row) -> rusqlite::Result<Envelope> {
+    Ok(Envelope {
+        seq: row.get(0)?,
+        id: text(row, 1)?,
+        from: text(row, 2)?,
+        to: text(row, 3)?,
+        subject: text(row, 4)?,
+        date: text(row, 5)?,
+        kind: text(row, 6)?,
+    })
+}
+
+/// A copy without its message means that the derived tables are wrong.
+fn expected<T>(row: Option<T>) -> Result<T> {
+    row.ok_or(Error::Sqlite(rusqlite::Error::QueryReturnedNoRows))
+}
+
+impl Tx<'_> {
+    pub fn insert(&self, new: &NewMessage) -> Result<()> {
+        let kind = if new.to == EVERYONE { "broadcast" } else { "direct" };
+        self.run(
+            "INSERT INTO messages (id, sender, recipient, subject, body, refs, reply_to, type, created)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![new.id, new.from, new.to, new.subject, new.body, new.refs, new.reply_to, kind, new.date],
+        )?;
+        Ok(())
+    }
+
+    /// Finds a message by its id in any letter case, or exactly as another writer stored it.
+    pub fn find(&self, id: &str) -> Result<Option<Envelope>> {
+        let sql = format!("SELECT {ENVELOPE} FROM messages WHERE id IN (?1, lower(?1), upper(?1)) LIMIT 1");
+        self.first(&sql, [id], envelope)
+    }
+
+    pub fn get(&self, id: &str) -> Result<Envelope> {
+        self.find(id)?.ok_or_else(|| Error::no_message(id))
+    }
+
+    pub fn find_seq(&self, seq: Seq) -> Result<Option<Envelope>> {
+        self.first(&format!("SELECT {ENVELOPE} FROM messages WHERE seq = ?"), [seq], envelope)
+    }
+
+    pub fn envelope(&self, seq: Seq) -> Result<Envelope> {
+        expected(self.find_seq(seq)?)
+    }
+
+    /// The whole message, with `agent`'s stamps if it is a broadcast.
+    pub fn message(&self, seq: Seq, agent: &str) -> Result<Stored> {
+        let sql = format!(
+            "SELECT {ENVELOPE}, body, refs, reply_to,
+               iif(recipient = '*', a.read_at, m.read_at), iif(recipient = '*', a.acked_at, m.acked_at)
+             FROM messages AS m LEFT JOIN broadcast_acks AS a ON recipient = '*' AND message_id = id AND agent = ?2
+             WHERE seq = ?1"
+        );
+        expected(self.first(&sql, params![seq, agent], |row| {
+            Ok(Stored {
+                envelope: envelope(row)?,
+                body: text(row, 7)?,
+                refs: maybe_text(row, 8)?,
+                reply_to: maybe_text(row, 9)?,
+                read_at: maybe_text(row, 10)?,
+                acked_at: maybe_text(row, 11)?,
+            })
+        })?)
+    }
+
+    /// Every message linked to `id` by replies, in arrival order, though some links be deleted.
+    pub fn thread(&self, id: &str) -> Result<Vec<Seq>> {
+        // UNION drops ids already seen, so a cycle written by another tool ends too.
+        let sql = "WITH RECURSIVE linked (id) AS (
+                     VALUES (?1), (lower(?1)), (upper(?1))
+                     UNION SELECT reply_to FROM linked CROSS JOIN messages USING (id) WHERE reply_to <> ''
+                     UNION SELECT m.id FROM linked CROSS JOIN messages AS m ON reply_to = linked.id
+                   )
+                   SELECT seq FROM linked CROSS JOIN messages USING (id) ORDER BY seq";
+        self.all(sql, [id], |row| row.get(0))
+    }
+
+    /// A page of what `agent` has sent, newest first.
+    pub fn sent(&self, agent: &str, page: &Page) -> Result<Vec<Envelope>> {
+        let sql = format!(
+            "SELECT {ENVELOPE} FROM messages WHERE sender = ? AND seq < ? ORDER BY seq DESC LIMIT +? OFFSET +?"
+        );
+        self.all(&sql, params![agent, page.before, page.limit, page.offset], envelope)
+    }
+
+    /// Where `id` stands in arrival order, or stood until `delete` removed it.
+    pub fn position(&self, id: &str) -> Result<Seq> {
+        if let Some(message) = self.find(id)? {
+            return Ok(message.seq);
+        }
+        let removed = self.first("SELECT seq FROM removed WHERE id = lower(?)", [id], |row| row.get(0))?;
+        removed.ok_or_else(|| Error::no_message(id))
+    }
+
+    /// Deletes the message for everyone.
+    pub fn erase(&self, message: &Envelope) -> Result<()> {
+        self.run("DELETE FROM messages WHERE seq = ?", [message.seq])?;
+        if message.is_broadcast() {
+            self.run("DELETE FROM broadcast_acks WHERE message_id = ?", [&message.id])?;
+        }
+        Ok(())
+    }
+}

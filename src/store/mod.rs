@@ -1,0 +1,166 @@
+//! SQLite: opening, migrating, transactions, and queries by subject. The only SQL in the project.
+
+pub mod agents;
+pub mod cleanup;
+pub mod copies;
+mod failure;
+mod file_system;
+pub mod inbox;
+mod keys;
+pub mod messages;
+mod migrate;
+mod open;
+mod tx;
+pub mod watches;
+
+use std::{
+    cell::{Cell, OnceCell},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use serde::Deserialize;
+
+use self::open::Database;
+pub use self::{file_system::shared_file_system, open::count_messages, tx::Tx};
+use crate::mail::error::{Error, Result};
+
+/// What a committed write survives.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Durability {
+    #[default]
+    Power,
+    Process,
+}
+
+/// Changes whenever any connection has committed something.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Version {
+    theirs: i64,
+    ours: u64,
+}
+
+/// One connection to a mailbox file, opened on first use.
+pub struct Store {
+    path: PathBuf,
+    durability: Durability,
+    /// How long to wait for another writer.
+    pub patience: Cell<Duration>,
+    database: OnceCell<Database>,
+    commits: Cell<u64>,
+}
+
+impl Store {
+    pub fn new(path: PathBuf, durability: Durability, patience: Duration) -> Self {
+        Self { path, durability, patience: patience.into(), database: OnceCell::new(), commits: 0.into() }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Runs `job` on one snapshot of the mailbox, blocking no writer.
+    pub fn read<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        self.with_database(|database| {
+            let (mut tx, format) = self.begin(database, "BEGIN")?;
+            if format < migrate::FORMAT {
+                drop(tx);
+                self.write(|_| Ok(()))?;
+                tx = self.begin(database, "BEGIN")?.0;
+            }
+            let answer = job(&tx)?;
+            tx.commit()?;
+            Ok(answer)
+        })
+    }
+
+    /// Runs `job` under the write lock, so it must wait for nothing. A migration that is due shares
+    /// the transaction: if `job` refuses its input, the file stays as it was.
+    pub fn write<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        let answer = self.write_with(self.durability, job)?;
+        self.commits.set(self.commits.get() + 1);
+        Ok(answer)
+    }
+
+    /// Records who is watching. That is void after a power cut, so it is not worth a sync, and it is
+    /// not mail, so it does not change our `Version`.
+    pub fn write_presence<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        self.write_with(Durability::Process, job)
+    }
+
+    fn write_with<T>(&self, durability: Durability, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        self.with_database(|database| {
+            database.set_durability(durability)?;
+            let (tx, format) = self.begin(database, "BEGIN IMMEDIATE")?;
+            migrate::upgrade(&tx, format)?;
+            let answer = job(&tx)?;
+            tx.commit()?;
+            Ok(answer)
+        })
+    }
+
+    /// Cheap enough for every tick of an idle wait: it reads no table.
+    pub fn version(&self) -> Result<Version> {
+        self.with_database(|database| {
+            let ask =
+                || database.connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0));
+            let theirs = retry_while_busy(self.patience.get(), || Ok(ask()?))?;
+            Ok(Version { theirs, ours: self.commits.get() })
+        })
+    }
+
+    fn begin<'a>(&self, database: &'a Database, statement: &str) -> Result<(Tx<'a>, i64)> {
+        retry_while_busy(self.patience.get(), || {
+            let tx = Tx::begin(&database.connection, statement)?;
+            // Checked each time, since a newer version may migrate the file under a long-lived process.
+            let format = migrate::usable_format(&tx, &self.path)?;
+            Ok((tx, format))
+        })
+    }
+
+    fn with_database<T>(&self, job: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
+        let run = || match self.database.get() {
+            Some(database) => database.check_in_place(&self.path).and_then(|()| job(database)),
+            None => {
+                let opened = Database::open(&self.path, self.patience.get())?;
+                job(self.database.get_or_init(|| opened))
+            }
+        };
+        run().map_err(|error| match error {
+            Error::Sqlite(error) => failure::explain(&self.path, &error),
+            other => other,
+        })
+    }
+
+    /// Counts the steps of SQLite's virtual machine during `job`.
+    #[cfg(test)]
+    pub fn steps(&mut self) -> std::sync::Arc<std::sync::atomic::AtomicU64> {
+        let steps = std::sync::Arc::new(std::sync::atomic::AtomicU64::new(0));
+        let counter = steps.clone();
+        let count = move || counter.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == u64::MAX;
+        self.read(|_| Ok(())).unwrap();
+        self.database.get_mut().unwrap().connection.progress_handler(1, Some(count)).unwrap();
+        steps
+    }
+}
+
+/// Used instead of SQLite's busy handler, which does not cover the switch to WAL and backs off to
+/// 100 ms, so that under load the writer who has waited longest is the least likely to get in.
+fn retry_while_busy<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Err(Error::Sqlite(error)) if failure::is_busy(&error) && start.elapsed() < patience => {
+                let waited = start.elapsed();
+                let jitter = Duration::from_micros(u64::from(waited.subsec_nanos() % 100));
+                std::thread::sleep((waited / 4).min(Duration::from_millis(4)) + jitter);
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+pub fn sqlite_version() -> &'static str {
+    rusqlite::version()
+}

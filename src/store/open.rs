@@ -1,0 +1,128 @@
+//! Creating and opening the mailbox file.
+
+use std::{
+    cell::Cell,
+    fs, io,
+    path::Path,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+use rusqlite::{Connection, OpenFlags};
+
+use super::{
+    Durability, Tx,
+    failure::{self, ANOTHER_PATH},
+    migrate, retry_while_busy,
+};
+use crate::mail::error::Result;
+
+pub struct Database {
+    pub connection: Connection,
+    durability: Cell<Option<Durability>>,
+    identity: Option<(u64, u64)>,
+}
+
+impl Database {
+    pub fn open(path: &Path, patience: Duration) -> Result<Self> {
+        let identity = identity(&ensure_file(path)?);
+        let connection = connect(path)?;
+        retry_while_busy(patience, || {
+            // Before the switch to WAL, so that a file that is not ours to use stays untouched.
+            migrate::usable_format(&Tx::begin(&connection, "BEGIN")?, path)?;
+            let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
+            if mode != "wal" {
+                let remedy = "Set AGENT_MAIL_DB to a path on a local disk.";
+                return Err(failure::storage(path, "its file system does not support SQLite's WAL", remedy));
+            }
+            // A sandbox may have no writable folder for temporary files.
+            Ok(connection.execute_batch("PRAGMA temp_store = MEMORY")?)
+        })?;
+        Ok(Self { connection, durability: Cell::new(None), identity })
+    }
+
+    pub fn set_durability(&self, durability: Durability) -> Result<()> {
+        if self.durability.get() != Some(durability) {
+            // `fullfsync` matters on macOS alone, where a plain fsync stops at the drive's cache.
+            self.connection.execute_batch(match durability {
+                Durability::Power => "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON",
+                Durability::Process => "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON",
+            })?;
+            self.durability.set(Some(durability));
+        }
+        Ok(())
+    }
+
+    /// SQLite would go on using a file that has been unlinked, where nobody else sees the mail.
+    pub fn check_in_place(&self, path: &Path) -> Result<()> {
+        if fs::metadata(path).is_ok_and(|now| identity(&now) == self.identity) {
+            return Ok(());
+        }
+        let remedy = "Run the command again, or open a new Mailbox, to use the file that is there now.";
+        Err(failure::storage(path, "it was deleted or replaced while in use", remedy))
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(path, flags)?;
+    connection.busy_timeout(Duration::ZERO)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    Ok(connection)
+}
+
+#[cfg(unix)]
+fn identity(file: &fs::Metadata) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    Some((file.dev(), file.ino()))
+}
+
+/// Windows does not let an open database be deleted or replaced.
+#[cfg(not(unix))]
+fn identity(_: &fs::Metadata) -> Option<(u64, u64)> {
+    None
+}
+
+fn ensure_file(path: &Path) -> Result<fs::Metadata> {
+    // Closing our descriptor of a new file would drop the locks of any thread that had opened it since.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _alone = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
+    let found = match fs::metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => create_private(path),
+        found => found,
+    };
+    match found.map_err(|error| failure::explain_io(path, &error))? {
+        file if file.is_file() => Ok(file),
+        file if file.is_dir() => {
+            let remedy = format!("Set AGENT_MAIL_DB to a file, such as {}.", path.join("mail.db").display());
+            Err(failure::storage(path, "it is a folder", remedy))
+        }
+        _ => Err(failure::storage(path, "it is not a regular file", ANOTHER_PATH)),
+    }
+}
+
+fn create_private(path: &Path) -> io::Result<fs::Metadata> {
+    let (mut folder, mut file) = (fs::DirBuilder::new(), fs::OpenOptions::new());
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+        folder.mode(0o700);
+        file.mode(0o600);
+    }
+    folder.recursive(true).create(path.parent().unwrap_or(path))?;
+    file.write(true).create(true).truncate(false).open(path)?.metadata()
+}
+
+/// How many messages the file holds, if that can be told without creating or migrating it.
+pub fn count_messages(path: &Path) -> Option<i64> {
+    // Not opened read-only: such a connection leaves `-wal` and `-shm` files behind.
+    let connection = connect(path).ok()?;
+    let count = || {
+        let tx = Tx::begin(&connection, "BEGIN")?;
+        match migrate::usable_format(&tx, path)? {
+            0 => tx.number("SELECT count(*) FROM messages", []),
+            _ => tx.number("SELECT sum(n) FROM tally WHERE agent = '*' OR NOT broadcast", []),
+        }
+    };
+    retry_while_busy(Duration::from_secs(1), count).ok()
+}

@@ -1,0 +1,18 @@
+-- The Python tool's columns in its order, then ours. AUTOINCREMENT keeps `seq` from being reused
+-- after the newest message is deleted, which cursors rely on.
+CREATE TABLE messages (
+  id TEXT UNIQUE,
+  sender TEXT NOT NULL,
+  recipient TEXT NOT NULL,
+  subject TEXT NOT NULL,
+  body TEXT NOT NULL DEFAULT '',
+  refs TEXT,
+  reply_to TEXT,
+  type TEXT NOT NULL DEFAULT 'direct',
+  ttl_hours INTEGER NOT NULL DEFAULT 24,
+  created TEXT NOT NULL,
+  read_at TEXT,
+  acked_at TEXT,
+  seq INTEGER PRIMARY KEY AUTOINCREMENT,
+  from_handler INTEGER
+);

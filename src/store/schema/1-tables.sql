@@ -1,0 +1,74 @@
+-- docs/file-format.md describes every table. Each process parses the schema as it starts, so
+-- comments stay outside the statements, where SQLite does not store them.
+
+CREATE TABLE mailbox (format INTEGER NOT NULL, oldest_format INTEGER NOT NULL, displaced INTEGER, searchable INTEGER NOT NULL);
+INSERT INTO mailbox VALUES (1, 1, NULL, 0);
+
+CREATE TABLE agents (name TEXT PRIMARY KEY, frontier INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;
+
+CREATE TABLE copies (
+  seq INTEGER,
+  agent TEXT,
+  broadcast INTEGER NOT NULL,
+  place TEXT NOT NULL,
+  stamps INTEGER NOT NULL,
+  token TEXT,
+  consumer TEXT,
+  presentations INTEGER,
+  first_presented INTEGER,
+  due INTEGER,
+  reason TEXT,
+  PRIMARY KEY (seq, agent)
+) WITHOUT ROWID;
+
+CREATE TABLE tally (
+  agent TEXT, place TEXT, stamps INTEGER, broadcast INTEGER, n INTEGER NOT NULL,
+  PRIMARY KEY (agent, place, stamps, broadcast)
+) WITHOUT ROWID;
+
+CREATE TABLE send_keys (
+  sender TEXT, key TEXT, digest BLOB NOT NULL, receipts TEXT NOT NULL, at INTEGER NOT NULL,
+  UNIQUE (sender, key)
+);
+
+CREATE TABLE removed (id TEXT PRIMARY KEY, seq INTEGER NOT NULL, at INTEGER NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE search_stale (seq INTEGER PRIMARY KEY);
+
+-- What the triggers would have derived from the mail that is already there.
+INSERT INTO agents (name)
+SELECT sender FROM messages
+UNION SELECT recipient FROM messages WHERE read_at NOT NULL
+UNION SELECT agent FROM broadcast_acks
+UNION SELECT agent FROM watch_sessions
+EXCEPT SELECT '*';
+
+UPDATE agents SET frontier = touched.seq FROM (
+  SELECT agent, max(seq) AS seq FROM (
+    SELECT sender AS agent, seq FROM messages WHERE recipient = '*'
+    UNION ALL
+    SELECT agent, seq FROM messages CROSS JOIN broadcast_acks ON message_id = id WHERE recipient = '*'
+  ) GROUP BY agent
+) AS touched WHERE name = touched.agent;
+
+INSERT INTO copies (seq, agent, broadcast, place, stamps)
+SELECT seq, recipient, recipient = '*', iif(sender = recipient AND sender <> '*', 'own', 'inbox'),
+  iif(recipient = '*', 0, (read_at NOT NULL) + 2 * (acked_at NOT NULL))
+FROM messages;
+
+INSERT INTO copies (seq, agent, broadcast, place, stamps)
+SELECT seq, name, 1, iif(sender = name, 'own', 'inbox'), (a.read_at NOT NULL) + 2 * (a.acked_at NOT NULL)
+FROM messages CROSS JOIN agents ON frontier >= seq
+LEFT JOIN broadcast_acks AS a ON message_id = id AND agent = name
+WHERE recipient = '*';
+
+-- Every page of an inbox, in either direction.
+CREATE INDEX copies_by_lane ON copies (agent, place, stamps, seq);
+-- When the next lease or delay ends.
+CREATE INDEX copies_by_due ON copies (agent, due) WHERE due NOT NULL;
+-- Threads, and the wait for a reply.
+CREATE INDEX messages_by_reply ON messages (reply_to) WHERE reply_to NOT NULL;
+-- An agent's latest armed and latest ended watch.
+CREATE INDEX watches_by_time ON watch_sessions (agent, state = 'armed', julianday(last_seen));
+
+INSERT INTO tally SELECT agent, place, stamps, broadcast, count(*) FROM copies GROUP BY 1, 2, 3, 4;

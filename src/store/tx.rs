@@ -1,0 +1,72 @@
+//! An open transaction, and the few ways that queries use it.
+
+use rusqlite::{Connection, OptionalExtension, Params, Row, types::ValueRef};
+
+use crate::mail::error::Result;
+
+/// Rolls back when dropped, panics included.
+pub struct Tx<'a> {
+    pub(super) connection: &'a Connection,
+}
+
+impl<'a> Tx<'a> {
+    pub(super) fn begin(connection: &'a Connection, statement: &str) -> Result<Self> {
+        connection.prepare_cached(statement)?.execute([])?;
+        Ok(Self { connection })
+    }
+
+    pub(super) fn commit(self) -> Result<()> {
+        self.run("COMMIT", []).map(drop)
+    }
+
+    /// Returns how many rows changed.
+    pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.connection.prepare_cached(sql)?.execute(params)?)
+    }
+
+    pub(super) fn first<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        convert: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.connection.prepare_cached(sql)?.query_row(params, convert).optional()?)
+    }
+
+    pub(super) fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        convert: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.connection.prepare_cached(sql)?.query_map(params, convert)?.collect::<Result<_, _>>()?)
+    }
+
+    /// The integer that `sql` selects, or 0 for no row or null.
+    pub(super) fn number(&self, sql: &str, params: impl Params) -> Result<i64> {
+        Ok(self.first(sql, params, |row| row.get::<_, Option<i64>>(0))?.flatten().unwrap_or(0))
+    }
+}
+
+impl Drop for Tx<'_> {
+    fn drop(&mut self) {
+        if !self.connection.is_autocommit() {
+            // If even this fails, closing the connection rolls back.
+            let _ = self.connection.execute_batch("ROLLBACK");
+        }
+    }
+}
+
+/// A column as text, whatever another writer put there: stored mail is never judged.
+pub(super) fn maybe_text(row: &Row, column: usize) -> rusqlite::Result<Option<String>> {
+    Ok(match row.get_ref(column)? {
+        ValueRef::Null => None,
+        ValueRef::Integer(number) => Some(number.to_string()),
+        ValueRef::Real(number) => Some(number.to_string()),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
+    })
+}
+
+pub(super) fn text(row: &Row, column: usize) -> rusqlite::Result<String> {
+    maybe_text(row, column).map(Option::unwrap_or_default)
+}

@@ -1,0 +1,73 @@
+//! Rows of `watch_sessions`.
+
+use jiff::Timestamp;
+use rusqlite::params;
+
+use super::{
+    Tx,
+    tx::{maybe_text, text},
+};
+use crate::mail::error::Result;
+
+/// One watch, as it should now be recorded.
+#[derive(Clone)]
+pub struct Session {
+    pub id: String,
+    pub agent: String,
+    pub started_at: String,
+    pub last_seen: String,
+    /// Why it ended; None while it is armed.
+    pub ended: Option<&'static str>,
+}
+
+pub struct Sighting {
+    pub last_seen: String,
+    pub released_at: Option<String>,
+    /// Seconds since `last_seen`; infinite if that cannot be parsed.
+    pub age: f64,
+}
+
+impl Tx<'_> {
+    /// Inserts the row again if another tool has swept it.
+    pub fn record_watch(&self, session: &Session) -> Result<()> {
+        self.run(
+            "INSERT INTO watch_sessions (id, agent, started_at, last_seen, state, released_at, released_reason)
+             VALUES (?1, ?2, ?3, ?4, iif(?5 ISNULL, 'armed', 'released'), iif(?5 ISNULL, NULL, ?4), ?5)
+             ON CONFLICT (id) DO UPDATE
+             SET last_seen = ?4, state = excluded.state, released_at = excluded.released_at, released_reason = ?5",
+            params![session.id, session.agent, session.started_at, session.last_seen, session.ended],
+        )?;
+        Ok(())
+    }
+
+    /// The latest of `agent`'s armed, or else ended, watches, leaving out the session `except`.
+    /// A time more than `ahead` seconds in the future comes from before a clock change, and ranks last.
+    pub fn latest_watch(
+        &self,
+        agent: &str,
+        armed: bool,
+        except: &str,
+        now: Timestamp,
+        ahead: f64,
+    ) -> Result<Option<Sighting>> {
+        let now = now.as_millisecond() as f64 / 1000.0 / 86400.0 + 2440587.5;
+        let latest = |condition: &str| {
+            let sql = format!(
+                "SELECT last_seen, released_at, abs(?4 - julianday(last_seen)) * 86400
+                 FROM watch_sessions INDEXED BY watches_by_time
+                 WHERE agent = ?1 AND (state = 'armed') = ?2 AND id IS NOT ?3 {condition}
+                 ORDER BY julianday(last_seen) DESC LIMIT 1"
+            );
+            self.first(&sql, params![agent, armed, except, now], |row| {
+                let age = row.get::<_, Option<f64>>(2)?.unwrap_or(f64::INFINITY);
+                Ok(Sighting { last_seen: text(row, 0)?, released_at: maybe_text(row, 1)?, age })
+            })
+        };
+        match latest("")? {
+            Some(far) if far.age > ahead => {
+                Ok(latest(&format!("AND julianday(last_seen) <= ?4 + {ahead} / 86400.0"))?.or(Some(far)))
+            }
+            near => Ok(near),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Ringing and waiting across processes.
+//!
+//! A ring is only a hint to look now. It may be lost or impossible, so nothing here reports an
+//! error: every wait also checks the mailbox on a timer.
+
+#[cfg(unix)]
+#[path = "fifo.rs"]
+mod bell;
+#[cfg(windows)]
+#[path = "file_events.rs"]
+mod bell;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use crate::mail::address::{Address, EVERYONE, is_address};
+
+struct Subscriber {
+    agent: Address,
+    on_ring: Box<dyn Fn() + Send>,
+}
+
+/// All of a process's waits on one mailbox share one bell.
+struct Porch {
+    bell: bell::Bell,
+    subscribers: BTreeMap<u64, Subscriber>,
+}
+
+static PORCHES: Mutex<BTreeMap<PathBuf, Porch>> = Mutex::new(BTreeMap::new());
+
+fn porches() -> MutexGuard<'static, BTreeMap<PathBuf, Porch>> {
+    PORCHES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The folder that holds the bells of the mailbox at `path`, by whatever link that is reached.
+pub fn folder(path: &Path) -> PathBuf {
+    let mut folder = dunce::canonicalize(path).unwrap_or_else(|_| path.into()).into_os_string();
+    folder.push("-wake");
+    folder.into()
+}
+
+/// An address as a file name. Colons are not portable, and dots are not in addresses.
+fn file_name(agent: &str) -> String {
+    agent.replace(':', ".")
+}
+
+/// Wakes whoever waits for `recipient`: an address, or `*` for all. Call it after the commit.
+pub fn ring(folder: &Path, recipient: &str) {
+    // Another writer may have stored anything as a recipient, and this one becomes a path.
+    if recipient == EVERYONE || is_address(recipient) {
+        bell::ring(folder, recipient);
+    }
+}
+
+/// Calls `on_ring`, on another thread, until dropped. None if no bell can be set up.
+pub fn subscribe(folder: &Path, agent: &Address, on_ring: Box<dyn Fn() + Send>) -> Option<Subscription> {
+    let mut porches = porches();
+    if !porches.contains_key(folder) {
+        let key = folder.to_owned();
+        let bell = bell::Bell::open(folder, move |recipient| dispatch(&key, recipient))?;
+        porches.insert(folder.into(), Porch { bell, subscribers: BTreeMap::new() });
+    }
+    let porch = porches.get_mut(folder)?;
+    porch.bell.answer_to(agent);
+    let id = porch.subscribers.last_key_value().map_or(0, |(id, _)| id + 1);
+    porch.subscribers.insert(id, Subscriber { agent: agent.clone(), on_ring });
+    Some(Subscription { folder: folder.into(), id })
+}
+
+fn dispatch(folder: &Path, recipient: &str) {
+    for subscriber in porches().get(folder).into_iter().flat_map(|porch| porch.subscribers.values()) {
+        if recipient == EVERYONE || *subscriber.agent == *recipient {
+            (subscriber.on_ring)();
+        }
+    }
+}
+
+pub struct Subscription {
+    folder: PathBuf,
+    id: u64,
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let mut porches = porches();
+        let Some(porch) = porches.get_mut(&self.folder) else { return };
+        if let Some(gone) = porch.subscribers.remove(&self.id)
+            && porch.subscribers.values().all(|other| other.agent != gone.agent)
+        {
+            porch.bell.stop_answering_to(&gone.agent);
+        }
+        if porch.subscribers.is_empty() {
+            porches.remove(&self.folder);
+        }
+    }
+}
