@@ -8,10 +8,13 @@ const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1)
 
 /**
  * Refuses what JSON would drop or turn into something else.
+ * @this {Record<string, unknown>}
  * @param {string} key
- * @param {unknown} value
+ * @param {unknown} converted the value after its toJSON()
  */
-function checkValue(key, value) {
+function checkValue(key, converted) {
+  const value = this[key]
+  if (key === 'since' && kindOf(value) === 'Date') return converted ?? 'Invalid Date'
   if (typeof value === 'string' && !value.isWellFormed()) {
     throw invalid(`Invalid ${key}: it has half of a surrogate pair, as slice() can leave. Use toWellFormed().`)
   }

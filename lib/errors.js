@@ -22,4 +22,6 @@ const invalid = (message) => new MailError('invalid_input', message)
 
 const closed = () => new MailError('closed', 'This Mailbox is closed. Open a new one.')
 
-module.exports = { MailError, closed, invalid }
+exports.MailError = MailError
+exports.closed = closed
+exports.invalid = invalid

@@ -10,6 +10,7 @@ const { MailError, closed } = require('./errors.js')
  * @property {(name: string, request: string, impatient: boolean) => string} call
  * @property {(name: string, request: string, onRing: () => void) => number} startWait
  * @property {(id: number) => string} stepWait
+ * @property {(id: number) => void} beatWait
  * @property {(id: number, reason: string) => boolean} endWait
  * @property {() => void} close
  *
@@ -98,15 +99,19 @@ class Link {
    * @template T
    * @param {string} name
    * @param {Record<string, unknown>} request
-   * @param {() => boolean} giveUp asked each time that the mailbox is busy
+   * @param {(busy?: MailError) => void} check called before each attempt; it throws to give up
    * @returns {Promise<T>}
    */
-  async callSoon(name, request, giveUp) {
-    for (let delay = 1; ; delay = Math.min(delay * 2, 50)) {
+  async callSoon(name, request, check) {
+    /** @type {MailError | undefined} */
+    let busy
+    for (let delay = 1; ; delay = Math.min(delay * 2, 25)) {
+      check(busy)
       try {
         return JSON.parse(translating(() => this.#connection.call(name, encode(request), true)))
       } catch (error) {
-        if (!(error instanceof MailError && error.retryable) || giveUp()) throw error
+        if (!(error instanceof MailError && error.retryable)) throw error
+        busy = error
       }
       await new Promise((resolve) => setTimeout(resolve, delay))
     }
@@ -129,6 +134,11 @@ class Link {
    */
   stepWait(id) {
     return JSON.parse(translating(() => this.#connection.stepWait(id)))
+  }
+
+  /** @param {number} id */
+  beatWait(id) {
+    this.#connection.beatWait(id)
   }
 
   /**
@@ -159,4 +169,5 @@ class Link {
   }
 }
 
-module.exports = { Link, load }
+exports.Link = Link
+exports.load = load

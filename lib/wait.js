@@ -81,6 +81,11 @@ class Wait {
     return found
   }
 
+  /** Keeps the agent shown as watching while nobody calls next(). */
+  beat() {
+    this.#link.beatWait(this.#id)
+  }
+
   /** @param {'delivered' | 'timeout' | 'stopped'} reason */
   end(reason) {
     if (this.isEnded) return
@@ -106,4 +111,4 @@ class Wait {
   }
 }
 
-module.exports = { Wait }
+exports.Wait = Wait

@@ -4,7 +4,7 @@
 //! `docs/architecture.md` explains the layers.
 
 #![cfg_attr(
-    not(all(feature = "cli", feature = "node")),
+    any(test, not(all(feature = "cli", feature = "node"))),
     allow(dead_code, reason = "each front end uses part of the core; the lint runs with both")
 )]
 
@@ -12,7 +12,7 @@
 mod cli;
 mod mail;
 mod mailbox;
-#[cfg(feature = "node")]
+#[cfg(all(feature = "node", not(test)))]
 mod node;
 mod store;
 mod wake;

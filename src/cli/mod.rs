@@ -1,15 +1,23 @@
 //! The command line: parse, call the core, render. It holds no mail rule.
 
 mod ack;
+mod ask;
 mod body;
+mod claim;
 mod cleanup;
+mod consume;
+mod delivery;
 mod describe;
 mod dialect;
 mod invocation;
 mod list;
+mod listen;
 mod output;
 mod read;
+mod search;
 mod send;
+mod shelve;
+mod show;
 mod spec;
 mod status;
 mod usage;
@@ -32,7 +40,21 @@ const ORIGINAL: [&Spec; 7] =
     [&describe::SPEC, &send::SPEC, &read::SPEC, &watch::SPEC, &ack::SPEC, &status::SPEC, &cleanup::SPEC];
 
 /// The other commands meant for agents.
-const MORE: [&Spec; 1] = [&list::SPEC];
+const MORE: [&Spec; 13] = [
+    &list::SPEC,
+    &show::SPEC,
+    &search::SPEC,
+    &shelve::ARCHIVE,
+    &shelve::DELETE,
+    &ask::SPEC,
+    &listen::SPEC,
+    &claim::SPEC,
+    &delivery::COMPLETE,
+    &delivery::RELEASE,
+    &delivery::EXTEND,
+    &shelve::RETRY,
+    &consume::SPEC,
+];
 
 fn specs() -> impl Iterator<Item = &'static Spec> {
     ORIGINAL.into_iter().chain(MORE)

@@ -57,6 +57,7 @@ pub fn args() -> Vec<Arg> {
         text("reply-to", "ID", "Reply to and acknowledge this id; supplies --to and --subject"),
         switch("no-ack", "Reply without acknowledging"),
         text("key", "KEY", "Makes a retry safe: one key sends once. At most 1000 characters"),
+        text("complete", "TOKEN", "Reply to and complete a claimed message, atomically"),
     ]
 }
 
@@ -74,7 +75,7 @@ pub fn draft(args: &Args) -> Draft {
     let body_file =
         body_file.filter(|file| std::path::Path::new(file).is_file() && !file.starts_with("/dev/"));
     Draft {
-        from: args.text("from").or_else(default_agent),
+        from: args.text("from").or_else(|| default_agent().filter(|_| !args.is_given("complete"))),
         to: args.texts("to").map(To::Many),
         subject: args.text("subject"),
         body,
@@ -83,6 +84,8 @@ pub fn draft(args: &Args) -> Draft {
         ack: Some(!args.is_given("no-ack")),
         key: args.text("key"),
         cwd: None,
+        complete: args.text("complete"),
+        from_handler: false,
         given: Given { refs_as_json: !args.is_given("ref"), body_file, problems },
     }
 }

@@ -101,6 +101,7 @@ fn usage_line(spec: &Spec) -> String {
     let words = (spec.args)().into_iter().filter(|arg| !arg.is_hide_set()).map(|arg| {
         let value = arg.get_value_names().map(|names| names[0].to_string());
         let flag = arg.get_long().map(|long| format!("--{long}"));
+        let flag = flag.or(arg.is_last_set().then(|| "--".into()));
         let word = flag.into_iter().chain(value).collect::<Vec<_>>().join(" ");
         if arg.is_required_set() || spec.needs.contains(&arg.get_id().as_str()) {
             word

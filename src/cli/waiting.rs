@@ -128,6 +128,7 @@ impl<'a, G: Goal> Waiting<'a, G> {
                 Step::Ready(found) => return Ok(Some(found)),
                 Step::Sleep(_) if start.elapsed() >= timeout => return Ok(None),
                 Step::Sleep(time) => self.sleep(time.min(timeout.saturating_sub(start.elapsed()))),
+                Step::Busy(time) => self.sleep(time),
             }
         }
     }
@@ -144,7 +145,7 @@ impl<'a, G: Goal> Waiting<'a, G> {
         let _ = self.nudges.recv_timeout(time);
     }
 
-    fn end(&mut self, reason: &'static str) {
+    pub fn end(&mut self, reason: &'static str) {
         self.mailbox.with_patience(RELEASE_PATIENCE, || self.wait.end(self.mailbox, reason));
     }
 }

@@ -10,6 +10,7 @@ use super::{
     error::{Error, Result, check_id},
     refs,
     text::shell_word,
+    token,
 };
 
 pub const MAX_BODY: usize = 2000;
@@ -29,6 +30,12 @@ pub struct Draft {
     pub ack: Option<bool>,
     pub key: Option<String>,
     pub cwd: Option<PathBuf>,
+    /// The token of the delivery that this replies to and completes. It supplies `from` and `reply_to`.
+    #[serde(skip)]
+    pub complete: Option<String>,
+    /// A `consume` handler wrote it, so no handler may answer it.
+    #[serde(skip)]
+    pub from_handler: bool,
     #[serde(skip)]
     pub given: Given,
 }
@@ -91,6 +98,13 @@ impl Draft {
         if let Some(id) = &self.reply_to {
             gather(problems, check_id(id));
         }
+        if let Some(complete) = &self.complete {
+            gather(problems, token::parse(complete));
+            if self.ack == Some(false) {
+                let both = "Cannot use both --complete and --no-ack: completing acknowledges. Choose one.";
+                problems.push(Error::Invalid(both.into()));
+            }
+        }
         if let Some(length) = self.key.as_ref().map(|key| key.chars().count())
             && !(1..=MAX_KEY).contains(&length)
         {
@@ -103,9 +117,9 @@ impl Draft {
     }
 
     fn missing(&self) -> Option<Error> {
-        let inherits = self.reply_to.is_some();
+        let inherits = self.reply_to.is_some() || self.complete.is_some();
         let absent = [
-            (self.from.is_none(), "--from (your address)"),
+            (self.from.is_none() && self.complete.is_none(), "--from (your address)"),
             (self.recipients().is_empty() && (!inherits || self.to.is_some()), "--to (an address, or '*')"),
             (self.subject.is_none() && !inherits, "--subject"),
         ];
@@ -141,7 +155,13 @@ impl Draft {
             Some(subject) if subject.chars().count() > MAX_SUBJECT => Some("SHORT SUBJECT".into()),
             subject => subject.clone(),
         };
-        let flags = [("from", &self.from), ("to", &to), ("subject", &subject), ("reply-to", &self.reply_to)];
+        let flags = [
+            ("from", &self.from),
+            ("to", &to),
+            ("subject", &subject),
+            ("reply-to", &self.reply_to),
+            ("complete", &self.complete),
+        ];
         for (flag, value) in flags {
             if let Some(value) = value {
                 let value = if value.len() <= 4 * MAX_SUBJECT { shell_word(value) } else { "…".into() };

@@ -43,6 +43,11 @@ pub enum Error {
     UnknownState { id: String, state: String },
 
     #[error(
+        "Token {token} no longer holds its message: {cause}. Nothing was changed; claim again for your next task."
+    )]
+    StaleDelivery { token: String, cause: String },
+
+    #[error(
         "Key '{key}' was already used by {sender} for a different message, so this send is refused as a \
          replay. To retry, repeat the first send exactly; for a new message, use a new key."
     )]
@@ -115,6 +120,7 @@ impl Error {
             Self::NotFound { .. } => "not_found",
             Self::NotRecipient { .. } => "not_recipient",
             Self::Busy { .. } | Self::Leased { .. } | Self::OutputStalled => "busy",
+            Self::StaleDelivery { .. } => "stale_delivery",
             Self::Replay { .. } => "replay",
             Self::Storage { .. } | Self::Sqlite(_) => "storage",
             Self::NewerFormat { .. } | Self::UnknownState { .. } => "newer_format",

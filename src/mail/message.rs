@@ -68,8 +68,9 @@ impl From<Stored> for Message {
 }
 
 /// Where a recipient's copy lies.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub enum Place {
+    #[default]
     Inbox,
     InProgress,
     /// Claimed before and not finished: released, or revived by `retry`.
@@ -108,7 +109,7 @@ impl Place {
 }
 
 /// The state of one recipient's copy. Each predicate below is one rule about who sees what.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct State {
     pub place: Place,
     pub read: bool,

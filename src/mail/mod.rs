@@ -1,9 +1,12 @@
 //! What mail is: addresses, drafts, messages and errors. No SQL here.
 
 pub mod address;
+pub mod cursor;
 pub mod draft;
 pub mod error;
 pub mod message;
 pub mod refs;
 pub mod text;
 pub mod time;
+pub mod token;
+pub mod words;

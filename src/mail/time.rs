@@ -1,9 +1,64 @@
 //! Times as the mailbox stores them.
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::Offset};
+
+use super::{
+    error::{Error, Result},
+    text::clip,
+};
 
 /// RFC 3339 with microseconds and the local offset. The Python tool sorts times as text, so ours
 /// must look exactly like its own.
 pub fn stamp(at: Timestamp) -> String {
-    format!("{:.6}", at.display_with_offset(TimeZone::system().to_offset(at)))
+    format!("{:.6}", at.display_with_offset(local_offset(at)))
+}
+
+/// Asks the C library, because jiff lists the whole zoneinfo folder first, which takes a millisecond.
+#[cfg(unix)]
+#[allow(unsafe_code, reason = "std has no local time")]
+fn local_offset(at: Timestamp) -> Offset {
+    // SAFETY: zero is valid for every field of `tm`, and both pointers outlive the call.
+    let seconds = unsafe {
+        let mut local: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&(at.as_second() as _), &mut local);
+        local.tm_gmtoff
+    };
+    Offset::from_seconds(seconds as i32).unwrap_or(Offset::UTC)
+}
+
+#[cfg(not(unix))]
+fn local_offset(at: Timestamp) -> Offset {
+    jiff::tz::TimeZone::system().to_offset(at)
+}
+
+/// The `stamp` of a time in Unix milliseconds.
+pub fn stamp_millis(at: i64) -> String {
+    stamp(Timestamp::from_millisecond(at).unwrap_or(Timestamp::MAX))
+}
+
+/// An age such as `2h`, an instant, or a local date or time. SQLite's dates start at the year 0,
+/// so anything earlier is taken as that.
+pub fn parse_since(when: &str, now: Timestamp) -> Result<Timestamp> {
+    const YEAR_ZERO: Timestamp = Timestamp::constant(-62_167_000_000, 0);
+    let age = || {
+        let units = [("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86400.0), ("w", 604800.0)];
+        let (digits, seconds) =
+            units.iter().find_map(|(unit, seconds)| Some((when.strip_suffix(unit)?, seconds)))?;
+        let count = digits.parse::<f64>().ok().filter(|count| *count >= 0.0)?;
+        let age = SignedDuration::try_from_secs_f64(count * seconds).ok();
+        Some(age.and_then(|age| now.checked_sub(age).ok()).unwrap_or(YEAR_ZERO))
+    };
+    let local = || {
+        // The offset depends on the instant, so it is found from a first guess at that.
+        let civil: DateTime = when.parse().ok()?;
+        let guess = local_offset(now).to_timestamp(civil).ok()?;
+        local_offset(guess).to_timestamp(civil).ok()
+    };
+    age().or_else(|| when.parse().ok()).or_else(local).map(|since| since.max(YEAR_ZERO)).ok_or_else(|| {
+        Error::Invalid(format!(
+            "Invalid --since: '{}'. Give a date (2026-03-01), an instant (2026-03-01T09:00:00Z) or an age \
+             (30m, 2h, 3d).",
+            clip(when)
+        ))
+    })
 }

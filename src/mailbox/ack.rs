@@ -11,7 +11,7 @@ use crate::{
         address::Address,
         error::{Error, Result},
         message::{Envelope, Place, State},
-        time::stamp,
+        time::{stamp, stamp_millis},
     },
     store::{
         Tx,
@@ -43,8 +43,8 @@ pub(super) fn check_free(id: &str, copy: &Copy, now: Timestamp) -> Result<()> {
         (Place::Unknown(state), _) => Err(Error::UnknownState { id: id.into(), state: state.clone() }),
         (Place::InProgress, Some(due)) if due > now.as_millisecond() => Err(Error::Leased {
             id: id.into(),
-            consumer: copy.consumer.clone(),
-            until: stamp(Timestamp::from_millisecond(due).unwrap_or(now)),
+            consumer: copy.consumer.clone().unwrap_or_default(),
+            until: stamp_millis(due),
         }),
         _ => Ok(()),
     }

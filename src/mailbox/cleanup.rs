@@ -110,9 +110,7 @@ impl Mailbox {
             if !more {
                 return Ok(());
             }
-            // SQLite has no queue for the lock: other writers poll, some only every 100 ms, so it
-            // must be free for a good share of the time.
-            std::thread::sleep(locked_at.elapsed() / 2);
+            super::let_others_write(locked_at);
         }
     }
 }

@@ -64,7 +64,11 @@ fn sent_row(tx: &Tx, envelope: Envelope) -> Result<Row> {
 fn received_row(tx: &Tx, agent: &str, seq: Seq, state: &State) -> Result<Row> {
     let detail = if state.is_failed() {
         let copy = tx.copy(seq, agent)?;
-        Detail::Failed { read: state.read, presentations: copy.presentations, reason: copy.reason }
+        Detail::Failed {
+            read: state.read,
+            presentations: copy.presentations,
+            reason: copy.reason.unwrap_or_default(),
+        }
     } else {
         Detail::Received { read: state.read }
     };

@@ -1,13 +1,20 @@
 //! The operations that users call. Every mail rule that needs the stored mail is here, once.
 
 pub mod ack;
+pub mod ask;
+pub mod claim;
 pub mod cleanup;
+pub mod delivery;
 pub mod list;
+pub mod listen;
 pub mod location;
 pub mod next;
 pub mod presence;
 pub mod read;
+pub mod search;
 pub mod send;
+mod shelve;
+pub mod show;
 pub mod status;
 pub mod wait;
 pub mod watch;
@@ -18,7 +25,7 @@ mod tests;
 use std::{
     cell::{OnceCell, RefCell},
     path::PathBuf,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
@@ -113,4 +120,10 @@ fn count_or(name: &str, given: Option<i64>, default: i64) -> Result<i64> {
         ))),
         count => Ok(count),
     }
+}
+
+/// The pause between the batches of a long job. SQLite has no queue for its lock: other writers
+/// poll, some only every 100 ms, so it must be free for a good share of the time.
+fn let_others_write(locked_at: Instant) {
+    std::thread::sleep(locked_at.elapsed() / 2);
 }

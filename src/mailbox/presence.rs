@@ -45,12 +45,16 @@ impl Presence {
         Self { session, recorded: None }
     }
 
+    pub fn is_unrecorded(&self) -> bool {
+        self.recorded.is_none()
+    }
+
     /// Refreshes the row if that is due. A clock that jumps either way makes it due.
     pub fn beat(&mut self, mailbox: &Mailbox) -> Result<()> {
         let now = mailbox.now();
         if self.recorded.is_none_or(|last| now.duration_since(last).unsigned_abs() >= HEARTBEAT) {
             self.session.last_seen = stamp(now);
-            mailbox.store.write_presence(|tx| tx.record_watch(&self.session))?;
+            mailbox.store.write_derived(|tx| tx.record_watch(&self.session))?;
             self.recorded = Some(now);
         }
         Ok(())
@@ -72,7 +76,7 @@ impl Mailbox {
             return true;
         }
         let written =
-            self.store.write_presence(|tx| ended.iter().try_for_each(|watch| tx.record_watch(watch)));
+            self.store.write_derived(|tx| ended.iter().try_for_each(|watch| tx.record_watch(watch)));
         if !written.is_err_and(|error| error.retryable()) {
             ended.clear();
         }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Mailbox, ack::check_free, presence::WatchState};
+use super::{Mailbox, ack::check_free, delivery::Held, presence::WatchState};
 use crate::{
     mail::{
         address::{Address, Audience, EVERYONE},
@@ -20,6 +20,9 @@ use crate::{
 
 /// Looking for a near name compares with every known one, under the lock.
 const MAX_NAME_HINTS: usize = 10;
+
+/// The sender under which a reply is kept by the token that it completed. No address is empty.
+const COMPLETIONS: &str = "";
 
 /// Stored as JSON under a send's key, so the field names are part of the file format.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -41,6 +44,8 @@ struct Prepared {
     draft: Draft,
     checked: Checked,
     refs: Option<String>,
+    /// The message replied to, once it has been looked up.
+    original: Option<Envelope>,
     problems: Vec<Error>,
     /// Kept apart, because a keyed retry is forgiven them.
     ref_problems: Vec<Error>,
@@ -52,18 +57,18 @@ impl Prepared {
         let checked = draft.check(&mut problems);
         problems.append(&mut draft.given.problems);
         let refs = draft.resolve_refs(&mut ref_problems);
-        Self { draft, checked, refs, problems, ref_problems }
+        Self { draft, checked, refs, original: None, problems, ref_problems }
     }
 
     fn is_hopeless(&self) -> bool {
-        !self.problems.is_empty() || (self.draft.key.is_none() && !self.ref_problems.is_empty())
+        !self.problems.is_empty()
+            || (self.draft.key.is_none() && self.draft.complete.is_none() && !self.ref_problems.is_empty())
     }
 
     /// Finds what is wrong given the mailbox, and otherwise the original and the recipients.
-    fn resolve(&mut self, tx: &Tx) -> Result<(Option<Envelope>, Vec<String>)> {
-        let mut original = None;
+    fn resolve(&mut self, tx: &Tx) -> Result<Vec<String>> {
         if let Some(id) = self.draft.reply_to.as_deref().filter(|id| check_id(id).is_ok()) {
-            original = gather(&mut self.problems, tx.find(id)?.ok_or_else(|| Error::no_message(id)));
+            self.original = gather(&mut self.problems, tx.find(id)?.ok_or_else(|| Error::no_message(id)));
         }
         let from = self.checked.from.as_deref().unwrap_or_default();
         let mut recipients = Vec::new();
@@ -85,77 +90,104 @@ impl Prepared {
                 }
             }
         }
-        if let (Some(original), None) = (&original, &self.draft.to) {
+        if let (Some(original), None) = (&self.original, &self.draft.to) {
             recipients.push(if original.from == from { &original.to } else { &original.from }.clone());
         }
         let mut seen = HashSet::new();
         recipients.retain(|recipient| seen.insert(recipient.clone()));
         gather(&mut self.problems, check_recipient_count(recipients.len()));
-        Ok((original, recipients))
+        Ok(recipients)
     }
 
     fn verdict(&mut self) -> Result<()> {
         Error::all(self.problems.drain(..).chain(self.ref_problems.drain(..)).collect())
     }
 
-    /// The first answer, if this is a retry.
-    fn repeated(&self, tx: &Tx, from: &str) -> Result<Option<Vec<Receipt>>> {
-        let Some(key) = &self.draft.key else { return Ok(None) };
-        let Some((digest, receipts)) = tx.keyed_send(from, key)? else { return Ok(None) };
-        if digest != self.draft.digest() {
-            return Err(Error::Replay { sender: from.into(), key: clip(key).into() });
+    /// Sends the draft, unless it is a retry, and completes the delivery that it answers.
+    fn commit(&mut self, tx: &Tx, now: Timestamp) -> Result<Vec<Receipt>> {
+        let Some(token) = self.draft.complete.clone() else { return self.once_per_key(tx, now) };
+        if let Some((_, receipts)) = tx.keyed_send(COMPLETIONS, &token)? {
+            return duplicates(&receipts);
         }
-        duplicates(&receipts).map(Some)
+        let Held { message, copy, .. } =
+            &Held::find(tx, &token).and_then(|held| held.complete(tx, now).map(|()| held))?;
+        if let Some(from) = self.draft.from.as_ref().filter(|from| **from != copy.agent) {
+            let Envelope { id, from: sender, to, .. } = message.clone();
+            return Err(Error::NotRecipient { agent: from.clone(), id, from: sender, to }
+                .noting(format!("Token {token} is {}'s; leave --from out.", copy.agent)));
+        }
+        if let Some(other) = self.draft.reply_to.as_ref().filter(|id| !id.eq_ignore_ascii_case(&message.id)) {
+            let id = &message.id;
+            return Err(Error::Invalid(format!(
+                "Token {token} is for {id}, not {other}. Leave --reply-to out."
+            )));
+        }
+        // Two handlers would otherwise answer each other for ever.
+        if self.draft.from_handler && tx.is_from_handler(message.seq)? {
+            return Ok(Vec::new());
+        }
+        self.checked.from = Some(Address::parse(&copy.agent)?);
+        self.original = Some(message.clone());
+        let mut receipts = self.once_per_key(tx, now)?;
+        receipts.iter_mut().for_each(|receipt| receipt.acked = Some(message.id.clone()));
+        tx.keep_send(COMPLETIONS, &token, &[], &serde_json::json!(receipts).to_string(), now)?;
+        Ok(receipts)
     }
 
-    fn store(&mut self, tx: &Tx, now: Timestamp) -> Result<Vec<Receipt>> {
+    fn once_per_key(&mut self, tx: &Tx, now: Timestamp) -> Result<Vec<Receipt>> {
         let from = self.checked.from.as_deref().unwrap_or_default().to_owned();
-        if let Some(receipts) = self.repeated(tx, &from)? {
-            return Ok(receipts);
+        let Some(key) = self.draft.key.clone() else { return self.store(tx, &from, now) };
+        let digest = self.draft.digest();
+        match tx.keyed_send(&from, &key)? {
+            Some((first, receipts)) if first == digest => duplicates(&receipts),
+            Some(_) => Err(Error::Replay { sender: from, key: clip(&key).into() }),
+            None => {
+                let receipts = self.store(tx, &from, now)?;
+                tx.keep_send(&from, &key, &digest, &serde_json::json!(receipts).to_string(), now)?;
+                Ok(receipts)
+            }
         }
-        let (original, recipients) = self.resolve(tx)?;
-        self.verdict()?;
+    }
 
-        let Self { draft, refs, .. } = &*self;
-        let date = stamp(now);
+    fn store(&mut self, tx: &Tx, from: &str, now: Timestamp) -> Result<Vec<Receipt>> {
+        let recipients = self.resolve(tx)?;
+        self.verdict()?;
+        let Self { draft, refs, original, .. } = &*self;
         let inherited = || original.as_ref().map(|original| inherited_subject(&original.subject));
         let subject = draft.subject.clone().or_else(inherited).unwrap_or_default();
+        let date = stamp(now);
+
         let (mut acked, mut unacked) = (None, None);
-        if let Some(original) = original.as_ref().filter(|it| it.is_for(&from) && draft.ack != Some(false)) {
-            match check_free(&original.id, &tx.copy(original.seq, &from)?, now) {
-                Ok(()) => {
-                    tx.stamp(original, &from, Stamps::BOTH, &date)?;
-                    acked = Some(original.id.clone());
-                }
-                Err(_) => {
-                    unacked = Some(format!(
-                        "The reply was sent, but {} was not acknowledged, because a consumer holds it. If that \
-                         is you, finish with `agent-mail complete TOKEN`.",
-                        original.id
-                    ));
-                }
+        if let Some(original) = original.as_ref().filter(|it| it.is_for(from) && draft.ack != Some(false)) {
+            if check_free(&original.id, &tx.copy(original.seq, from)?, now).is_ok() {
+                tx.stamp(original, from, Stamps::BOTH, &date)?;
+                acked = Some(original.id.clone());
+            } else {
+                unacked = Some(format!(
+                    "The reply was sent, but {} was not acknowledged, because a consumer holds it. If that is you, \
+                     finish with `agent-mail complete TOKEN`.",
+                    original.id
+                ));
             }
         }
 
         let (mut receipts, mut hints) = (Vec::new(), 0);
         for to in recipients {
             let id = uuid::Uuid::new_v4().to_string();
-            let warnings = unacked.take().into_iter().chain(warning(tx, &from, &to, &mut hints)?).collect();
+            let warnings = unacked.take().into_iter().chain(warning(tx, from, &to, &mut hints)?).collect();
             tx.insert(&NewMessage {
                 id: &id,
-                from: &from,
+                from,
                 to: &to,
                 subject: &subject,
                 body: draft.body.as_deref().unwrap_or_default(),
                 refs: refs.as_deref(),
                 reply_to: original.as_ref().map(|original| original.id.as_str()),
                 date: &date,
+                from_handler: draft.from_handler,
             })?;
-            let (from, subject, date, acked) = (from.clone(), subject.clone(), date.clone(), acked.clone());
+            let (from, subject, date, acked) = (from.into(), subject.clone(), date.clone(), acked.clone());
             receipts.push(Receipt { id, from, to, subject, date, duplicate: false, warnings, acked });
-        }
-        if let Some(key) = &draft.key {
-            tx.keep_send(&from, key, &draft.digest(), &serde_json::json!(receipts).to_string(), now)?;
         }
         Ok(receipts)
     }
@@ -199,7 +231,7 @@ impl Mailbox {
         let receipts = self.change(|tx, now| {
             let mut receipts = Vec::new();
             for (index, draft) in drafts.iter_mut().enumerate() {
-                match draft.store(tx, now) {
+                match draft.commit(tx, now) {
                     Ok(mut stored) => receipts.append(&mut stored),
                     Err(error @ Error::Sqlite(_)) => return Err(error),
                     Err(error) => return Err(blame(index, error)),

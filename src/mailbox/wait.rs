@@ -16,6 +16,8 @@ use crate::{
 /// How soon a change is noticed that nobody rang for: the Python tool's, or a killed sender's.
 const TICK: Duration = Duration::from_millis(500);
 const TICK_WITHOUT_BELL: Duration = Duration::from_millis(100);
+/// Until a new watch has its row, others take the agent for unreachable.
+const TICK_UNRECORDED: Duration = Duration::from_millis(25);
 /// How long the end of a watch may hold up its answer.
 pub const RELEASE_PATIENCE: Duration = Duration::from_millis(100);
 
@@ -41,6 +43,8 @@ pub enum Step<T> {
     Ready(T),
     /// Step again after this long, or when rung.
     Sleep(Duration),
+    /// As `Sleep`, but the mailbox was too busy to tell whether there is anything.
+    Busy(Duration),
 }
 
 pub struct Wait<G> {
@@ -65,7 +69,7 @@ impl<G: Goal> Wait<G> {
         let step = mailbox.with_patience(Duration::ZERO, || self.attempt(mailbox));
         if step.as_ref().is_err_and(|error| error.retryable()) {
             self.backoff = (self.backoff * 2).clamp(Duration::from_millis(1), TICK_WITHOUT_BELL);
-            return Ok(Step::Sleep(self.backoff));
+            return Ok(Step::Busy(self.backoff));
         }
         self.backoff = Duration::ZERO;
         step
@@ -94,8 +98,16 @@ impl<G: Goal> Wait<G> {
             },
         };
         self.fruitless = Some((version, due));
-        self.beat(mailbox)?;
-        let tick = if self.subscription.is_some() { TICK } else { TICK_WITHOUT_BELL };
+        // A heartbeat that finds the mailbox busy is still due at the next step.
+        self.beat(mailbox).or_else(|error| if error.retryable() { Ok(()) } else { Err(error) })?;
+        let unrecorded = self.presence.as_ref().is_some_and(Presence::is_unrecorded);
+        let tick = if unrecorded {
+            TICK_UNRECORDED
+        } else if self.subscription.is_some() {
+            TICK
+        } else {
+            TICK_WITHOUT_BELL
+        };
         let until_due = due.map(|due| due.duration_since(now).try_into().unwrap_or_default());
         Ok(Step::Sleep(until_due.unwrap_or(tick).min(tick)))
     }

@@ -14,9 +14,12 @@ use crate::{
     mailbox::{
         Mailbox,
         ack::Selection,
+        claim::{ClaimOptions, Claimant},
         cleanup::{Cleaned, CleanupOptions},
+        delivery::{ExtendOptions, ReleaseOptions},
         list::ListOptions,
         read::ReadOptions,
+        search::Query,
         status::StatusFilter,
     },
 };
@@ -73,9 +76,69 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
             arguments!(request => options: CleanupOptions);
             encode(cleaned(&mailbox.cleanup(&options)?, options.dry_run))
         }
+        "show" => {
+            arguments!(request => id: String);
+            encode(mailbox.show(&id)?)
+        }
+        "thread" => {
+            arguments!(request => id: String);
+            encode(mailbox.thread(&id)?)
+        }
+        "search" => {
+            arguments!(request => query: Query);
+            encode(mailbox.search(&query)?)
+        }
+        "archive" | "delete" => {
+            arguments!(request => agent: String, ids: Vec<String>);
+            let action = if name == "archive" { Mailbox::archive } else { Mailbox::delete };
+            encode(json!({ "ids": action(mailbox, &Address::parse(&agent)?, ids)? }))
+        }
+        "retry" => {
+            let (agent, selection) = selection(request)?;
+            encode(json!({ "ids": mailbox.retry(&agent, &selection)? }))
+        }
+        "ask" => {
+            arguments!(request => draft: Draft);
+            encode(mailbox.ask(draft)?)
+        }
+        "deliverNext" => {
+            arguments!(request => agent: String, options: ClaimOptions);
+            encode(mailbox.claim(&Claimant::named(Address::parse(&agent)?, options)?)?)
+        }
+        "completeDelivery" | "completeHandled" => {
+            arguments!(request => token: String, options: CompleteOptions);
+            complete(mailbox, token, options.reply, name == "completeHandled")
+        }
+        "releaseDelivery" | "releaseHandled" => {
+            arguments!(request => token: String, options: ReleaseOptions);
+            let outcome =
+                mailbox.release(&token, &ReleaseOptions { back_off: name == "releaseHandled", ..options })?;
+            encode(json!({ "outcome": outcome, "failed": outcome.failure.as_slice() }))
+        }
+        "extendDelivery" => {
+            arguments!(request => token: String, options: ExtendOptions);
+            encode(mailbox.extend(&token, &options)?)
+        }
         "storage" => encode(mailbox.storage()),
         _ => panic!("no call is named {name}"),
     }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CompleteOptions {
+    reply: Option<Draft>,
+}
+
+fn complete(mailbox: &Mailbox, token: String, reply: Option<Draft>, from_handler: bool) -> Result<String> {
+    let Some(reply) = reply else { return encode(mailbox.complete(&token)?) };
+    if reply.is_for_many() {
+        return Err(Error::Invalid("A reply takes one address. Leave `to` out to answer the sender.".into()));
+    }
+    let receipt = mailbox.send(vec![Draft { complete: Some(token), from_handler, ..reply }])?.pop();
+    encode(
+        json!({ "id": receipt.as_ref().map(|receipt| &receipt.acked), "status": "acked", "reply": receipt }),
+    )
 }
 
 fn messages<'a>(stored: impl Iterator<Item = &'a Stored>) -> Vec<Message> {

@@ -133,6 +133,16 @@ impl Connection {
         self.with(|open| open.waits.get_mut(&id).ok_or(Error::Closed)?.step(&open.mailbox))
     }
 
+    /// Keeps a wait shown as watching while it is not being stepped.
+    #[napi(catch_unwind)]
+    pub fn beat_wait(&mut self, id: u32) {
+        if let Some(Open { waits, mailbox, .. }) = &mut self.0
+            && let Some(wait) = waits.get_mut(&id)
+        {
+            wait.beat(mailbox);
+        }
+    }
+
     /// False if the mailbox was too busy to record it; then call again later.
     #[napi(catch_unwind)]
     pub fn end_wait(&mut self, id: u32, reason: String) -> napi::Result<bool, &'static str> {

@@ -10,6 +10,8 @@ use crate::{
     mail::{address::Address, error::Result},
     mailbox::{
         Mailbox,
+        ask::Reply,
+        claim::{ClaimOptions, Claimant},
         wait::{Goal, Step, Wait},
         watch::UnreadMail,
     },
@@ -17,6 +19,7 @@ use crate::{
 
 pub trait AnyWait {
     fn step(&mut self, mailbox: &Mailbox) -> Result<String>;
+    fn beat(&mut self, mailbox: &Mailbox);
     fn end(&mut self, mailbox: &Mailbox, reason: &'static str);
 }
 
@@ -24,8 +27,13 @@ impl<G: Goal<Found: Serialize>> AnyWait for Wait<G> {
     fn step(&mut self, mailbox: &Mailbox) -> Result<String> {
         Ok(match Wait::step(self, mailbox)? {
             Step::Ready(found) => format!("{{\"found\":{}}}", encode(found)?),
-            Step::Sleep(time) => format!("{{\"sleep\":{}}}", time.as_millis().max(1)),
+            Step::Sleep(time) => format!("{{\"sleep\":{}}}", time.as_millis()),
+            Step::Busy(time) => format!("{{\"sleep\":{}}}", time.as_millis()),
         })
+    }
+
+    fn beat(&mut self, mailbox: &Mailbox) {
+        let _ = mailbox.with_patience(Duration::ZERO, || Wait::beat(self, mailbox));
     }
 
     fn end(&mut self, mailbox: &Mailbox, reason: &'static str) {
@@ -43,6 +51,18 @@ pub fn start(
     let agent = Address::parse(&agent)?;
     Ok(match name {
         "watch" => Box::new(Wait::new(mailbox, UnreadMail(agent), on_ring)),
+        "listen" => {
+            arguments!(request => since: Option<String>);
+            Box::new(Wait::new(mailbox, mailbox.arrivals(agent, since.as_deref())?, on_ring))
+        }
+        "consume" => {
+            arguments!(request => options: ClaimOptions);
+            Box::new(Wait::new(mailbox, Claimant::renewing(agent, options)?, on_ring))
+        }
+        "reply" => {
+            arguments!(request => id: String);
+            Box::new(Wait::new(mailbox, Reply { asker: agent, id }, on_ring))
+        }
         _ => panic!("no wait is named {name}"),
     })
 }

@@ -80,6 +80,6 @@ impl Tx<'_> {
             [cutoff.as_millisecond(), batch],
         )?;
         self.run("DELETE FROM tally WHERE n = 0", [])?;
-        Ok([watches, keys, removed].contains(&(batch as usize)))
+        Ok(self.reindex_stale(batch)? || [watches, keys, removed].contains(&(batch as usize)))
     }
 }

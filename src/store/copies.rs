@@ -1,21 +1,37 @@
-//! One recipient's copy of a message: its state, and the stamps that change it.
+//! One recipient's copy of a message: its state, its delivery, and the stamps that change it.
 
 use rusqlite::{Row, params};
 
-use super::{Tx, tx::text};
+use super::{
+    Tx,
+    tx::{maybe_text, text},
+};
 use crate::mail::{
     error::Result,
     message::{Envelope, Place, Seq, State},
 };
 
+/// Times are Unix milliseconds.
+#[derive(Clone, Default)]
 pub struct Copy {
     pub seq: Seq,
+    pub agent: String,
     pub state: State,
-    pub consumer: String,
+    /// Of the latest presentation. It outlives the delivery, so that completing twice is harmless.
+    pub token: Option<String>,
+    pub consumer: Option<String>,
     pub presentations: i64,
-    /// When the lease or the delay ends, in Unix milliseconds.
+    pub first_presented: Option<i64>,
+    /// When the lease or the delay ends. Set only while the delivery is unfinished.
     pub due: Option<i64>,
-    pub reason: String,
+    pub reason: Option<String>,
+}
+
+impl Copy {
+    /// The copy in another place, with no lease or delay.
+    pub fn moved(self, place: Place) -> Self {
+        Self { state: State { place, ..self.state }, due: None, ..self }
+    }
 }
 
 /// Which stamps to set. One that is already set keeps its time.
@@ -37,42 +53,94 @@ pub(super) fn state_at(row: &Row, column: usize) -> rusqlite::Result<State> {
 }
 
 impl Tx<'_> {
+    fn copies(&self, which: &str, params: impl rusqlite::Params) -> Result<Vec<Copy>> {
+        let sql = format!(
+            "SELECT seq, agent, place, stamps, token, consumer, ifnull(presentations, 0), first_presented, due, reason
+             FROM copies {which}"
+        );
+        self.all(&sql, params, |row| {
+            Ok(Copy {
+                seq: row.get(0)?,
+                agent: text(row, 1)?,
+                state: state_at(row, 2)?,
+                token: maybe_text(row, 4)?,
+                consumer: maybe_text(row, 5)?,
+                presentations: row.get(6)?,
+                first_presented: row.get(7)?,
+                due: row.get(8)?,
+                reason: maybe_text(row, 9)?,
+            })
+        })
+    }
+
     /// The copy of a recipient of the message. One with no row has not touched that broadcast.
     pub fn copy(&self, seq: Seq, agent: &str) -> Result<Copy> {
-        let sql = "SELECT place, stamps, consumer, ifnull(presentations, 0), due, reason
-                   FROM copies WHERE seq = ? AND agent = ?";
-        let filed = self.first(sql, params![seq, agent], |row| {
-            let (consumer, reason) = (text(row, 2)?, text(row, 5)?);
-            Ok(Copy {
-                seq,
-                state: state_at(row, 0)?,
-                consumer,
-                presentations: row.get(3)?,
-                due: row.get(4)?,
-                reason,
-            })
-        })?;
-        let (consumer, reason) = Default::default();
-        Ok(filed.unwrap_or(Copy { seq, state: State::NEW, consumer, presentations: 0, due: None, reason }))
+        let filed = self.copies("WHERE seq = ? AND agent = ?", params![seq, agent])?.pop();
+        Ok(filed.unwrap_or_else(|| Copy { seq, agent: agent.into(), ..Copy::default() }))
+    }
+
+    /// The copies of those who have done something with a broadcast, by name.
+    pub fn touched_copies(&self, seq: Seq) -> Result<Vec<Copy>> {
+        let touched = "place <> 'own' AND (stamps > 0 OR place NOT IN ('inbox', 'deleted'))";
+        self.copies(&format!("WHERE seq = ? AND {touched} ORDER BY agent"), [seq])
+    }
+
+    pub fn copy_with_token(&self, seq: Seq, token: &str) -> Result<Option<Copy>> {
+        Ok(self.copies("WHERE seq = ? AND token = ?", params![seq, token])?.pop())
+    }
+
+    pub fn copy_held_by(&self, agent: &str, consumer: &str) -> Result<Option<Copy>> {
+        let which =
+            "INDEXED BY copies_by_lane WHERE agent = ? AND place = 'in_progress' AND consumer = ? LIMIT 1";
+        Ok(self.copies(which, [agent, consumer])?.pop())
+    }
+
+    /// When the first of `agent`'s leases and delays ends, or ended.
+    pub fn first_due(&self, agent: &str) -> Result<Option<i64>> {
+        let sql = "SELECT due FROM copies INDEXED BY copies_by_due
+                   WHERE agent = ? AND due NOT NULL AND place IN ('in_progress', 'pending') ORDER BY due LIMIT 1";
+        self.first(sql, [agent], |row| row.get(0))
+    }
+
+    /// Stores the place and the delivery of a copy. Its stamps are `stamp`'s to change.
+    pub fn put(&self, copy: &Copy) -> Result<()> {
+        let Copy { seq, agent, state, token, consumer, presentations, first_presented, due, reason } = copy;
+        let update = || {
+            self.run(
+                "UPDATE copies SET place = ?3, token = ?4, consumer = ?5, presentations = ?6, first_presented = ?7,
+                   due = ?8, reason = ?9 WHERE seq = ?1 AND agent = ?2",
+                params![seq, agent, state.place.name(), token, consumer, presentations, first_presented, due, reason],
+            )
+        };
+        if update()? == 0 {
+            self.run("INSERT INTO reaching VALUES (?, ?)", params![seq, agent])?;
+            update()?;
+        }
+        Ok(())
     }
 
     /// Writes to the Python tool's tables; the triggers carry the change to `copies`.
     pub fn stamp(&self, message: &Envelope, agent: &str, stamps: Stamps, now: &str) -> Result<()> {
-        let (read_at, acked_at) = (stamps.read.then_some(now), stamps.acked.then_some(now));
+        let sql = if message.is_broadcast() {
+            "INSERT INTO broadcast_acks (message_id, agent, read_at, acked_at)
+             SELECT id, ?2, ?3, ?4 FROM messages WHERE seq = ?1 AND id NOT NULL
+             ON CONFLICT (message_id, agent) DO UPDATE SET read_at = ifnull(read_at, ?3), acked_at = ifnull(acked_at, ?4)"
+        } else {
+            "UPDATE messages SET read_at = ifnull(read_at, ?3), acked_at = ifnull(acked_at, ?4)
+             WHERE seq = ?1 AND recipient = ?2"
+        };
+        self.run(sql, params![message.seq, agent, stamps.read.then_some(now), stamps.acked.then_some(now)])
+            .map(drop)
+    }
+
+    pub fn mark_unread(&self, message: &Envelope, agent: &str) -> Result<()> {
         if message.is_broadcast() {
             self.run(
-                "INSERT INTO broadcast_acks (message_id, agent, read_at, acked_at)
-                 SELECT id, ?2, ?3, ?4 FROM messages WHERE seq = ?1 AND id NOT NULL
-                 ON CONFLICT (message_id, agent) DO UPDATE
-                 SET read_at = ifnull(read_at, ?3), acked_at = ifnull(acked_at, ?4)",
-                params![message.seq, agent, read_at, acked_at],
+                "UPDATE broadcast_acks SET read_at = NULL WHERE message_id = ? AND agent = ?",
+                [&message.id, agent],
             )?;
         } else {
-            self.run(
-                "UPDATE messages SET read_at = ifnull(read_at, ?3), acked_at = ifnull(acked_at, ?4)
-                 WHERE seq = ?1 AND recipient = ?2",
-                params![message.seq, agent, read_at, acked_at],
-            )?;
+            self.run("UPDATE messages SET read_at = NULL WHERE seq = ?", [message.seq])?;
         }
         Ok(())
     }

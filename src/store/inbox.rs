@@ -35,13 +35,15 @@ pub struct Page<'a> {
     pub before: Seq,
     pub newest_first: bool,
     pub from: Option<&'a str>,
+    /// Only copies whose lease or delay has ended by then.
+    pub due_by: Option<i64>,
     pub offset: i64,
     pub limit: i64,
 }
 
 impl Page<'_> {
     pub fn oldest(limit: i64) -> Self {
-        Self { after: 0, before: Seq::MAX, newest_first: false, from: None, offset: 0, limit }
+        Self { after: 0, before: Seq::MAX, newest_first: false, from: None, due_by: None, offset: 0, limit }
     }
 }
 
@@ -59,6 +61,9 @@ impl Inbox {
         if page.from.is_some() {
             arm += " AND (SELECT sender FROM messages WHERE seq = copies.seq) = ?";
         }
+        if page.due_by.is_some() {
+            arm += " AND due <= ?";
+        }
         let (mut arms, mut params) = (Vec::new(), Vec::<Value>::new());
         for Lane { owner, state, after, .. } in self.lanes.iter().filter(|lane| wanted(&lane.state)) {
             arms.push(arm.as_str());
@@ -66,6 +71,7 @@ impl Inbox {
             let stamps = i64::from(state.read) + 2 * i64::from(state.acked);
             params.extend([stamps, page.after.max(*after), page.before].map(Value::from));
             params.extend(page.from.map(|from| from.to_owned().into()));
+            params.extend(page.due_by.map(Value::from));
         }
         (!arms.is_empty()).then(|| (arms.join(" UNION ALL "), params))
     }

@@ -1,5 +1,6 @@
 //! Rows of `messages`.
 
+use jiff::Timestamp;
 use rusqlite::{Row, params};
 
 use super::{
@@ -22,6 +23,7 @@ pub struct NewMessage<'a> {
     pub refs: Option<&'a str>,
     pub reply_to: Option<&'a str>,
     pub date: &'a str,
+    pub from_handler: bool,
 }
 
 pub(super) const ENVELOPE: &str = "seq, id, sender, recipient, subject, created, type";
@@ -47,9 +49,9 @@ impl Tx<'_> {
     pub fn insert(&self, new: &NewMessage) -> Result<()> {
         let kind = if new.to == EVERYONE { "broadcast" } else { "direct" };
         self.run(
-            "INSERT INTO messages (id, sender, recipient, subject, body, refs, reply_to, type, created)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![new.id, new.from, new.to, new.subject, new.body, new.refs, new.reply_to, kind, new.date],
+            "INSERT INTO messages (id, sender, recipient, subject, body, refs, reply_to, type, created, from_handler)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0))",
+            params![new.id, new.from, new.to, new.subject, new.body, new.refs, new.reply_to, kind, new.date, new.from_handler],
         )?;
         Ok(())
     }
@@ -119,6 +121,27 @@ impl Tx<'_> {
         }
         let removed = self.first("SELECT seq FROM removed WHERE id = lower(?)", [id], |row| row.get(0))?;
         removed.ok_or_else(|| Error::no_message(id))
+    }
+
+    pub fn keep_position(&self, message: &Envelope, now: Timestamp) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO removed (id, seq, at) VALUES (lower(?), ?, ?)";
+        self.run(sql, params![message.id, message.seq, now.as_millisecond()]).map(drop)
+    }
+
+    /// The last number given to a message, whether or not that message is still there.
+    pub fn last_seq(&self) -> Result<Seq> {
+        self.number("SELECT seq FROM sqlite_sequence WHERE name = 'messages'", [])
+    }
+
+    pub fn is_from_handler(&self, seq: Seq) -> Result<bool> {
+        Ok(self.number("SELECT from_handler FROM messages WHERE seq = ?", [seq])? == 1)
+    }
+
+    /// The first reply to `id` that someone else sent to `asker`.
+    pub fn first_reply(&self, id: &str, asker: &str) -> Result<Option<Seq>> {
+        let sql = "SELECT seq FROM messages INDEXED BY messages_by_reply
+                   WHERE reply_to IN (?1, upper(?1)) AND recipient IN (?2, '*') AND sender <> ?2 ORDER BY seq LIMIT 1";
+        self.first(sql, [id, asker], |row| row.get(0))
     }
 
     /// Deletes the message for everyone.

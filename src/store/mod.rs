@@ -7,9 +7,12 @@ mod failure;
 mod file_system;
 pub mod inbox;
 mod keys;
+#[cfg(all(feature = "node", target_os = "linux"))]
+mod lock_guard;
 pub mod messages;
 mod migrate;
 mod open;
+pub mod search;
 mod tx;
 pub mod watches;
 
@@ -83,9 +86,9 @@ impl Store {
         Ok(answer)
     }
 
-    /// Records who is watching. That is void after a power cut, so it is not worth a sync, and it is
-    /// not mail, so it does not change our `Version`.
-    pub fn write_presence<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+    /// A write that is not mail: who is watching, or the search index. Losing it in a power cut does
+    /// no harm, so it is not synced, and it does not change our `Version`.
+    pub fn write_derived<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.write_with(Durability::Process, job)
     }
 

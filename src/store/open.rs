@@ -21,11 +21,23 @@ pub struct Database {
     pub connection: Connection,
     durability: Cell<Option<Durability>>,
     identity: Option<(u64, u64)>,
+    /// After `connection`, so that it is dropped after it.
+    #[cfg(all(feature = "node", target_os = "linux"))]
+    guard: super::lock_guard::LockGuard,
+}
+
+#[cfg(all(feature = "node", target_os = "linux"))]
+impl Drop for Database {
+    fn drop(&mut self) {
+        self.guard.disarm();
+    }
 }
 
 impl Database {
     pub fn open(path: &Path, patience: Duration) -> Result<Self> {
         let identity = identity(&ensure_file(path)?);
+        #[cfg(all(feature = "node", target_os = "linux"))]
+        let mut guard = super::lock_guard::LockGuard::new(identity.unwrap_or_default());
         let connection = connect(path)?;
         retry_while_busy(patience, || {
             // Before the switch to WAL, so that a file that is not ours to use stays untouched.
@@ -38,7 +50,21 @@ impl Database {
             // A sandbox may have no writable folder for temporary files.
             Ok(connection.execute_batch("PRAGMA temp_store = MEMORY")?)
         })?;
-        Ok(Self { connection, durability: Cell::new(None), identity })
+        #[cfg(all(feature = "node", target_os = "linux"))]
+        {
+            // In a new file, this first read is what creates `-shm`.
+            retry_while_busy(patience, || {
+                Tx::begin(&connection, "BEGIN")?.number("PRAGMA user_version", [])
+            })?;
+            guard.arm(path);
+        }
+        Ok(Self {
+            connection,
+            durability: Cell::new(None),
+            identity,
+            #[cfg(all(feature = "node", target_os = "linux"))]
+            guard,
+        })
     }
 
     pub fn set_durability(&self, durability: Durability) -> Result<()> {

@@ -1,0 +1,395 @@
+/// <reference lib="esnext.disposable" />
+
+/** A mailbox file. Quick calls are synchronous; only waits return promises. */
+export class Mailbox {
+  /** Opens the mailbox, and creates it if need be. */
+  constructor(options?: MailboxOptions)
+
+  /** Sends to one address, or to `*`. When this returns, the message is stored. */
+  send(draft: Draft): Receipt
+  /** Sends every draft or none. There is a receipt for each recipient. */
+  sendMany(drafts: readonly ManyDraft[]): Receipt[]
+  /** Gives unread mail, oldest first, and marks it read. */
+  read(agent: string, options?: ReadOptions): ReadResult
+  /** Gives a page of a folder, newest first, without bodies. Marks nothing. */
+  list<F extends Folder = 'inbox'>(agent: string, options?: ListOptions<F>): Rows[F][]
+  /** Finds mail, newest first. A string is taken as `text`. Marks nothing. */
+  search(query: string | SearchQuery): SearchRow[]
+  /** Gives one message and who has read it. Marks nothing. */
+  show(id: string): ShownMessage
+  /** Gives the whole conversation that a message is part of, oldest first. Marks nothing. */
+  thread(id: string): Message[]
+
+  /** Acknowledges mail, all or nothing. `'all'` covers only mail that is read and has no open delivery. */
+  ack(agent: string, ids: readonly string[] | 'all'): AckResult
+  /** Lets failed mail be delivered afresh. */
+  retry(agent: string, ids: readonly string[] | 'all'): IdsResult
+  /** Moves mail out of the inbox and its counts. */
+  archive(agent: string, ids: readonly string[]): IdsResult
+  /** Removes mail for good. A broadcast goes for this agent only. */
+  delete(agent: string, ids: readonly string[]): IdsResult
+
+  /** Gives each agent's counts and liveness, by name. */
+  status(filter?: StatusFilter): AgentStatus[]
+  /** Deletes everyone's old mail, but none whose delivery is unfinished or failed. */
+  cleanup<D extends boolean = false>(options: CleanupOptions<D>): D extends true ? CleanupPreview : CleanupResult
+  /** Describes the file. */
+  storage(): Storage
+
+  /** Takes the oldest unacknowledged message under a lease. It comes back until it is completed. */
+  deliverNext(agent: string, options?: DeliverOptions): Delivery | null
+  /** Finishes a delivery, together with its reply if there is one. Twice is harmless. */
+  completeDelivery(token: string, options?: CompleteOptions): Completed
+  /** Gives a delivery back, or fails it. */
+  releaseDelivery(token: string, options?: ReleaseOptions): Released
+  /** Renews a lease, from now. */
+  extendDelivery(token: string, options?: ExtendOptions): Extended
+
+  /** Waits for unread mail, by default for 55 minutes. Marks nothing. An abort or `close()` rejects. */
+  watch(agent: string, options?: WaitOptions): Promise<WatchResult>
+  /** Sends to one agent and waits for the reply, by default for 5 minutes. An abort or `close()` rejects. */
+  ask(draft: Draft, options?: WaitOptions): Promise<AskResult>
+  /** Yields what is unread, then each arrival. Marks nothing. An abort, a timeout or `close()` ends it. */
+  listen(agent: string, options?: ListenOptions): AsyncIterableIterator<Arrival>
+  /** Runs `handler` for each message. After an abort, a timeout or `close()` it resolves once running handlers end. */
+  consume(agent: string, handler: Handler, options?: ConsumeOptions): Promise<void>
+
+  /** Ends every wait and closes the file. Twice is harmless. */
+  close(): void
+  [Symbol.dispose](): void
+}
+
+/** What every method throws. The message names the offending value and the fix. */
+export class MailError extends Error {
+  constructor(code: MailErrorCode, message: string, options?: { cause?: unknown })
+  readonly code: MailErrorCode
+  /** The same call may succeed later. */
+  readonly retryable: boolean
+}
+
+/** Later releases may add codes. */
+export type MailErrorCode =
+  | 'invalid_input'
+  | 'not_found'
+  | 'not_recipient'
+  | 'busy'
+  | 'stale_delivery'
+  | 'replay'
+  | 'storage'
+  | 'newer_format'
+  | 'closed'
+  | 'native_unavailable'
+  | 'internal'
+
+export interface MailboxOptions {
+  /** Default: `AGENT_MAIL_DB`, or else `~/.agent-mail/mail.db`. */
+  path?: string | undefined
+  /** How long a quick call waits for another writer before it throws `busy`. Default: 10,000. */
+  busyTimeoutMs?: number | undefined
+  /** What a finished call survives: a power cut (the default), or any crash of a process. */
+  durability?: 'power' | 'process' | undefined
+}
+
+export interface Draft {
+  /** An address: `project:name`. */
+  from: string
+  /** An address, or `*` for everyone else. Needed unless `replyTo` supplies it. */
+  to?: string | undefined
+  /** At most 200 code points. Needed unless `replyTo` supplies it. */
+  subject?: string | undefined
+  /** At most 2000 code points. Put anything longer in a file, and its path in `refs`. */
+  body?: string | undefined
+  /** Paths of existing files or folders. They are stored as real absolute paths. */
+  refs?: readonly string[] | undefined
+  /** The id of the message that this answers. */
+  replyTo?: string | undefined
+  /** Whether a reply acknowledges the original. Default: true. */
+  ack?: boolean | undefined
+  /** Makes a retry safe: the same sender and key give the first receipt again. */
+  key?: string | undefined
+  /** Where relative `refs` start. Default: the working directory. */
+  cwd?: string | undefined
+}
+
+export interface ManyDraft extends Omit<Draft, 'to'> {
+  /** Also `project:*`, or a list of up to 1,000. */
+  to?: string | readonly string[] | undefined
+}
+
+/** The delivery supplies `from`, `replyTo`, and unless they are given, `to` and `subject`. */
+export type Reply = Partial<Draft>
+
+export interface Envelope {
+  id: string
+  from: string
+  /** `*` for a broadcast. */
+  to: string
+  subject: string
+  /** RFC 3339, with the sender's offset. */
+  date: string
+}
+
+export interface Receipt extends Envelope {
+  /** This was a retry, and nothing new was sent. */
+  duplicate: boolean
+  warnings: string[]
+  /** The id of the original, if this reply acknowledged it. */
+  acked?: string
+}
+
+export interface Message extends Envelope {
+  body: string
+  refs: string[]
+  /** Present if another tool stored refs that are not a JSON array of strings. */
+  refsRaw?: string
+  replyTo: string | null
+}
+
+/** Later releases may add statuses. */
+export type DeliveryStatus = 'pending' | 'read' | 'in_progress' | 'acked' | 'archived' | 'failed'
+
+export interface ReadReceipt {
+  agent: string
+  status: DeliveryStatus
+  readAt: string | null
+  ackedAt: string | null
+}
+
+export interface ShownMessage extends Message {
+  receipts: ReadReceipt[]
+}
+
+export interface ReadOptions {
+  /** Include mail that is already read. */
+  all?: boolean | undefined
+  /** All unacknowledged mail, read or not. */
+  unacked?: boolean | undefined
+  from?: string | undefined
+  /** Default: 20. */
+  limit?: number | undefined
+  /** Default: true. */
+  markRead?: boolean | undefined
+  /** Also acknowledge what is returned. */
+  ack?: boolean | undefined
+}
+
+export interface ReadResult {
+  messages: Message[]
+  /** How many more qualify. */
+  remaining: number
+}
+
+export interface InboxRow extends Envelope {
+  read: boolean
+}
+
+export interface SentRow extends Envelope {
+  deliveryStatus: DeliveryStatus
+}
+
+export interface FailedRow extends InboxRow {
+  presentations: number
+  reason: string
+}
+
+/** The row of each folder. */
+export interface Rows {
+  inbox: InboxRow
+  sent: SentRow
+  archive: InboxRow
+  failed: FailedRow
+}
+
+export type Folder = keyof Rows
+
+export interface ListOptions<F extends Folder = Folder> {
+  /** Default: `inbox`. */
+  folder?: F | undefined
+  /** Default: 50. More than 200 is taken as 200. */
+  limit?: number | undefined
+  offset?: number | undefined
+  /** The last id of the previous page. Unlike `offset`, it is stable while mail arrives. */
+  before?: string | undefined
+}
+
+export interface SearchQuery {
+  /** Plain words, all of which must be in the subject or the body. */
+  text?: string | undefined
+  from?: string | undefined
+  to?: string | undefined
+  /** A date, an instant, or an age such as `2h` or `3d`. */
+  since?: string | Date | undefined
+  /** Default: 50. More than 200 is taken as 200. */
+  limit?: number | undefined
+  /** The last id of the previous page. */
+  before?: string | undefined
+}
+
+export interface SearchRow extends Envelope {
+  snippet: string
+}
+
+export interface IdsResult {
+  ids: string[]
+}
+
+export interface AckResult extends IdsResult {
+  /** What `'all'` left because it is unread. */
+  skippedUnread: number
+  /** What `'all'` left because its delivery is unfinished. */
+  skippedBusy: number
+}
+
+export interface StatusFilter {
+  agent?: string | undefined
+  project?: string | undefined
+}
+
+export interface AgentStatus {
+  agent: string
+  unread: number
+  unacked: number
+  /** A watch was seen in the last 60 seconds. */
+  watching: boolean
+  lastSeen: string | null
+  watchState: 'armed' | 'released' | 'stale' | 'never'
+  releasedAt: string | null
+  inProgress: number
+  failed: number
+}
+
+export interface CleanupOptions<D extends boolean = boolean> {
+  /** A whole number, at least 1. */
+  olderThanDays: number
+  dryRun?: D | undefined
+}
+
+export interface CleanupResult {
+  deletedCount: number
+  oldestDeleted?: string
+  newestDeleted?: string
+  unreadDeleted?: number
+}
+
+export interface CleanupPreview {
+  dryRun: true
+  wouldDelete: number
+  oldest: string | null
+  newest: string | null
+  /** Up to 50 examples. */
+  messages: Envelope[]
+}
+
+export interface Storage {
+  path: string
+  source: 'path' | 'AGENT_MAIL_DB' | 'default'
+  default: string | null
+  exists: boolean
+  defaultExists: boolean
+  messages: number | null
+  sizeBytes: number | null
+  /** Present if the file is on a network or VM-shared file system. */
+  warning?: string
+}
+
+export interface DeliverOptions {
+  /** Workers in parallel need distinct names. Default: `default`. */
+  consumer?: string | undefined
+  /** Default: 30 minutes. */
+  leaseMs?: number | undefined
+}
+
+export interface Delivery {
+  token: string
+  /** 1 to 5. */
+  presentation: number
+  leaseExpiresAt: string
+  message: Message
+}
+
+export interface CompleteOptions {
+  reply?: Reply | undefined
+}
+
+export interface Completed {
+  id: string
+  status: 'acked'
+  reply?: Receipt
+}
+
+export interface ReleaseOptions {
+  /** How long before it can be delivered again. Default: 0. */
+  delayMs?: number | undefined
+  /** Move it to the `failed` folder instead. */
+  fail?: boolean | undefined
+  /** The first 300 characters are kept. */
+  reason?: string | undefined
+}
+
+export interface Released {
+  id: string
+  status: 'pending' | 'failed'
+}
+
+export interface ExtendOptions {
+  /** Default: 30 minutes. */
+  leaseMs?: number | undefined
+}
+
+export interface Extended {
+  id: string
+  status: 'in_progress'
+  leaseExpiresAt: string
+}
+
+export interface WaitOptions {
+  signal?: AbortSignal | undefined
+  /** May be `Infinity`. */
+  timeoutMs?: number | undefined
+}
+
+export interface WatchResult {
+  /** Up to 50, oldest first. */
+  messages: Envelope[]
+  remaining: number
+  timeout: boolean
+}
+
+export interface AskResult {
+  /** Of the question. */
+  id: string
+  reply: Message | null
+  timeout: boolean
+}
+
+export interface ListenOptions extends WaitOptions {
+  /** `'now'` to skip what is unread, or the `cursor` of the last arrival handled. */
+  since?: string | undefined
+}
+
+export interface Arrival extends Envelope {
+  cursor: string
+}
+
+/** Returning completes the delivery, with the `reply` if there is one. Throwing releases it. */
+export type Handler = (message: Message, delivery: Delivery) => HandlerResult | PromiseLike<HandlerResult>
+
+export type HandlerResult = CompleteOptions | void | null
+
+/** A message that has gone to the `failed` folder. */
+export interface Failure {
+  agent: string
+  id: string
+  presentations: number
+  reason: string
+}
+
+export interface ConsumeOptions extends WaitOptions {
+  /** How many handlers run at once. Default: 1. */
+  concurrency?: number | undefined
+  /** How long after this process dies its messages come back. Renewed meanwhile. Default: 30,000. */
+  leaseMs?: number | undefined
+  /** Hears what a handler throws, and why its outcome was refused. Default: a line on stderr. */
+  onError?: ((error: unknown, message: Message) => void) | undefined
+  onFailed?: ((failure: Failure) => void) | undefined
+}

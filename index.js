@@ -1,0 +1,177 @@
+'use strict'
+// index.d.ts documents this module, and `tsc` checks the two against each other.
+
+const { checkWaitOptions } = require('./lib/arguments.js')
+const { consume, logFailures } = require('./lib/consume.js')
+const { MailError } = require('./lib/errors.js')
+const { listen } = require('./lib/listen.js')
+const { Link } = require('./lib/native.js')
+const { Wait } = require('./lib/wait.js')
+
+/** @import * as api from './index' */
+/** @import { Claim, LoggedFailure } from './lib/consume.js' */
+
+const WATCH_TIMEOUT_MS = 55 * 60_000
+const ASK_TIMEOUT_MS = 5 * 60_000
+
+/** @implements {api.Mailbox} */
+class Mailbox {
+  #link
+
+  /** @param {api.MailboxOptions} [options] */
+  constructor(options = {}) {
+    this.#link = new Link(options)
+  }
+
+  /** @type {api.Mailbox['send']} */
+  send(draft) {
+    return this.#link.call('send', { draft })
+  }
+
+  /** @type {api.Mailbox['sendMany']} */
+  sendMany(drafts) {
+    return this.#link.call('sendMany', { drafts })
+  }
+
+  /** @type {api.Mailbox['read']} */
+  read(agent, options = {}) {
+    return this.#link.call('read', { agent, options })
+  }
+
+  /**
+   * @template {api.Folder} [F='inbox']
+   * @param {string} agent
+   * @param {api.ListOptions<F>} [options]
+   * @returns {api.Rows[F][]}
+   */
+  list(agent, options = {}) {
+    return this.#link.call('list', { agent, options })
+  }
+
+  /** @type {api.Mailbox['search']} */
+  search(query) {
+    return this.#link.call('search', { query: typeof query === 'string' ? { text: query } : query })
+  }
+
+  /** @type {api.Mailbox['show']} */
+  show(id) {
+    return this.#link.call('show', { id })
+  }
+
+  /** @type {api.Mailbox['thread']} */
+  thread(id) {
+    return this.#link.call('thread', { id })
+  }
+
+  /** @type {api.Mailbox['ack']} */
+  ack(agent, ids) {
+    return this.#link.call('ack', { agent, ids })
+  }
+
+  /** @type {api.Mailbox['retry']} */
+  retry(agent, ids) {
+    return this.#link.call('retry', { agent, ids })
+  }
+
+  /** @type {api.Mailbox['archive']} */
+  archive(agent, ids) {
+    return this.#link.call('archive', { agent, ids })
+  }
+
+  /** @type {api.Mailbox['delete']} */
+  delete(agent, ids) {
+    return this.#link.call('delete', { agent, ids })
+  }
+
+  /** @type {api.Mailbox['status']} */
+  status(filter = {}) {
+    return this.#link.call('status', { filter })
+  }
+
+  /**
+   * @template {boolean} [D=false]
+   * @param {api.CleanupOptions<D>} options
+   * @returns {D extends true ? api.CleanupPreview : api.CleanupResult}
+   */
+  cleanup(options) {
+    return this.#link.call('cleanup', { options })
+  }
+
+  /** @type {api.Mailbox['storage']} */
+  storage() {
+    return this.#link.call('storage', {})
+  }
+
+  /** @type {api.Mailbox['deliverNext']} */
+  deliverNext(agent, options = {}) {
+    /** @type {Claim} */
+    const { delivery, failed } = this.#link.call('deliverNext', { agent, options })
+    logFailures(failed)
+    return delivery
+  }
+
+  /** @type {api.Mailbox['completeDelivery']} */
+  completeDelivery(token, options = {}) {
+    return this.#link.call('completeDelivery', { token, options })
+  }
+
+  /** @type {api.Mailbox['releaseDelivery']} */
+  releaseDelivery(token, options = {}) {
+    /** @type {{ outcome: api.Released, failed: LoggedFailure[] }} */
+    const { outcome, failed } = this.#link.call('releaseDelivery', { token, options })
+    logFailures(failed)
+    return outcome
+  }
+
+  /** @type {api.Mailbox['extendDelivery']} */
+  extendDelivery(token, options = {}) {
+    return this.#link.call('extendDelivery', { token, options })
+  }
+
+  /** @type {api.Mailbox['watch']} */
+  async watch(agent, options = {}) {
+    checkWaitOptions(options)
+    const { signal, timeoutMs = WATCH_TIMEOUT_MS } = options
+    /** @type {Wait<Omit<api.WatchResult, 'timeout'>>} */
+    const wait = new Wait(this.#link, 'watch', { agent }, { signal, timeoutMs })
+    const unread = await wait.finish()
+    return { messages: [], remaining: 0, ...unread, timeout: !unread }
+  }
+
+  /** @type {api.Mailbox['ask']} */
+  async ask(draft, options = {}) {
+    checkWaitOptions(options)
+    const { signal, timeoutMs = ASK_TIMEOUT_MS } = options
+    const deadline = performance.now() + timeoutMs
+    /** @type {api.Receipt} */
+    const { id, from } = await this.#link.callSoon('ask', { draft }, (busy) => {
+      signal?.throwIfAborted()
+      this.#link.checkOpen()
+      if (busy && performance.now() >= deadline) throw busy
+    })
+    /** @type {Wait<api.Message>} */
+    const wait = new Wait(this.#link, 'reply', { agent: from, id }, { signal, timeoutMs: deadline - performance.now() })
+    const reply = (await wait.finish()) ?? null
+    return { id, reply, timeout: !reply }
+  }
+
+  /** @type {api.Mailbox['listen']} */
+  listen(agent, options = {}) {
+    return listen(this.#link, agent, options)
+  }
+
+  /** @type {api.Mailbox['consume']} */
+  consume(agent, handler, options = {}) {
+    return consume(this.#link, agent, handler, options)
+  }
+
+  close() {
+    this.#link.close()
+  }
+
+  [Symbol.dispose]() {
+    this.close()
+  }
+}
+
+module.exports = { Mailbox, MailError }

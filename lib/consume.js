@@ -1,0 +1,214 @@
+'use strict'
+// Runs a handler for each delivery. The rules of delivery are the core's; this is the scheduling.
+
+const { checkWaitOptions } = require('./arguments.js')
+const { MailError, invalid } = require('./errors.js')
+const { Wait } = require('./wait.js')
+
+/** @import * as api from '../index' */
+/** @import { Link } from './native.js' */
+/** @import { Rule } from './arguments.js' */
+
+/** @typedef {api.Failure & { notice: string }} LoggedFailure */
+/** @typedef {{ delivery: api.Delivery | null, failed: LoggedFailure[] }} Claim */
+
+const LEASE_MS = 30_000
+const HEARTBEAT_MS = 5000
+/** How long finished work waits for a busy mailbox once the consumer has been told to stop. */
+const LAST_TRY_MS = 10_000
+
+/** @type {Rule} */
+const COUNT = ['a whole number, 1 or more', (value) => Number.isInteger(value) && Number(value) >= 1]
+/** @type {Rule} */
+const CALLBACK = ['a function', (value) => typeof value === 'function']
+
+/** @param {string} warning */
+const log = (warning) => process.stderr.write(`{"warning": ${JSON.stringify(warning)}}\n`)
+
+/** @param {LoggedFailure[]} failed */
+const logFailures = (failed) => failed.forEach(({ notice }) => log(notice))
+
+/** @param {unknown} error anything that can be thrown */
+const describe = (error) =>
+  (error instanceof Error ? `${error.name}: ${error.message}` : require('node:util').inspect(error)).toWellFormed()
+
+/**
+ * @param {unknown} error
+ * @param {api.MailErrorCode[]} codes
+ */
+const hasCode = (error, ...codes) => error instanceof MailError && codes.includes(error.code)
+
+class Consumer {
+  #link
+  #handler
+  #options
+  #leaseMs
+  /** @type {Wait<Claim>} */
+  #wait
+
+  /**
+   * @param {Link} link
+   * @param {string} agent
+   * @param {api.Handler} handler
+   * @param {api.ConsumeOptions} options
+   */
+  constructor(link, agent, handler, options) {
+    this.#link = link
+    this.#handler = handler
+    this.#options = options
+    this.#leaseMs = options.leaseMs ?? LEASE_MS
+    this.#wait = new Wait(link, 'consume', { agent, options: { leaseMs: this.#leaseMs } }, options)
+  }
+
+  /** Resolves once stopped, when every running handler has been settled. */
+  async run() {
+    /** @type {Set<Promise<void>>} */
+    const running = new Set()
+    /** @type {unknown[]} */
+    const fatal = []
+    let onFree = () => {}
+    /** @param {unknown} error */
+    const abandon = (error) => {
+      fatal.push(error)
+      this.#wait.end('stopped')
+    }
+    /** @param {Claim} claim */
+    const start = ({ delivery, failed }) => {
+      this.#announce(failed)
+      if (!delivery) return
+      const job = this.#link.holding(() => this.#handle(delivery)).catch(abandon)
+      running.add(job)
+      void job.then(() => {
+        running.delete(job)
+        onFree()
+      })
+    }
+    // A delivery may be claimed just before close(), and must still be settled.
+    await this.#link.holding(async () => {
+      for (let claim; (claim = await this.#wait.next().catch(abandon)); ) {
+        start(claim)
+        if (running.size >= (this.#options.concurrency ?? 1)) await new Promise((resolve) => (onFree = () => resolve(null)))
+        if (this.#wait.isOverdue) this.#wait.end('timeout')
+      }
+    })
+    await Promise.all(running)
+    if (fatal.length > 0) throw fatal[0]
+  }
+
+  /** @param {api.Delivery} delivery */
+  async #handle(delivery) {
+    const { token, message } = delivery
+    const stopRenewing = this.#renew(token)
+    try {
+      let result
+      try {
+        result = await this.#handler(message, delivery)
+      } catch (error) {
+        this.#report(error, message)
+        return await this.#release(token, { reason: describe(error) })
+      }
+      const reply = result instanceof Object && 'reply' in result ? result.reply : undefined
+      await this.#settle('completeHandled', token, { reply }).catch((error) => {
+        if (!hasCode(error, 'invalid_input', 'not_found', 'not_recipient', 'replay')) throw error
+        // Running the handler again would give the same reply.
+        this.#report(error, message)
+        return this.#release(token, { fail: true, reason: `invalid reply: ${error.message}` })
+      })
+    } catch (error) {
+      if (!hasCode(error, 'stale_delivery', 'busy')) throw error
+      this.#report(error, message)
+    } finally {
+      stopRenewing()
+    }
+  }
+
+  /**
+   * @param {string} token
+   * @returns {() => void} stops renewing
+   */
+  #renew(token) {
+    let isDone = false
+    const renew = async () => {
+      this.#wait.beat()
+      const request = { token, options: { leaseMs: this.#leaseMs } }
+      const check = () => {
+        if (isDone) throw new Error('no longer needed')
+      }
+      // Whatever else is wrong shows when the delivery is settled.
+      await this.#link.callSoon('extendDelivery', request, check).catch(() => {})
+      if (!isDone) timer.refresh()
+    }
+    const timer = setTimeout(renew, Math.min(this.#leaseMs / 3, HEARTBEAT_MS))
+    return () => {
+      isDone = true
+      clearTimeout(timer)
+    }
+  }
+
+  /**
+   * @template T
+   * @param {string} name
+   * @param {string} token
+   * @param {object} options
+   * @returns {Promise<T>}
+   */
+  #settle(name, token, options) {
+    const start = performance.now()
+    return this.#link.callSoon(name, { token, options }, (busy) => {
+      if (busy && this.#wait.isEnded && performance.now() - start > LAST_TRY_MS) throw busy
+    })
+  }
+
+  /**
+   * @param {string} token
+   * @param {api.ReleaseOptions} options
+   */
+  async #release(token, options) {
+    /** @type {{ failed: LoggedFailure[] }} */
+    const { failed } = await this.#settle('releaseHandled', token, options)
+    this.#announce(failed)
+  }
+
+  /** @param {LoggedFailure[]} failed */
+  #announce(failed) {
+    logFailures(failed)
+    for (const { notice: _, ...failure } of failed) void callBack('onFailed', () => this.#options.onFailed?.(failure))
+  }
+
+  /**
+   * @param {unknown} error
+   * @param {api.Message} message
+   */
+  #report(error, message) {
+    const { onError } = this.#options
+    if (onError) void callBack('onError', () => onError(error, message))
+    else log(`Handling ${message.id} failed: ${describe(error)}`)
+  }
+}
+
+/**
+ * A callback that throws must not cost a delivery its outcome.
+ * @param {string} name
+ * @param {() => unknown} callback
+ */
+async function callBack(name, callback) {
+  try {
+    await callback()
+  } catch (error) {
+    log(`${name} threw ${describe(error)}`)
+  }
+}
+
+/**
+ * @param {Link} link
+ * @param {string} agent
+ * @param {api.Handler} handler
+ * @param {api.ConsumeOptions} options
+ */
+async function consume(link, agent, handler, options) {
+  if (typeof handler !== 'function') throw invalid('Invalid handler: expected a function.')
+  checkWaitOptions(options, { concurrency: COUNT, leaseMs: COUNT, onError: CALLBACK, onFailed: CALLBACK })
+  await new Consumer(link, agent, handler, options).run()
+}
+
+module.exports = { consume, logFailures }

@@ -1,0 +1,35 @@
+use std::time::Duration;
+
+use super::{
+    output,
+    spec::{Args, Spec, agent, text},
+    waiting::Waiting,
+};
+use crate::mail::error::Result;
+
+pub const SPEC: Spec = Spec {
+    name: "listen",
+    about: "Print a JSON line for each unread or arriving message. Runs until stopped; marks nothing.",
+    mutating: false,
+    args: || {
+        vec![agent(), text("since", "CURSOR", "Resume after this cursor, or 'now' to skip what is unread")]
+    },
+    needs: &["agent"],
+    output_fields: &["cursor", "id", "from", "to", "subject", "date"],
+    notes: None,
+    examples: &["listen app:worker"],
+    run,
+};
+
+fn run(args: &Args) -> Result<()> {
+    let agent = args.agent()?;
+    let mailbox = super::mailbox()?;
+    let mut waiting = Waiting::start(&mailbox, mailbox.arrivals(agent, args.text("since").as_deref())?);
+    while let Some(arrivals) = waiting.next(Duration::MAX)? {
+        // A write for each line, so that a kill never leaves half of one.
+        arrivals
+            .iter()
+            .try_for_each(|arrival| output::text(&output::render_line(&output::snake(arrival))))?;
+    }
+    Ok(())
+}

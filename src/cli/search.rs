@@ -1,0 +1,59 @@
+use super::{
+    output,
+    spec::{Args, Spec, integer, positional, text},
+    usage,
+};
+use crate::{
+    mail::{
+        error::{Error, Result},
+        text::nearest,
+    },
+    mailbox::search::Query,
+};
+
+pub const SPEC: Spec = Spec {
+    name: "search",
+    about: "Find mail by words, sender, recipient or age. Newest first; marks nothing.",
+    mutating: false,
+    args: || {
+        vec![
+            positional(
+                "text",
+                "TEXT",
+                "Plain words, all of which must be in the subject or body; at most 2000 characters",
+            )
+            .allow_hyphen_values(true),
+            text("from", "AGENT", "Only from this sender"),
+            text("to", "AGENT", "Only to this recipient, or '*' for broadcasts"),
+            text("since", "WHEN", "A date, an instant, or an age such as 2h or 3d"),
+            integer("limit", "Most rows, up to 200").default_value("50"),
+            text("before", "ID", "The last id of the previous page"),
+        ]
+    },
+    needs: &[],
+    output_fields: &["id", "from", "to", "subject", "date", "snippet"],
+    notes: None,
+    examples: &["search 'review schema'", "search --from app:lead --since 2h"],
+    run,
+};
+
+fn run(args: &Args) -> Result<()> {
+    let text = args.text("text");
+    // The text may start with a dash, but one that is nearly a flag is taken for a slip, unless it follows `--`.
+    if let Some(name) = text.as_deref().and_then(|text| text.strip_prefix("--")?.split('=').next())
+        && let Some(meant) = nearest(name, (SPEC.args)().iter().filter_map(|arg| arg.get_long()))
+        && std::env::args_os().all(|word| word != "--")
+    {
+        return Err(Error::Missing(usage::unknown_flag(&SPEC, &format!("--{name}"), &format!("--{meant}"))));
+    }
+    let query = Query {
+        text,
+        from: args.text("from"),
+        to: args.text("to"),
+        since: args.text("since"),
+        limit: args.get("limit"),
+        before: args.text("before"),
+    };
+    let mailbox = super::mailbox()?;
+    output::answer(&output::snake(mailbox.search(&query)?))
+}

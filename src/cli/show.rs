@@ -1,0 +1,22 @@
+use super::{
+    output,
+    spec::{Args, Spec, positional},
+};
+use crate::mail::error::Result;
+
+pub const SPEC: Spec = Spec {
+    name: "show",
+    about: "Show one message and who has read it. Marks nothing.",
+    mutating: false,
+    args: || vec![positional("message_id", "ID", "A message id").required(true)],
+    needs: &[],
+    output_fields: &["id", "from", "to", "subject", "body", "refs", "reply_to", "date", "receipts"],
+    notes: None,
+    examples: &["show ID"],
+    run,
+};
+
+fn run(args: &Args) -> Result<()> {
+    let mailbox = super::mailbox()?;
+    output::answer(&output::snake(mailbox.show(&args.text("message_id").unwrap_or_default())?))
+}

@@ -1,0 +1,94 @@
+//! Keeps a mailbox safe in a process that runs other people's code.
+//!
+//! SQLite tells other processes that it is using the file through POSIX locks, and a process loses
+//! those when it closes any descriptor of the file, as `fs.readFile` does. The next process to exit
+//! then deletes the WAL under us, and what we write afterwards is lost. So we hold the same two
+//! read locks again as Linux's open-file-description locks, which no other close can drop.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    os::fd::AsRawFd,
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+/// The bytes that an open WAL connection keeps read-locked, from SQLite's file format: the shared
+/// range of the database, and the "in use" byte of the `-shm` file.
+const LOCKS: [(&str, i64, i64); 2] = [("", 0x4000_0002, 510), ("-shm", 128, 1)];
+
+#[derive(Default)]
+struct Users {
+    connected: usize,
+    armed: usize,
+    /// Closed only with the last connection, as closing them drops SQLite's locks too.
+    files: Vec<File>,
+}
+
+static USERS: Mutex<BTreeMap<(u64, u64), Users>> = Mutex::new(BTreeMap::new());
+
+fn users() -> MutexGuard<'static, BTreeMap<(u64, u64), Users>> {
+    USERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Make it before connecting, arm it after, disarm it before closing, and drop it last.
+pub struct LockGuard {
+    identity: (u64, u64),
+    armed: bool,
+}
+
+impl LockGuard {
+    pub fn new(identity: (u64, u64)) -> Self {
+        users().entry(identity).or_default().connected += 1;
+        Self { identity, armed: false }
+    }
+
+    pub fn arm(&mut self, path: &Path) {
+        let mut users = users();
+        let users = users.entry(self.identity).or_default();
+        if users.armed == 0 {
+            for (suffix, start, length) in LOCKS {
+                let mut name = dunce::canonicalize(path).unwrap_or_else(|_| path.into()).into_os_string();
+                name.push(suffix);
+                if let Ok(file) = File::open(PathBuf::from(name)) {
+                    set_lock(&file, libc::F_RDLCK, start, length);
+                    users.files.push(file);
+                }
+            }
+        }
+        users.armed += 1;
+        self.armed = true;
+    }
+
+    /// Lets the closing connection fold the WAL into the file, if it is the last.
+    pub fn disarm(&mut self) {
+        let mut users = users();
+        let users = users.entry(self.identity).or_default();
+        users.armed -= usize::from(std::mem::take(&mut self.armed));
+        if users.armed == 0 {
+            users.files.iter().for_each(|file| set_lock(file, libc::F_UNLCK, 0, 0));
+        }
+    }
+}
+
+impl Drop for LockGuard {
+    fn drop(&mut self) {
+        let mut all = users();
+        let users = all.entry(self.identity).or_default();
+        users.connected -= 1;
+        if users.connected == 0 {
+            all.remove(&self.identity);
+        }
+    }
+}
+
+/// Failure leaves us as safe as any other user of SQLite, so it is not reported.
+#[allow(unsafe_code, reason = "rustix has no open-file-description locks")]
+fn set_lock(file: &File, kind: libc::c_int, start: i64, length: i64) {
+    // SAFETY: `flock` is plain integers, for which zero is valid, and it outlives the call.
+    unsafe {
+        let mut lock: libc::flock = std::mem::zeroed();
+        (lock.l_type, lock.l_start, lock.l_len) = (kind as _, start as _, length as _);
+        libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &lock);
+    }
+}

@@ -1,0 +1,118 @@
+//! The full-text index. It is caught up by whoever searches, not by a trigger, so sending pays
+//! nothing for it and other writers need no FTS5.
+
+use jiff::Timestamp;
+use rusqlite::{named_params, params};
+
+use super::{
+    Tx,
+    cleanup::text_bound,
+    messages::{ENVELOPE, envelope},
+    tx::text,
+};
+use crate::mail::{
+    error::Result,
+    message::{Envelope, Seq},
+    words::spaced,
+};
+
+pub struct Criteria<'a> {
+    pub text: &'a str,
+    pub from: Option<&'a str>,
+    pub to: Option<&'a str>,
+    pub since: Option<Timestamp>,
+    pub before: Seq,
+    pub limit: i64,
+}
+
+/// The FTS5 query for plain `text`: a phrase for each word. `spaced` leaves no syntax in them.
+/// None if the text has no letter or digit.
+pub fn phrases(text: &str) -> Option<String> {
+    let words = text.split_whitespace().filter(|word| word.contains(char::is_alphanumeric));
+    let phrases: Vec<_> = words.map(|word| format!("\"{}\"", spaced(word))).collect();
+    (!phrases.is_empty()).then(|| phrases.join(" "))
+}
+
+impl Tx<'_> {
+    fn searchable(&self) -> Result<Seq> {
+        self.number("SELECT searchable FROM mailbox", [])
+    }
+
+    /// Whether the index is right for every message up to `end`.
+    pub fn is_searchable(&self, end: Seq) -> Result<bool> {
+        Ok(self.searchable()? >= end && self.number("SELECT 1 FROM search_stale LIMIT 1", [])? == 0)
+    }
+
+    /// Brings up to `batch` changed or deleted messages up to date, and says whether more may remain.
+    pub fn reindex_stale(&self, batch: i64) -> Result<bool> {
+        let stale: Vec<Seq> = self.all("SELECT seq FROM search_stale LIMIT +?", [batch], |row| row.get(0))?;
+        for seq in &stale {
+            self.run("DELETE FROM search WHERE rowid = ?", [seq])?;
+            self.run("DELETE FROM search_stale WHERE seq = ?", [seq])?;
+            self.index(seq - 1, *seq, 1)?;
+        }
+        Ok(stale.len() as i64 == batch)
+    }
+
+    /// Indexes up to `batch` more messages, going no further than `end`. Returns how far the index reaches.
+    pub fn index_more(&self, end: Seq, batch: i64) -> Result<Seq> {
+        self.connection.execute_batch(
+            "CREATE VIRTUAL TABLE IF NOT EXISTS search USING fts5(
+               subject, body, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2')",
+        )?;
+        let reached = self.index(self.searchable()?, end, batch)?;
+        self.run("UPDATE mailbox SET searchable = max(searchable, ?)", [reached])?;
+        Ok(reached)
+    }
+
+    fn index(&self, after: Seq, end: Seq, batch: i64) -> Result<Seq> {
+        let sql = "SELECT seq, subject, body FROM messages WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT +?";
+        let rows =
+            self.all(sql, [after, end, batch], |row| Ok((row.get(0)?, text(row, 1)?, text(row, 2)?)))?;
+        for (seq, subject, body) in &rows {
+            let sql = "INSERT INTO search (rowid, subject, body) VALUES (?, ?, ?)";
+            self.run(sql, params![seq, spaced(subject), spaced(body)])?;
+        }
+        Ok(rows.last().filter(|_| rows.len() as i64 == batch).map_or(end, |(seq, ..)| *seq))
+    }
+
+    /// The matching messages with their bodies, newest first.
+    pub fn search(&self, criteria: &Criteria) -> Result<Vec<(Envelope, String)>> {
+        let Criteria { from, to, since, before, limit, .. } = criteria;
+        // Without this floor, a search for recent mail that finds little would walk all of history.
+        let floor = match since {
+            None => 0,
+            Some(since) => {
+                let sql = "SELECT ifnull(min(+seq), ?2) FROM messages INDEXED BY idx_messages_created WHERE created >= ?1";
+                self.number(sql, params![text_bound(*since, -24), Seq::MAX])?
+            }
+        };
+        let phrases = phrases(criteria.text);
+        let (source, key) = match phrases {
+            Some(_) if !self.knows_table("search")? => return Ok(Vec::new()),
+            Some(_) => {
+                ("search(:text) CROSS JOIN messages AS m ON seq = search.rowid WHERE 1", "search.rowid")
+            }
+            None => {
+                ("messages AS m WHERE (:text = '' OR instr(m.subject, :text) OR instr(m.body, :text))", "seq")
+            }
+        };
+        let equals = |column: &str, given: &Option<&str>| match given {
+            Some(_) => format!("{column} = :{column}"),
+            None => format!(":{column} ISNULL"),
+        };
+        let sql = format!(
+            "SELECT {}, m.body FROM {source} AND {key} >= :floor AND {key} < :before AND {} AND {}
+               AND (:since ISNULL OR julianday(created) >= julianday(:since))
+             ORDER BY {key} DESC LIMIT +:limit",
+            ENVELOPE.replace("subject", "m.subject"),
+            equals("sender", from),
+            equals("recipient", to),
+        );
+        let params = named_params! {
+            ":text": phrases.as_deref().unwrap_or(criteria.text.trim()), ":sender": from, ":recipient": to,
+            ":since": since.map(|since| since.to_string()), ":floor": floor, ":before": before, ":limit": limit,
+        };
+        self.all(&sql, params, |row| Ok((envelope(row)?, text(row, 7)?)))
+    }
+}
