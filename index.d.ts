@@ -305,6 +305,8 @@ export interface Delivery {
   presentation: number
   leaseExpiresAt: string
   message: Message
+  /** Present if this consumer already held the message under a live lease. */
+  warnings?: string[]
 }
 
 export interface CompleteOptions {
@@ -371,7 +373,10 @@ export interface Arrival extends Envelope {
   cursor: string
 }
 
-/** Returning completes the delivery, with the `reply` if there is one. Throwing releases it. */
+/**
+ * Returning completes the delivery, with the `reply` if there is one. Throwing releases it.
+ * A `reply` to another handler's reply is not sent, so that two workers cannot answer each other for ever.
+ */
 export type Handler = (message: Message, delivery: Delivery) => HandlerResult | PromiseLike<HandlerResult>
 
 export type HandlerResult = CompleteOptions | void | null

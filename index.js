@@ -105,9 +105,9 @@ class Mailbox {
   /** @type {api.Mailbox['deliverNext']} */
   deliverNext(agent, options = {}) {
     /** @type {Claim} */
-    const { delivery, failed } = this.#link.call('deliverNext', { agent, options })
+    const { delivery, failed, warning } = this.#link.call('deliverNext', { agent, options })
     logFailures(failed)
-    return delivery
+    return delivery && warning ? { ...delivery, warnings: [warning] } : delivery
   }
 
   /** @type {api.Mailbox['completeDelivery']} */

@@ -3,6 +3,8 @@
 
 const { invalid } = require('./errors.js')
 
+const OBJECTS = new Set(['draft', 'reply', 'options', 'filter', 'query'])
+
 /** @param {unknown} value */
 const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1)
 
@@ -15,6 +17,9 @@ const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1)
 function checkValue(key, converted) {
   const value = this[key]
   if (key === 'since' && kindOf(value) === 'Date') return converted ?? 'Invalid Date'
+  // serde would take an array for a struct, field by field.
+  if (OBJECTS.has(key) && (value != null || key !== 'reply')) checkObject(key, value)
+  if (key === 'drafts' && Array.isArray(value)) value.forEach((draft, at) => checkObject(`drafts[${at}]`, draft))
   if (typeof value === 'string' && !value.isWellFormed()) {
     throw invalid(`Invalid ${key}: it has half of a surrogate pair, as slice() can leave. Use toWellFormed().`)
   }
@@ -27,7 +32,6 @@ function checkValue(key, converted) {
 
 /** @param {Record<string, unknown>} request */
 function encode(request) {
-  for (const name of ['draft', 'options', 'filter', 'query']) if (name in request) checkObject(name, request[name])
   try {
     return JSON.stringify(request, checkValue)
   } catch (error) {
@@ -69,4 +73,4 @@ function checkWaitOptions(options, more) {
   }
 }
 
-module.exports = { checkObject, checkWaitOptions, encode }
+module.exports = { checkWaitOptions, encode }

@@ -10,10 +10,9 @@ const { Wait } = require('./wait.js')
 /** @import { Rule } from './arguments.js' */
 
 /** @typedef {api.Failure & { notice: string }} LoggedFailure */
-/** @typedef {{ delivery: api.Delivery | null, failed: LoggedFailure[] }} Claim */
+/** @typedef {{ delivery: api.Delivery | null, failed: LoggedFailure[], warning: string | null }} Claim */
 
 const LEASE_MS = 30_000
-const HEARTBEAT_MS = 5000
 /** How long finished work waits for a busy mailbox once the consumer has been told to stop. */
 const LAST_TRY_MS = 10_000
 
@@ -107,18 +106,33 @@ class Consumer {
         this.#report(error, message)
         return await this.#release(token, { reason: describe(error) })
       }
-      const reply = result instanceof Object && 'reply' in result ? result.reply : undefined
-      await this.#settle('completeHandled', token, { reply }).catch((error) => {
-        if (!hasCode(error, 'invalid_input', 'not_found', 'not_recipient', 'replay')) throw error
-        // Running the handler again would give the same reply.
-        this.#report(error, message)
-        return this.#release(token, { fail: true, reason: `invalid reply: ${error.message}` })
-      })
+      await this.#complete(delivery, Object(result))
     } catch (error) {
       if (!hasCode(error, 'stale_delivery', 'busy')) throw error
       this.#report(error, message)
     } finally {
       stopRenewing()
+    }
+  }
+
+  /**
+   * @param {api.Delivery} delivery
+   * @param {api.CompleteOptions} result whatever the handler returned, as an object
+   */
+  async #complete({ token, message }, result) {
+    const { reply } = result
+    if (!reply && 'body' in result && !('id' in result)) log(`No reply was sent for ${message.id}: return { reply: { body } }.`)
+    try {
+      /** @type {api.Completed} */
+      const completed = await this.#settle('completeHandled', token, { reply })
+      if (reply?.to && reply.to !== message.from && !completed.reply) {
+        log(`Nothing was sent to ${reply.to}: ${message.id} is a handler's reply, which no handler answers. Use send().`)
+      }
+    } catch (error) {
+      if (!hasCode(error, 'invalid_input', 'not_found', 'not_recipient', 'replay')) throw error
+      // Running the handler again would give the same reply.
+      this.#report(error, message)
+      await this.#release(token, { fail: true, reason: `invalid reply: ${describe(error)}` })
     }
   }
 
@@ -129,7 +143,6 @@ class Consumer {
   #renew(token) {
     let isDone = false
     const renew = async () => {
-      this.#wait.beat()
       const request = { token, options: { leaseMs: this.#leaseMs } }
       const check = () => {
         if (isDone) throw new Error('no longer needed')
@@ -138,7 +151,7 @@ class Consumer {
       await this.#link.callSoon('extendDelivery', request, check).catch(() => {})
       if (!isDone) timer.refresh()
     }
-    const timer = setTimeout(renew, Math.min(this.#leaseMs / 3, HEARTBEAT_MS))
+    const timer = setTimeout(renew, this.#leaseMs / 3)
     return () => {
       isDone = true
       clearTimeout(timer)

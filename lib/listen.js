@@ -10,21 +10,34 @@ const { Wait } = require('./wait.js')
  * @param {import('./native.js').Link} link
  * @param {string} agent
  * @param {api.ListenOptions} options
+ * @returns {AsyncIterableIterator<api.Arrival>}
  */
 function listen(link, agent, options) {
   checkWaitOptions(options, { since: ["'now' or a cursor", (value) => typeof value === 'string'] })
-  return arrivals(new Wait(link, 'listen', { agent, since: options.since }, options))
+  /** @type {Wait<api.Arrival[]>} */
+  const wait = new Wait(link, 'listen', { agent, since: options.since }, options)
+  const generator = arrivals(wait)
+  return {
+    next: () => generator.next(),
+    // A generator would put this off until its pending next() had an answer.
+    return() {
+      wait.end('stopped')
+      return generator.return()
+    },
+    [Symbol.asyncIterator]() {
+      return this
+    },
+  }
 }
 
 /** @param {Wait<api.Arrival[]>} wait */
 async function* arrivals(wait) {
-  try {
-    for (let batch; (batch = await wait.next()); ) {
-      for (const arrival of batch) if (!wait.isEnded) yield arrival
+  for (let batch; (batch = await wait.next()); ) {
+    for (const arrival of batch) {
+      if (wait.isEnded) return
+      yield arrival
       if (wait.isOverdue) wait.end('timeout')
     }
-  } finally {
-    wait.end('stopped')
   }
 }
 

@@ -6,6 +6,8 @@ const { closed } = require('./errors.js')
 /** @import { Link } from './native.js' */
 /** @import { WaitOptions } from '../index' */
 
+const HEARTBEAT_CHECK_MS = 2500
+
 /** @type {WeakMap<AbortSignal, Set<() => void>>} */
 const aborts = new WeakMap()
 
@@ -32,6 +34,8 @@ class Wait {
   #wake = () => {}
   #stop = () => this.end('stopped')
   #steps = 0
+  /** @type {NodeJS.Timeout | undefined} */
+  #heartbeat
   isEnded = false
 
   /**
@@ -62,7 +66,11 @@ class Wait {
       while (!this.isEnded) {
         /** @type {{ found: T } | { sleep: number }} */
         const step = this.#link.stepWait(this.#id)
-        if ('found' in step) return step.found
+        if ('found' in step) {
+          // The agent is still watching while its caller works on what was found.
+          this.#heartbeat ??= setInterval(() => this.#link.beatWait(this.#id), HEARTBEAT_CHECK_MS).unref()
+          return step.found
+        }
         if (this.isOverdue) this.end('timeout')
         else await this.#sleep(Math.min(step.sleep, Math.ceil(this.#deadline - performance.now())))
       }
@@ -81,15 +89,11 @@ class Wait {
     return found
   }
 
-  /** Keeps the agent shown as watching while nobody calls next(). */
-  beat() {
-    this.#link.beatWait(this.#id)
-  }
-
   /** @param {'delivered' | 'timeout' | 'stopped'} reason */
   end(reason) {
     if (this.isEnded) return
     this.isEnded = true
+    clearInterval(this.#heartbeat)
     this.#link.onClose.delete(this.#stop)
     if (this.#signal) onAbort(this.#signal).delete(this.#stop)
     this.#link.endWait(this.#id, reason)

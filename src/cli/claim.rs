@@ -43,7 +43,7 @@ pub fn lease_arg() -> Arg {
 }
 
 pub fn lease_ms(args: &Args) -> Result<Option<u32>> {
-    Ok(minutes(args, "lease-minutes", 0.0001..=10080.0)?.map(|lease| lease.as_millis() as u32))
+    Ok(minutes(args, "lease-minutes", 0.0001..=70_000.0)?.map(|lease| lease.as_millis() as u32))
 }
 
 pub fn log(failed: &[Failure]) {

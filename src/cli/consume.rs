@@ -27,7 +27,7 @@ use crate::{
     },
 };
 
-const TOKEN_VARIABLE: &str = "AGENT_MAIL_TOKEN";
+pub const TOKEN_VARIABLE: &str = "AGENT_MAIL_TOKEN";
 const RENEWAL: Duration = Duration::from_secs(5);
 
 pub const SPEC: Spec = Spec {
@@ -82,17 +82,19 @@ fn run(args: &Args) -> Result<()> {
                 let program = command[0].to_string_lossy();
                 return Err(Error::Invalid(format!(
                     "Cannot start '{}': {cause}. Give a program that is on PATH, or its path; for shell syntax use \
-                     -- sh -c '…'. The message was not presented.",
+                     -- sh -c 'exec …'. The message was not presented.",
                     clip(&program)
                 )));
             }
         };
-        match settle(&mailbox, &delivery, status) {
-            Ok(true) => completed += 1,
-            Ok(false) => released += 1,
-            // The command settled it itself, or someone else did.
-            Err(error @ Error::StaleDelivery { .. }) => output::warning(&error.to_string()),
-            Err(error) => return Err(error),
+        match settle(&mailbox, &agent, &delivery, status)? {
+            "acked" => completed += 1,
+            "pending" => released += 1,
+            "failed" => failed += 1,
+            _ => output::warning(&format!(
+                "Message {} was taken over while its command ran.",
+                delivery.message.id
+            )),
         }
     };
     if !waiting::is_stopping() {
@@ -161,14 +163,24 @@ fn terminate(pid: u32) {
 #[cfg(not(unix))]
 fn terminate(_: u32) {}
 
-/// True if the message was completed.
-fn settle(mailbox: &Mailbox, delivery: &Delivery, status: ExitStatus) -> Result<bool> {
-    if status.success() {
-        return persistently(|| mailbox.complete(&delivery.token)).map(|_| true);
-    }
+/// Records how the command ended, and gives the status that the message then has.
+fn settle(mailbox: &Mailbox, agent: &str, delivery: &Delivery, status: ExitStatus) -> Result<&'static str> {
     let reason = Some(format!("the command ended with {status}"));
     let options = ReleaseOptions { reason, back_off: true, ..ReleaseOptions::default() };
-    persistently(|| mailbox.release(&delivery.token, &options)).map(|_| false)
+    let token = &delivery.token;
+    match persistently(|| {
+        if status.success() { mailbox.complete(token) } else { mailbox.release(token, &options) }
+    }) {
+        // The command may have settled it with the token.
+        Err(Error::StaleDelivery { .. }) => {
+            let receipts = mailbox.show(&delivery.message.id).map(|shown| shown.receipts).unwrap_or_default();
+            Ok(receipts
+                .iter()
+                .find(|receipt| receipt.agent == agent)
+                .map_or("gone", |receipt| receipt.status))
+        }
+        outcome => Ok(outcome?.status),
+    }
 }
 
 /// Finished work must be recorded, however long the mailbox is busy.

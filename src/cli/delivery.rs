@@ -14,7 +14,7 @@ use crate::{
     },
 };
 
-const MAX_DELAY_SECONDS: f64 = 86400.0;
+const MAX_DELAY_SECONDS: f64 = 4_200_000.0;
 
 pub const COMPLETE: Spec = Spec {
     name: "complete",
@@ -34,8 +34,11 @@ pub const RELEASE: Spec = Spec {
     args: || {
         vec![
             token(),
-            number("delay-seconds", "How long before it can be claimed again, up to 86400")
-                .default_value("0"),
+            number(
+                "delay-seconds",
+                "How long before it can be claimed again; it fails 24 hours after its first claim",
+            )
+            .default_value("0"),
             switch("fail", "Move it to the failed folder"),
             text("reason", "TEXT", "Shown in the failed folder; the first 300 characters are kept"),
         ]

@@ -6,7 +6,7 @@ use crate::{mail::error::Result, mailbox::list::ListOptions};
 
 pub const SPEC: Spec = Spec {
     name: "list",
-    about: "List a folder, newest first, without bodies. Marks nothing. In sent, delivery_status replaces read.",
+    about: "List a folder, newest first, without bodies. Marks nothing. In sent, delivery_status replaces read. To filter, use search.",
     mutating: false,
     args: || {
         vec![

@@ -1,15 +1,8 @@
 use super::{
     output,
     spec::{Args, Spec, integer, positional, text},
-    usage,
 };
-use crate::{
-    mail::{
-        error::{Error, Result},
-        text::nearest,
-    },
-    mailbox::search::Query,
-};
+use crate::{mail::error::Result, mailbox::search::Query};
 
 pub const SPEC: Spec = Spec {
     name: "search",
@@ -38,16 +31,8 @@ pub const SPEC: Spec = Spec {
 };
 
 fn run(args: &Args) -> Result<()> {
-    let text = args.text("text");
-    // The text may start with a dash, but one that is nearly a flag is taken for a slip, unless it follows `--`.
-    if let Some(name) = text.as_deref().and_then(|text| text.strip_prefix("--")?.split('=').next())
-        && let Some(meant) = nearest(name, (SPEC.args)().iter().filter_map(|arg| arg.get_long()))
-        && std::env::args_os().all(|word| word != "--")
-    {
-        return Err(Error::Missing(usage::unknown_flag(&SPEC, &format!("--{name}"), &format!("--{meant}"))));
-    }
     let query = Query {
-        text,
+        text: args.text("text"),
         from: args.text("from"),
         to: args.text("to"),
         since: args.text("since"),

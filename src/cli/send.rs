@@ -2,7 +2,9 @@ use clap::{Arg, ArgAction};
 use serde_json::{Value, json};
 
 use super::{
-    body, dialect, output,
+    body,
+    consume::TOKEN_VARIABLE,
+    dialect, output,
     spec::{Args, Spec, default_agent, switch, text},
 };
 use crate::{
@@ -18,6 +20,8 @@ use crate::{
     },
 };
 
+const UNANSWERED: &str = "The message is completed, but no reply was sent: it was itself a handler's reply, and two \
+                          handlers must not answer each other for ever.";
 const MAX_WARNINGS: usize = 10;
 
 pub const SPEC: Spec = Spec {
@@ -85,7 +89,7 @@ pub fn draft(args: &Args) -> Draft {
         key: args.text("key"),
         cwd: None,
         complete: args.text("complete"),
-        from_handler: false,
+        from_handler: args.text("complete").is_some_and(|token| std::env::var(TOKEN_VARIABLE) == Ok(token)),
         given: Given { refs_as_json: !args.is_given("ref"), body_file, problems },
     }
 }
@@ -106,6 +110,7 @@ fn run(args: &Args) -> Result<()> {
     let mailbox = super::mailbox()?;
     let receipts = mailbox.send(vec![draft])?;
     let mut answer = match &receipts[..] {
+        [] => return output::answer(&json!({ "messages": [], "count": 0, "warnings": [UNANSWERED] })),
         [one] if !for_many => dialect::receipt(one),
         many => {
             json!({ "messages": many.iter().map(dialect::receipt).collect::<Value>(), "count": many.len() })

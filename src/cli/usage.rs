@@ -8,13 +8,13 @@ use clap::{
 };
 
 use super::{
-    describe,
+    describe, search,
     spec::{Args, Spec},
     specs,
 };
 use crate::mail::{
     error::{Error, Result},
-    text::{clip, nearest},
+    text::{clip, nearest, shell_word},
 };
 
 pub enum Request {
@@ -37,12 +37,30 @@ pub fn parse(args: Vec<OsString>) -> Result<Request> {
         }
         name => find(name).map_err(Error::Missing)?,
     };
+    let args: Vec<_> = args.collect();
+    if spec.name == search::SPEC.name {
+        check_slips(spec, &args)?;
+    }
     // Only the command in use is built, which keeps start-up short.
     match spec.command().try_get_matches_from(args) {
         Ok(matches) => Ok(Request::Run(spec, Args { command: spec.name, matches })),
         Err(help) if help.kind() == ErrorKind::DisplayHelp => Ok(Request::Print(help.to_string())),
         Err(error) => Err(Error::Missing(explain(spec, &error))),
     }
+}
+
+/// Search text may start with a dash, so the parser would take a misspelt flag for it.
+fn check_slips(spec: &Spec, words: &[OsString]) -> Result<()> {
+    let args = (spec.args)();
+    let flags = || args.iter().filter_map(|arg| arg.get_long());
+    for word in words.iter().filter_map(|word| word.to_str()).take_while(|word| *word != "--") {
+        let Some(name) = word.strip_prefix("--").and_then(|rest| rest.split('=').next()) else { continue };
+        let meant = nearest(name, flags()).or_else(|| flags().find(|flag| flag.starts_with(name)));
+        if let Some(meant) = meant.filter(|meant| *meant != name) {
+            return Err(Error::Missing(unknown_flag(spec, &format!("--{name}"), &format!("--{meant}"))));
+        }
+    }
+    Ok(())
 }
 
 fn overview() -> Command {
@@ -70,6 +88,12 @@ fn explain(spec: &Spec, error: &clap::Error) -> String {
         ErrorKind::UnknownArgument if arg.starts_with('-') => {
             unknown_flag(spec, &flag, &context(ContextKind::SuggestedArg))
         }
+        ErrorKind::UnknownArgument if spec.name == "status" && arg.contains(':') => {
+            format!(
+                "status takes the address as a flag: agent-mail status --agent {}",
+                shell_word(&clip(&arg))
+            )
+        }
         ErrorKind::UnknownArgument => {
             format!("Unexpected argument: '{}'. Quote a value that has spaces. {}", clip(&arg), usage())
         }
@@ -84,7 +108,9 @@ fn explain(spec: &Spec, error: &clap::Error) -> String {
                 .any(|it| it.get_long() == flag.get(2..) && describe::type_of(it) == "int");
             format!("{flag} must be a {}number, got '{}'.", if whole { "whole " } else { "" }, clip(&value))
         }
-        ErrorKind::MissingRequiredArgument => format!("{} needs {arg}. {}", spec.name, usage()),
+        ErrorKind::MissingRequiredArgument => {
+            format!("{} needs {}. {}", spec.name, arg.trim_matches(['<', '>', '.']), usage())
+        }
         ErrorKind::InvalidUtf8 => {
             "An argument is not valid UTF-8. Convert it, or use --body-file for a body.".into()
         }
@@ -92,7 +118,7 @@ fn explain(spec: &Spec, error: &clap::Error) -> String {
     }
 }
 
-pub fn unknown_flag(spec: &Spec, flag: &str, suggested: &str) -> String {
+fn unknown_flag(spec: &Spec, flag: &str, suggested: &str) -> String {
     let hint = if suggested.is_empty() { usage_line(spec) } else { format!("Did you mean {suggested}?") };
     format!("Unknown flag for {}: {flag}. {hint}", spec.name)
 }

@@ -63,15 +63,33 @@ pub fn end_with_launcher() {
     }
 }
 
-/// Turns SIGINT and SIGTERM into a request to stop, which also nudges `nudge`.
+/// SIGHUP too, unless `nohup` has asked us to ignore it.
+#[cfg(unix)]
+#[allow(unsafe_code, reason = "signal-hook cannot tell whether a signal is ignored")]
+fn stop_signals() -> impl Iterator<Item = i32> {
+    // SAFETY: zero is a valid `sigaction`, and with no new action given the call only fills it in.
+    let ignored = unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut current);
+        current.sa_sigaction == libc::SIG_IGN
+    };
+    [SIGINT, SIGTERM].into_iter().chain((!ignored).then_some(libc::SIGHUP))
+}
+
+#[cfg(not(unix))]
+fn stop_signals() -> [i32; 2] {
+    [SIGINT, SIGTERM]
+}
+
+/// Turns the signals that end a process into a request to stop, which also nudges `nudge`.
 fn catch_signals(nudge: SyncSender<()>) {
-    for signal in [SIGINT, SIGTERM] {
+    for signal in stop_signals() {
         let _ = signal_hook::flag::register_usize(signal, SIGNAL.clone(), signal as usize);
     }
     // A pipe rather than signal-hook's iterator, which needs a socket. Without it, the next tick will do.
     #[cfg(unix)]
     if let Ok((mut reader, writer)) = std::io::pipe() {
-        for signal in [SIGINT, SIGTERM] {
+        for signal in stop_signals() {
             let _ =
                 writer.try_clone().and_then(|writer| signal_hook::low_level::pipe::register(signal, writer));
         }

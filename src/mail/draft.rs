@@ -168,6 +168,15 @@ impl Draft {
                 command += &format!(" --{flag} {value}");
             }
         }
+        if let Some(key) = self.key.as_ref().filter(|key| key.len() <= MAX_KEY) {
+            command += &format!(" --key {}", shell_word(key));
+        }
+        if self.ack == Some(false) {
+            command += " --no-ack";
+        }
+        for entry in self.refs.iter().flatten() {
+            command += &format!(" --ref {}", shell_word(entry));
+        }
         let file = self.given.body_file.as_deref().filter(|_| name == "Body").unwrap_or("FILE");
         let elsewhere = if name == "Body" { "--body-file or the subject" } else { "--body-file" };
         Error::Invalid(format!(

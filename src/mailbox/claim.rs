@@ -67,15 +67,16 @@ pub struct Failure {
 pub struct Claim {
     pub delivery: Option<Delivery>,
     pub failed: Vec<Failure>,
-    #[serde(skip)]
     pub warning: Option<String>,
 }
 
 /// A consumer's request for its next message. As a goal, it is met by a delivery or by a failure.
 pub struct Claimant {
     agent: Address,
-    /// None for a new name at each claim, so that one wait can feed several handlers.
-    consumer: Option<String>,
+    consumer: String,
+    /// Whether asking again gives what it holds. If not, it may hold several messages, and never
+    /// gets one of them again, even when it has been too busy to renew the lease.
+    resumes: bool,
     lease_ms: i64,
 }
 
@@ -99,7 +100,7 @@ impl Claimant {
         )
     }
 
-    /// For `consume`, which renews its leases and has unique names unless given one.
+    /// For `consume`, which renews its leases and has a unique name unless given one.
     pub fn renewing(agent: Address, options: ClaimOptions) -> Result<Self> {
         Self::new(agent, options.consumer, lease_ms(options.lease_ms, Some(RENEWED_LEASE))?)
     }
@@ -114,7 +115,8 @@ impl Claimant {
                 clip(name)
             )));
         }
-        Ok(Self { agent, consumer, lease_ms })
+        let unique = || format!("pid{}-{}", std::process::id(), token::random());
+        Ok(Self { agent, resumes: consumer.is_some(), consumer: consumer.unwrap_or_else(unique), lease_ms })
     }
 
     /// What this consumer holds, or else the oldest message that is due.
@@ -122,14 +124,21 @@ impl Claimant {
         let inbox = tx.inbox(&self.agent)?;
         let is_leased = |state: &State| state.place == Place::InProgress;
         let is_unfinished = |state: &State| is_leased(state) || state.place == Place::Pending;
-        if let Some(consumer) = self.consumer.as_ref().filter(|_| inbox.count(is_leased) > 0)
-            && let Some(held) = tx.copy_held_by(&self.agent, consumer)?
+        if self.resumes
+            && inbox.count(is_leased) > 0
+            && let Some(held) = tx.copy_held_by(&self.agent, &self.consumer)?
         {
             return Ok(Some(held));
         }
         let mut oldest = tx.page(&inbox, &State::is_open, &Page::oldest(1))?;
-        if inbox.count(is_unfinished) > 0 && tx.first_due(&self.agent)?.is_some_and(|due| due <= now) {
-            oldest.extend(tx.page(&inbox, &is_unfinished, &Page { due_by: Some(now), ..Page::oldest(1) })?);
+        if inbox.count(is_unfinished) > 0
+            && tx.first_due(&self.agent, &self.consumer)?.is_some_and(|due| due <= now)
+        {
+            oldest.extend(tx.page(
+                &inbox,
+                &is_unfinished,
+                &Page { due: Some((now, &self.consumer)), ..Page::oldest(1) },
+            )?);
         }
         oldest.iter().map(|(seq, _)| *seq).min().map(|seq| tx.copy(seq, &self.agent)).transpose()
     }
@@ -144,10 +153,7 @@ impl Claimant {
         let earlier = if before.state.is_readable() { &Copy::default() } else { &before };
         let copy = Copy {
             token: Some(token.clone()),
-            consumer: self
-                .consumer
-                .clone()
-                .or_else(|| Some(format!("pid{}-{}", std::process::id(), token::random()))),
+            consumer: Some(self.consumer.clone()),
             presentations: earlier.presentations + 1,
             first_presented: earlier.first_presented.or(Some(now)),
             due: Some(now + self.lease_ms),
@@ -185,7 +191,7 @@ impl Goal for Claimant {
         // Idle consumers are woken by every write; they must not answer each by taking the lock.
         let idle = mailbox.store.read(|tx| match self.candidate(tx, mailbox.now().as_millisecond())? {
             Some(_) => Ok(None),
-            None => tx.first_due(&self.agent).map(Some),
+            None => tx.first_due(&self.agent, &self.consumer).map(Some),
         })?;
         if let Some(due) = idle {
             return Ok(Look::Nothing(due.and_then(|due| Timestamp::from_millisecond(due).ok())));

@@ -62,7 +62,8 @@ impl Held {
     pub fn find(tx: &Tx, token: &str) -> Result<Self> {
         let seq = token::parse(token)?;
         let stale = |cause: &str| Error::StaleDelivery { token: token.into(), cause: cause.into() };
-        let message = tx.find_seq(seq)?.ok_or_else(|| stale("its message has been deleted"))?;
+        let message =
+            tx.find_seq(seq)?.ok_or_else(|| stale("its message was deleted, or is in another mailbox"))?;
         let superseded = || stale("it was superseded when the message was presented again");
         let copy = tx.copy_with_token(seq, token)?.ok_or_else(superseded)?;
         if let Place::Unknown(state) = copy.state.place {

@@ -32,7 +32,7 @@ pub struct Storage {
     default: Option<String>,
     exists: bool,
     default_exists: bool,
-    messages: Option<i64>,
+    pub messages: Option<i64>,
     size_bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,

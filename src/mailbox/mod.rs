@@ -108,7 +108,7 @@ impl Mailbox {
 
 impl Drop for Mailbox {
     fn drop(&mut self) {
-        self.with_patience(self.store.patience.get().min(Duration::from_secs(2)), || self.release_watches());
+        self.with_patience(self.store.patience.get().min(Duration::from_secs(1)), || self.release_watches());
     }
 }
 

@@ -92,7 +92,7 @@ impl Mailbox {
             };
             let marks = Stamps { read: options.mark_read.unwrap_or(true), acked: options.ack };
             let standing = self.standing(tx, agent, &inbox)?;
-            Ok(Reading { agent: agent.clone(), found, total, marks, standing, known: inbox.known })
+            Ok(Reading { agent: agent.clone(), found, total, marks, standing, known: tx.is_known(agent)? })
         })
     }
 
@@ -112,7 +112,7 @@ impl Mailbox {
             let inbox = tx.inbox(agent)?;
             let (total, standing) = (found.len() as i64, self.standing(tx, agent, &inbox)?);
             let marks = Stamps { read: false, acked: false };
-            Ok(Reading { agent: agent.clone(), found, total, marks, standing, known: inbox.known })
+            Ok(Reading { agent: agent.clone(), found, total, marks, standing, known: tx.is_known(agent)? })
         })
     }
 

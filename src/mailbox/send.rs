@@ -128,6 +128,8 @@ impl Prepared {
         }
         self.checked.from = Some(Address::parse(&copy.agent)?);
         self.original = Some(message.clone());
+        // Part of what a key stands for: the same words in answer to another task are another message.
+        self.draft.reply_to = Some(message.id.clone());
         let mut receipts = self.once_per_key(tx, now)?;
         receipts.iter_mut().for_each(|receipt| receipt.acked = Some(message.id.clone()));
         tx.keep_send(COMPLETIONS, &token, &[], &serde_json::json!(receipts).to_string(), now)?;

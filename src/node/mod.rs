@@ -41,9 +41,11 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
         let text = error.inner().to_string();
         let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
-        let cause = cause.replace("i64", "a whole number").replace("u32", "a whole number, 0 or more");
+        let cause =
+            cause.replace("i64", "a whole number").replace("u32", "a whole number from 0 to 4294967295");
         let cause = cause.replace("a sequence", "an array").replace("unknown field", "unknown option");
-        Error::Invalid(format!("Invalid {}: {}.", error.path(), crate::mail::text::clip(&cause)))
+        let path = Some(error.path().to_string()).filter(|path| path != ".").unwrap_or("arguments".into());
+        Error::Invalid(format!("Invalid {path}: {}.", crate::mail::text::clip(&cause)))
     })
 }
 

@@ -79,6 +79,11 @@ impl Tx<'_> {
             "DELETE FROM removed WHERE id IN (SELECT id FROM removed WHERE at < ? LIMIT ?)",
             [cutoff.as_millisecond(), batch],
         )?;
+        self.run(
+            "DELETE FROM gaps WHERE high < ?
+             AND NOT EXISTS (SELECT 1 FROM messages WHERE recipient = '*' AND seq > low AND seq < high)",
+            [Seq::MAX],
+        )?;
         self.run("DELETE FROM tally WHERE n = 0", [])?;
         Ok(self.reindex_stale(batch)? || [watches, keys, removed].contains(&(batch as usize)))
     }

@@ -95,11 +95,12 @@ impl Tx<'_> {
         Ok(self.copies(which, [agent, consumer])?.pop())
     }
 
-    /// When the first of `agent`'s leases and delays ends, or ended.
-    pub fn first_due(&self, agent: &str) -> Result<Option<i64>> {
+    /// When the first of `agent`'s delays, or of other consumers' leases, ends or ended.
+    pub fn first_due(&self, agent: &str, consumer: &str) -> Result<Option<i64>> {
         let sql = "SELECT due FROM copies INDEXED BY copies_by_due
-                   WHERE agent = ? AND due NOT NULL AND place IN ('in_progress', 'pending') ORDER BY due LIMIT 1";
-        self.first(sql, [agent], |row| row.get(0))
+                   WHERE agent = ? AND due NOT NULL AND (place = 'pending' OR place = 'in_progress' AND consumer <> ?)
+                   ORDER BY due LIMIT 1";
+        self.first(sql, [agent, consumer], |row| row.get(0))
     }
 
     /// Stores the place and the delivery of a copy. Its stamps are `stamp`'s to change.
@@ -123,7 +124,7 @@ impl Tx<'_> {
     pub fn stamp(&self, message: &Envelope, agent: &str, stamps: Stamps, now: &str) -> Result<()> {
         let sql = if message.is_broadcast() {
             "INSERT INTO broadcast_acks (message_id, agent, read_at, acked_at)
-             SELECT id, ?2, ?3, ?4 FROM messages WHERE seq = ?1 AND id NOT NULL
+             SELECT id, ?2, ?3, ?4 FROM messages WHERE seq = ?1
              ON CONFLICT (message_id, agent) DO UPDATE SET read_at = ifnull(read_at, ?3), acked_at = ifnull(acked_at, ?4)"
         } else {
             "UPDATE messages SET read_at = ifnull(read_at, ?3), acked_at = ifnull(acked_at, ?4)

@@ -5,7 +5,7 @@
 
 use rusqlite::types::Value;
 
-use super::{Tx, copies::state_at, tx::text};
+use super::{Tx, copies::state_at};
 use crate::mail::{
     address::EVERYONE,
     error::Result,
@@ -15,18 +15,24 @@ use crate::mail::{
 pub type Filter<'a> = &'a dyn Fn(&State) -> bool;
 
 struct Lane {
-    owner: String,
     state: State,
-    /// The lane holds only what arrived after this.
-    after: Seq,
     count: i64,
+    source: Source,
+}
+
+enum Source {
+    /// The agent's own rows.
+    Filed,
+    /// Every broadcast, as the agent has touched none. The rows filed under `*` stand for them.
+    Broadcasts,
+    /// Those rows again, but only within the agent's `gaps`.
+    Gaps,
 }
 
 /// The non-empty lanes of one agent.
 pub struct Inbox {
+    agent: String,
     lanes: Vec<Lane>,
-    /// The agent has sent, read, claimed or watched.
-    pub known: bool,
 }
 
 /// Which part of the qualifying mail a page holds.
@@ -35,15 +41,19 @@ pub struct Page<'a> {
     pub before: Seq,
     pub newest_first: bool,
     pub from: Option<&'a str>,
-    /// Only copies whose lease or delay has ended by then.
-    pub due_by: Option<i64>,
+    /// Only copies whose lease or delay has ended by then, unless this consumer holds them.
+    pub due: Option<(i64, &'a str)>,
     pub offset: i64,
     pub limit: i64,
 }
 
 impl Page<'_> {
     pub fn oldest(limit: i64) -> Self {
-        Self { after: 0, before: Seq::MAX, newest_first: false, from: None, due_by: None, offset: 0, limit }
+        Self { after: 0, before: Seq::MAX, newest_first: false, from: None, due: None, offset: 0, limit }
+    }
+
+    fn order(&self) -> &'static str {
+        if self.newest_first { "DESC" } else { "ASC" }
     }
 }
 
@@ -54,72 +64,93 @@ impl Inbox {
 
     /// A compound SELECT of `(seq, place, stamps)` with one arm per lane, and its parameters.
     fn select(&self, wanted: Filter, page: &Page) -> Option<(String, Vec<Value>)> {
-        let mut arm = String::from(
-            "SELECT seq, place, stamps FROM copies INDEXED BY copies_by_lane
-             WHERE agent = ? AND place = ? AND stamps = ? AND seq > ? AND seq < ?",
-        );
+        let (due, consumer) = page.due.unzip();
+        let mut params: Vec<Value> = vec![
+            self.agent.clone().into(),
+            page.after.into(),
+            page.before.into(),
+            page.from.map(String::from).into(),
+            due.into(),
+            consumer.map(String::from).into(),
+            page.offset.saturating_add(page.limit).into(),
+            page.limit.into(),
+            page.offset.into(),
+        ];
+        let mut conditions = String::new();
         if page.from.is_some() {
-            arm += " AND (SELECT sender FROM messages WHERE seq = copies.seq) = ?";
+            conditions += " AND (SELECT sender FROM messages WHERE seq = c.seq) = ?4";
         }
-        if page.due_by.is_some() {
-            arm += " AND due <= ?";
+        if page.due.is_some() {
+            conditions += " AND due <= ?5 AND (place <> 'in_progress' OR consumer <> ?6)";
         }
-        let (mut arms, mut params) = (Vec::new(), Vec::<Value>::new());
-        for Lane { owner, state, after, .. } in self.lanes.iter().filter(|lane| wanted(&lane.state)) {
-            arms.push(arm.as_str());
-            params.extend([owner.clone().into(), state.place.name().to_owned().into()]);
-            let stamps = i64::from(state.read) + 2 * i64::from(state.acked);
-            params.extend([stamps, page.after.max(*after), page.before].map(Value::from));
-            params.extend(page.from.map(|from| from.to_owned().into()));
-            params.extend(page.due_by.map(Value::from));
+        const COPIES: &str = "copies AS c INDEXED BY copies_by_lane";
+        const BROADCASTS: &str = "c.agent = '*' AND place = 'inbox' AND stamps = 0";
+        let order = page.order();
+        let arm = |Lane { state, source, .. }: &Lane| {
+            match source {
+            Source::Filed => {
+                let stamps = i64::from(state.read) + 2 * i64::from(state.acked);
+                params.extend([state.place.name().to_owned().into(), stamps.into()]);
+                let (place, stamps) = (params.len() - 1, params.len());
+                format!(
+                    "SELECT seq, place, stamps FROM {COPIES}
+                     WHERE agent = ?1 AND place = ?{place} AND stamps = ?{stamps} AND seq > ?2 AND seq < ?3{conditions}"
+                )
+            }
+            Source::Broadcasts => {
+                format!("SELECT seq, place, stamps FROM {COPIES} WHERE {BROADCASTS} AND seq > ?2 AND seq < ?3{conditions}")
+            }
+            // SQLite cannot know that gaps are in `seq` order, so this arm is cut short before it is merged.
+            Source::Gaps => format!(
+                "SELECT * FROM (
+                   SELECT seq, place, stamps FROM gaps AS g CROSS JOIN {COPIES}
+                   WHERE g.agent = ?1 AND high > ?2 AND high <= (SELECT min(high) FROM gaps WHERE agent = ?1 AND high >= ?3)
+                     AND {BROADCASTS} AND seq > max(low, ?2) AND seq < min(high, ?3){conditions}
+                   ORDER BY high {order}, seq {order} LIMIT +?7)"
+            ),
         }
-        (!arms.is_empty()).then(|| (arms.join(" UNION ALL "), params))
+        };
+        let arms: Vec<_> = self.lanes.iter().filter(|lane| wanted(&lane.state)).map(arm).collect();
+        // The `+` keeps SQLite from compiling the statement anew for each value bound to LIMIT.
+        let select = format!("{} ORDER BY seq {order} LIMIT +?8 OFFSET +?9", arms.join(" UNION ALL "));
+        (!arms.is_empty()).then_some((select, params))
     }
 }
 
 impl Tx<'_> {
     pub fn inbox(&self, agent: &str) -> Result<Inbox> {
-        let mut lanes: Vec<Lane> = Vec::new();
-        let (mut broadcasts, mut filed) = (0, 0);
-        let sql = "SELECT agent, place, stamps, broadcast, n FROM tally WHERE agent = ? AND n > 0";
         let tally = |owner| {
-            self.all(sql, [owner], |row| {
-                let lane =
-                    Lane { owner: text(row, 0)?, state: state_at(row, 1)?, after: 0, count: row.get(4)? };
-                Ok((lane, row.get::<_, bool>(3)?))
-            })
+            self.all(
+                "SELECT place, stamps, broadcast, n FROM tally WHERE agent = ? AND n > 0",
+                [owner],
+                |row| Ok((state_at(row, 0)?, row.get::<_, bool>(2)?, row.get::<_, i64>(3)?)),
+            )
         };
-        for (lane, _) in tally(EVERYONE)? {
-            broadcasts += lane.count;
-        }
-        for (lane, broadcast) in tally(agent)? {
-            filed += if broadcast { lane.count } else { 0 };
-            match lanes.iter_mut().find(|other| other.state == lane.state) {
-                Some(same) => same.count += lane.count,
-                None => lanes.push(lane),
+        let mut untouched: i64 = tally(EVERYONE)?.iter().map(|(.., count)| count).sum();
+        let (mut lanes, mut source) = (Vec::<Lane>::new(), Source::Broadcasts);
+        for (state, broadcast, count) in tally(agent)? {
+            if broadcast {
+                (untouched, source) = (untouched - count, Source::Gaps);
+            }
+            match lanes.iter_mut().find(|lane| lane.state == state) {
+                Some(same) => same.count += count,
+                None => lanes.push(Lane { state, count, source: Source::Filed }),
             }
         }
-        let frontier = self.first("SELECT frontier FROM agents WHERE name = ?", [agent], |row| row.get(0))?;
-        // Broadcasts past the frontier are new to the agent; the rows filed under `*` stand for them.
-        if broadcasts > filed {
-            let after = frontier.unwrap_or(0);
-            lanes.push(Lane { owner: EVERYONE.into(), state: State::NEW, after, count: broadcasts - filed });
+        if untouched > 0 {
+            lanes.push(Lane { state: State::NEW, count: untouched, source });
         }
-        Ok(Inbox { lanes, known: frontier.is_some() })
+        Ok(Inbox { agent: agent.into(), lanes })
     }
 
     pub fn page(&self, inbox: &Inbox, wanted: Filter, page: &Page) -> Result<Vec<(Seq, State)>> {
-        let Some((select, mut params)) = inbox.select(wanted, page) else { return Ok(Vec::new()) };
-        params.extend([page.limit, page.offset].map(Value::from));
-        let order = if page.newest_first { "DESC" } else { "ASC" };
-        // The `+` keeps SQLite from compiling the statement anew for each value bound to LIMIT.
-        let sql = format!("{select} ORDER BY seq {order} LIMIT +? OFFSET +?");
-        self.all(&sql, rusqlite::params_from_iter(params), |row| Ok((row.get(0)?, state_at(row, 1)?)))
+        let Some((select, params)) = inbox.select(wanted, page) else { return Ok(Vec::new()) };
+        self.all(&select, rusqlite::params_from_iter(params), |row| Ok((row.get(0)?, state_at(row, 1)?)))
     }
 
     /// Unlike `Inbox::count`, this walks the lanes: there is no tally by sender.
     pub fn count_from(&self, inbox: &Inbox, wanted: Filter, from: &str) -> Result<i64> {
-        let page = Page { from: Some(from), ..Page::oldest(0) };
+        let page = Page { from: Some(from), ..Page::oldest(i64::MAX) };
         let Some((select, params)) = inbox.select(wanted, &page) else { return Ok(0) };
         self.number(&format!("SELECT count(*) FROM ({select})"), rusqlite::params_from_iter(params))
     }

@@ -30,21 +30,26 @@ const PYTHON_COLUMNS: [&str; 12] = [
 /// The file's format, unless the file is some other program's or needs a newer version.
 pub fn usable_format(tx: &Tx, path: &Path) -> Result<i64> {
     let format = tx.number("PRAGMA user_version", [])?;
-    let ours = match format {
-        FORMAT => tx.knows_table("mailbox")?,
-        0 => tx.number("SELECT count(*) FROM sqlite_schema", [])? == 0 || has_python_columns(tx)?,
-        _ => has_python_columns(tx)?,
-    };
-    if !ours {
-        return Err(failure::storage(path, "it is a database, but not a mailbox", ANOTHER_PATH));
+    let foreign = || failure::storage(path, "it is a database, but not a mailbox", ANOTHER_PATH);
+    if tx.knows_table("mailbox")? {
+        let recorded = tx.first("SELECT format, oldest_format FROM mailbox", [], |row| row.try_into());
+        let (recorded, oldest): (i64, i64) = recorded.map_err(|_| foreign())?.ok_or_else(foreign)?;
+        // A file restored from an SQL dump has lost its `user_version`.
+        let format = if format == 0 { recorded } else { format };
+        let usable = format == recorded && oldest <= FORMAT;
+        return if usable { Ok(format) } else { Err(Error::NewerFormat { path: path.into(), format }) };
     }
-    let compatible = "SELECT format = ?1 AND oldest_format <= ?2 FROM mailbox";
-    if (0..=FORMAT).contains(&format)
-        || tx.knows_table("mailbox")? && tx.number(compatible, [format, FORMAT])? == 1
-    {
-        return Ok(format);
+    let is_python = has_python_columns(tx)?;
+    match format {
+        0 if is_python || tx.number("SELECT count(*) FROM sqlite_schema", [])? == 0 => Ok(0),
+        _ if is_python && format > FORMAT => Err(Error::NewerFormat { path: path.into(), format }),
+        _ => Err(foreign()),
     }
-    Err(Error::NewerFormat { path: path.into(), format })
+}
+
+/// As `usable_format`, but quick for a file that has passed that once and still has our version.
+pub fn current_format(tx: &Tx, path: &Path) -> Result<i64> {
+    if tx.number("PRAGMA user_version", [])? == FORMAT { Ok(FORMAT) } else { usable_format(tx, path) }
 }
 
 pub fn upgrade(tx: &Tx, format: i64) -> Result<()> {
@@ -55,16 +60,17 @@ pub fn upgrade(tx: &Tx, format: i64) -> Result<()> {
 }
 
 impl Tx<'_> {
+    /// Asks the file: the connection's cached schema may predate another process's migration.
     pub(super) fn knows_table(&self, name: &str) -> Result<bool> {
-        Ok(self.connection.table_exists(None, name)?)
+        Ok(self.number("SELECT 1 FROM sqlite_schema WHERE name = ?", [name])? == 1)
     }
 }
 
-/// The name and declared type of each column of `messages`.
+/// The name of each column of `messages`, and the rest of a definition that would add it again.
 fn message_columns(tx: &Tx) -> Result<Vec<(String, String)>> {
-    tx.all("SELECT name, type FROM pragma_table_info('messages')", [], |row| {
-        Ok((text(row, 0)?, text(row, 1)?))
-    })
+    let sql = r#"SELECT name, type || ifnull(iif("notnull", ' NOT NULL', '') || ' DEFAULT ' || dflt_value, '')
+                 FROM pragma_table_info('messages')"#;
+    tx.all(sql, [], |row| Ok((text(row, 0)?, text(row, 1)?)))
 }
 
 fn has_python_columns(tx: &Tx) -> Result<bool> {
@@ -94,7 +100,7 @@ fn rebuild_messages(tx: &Tx) -> Result<()> {
         "SELECT sql FROM sqlite_schema WHERE tbl_name = 'messages' AND type <> 'table' AND sql NOT NULL";
     let attached = tx.all(attached, [], |row| text(row, 0))?;
 
-    // The legacy rename leaves views pointing at the name, and so at the new table.
+    // The legacy rename leaves views and foreign keys pointing at the name, and so at the new table.
     tx.connection.execute_batch(concat!(
         "PRAGMA legacy_alter_table = ON;
          ALTER TABLE messages RENAME TO messages_format_0;
@@ -102,8 +108,7 @@ fn rebuild_messages(tx: &Tx) -> Result<()> {
         include_str!("schema/1-messages.sql")
     ))?;
     for (name, kind) in columns.iter().filter(|(name, _)| !PYTHON_COLUMNS.contains(&name.as_str())) {
-        tx.connection
-            .execute(&format!("ALTER TABLE messages ADD COLUMN {} {}", quote(name), quote(kind)), [])?;
+        tx.connection.execute(&format!("ALTER TABLE messages ADD COLUMN {} {kind}", quote(name)), [])?;
     }
     let names = columns.iter().map(|(name, _)| quote(name)).collect::<Vec<_>>().join(", ");
     tx.connection.execute_batch(&format!(

@@ -117,7 +117,7 @@ impl Store {
         retry_while_busy(self.patience.get(), || {
             let tx = Tx::begin(&database.connection, statement)?;
             // Checked each time, since a newer version may migrate the file under a long-lived process.
-            let format = migrate::usable_format(&tx, &self.path)?;
+            let format = migrate::current_format(&tx, &self.path)?;
             Ok((tx, format))
         })
     }

@@ -47,8 +47,9 @@ impl Database {
                 let remedy = "Set AGENT_MAIL_DB to a path on a local disk.";
                 return Err(failure::storage(path, "its file system does not support SQLite's WAL", remedy));
             }
-            // A sandbox may have no writable folder for temporary files.
-            Ok(connection.execute_batch("PRAGMA temp_store = MEMORY")?)
+            // A sandbox may have no writable folder for temporary files. And with foreign keys on,
+            // rebuilding `messages` would cascade into tables that the user has added.
+            Ok(connection.execute_batch("PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = OFF")?)
         })?;
         #[cfg(all(feature = "node", target_os = "linux"))]
         {
@@ -118,6 +119,10 @@ fn ensure_file(path: &Path) -> Result<fs::Metadata> {
         found => found,
     };
     match found.map_err(|error| failure::explain_io(path, &error))? {
+        // SQLite takes a file of one byte for an empty one, and would overwrite it.
+        file if file.is_file() && file.len() == 1 => {
+            Err(failure::storage(path, "it is not a database", ANOTHER_PATH))
+        }
         file if file.is_file() => Ok(file),
         file if file.is_dir() => {
             let remedy = format!("Set AGENT_MAIL_DB to a file, such as {}.", path.join("mail.db").display());

@@ -58,7 +58,8 @@ impl Tx<'_> {
     pub fn index_more(&self, end: Seq, batch: i64) -> Result<Seq> {
         self.connection.execute_batch(
             "CREATE VIRTUAL TABLE IF NOT EXISTS search USING fts5(
-               subject, body, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2')",
+               subject, body, content = '', contentless_delete = 1,
+               tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M*'\")",
         )?;
         let reached = self.index(self.searchable()?, end, batch)?;
         self.run("UPDATE mailbox SET searchable = max(searchable, ?)", [reached])?;

@@ -1,1 +1,100 @@
+//! Tests that need what a real process cannot give: a fake clock, step counts, generated cases.
 
+mod cost;
+mod delivery;
+mod model;
+mod next;
+mod waits;
+
+use std::sync::{Arc, Mutex};
+
+use jiff::{SignedDuration, Timestamp};
+use proptest::test_runner::{Config, RngSeed};
+use rusqlite::Connection;
+use tempfile::TempDir;
+
+use super::{
+    Durability, Mailbox, PATIENCE,
+    claim::{Claim, ClaimOptions, Claimant},
+    location::Location,
+    read::ReadOptions,
+    status::{AgentStatus, StatusFilter},
+};
+use crate::mail::{
+    address::Address,
+    draft::{Draft, To},
+};
+
+/// A scratch mailbox with a clock of its own, and another writer's connection to it.
+struct Fixture {
+    mail: Mailbox,
+    outsider: Connection,
+    time: Arc<Mutex<Timestamp>>,
+    folder: TempDir,
+}
+
+fn address(text: &str) -> Address {
+    Address::parse(text).unwrap()
+}
+
+fn draft(from: &str, to: &str) -> Draft {
+    Draft {
+        from: Some(from.into()),
+        to: Some(To::One(to.into())),
+        subject: Some("s".into()),
+        ..Draft::default()
+    }
+}
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let fixture = Self::unopened();
+        fixture.mail.open().unwrap();
+        fixture
+    }
+
+    fn unopened() -> Self {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("mail.db");
+        let mut mail =
+            Mailbox::new(Location::at(path.to_str().unwrap()).unwrap(), Durability::Process, PATIENCE);
+        let time = Arc::new(Mutex::new("2030-01-01T00:00:00Z".parse().unwrap()));
+        let clock = time.clone();
+        mail.clock = Box::new(move || *clock.lock().unwrap());
+        let outsider = Connection::open(path).unwrap();
+        outsider.execute_batch("PRAGMA synchronous = OFF").unwrap();
+        Self { mail, outsider, time, folder }
+    }
+
+    fn pass(&self, time: &str) {
+        let mut now = self.time.lock().unwrap();
+        *now = now.checked_add(time.parse::<SignedDuration>().unwrap()).unwrap();
+    }
+
+    fn sql(&self, sql: &str) {
+        self.outsider.execute_batch(sql).unwrap();
+    }
+
+    fn send(&self, from: &str, to: &str) -> String {
+        self.mail.send(vec![draft(from, to)]).unwrap().remove(0).id
+    }
+
+    fn read(&self, agent: &str, options: ReadOptions) -> Vec<String> {
+        let reading = self.mail.look(&address(agent), &options).unwrap();
+        self.mail.mark(&reading, reading.messages().len()).unwrap();
+        reading.messages().map(|message| message.envelope.id.clone()).collect()
+    }
+
+    fn claim(&self, agent: &str, consumer: &str) -> Claim {
+        let options = ClaimOptions { consumer: Some(consumer.into()), lease_ms: None };
+        self.mail.claim(&Claimant::named(address(agent), options).unwrap()).unwrap()
+    }
+
+    fn status(&self, agent: &str) -> AgentStatus {
+        self.mail.status(&StatusFilter { agent: Some(agent.into()), project: None }).unwrap().remove(0)
+    }
+}

@@ -1,7 +1,8 @@
 -- The Python tool's columns in its order, then ours. AUTOINCREMENT keeps `seq` from being reused
--- after the newest message is deleted, which cursors rely on.
+-- after the newest message is deleted, which cursors rely on. A row with no id gets one, since a
+-- broadcast could never be marked read without.
 CREATE TABLE messages (
-  id TEXT UNIQUE,
+  id TEXT UNIQUE NOT NULL ON CONFLICT REPLACE DEFAULT (lower(hex(randomblob(16)))),
   sender TEXT NOT NULL,
   recipient TEXT NOT NULL,
   subject TEXT NOT NULL,

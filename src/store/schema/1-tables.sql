@@ -4,7 +4,9 @@
 CREATE TABLE mailbox (format INTEGER NOT NULL, oldest_format INTEGER NOT NULL, displaced INTEGER, searchable INTEGER NOT NULL);
 INSERT INTO mailbox VALUES (1, 1, NULL, 0);
 
-CREATE TABLE agents (name TEXT PRIMARY KEY, frontier INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;
+CREATE TABLE agents (name TEXT PRIMARY KEY) WITHOUT ROWID;
+
+CREATE TABLE gaps (agent TEXT, high INTEGER, low INTEGER NOT NULL, PRIMARY KEY (agent, high)) WITHOUT ROWID;
 
 CREATE TABLE copies (
   seq INTEGER,
@@ -43,24 +45,25 @@ UNION SELECT agent FROM broadcast_acks
 UNION SELECT agent FROM watch_sessions
 EXCEPT SELECT '*';
 
-UPDATE agents SET frontier = touched.seq FROM (
-  SELECT agent, max(seq) AS seq FROM (
-    SELECT sender AS agent, seq FROM messages WHERE recipient = '*'
-    UNION ALL
-    SELECT agent, seq FROM messages CROSS JOIN broadcast_acks ON message_id = id WHERE recipient = '*'
-  ) GROUP BY agent
-) AS touched WHERE name = touched.agent;
-
 INSERT INTO copies (seq, agent, broadcast, place, stamps)
 SELECT seq, recipient, recipient = '*', iif(sender = recipient AND sender <> '*', 'own', 'inbox'),
   iif(recipient = '*', 0, (read_at NOT NULL) + 2 * (acked_at NOT NULL))
 FROM messages;
 
 INSERT INTO copies (seq, agent, broadcast, place, stamps)
-SELECT seq, name, 1, iif(sender = name, 'own', 'inbox'), (a.read_at NOT NULL) + 2 * (a.acked_at NOT NULL)
-FROM messages CROSS JOIN agents ON frontier >= seq
-LEFT JOIN broadcast_acks AS a ON message_id = id AND agent = name
-WHERE recipient = '*';
+SELECT seq, agent, 1, iif(sender = agent, 'own', 'inbox'), (a.read_at NOT NULL) + 2 * (a.acked_at NOT NULL)
+FROM messages CROSS JOIN broadcast_acks AS a ON message_id = id WHERE recipient = '*' AND agent <> '*';
+
+INSERT OR IGNORE INTO copies (seq, agent, broadcast, place, stamps)
+SELECT seq, sender, 1, 'own', 0 FROM messages WHERE recipient = '*';
+
+INSERT INTO gaps
+SELECT * FROM (
+  SELECT agent, seq AS high, lag(seq, 1, 0) OVER (PARTITION BY agent ORDER BY seq) AS low
+  FROM copies WHERE broadcast AND agent <> '*'
+) WHERE EXISTS (SELECT 1 FROM messages WHERE recipient = '*' AND seq > low AND seq < high)
+UNION ALL
+SELECT agent, 0x7fffffffffffffff, max(seq) FROM copies WHERE broadcast AND agent <> '*' GROUP BY agent;
 
 -- Every page of an inbox, in either direction.
 CREATE INDEX copies_by_lane ON copies (agent, place, stamps, seq);

@@ -1,4 +1,4 @@
--- These keep `copies`, `tally` and `agents` true for every writer, so they use nothing newer than
+-- These keep `copies`, `tally`, `gaps` and `agents` true for every writer, so they use nothing newer than
 -- SQLite 3.31. An outer statement's conflict clause overrides OR IGNORE in a trigger but not
 -- ON CONFLICT, so only the latter appears.
 
@@ -35,14 +35,20 @@ CREATE TRIGGER file_copy INSTEAD OF INSERT ON filing BEGIN
       OR excluded.stamps > 1 AND place IN ('in_progress', 'pending', 'failed') THEN excluded.place ELSE place END;
 END;
 
--- `reaching` files an agent's copy of a broadcast, and of every earlier one that it has no copy of.
--- So all broadcasts past an agent's frontier are untouched, and need no rows.
+-- `reaching` files an agent's copy of a broadcast, and splits the gap that the broadcast lay in.
+-- A part with no broadcast left in it is dropped, but for the last, which future ones fall in.
 CREATE VIEW reaching (seq, agent) AS SELECT 0, 0 WHERE 0;
 CREATE TRIGGER reach_broadcast INSTEAD OF INSERT ON reaching WHEN NEW.agent <> '*' BEGIN
-  INSERT INTO agents (name) VALUES (NEW.agent) ON CONFLICT DO NOTHING;
-  INSERT INTO filing SELECT seq, NEW.agent FROM messages WHERE recipient = '*' AND seq <= NEW.seq
-    AND seq >= (SELECT min(frontier + 1, NEW.seq) FROM agents WHERE name = NEW.agent);
-  UPDATE agents SET frontier = NEW.seq WHERE name = NEW.agent AND frontier < NEW.seq;
+  INSERT INTO agents VALUES (NEW.agent) ON CONFLICT DO NOTHING;
+  INSERT INTO filing VALUES (NEW.seq, NEW.agent);
+  INSERT INTO gaps VALUES (NEW.agent, 0x7fffffffffffffff, 0) ON CONFLICT DO NOTHING;
+  INSERT INTO gaps SELECT agent, NEW.seq, low FROM (SELECT * FROM gaps WHERE agent = NEW.agent AND high > NEW.seq ORDER BY high LIMIT 1)
+  WHERE EXISTS (SELECT 1 FROM messages WHERE recipient = '*' AND seq > low AND seq < NEW.seq);
+  UPDATE gaps SET low = max(low, NEW.seq)
+  WHERE agent = NEW.agent AND high = (SELECT min(high) FROM gaps WHERE agent = NEW.agent AND high > NEW.seq);
+  DELETE FROM gaps WHERE agent = NEW.agent AND high < 0x7fffffffffffffff
+    AND high = (SELECT min(high) FROM gaps WHERE agent = NEW.agent AND high > NEW.seq)
+    AND NOT EXISTS (SELECT 1 FROM messages WHERE recipient = '*' AND seq > low AND seq < high);
 END;
 
 -- OR REPLACE deletes the row in its way without running delete triggers. Before a write we cannot
@@ -80,7 +86,7 @@ CREATE TRIGGER message_readdressed AFTER UPDATE OF id, sender, recipient ON mess
   DELETE FROM copies WHERE seq = OLD.seq AND OLD.recipient <> NEW.recipient;
   INSERT INTO filing VALUES (NEW.seq, NEW.recipient);
   INSERT INTO agents (name) VALUES (NEW.sender) ON CONFLICT DO NOTHING;
-  INSERT INTO reaching SELECT NEW.seq, name FROM (SELECT name FROM agents WHERE frontier >= NEW.seq OR name = NEW.sender
+  INSERT INTO reaching SELECT NEW.seq, agent FROM (SELECT agent FROM gaps UNION SELECT NEW.sender
     UNION SELECT agent FROM broadcast_acks WHERE message_id = NEW.id) WHERE NEW.recipient = '*';
 END;
 

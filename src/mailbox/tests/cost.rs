@@ -1,0 +1,86 @@
+//! Cost follows the answer, not the history: SQLite's steps on 10,000 messages against 100.
+
+use std::sync::atomic::Ordering;
+
+use super::*;
+use crate::mailbox::{ack::Selection, list::ListOptions, search::Query};
+
+/// Inserts `count` messages, whose ids are `name` and a number.
+fn fill(fixture: &Fixture, count: u32, name: &str, from: &str, to: &str, stamp: &str) {
+    fixture.sql(&format!(
+        "WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < {count})
+         INSERT INTO messages (id, sender, recipient, subject, body, created, read_at, acked_at)
+         SELECT '{name}' || i, '{from}', '{to}', 'subject', 'body', '2029-01-01T00:00:00.000000+00:00', {stamp}, {stamp} FROM n"
+    ));
+}
+
+/// `a:done` has settled all its mail, and `a:behind` none. `a:herald` has only sent broadcasts.
+fn history(size: u32) -> Fixture {
+    let fixture = Fixture::new();
+    fill(&fixture, size, "broadcast", "a:herald", "*", "NULL");
+    fill(&fixture, size, "old", "a:lead", "a:done", "'then'");
+    fill(&fixture, size, "new", "a:lead", "a:behind", "NULL");
+    fixture.sql(
+        "INSERT INTO broadcast_acks SELECT id, 'a:done', 'then', 'then' FROM messages WHERE recipient = '*';
+         INSERT INTO broadcast_acks SELECT id, 'a:pinned', 'then', 'then' FROM messages WHERE recipient = '*' AND seq > 1;
+         INSERT INTO watch_sessions (id, agent, started_at, last_seen, state)
+         SELECT id, 'a:done', created, created, iif(seq % 2, 'released', 'armed') FROM messages WHERE recipient = '*'",
+    );
+    let mut archived: Vec<_> = (1..=size).map(|i| format!("broadcast{i}")).collect();
+    fixture.mail.archive(&address("a:tidy"), archived.split_off(50)).unwrap();
+    fixture.mail.search(&Query { text: Some("body".into()), ..Query::default() }).unwrap();
+    fixture
+}
+
+fn list(fixture: &Fixture, agent: &str, folder: &str, before: Option<&str>) -> usize {
+    let options =
+        ListOptions { folder: Some(folder.into()), before: before.map(Into::into), ..ListOptions::default() };
+    fixture.mail.list(&address(agent), &options).unwrap().len()
+}
+
+fn watch_once(fixture: &Fixture, agent: &str) -> usize {
+    let found = fixture.mail.watch_once(&address(agent)).unwrap().messages.len();
+    fixture.mail.outlook(&address(agent)).unwrap();
+    found
+}
+
+#[test]
+fn no_operation_costs_more_on_a_hundred_times_the_mail() {
+    type Operation = fn(&Fixture) -> usize;
+    let operations: [(&str, usize, Operation); 22] = [
+        ("a page of settled mail", 50, |f| list(f, "a:done", "inbox", None)),
+        ("a page of unread mail", 50, |f| list(f, "a:behind", "inbox", None)),
+        ("a page of a stranger's", 50, |f| list(f, "a:stranger", "inbox", None)),
+        ("a page under archived mail", 50, |f| list(f, "a:tidy", "inbox", None)),
+        ("a page of sent mail", 50, |f| list(f, "a:lead", "sent", None)),
+        ("a page of sent broadcasts", 50, |f| list(f, "a:herald", "sent", None)),
+        ("a deep page", 50, |f| list(f, "a:done", "inbox", Some("old60"))),
+        ("an empty read", 0, |f| f.read("a:done", ReadOptions::default()).len()),
+        ("a herald's empty read", 0, |f| f.read("a:herald", ReadOptions::default()).len()),
+        ("an empty watch", 0, |f| watch_once(f, "a:done")),
+        ("a full watch", 50, |f| watch_once(f, "a:behind")),
+        ("status", 6, |f| f.mail.status(&StatusFilter::default()).unwrap().len()),
+        ("a read of one old broadcast", 1, |f| f.read("a:pinned", ReadOptions::default()).len()),
+        ("a full read", 20, |f| f.read("a:behind", ReadOptions::default()).len()),
+        ("ack --all", 20, |f| f.mail.ack(&address("a:behind"), &Selection::All).unwrap().ids.len()),
+        ("an empty claim", 0, |f| f.claim("a:done", "c").delivery.iter().count()),
+        ("a claim", 1, |f| f.claim("a:behind", "c").delivery.iter().count()),
+        ("a newcomer's broadcast", 1, |f| f.mail.send(vec![draft("a:new", "*")]).unwrap().len()),
+        ("a newcomer's page", 50, |f| list(f, "a:new", "inbox", None)),
+        ("a newcomer's read", 20, |f| f.read("a:new", ReadOptions::default()).len()),
+        ("a send", 1, |f| f.mail.send(vec![draft("a:lead", "a:done")]).unwrap().len()),
+        ("a search of recent mail", 2, |f| {
+            f.mail.search(&Query { since: Some("2h".into()), ..Query::default() }).unwrap().len()
+        }),
+    ];
+    let mut fixtures = [history(100), history(10_000)];
+    let counters = fixtures.each_mut().map(|fixture| fixture.mail.store.steps());
+    for (name, expected, operation) in operations {
+        let [small, large] = [0, 1].map(|at| {
+            counters[at].store(0, Ordering::Relaxed);
+            assert_eq!(operation(&fixtures[at]), expected, "{name}");
+            counters[at].load(Ordering::Relaxed)
+        });
+        assert!(small > 0 && large <= small, "{name}: {small} steps on 100 messages, {large} on 10,000");
+    }
+}
