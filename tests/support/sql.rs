@@ -10,7 +10,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let (line, mut found) = (line?, Vec::new());
         let mut statements = Batch::new(&connection, &line);
         while let Some(mut statement) = statements.next()? {
-            let names: Vec<_> = statement.column_names().into_iter().map(String::from).collect();
+            let names: Vec<_> = statement.column_names().map(String::from).collect();
             let columns = |row: &rusqlite::Row| {
                 Ok(names
                     .iter()

@@ -1,0 +1,187 @@
+'use strict'
+// A scratch home and mailbox for each test, and the means to drive real processes on them.
+
+const assert = require('node:assert/strict')
+const { spawn, spawnSync } = require('node:child_process')
+const { randomUUID } = require('node:crypto')
+const { once } = require('node:events')
+const fs = require('node:fs')
+const os = require('node:os')
+const path = require('node:path')
+const { setTimeout: sleep } = require('node:timers/promises')
+const { Mailbox } = require('..')
+const { PLATFORM, executableOf, locate } = require('../npm/platform.js')
+
+const ROOT = path.join(__dirname, '..')
+const EXE = locate(executableOf(PLATFORM))
+const SQL = path.resolve(ROOT, process.env.CARGO_TARGET_DIR ?? 'target', 'debug/examples/sql')
+const PYTHON_TABLES = fs.readFileSync(path.join(ROOT, 'tests/support/python-0.1.sql'), 'utf8')
+/** Options for a test that needs signals, permissions or a POSIX shell. */
+const POSIX = { skip: process.platform === 'win32' }
+/** The flags of a plain send from a:a to a:b. */
+const SEND = ['send', '--from', 'a:a', '--to', 'a:b', '--subject', 's']
+
+const quote = (value) => (value === null ? 'NULL' : `CAST(x'${Buffer.from(value).toString('hex')}' AS TEXT)`)
+const subjects = (rows) => rows.map((row) => row.subject)
+const ids = (rows) => rows.map((row) => row.id)
+const range = (count) => Array.from({ length: count }, (_, at) => at)
+
+/** Waits for another process to bring something about. */
+async function until(condition) {
+  for (const deadline = Date.now() + 60_000; ; await sleep(10)) {
+    const value = await condition()
+    if (value) return value
+    assert.ok(Date.now() < deadline, `never came true: ${condition}`)
+  }
+}
+
+/** Reads only as fast as it is asked, so that a test can be a slow reader. */
+async function* linesOf(stream) {
+  let rest = ''
+  for await (const chunk of stream.setEncoding('utf8')) {
+    const lines = (rest + chunk).split('\n')
+    rest = lines.pop()
+    yield* lines
+  }
+  if (rest) yield rest
+}
+
+class Scratch {
+  #cleanups = []
+
+  constructor(t) {
+    this.home = fs.realpathSync.native(fs.mkdtempSync(path.join(os.tmpdir(), 'agent-mail-test-')))
+    this.path = path.join(this.home, 'mail.db')
+    const { PATH, SystemRoot } = process.env
+    this.env = { PATH, SystemRoot, HOME: this.home, USERPROFILE: this.home, AGENT_MAIL_DB: this.path }
+    t.after(async () => {
+      for (const cleanup of this.#cleanups.toReversed()) await cleanup()
+      fs.rmSync(this.home, { recursive: true, maxRetries: 5 })
+    })
+  }
+
+  #options({ env, ...options }) {
+    return { cwd: this.home, env: { ...this.env, ...env }, ...options }
+  }
+
+  /** Runs the executable, or `file`, to its end. */
+  exec(args, { file = EXE, ...options } = {}) {
+    const run = spawnSync(file, args, this.#options({ encoding: 'utf8', timeout: 120_000, maxBuffer: Infinity, ...options }))
+    if (run.error && run.error.code !== 'EPIPE') throw run.error
+    return run
+  }
+
+  /** The answer of a command that must succeed. */
+  run(args, options) {
+    const { status, stdout, stderr } = this.exec(args, options)
+    assert.equal(status, 0, stderr)
+    return JSON.parse(stdout)
+  }
+
+  /** The error of a command that must fail. */
+  fail(args, expected = 1, options = {}) {
+    const { status, stdout, stderr } = this.exec(args, options)
+    assert.deepEqual({ status, stdout }, { status: expected, stdout: '' }, stderr)
+    const { error } = JSON.parse(stderr)
+    assert.equal(stderr, `{"error": ${JSON.stringify(error)}}\n`)
+    return error
+  }
+
+  /** Starts a process. `line()` gives its next line of output, and `done()` the rest with its status. */
+  start(args, { file = EXE, ...options } = {}) {
+    const child = spawn(file, args, this.#options(options))
+    const exited = once(child, 'exit')
+    child.stderrText = child.stderr?.toArray().then((chunks) => Buffer.concat(chunks).toString())
+    let lines
+    child.exited = exited
+    child.line = async () => {
+      lines ??= linesOf(child.stdout)
+      return (await lines.next()).value
+    }
+    child.json = async () => JSON.parse(await child.line())
+    child.done = async () => {
+      let stdout = ''
+      for (let line; (line = await child.line()) !== undefined; ) stdout += `${line}\n`
+      const [status, signal] = await exited
+      return { status, signal, stdout, stderr: await child.stderrText }
+    }
+    child.answer = async () => {
+      const { status, stdout, stderr } = await child.done()
+      assert.equal(status, 0, stderr)
+      return JSON.parse(stdout)
+    }
+    // Node discards a child's unread output when it exits, unless something is listening.
+    child.stdout?.on('readable', () => {})
+    this.#cleanups.push(() => (child.kill('SIGKILL'), exited))
+    return child
+  }
+
+  /** Starts Node on the text of `script`, an async function that is given the package and `args`. */
+  node(script, ...args) {
+    const source = `(${script})(require(${JSON.stringify(ROOT)}), ...${JSON.stringify(args)})`
+    return this.start(['-e', source], { file: process.execPath })
+  }
+
+  /** Runs a POSIX shell script in which "$0" is the executable. */
+  shell(script, ...args) {
+    return this.exec(['-c', script, EXE, ...args], { file: 'sh' })
+  }
+
+  open(options) {
+    const mail = new Mailbox({ path: this.path, ...options })
+    this.#cleanups.push(() => mail.close())
+    return mail
+  }
+
+  write(name, content) {
+    const file = path.join(this.home, name)
+    fs.mkdirSync(path.dirname(file), { recursive: true })
+    fs.writeFileSync(file, content)
+    return file
+  }
+
+  /** Runs SQL as another writer, in another process. */
+  sql(sql) {
+    return this.run([this.path], { file: SQL, input: sql.replaceAll('\n', ' ') })
+  }
+
+  /** Takes the write lock in another process, and gives a function that releases it. */
+  async lock() {
+    const holder = this.start([this.path], { file: SQL })
+    holder.stdin.write('BEGIN IMMEDIATE\n')
+    await holder.line()
+    return () => (holder.stdin.end(), holder.exited)
+  }
+
+  /** Inserts a message with plain SQL. */
+  insert(columns) {
+    const row = { id: randomUUID(), sender: 'a:a', recipient: 'a:b', subject: 's', created: new Date().toISOString(), ...columns }
+    this.sql(`INSERT INTO messages (${Object.keys(row)}) VALUES (${Object.values(row).map(quote)})`)
+    return row.id
+  }
+
+  /** Sends `count` messages from a:a to a:b, whose subjects count from 0. */
+  fill(count, draft) {
+    const mail = new Mailbox({ path: this.path })
+    const receipts = mail.sendMany(range(count).map((at) => ({ from: 'a:a', to: 'a:b', subject: `${at}`, ...draft })))
+    mail.close()
+    return ids(receipts)
+  }
+
+  status(agent = 'a:b') {
+    return this.run(['status', '--agent', agent])[0]
+  }
+
+  armed(agent) {
+    return until(() => this.status(agent)?.watch_state === 'armed')
+  }
+}
+
+/** Compares with the file in __test__/snapshots, or rewrites it if UPDATE_SNAPSHOTS is set. */
+function snapshot(name, text) {
+  const file = path.join(__dirname, 'snapshots', name)
+  if (process.env.UPDATE_SNAPSHOTS) fs.writeFileSync(file, text)
+  assert.equal(text, fs.readFileSync(file, 'utf8'))
+}
+
+module.exports = { EXE, POSIX, PYTHON_TABLES, ROOT, SEND, Scratch, ids, range, snapshot, subjects, until }

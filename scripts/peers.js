@@ -1,0 +1,33 @@
+'use strict'
+// Installs, under peers/, the other people's programs that the interoperability tests run against.
+
+const { execFileSync, execSync } = require('node:child_process')
+const fs = require('node:fs')
+const path = require('node:path')
+
+const PEERS = path.join(__dirname, '..', 'peers')
+
+/**
+ * Gives each release an environment of its own, since they all install the same command.
+ * @param {string} name
+ * @param {string} version
+ */
+function installPython(name, version) {
+  const folder = path.join(PEERS, 'python', `${name}-${version}`)
+  if (fs.existsSync(path.join(folder, 'installed'))) return
+  execFileSync('python3', ['-m', 'venv', '--clear', folder], { stdio: 'inherit' })
+  execFileSync(path.join(folder, 'bin/pip'), ['install', '--quiet', `${name}==${version}`], { stdio: 'inherit' })
+  fs.writeFileSync(path.join(folder, 'installed'), '')
+}
+
+/** better-sqlite3 may take minutes to compile, so an install that matches the lockfile is kept. */
+function installNode() {
+  const lock = fs.readFileSync(path.join(PEERS, 'package-lock.json'), 'utf8') + process.version
+  const stamp = path.join(PEERS, 'node_modules', '.installed')
+  if (fs.existsSync(stamp) && fs.readFileSync(stamp, 'utf8') === lock) return
+  execSync('npm ci --no-audit --no-fund', { cwd: PEERS, stdio: 'inherit' })
+  fs.writeFileSync(stamp, lock)
+}
+
+for (const version of ['0.1.0', '0.4.0', '0.5.1']) installPython('agent-mail-cli', version)
+installNode()
