@@ -1,6 +1,7 @@
 'use strict'
 // Loads the addon and speaks to it. src/node/mod.rs is the other side.
 
+const { head } = require('../npm/inspect.js')
 const { ADDON, locate, version } = require('../npm/platform.js')
 const { encode } = require('./arguments.js')
 const { MailError, closed } = require('./errors.js')
@@ -28,14 +29,14 @@ function load() {
   const file = locate(ADDON)
   try {
     if (!file) throw new Error('not installed')
+    head(file, 64)
     const loaded = /** @type {Addon} */ (require(file))
     const [built] = loaded.versions()
     if (built !== version) throw new Error(`it is version ${built}, not ${version}`)
     process.once('exit', closeAll)
     return (addon = loaded)
   } catch (cause) {
-    const report = cause instanceof Error ? cause.message : String(cause)
-    throw new MailError('native_unavailable', require('../npm/diagnose.js').diagnose(file, report), { cause })
+    throw new MailError('native_unavailable', require('../npm/diagnose.js').diagnose(file, cause), { cause })
   }
 }
 

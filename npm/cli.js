@@ -2,29 +2,48 @@
 'use strict'
 // Hands over to the native executable.
 
-const { PLATFORM, executableOf, locate } = require('./platform.js')
+const { inspect } = require('./inspect.js')
+const { GLIBC, PLATFORM, executableOf, locate } = require('./platform.js')
 
 /**
  * @param {string | undefined} file
- * @param {string} [report]
+ * @param {unknown} [cause]
  * @returns {never}
  */
-function fail(file, report) {
-  const error = require('./diagnose.js').diagnose(file, report)
+function fail(file, cause) {
+  const error = require('./diagnose.js').diagnose(file, cause)
   require('node:fs').writeSync(2, `{"error": ${JSON.stringify(error)}}\n`)
   process.exit(1)
 }
 
-const file = locate(executableOf(PLATFORM)) ?? fail(undefined)
-const env = { ...process.env, AGENT_MAIL_SHIM: __filename, AGENT_MAIL_LAUNCHER: String(process.pid) }
-const child = require('node:child_process').spawn(file, process.argv.slice(2), { stdio: 'inherit', env })
-const forwarded = /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP'])
-for (const signal of forwarded) process.on(signal, () => child.kill(signal))
-child.on('error', (error) => fail(file, error.message))
-child.on('exit', (status, signal) => {
-  if (signal) {
+/**
+ * Stays on as the parent. The executable ends by itself if this process is killed outright.
+ * @param {string} file
+ * @param {string[]} args
+ */
+function runAsChild(file, args) {
+  process.env.AGENT_MAIL_LAUNCHER = String(process.pid)
+  // Before the child exists, so that no signal falls in between.
+  for (const signal of /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP'])) process.on(signal, () => child.kill(signal))
+  const child = require('node:child_process').spawn(file, args, { stdio: 'inherit' })
+  child.on('error', (error) => fail(file, error))
+  child.on('exit', (status, signal) => {
+    if (!signal) process.exit(status)
     process.removeAllListeners(signal)
     process.kill(process.pid, signal)
-  }
-  process.exit(status ?? 1)
-})
+    // Node ignores some signals, and then the shell's convention will do.
+    process.exit(128 + require('node:os').constants.signals[signal])
+  })
+}
+
+const file = locate(executableOf(PLATFORM)) ?? fail(undefined)
+const args = process.argv.slice(2)
+const { execve } = /** @type {{ execve?: (file: string, args: string[], env: NodeJS.ProcessEnv) => never }} */ (process)
+try {
+  inspect(file, GLIBC)
+  process.env.AGENT_MAIL_SHIM = __filename
+  if (execve && process.platform !== 'win32') execve(file, [file, ...args], process.env)
+  else runAsChild(file, args)
+} catch (error) {
+  fail(file, error)
+}

@@ -37,9 +37,10 @@ function whyUnusable(file, report) {
 
 /**
  * @param {string | undefined} file
- * @param {string} [report]
+ * @param {unknown} [error] what trying to use it threw
  */
-function diagnose(file, report = '') {
+function diagnose(file, error) {
+  const report = error instanceof Error ? error.message : String(error)
   const [cause, fix] = file ? whyUnusable(file, report.trim()) : whyAbsent()
   return `agent-mail cannot run on ${PLATFORM} without a working ${name}-${PLATFORM} package: ${cause}. ${fix}.`
 }

@@ -22,16 +22,17 @@ const ADDON = 'agent-mail.node'
 /** @param {string} platform */
 const executableOf = (platform) => (platform.startsWith('win32') ? 'agent-mail.exe' : 'agent-mail')
 
-/** Asks what Node itself has loaded: a system can have both C libraries installed. */
-function isMusl() {
+/** Asks what Node itself has loaded, since a system can have both C libraries installed. */
+function findLibc() {
   try {
-    return /\/(ld-musl-|libc\.musl-)/.test(fs.readFileSync('/proc/self/maps', 'latin1'))
+    const maps = fs.readFileSync('/proc/self/maps', 'latin1')
+    return /\/(ld-musl-|libc\.musl-)/.test(maps) ? { libc: '-musl' } : { libc: '-gnu', file: /\/.*\/libc(-[\d.]+)?\.so[.\d]*$/m.exec(maps)?.[0] }
   } catch {
-    return !JSON.stringify(process.report.getReport()).includes('glibcVersionRuntime')
+    return { libc: JSON.stringify(process.report.getReport()).includes('glibcVersionRuntime') ? '-gnu' : '-musl' }
   }
 }
 
-const libc = process.platform === 'linux' ? (isMusl() ? '-musl' : '-gnu') : ''
+const { libc, file: GLIBC } = process.platform === 'linux' ? findLibc() : { libc: '', file: undefined }
 const PLATFORM = `${process.platform}-${process.arch}${libc}`
 
 /**
@@ -60,4 +61,4 @@ function locate(file) {
   return folder && path.join(folder, file)
 }
 
-module.exports = { ADDON, PLATFORM, TARGETS, executableOf, installed, locate, name, version }
+module.exports = { ADDON, GLIBC, PLATFORM, TARGETS, executableOf, installed, locate, name, version }

@@ -1,20 +1,35 @@
 'use strict'
+// node scripts/build.js [--if-missing | --for PLATFORM]
 // Builds the executable and the addon, and copies both to npm/<platform>/, where they are loaded from.
+// npm runs --if-missing to prepare an install from git, and also at each `npx` in this folder.
+// --for builds a release's files; Linux ones need cargo-zigbuild, which can link against an old glibc.
 
 const { spawnSync } = require('node:child_process')
 const fs = require('node:fs')
 const path = require('node:path')
-const { ADDON, PLATFORM, executableOf } = require('../npm/platform.js')
+const { parseArgs } = require('node:util')
+const { ADDON, PLATFORM, TARGETS, executableOf } = require('../npm/platform.js')
 
 const root = path.join(__dirname, '..')
+const { values } = parseArgs({ options: { 'if-missing': { type: 'boolean' }, for: { type: 'string' } } })
+const platform = values.for ?? PLATFORM
+const withZig = values.for?.startsWith('linux')
+const target = Object.entries(TARGETS).find(([known]) => known === values.for)?.[1].replace(/gnu$/, 'gnu.2.17')
+if (values.for && !target) throw new Error(`Unknown platform: ${platform}. Use one of ${Object.keys(TARGETS).join(', ')}.`)
+
+/** @param {string} name */
+const destination = (name) => path.join(root, 'npm', platform, name)
 
 /**
  * @param {string[]} args
+ * @param {string} [flags] for rustc
  * @returns {string[]} the files of the last thing that Cargo built
  */
-function cargo(args) {
-  const run = spawnSync('cargo', [...args, '--release', '--locked', '--message-format=json-render-diagnostics'], {
+function cargo(args, flags) {
+  const common = ['--release', '--locked', '--message-format=json-render-diagnostics', ...(target ? ['--target', target] : [])]
+  const run = spawnSync(withZig ? 'cargo-zigbuild' : 'cargo', [...args, ...common], {
     cwd: root,
+    env: { ...process.env, ...(flags && { RUSTFLAGS: `${process.env.RUSTFLAGS ?? ''} ${flags}` }) },
     encoding: 'utf8',
     maxBuffer: Infinity,
     stdio: ['ignore', 'pipe', 'inherit'],
@@ -32,11 +47,15 @@ function cargo(args) {
  * @param {string} name
  */
 function install([file], name) {
-  const to = path.join(root, 'npm', PLATFORM, name)
+  const to = destination(name)
   fs.mkdirSync(path.dirname(to), { recursive: true })
   fs.copyFileSync(file, `${to}.new`)
   fs.renameSync(`${to}.new`, to)
 }
 
-install(cargo(['build']), executableOf(PLATFORM))
-install(cargo(['rustc', '--lib', '--crate-type=cdylib', '--no-default-features', '--features=node']), ADDON)
+if (!(values['if-missing'] && [executableOf(platform), ADDON].map(destination).every(fs.existsSync))) {
+  install(cargo(['build']), executableOf(platform))
+  // musl targets link statically by default, which a shared library cannot.
+  const flags = platform.endsWith('musl') ? '-C target-feature=-crt-static' : undefined
+  install(cargo(['rustc', '--lib', '--crate-type=cdylib', '--no-default-features', '--features=node'], flags), ADDON)
+}

@@ -1,5 +1,5 @@
 'use strict'
-// Installs, under peers/, the other people's programs that the interoperability tests run against.
+// Installs, under peers/, the other people's programs that the interoperability and install tests need.
 
 const { execFileSync, execSync } = require('node:child_process')
 const fs = require('node:fs')

@@ -1,0 +1,123 @@
+'use strict'
+
+const assert = require('node:assert/strict')
+const fs = require('node:fs')
+const path = require('node:path')
+const { test } = require('node:test')
+const { ADDON, PLATFORM, TARGETS, executableOf, locate, name } = require('../npm/platform.js')
+const { EXE, POSIX, ROOT, SEND, Scratch, until } = require('./support.js')
+
+const NODE = { file: process.execPath }
+const LAUNCHER = path.join(ROOT, 'npm/cli.js')
+const GLIBC = { skip: !PLATFORM.endsWith('-gnu') }
+
+/** Lays the package out as npm installs it, with `files` as the package of `platform`. */
+function install(box, files, platform = PLATFORM) {
+  const main = path.join(box.home, 'node_modules', name)
+  for (const entry of require('../package.json').files.filter((entry) => !entry.includes('*')).concat('package.json')) {
+    fs.cpSync(path.join(ROOT, entry), path.join(main, entry), { recursive: true })
+  }
+  for (const [file, content] of Object.entries(files)) fs.chmodSync(box.write(`node_modules/${name}-${platform}/${file}`, content), 0o755)
+  return path.join(main, 'npm/cli.js')
+}
+
+/** What the command and the library say is wrong. */
+function complaints(box, launcher) {
+  const script = `try { new (require('${name}').Mailbox)() } catch ({ code, message }) { console.log(JSON.stringify({ code, message })) }`
+  const thrown = box.run(['-e', script], NODE)
+  assert.equal(thrown.code, 'native_unavailable')
+  const both = [box.fail([launcher, 'status'], 1, NODE), thrown.message]
+  for (const text of both) assert.ok(text.includes(`on ${PLATFORM} without a working ${name}-${PLATFORM}`), text)
+  return both
+}
+
+test('the launcher passes on arguments, streams and the exit status', (t) => {
+  const box = new Scratch(t)
+  const subject = `--a "b" 'c' $d %e% é\\`
+  const { id } = box.run([LAUNCHER, ...SEND.slice(0, -1), subject, '--body', '-'], { ...NODE, input: 'piped' })
+  const shown = box.run(['show', id])
+  assert.deepEqual([shown.subject, shown.body], [subject, 'piped'])
+  assert.match(box.fail([LAUNCHER, 'read', '--version'], 2, NODE), /Unknown flag/)
+})
+
+test('a signal to the launcher, even SIGKILL, ends the watch and leaves no orphan', POSIX, async (t) => {
+  const box = new Scratch(t)
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGKILL']) {
+    const agent = `a:${signal.toLowerCase()}`
+    const launcher = box.start([LAUNCHER, 'watch', agent], NODE)
+    await box.armed(agent)
+    launcher.kill(signal)
+    // The output ends only once no process is left holding it.
+    assert.equal((await launcher.done()).signal, signal)
+    // With execve there is one process, and SIGKILL gives it no chance.
+    if (signal !== 'SIGKILL' || !process.execve) await until(() => box.status(agent).watch_state === 'released')
+  }
+})
+
+test("the executable's death by a signal is never a success", POSIX, (t) => {
+  const box = new Scratch(t)
+  const launcher = install(box, { 'agent-mail': '#!/bin/sh\nulimit -c 0; kill -s "$1" $$' })
+  for (const signal of ['KILL', 'SEGV']) assert.equal(box.exec([launcher, signal], NODE).signal, `SIG${signal}`)
+})
+
+test('a package that is missing, empty or for another platform is named, with the fix', (t) => {
+  const other = Object.keys(TARGETS).find((platform) => platform !== PLATFORM)
+  const cases = [
+    [{}, PLATFORM, /not installed.*--include=optional/],
+    [{ 'package.json': '{}' }, PLATFORM, /is missing\. Delete node_modules/],
+    [{ 'package.json': '{}' }, other, new RegExp(`${other}, which is for another platform.*Delete node_modules`)],
+    [{ [executableOf(PLATFORM)]: 'echo junk', [ADDON]: 'junk' }, PLATFORM, /damaged, or was built for another platform/],
+  ]
+  for (const [files, platform, cause] of cases) {
+    const box = new Scratch(t)
+    for (const text of complaints(box, install(box, files, platform))) assert.match(text, cause)
+  }
+})
+
+test('files for another processor or a newer glibc, or cut short, give the real cause', GLIBC, (t) => {
+  const newer = (bytes) => {
+    // The loader compares a version's hash, then its name, so changing the name is enough.
+    bytes.write('GLIBC_2.99', bytes.indexOf('GLIBC_2.17'))
+    return bytes
+  }
+  const cases = [
+    [(bytes) => (bytes.writeUInt16LE(0xf3, 0x12), bytes), /built for another platform/],
+    [newer, /needs GLIBC_2\.99, which is newer than this system's\. Build it/],
+    [(bytes) => bytes.subarray(0, 100_000), /damaged.*cut short/],
+  ]
+  for (const [damage, cause] of cases) {
+    const box = new Scratch(t)
+    const files = { 'agent-mail': damage(fs.readFileSync(EXE)), [ADDON]: damage(fs.readFileSync(locate(ADDON))) }
+    for (const text of complaints(box, install(box, files))) assert.match(text, cause)
+  }
+})
+
+test('an executable without its run bit gets the fix', POSIX, (t) => {
+  const box = new Scratch(t)
+  const launcher = install(box, { 'agent-mail': fs.readFileSync(EXE) })
+  assert.deepEqual(box.run([launcher, 'status'], NODE), [])
+  fs.chmodSync(path.join(box.home, `node_modules/${name}-${PLATFORM}/agent-mail`), 0o644)
+  assert.match(box.fail([launcher, 'status'], 1, NODE), /chmod \+x/)
+})
+
+test('one name and one version reach every manifest, and a partial release is refused', (t) => {
+  const box = new Scratch(t)
+  for (const entry of ['package-lock.json', 'Cargo.toml', 'Cargo.lock', 'scripts', 'npm/platform.js']) {
+    fs.cpSync(path.join(ROOT, entry), path.join(box.home, entry), { recursive: true })
+  }
+  box.write('package.json', JSON.stringify({ ...require('../package.json'), name: '@scope/mail', version: '9.8.7' }))
+  const script = (...args) => box.exec(args, NODE)
+  assert.equal(script('scripts/manifests.js', '--check').status, 1)
+  script('scripts/manifests.js')
+  assert.equal(script('scripts/manifests.js', '--check').status, 0)
+  const read = (file) => fs.readFileSync(path.join(box.home, file), 'utf8')
+  for (const file of ['Cargo.toml', 'Cargo.lock']) assert.match(read(file), /name = "agent-mail"\nversion = "9.8.7"/)
+  for (const platform of Object.keys(TARGETS)) {
+    const manifest = JSON.parse(read(`npm/${platform}/package.json`))
+    assert.deepEqual([manifest.name, manifest.version], [`@scope/mail-${platform}`, '9.8.7'])
+    for (const file of manifest.files) if (file !== 'agent-mail.exe') box.write(`npm/${platform}/${file}`, 'built')
+  }
+  const { status, stderr } = script('scripts/pack.js', 'dist')
+  assert.deepEqual([status, fs.existsSync(path.join(box.home, 'dist'))], [1, false])
+  assert.match(stderr, /Missing:\n.*agent-mail\.exe\n$/)
+})
