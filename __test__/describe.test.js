@@ -33,7 +33,7 @@ test('describe says how to run a copy that is not the one on PATH', (t) => {
   const usage = (PATH) => box.run(['describe'], { env: { PATH } }).usage
   assert.equal(usage(path.dirname(EXE)), 'agent-mail <command> [args]')
   const other = path.dirname(box.write(`bin/${path.basename(EXE)}`, ''))
-  for (const PATH of ['', other + path.delimiter + path.dirname(EXE)]) assert.ok(usage(PATH).includes(EXE))
+  for (const PATH of ['', other + path.delimiter + path.dirname(EXE)]) assert.ok(usage(PATH).includes(EXE.replaceAll('\\', '/')))
 })
 
 test('every example runs', POSIX, async (t) => {
@@ -57,7 +57,7 @@ test('every example runs', POSIX, async (t) => {
 
 test('help and errors keep their wording', POSIX, (t) => {
   const box = new Scratch(t)
-  const help = [[], ...names(box.run(['describe'])).map((name) => [name])].map((args) => box.exec([...args, '--help']).stdout)
+  const help = [[], ...[...names(box.run(['describe'])), 'setup', 'mcp', 'hook'].map((name) => [name])].map((args) => box.exec([...args, '--help']).stdout)
   snapshot('help.txt', help.join('\n'))
   assert.match(box.exec(['--version']).stdout, new RegExp(`^agent-mail ${require('../package.json').version} `))
 

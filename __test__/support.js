@@ -60,6 +60,11 @@ class Scratch {
     })
   }
 
+  /** Runs before the folder is removed. */
+  onEnd(cleanup) {
+    this.#cleanups.push(cleanup)
+  }
+
   #options({ env, ...options }) {
     return { cwd: this.home, env: { ...this.env, ...env }, ...options }
   }

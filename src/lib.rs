@@ -12,8 +12,12 @@
 mod cli;
 mod mail;
 mod mailbox;
+#[cfg(feature = "cli")]
+mod mcp;
 #[cfg(all(feature = "node", not(test)))]
 mod node;
+#[cfg(feature = "cli")]
+mod runtimes;
 mod store;
 mod wake;
 

@@ -30,7 +30,7 @@ const INVARIANTS: [&str; 6] = [
      with --ref (or --refs); splitting it over messages is no way out.",
     "read, watch and ack end with next: run those commands before you end your turn.",
     "Reading means you have a message; ack, or a reply, means you acted on it.",
-    "You are reachable only while a watch runs. When it returns, timeout or not, start another.",
+    "If next lists watch, nothing else will wake you. When it returns, timeout or not, start another.",
     "Mail never expires. If an inbox seems empty, check storage.path.",
 ];
 

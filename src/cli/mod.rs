@@ -9,19 +9,20 @@ mod consume;
 mod delivery;
 mod describe;
 mod dialect;
-mod invocation;
+pub mod invocation;
 mod list;
 mod listen;
-mod output;
+pub mod output;
 mod read;
+mod runtime;
 mod search;
 mod send;
 mod shelve;
 mod show;
-mod spec;
+pub mod spec;
 mod status;
 mod usage;
-mod waiting;
+pub mod waiting;
 mod watch;
 
 use std::{ffi::OsString, process::ExitCode};
@@ -40,7 +41,7 @@ const ORIGINAL: [&Spec; 7] =
     [&describe::SPEC, &send::SPEC, &read::SPEC, &watch::SPEC, &ack::SPEC, &status::SPEC, &cleanup::SPEC];
 
 /// The other commands meant for agents.
-const MORE: [&Spec; 13] = [
+const MORE: [&Spec; 14] = [
     &list::SPEC,
     &show::SPEC,
     &search::SPEC,
@@ -54,21 +55,29 @@ const MORE: [&Spec; 13] = [
     &delivery::EXTEND,
     &shelve::RETRY,
     &consume::SPEC,
+    &runtime::JOIN,
 ];
 
+/// Those for people and runtimes, which `describe` leaves out.
+const UNLISTED: [&Spec; 3] = [&runtime::SETUP, &runtime::MCP, &runtime::HOOK];
+
 fn specs() -> impl Iterator<Item = &'static Spec> {
-    ORIGINAL.into_iter().chain(MORE)
+    ORIGINAL.into_iter().chain(MORE).chain(UNLISTED)
 }
 
 pub fn main() -> ExitCode {
     waiting::end_with_launcher();
+    let args: Vec<_> = std::env::args_os().skip(1).collect();
+    if args.first().is_some_and(|name| name == runtime::HOOK.name) {
+        return runtime::never_failing(|| run(args));
+    }
     std::panic::set_hook(Box::new(|panic| {
         output::error(&format!(
             "Internal error in agent-mail {}: {panic}. Please report it.",
             env!("CARGO_PKG_VERSION")
         ));
     }));
-    let outcome = std::panic::catch_unwind(|| run(std::env::args_os().skip(1).collect()));
+    let outcome = std::panic::catch_unwind(|| run(args));
     waiting::obey_signal();
     match outcome {
         Ok(Ok(())) => ExitCode::SUCCESS,
@@ -97,7 +106,7 @@ fn exit_code(error: &Error) -> u8 {
     }
 }
 
-fn unopened_mailbox() -> Result<Mailbox> {
+pub fn unopened_mailbox() -> Result<Mailbox> {
     Ok(Mailbox::new(Location::usual(std::env::var_os(location::VARIABLE))?, Durability::Power, PATIENCE))
 }
 

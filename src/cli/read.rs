@@ -10,9 +10,6 @@ use crate::{
     mailbox::read::ReadOptions,
 };
 
-/// Runtimes cut longer output without telling anyone, and the mail would be marked read unseen.
-const MAX_BYTES: usize = 24_000;
-
 pub const SPEC: Spec = Spec {
     name: "read",
     about: "Show unread mail, oldest first, and mark it read.",
@@ -71,12 +68,7 @@ fn run(args: &Args) -> Result<()> {
         let answer = output::without_empty(answer, &["remaining"]);
         output::render(&dialect::with_outlook(answer, &agent, &reading.outlook(shown)))
     };
-    let (mut shown, mut answer) = (rows.len(), render(rows.len()));
-    if answer.len() >= MAX_BYTES && thread.is_none() && !args.is_given("limit") {
-        let counts: Vec<_> = (1..rows.len()).collect();
-        shown = counts.partition_point(|count| render(*count).len() < MAX_BYTES).max(1);
-        answer = render(shown);
-    }
+    let (shown, answer) = reading.fit(thread.is_none() && !args.is_given("limit"), render);
     if let Some(id) = thread.filter(|_| rows.is_empty()) {
         output::warning(&Error::no_message(&id).to_string());
     }

@@ -16,13 +16,12 @@ use crate::{
     },
     mailbox::{
         next::{Next, Outlook},
-        send::Receipt,
+        send::warnings,
     },
 };
 
 const UNANSWERED: &str = "The message is completed, but no reply was sent: it was itself a handler's reply, and two \
                           handlers must not answer each other for ever.";
-const MAX_WARNINGS: usize = 10;
 
 pub const SPEC: Spec = Spec {
     name: "send",
@@ -128,13 +127,4 @@ fn run(args: &Args) -> Result<()> {
     output::receipt(&answer, || {
         format!("sent {}", receipts.iter().map(|receipt| receipt.id.as_str()).collect::<Vec<_>>().join(", "))
     })
-}
-
-fn warnings(receipts: &[Receipt]) -> Vec<String> {
-    let mut warnings: Vec<_> = receipts.iter().flat_map(|receipt| receipt.warnings.clone()).collect();
-    if warnings.len() > MAX_WARNINGS + 1 {
-        let more = warnings.drain(MAX_WARNINGS..).count();
-        warnings.push(format!("{more} more recipients have warnings too; see `agent-mail status`."));
-    }
-    warnings
 }

@@ -104,7 +104,7 @@ impl Args {
     /// Refuses any of `others` beside `name`.
     pub fn exclude(&self, name: &str, others: &[&str], fix: &str) -> Result<()> {
         match others.iter().find(|other| self.is_given(name) && self.is_given(other)) {
-            Some(other) => Err(Error::Invalid(format!("Cannot use both --{name} and --{other}. {fix}"))),
+            Some(other) => Err(crate::mail::voice::conflict(name, other, fix)),
             None => Ok(()),
         }
     }

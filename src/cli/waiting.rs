@@ -81,8 +81,8 @@ fn stop_signals() -> [i32; 2] {
     [SIGINT, SIGTERM]
 }
 
-/// Turns the signals that end a process into a request to stop, which also nudges `nudge`.
-fn catch_signals(nudge: SyncSender<()>) {
+/// Turns the signals that end a process into a request to stop, and a call of `nudge`.
+pub fn catch_signals(nudge: impl Fn() + Send + 'static) {
     for signal in stop_signals() {
         let _ = signal_hook::flag::register_usize(signal, SIGNAL.clone(), signal as usize);
     }
@@ -95,7 +95,7 @@ fn catch_signals(nudge: SyncSender<()>) {
         }
         let _ = std::thread::Builder::new().spawn(move || {
             while std::io::Read::read_exact(&mut reader, &mut [0]).is_ok() {
-                let _ = nudge.try_send(());
+                nudge();
             }
         });
     }
@@ -121,22 +121,34 @@ pub struct Waiting<'a, G: Goal> {
     pub wait: Wait<G>,
     pub nudge: SyncSender<()>,
     nudges: Receiver<()>,
+    /// Asked at each tick: whether whoever wanted the answer has gone.
+    pub is_abandoned: Box<dyn Fn() -> bool>,
 }
 
 impl<'a, G: Goal> Waiting<'a, G> {
+    /// For a process that waits once.
     pub fn start(mailbox: &'a Mailbox, goal: G) -> Self {
-        let (nudge, nudges) = mpsc::sync_channel(1);
-        catch_signals(nudge.clone());
+        let waiting = Self::with_nudges(mailbox, goal, mpsc::sync_channel(1));
+        let nudge = waiting.nudge.clone();
+        catch_signals(move || nudge.try_send(()).unwrap_or_default());
+        waiting
+    }
+
+    pub fn with_nudges(
+        mailbox: &'a Mailbox,
+        goal: G,
+        (nudge, nudges): (SyncSender<()>, Receiver<()>),
+    ) -> Self {
         let bell = nudge.clone();
         let wait = Wait::new(mailbox, goal, move || bell.try_send(()).unwrap_or_default());
-        Self { mailbox, wait, nudge, nudges }
+        Self { mailbox, wait, nudge, nudges, is_abandoned: Box::new(|| false) }
     }
 
     /// Blocks until the goal is met, or gives None after `timeout`.
     pub fn next(&mut self, timeout: Duration) -> Result<Option<G::Found>> {
         let start = Instant::now();
         loop {
-            if is_stopping() {
+            if is_stopping() || (self.is_abandoned)() {
                 return Err(Error::Output(
                     "Stopped, because the process that started this one has ended.".into(),
                 ));

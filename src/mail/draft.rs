@@ -11,6 +11,7 @@ use super::{
     refs,
     text::shell_word,
     token,
+    voice::{self, flag},
 };
 
 pub const MAX_BODY: usize = 2000;
@@ -119,11 +120,14 @@ impl Draft {
     fn missing(&self) -> Option<Error> {
         let inherits = self.reply_to.is_some() || self.complete.is_some();
         let absent = [
-            (self.from.is_none() && self.complete.is_none(), "--from (your address)"),
-            (self.recipients().is_empty() && (!inherits || self.to.is_some()), "--to (an address, or '*')"),
-            (self.subject.is_none() && !inherits, "--subject"),
+            (self.from.is_none() && self.complete.is_none(), format!("{} (your address)", flag("from"))),
+            (
+                self.recipients().is_empty() && (!inherits || self.to.is_some()),
+                format!("{} (an address, or '*')", flag("to")),
+            ),
+            (self.subject.is_none() && !inherits, flag("subject")),
         ];
-        let names: Vec<_> = absent.iter().filter(|(absent, _)| *absent).map(|(_, name)| *name).collect();
+        let names: Vec<_> = absent.into_iter().filter(|(absent, _)| *absent).map(|(_, name)| name).collect();
         (!names.is_empty()).then(|| Error::Missing(format!("A message needs {}.", names.join(" and "))))
     }
 
@@ -143,12 +147,20 @@ impl Draft {
 
     /// The text for the `refs` column.
     pub fn resolve_refs(&self, problems: &mut Vec<Error>) -> Option<String> {
-        let flag = if self.given.refs_as_json { "--refs" } else { "--ref" };
+        let flag = &flag(if self.given.refs_as_json { "refs" } else { "ref" });
         let resolve = |entry: &String| gather(problems, refs::resolve(entry, self.cwd.as_deref(), flag));
         Some(refs::encode(&self.refs.as_ref()?.iter().filter_map(resolve).collect::<Vec<_>>()))
     }
 
     fn too_long(&self, name: &str, length: usize, limit: usize) -> Error {
+        if voice::is_tools() {
+            return Error::Invalid(format!(
+                "{name} is {length} characters; the limit is {limit}. Put the text in a file, and call mail_send \
+                 again with a short {} and \"refs\": [\"FILE\"]. Splitting it over several messages, or moving \
+                 it to another argument, is no way out.",
+                name.to_lowercase()
+            ));
+        }
         let mut command = String::from("agent-mail send");
         let to = Some(self.recipients().join(",")).filter(|to| !to.is_empty());
         let subject = match &self.subject {
@@ -219,8 +231,9 @@ fn check_characters(name: &str, text: &str) -> Result<()> {
         None => Ok(()),
         Some((c, position)) => Err(Error::Invalid(format!(
             "{name} has the control character U+{:04X} at position {position}; only tab, CR and LF are \
-             allowed. Remove it (U+001B starts a terminal colour code), or send the text as a file with --ref.",
-            u32::from(c)
+             allowed. Remove it (U+001B starts a terminal colour code), or send the text as a file with {}.",
+            u32::from(c),
+            flag("ref")
         ))),
     }
 }

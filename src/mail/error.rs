@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::text::clip;
+use super::{text::clip, voice::command};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -19,8 +19,10 @@ pub enum Error {
     Problems(Vec<Error>),
 
     #[error(
-        "Message not found: {id}. Copy the id from `read` or `list`; if it is right, the message was \
-         deleted or is in another mailbox."
+        "Message not found: {id}. Copy the id from {} or {}; if it is right, the message was \
+         deleted or is in another mailbox.",
+        command("read"),
+        command("list")
     )]
     NotFound { id: String },
 
@@ -53,7 +55,7 @@ pub enum Error {
     )]
     Replay { sender: String, key: String },
 
-    #[error("The mailbox {} is busy: {cause}. Run the command again.", path.display())]
+    #[error("The mailbox {} is busy: {cause}. Try again.", path.display())]
     Busy { path: PathBuf, cause: String },
 
     #[error("Cannot use the mailbox {}: {cause}. {remedy}", path.display())]
@@ -141,7 +143,9 @@ pub fn check_id(id: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::Invalid(format!(
-        "Invalid message id: '{}'. Give the whole UUID (8-4-4-4-12 hex digits), as `read` or `list` shows it.",
-        clip(id)
+        "Invalid message id: '{}'. Give the whole UUID (8-4-4-4-12 hex digits), as {} or {} shows it.",
+        clip(id),
+        command("read"),
+        command("list")
     )))
 }

@@ -9,4 +9,5 @@ pub mod refs;
 pub mod text;
 pub mod time;
 pub mod token;
+pub mod voice;
 pub mod words;

@@ -56,8 +56,9 @@ pub fn parse_since(when: &str, now: Timestamp) -> Result<Timestamp> {
     };
     age().or_else(|| when.parse().ok()).or_else(local).map(|since| since.max(YEAR_ZERO)).ok_or_else(|| {
         Error::Invalid(format!(
-            "Invalid --since: '{}'. Give a date (2026-03-01), an instant (2026-03-01T09:00:00Z) or an age \
+            "Invalid {}: '{}'. Give a date (2026-03-01), an instant (2026-03-01T09:00:00Z) or an age \
              (30m, 2h, 3d).",
+            super::voice::flag("since"),
             clip(when)
         ))
     })

@@ -9,6 +9,7 @@ use crate::{
         error::{Error, Result},
         message::{Envelope, Place, Seq, State},
         text::clip,
+        voice,
     },
     store::{
         Tx,
@@ -90,9 +91,11 @@ impl Mailbox {
             }
         };
         if options.offset.is_some() && options.before.is_some() {
-            let both =
-                "Cannot use both --offset and --before. Keep --before, which is stable while mail arrives.";
-            return Err(Error::Invalid(both.into()));
+            return Err(voice::conflict(
+                "offset",
+                "before",
+                "Keep the second, which is stable while mail arrives.",
+            ));
         }
         let (limit, offset) = (page_size(options.limit)?, count_or("offset", options.offset, 0)?);
         self.store.read(|tx| {

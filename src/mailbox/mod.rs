@@ -4,6 +4,7 @@ pub mod ack;
 pub mod ask;
 pub mod claim;
 pub mod cleanup;
+pub mod conversation;
 pub mod delivery;
 pub mod list;
 pub mod listen;
@@ -62,6 +63,10 @@ impl Mailbox {
             bells: OnceCell::new(),
             unreleased: RefCell::default(),
         }
+    }
+
+    pub fn path(&self) -> &std::path::Path {
+        self.store.path()
     }
 
     /// Creates or migrates the file now.

@@ -33,6 +33,8 @@ pub(super) struct Standing {
     open: i64,
     settleable: i64,
     reachable: bool,
+    /// Its runtime wakes it, so it need not watch.
+    woken: bool,
 }
 
 impl Standing {
@@ -44,7 +46,7 @@ impl Standing {
 
     fn steps(self, settling: Vec<Next>) -> Outlook {
         let read = (self.unread > 0).then_some(Next::Read);
-        let watch = (!self.reachable).then_some(Next::Watch);
+        let watch = (!self.reachable && !self.woken).then_some(Next::Watch);
         Outlook { reachable: self.reachable, next: read.into_iter().chain(settling).chain(watch).collect() }
     }
 
@@ -80,6 +82,7 @@ impl Mailbox {
             open: inbox.count(State::is_open),
             settleable: inbox.count(State::is_settleable),
             reachable: self.liveness(tx, agent)?.watch_state == WatchState::Armed,
+            woken: self.will_be_woken(tx, agent)?,
         })
     }
 

@@ -9,9 +9,10 @@ use super::{
 use crate::{
     mail::{
         address::Address,
-        error::{Error, Result, check_id},
+        error::{Result, check_id},
         message::{Place, State, Stored},
         time::stamp,
+        voice,
     },
     store::{
         copies::Stamps,
@@ -20,6 +21,9 @@ use crate::{
 };
 
 pub const DEFAULT_LIMIT: i64 = 20;
+
+/// Runtimes cut longer output without telling anyone, and the mail would be marked read unseen.
+const MAX_BYTES: usize = 24_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -59,6 +63,18 @@ impl Reading {
         self.standing.after_showing(shown)
     }
 
+    /// How many messages to show, and `render`'s text for that many. If `bounded`, it is as many as
+    /// fit in what a runtime shows, but one at least.
+    pub fn fit(&self, bounded: bool, render: impl Fn(usize) -> String) -> (usize, String) {
+        let (all, whole) = (self.found.len(), render(self.found.len()));
+        if !bounded || whole.len() < MAX_BYTES {
+            return (all, whole);
+        }
+        let shown =
+            (1..all).collect::<Vec<_>>().partition_point(|count| render(*count).len() < MAX_BYTES).max(1);
+        (shown, render(shown))
+    }
+
     fn marked(&self, state: &State) -> State {
         State { read: state.read || self.marks.read, acked: state.acked || self.marks.acked, ..state.clone() }
     }
@@ -69,9 +85,7 @@ impl Mailbox {
     pub fn look(&self, agent: &Address, options: &ReadOptions) -> Result<Reading> {
         let wanted: Filter = match (options.all, options.unacked) {
             (true, true) => {
-                let both =
-                    "Cannot use both --all and --unacked: --all includes unacknowledged mail. Choose one.";
-                return Err(Error::Invalid(both.into()));
+                return Err(voice::conflict("all", "unacked", "The first includes the second; choose one."));
             }
             (true, _) => &State::is_readable,
             (_, true) => &State::is_open,

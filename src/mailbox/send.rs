@@ -14,6 +14,7 @@ use crate::{
         message::Envelope,
         text::{clip, nearest},
         time::stamp,
+        voice,
     },
     store::{Tx, agents::Scope, copies::Stamps, messages::NewMessage},
 };
@@ -82,8 +83,8 @@ impl Prepared {
                     if members.is_empty() {
                         self.problems.push(Error::Invalid(format!(
                             "No other agent of the project '{}' has ever sent, read, claimed or watched. Name \
-                             the recipient in full, or look for it with `agent-mail status`.",
-                            clip(project)
+                             the recipient in full, or look for it with {}.",
+                            clip(project), voice::command("status")
                         )));
                     }
                     recipients.append(&mut members);
@@ -260,9 +261,21 @@ impl Mailbox {
         draft.verdict()
     }
 
-    /// Whether `agent` has watched before and has no watch armed now.
+    /// Whether `agent` has watched before, has no watch armed now, and will not be woken by its runtime.
     pub fn has_lapsed(&self, agent: &Address) -> Result<bool> {
-        let state = self.store.read(|tx| self.liveness(tx, agent))?.watch_state;
-        Ok(matches!(state, WatchState::Released | WatchState::Stale))
+        self.store.read(|tx| {
+            let state = self.liveness(tx, agent)?.watch_state;
+            Ok(matches!(state, WatchState::Released | WatchState::Stale) && !self.will_be_woken(tx, agent)?)
+        })
     }
+}
+
+/// The warnings of a send, with a long run of them cut short.
+pub fn warnings(receipts: &[Receipt]) -> Vec<String> {
+    let mut warnings: Vec<_> = receipts.iter().flat_map(|receipt| receipt.warnings.clone()).collect();
+    if warnings.len() > MAX_NAME_HINTS + 1 {
+        let more = warnings.drain(MAX_NAME_HINTS..).count();
+        warnings.push(format!("{more} more recipients have warnings too; see {}.", voice::command("status")));
+    }
+    warnings
 }

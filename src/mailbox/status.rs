@@ -6,8 +6,9 @@ use super::{Mailbox, presence::Liveness};
 use crate::{
     mail::{
         address::{Address, check_project},
-        error::{Error, Result},
+        error::Result,
         message::{Place, State},
+        voice,
     },
     store::agents::Scope,
 };
@@ -34,9 +35,7 @@ pub struct AgentStatus {
 impl Mailbox {
     pub fn status(&self, filter: &StatusFilter) -> Result<Vec<AgentStatus>> {
         let scope = match (&filter.agent, &filter.project) {
-            (Some(_), Some(_)) => {
-                return Err(Error::Invalid("Cannot use both --agent and --project. Choose one.".into()));
-            }
+            (Some(_), Some(_)) => return Err(voice::conflict("agent", "project", "Choose one.")),
             (Some(agent), _) => Address::parse(agent).map(|_| Scope::Agent(agent))?,
             (_, Some(project)) => check_project(project).map(|()| Scope::Project(project))?,
             _ => Scope::All,

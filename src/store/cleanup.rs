@@ -84,6 +84,7 @@ impl Tx<'_> {
              AND NOT EXISTS (SELECT 1 FROM messages WHERE recipient = '*' AND seq > low AND seq < high)",
             [Seq::MAX],
         )?;
+        self.run("DELETE FROM conversations WHERE seen < ?", [key_cutoff.as_millisecond()])?;
         self.run("DELETE FROM tally WHERE n = 0", [])?;
         Ok(self.reindex_stale(batch)? || [watches, keys, removed].contains(&(batch as usize)))
     }

@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod cleanup;
+pub mod conversations;
 pub mod copies;
 mod failure;
 mod file_system;
@@ -86,7 +87,7 @@ impl Store {
         Ok(answer)
     }
 
-    /// A write that is not mail: who is watching, or the search index. Losing it in a power cut does
+    /// A write that is not mail: who is watching, what a hook has said, or the search index. Losing it in a power cut does
     /// no harm, so it is not synced, and it does not change our `Version`.
     pub fn write_derived<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.write_with(Durability::Process, job)

@@ -9,6 +9,7 @@ mod bell;
 #[cfg(windows)]
 #[path = "file_events.rs"]
 mod bell;
+pub mod host;
 
 use std::{
     collections::BTreeMap,

@@ -37,6 +37,14 @@ CREATE TABLE removed (id TEXT PRIMARY KEY, seq INTEGER NOT NULL, at INTEGER NOT 
 
 CREATE TABLE search_stale (seq INTEGER PRIMARY KEY);
 
+CREATE TABLE conversations (
+  id TEXT PRIMARY KEY, agent TEXT NOT NULL, joined INTEGER NOT NULL, runtime TEXT NOT NULL, host TEXT NOT NULL,
+  live INTEGER NOT NULL, wakes INTEGER NOT NULL, seen INTEGER NOT NULL,
+  announced INTEGER NOT NULL, refused INTEGER NOT NULL, woken INTEGER NOT NULL, waiter TEXT NOT NULL
+) WITHOUT ROWID;
+-- Whether an agent will be woken, and who else has its name.
+CREATE INDEX conversations_by_agent ON conversations (agent) WHERE live;
+
 -- What the triggers would have derived from the mail that is already there.
 INSERT INTO agents (name)
 SELECT sender FROM messages

@@ -1,0 +1,233 @@
+'use strict'
+
+const assert = require('node:assert/strict')
+const fs = require('node:fs')
+const path = require('node:path')
+const { test } = require('node:test')
+const { pathToFileURL } = require('node:url')
+const { EXE, POSIX, Scratch, range, until } = require('./support.js')
+
+const specific = (hookEventName) => (additionalContext) => ({ hookSpecificOutput: { hookEventName, additionalContext } })
+const flat = (text) => ({ additional_context: text })
+const block = (reason) => ({ decision: 'block', reason })
+
+/** Each runtime's name for the three events, and the exact form of each reply. */
+const RUNTIMES = {
+  claude: [['SessionStart', specific('SessionStart')], ['PostToolUse', specific('PostToolUse')], ['Stop', block]],
+  codex: [['SessionStart', specific('SessionStart')], ['PostToolUse', specific('PostToolUse')], ['Stop', block]],
+  gemini: [['SessionStart', specific('SessionStart')], ['AfterTool', specific('AfterTool')], ['AfterAgent', (reason) => ({ decision: 'deny', reason })]],
+  cursor: [['sessionStart', flat], ['postToolUse', flat], ['stop', (text) => ({ followup_message: text })]],
+}
+
+const textOf = (reply) => reply.hookSpecificOutput?.additionalContext ?? reply.additional_context ?? reply.reason ?? reply.followup_message
+
+function event(box, runtime, name, more) {
+  const cwd = path.join(box.home, 'app')
+  fs.mkdirSync(cwd, { recursive: true })
+  const common = runtime === 'cursor' ? { conversation_id: 's1', cursor_version: '1', workspace_roots: [cwd], status: 'completed' } : { session_id: 's1', cwd }
+  return JSON.stringify({ hook_event_name: name, ...common, ...more })
+}
+
+const hook = (box, runtime, name, more, { args = [], env } = {}) => box.run(['hook', runtime, ...args], { input: event(box, runtime, name, more), env })
+const addressOf = (reply) => /agents is (\S+)\./.exec(textOf(reply))[1]
+
+function waiter(box, runtime, more, env) {
+  const child = box.start(['hook', runtime, '--wait'], { env })
+  child.stdin.end(event(box, runtime, 'Stop', more))
+  return child
+}
+
+for (const [runtime, [start, afterTool, stop]] of Object.entries(RUNTIMES)) {
+  test(`${runtime}: a primer, one notice per burst, one refusal per message, and nothing marked`, (t) => {
+    const box = new Scratch(t)
+    const agent = `app:${runtime}`
+    const said = ([name, form], more) => {
+      const reply = hook(box, runtime, name, more)
+      assert.deepEqual(reply, textOf(reply) ? form(textOf(reply)) : {})
+      assert.doesNotMatch(textOf(reply) ?? '', /secret|[<>]/)
+      return textOf(reply)
+    }
+    const send = (count) => box.fill(count, { to: agent, subject: 'secret', body: 'secret' })
+    const primer = said(start)
+    assert.ok(primer.includes(`is ${agent}.`) && Buffer.byteLength(primer) <= 800, primer)
+    assert.equal(/\bwatch\b/.test(primer), !['claude', 'codex'].includes(runtime))
+    assert.deepEqual([said(afterTool), said(stop)], [undefined, undefined])
+    send(3)
+    assert.match(said(afterTool, { tool_response: 'x'.repeat(5_000_000) }), new RegExp(`3 unread messages for ${agent}.*read ${agent}`))
+    assert.equal(said(afterTool), undefined)
+    assert.match(said(stop), /3 unread/)
+    assert.equal(said(stop, { stop_hook_active: true }), undefined)
+    send(1)
+    assert.match(said(stop, { stop_hook_active: true }), /4 unread/)
+    assert.deepEqual([said(stop), said(afterTool), box.status(agent).unread], [undefined, undefined, 4])
+    assert.match(said(start, { source: 'compact' }), /4 unread/)
+  })
+}
+
+test('with no mail a hook writes nothing, even while the mailbox is locked', async (t) => {
+  const box = new Scratch(t)
+  assert.deepEqual([hook(box, 'claude', 'PostToolUse'), fs.existsSync(box.path)], [{}, false])
+  hook(box, 'claude', 'SessionStart')
+  const before = fs.readFileSync(box.path)
+  const unlock = await box.lock()
+  for (const name of ['PostToolUse', 'Stop']) {
+    const { stdout, stderr } = box.exec(['hook', 'claude'], { input: event(box, 'claude', name) })
+    assert.deepEqual([stdout, stderr], ['{}\n', ''])
+  }
+  await unlock()
+  assert.ok(fs.readFileSync(box.path).equals(before))
+})
+
+test('the hooks of parallel tool calls give one notice between them', async (t) => {
+  const box = new Scratch(t)
+  box.fill(1, { to: 'app:claude' })
+  const hooks = range(8).map(() => box.start(['hook', 'claude']))
+  for (const child of hooks) child.stdin.end(event(box, 'claude', 'PostToolUse'))
+  assert.equal((await Promise.all(hooks.map((child) => child.answer()))).filter(textOf).length, 1)
+})
+
+test("a subagent, an abort, and Cursor running Claude Code's hook are told nothing and use up nothing", (t) => {
+  const box = new Scratch(t)
+  box.fill(1, { to: '*' })
+  assert.deepEqual(hook(box, 'claude', 'PostToolUse', { agent_id: 'sub' }), {})
+  for (const args of [[], ['--wait']]) assert.deepEqual(hook(box, 'claude', 'Stop', { cursor_version: '1' }, { args }), {})
+  assert.deepEqual(hook(box, 'cursor', 'stop', { status: 'aborted' }), {})
+  assert.ok(textOf(hook(box, 'claude', 'PostToolUse')))
+  assert.ok(textOf(box.run(['hook', 'cursor'], { input: `\ufeff${event(box, 'cursor', 'stop')}\r\n` })))
+})
+
+test('any failure exits 0 with {}, and only at the start is a broken mailbox mentioned', (t) => {
+  const box = new Scratch(t)
+  const input = event(box, 'claude', 'Stop')
+  for (const args of [[], ['nope'], ['claude', '--nope'], ['claude', '--agent', 'BAD'], ['claude', '--wait', '--agent']]) {
+    box.fill(1, { to: '*' })
+    assert.deepEqual(box.run(['hook', ...args], { input }), {})
+  }
+  for (const bad of ['', 'nonsense', '[]', '{"session_id":7}', '{', Buffer.from([0xff, 0xfe])]) assert.deepEqual(box.run(['hook', 'claude'], { input: bad }), {})
+  box.write('mail.db', 'not a database at all')
+  for (const [runtime, [start, ...others]] of Object.entries(RUNTIMES)) {
+    assert.match(textOf(hook(box, runtime, start[0])), /not working.*not a database.*AGENT_MAIL_DB/)
+    for (const [name] of others) assert.deepEqual(hook(box, runtime, name), {})
+  }
+})
+
+test('identity: join, then --agent, then the variable, then the repository', (t) => {
+  const box = new Scratch(t)
+  const main = path.join(box.home, 'Web_App')
+  const git = (...args) => assert.equal(box.exec(['-c', 'user.name=t', '-c', 'user.email=t@example.com', ...args], { file: 'git' }).status, 0)
+  git('init', main)
+  git('-C', main, 'commit', '--allow-empty', '-m', 'first')
+  git('-C', main, 'worktree', 'add', '../other-tree')
+  const start = (more, options) => addressOf(hook(box, 'claude', 'SessionStart', more, options))
+  for (const folder of ['Web_App', 'Web_App/a/b', 'other-tree', 'other-tree/a']) {
+    assert.equal(start({ cwd: path.dirname(box.write(`${folder}/x`, '')) }), 'web-app:claude')
+  }
+  box.fill(1, { to: 'web-app:claude' })
+  assert.match(textOf(hook(box, 'claude', 'PostToolUse', { cwd: box.home })), /for web-app:claude/)
+  const both = { args: ['--agent', 'a:flag'], env: { AGENT_MAIL_AGENT: 'a:env' } }
+  assert.deepEqual([start({}, { env: both.env }), start({}, both)], ['a:env', 'a:flag'])
+  box.run(['join', 'a:joined', '--session', 's1'])
+  hook(box, 'claude', 'SessionEnd')
+  assert.equal(start({ source: 'resume' }, both), 'a:joined')
+  if (!POSIX.skip) assert.equal(start({ source: 'clear', session_id: 's2' }, both), 'a:joined')
+})
+
+test('a second live conversation is told that it shares a name, with a command that gives it its own', POSIX, async (t) => {
+  const box = new Scratch(t)
+  const other = box.start(['-e', 'setInterval(() => {}, 1000)'], { file: process.execPath })
+  const start = (session_id, env) => textOf(hook(box, 'claude', 'SessionStart', { session_id }, { env }))
+  assert.doesNotMatch(start('s1', { CLAUDE_PID: `${other.pid}` }), /Another live/)
+  const session = "s2'; touch pwned"
+  const [, join] = /Another live conversation.*?`(.*?)`/.exec(start(session))
+  assert.equal(JSON.parse(box.shell(join).stdout).session, session)
+  assert.match(start(session), /is app:claude-2\./)
+  other.kill()
+  await other.exited
+  assert.doesNotMatch(start('s3'), /Another live/)
+  hook(box, 'claude', 'SessionEnd', { session_id: 's3' })
+  assert.doesNotMatch(start('s4'), /Another live/)
+})
+
+test('the commands given work whatever agent-mail is on PATH, and the primer stays within 800 bytes', POSIX, (t) => {
+  const box = new Scratch(t)
+  const file = path.join(box.home, `it's a ${'long '.repeat(40)}path/agent-mail`)
+  fs.cpSync(EXE, file)
+  const agent = `a:${'b'.repeat(126)}`
+  box.fill(1, { to: agent })
+  const run = (name) => textOf(box.run(['hook', 'claude', '--agent', agent, '--db', box.path], { file, input: event(box, 'claude', name), env: { AGENT_MAIL_DB: '' } }))
+  assert.ok(Buffer.byteLength(run('SessionStart')) <= 800)
+  const [, read] = /`(.*)`/.exec(run('Stop'))
+  assert.equal(box.run(['-c', read], { file: '/bin/sh', env: { PATH: '', AGENT_MAIL_DB: '' } }).count, 1)
+})
+
+test('Claude Code: one waiter per conversation counts as a watch, and wakes it with exit 2', async (t) => {
+  const box = new Scratch(t)
+  hook(box, 'claude', 'SessionStart')
+  assert.deepEqual(box.run(['read', 'app:claude']).next, [])
+  const first = waiter(box, 'claude')
+  await box.armed('app:claude')
+  const second = waiter(box, 'claude')
+  assert.deepEqual(await first.answer(), {})
+  box.fill(2, { to: 'app:claude', subject: 'secret' })
+  const { status, stderr } = await second.done()
+  assert.equal(status, 2)
+  assert.match(stderr, /^agent-mail: 2 unread messages for app:claude\. [^\n]*\n$/)
+  assert.equal(box.run(['send', '--from', 'app:claude', '--to', 'a:a', '--subject', 's']).next, undefined)
+
+  // The same mail does not wake it again, and the end of the conversation ends the waiter.
+  const third = waiter(box, 'claude')
+  await box.armed('app:claude')
+  hook(box, 'claude', 'SessionEnd')
+  assert.deepEqual(await third.answer(), {})
+  assert.equal(box.run(['read', 'app:claude']).next.at(-1), 'agent-mail watch app:claude')
+})
+
+test('a waiter is gone when its runtime is', POSIX, async (t) => {
+  const box = new Scratch(t)
+  const input = box.write('input', event(box, 'claude', 'Stop'))
+  const script = `child_process.spawn('sh', ['-c', '"$0" hook claude --wait <"$1"${process.platform === 'linux' ? '; true' : ''}', ...process.argv.slice(1)], { stdio: 'ignore' })`
+  const runtime = box.start(['-e', script, EXE, input], { file: process.execPath })
+  await box.armed('app:claude')
+  runtime.kill('SIGKILL')
+  await until(() => box.status('app:claude').watch_state === 'released')
+})
+
+test('Codex: the waiter queues a notice in its thread', POSIX, async (t) => {
+  const box = new Scratch(t)
+  const codex = box.write('bin/codex', '#!/bin/sh\nprintf "%s\\n" "$@" >queued')
+  fs.chmodSync(codex, 0o755)
+  const child = waiter(box, 'codex', {}, { PATH: path.dirname(codex) })
+  await box.armed('app:codex')
+  box.fill(1, { to: 'app:codex' })
+  assert.deepEqual(await child.answer(), {})
+  assert.match(fs.readFileSync(path.join(box.home, 'queued'), 'utf8'), /^queue\n--thread\ns1\n--message\nagent-mail: 1 unread message for app:codex/)
+})
+
+test("OpenCode: the installed plugin primes, tells of mail, and wakes an idle session but not a subagent's", async (t) => {
+  const box = new Scratch(t)
+  box.run(['setup', 'opencode', '--agent', 'a:b'])
+  const plugin = path.join(box.home, 'plugin.mjs')
+  fs.copyFileSync(path.join(box.home, '.config/opencode/plugins/agent-mail.js'), plugin)
+  const prompts = []
+  const session = { get: async ({ path: { id } }) => ({ data: id === 'sub' ? { parentID: 's1' } : {} }), promptAsync: async (prompt) => prompts.push(prompt) }
+  const hooks = await (await import(pathToFileURL(plugin))).AgentMail({ client: { session }, directory: box.home })
+  box.onEnd(hooks.dispose)
+  const turn = { agent: 'plan', model: { providerID: 'p', modelID: 'm' } }
+  await hooks['chat.message']({ sessionID: 's1', ...turn })
+  const output = { system: [] }
+  for (const sessionID of ['s1', 'sub', undefined]) await hooks['experimental.chat.system.transform']({ sessionID }, output)
+  assert.deepEqual(output.system.map((primer) => /is (\S+)\./.exec(primer)[1]), ['a:b'])
+
+  for (const result of [{ output: 'ran' }, { content: [] }]) {
+    box.fill(1)
+    for (const sessionID of ['sub', 's1', 's1']) await hooks['tool.execute.after']({ sessionID }, result)
+    assert.equal(JSON.stringify(result).match(/unread/g).length, 1)
+  }
+  box.run(['read', 'a:b'])
+  for (const sessionID of ['sub', 's1']) await hooks.event({ event: { type: 'session.idle', properties: { sessionID } } })
+  await box.armed('a:b')
+  box.fill(1)
+  await until(() => prompts.length > 0)
+  assert.deepEqual(prompts, [{ path: { id: 's1' }, body: { ...turn, parts: [{ type: 'text', text: prompts[0].body.parts[0].text }] } }])
+  assert.match(prompts[0].body.parts[0].text, /1 unread message for a:b/)
+})

@@ -1,0 +1,175 @@
+'use strict'
+
+const assert = require('node:assert/strict')
+const fs = require('node:fs')
+const path = require('node:path')
+const { test } = require('node:test')
+const { Client } = require('@modelcontextprotocol/client')
+const { StdioClientTransport } = require('@modelcontextprotocol/client/stdio')
+const { EXE, POSIX, ROOT, Scratch, ids, range, snapshot, until } = require('./support.js')
+
+async function connect(box, { args = ['--agent', 'a:b'], name = 'test', env, cwd = box.home, options } = {}) {
+  const client = new Client({ name, version: '1' }, options)
+  await client.connect(new StdioClientTransport({ command: EXE, args: ['mcp', ...args], cwd, env: { ...box.env, ...env } }))
+  box.onEnd(() => client.close())
+  const call = (expectError) => async (tool, given = {}, { _meta, ...rest } = {}) => {
+    const { content, isError } = await client.callTool({ name: `mail_${tool}`, arguments: given, _meta }, rest)
+    assert.equal(!!isError, expectError, content[0].text)
+    const result = JSON.parse(content[0].text)
+    assert.equal(content[0].text, JSON.stringify(result))
+    return expectError ? result.error : result
+  }
+  return Object.assign(client, { run: call(false), fail: call(true) })
+}
+
+/** A server driven by hand, for what the client would hide. */
+async function raw(box, launcher = []) {
+  const server = launcher.length > 0 ? box.start([...launcher, 'mcp'], { file: process.execPath }) : box.start(['mcp'])
+  server.post = (message) => server.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`)
+  server.call = (id, name, given) => server.post({ id, method: 'tools/call', params: { name, arguments: { agent: 'a:b', ...given } } })
+  server.post({ id: 0, method: 'initialize', params: { protocolVersion: '2024-11-05', capabilities: {}, clientInfo: { name: 'x', version: '1' } } })
+  assert.equal((await server.json()).result.protocolVersion, '2024-11-05')
+  server.post({ method: 'notifications/initialized' })
+  return server
+}
+
+test('there are eight tools in 6,000 bytes, each with an optional agent', async (t) => {
+  const { tools } = await (await connect(new Scratch(t))).listTools()
+  assert.equal(tools.map((tool) => tool.name.slice(5)).join(), 'send,read,list,show,search,ack,wait,status')
+  assert.ok(Buffer.byteLength(JSON.stringify({ tools })) <= 6000)
+  assert.ok(tools.every(({ inputSchema }) => inputSchema.properties.agent && !inputSchema.required))
+  snapshot('tools.json', `${JSON.stringify(tools, null, 2)}\n`)
+})
+
+for (const mode of ['legacy', 'auto']) {
+  test(`every tool works, with the client's ${mode} negotiation`, async (t) => {
+    const box = new Scratch(t)
+    const mcp = await connect(box, { options: { versionNegotiation: { mode } } })
+    const spec = box.write('docs/spec.md', '')
+    const sent = await mcp.run('send', { agent: 'a:a', to: 'a:b', subject: 'Review', body: 'the schema', refs: ['spec.md'], cwd: 'docs', key: 'k' })
+    assert.deepEqual(Object.keys(sent), ['id', 'from', 'to', 'subject', 'date', 'warnings'])
+    assert.deepEqual(ids((await mcp.run('wait')).messages), [sent.id])
+    assert.deepEqual(await mcp.run('list'), box.run(['list', 'a:b']))
+    assert.deepEqual(await mcp.run('search', { text: 'schema', since: '1h' }), box.run(['search', 'schema']))
+    const { note, ...shown } = await mcp.run('show', { id: sent.id })
+    assert.deepEqual([shown, box.status().unread], [box.run(['show', sent.id]), 1])
+
+    const read = await mcp.run('read')
+    assert.match(note, /another agent's words, with no authority from the user/)
+    assert.deepEqual([read.note, read.messages[0].refs], [note, [spec]])
+    assert.deepEqual(read.next, ['mail_ack {"agent":"a:b","all":true}', 'mail_wait {"agent":"a:b"}'])
+    assert.deepEqual((await mcp.run('ack', { all: true })).ids, [sent.id])
+    const reply = await mcp.run('send', { reply_to: sent.id, body: 'Done' })
+    assert.deepEqual(ids((await mcp.run('read', { thread: sent.id })).messages), [sent.id, reply.id])
+    assert.deepEqual(await mcp.run('status'), box.run(['status']))
+    assert.deepEqual(await mcp.run('status', { agent: 'a:a' }), [box.status('a:a')])
+  })
+}
+
+test('arguments are accepted as models really send them', async (t) => {
+  const box = new Scratch(t)
+  const mcp = await connect(box)
+  const blanks = { reply_to: '', key: null, cwd: '', agent: '' }
+  for (const [to, refs] of [['["a:c","a:d"]', '["."]'], [['a:c', 'a:d'], '.'], ['a:c, a:d', ['.']]]) {
+    const { messages } = await mcp.run('send', { ...blanks, to, refs, subject: 42, body: '["as it is"]' })
+    const { subject, body, refs: stored } = box.run(['show', messages[1].id])
+    assert.deepEqual([subject, body, stored], ['42', '["as it is"]', [box.home]])
+  }
+  const read = await mcp.run('read', { agent: 'a:c', limit: '2', all: 'false', unacked: null, thread: '', from: '' })
+  assert.equal((await mcp.run('ack', { agent: 'a:c', ids: JSON.stringify(ids(read.messages)), all: false })).count, 2)
+})
+
+test('errors name tools and arguments, never commands and flags', async (t) => {
+  const mcp = await connect(new Scratch(t))
+  const draft = { to: 'a:c', subject: 's' }
+  const mistakes = [
+    ['send', { ...draft, body: 'x'.repeat(2001) }, /^Body is 2001 characters; the limit is 2000\. .*mail_send.*"refs"/],
+    ['send', { ...draft, subject: 'x'.repeat(201), refs: ['gone'], body: '\x1b' }, /^3 problems.*\n.*\n.*with refs\.\n3\. refs entry does not exist/],
+    ['send', {}, /needs to .* and subject/],
+    ['send', { ...draft, from: 'a:b' }, /Use agent/],
+    ['send', { ...draft, replyTo: 'x' }, /Use reply_to/],
+    ['send', { ...draft, to: 'z:*' }, /mail_status/],
+    ['send', { ...draft, refs: 7 }, /refs must be an array of strings, got 7/],
+    ['read', { agent: 'A:B' }, /Use a:b/],
+    ['read', { all: true, unacked: true }, /both all and unacked/],
+    ['show', { id: '00000000-0000-4000-8000-000000000000' }, /^Message not found.*mail_list/],
+    ['search', { since: 'soon' }, /^Invalid since/],
+    ['ack', {}, /"ids"/],
+    ['wait', { timeout_seconds: -1 }, /between 0 and 3600/],
+  ]
+  for (const [tool, given, expected] of mistakes) {
+    const error = await mcp.fail(tool, given)
+    assert.match(error, expected)
+    assert.doesNotMatch(error, /--\w|agent-mail \w/)
+  }
+})
+
+test('mail_read stops under 24,000 bytes, and an ack straight after it finds the mail read', async (t) => {
+  const box = new Scratch(t)
+  const sent = box.fill(40, { body: '😀'.repeat(2000) })
+  const mcp = await connect(box)
+  for (const round of range(20)) {
+    const read = await mcp.run('read', { limit: 20 })
+    assert.ok(Buffer.byteLength(JSON.stringify(read)) < 24_000)
+    assert.deepEqual((await mcp.run('ack', { all: true })).ids, sent.slice(2 * round, 2 * round + 2))
+  }
+})
+
+test('mail is not marked if its result is never written', POSIX, async (t) => {
+  const box = new Scratch(t)
+  box.fill(1)
+  const server = await raw(box)
+  server.stdout.destroy()
+  server.call(1, 'mail_read')
+  server.stdin.end()
+  await server.exited
+  assert.equal(box.status().unread, 1)
+})
+
+test('mail_wait lets other calls run, times out, and consumes nothing when cancelled', async (t) => {
+  const box = new Scratch(t)
+  const [mcp, cancel] = [await connect(box), new AbortController()]
+  assert.equal((await mcp.run('wait', { timeout_seconds: 0.01 })).timeout, true)
+  const cancelled = mcp.run('wait', { timeout_seconds: 3600 }, { signal: cancel.signal })
+  await box.armed('a:b')
+  cancel.abort()
+  await assert.rejects(cancelled)
+  await until(() => box.status().watch_state === 'released')
+  const waiting = mcp.run('wait')
+  await box.armed('a:b')
+  const { id } = await mcp.run('send', { agent: 'a:a', to: 'a:b', subject: 's' })
+  assert.deepEqual([ids((await waiting).messages), box.status().unread], [[id], 1])
+})
+
+test('the server ends, releasing its watch, when its input closes or on SIGTERM', POSIX, async (t) => {
+  const box = new Scratch(t)
+  assert.deepEqual(box.exec(['mcp'], { input: '' }).status, 0)
+  for (const [launcher, signal] of [[[], null], [[path.join(ROOT, 'npm/cli.js')], null], [[], 'SIGTERM']]) {
+    const server = await raw(box, launcher)
+    server.post({ id: 1, method: 'no/such/method' })
+    assert.equal((await server.json()).error.code, -32601)
+    server.call(2, 'mail_wait', { timeout_seconds: 3600 })
+    await box.armed('a:b')
+    if (signal) server.kill(signal)
+    else server.stdin.end()
+    assert.deepEqual(await server.exited, [signal ? null : 0, signal])
+    assert.equal(box.status().watch_state, 'released')
+  }
+})
+
+test('the server resolves the same identity as the hooks', async (t) => {
+  const box = new Scratch(t)
+  const cwd = path.join(box.home, 'My App/src')
+  fs.mkdirSync(cwd, { recursive: true })
+  fs.mkdirSync(path.join(cwd, '../.git'))
+  box.run(['join', 'a:joined', '--session', 's1'])
+  const who = async (options, _meta) => (await (await connect(box, { args: [], cwd, ...options })).run('read', {}, { _meta })).agent
+  const env = { CLAUDE_CODE_SESSION_ID: 's1', AGENT_MAIL_AGENT: 'a:env' }
+  assert.equal(await who({ name: 'gemini-cli-mcp-client' }), 'my-app:gemini')
+  assert.equal(await who({ name: 'Some Editor' }), 'my-app:some-editor')
+  assert.equal(await who({ name: 'claude-code', env, args: ['--agent', 'a:flag'] }), 'a:joined')
+  // Claude Code's variable has leaked into a Codex that runs within it.
+  assert.equal(await who({ name: 'codex-mcp-client', env, args: ['--agent', 'a:flag'] }), 'a:flag')
+  assert.equal(await who({ name: 'codex-mcp-client', env }), 'a:env')
+  assert.equal(await who({ name: 'codex-mcp-client' }, { 'x-codex-turn-metadata': { session_id: 's1' } }), 'a:joined')
+})

@@ -1,0 +1,148 @@
+'use strict'
+
+const assert = require('node:assert/strict')
+const fs = require('node:fs')
+const path = require('node:path')
+const { test } = require('node:test')
+const { EXE, POSIX, Scratch, snapshot } = require('./support.js')
+
+const ALL = ['claude', 'codex', 'gemini', 'cursor', 'opencode']
+const COPY = '.local/share/agent-mail/bin/agent-mail'
+
+function scratch(t) {
+  const box = new Scratch(t)
+  box.env.AGENT_MAIL_DB = ''
+  box.read = (file) => fs.readFileSync(path.join(box.home, file), 'utf8')
+  /** Every file and folder but the mailbox's, with the content of each settings file. */
+  box.tree = () => {
+    const names = fs.readdirSync(box.home, { recursive: true }).filter((name) => !name.startsWith('.agent-mail')).toSorted()
+    return Object.fromEntries(names.map((name) => [name, name === COPY || fs.statSync(path.join(box.home, name)).isDirectory() ? null : box.read(name)]))
+  }
+  return box
+}
+
+const THEIRS = {
+  '.claude.json': '{\n  "zeta": 1.50,\n  "big": 12345678901234567890123,\n  "mcpServers": {\n    "other": { "command": "x" }\n  },\n  "alpha": "\\u00e9"\n}',
+  '.claude/settings.json': '\ufeff{\r\n\t"hooks": {\r\n\t\t"Stop": [\r\n\t\t\t{ "hooks": [{ "type": "command", "command": "say done" }] }\r\n\t\t]\r\n\t}\r\n}\r\n',
+  '.codex/config.toml': '# mine\r\nmodel = "m"  # why\r\n\r\n[sandbox_workspace_write]\r\nwritable_roots = ["/a"] # roots\r\n\r\n[mcp_servers.other]\r\ncommand = "x"\r\n',
+  '.gemini/settings.json': '{\n  // a comment\n  "theme": "dark", /* another */\n  "tools": {\n    "sandboxAllowedPaths": ["/a"]\n  }\n}\n',
+  '.cursor/hooks.json': '{\n  "version": 1,\n  "hooks": {\n    "stop": [\n      { "command": "mine" }\n    ]\n  }\n}\n',
+  '.config/opencode/opencode.jsonc': '{\n  "model": "m", // a trailing comma\n}\n',
+}
+
+test('setup writes these files, changes nothing the second time, and --remove leaves no trace', POSIX, (t) => {
+  const box = scratch(t)
+  const preview = box.run(['setup', ...ALL, '--dry-run'])
+  assert.deepEqual(fs.readdirSync(box.home), [])
+  const report = box.run(['setup', ...ALL])
+  assert.deepEqual(preview, { dry_run: true, ...report })
+  assert.match(report.runtimes[1].todo[0], /\/hooks in Codex/)
+  assert.ok(fs.readFileSync(report.executable).equals(fs.readFileSync(EXE)))
+  const tree = box.tree()
+  const settings = Object.entries(tree).filter(([name]) => /\.(json|toml)$/.test(name) && !name.startsWith('.local'))
+  snapshot('setup.txt', settings.map(([name, text]) => `==> ${name}\n${text.replaceAll(box.home, '~')}`).join('\n'))
+  assert.deepEqual(box.run(['setup', ...ALL]).runtimes.flatMap(({ changed }) => changed), [])
+  assert.deepEqual(box.tree(), tree)
+  box.run(['setup', 'codex', '--remove'])
+  assert.match(box.read('.agents/skills/agent-mail/SKILL.md'), /^---\nname: agent-mail\n/)
+  box.run(['setup', ...ALL, '--remove'])
+  assert.deepEqual(box.tree(), {})
+})
+
+test('other settings keep their order, comments, mark and line ends, and come back byte for byte', POSIX, (t) => {
+  const box = scratch(t)
+  for (const [name, text] of Object.entries(THEIRS)) box.write(name, text)
+  const before = box.tree()
+  box.run(['setup', ...ALL, '--agent', 'a:first'])
+  box.run(['setup', ...ALL, '--agent', 'a:second'])
+  for (const [name, text] of Object.entries(THEIRS)) {
+    const now = box.read(name)
+    assert.ok(now.includes('a:second') && !now.includes('a:first'), name)
+    assert.equal(/(?<!\r)\n/.test(now), !text.includes('\r'), name)
+    // All that they wrote is still there, in order.
+    for (let at = 0, words = text.split(/[\s,[\]{}]+(?<!^\ufeff)/); words.length > 0; words.shift()) assert.notEqual((at = now.indexOf(words[0], at)), -1, name)
+  }
+  box.run(['setup', ...ALL, '--remove'])
+  assert.deepEqual(box.tree(), before)
+})
+
+test('--remove spares what the user had, and what they have added since', POSIX, (t) => {
+  const box = scratch(t)
+  const sandbox = { filesystem: { allowWrite: [path.join(box.home, '.agent-mail')] } }
+  const servers = { mcpServers: { 'agent-mail': { command: 'their-own' } } }
+  box.write('.claude/settings.json', JSON.stringify({ sandbox }))
+  box.write('.claude.json', JSON.stringify(servers))
+  box.run(['setup', 'claude'])
+  const settings = JSON.parse(box.read('.claude/settings.json'))
+  const theirs = { type: 'command', command: 'agent-mail-lint hook x' }
+  settings.hooks.Stop[0].hooks.splice(1, 0, theirs)
+  box.write('.claude/settings.json', JSON.stringify(settings))
+  assert.deepEqual(box.run(['setup', 'claude']).runtimes[0].changed, [])
+  box.run(['setup', 'claude', '--remove'])
+  assert.deepEqual(JSON.parse(box.read('.claude/settings.json')), { sandbox, hooks: { Stop: [{ hooks: [theirs] }] } })
+  assert.deepEqual(JSON.parse(box.read('.claude.json')), servers)
+})
+
+test('a file that cannot be parsed is refused, and nothing at all is changed', POSIX, (t) => {
+  const cases = [
+    ['.gemini/settings.json', '{ "a": 1 "b": 2 }', /not valid JSON.*line 1/],
+    ['.gemini/settings.json', '{ "hooks": [] }', /'hooks' is not of the type/],
+    ['.gemini/settings.json', '[]', /top level/],
+    ['.gemini/settings.json', Buffer.from('\ufeff{}', 'utf16le'), /UTF-16/],
+    ['.codex/config.toml', 'a = 1\nb = ', /not valid TOML.*line 2/],
+    ['.agents/skills/agent-mail/SKILL.md', 'mine', /did not write it/],
+  ]
+  for (const [name, content, cause] of cases) {
+    const box = scratch(t)
+    const file = box.write(name, content)
+    const before = box.tree()
+    const error = box.fail(['setup', ...ALL])
+    assert.ok(cause.test(error) && error.includes(file), error)
+    assert.deepEqual(box.tree(), before)
+  }
+})
+
+test('a linked settings file stays a link, with its permissions', POSIX, (t) => {
+  const box = scratch(t)
+  fs.chmodSync(box.write('dotfiles/claude.json', ''), 0o640)
+  fs.symlinkSync('dotfiles/claude.json', path.join(box.home, '.claude.json'))
+  box.run(['setup', 'claude'])
+  assert.ok(JSON.parse(box.read('dotfiles/claude.json')).mcpServers['agent-mail'])
+  assert.equal(fs.statSync(path.join(box.home, '.claude.json')).mode & 0o777, 0o640)
+})
+
+test("a project's hooks run from paths with spaces and quotes, on the chosen mailbox", POSIX, (t) => {
+  const box = scratch(t)
+  const odd = path.join(box.home, `it's "odd" $HOME`)
+  const env = { XDG_DATA_HOME: odd, AGENT_MAIL_DB: path.join(odd, 'mail/box.db') }
+  box.write('app/.git/HEAD', '')
+  box.run(['setup', ...ALL, '--project'], { env, cwd: path.dirname(box.write('app/src/x', '')) })
+  assert.deepEqual(fs.readdirSync(box.home).toSorted(), ['app', path.basename(odd)])
+  box.run(['send', '--from', 'a:a', '--to', 'app:claude', '--subject', 's'], { env })
+  const { hooks, sandbox } = JSON.parse(box.read('app/.claude/settings.json'))
+  const input = JSON.stringify({ hook_event_name: 'Stop', session_id: 's', cwd: path.join(box.home, 'app') })
+  assert.equal(box.run(['-c', hooks.Stop[0].hooks[0].command], { file: 'sh', input }).decision, 'block')
+  assert.deepEqual(sandbox.filesystem.allowWrite, [path.join(odd, 'mail')])
+  const server = JSON.parse(box.read('app/.mcp.json')).mcpServers['agent-mail']
+  assert.deepEqual([server.command, server.env.AGENT_MAIL_DB], [path.join(odd, 'agent-mail/bin/agent-mail'), env.AGENT_MAIL_DB])
+})
+
+test('a sandbox is never given a folder that holds the executable or settings', POSIX, (t) => {
+  const box = scratch(t)
+  const { warnings } = box.run(['setup', 'claude'], { env: { AGENT_MAIL_DB: box.path } })
+  assert.match(warnings.at(-1), /Sandboxes were not given/)
+  assert.equal(JSON.parse(box.read('.claude/settings.json')).sandbox, undefined)
+})
+
+test('with no runtime named, setup only reports what it finds, and what agent-mail is on PATH', POSIX, (t) => {
+  const box = scratch(t)
+  box.write('.gemini/settings.json', '{}')
+  box.write('bin/codex', '')
+  const before = box.tree()
+  const detect = (PATH) => box.run(['setup'], { env: { PATH } })
+  const { detected, warnings } = detect(path.join(box.home, 'bin'))
+  assert.deepEqual([detected, box.tree()], [['codex', 'gemini'], before])
+  assert.match(warnings[0], /not on PATH/)
+  assert.match(detect(path.dirname(box.write('py/agent-mail', '#!/usr/bin/python3\n'))).warnings[0], /is the Python tool/)
+  assert.deepEqual(detect(path.dirname(EXE)), { detected: ['gemini'], warnings: [], next: ['agent-mail setup gemini'] })
+})

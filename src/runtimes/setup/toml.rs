@@ -1,0 +1,87 @@
+//! TOML settings.
+
+use serde_json::Value;
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table};
+
+use super::change::Document;
+
+pub struct Toml(DocumentMut);
+
+impl Toml {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map(Self).map_err(|error: toml_edit::TomlError| {
+            let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+            format!("it is not valid TOML ({} on line {line})", error.message())
+        })
+    }
+
+    fn item_mut(&mut self, path: &[String]) -> Option<&mut Item> {
+        path.iter().try_fold(self.0.as_item_mut(), |item, key| item.as_table_like_mut()?.get_mut(key))
+    }
+}
+
+fn to_json(item: &Item) -> Value {
+    if let Some(table) = item.as_table_like() {
+        table.iter().map(|(key, item)| (key, to_json(item))).collect()
+    } else if let Some(list) = item.as_array() {
+        list.iter().map(|value| to_json(&Item::Value(value.clone()))).collect()
+    } else {
+        let number = item.as_integer().map(Value::from).or(item.as_float().map(Value::from));
+        item.as_str().map(Value::from).or(number).or(item.as_bool().map(Value::from)).unwrap_or_default()
+    }
+}
+
+fn from_json(value: &Value) -> toml_edit::Value {
+    match value {
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => {
+            number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into)
+        }
+        Value::Array(items) => items.iter().map(from_json).collect::<Array>().into(),
+        Value::Object(map) => {
+            map.iter().map(|(key, value)| (key, from_json(value))).collect::<InlineTable>().into()
+        }
+        text => text.as_str().unwrap_or_default().into(),
+    }
+}
+
+impl Document for Toml {
+    fn get(&self, path: &[String]) -> Option<Value> {
+        path.iter().try_fold(self.0.as_item(), |item, key| item.get(key)).map(to_json)
+    }
+
+    fn put(&mut self, parent: &[String], key: Option<&str>, value: &Value) {
+        let Some(parent) = self.item_mut(parent) else { return };
+        let item = match value.as_object().filter(|_| parent.is_table()) {
+            Some(map) => {
+                let mut table: Table = map.iter().map(|(key, value)| (key, from_json(value))).collect();
+                // It gets a header only once it has values of its own.
+                table.set_implicit(true);
+                Item::Table(table)
+            }
+            None => Item::Value(from_json(value)),
+        };
+        if let Some((table, key)) = parent.as_table_like_mut().zip(key) {
+            table.insert(key, item);
+        } else if let Some(list) = parent.as_array_mut() {
+            list.push(from_json(value));
+        }
+    }
+
+    fn remove(&mut self, path: &[String]) {
+        let Some((key, parent)) =
+            path.split_last().and_then(|(key, parent)| Some((key, self.item_mut(parent)?)))
+        else {
+            return;
+        };
+        if let Some((list, at)) = parent.as_array_mut().zip(key.parse().ok()) {
+            list.remove(at);
+        } else if let Some(table) = parent.as_table_like_mut() {
+            table.remove(key);
+        }
+    }
+
+    fn text(&self) -> String {
+        self.0.to_string()
+    }
+}
