@@ -174,11 +174,15 @@ test('Claude Code: one waiter per conversation counts as a watch, and wakes it w
   assert.match(stderr, /^agent-mail: 2 unread messages for app:claude\. [^\n]*\n$/)
   assert.equal(box.run(['send', '--from', 'app:claude', '--to', 'a:a', '--subject', 's']).next, undefined)
 
-  // The same mail does not wake it again, and the end of the conversation ends the waiter.
+  // The same mail does not wake it again, and a new turn or the end of the conversation ends the waiter.
   const third = waiter(box, 'claude')
   await box.armed('app:claude')
-  hook(box, 'claude', 'SessionEnd')
+  hook(box, 'claude', 'UserPromptSubmit')
   assert.deepEqual(await third.answer(), {})
+  const fourth = waiter(box, 'claude')
+  await box.armed('app:claude')
+  hook(box, 'claude', 'SessionEnd')
+  assert.deepEqual(await fourth.answer(), {})
   assert.equal(box.run(['read', 'app:claude']).next.at(-1), 'agent-mail watch app:claude')
 })
 
@@ -201,6 +205,18 @@ test('Codex: the waiter queues a notice in its thread', POSIX, async (t) => {
   box.fill(1, { to: 'app:codex' })
   assert.deepEqual(await child.answer(), {})
   assert.match(fs.readFileSync(path.join(box.home, 'queued'), 'utf8'), /^queue\n--thread\ns1\n--message\nagent-mail: 1 unread message for app:codex/)
+  assert.deepEqual(box.run(['read', 'app:codex', '--ack']).next, [])
+
+  box.fill(1, { to: 'app:codex' })
+  assert.match((await waiter(box, 'codex', {}, { PATH: '' }).done()).stderr, /Cannot run `codex queue`/)
+  assert.deepEqual(box.run(['read', 'app:codex', '--ack']).next, ['agent-mail watch app:codex'])
+})
+
+test('two hooks that name different addresses do not refuse a stop for ever', (t) => {
+  const box = new Scratch(t)
+  for (const to of ['a:b', 'a:c']) box.fill(1, { to })
+  const refusals = ['a:b', 'a:c', 'a:b', 'a:c'].map((agent) => hook(box, 'codex', 'Stop', {}, { args: ['--agent', agent] }).decision)
+  assert.deepEqual(refusals, ['block', 'block', undefined, undefined])
 })
 
 test("OpenCode: the installed plugin primes, tells of mail, and wakes an idle session but not a subagent's", async (t) => {

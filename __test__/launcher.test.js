@@ -87,9 +87,17 @@ test('files for another processor or a newer glibc, or cut short, give the real 
   ]
   for (const [damage, cause] of cases) {
     const box = new Scratch(t)
-    const files = { 'agent-mail': damage(fs.readFileSync(EXE)), [ADDON]: damage(fs.readFileSync(locate(ADDON))) }
+    // The addon stands in for an executable that is not static.
+    const bytes = damage(fs.readFileSync(locate(ADDON)))
+    const files = { 'agent-mail': bytes, [ADDON]: bytes }
     for (const text of complaints(box, install(box, files))) assert.match(text, cause)
   }
+})
+
+test("a package manager's wrapper on PATH counts as this copy", POSIX, (t) => {
+  const box = new Scratch(t)
+  const wrapper = box.write('bin/agent-mail', `#!/bin/sh\nexec "${process.execPath}" "${LAUNCHER}" "$@"`)
+  assert.equal(box.run([wrapper], { file: '/bin/sh', env: { PATH: path.dirname(wrapper) } }).usage, 'agent-mail <command> [args]')
 })
 
 test('an executable without its run bit gets the fix', POSIX, (t) => {

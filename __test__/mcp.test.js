@@ -172,4 +172,10 @@ test('the server resolves the same identity as the hooks', async (t) => {
   assert.equal(await who({ name: 'codex-mcp-client', env, args: ['--agent', 'a:flag'] }), 'a:flag')
   assert.equal(await who({ name: 'codex-mcp-client', env }), 'a:env')
   assert.equal(await who({ name: 'codex-mcp-client' }, { 'x-codex-turn-metadata': { session_id: 's1' } }), 'a:joined')
+  if (POSIX.skip) return
+  for (const [session_id, source] of [['s1', 'startup'], ['s2', 'clear']]) {
+    box.run(['hook', 'claude'], { input: JSON.stringify({ hook_event_name: 'SessionStart', session_id, source }) })
+  }
+  box.run(['join', 'a:cleared', '--session', 's2'])
+  assert.equal(await who({ name: 'claude-code', env }), 'a:cleared')
 })

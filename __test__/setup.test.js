@@ -24,7 +24,7 @@ function scratch(t) {
 const THEIRS = {
   '.claude.json': '{\n  "zeta": 1.50,\n  "big": 12345678901234567890123,\n  "mcpServers": {\n    "other": { "command": "x" }\n  },\n  "alpha": "\\u00e9"\n}',
   '.claude/settings.json': '\ufeff{\r\n\t"hooks": {\r\n\t\t"Stop": [\r\n\t\t\t{ "hooks": [{ "type": "command", "command": "say done" }] }\r\n\t\t]\r\n\t}\r\n}\r\n',
-  '.codex/config.toml': '# mine\r\nmodel = "m"  # why\r\n\r\n[sandbox_workspace_write]\r\nwritable_roots = ["/a"] # roots\r\n\r\n[mcp_servers.other]\r\ncommand = "x"\r\n',
+  '.codex/config.toml': '# mine\r\nmodel = "m"  # why\r\n\r\n[sandbox_workspace_write]\r\nwritable_roots = ["/a"] # roots\r\n\r\n# old\r\n[mcp_servers.agent-mail]\r\n# how\r\ncommand = "agent-mail"\r\n',
   '.gemini/settings.json': '{\n  // a comment\n  "theme": "dark", /* another */\n  "tools": {\n    "sandboxAllowedPaths": ["/a"]\n  }\n}\n',
   '.cursor/hooks.json': '{\n  "version": 1,\n  "hooks": {\n    "stop": [\n      { "command": "mine" }\n    ]\n  }\n}\n',
   '.config/opencode/opencode.jsonc': '{\n  "model": "m", // a trailing comma\n}\n',
@@ -60,7 +60,7 @@ test('other settings keep their order, comments, mark and line ends, and come ba
     assert.ok(now.includes('a:second') && !now.includes('a:first'), name)
     assert.equal(/(?<!\r)\n/.test(now), !text.includes('\r'), name)
     // All that they wrote is still there, in order.
-    for (let at = 0, words = text.split(/[\s,[\]{}]+(?<!^\ufeff)/); words.length > 0; words.shift()) assert.notEqual((at = now.indexOf(words[0], at)), -1, name)
+    for (let at = 0, words = text.replace('"agent-mail"', '').split(/[\s,[\]{}]+(?<!^\ufeff)/); words.length > 0; words.shift()) assert.notEqual((at = now.indexOf(words[0], at)), -1, name)
   }
   box.run(['setup', ...ALL, '--remove'])
   assert.deepEqual(box.tree(), before)
@@ -109,6 +109,10 @@ test('a linked settings file stays a link, with its permissions', POSIX, (t) => 
   box.run(['setup', 'claude'])
   assert.ok(JSON.parse(box.read('dotfiles/claude.json')).mcpServers['agent-mail'])
   assert.equal(fs.statSync(path.join(box.home, '.claude.json')).mode & 0o777, 0o640)
+  fs.renameSync(path.join(box.home, '.claude/settings.json'), path.join(box.home, 'dotfiles/settings.json'))
+  fs.symlinkSync('../dotfiles/settings.json', path.join(box.home, '.claude/settings.json'))
+  box.run(['setup', 'claude', '--remove'])
+  assert.deepEqual(JSON.parse(box.read('.claude/settings.json')), {})
 })
 
 test("a project's hooks run from paths with spaces and quotes, on the chosen mailbox", POSIX, (t) => {

@@ -47,7 +47,7 @@ async function* linesOf(stream) {
 }
 
 class Scratch {
-  #cleanups = []
+  #cleanups = new Set()
 
   constructor(t) {
     this.home = fs.realpathSync.native(fs.mkdtempSync(path.join(os.tmpdir(), 'agent-mail-test-')))
@@ -55,14 +55,14 @@ class Scratch {
     const { PATH, SystemRoot } = process.env
     this.env = { PATH, SystemRoot, HOME: this.home, USERPROFILE: this.home, AGENT_MAIL_DB: this.path }
     t.after(async () => {
-      for (const cleanup of this.#cleanups.toReversed()) await cleanup()
+      for (const cleanup of [...this.#cleanups].toReversed()) await cleanup()
       fs.rmSync(this.home, { recursive: true, maxRetries: 5 })
     })
   }
 
   /** Runs before the folder is removed. */
   onEnd(cleanup) {
-    this.#cleanups.push(cleanup)
+    this.#cleanups.add(cleanup)
   }
 
   #options({ env, ...options }) {
@@ -117,7 +117,9 @@ class Scratch {
     }
     // Node discards a child's unread output when it exits, unless something is listening.
     child.stdout?.on('readable', () => {})
-    this.#cleanups.push(() => (child.kill('SIGKILL'), exited))
+    const cleanup = () => (child.kill('SIGKILL'), exited)
+    this.#cleanups.add(cleanup)
+    child.on('exit', () => this.#cleanups.delete(cleanup))
     return child
   }
 
@@ -134,7 +136,7 @@ class Scratch {
 
   open(options) {
     const mail = new Mailbox({ path: this.path, ...options })
-    this.#cleanups.push(() => mail.close())
+    this.#cleanups.add(() => mail.close())
     return mail
   }
 
@@ -148,6 +150,13 @@ class Scratch {
   /** Runs SQL as another writer, in another process. */
   sql(sql) {
     return this.run([this.path], { file: SQL, input: sql.replaceAll('\n', ' ') })
+  }
+
+  /** As sql(), without blocking. */
+  sqlSoon(sql) {
+    const writer = this.start([this.path], { file: SQL })
+    writer.stdin.end(sql.replaceAll('\n', ' '))
+    return writer.answer()
   }
 
   /** Takes the write lock in another process, and gives a function that releases it. */

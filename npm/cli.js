@@ -24,7 +24,10 @@ function fail(file, cause) {
 function runAsChild(file, args) {
   process.env.AGENT_MAIL_LAUNCHER = String(process.pid)
   // Before the child exists, so that no signal falls in between.
-  for (const signal of /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP'])) process.on(signal, () => child.kill(signal))
+  for (const signal of /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP'])) {
+    // On Windows the console tells the child itself, and kill() would end it outright.
+    process.on(signal, () => process.platform === 'win32' || child.kill(signal))
+  }
   const child = require('node:child_process').spawn(file, args, { stdio: 'inherit' })
   child.on('error', (error) => fail(file, error))
   child.on('exit', (status, signal) => {

@@ -5,18 +5,20 @@ const fs = require('node:fs')
 const path = require('node:path')
 const { PLATFORM, TARGETS, installed, name, version } = require('./platform.js')
 
-const REINSTALL = 'Delete node_modules and the lockfile, then install again on this machine'
+const IS_CLONE = fs.existsSync(path.join(__dirname, '..', 'Cargo.toml'))
+const ELSEWHERE = "for a global install add --global; for npx delete the _npx folder in npm's cache"
+const REINSTALL = IS_CLONE ? 'Run `npm run build` in the clone' : `Delete node_modules and the lockfile, then run npm install here (${ELSEWHERE})`
 const FROM_SOURCE = 'Build it from a clone with `npm ci && npm run build`, which needs Rust and a C compiler'
 
 /** @returns {[cause: string, fix: string]} */
 function whyAbsent() {
-  if (fs.existsSync(path.join(__dirname, '..', 'Cargo.toml'))) return ['this clone has not been built', 'Run `npm run build` in it']
+  if (IS_CLONE) return ['this clone has not been built', REINSTALL]
   if (!(PLATFORM in TARGETS)) return ['there is no such package', FROM_SOURCE]
   const other = Object.keys(TARGETS).find(installed)
   if (other) return [`${name}-${other}, which is for another platform, is installed instead`, REINSTALL]
   return [
     'it is not installed, as happens with --omit=optional or a lockfile from another platform',
-    `Install again with optional dependencies: npm install --include=optional ${name}@${version}`,
+    `Install again with optional dependencies (${ELSEWHERE}): npm install --include=optional ${name}@${version}`,
   ]
 }
 

@@ -2,7 +2,8 @@
 // node scripts/build.js [--if-missing | --for PLATFORM]
 // Builds the executable and the addon, and copies both to npm/<platform>/, where they are loaded from.
 // npm runs --if-missing to prepare an install from git, and also at each `npx` in this folder.
-// --for builds a release's files; Linux ones need cargo-zigbuild, which can link against an old glibc.
+// --for builds a release's files. Linux ones need cargo-zigbuild, which can link against an old glibc,
+// and gnu ones a machine of the same architecture.
 
 const { spawnSync } = require('node:child_process')
 const fs = require('node:fs')
@@ -13,8 +14,7 @@ const { ADDON, PLATFORM, TARGETS, executableOf } = require('../npm/platform.js')
 const root = path.join(__dirname, '..')
 const { values } = parseArgs({ options: { 'if-missing': { type: 'boolean' }, for: { type: 'string' } } })
 const platform = values.for ?? PLATFORM
-const withZig = values.for?.startsWith('linux')
-const target = Object.entries(TARGETS).find(([known]) => known === values.for)?.[1].replace(/gnu$/, 'gnu.2.17')
+const target = Object.entries(TARGETS).find(([known]) => known === values.for)?.[1]
 if (values.for && !target) throw new Error(`Unknown platform: ${platform}. Use one of ${Object.keys(TARGETS).join(', ')}.`)
 
 /** @param {string} name */
@@ -22,12 +22,13 @@ const destination = (name) => path.join(root, 'npm', platform, name)
 
 /**
  * @param {string[]} args
- * @param {string} [flags] for rustc
+ * @param {{ flags?: string, zig?: boolean }} [options] more flags for every crate; whether zig links
  * @returns {string[]} the files of the last thing that Cargo built
  */
-function cargo(args, flags) {
-  const common = ['--release', '--locked', '--message-format=json-render-diagnostics', ...(target ? ['--target', target] : [])]
-  const run = spawnSync(withZig ? 'cargo-zigbuild' : 'cargo', [...args, ...common], {
+function cargo([command, ...args], { flags, zig = values.for?.startsWith('linux') } = {}) {
+  const triple = zig ? target?.replace(/gnu$/, 'gnu.2.17') : target
+  const common = ['--release', '--locked', '--message-format=json-render-diagnostics', ...(triple ? ['--target', triple] : [])]
+  const run = spawnSync(zig ? 'cargo-zigbuild' : 'cargo', [command, ...common, ...args], {
     cwd: root,
     env: { ...process.env, ...(flags && { RUSTFLAGS: `${process.env.RUSTFLAGS ?? ''} ${flags}` }) },
     encoding: 'utf8',
@@ -54,8 +55,11 @@ function install([file], name) {
 }
 
 if (!(values['if-missing'] && [executableOf(platform), ADDON].map(destination).every(fs.existsSync))) {
-  install(cargo(['build']), executableOf(platform))
+  // Loading shared libraries would double the executable's start-up time, which every hook pays.
+  const isStatic = platform.endsWith('gnu') && path.isAbsolute(`${spawnSync('cc', ['-print-file-name=libc.a']).stdout}`)
+  const linked = isStatic ? cargo(['rustc', '--bin=agent-mail', '--', '-Ctarget-feature=+crt-static'], { zig: false }) : cargo(['build'])
+  install(linked, executableOf(platform))
   // musl targets link statically by default, which a shared library cannot.
   const flags = platform.endsWith('musl') ? '-C target-feature=-crt-static' : undefined
-  install(cargo(['rustc', '--lib', '--crate-type=cdylib', '--no-default-features', '--features=node'], flags), ADDON)
+  install(cargo(['rustc', '--lib', '--crate-type=cdylib', '--no-default-features', '--features=node'], { flags }), ADDON)
 }

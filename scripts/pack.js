@@ -1,19 +1,21 @@
 'use strict'
 // node scripts/pack.js FOLDER [--this-platform]
-// Packs the release into FOLDER: platforms/*.tgz, main/*.tgz, and executables/ for the release page.
+// Packs the release into a new FOLDER: platforms/*.tgz, main/*.tgz, and executables/ for the release page.
 // It refuses if any platform's files are missing, unless --this-platform asks, for a test, for one alone.
 
 const { execSync } = require('node:child_process')
 const fs = require('node:fs')
 const os = require('node:os')
 const path = require('node:path')
+const { parseArgs } = require('node:util')
 const { ADDON, PLATFORM, TARGETS, executableOf, name, version } = require('../npm/platform.js')
 const manifest = require('../package.json')
 
 const root = path.join(__dirname, '..')
-const out = path.resolve(process.argv[2] ?? 'dist')
+const { values, positionals } = parseArgs({ options: { 'this-platform': { type: 'boolean' } }, allowPositionals: true })
+const out = path.resolve(positionals[0] ?? 'dist')
 const platforms = Object.keys(TARGETS)
-const built = process.argv.includes('--this-platform') ? [PLATFORM] : platforms
+const built = values['this-platform'] ? [PLATFORM] : platforms
 
 /** @param {string} platform */
 const filesOf = (platform) => [ADDON, executableOf(platform)].map((file) => path.join(root, 'npm', platform, file))
@@ -42,7 +44,10 @@ if (missing.length > 0) {
   process.exit(1)
 }
 execSync('node scripts/manifests.js --check', { cwd: root, stdio: 'inherit' })
-for (const kind of ['platforms', 'main', 'executables']) fs.rmSync(path.join(out, kind), { recursive: true, force: true })
+if (fs.existsSync(out) && fs.readdirSync(out).length > 0) {
+  console.error(`Nothing was packed, because ${out} is not empty. Delete it, or name another folder.`)
+  process.exit(1)
+}
 
 for (const platform of built) {
   const [addon, executable] = filesOf(platform)

@@ -1,5 +1,6 @@
 'use strict'
 // Installs, under peers/, the other people's programs that the interoperability and install tests need.
+// --bench adds those of the benchmark.
 
 const { execFileSync, execSync } = require('node:child_process')
 const fs = require('node:fs')
@@ -30,4 +31,5 @@ function installNode() {
 }
 
 for (const version of ['0.1.0', '0.4.0', '0.5.1']) installPython('agent-mail-cli', version)
+if (process.argv.includes('--bench')) installPython('hcom', '0.7.31')
 installNode()

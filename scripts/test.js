@@ -7,5 +7,5 @@ const path = require('node:path')
 
 const [folder, ...flags] = process.argv.slice(2)
 const files = fs.readdirSync(folder).filter((name) => name.endsWith('.test.js')).map((name) => path.join(folder, name))
-const args = ['--test', '--test-concurrency=2', '--test-timeout=300000', ...flags, ...files]
+const args = ['--test', '--test-concurrency=2', `--test-timeout=${process.env.KILLS ? 3_600_000 : 300_000}`, ...flags, ...files]
 process.exit(spawnSync(process.execPath, args, { stdio: 'inherit' }).status ?? 1)

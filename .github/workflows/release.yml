@@ -18,7 +18,7 @@ jobs:
         include:
           - { platform: linux-x64-gnu, os: ubuntu-24.04 }
           - { platform: linux-x64-musl, os: ubuntu-24.04 }
-          - { platform: linux-arm64-gnu, os: ubuntu-24.04 }
+          - { platform: linux-arm64-gnu, os: ubuntu-24.04-arm }
           - { platform: linux-arm64-musl, os: ubuntu-24.04 }
           - { platform: darwin-x64, os: macos-15 }
           - { platform: darwin-arm64, os: macos-15 }
@@ -108,7 +108,8 @@ jobs:
           GH_REPO: ${{ github.repository }}
         run: |
           (cd executables && sha256sum agent-mail-* > SHA256SUMS)
-          gh release view "$GITHUB_REF_NAME" || gh release create "$GITHUB_REF_NAME" --generate-notes
+          case $GITHUB_REF_NAME in *-*) early=true ;; *) early=false ;; esac
+          gh release view "$GITHUB_REF_NAME" || gh release create "$GITHUB_REF_NAME" --generate-notes --prerelease="$early"
           gh release upload "$GITHUB_REF_NAME" executables/* --clobber
       - name: Wait until the registry serves it
         run: |

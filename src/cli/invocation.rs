@@ -31,8 +31,16 @@ pub fn unless_on_path() -> Option<String> {
     let real = |path: &Path| dunce::canonicalize(path).ok();
     let this = real(&env::current_exe().ok()?)?;
     let shim = env::var_os(SHIM_VARIABLE).and_then(|shim| real(shim.as_ref()));
-    let is_this =
-        on_path().and_then(|found| real(&found)).is_some_and(|found| found == this || Some(found) == shim);
+    // pnpm, and npm on Windows, install a small script that runs the launcher.
+    let wraps_shim = |found: &Path| {
+        let is_small = found.metadata().is_ok_and(|file| file.len() < 8192);
+        is_small
+            && std::fs::read_to_string(found)
+                .is_ok_and(|text| text.replace('\\', "/").contains("/npm/cli.js"))
+    };
+    let is_this = on_path()
+        .and_then(|found| real(&found))
+        .is_some_and(|found| found == this || shim.is_some_and(|shim| found == shim || wraps_shim(&found)));
     (!is_this).then(|| path_word(&this))
 }
 

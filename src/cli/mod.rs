@@ -2,7 +2,7 @@
 
 mod ack;
 mod ask;
-mod body;
+pub mod body;
 mod claim;
 mod cleanup;
 mod consume;
@@ -13,6 +13,7 @@ pub mod invocation;
 mod list;
 mod listen;
 pub mod output;
+mod progress;
 mod read;
 mod runtime;
 mod search;
@@ -107,7 +108,10 @@ fn exit_code(error: &Error) -> u8 {
 }
 
 pub fn unopened_mailbox() -> Result<Mailbox> {
-    Ok(Mailbox::new(Location::usual(std::env::var_os(location::VARIABLE))?, Durability::Power, PATIENCE))
+    let mut mailbox =
+        Mailbox::new(Location::usual(std::env::var_os(location::VARIABLE))?, Durability::Power, PATIENCE);
+    mailbox.observe(progress::observer());
+    Ok(mailbox)
 }
 
 /// The mailbox, once there is somewhere to answer. No change commits until the answer's first byte

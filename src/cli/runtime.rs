@@ -10,7 +10,10 @@ use super::{
     spec::{Args, Spec, positional, switch, text},
 };
 use crate::{
-    mail::{address::Address, error::Result},
+    mail::{
+        address::Address,
+        error::{Error, Result},
+    },
     runtimes::{
         Runtime,
         hook::{Hook, Reply},
@@ -113,6 +116,11 @@ fn setup(args: &Args) -> Result<()> {
         args.texts("runtime").iter().flatten().map(|name| Runtime::parse(name)).collect::<Result<_>>()?;
     let setup = Setup::new(args.is_given("project"), checked_agent(args)?)?;
     output::wait_until_writable()?;
+    if runtimes.is_empty() && args.is_given("remove") {
+        return Err(Error::Missing(
+            "--remove needs the runtimes to take it out of: agent-mail setup claude --remove".into(),
+        ));
+    }
     if runtimes.is_empty() {
         return output::answer(&setup.detect());
     }

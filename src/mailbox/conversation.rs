@@ -41,18 +41,12 @@ fn is_live(conversation: &Conversation, now: Timestamp) -> bool {
         .unwrap_or(now.as_millisecond() - conversation.seen < UNCHECKED_LIFE_MS)
 }
 
-/// The stored conversation with what `present` knows of it now. A new address starts with a clean slate.
+/// The stored conversation with what `present` knows of it now. What it has been told is kept even
+/// if the address differs: two hooks that disagree on that must not refuse its stop in turns for ever.
 fn merged(tx: &Tx, present: &Conversation, now: Timestamp) -> Result<Conversation> {
-    let stored = tx.conversation(&present.id)?.filter(|stored| stored.agent == present.agent);
-    let Conversation { runtime, host, wakes, .. } = present.clone();
-    Ok(Conversation {
-        runtime,
-        host,
-        wakes,
-        live: true,
-        seen: now.as_millisecond(),
-        ..stored.unwrap_or(present.clone())
-    })
+    let stored = tx.conversation(&present.id)?.unwrap_or(present.clone());
+    let Conversation { agent, joined, runtime, host, .. } = present.clone();
+    Ok(Conversation { agent, joined, runtime, host, live: true, seen: now.as_millisecond(), ..stored })
 }
 
 /// How much is unread, and the newest of it.
@@ -75,6 +69,16 @@ fn is_news(told: &Conversation, occasion: Occasion, newest: Seq) -> bool {
 impl Mailbox {
     pub fn conversation(&self, id: &str) -> Result<Option<Conversation>> {
         self.store.read(|tx| tx.conversation(id))
+    }
+
+    /// The conversation `id`, or once that has ended, the one that took its place in the same process.
+    pub fn conversation_or_heir(&self, id: &str) -> Result<Option<Conversation>> {
+        self.store.read(|tx| match tx.conversation(id)? {
+            Some(ended) if !ended.live => {
+                Ok(tx.latest_conversation_in(&ended.host, id)?.filter(|it| it.live).or(Some(ended)))
+            }
+            other => Ok(other),
+        })
     }
 
     /// Binds the conversation `id` to `agent` for good. Says whether another live one has that address.
@@ -103,9 +107,9 @@ impl Mailbox {
         Ok(shared)
     }
 
-    /// Ends the conversation that `host` had before, and gives it. For when one replaces another.
-    pub fn succeed(&self, host: &str) -> Result<Option<Conversation>> {
-        let former = self.store.read(|tx| tx.latest_conversation_in(host))?;
+    /// Ends the conversation that `id` replaces in `host`, and gives it.
+    pub fn succeed(&self, host: &str, id: &str) -> Result<Option<Conversation>> {
+        let former = self.store.read(|tx| tx.latest_conversation_in(host, id))?;
         former.iter().try_for_each(|former| self.end(&former.id))?;
         Ok(former)
     }
@@ -113,7 +117,11 @@ impl Mailbox {
     pub fn begin(&self, present: &Conversation) -> Result<Begun> {
         self.change(|tx, now| {
             let (unread, newest) = unread(tx, &present.agent)?;
-            tx.put_conversation(&Conversation { announced: newest, ..merged(tx, present, now)? })?;
+            tx.put_conversation(&Conversation {
+                announced: newest,
+                wakes: present.wakes,
+                ..merged(tx, present, now)?
+            })?;
             tx.make_known(&present.agent)?;
             let is_taken = |name: &str| {
                 let (live, dead): (Vec<_>, _) =
@@ -131,14 +139,32 @@ impl Mailbox {
         })
     }
 
-    /// Its waiter ends too. Its address is kept, for when it is resumed.
+    /// Its address is kept, for when it is resumed.
     pub fn end(&self, id: &str) -> Result<()> {
-        let ended = self.store.write_derived(|tx| {
-            let Some(it) = tx.conversation(id)? else { return Ok(None) };
-            tx.put_conversation(&Conversation { live: false, waiter: String::new(), ..it.clone() })?;
-            Ok(Some(it.agent))
+        self.dismiss_waiter(id, |it| it.live = false)
+    }
+
+    /// A turn has begun, so mail is now announced after tool calls instead.
+    pub fn resume_work(&self, id: &str) -> Result<()> {
+        if self.conversation(id)?.is_none_or(|it| it.waiter.is_empty()) {
+            return Ok(());
+        }
+        self.dismiss_waiter(id, |_| ())
+    }
+
+    /// Waking it has failed, so from now on it is told to watch.
+    pub fn give_up_waking(&self, id: &str) -> Result<()> {
+        self.dismiss_waiter(id, |it| (it.wakes, it.woken) = (false, 0))
+    }
+
+    fn dismiss_waiter(&self, id: &str, change: impl FnOnce(&mut Conversation)) -> Result<()> {
+        let agent = self.store.write_derived(|tx| {
+            let Some(mut it) = tx.conversation(id)? else { return Ok(None) };
+            change(&mut it);
+            it.waiter.clear();
+            tx.put_conversation(&it).map(|()| Some(it.agent))
         })?;
-        ended.inspect(|agent| self.ring(agent));
+        agent.inspect(|agent| self.ring(agent));
         Ok(())
     }
 
@@ -156,10 +182,9 @@ impl Mailbox {
         // Again under the lock, since the hooks of parallel tool calls run together.
         self.store.write_derived(|tx| {
             let Some((mut told, count, newest)) = look(tx)? else { return Ok(None) };
-            told.announced = told.announced.max(newest);
             match occasion {
-                Occasion::AfterTool => {}
-                Occasion::Stop => told.refused = newest,
+                Occasion::AfterTool => told.announced = newest,
+                Occasion::Stop => (told.announced, told.refused) = (newest, newest),
                 Occasion::Idle => told.woken = newest,
             }
             tx.put_conversation(&told).map(|()| Some(count))

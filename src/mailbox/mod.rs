@@ -32,7 +32,7 @@ use std::{
 use jiff::Timestamp;
 
 use self::location::Location;
-pub use crate::store::Durability;
+pub use crate::store::{Durability, long_job::Event};
 use crate::{
     mail::error::{Error, Result},
     store::{Store, Tx, watches::Session},
@@ -78,6 +78,11 @@ impl Mailbox {
     /// write lock, so it must not wait.
     pub fn before_commit(&mut self, check: impl Fn() -> Result<()> + Send + 'static) {
         self.before_commit = Some(Box::new(check));
+    }
+
+    /// Tells `observer` of long jobs, our own and those that we wait for. It must not wait either.
+    pub fn observe(&mut self, observer: impl Fn(Event) + Send + 'static) {
+        self.store.observer = Some(Box::new(observer));
     }
 
     /// Runs `job` with another limit on waiting for the lock.

@@ -16,7 +16,10 @@ use crate::{
         time::parse_since,
         words::snippet,
     },
-    store::search::{Criteria, phrases},
+    store::{
+        long_job::Job,
+        search::{Criteria, phrases},
+    },
 };
 
 const BATCH: i64 = 4000;
@@ -76,15 +79,18 @@ impl Mailbox {
 
     /// Indexes what has arrived or changed, in batches that each stand if the process is killed.
     fn catch_up(&self) -> Result<()> {
-        let (end, mut done) = self.store.read(|tx| {
+        let (start, end, mut done) = self.store.read(|tx| {
             let end = tx.last_seq()?;
-            Ok((end, tx.is_searchable(end)?))
+            Ok((tx.searchable()?, end, tx.is_searchable(end)?))
         })?;
+        let job = self.store.long_job(Job::Index, end - start);
         while !done {
             let mut locked_at = Instant::now();
             done = self.store.write_derived(|tx| {
                 locked_at = Instant::now();
-                Ok(tx.index_more(end, BATCH)? >= end && !tx.reindex_stale(BATCH)?)
+                let reached = tx.index_more(end, BATCH)?;
+                job.iter().for_each(|job| job.report(reached - start, end - start));
+                Ok(reached >= end && !tx.reindex_stale(BATCH)?)
             })?;
             if !done {
                 let_others_write(locked_at);

@@ -81,7 +81,7 @@ impl Arguments {
 pub fn check(tool: &Tool, given: Map<String, Value>) -> Result<Arguments> {
     let mut checked = Map::new();
     for (name, value) in given {
-        if value.is_null() || value == "" || value == json!([]) {
+        if value.is_null() || value == "" || value == json!([]) || (value == "[]" && name != "body") {
             continue;
         }
         let names = || tool.parameters().map(|(name, ..)| *name);

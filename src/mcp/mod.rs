@@ -103,7 +103,13 @@ impl Caller {
     }
 
     fn agent(&self, mailbox: &Mailbox) -> Result<Address> {
-        let stored = self.session.as_ref().map_or(Ok(None), |id| mailbox.conversation(id))?;
+        // Claude Code does not tell a server of the new id that clearing gives its conversation.
+        let find = if self.runtime == Runtime::Codex.name() {
+            Mailbox::conversation
+        } else {
+            Mailbox::conversation_or_heir
+        };
+        let stored = self.session.as_ref().map_or(Ok(None), |id| find(mailbox, id))?;
         Ok(identity::resolve(stored.as_ref(), self.flag.as_deref(), &self.runtime, &self.folder)?.agent)
     }
 }

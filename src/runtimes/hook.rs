@@ -32,8 +32,11 @@ use crate::{
 
 /// A hook holds up its agent, so it gives up on a locked mailbox sooner than a command does.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// The stop hook starts together with the waiter. Letting it speak first saves a needless wake-up.
+/// The waiter starts together with the start or stop hook, which should settle the address and speak first.
 const HEAD_START: Duration = Duration::from_millis(200);
+
+/// An event with more tool output than this is passed over, and the next one gives the notice.
+const MAX_INPUT_BYTES: u64 = 32 << 20;
 
 pub struct Hook {
     pub runtime: Runtime,
@@ -74,7 +77,7 @@ impl Input {
         if input.fill_buf().map_err(|error| invalid(&error))?.starts_with("\u{FEFF}".as_bytes()) {
             input.consume(3);
         }
-        Self::deserialize(&mut serde_json::Deserializer::from_reader(input)).map_err(|error| invalid(&error))
+        Self::deserialize(&mut serde_json::Deserializer::from_reader(input.take(MAX_INPUT_BYTES))).map_err(|error| invalid(&error))
     }
 
     fn session(&self) -> Option<&str> {
@@ -107,7 +110,9 @@ impl Hook {
         let occasion = match event.as_str() {
             _ if self.wait => return self.wait(&mailbox, &input),
             _ if !mailbox.path().exists() => return Ok(Reply::Nothing),
-            "posttooluse" | "posttoolbatch" | "aftertool" | "userpromptsubmit" | "beforeagent" => {
+            "posttooluse" | "posttoolbatch" | "aftertool" => Occasion::AfterTool,
+            "userpromptsubmit" | "beforeagent" => {
+                mailbox.resume_work(input.session().unwrap_or_default())?;
                 Occasion::AfterTool
             }
             // Never after the user has aborted.
@@ -191,8 +196,8 @@ impl Hook {
             // Clearing gives the same window a new id, and its address goes along. One Codex process
             // has many windows, so there it cannot be told which was cleared.
             (Some("clear"), Runtime::Claude | Runtime::Gemini) => {
-                let former = mailbox.succeed(&self.host())?;
-                self.stored(mailbox, input)?.or(former)
+                let former = mailbox.succeed(&self.host(), input.session().unwrap_or_default())?;
+                self.stored(mailbox, input)?.filter(|stored| stored.joined).or(former)
             }
             (Some("resume" | "compact"), _) => self.stored(mailbox, input)?,
             _ => self.stored(mailbox, input)?.filter(|stored| stored.joined),
@@ -207,16 +212,20 @@ impl Hook {
         let Some(session) = input.session().filter(|_| self.runtime.wakes()) else {
             return Ok(Reply::Nothing);
         };
-        let (present, _) = self.identify(input, self.stored(mailbox, input)?)?;
+        let host = self.host();
+        std::thread::sleep(HEAD_START);
+        let present = Conversation { host, ..self.identify(input, self.stored(mailbox, input)?)?.0 };
         let (agent, runtime) = (present.agent.clone(), present.host.clone());
         let mut waiting = Waiting::start(mailbox, mailbox.idle_waiter(present)?);
         waiting.is_abandoned = Box::new(move || host::is_running(&runtime) == Some(false));
-        std::thread::sleep(HEAD_START);
         let Some(unread) = waiting.finish(Duration::MAX)?.flatten() else { return Ok(Reply::Nothing) };
         let text = notice(&self.command(mailbox), &agent, unread);
         match self.runtime {
             Runtime::Claude => Ok(Reply::Rewake(text)),
-            Runtime::Codex => queue_in_codex(session, &text).map(|()| Reply::Nothing),
+            Runtime::Codex => match queue_in_codex(session, &text) {
+                Ok(()) => Ok(Reply::Nothing),
+                Err(error) => mailbox.give_up_waking(session).and(Err(error)),
+            },
             _ => Ok(self.context(input, text)),
         }
     }

@@ -20,7 +20,7 @@ pub struct Conversation {
     pub wakes: bool,
     /// Unix milliseconds.
     pub seen: i64,
-    /// The newest message of which it has been told in any way, at a stop, and by a wake-up.
+    /// The newest message of which it has been told while working, at a stop, and by a wake-up.
     pub announced: Seq,
     pub refused: Seq,
     pub woken: Seq,
@@ -62,8 +62,10 @@ impl Tx<'_> {
         self.conversations("agent = ? AND live", [agent])
     }
 
-    pub fn latest_conversation_in(&self, host: &str) -> Result<Option<Conversation>> {
-        Ok(self.conversations("host = ? AND host <> '' ORDER BY seen DESC LIMIT 1", [host])?.pop())
+    pub fn latest_conversation_in(&self, host: &str, except: &str) -> Result<Option<Conversation>> {
+        Ok(self
+            .conversations("host = ? AND host <> '' AND id <> ? ORDER BY seen DESC LIMIT 1", [host, except])?
+            .pop())
     }
 
     pub fn put_conversation(&self, it: &Conversation) -> Result<()> {

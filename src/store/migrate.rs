@@ -2,15 +2,22 @@
 
 use std::path::Path;
 
+use rusqlite::{Batch, StatementStatus, fallible_iterator::FallibleIterator};
+
 use super::{
-    Tx,
+    Store, Tx,
     failure::{self, ANOTHER_PATH},
+    long_job::{Job, LongJob},
     tx::text,
 };
 use crate::mail::error::{Error, Result};
 
 /// `PRAGMA user_version` of the files that we write. The Python tool's files, and empty ones, have 0.
 pub const FORMAT: i64 = 1;
+
+const MESSAGES: &str = include_str!("schema/1-messages.sql");
+/// About how many of the statements of an upgrade pass over all the mail.
+const PASSES: i64 = 9;
 
 const PYTHON_COLUMNS: [&str; 12] = [
     "id",
@@ -52,11 +59,29 @@ pub fn current_format(tx: &Tx, path: &Path) -> Result<i64> {
     if tx.number("PRAGMA user_version", [])? == FORMAT { Ok(FORMAT) } else { usable_format(tx, path) }
 }
 
-pub fn upgrade(tx: &Tx, format: i64) -> Result<()> {
-    if format < 1 {
-        to_format_1(tx)?;
+/// The job, if it is a long one, is to be kept until the commit.
+pub fn upgrade<'a>(tx: &Tx, format: i64, store: &'a Store) -> Result<Option<LongJob<'a>>> {
+    if format >= FORMAT {
+        return Ok(None);
     }
-    Ok(())
+    let size = if tx.knows_table("messages")? {
+        tx.number("SELECT max(rowid) - min(rowid) FROM messages", [])?
+    } else {
+        0
+    };
+    let job = store.long_job(Job::Upgrade, size);
+    // Ids are random, so building their index in a small cache would read and write each page many times.
+    tx.connection.execute_batch("PRAGMA cache_size = -262144")?;
+    let script = to_format_1(tx)?;
+    let (mut statements, mut done) = (Batch::new(tx.connection, &script), 0);
+    while let Some(mut statement) = statements.next()? {
+        statement.raw_query().next()?;
+        // Only the statements that pass over the mail take any time.
+        done += i64::from(statement.get_status(StatementStatus::VmStep) > size.min(i32::MAX.into()) as i32);
+        job.iter().for_each(|job| job.report(done.min(PASSES), PASSES));
+    }
+    tx.connection.execute_batch("PRAGMA cache_size = -2000")?;
+    Ok(job)
 }
 
 impl Tx<'_> {
@@ -78,45 +103,35 @@ fn has_python_columns(tx: &Tx) -> Result<bool> {
     Ok(PYTHON_COLUMNS.iter().all(|needed| columns.iter().any(|(name, _)| name == needed)))
 }
 
-fn to_format_1(tx: &Tx) -> Result<()> {
-    if tx.knows_table("messages")? {
-        rebuild_messages(tx)?;
-    } else {
-        tx.connection.execute_batch(include_str!("schema/1-messages.sql"))?;
-    }
-    Ok(tx.connection.execute_batch(concat!(
+fn to_format_1(tx: &Tx) -> Result<String> {
+    let messages = if tx.knows_table("messages")? { rebuild_messages(tx)? } else { MESSAGES.into() };
+    let rest = [
         include_str!("schema/python.sql"),
         include_str!("schema/1-tables.sql"),
         include_str!("schema/1-triggers.sql"),
-        "PRAGMA user_version = 1"
-    ))?)
+    ];
+    Ok(format!("{messages}{}PRAGMA user_version = 1", rest.concat()))
 }
 
-/// Gives `messages` its `seq`, keeping any columns, indexes and triggers that the user has added.
-fn rebuild_messages(tx: &Tx) -> Result<()> {
+/// The SQL that gives `messages` its `seq`, keeping any columns, indexes and triggers that the user has added.
+fn rebuild_messages(tx: &Tx) -> Result<String> {
     let quote = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
     let columns = message_columns(tx)?;
-    let attached =
-        "SELECT sql FROM sqlite_schema WHERE tbl_name = 'messages' AND type <> 'table' AND sql NOT NULL";
-    let attached = tx.all(attached, [], |row| text(row, 0))?;
-
+    let names = columns.iter().map(|(name, _)| quote(name)).collect::<Vec<_>>().join(", ");
+    let added = columns.iter().filter(|(name, _)| !PYTHON_COLUMNS.contains(&name.as_str()));
+    let added: String = added
+        .map(|(name, kind)| format!("ALTER TABLE messages ADD COLUMN {} {kind};", quote(name)))
+        .collect();
+    let attached = "SELECT sql || char(10) || ';' FROM sqlite_schema WHERE tbl_name = 'messages' AND type <> 'table' AND sql NOT NULL";
+    let attached = tx.all(attached, [], |row| text(row, 0))?.concat();
     // The legacy rename leaves views and foreign keys pointing at the name, and so at the new table.
-    tx.connection.execute_batch(concat!(
+    Ok(format!(
         "PRAGMA legacy_alter_table = ON;
          ALTER TABLE messages RENAME TO messages_format_0;
-         PRAGMA legacy_alter_table = OFF;",
-        include_str!("schema/1-messages.sql")
-    ))?;
-    for (name, kind) in columns.iter().filter(|(name, _)| !PYTHON_COLUMNS.contains(&name.as_str())) {
-        tx.connection.execute(&format!("ALTER TABLE messages ADD COLUMN {} {kind}", quote(name)), [])?;
-    }
-    let names = columns.iter().map(|(name, _)| quote(name)).collect::<Vec<_>>().join(", ");
-    tx.connection.execute_batch(&format!(
-        "INSERT INTO messages ({names}) SELECT {names} FROM messages_format_0 ORDER BY rowid;
-         DROP TABLE messages_format_0"
-    ))?;
-    for definition in attached {
-        tx.connection.execute(&definition, [])?;
-    }
-    Ok(())
+         PRAGMA legacy_alter_table = OFF;
+         {MESSAGES} {added}
+         INSERT INTO messages ({names}) SELECT {names} FROM messages_format_0 ORDER BY rowid;
+         DROP TABLE messages_format_0;
+         {attached}"
+    ))
 }

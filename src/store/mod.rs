@@ -10,6 +10,7 @@ pub mod inbox;
 mod keys;
 #[cfg(all(feature = "node", target_os = "linux"))]
 mod lock_guard;
+pub mod long_job;
 pub mod messages;
 mod migrate;
 mod open;
@@ -25,8 +26,8 @@ use std::{
 
 use serde::Deserialize;
 
-use self::open::Database;
 pub use self::{file_system::shared_file_system, open::count_messages, tx::Tx};
+use self::{long_job::Observer, open::Database};
 use crate::mail::error::{Error, Result};
 
 /// What a committed write survives.
@@ -53,11 +54,19 @@ pub struct Store {
     pub patience: Cell<Duration>,
     database: OnceCell<Database>,
     commits: Cell<u64>,
+    pub observer: Option<Observer>,
 }
 
 impl Store {
     pub fn new(path: PathBuf, durability: Durability, patience: Duration) -> Self {
-        Self { path, durability, patience: patience.into(), database: OnceCell::new(), commits: 0.into() }
+        Self {
+            path,
+            durability,
+            patience: patience.into(),
+            database: OnceCell::new(),
+            commits: 0.into(),
+            observer: None,
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -97,7 +106,7 @@ impl Store {
         self.with_database(|database| {
             database.set_durability(durability)?;
             let (tx, format) = self.begin(database, "BEGIN IMMEDIATE")?;
-            migrate::upgrade(&tx, format)?;
+            let _announced = migrate::upgrade(&tx, format, self)?;
             let answer = job(&tx)?;
             tx.commit()?;
             Ok(answer)
@@ -115,12 +124,34 @@ impl Store {
     }
 
     fn begin<'a>(&self, database: &'a Database, statement: &str) -> Result<(Tx<'a>, i64)> {
-        retry_while_busy(self.patience.get(), || {
+        let attempt = || {
             let tx = Tx::begin(&database.connection, statement)?;
             // Checked each time, since a newer version may migrate the file under a long-lived process.
             let format = migrate::current_format(&tx, &self.path)?;
             Ok((tx, format))
-        })
+        };
+        let (start, patience) = (Instant::now(), self.patience.get());
+        let mut deadline = start + patience;
+        loop {
+            let slice = deadline.saturating_duration_since(Instant::now()).min(long_job::CHECK_EVERY);
+            let outcome = retry_while_busy(slice, attempt);
+            if !matches!(&outcome, Err(Error::Sqlite(error)) if failure::is_busy(error)) {
+                return outcome;
+            }
+            let job = long_job::running(&self.path);
+            if let Some((observer, job)) = self.observer.as_ref().zip(job) {
+                observer(long_job::Event::Waiting(job));
+                // A caller who has been told why can wait the job out.
+                if patience >= long_job::CHECK_EVERY && start.elapsed() < long_job::PATIENCE {
+                    deadline = Instant::now() + patience;
+                }
+            }
+            if Instant::now() >= deadline {
+                let busy =
+                    |job| Error::Busy { path: self.path.clone(), cause: format!("another process is {job}") };
+                return job.map_or(outcome, |job| Err(busy(job)));
+            }
+        }
     }
 
     fn with_database<T>(&self, job: impl FnOnce(&Database) -> Result<T>) -> Result<T> {

@@ -34,7 +34,7 @@ pub fn phrases(text: &str) -> Option<String> {
 }
 
 impl Tx<'_> {
-    fn searchable(&self) -> Result<Seq> {
+    pub fn searchable(&self) -> Result<Seq> {
         self.number("SELECT searchable FROM mailbox", [])
     }
 

@@ -84,3 +84,18 @@ fn no_operation_costs_more_on_a_hundred_times_the_mail() {
         assert!(small > 0 && large <= small, "{name}: {small} steps on 100 messages, {large} on 10,000");
     }
 }
+
+#[test]
+fn ten_times_the_recipients_or_ids_cost_about_ten_times() {
+    let [small, large] = [100, 1000].map(|count| {
+        let mut f = Fixture::new();
+        let crowd = (0..count).map(|at| format!("c:{at}")).collect::<Vec<_>>().join(",");
+        let sent = f.mail.send((0..count).map(|_| draft("a:a", "a:b")).collect()).unwrap();
+        let steps = f.mail.store.steps();
+        f.send("a:a", &crowd);
+        let sending = steps.swap(0, Ordering::Relaxed);
+        f.mail.ack(&address("a:b"), &Selection::Ids(sent.into_iter().map(|sent| sent.id).collect())).unwrap();
+        [sending, steps.load(Ordering::Relaxed)]
+    });
+    assert!(large[0] <= 11 * small[0] && large[1] <= 11 * small[1], "{small:?} against {large:?}");
+}

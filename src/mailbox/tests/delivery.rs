@@ -120,3 +120,16 @@ fn a_pool_too_busy_to_renew_does_not_take_its_own_message_again() {
     assert!(f.mail.claim(&pool).unwrap().delivery.is_none());
     f.mail.complete(&running).unwrap();
 }
+
+#[test]
+fn a_clock_that_jumps_back_reorders_nothing_and_fails_nothing() {
+    let f = Fixture::new();
+    let first = f.send("a:a", "a:b");
+    f.claim("a:b", "c");
+    f.pass("-1000h");
+    let later = [f.send("a:a", "a:b"), f.send("a:a", "*")];
+    assert_eq!(cleanup(&f, 1), 0);
+    assert_eq!(f.read("a:b", ReadOptions::default()), later);
+    let again = f.claim("a:b", "c").delivery.unwrap();
+    assert_eq!(f.mail.complete(&again.token).unwrap().id, first);
+}

@@ -2,6 +2,7 @@
 
 mod cost;
 mod delivery;
+mod fuzz;
 mod model;
 mod next;
 mod waits;
@@ -46,7 +47,9 @@ fn draft(from: &str, to: &str) -> Draft {
     }
 }
 
+/// PROPTEST_CASES asks for a longer run.
 fn seeded(cases: u32) -> Config {
+    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |given| given.parse().unwrap());
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 

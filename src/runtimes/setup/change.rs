@@ -50,6 +50,26 @@ fn child(path: &[String], key: impl ToString) -> Vec<String> {
     [path, &[key.to_string()]].concat()
 }
 
+fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
+}
+
+/// Our server's entry with whatever the user has added to it: keys, variables and variables' names.
+fn keeping_additions(server: &Value, mut present: Value) -> Value {
+    for (key, value) in entries(server) {
+        match (&mut present[key], value) {
+            (Value::Object(variables), Value::Object(ours)) => {
+                variables
+                    .retain(|name, _| name != crate::mailbox::location::VARIABLE || ours.contains_key(name));
+                variables.extend(ours.clone());
+            }
+            (Value::Array(_), _) if key == "env_vars" => {}
+            (other, _) => *other = value.clone(),
+        }
+    }
+    present
+}
+
 pub struct Editor<'a> {
     pub document: &'a mut dyn Document,
     pub added: &'a mut Added,
@@ -85,30 +105,33 @@ impl Editor<'_> {
         }
     }
 
+    /// Makes the object at `path` equal to `wanted` key by key, so that its comments stay.
+    fn rewrite(&mut self, path: &[String], wanted: &Value) {
+        let present = self.document.get(path).unwrap_or_default();
+        for (key, _) in entries(&present).filter(|(key, _)| wanted.get(key).is_none()) {
+            self.document.remove(&child(path, key));
+        }
+        for (key, value) in entries(wanted).filter(|(key, value)| present.get(key) != Some(value)) {
+            self.document.put(path, Some(key), value);
+        }
+    }
+
     pub fn add(&mut self, path: &[String], edit: &Edit) -> Result<(), String> {
         let present = self.document.get(path);
         match (edit, path.split_last()) {
             (Edit::Default(value), _) if present.is_none() => self.ensure(path, value.clone())?,
             (Edit::Server(server), Some((name, parent))) => {
                 self.ensure(parent, json!({}))?;
-                let (ours, theirs) =
-                    (present.clone().filter(|it| self.is_ours(it)), present.filter(|it| !self.is_ours(it)));
-                self.added.displaced = theirs.or(self.added.displaced.take());
-                // Keys and variables that the user has added to our entry stay.
-                let mut wanted = ours.clone().unwrap_or(json!({}));
-                for (key, value) in server.as_object().into_iter().flatten() {
-                    let theirs = wanted[key]
-                        .as_object()
-                        .into_iter()
-                        .flatten()
-                        .filter(|(name, _)| *name != crate::mailbox::location::VARIABLE);
-                    let merged = value
-                        .as_object()
-                        .map(|ours| theirs.chain(ours).map(|(k, v)| (k.clone(), v.clone())).collect());
-                    wanted[key] = merged.unwrap_or(value.clone());
-                }
-                if ours != Some(wanted.clone()) {
-                    self.document.put(parent, Some(name), &wanted);
+                let Some(present) = present else {
+                    self.document.put(parent, Some(name), server);
+                    return Ok(());
+                };
+                self.ensure(path, json!({}))?;
+                if self.is_ours(&present) {
+                    self.rewrite(path, &keeping_additions(server, present));
+                } else {
+                    self.added.displaced = Some(present);
+                    self.rewrite(path, server);
                 }
             }
             (Edit::Hook(item), _) => {
@@ -135,17 +158,15 @@ impl Editor<'_> {
     }
 
     pub fn remove(&mut self, path: &[String], edit: &Edit) {
-        match (edit, path.split_last()) {
-            (Edit::Server(_), Some((name, parent)))
-                if self.document.get(path).is_some_and(|it| self.is_ours(&it)) =>
-            {
+        match edit {
+            Edit::Server(_) if self.document.get(path).is_some_and(|it| self.is_ours(&it)) => {
                 match self.added.displaced.take() {
-                    Some(theirs) => self.document.put(parent, Some(name), &theirs),
+                    Some(theirs) => self.rewrite(path, &theirs),
                     None => self.document.remove(path),
                 }
             }
-            (Edit::Hook(_), _) => self.remove_hooks(path),
-            (Edit::Entry(_), _) => self.remove_entries(None),
+            Edit::Hook(_) => self.remove_hooks(path),
+            Edit::Entry(_) => self.remove_entries(None),
             _ => {}
         }
     }

@@ -83,7 +83,7 @@ impl Files {
             let file = &changes[0].file;
             let before = self.pending.get(file).cloned().map_or_else(|| read(file), Ok)?;
             let mut record = self.record.files.remove(file).unwrap_or_default();
-            record.created |= before.is_none();
+            record.created = (record.created || before.is_none()) && !file.is_symlink();
             record.owners.retain(|other| other != owner);
             let after = match (&changes[0].edit, &before) {
                 (Edit::File(_), Some(theirs)) if !theirs.contains(MARK) && remove => before.clone(),
@@ -117,9 +117,12 @@ impl Files {
                 Some(text) => self.write(&file, text.as_bytes(), 0o600),
                 None => fs::remove_file(&file).map_err(|error| failed(&file, error)),
             });
-        // With nothing set up any more our own files go too, but not if the record of them was lost.
-        if self.record.files.is_empty() && written.is_ok() && fs::remove_file(&self.record_file).is_ok() {
-            let _ = fs::remove_file(executable);
+        if self.record.files.is_empty() && written.is_ok() {
+            let _ = fs::remove_file(&self.record_file);
+            // A copy older than the record may serve runtimes that the record does not know of.
+            if executable.parent().is_some_and(|folder| self.record.folders.contains(folder)) {
+                let _ = fs::remove_file(executable);
+            }
         }
         // Deepest first. One that is not empty stays.
         let folders = std::mem::take(&mut self.record.folders).into_iter().rev();
@@ -137,7 +140,9 @@ impl Files {
     pub fn write(&mut self, file: &Path, content: &[u8], mode: u32) -> Result<()> {
         let new_folders = file.ancestors().skip(1).take_while(|folder| !folder.exists());
         self.record.folders.extend(new_folders.map(PathBuf::from));
-        let real = dunce::canonicalize(file).unwrap_or_else(|_| file.into());
+        let dangling =
+            |_| fs::read_link(file).map_or(file.into(), |target| file.with_file_name("").join(target));
+        let real = dunce::canonicalize(file).unwrap_or_else(dangling);
         let draft = real.with_extension(format!("agent-mail-{}", std::process::id()));
         replace(&real, &draft, content, mode).map_err(|error| {
             let _ = fs::remove_file(&draft);

@@ -79,14 +79,17 @@ impl Setup {
             waiter[if runtime == Runtime::Claude { "asyncRewake" } else { "async" }] = true.into();
             waiter
         });
+        let with_waiter =
+            json!({ "hooks": std::iter::once(hook.clone()).chain(waiter.clone()).collect::<Value>() });
         let groups = [
-            ("SessionStart", json!({ "hooks": [hook] })),
+            ("SessionStart", with_waiter.clone()),
             (after_tool, json!({ "matcher": "*", "hooks": [hook] })),
-            (stop, json!({ "hooks": std::iter::once(hook.clone()).chain(waiter).collect::<Value>() })),
+            (stop, with_waiter),
             // Codex allows this event no more than three seconds.
             ("SessionEnd", json!({ "hooks": [self.hook(runtime, &[], 3 * second)] })),
         ];
-        for (event, group) in groups {
+        let dismissal = waiter.map(|_| ("UserPromptSubmit", json!({ "hooks": [hook] })));
+        for (event, group) in groups.into_iter().chain(dismissal) {
             plan.edit(file, &["hooks", event], Edit::Hook(group));
         }
     }
@@ -151,7 +154,7 @@ impl Setup {
                 let command = |words: &[&str]| {
                     self.with_agent(&[&[&*self.executable.to_string_lossy()], words].concat())
                 };
-                let server = json!({ "type": "local", "command": command(&["mcp"]), "environment": self.environment(), "enabled": true });
+                let server = json!({ "type": "local", "command": command(&["mcp"]), "environment": self.environment() });
                 plan.edit(&file, &["mcp", "agent-mail"], Edit::Server(server));
                 let pinned = self.pins_mailbox.then(|| format!("--db={}", self.mailbox.path().display()));
                 let hook: Value = command(&["hook", "opencode"]).into_iter().chain(pinned).collect();

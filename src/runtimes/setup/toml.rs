@@ -52,7 +52,9 @@ impl Document for Toml {
 
     fn put(&mut self, parent: &[String], key: Option<&str>, value: &Value) {
         let Some(parent) = self.item_mut(parent) else { return };
-        let item = match value.as_object().filter(|_| parent.is_table()) {
+        let item = match value.as_object().filter(|_| {
+            parent.is_table() && !key.is_some_and(|key| parent.get(key).is_some_and(Item::is_value))
+        }) {
             Some(map) => {
                 let mut table: Table = map.iter().map(|(key, value)| (key, from_json(value))).collect();
                 // It gets a header only once it has values of its own.
@@ -62,7 +64,11 @@ impl Document for Toml {
             None => Item::Value(from_json(value)),
         };
         if let Some((table, key)) = parent.as_table_like_mut().zip(key) {
-            table.insert(key, item);
+            // In place where possible, since inserting drops the comments above a key.
+            match table.get_mut(key) {
+                Some(old) if old.is_value() && item.is_value() => *old = item,
+                _ => drop(table.insert(key, item)),
+            }
         } else if let Some(list) = parent.as_array_mut() {
             list.push(from_json(value));
         }

@@ -1,0 +1,64 @@
+'use strict'
+// A million messages against a thousand.
+
+const fs = require('node:fs')
+const path = require('node:path')
+const { BODY, SCRATCH, figure, interleave, ms, newMailbox, ours, peer, python, quantile, run, time } = require('./tools.js')
+
+/** @import { Row, Tool } from './tools.js' */
+
+/**
+ * A file of the Python tool: 50 agents, 1% broadcasts, and all but the last 500 messages settled.
+ * @param {number} count
+ */
+function history(count) {
+  const file = newMailbox()
+  run(python(file)('status'))
+  const database = new (peer('better-sqlite3'))(file)
+  database.exec(`PRAGMA synchronous = OFF; PRAGMA cache_size = -1000000;
+    WITH RECURSIVE n (i, at) AS (VALUES (1, '') UNION ALL SELECT i + 1, strftime('%Y-%m-%dT%H:%M:%f000+00:00', 1767225600 + i, 'unixepoch') FROM n WHERE i < ${count})
+    INSERT INTO messages (id, sender, recipient, subject, body, type, created, read_at, acked_at)
+    SELECT lower(printf('%s-%s-%s-%s-%s', hex(randomblob(4)), hex(randomblob(2)), hex(randomblob(2)), hex(randomblob(2)), hex(randomblob(6)))),
+      'app:' || (i / 7 % 50), iif(i % 100, 'app:' || (i % 50), '*'), 'Task ' || i, '${BODY}', iif(i % 100, 'direct', 'broadcast'), at,
+      iif(i % 100 AND i <= ${count - 500}, at, NULL), iif(i % 100 AND i <= ${count - 500}, at, NULL) FROM n;
+    WITH RECURSIVE agents (i) AS (VALUES (0) UNION ALL SELECT i + 1 FROM agents WHERE i < 49)
+    INSERT INTO broadcast_acks SELECT id, 'app:' || i, created, created FROM messages, agents
+    WHERE recipient = '*' AND messages.rowid <= ${count - 500} AND sender <> 'app:' || i`)
+  database.close()
+  return file
+}
+
+/** @returns {Promise<Row[]>} */
+exports.scale = async () => {
+  const files = [history(1000), history(1_000_000)]
+  const megabytes = () => `${figure(fs.statSync(files[1]).size / 1e6)} MB`
+  const [small, large] = files.map((file) => ours(file))
+  const before = megabytes()
+  run(small('status'))
+  /** @type {Row[]} */
+  const once = [{ measure: "Upgrading the Python tool's file, once", ours: `${figure((await time(large('status'))) / 1000)} s`, other: `${before} becomes ${megabytes()}` }]
+  once.push({ measure: 'The first `search`', ours: `${figure((await time(large('search', 'schema'))) / 1000)} s`, other: `the next ${ms(await time(large('search', 'schema')))}` })
+
+  const stdin = path.join(SCRATCH, 'after-tool.json')
+  fs.writeFileSync(stdin, JSON.stringify({ hook_event_name: 'PostToolUse', session_id: 's' }))
+  /** @type {(tool: Tool, to: string) => Promise<number>} */
+  const send = (tool, to) => time(tool('send', '--from', 'app:0', '--to', to, '--subject', 'Review', '--body', BODY))
+  /** @type {Record<string, (tool: Tool) => Promise<number>>} */
+  const commands = {
+    send: (tool) => send(tool, 'app:1'),
+    read: async (tool) => (await send(tool, 'app:2'), time(tool('read', 'app:2'))),
+    list: (tool) => time(tool('list', 'app:1')),
+    'watch --once': (tool) => time(tool('watch', 'app:3', '--once')),
+    claim: async (tool) => (await send(tool, 'app:4'), time(tool('claim', 'app:4', '--consumer', `${Math.random()}`))),
+    status: (tool) => time(tool('status')),
+    describe: (tool) => time(tool('describe')),
+    hook: (tool) => time({ ...tool('hook', 'claude', '--agent', 'app:5'), stdin }),
+  }
+  /** @type {Row[]} */
+  const rows = []
+  for (const [name, measure] of Object.entries(commands)) {
+    const [few, many] = Object.values(await interleave(100, { few: () => measure(small), many: () => measure(large) })).map((taken) => quantile(taken))
+    rows.push({ measure: `\`${name}\``, ours: ms(many), other: `on 1,000 ${ms(few)}: ${figure(many / few)}×`, target: '≤ 1.2×', met: many / few <= 1.2 })
+  }
+  return [...rows, ...once]
+}

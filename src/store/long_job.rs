@@ -1,0 +1,102 @@
+//! Work that takes seconds on a large mailbox: telling the user how far it is, and others why they wait.
+//!
+//! A file beside the mailbox marks it. That counts only while it is locked, so a kill leaves no false notice.
+
+use std::{
+    fs::{self, File, TryLockError},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use super::Store;
+
+/// Fewer messages than this take too little time to speak of.
+const LARGE: i64 = 20_000;
+pub const CHECK_EVERY: Duration = Duration::from_millis(500);
+pub const PATIENCE: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Clone, Copy)]
+pub enum Job {
+    Upgrade,
+    Index,
+}
+
+impl Job {
+    fn marker(self, mailbox: &Path) -> PathBuf {
+        let mut name = dunce::canonicalize(mailbox).unwrap_or_else(|_| mailbox.into()).into_os_string();
+        name.push(match self {
+            Self::Upgrade => "-upgrading",
+            Self::Index => "-indexing",
+        });
+        name.into()
+    }
+}
+
+impl std::fmt::Display for Job {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Upgrade => "upgrading the mailbox, which happens once",
+            Self::Index => "indexing the mailbox for search",
+        })
+    }
+}
+
+pub enum Event {
+    Progress {
+        job: Job,
+        done: i64,
+        total: i64,
+    },
+    Finished,
+    /// Another process's job is holding this one up.
+    Waiting(Job),
+}
+
+pub type Observer = Box<dyn Fn(Event) + Send>;
+
+pub struct LongJob<'a> {
+    store: &'a Store,
+    job: Job,
+    marker: Option<File>,
+}
+
+impl Store {
+    /// None if `messages` are too few to take long.
+    pub fn long_job(&self, job: Job, messages: i64) -> Option<LongJob<'_>> {
+        if messages < LARGE {
+            return None;
+        }
+        let _ = fs::remove_file(job.marker(&self.path));
+        let marker = File::create_new(job.marker(&self.path)).ok().filter(|file| file.lock().is_ok());
+        Some(LongJob { store: self, job, marker }).inspect(|job| job.report(0, 1))
+    }
+}
+
+impl LongJob<'_> {
+    pub fn report(&self, done: i64, total: i64) {
+        self.store
+            .observer
+            .iter()
+            .for_each(|observer| observer(Event::Progress { job: self.job, done, total }));
+    }
+}
+
+impl Drop for LongJob<'_> {
+    fn drop(&mut self) {
+        if self.marker.take().is_some() {
+            let _ = fs::remove_file(self.job.marker(&self.store.path));
+        }
+        self.store.observer.iter().for_each(|observer| observer(Event::Finished));
+    }
+}
+
+/// The job that some process is doing on the mailbox now.
+pub fn running(mailbox: &Path) -> Option<Job> {
+    let is_locked = |marker: PathBuf| {
+        // Opening a pipe that someone has put there would block.
+        marker.is_file()
+            && File::open(marker)
+                .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    };
+    [Job::Upgrade, Job::Index].into_iter().find(|job| is_locked(job.marker(mailbox)))
+}
