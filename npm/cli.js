@@ -17,6 +17,28 @@ function fail(file, cause) {
 }
 
 /**
+ * @param {string} file
+ * @param {string[]} args
+ * @param {(status: number | null, signal: NodeJS.Signals | null | '') => void} onExit
+ * @returns {(signal: NodeJS.Signals) => void} signals the child
+ */
+function spawn(file, args, onExit) {
+  // Loading child_process costs more than a send. The Node versions that come here all have the
+  // binding that it wraps, and later ones have execve, so this cannot go out of date.
+  const isPlainNode = process.platform !== 'win32' && !process.versions.bun && !Reflect.has(process, 'permission') && !/pending-dep/.test(process.env.NODE_OPTIONS ?? '')
+  if (isPlainNode && Number.parseInt(process.versions.node) <= 23) {
+    const child = new (Reflect.get(process, 'binding')('process_wrap').Process)()
+    child.onexit = onExit
+    const code = child.spawn({ file, args: [file, ...args], stdio: [0, 1, 2].map((fd) => ({ type: 'inherit', fd })) })
+    if (code !== 0) throw new Error(require('node:util').getSystemErrorName(code))
+    return (signal) => child.kill(require('node:os').constants.signals[signal])
+  }
+  const child = require('node:child_process').spawn(file, args, { stdio: 'inherit' })
+  child.on('error', (error) => fail(file, error)).on('exit', onExit)
+  return (signal) => child.kill(signal)
+}
+
+/**
  * Stays on as the parent. The executable ends by itself if this process is killed outright.
  * @param {string} file
  * @param {string[]} args
@@ -26,11 +48,9 @@ function runAsChild(file, args) {
   // Before the child exists, so that no signal falls in between.
   for (const signal of /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP'])) {
     // On Windows the console tells the child itself, and kill() would end it outright.
-    process.on(signal, () => process.platform === 'win32' || child.kill(signal))
+    process.on(signal, () => process.platform === 'win32' || kill(signal))
   }
-  const child = require('node:child_process').spawn(file, args, { stdio: 'inherit' })
-  child.on('error', (error) => fail(file, error))
-  child.on('exit', (status, signal) => {
+  const kill = spawn(file, args, (status, signal) => {
     if (!signal) process.exit(status)
     process.removeAllListeners(signal)
     process.kill(process.pid, signal)

@@ -28,7 +28,8 @@ function head(file, length) {
  * @param {string | undefined} glibc the path of the glibc that Node is using
  */
 function checkElf(bytes, glibc) {
-  // The loader's path and the needed symbol versions lie near the start of the file.
+  // The loader's path and the needed symbol versions lie near the start, unless the file is static.
+  if (!bytes.includes('/ld-') && !bytes.includes('GLIBC_')) return
   const text = bytes.toString('latin1')
   const loader = /\/lib[\w/]*\/ld-[\w.-]+/.exec(text)?.[0]
   if (loader && !fs.existsSync(loader)) throw new Error(`it needs the loader ${loader}`)

@@ -5,17 +5,12 @@
 const assert = require('node:assert/strict')
 const path = require('node:path')
 const { test } = require('node:test')
-const { ROOT, Scratch, range } = require('../support.js')
+const { EXE, ROOT, Scratch, range } = require('../support.js')
 
 const KILLS = Number(process.env.KILLS ?? 400)
-const PYTHON = { file: path.join(ROOT, 'peers/python/agent-mail-cli-0.5.1/bin/agent-mail') }
-const AGENTS = range(6).map((at) => `a:${at}`)
+const PYTHON = path.join(ROOT, 'peers/python/agent-mail-cli-0.5.1/bin/agent-mail')
 
-function seeded(state) {
-  return () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32
-}
-
-const OLD_MAIL = `WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 1500)
+const OLD_MAIL = `WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 1200)
   INSERT INTO messages (id, sender, recipient, subject, created)
   SELECT lower(hex(randomblob(16))), 'a:0', 'old:' || (i % 7), 'old', '2001-01-01T00:00:00.000000+00:00' FROM n`
 
@@ -28,68 +23,33 @@ const RECOUNT = `SELECT name AS agent, count(m.seq) FILTER (WHERE iif(recipient 
 
 test(`nothing is lost or doubled through ${KILLS} kills`, async (t) => {
   const box = new Scratch(t)
-  box.run(['status'], PYTHON)
+  box.run(['status'], { file: PYTHON })
   box.sql(OLD_MAIL)
-  const [receipts, completed, errors] = [new Map(), [], []]
-  const counts = { kills: 0, pythonKills: 0, runs: 0 }
-  // How long a run that is left alone takes under this load, so that kills fall all through one.
-  const usual = new Map([[undefined, 50], [PYTHON, 1000]])
-
-  async function agent(slot) {
-    const random = seeded(Number(process.env.SEED ?? 1) * 1000 + slot)
-    const pick = (choices) => choices[Math.floor(random() * choices.length)]
-    const tool = slot < 4 ? PYTHON : undefined
-
-    async function run(args) {
-      const [child, start] = [box.start(args, tool), performance.now()]
-      const timer = random() < 0.7 && setTimeout(() => child.kill('SIGKILL'), random() * usual.get(tool))
-      const { status, signal, stdout, stderr } = await child.done()
-      clearTimeout(timer)
-      if (!timer) usual.set(tool, 0.9 * usual.get(tool) + 0.1 * (performance.now() - start))
-      counts.runs++
-      counts.kills += !!signal
-      counts.pythonKills += !!(signal && tool)
-      // A claim's message may have been acknowledged by the Python tool, or failed, in the meantime.
-      if (status && !/no longer holds its message/.test(stderr)) errors.push(`${args}: ${stderr}`)
-      // The Python tool prints before it commits, so only its exit status proves anything.
-      return stdout.endsWith('\n}\n') && (!tool || status === 0) ? JSON.parse(stdout) : undefined
-    }
-
-    for (let round = 0; counts.kills < KILLS; round++) {
-      const [me, choice] = [pick(AGENTS), random()]
-      if (choice < 0.45) {
-        const args = ['send', '--from', me, '--to', random() < 0.1 ? '*' : pick(AGENTS), '--subject', `${slot}-${round}`]
-        const keyed = !tool && random() < 0.5 ? [...args, '--key', `${slot}-${round}`] : undefined
-        const receipt = (await run(keyed ?? args)) ?? (keyed && (await run(keyed)))
-        if (receipt) receipts.set(receipt.id, receipt.subject)
-      } else if (choice < 0.6 || (tool && choice < 0.95)) {
-        await run(['read', me, '--limit', '2', ...(random() < 0.2 ? ['--ack'] : [])])
-      } else if (choice < 0.95) {
-        const { delivery } = (await run(['claim', me, '--consumer', `${slot}`, '--lease-minutes', '0.01'])) ?? {}
-        const reply = delivery && ['send', '--complete', delivery.token, '--to', 'replies:all', '--subject', `${me} ${delivery.message.id}`]
-        const receipt = reply && ((await run(reply)) ?? (await run(reply)))
-        if (receipt) receipts.set(receipt.id, receipt.subject)
-        if (receipt) completed.push([me, delivery.message.id])
-      } else {
-        if (!tool && random() < 0.1) await run(['search', 'old', '--limit', '1'])
-        await run(['cleanup', '--older-than', '1'])
-        if (!tool && random() < 0.05) await box.sqlSoon(OLD_MAIL)
-      }
-    }
-  }
-  await Promise.all(range(32).map(agent))
-  t.diagnostic(JSON.stringify({ ...counts, receipts: receipts.size, completed: completed.length }))
+  const options = { file: process.execPath, env: { SEED: process.env.SEED } }
+  const agent = (program, slot, kills) => box.start([path.join(__dirname, 'agent.js'), program, `${slot}`, `${kills}`], options).answer()
+  const theirs = Promise.all(range(4).map((slot) => agent(PYTHON, slot, 0)))
+  // So that cleanup always has something to be killed in the middle of.
+  const aged = []
+  const ageing = setInterval(() => aged.push(box.sqlSoon(OLD_MAIL)), 5000)
+  const ours = await Promise.all(range(28).map((slot) => agent(EXE, 4 + slot, Math.ceil(KILLS / 28)))).finally(() => clearInterval(ageing))
+  box.write('stop', '')
+  await Promise.all(aged)
+  const all = [...ours, ...(await theirs)]
+  const [receipts, completed, errors] = ['receipts', 'completed', 'errors'].map((key) => all.flatMap((told) => told[key]))
+  const total = (agents, key) => agents.reduce((sum, told) => sum + told[key], 0)
+  const kills = `${total(all, 'kills')} kills (${total(await theirs, 'kills')} of the Python tool)`
+  t.diagnostic(`${total(all, 'runs')} runs, ${kills}, ${receipts.length} receipts, ${completed.length} completions`)
 
   assert.deepEqual(errors, [])
   assert.deepEqual(box.sql('PRAGMA integrity_check'), [{ integrity_check: 'ok' }])
   const stored = new Map(box.sql("SELECT id, subject FROM messages WHERE subject <> 'old'").map(({ id, subject }) => [id, subject]))
-  assert.deepEqual([...receipts].filter(([id, subject]) => stored.get(id) !== subject), [])
+  assert.deepEqual(receipts.filter(([id, subject]) => stored.get(id) !== subject), [])
   // Each send, and each agent's answer to each message, has a subject of its own.
   assert.equal(new Set(stored.values()).size, stored.size)
   const mail = box.open()
-  assert.ok(completed.length > 0 && receipts.size > completed.length)
+  assert.ok(completed.length > 0 && receipts.length > completed.length)
   for (const [me, id] of completed) assert.equal(mail.show(id).receipts.find((receipt) => receipt.agent === me).status, 'acked')
   const recount = box.sql(RECOUNT)
-  const ours = recount.map(({ agent }) => mail.status({ agent })[0])
-  assert.deepEqual(ours.map(({ agent, unread, unacked, failed }) => ({ agent, unread, unacked: unacked + failed })), recount)
+  const counted = recount.map(({ agent }) => mail.status({ agent })[0])
+  assert.deepEqual(counted.map(({ agent, unread, unacked, failed }) => ({ agent, unread, unacked: unacked + failed })), recount)
 })

@@ -7,7 +7,10 @@ use super::{
 };
 use crate::{
     mail::error::{Error, Result},
-    mailbox::watch::{DEFAULT_TIMEOUT, UnreadMail},
+    mailbox::{
+        wait::Step,
+        watch::{DEFAULT_TIMEOUT, UnreadMail},
+    },
 };
 
 /// Flags that models guess at, with what to do instead.
@@ -53,7 +56,13 @@ fn run(args: &Args) -> Result<()> {
     // Kept to the end, so that taking down its bell does not delay the answer.
     let mut waiting = (!args.is_given("once")).then(|| Waiting::start(&mailbox, UnreadMail(agent.clone())));
     let unread = match &mut waiting {
-        Some(waiting) => waiting.finish(timeout)?.unwrap_or_default(),
+        Some(waiting) => {
+            // Compiles the queries that follow a wake-up now, while there is time.
+            if matches!(waiting.wait.step(&mailbox)?, Step::Sleep(_)) {
+                mailbox.outlook(&agent)?;
+            }
+            waiting.finish(timeout)?.unwrap_or_default()
+        }
         None => mailbox.watch_once(&agent)?,
     };
     let answer = json!({

@@ -99,11 +99,20 @@ impl Mailbox {
 
     /// One change to the mail. The time is read under the lock, so that it rises with arrival order.
     fn change<T>(&self, job: impl FnOnce(&Tx, Timestamp) -> Result<T>) -> Result<T> {
-        self.store.write(|tx| {
+        self.change_then(job, |_| ())
+    }
+
+    fn change_then<T>(
+        &self,
+        job: impl FnOnce(&Tx, Timestamp) -> Result<T>,
+        then: impl FnOnce(&T),
+    ) -> Result<T> {
+        let vetoable = |tx: &Tx| {
             let answer = job(tx, self.now())?;
             self.before_commit.as_ref().map_or(Ok(()), |check| check())?;
             Ok(answer)
-        })
+        };
+        self.store.write_then(vetoable, then)
     }
 
     /// Call only once the file is open, so that its real path is known.

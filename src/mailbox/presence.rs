@@ -32,6 +32,9 @@ pub struct Liveness {
     pub released_at: Option<String>,
 }
 
+const NEVER: Liveness =
+    Liveness { watching: false, last_seen: None, watch_state: WatchState::Never, released_at: None };
+
 /// A running watch.
 pub(super) struct Presence {
     session: Session,
@@ -84,6 +87,9 @@ impl Mailbox {
     }
 
     pub(super) fn liveness(&self, tx: &Tx, agent: &str) -> Result<Liveness> {
+        if !tx.has_watched(agent)? {
+            return Ok(NEVER);
+        }
         let (now, unreleased) = (self.now(), self.unreleased.borrow());
         let just_ended = unreleased.last().map_or("", |session| &session.id);
         let armed = tx.latest_watch(agent, true, just_ended, now, FRESH_SECONDS)?;
@@ -92,12 +98,7 @@ impl Mailbox {
         let sightings = [(WatchState::Released, ended), (WatchState::Stale, armed)];
         let sightings = sightings.into_iter().filter_map(|(state, watch)| Some((state, watch?)));
         let Some((state, latest)) = sightings.min_by(|a, b| a.1.age.total_cmp(&b.1.age)) else {
-            return Ok(Liveness {
-                watching: false,
-                last_seen: None,
-                watch_state: WatchState::Never,
-                released_at: None,
-            });
+            return Ok(NEVER);
         };
         let watch_state = if is_armed { WatchState::Armed } else { state };
         Ok(Liveness {

@@ -231,7 +231,7 @@ impl Mailbox {
         {
             self.refuse(hopeless).map_err(|error| blame(index, error))?;
         }
-        let receipts = self.change(|tx, now| {
+        let store = |tx: &Tx, now| {
             let mut receipts = Vec::new();
             for (index, draft) in drafts.iter_mut().enumerate() {
                 match draft.commit(tx, now) {
@@ -241,12 +241,11 @@ impl Mailbox {
                 }
             }
             Ok(receipts)
-        })?;
-        let fresh = receipts.iter().filter(|receipt| !receipt.duplicate);
-        for recipient in fresh.map(|receipt| &receipt.to).collect::<HashSet<_>>() {
-            self.ring(recipient);
-        }
-        Ok(receipts)
+        };
+        self.change_then(store, |receipts| {
+            let fresh = receipts.iter().filter(|receipt| !receipt.duplicate);
+            fresh.map(|receipt| &receipt.to).collect::<HashSet<_>>().into_iter().for_each(|to| self.ring(to));
+        })
     }
 
     /// Reports all the problems of a draft that has some, opening the mailbox only if it may add more.

@@ -77,7 +77,8 @@ impl Input {
         if input.fill_buf().map_err(|error| invalid(&error))?.starts_with("\u{FEFF}".as_bytes()) {
             input.consume(3);
         }
-        Self::deserialize(&mut serde_json::Deserializer::from_reader(input.take(MAX_INPUT_BYTES))).map_err(|error| invalid(&error))
+        Self::deserialize(&mut serde_json::Deserializer::from_reader(input.take(MAX_INPUT_BYTES)))
+            .map_err(|error| invalid(&error))
     }
 
     fn session(&self) -> Option<&str> {

@@ -91,7 +91,12 @@ impl Store {
     /// Runs `job` under the write lock, so it must wait for nothing. A migration that is due shares
     /// the transaction: if `job` refuses its input, the file stays as it was.
     pub fn write<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        let answer = self.write_with(self.durability, job)?;
+        self.write_then(job, |_| ())
+    }
+
+    /// As `write`, with something urgent to do straight after the commit.
+    pub fn write_then<T>(&self, job: impl FnOnce(&Tx) -> Result<T>, then: impl FnOnce(&T)) -> Result<T> {
+        let answer = self.write_with(self.durability, job, then)?;
         self.commits.set(self.commits.get() + 1);
         Ok(answer)
     }
@@ -99,16 +104,23 @@ impl Store {
     /// A write that is not mail: who is watching, what a hook has said, or the search index. Losing it in a power cut does
     /// no harm, so it is not synced, and it does not change our `Version`.
     pub fn write_derived<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        self.write_with(Durability::Process, job)
+        self.write_with(Durability::Process, job, |_| ())
     }
 
-    fn write_with<T>(&self, durability: Durability, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+    fn write_with<T>(
+        &self,
+        durability: Durability,
+        job: impl FnOnce(&Tx) -> Result<T>,
+        then: impl FnOnce(&T),
+    ) -> Result<T> {
         self.with_database(|database| {
             database.set_durability(durability)?;
             let (tx, format) = self.begin(database, "BEGIN IMMEDIATE")?;
             let _announced = migrate::upgrade(&tx, format, self)?;
             let answer = job(&tx)?;
             tx.commit()?;
+            then(&answer);
+            database.checkpoint_if_due();
             Ok(answer)
         })
     }

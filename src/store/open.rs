@@ -4,7 +4,10 @@ use std::{
     cell::Cell,
     fs, io,
     path::Path,
-    sync::{Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicI32, Ordering},
+    },
     time::Duration,
 };
 
@@ -17,10 +20,14 @@ use super::{
 };
 use crate::mail::error::Result;
 
+const CHECKPOINT_PAGES: i32 = 2000;
+
 pub struct Database {
     pub connection: Connection,
     durability: Cell<Option<Durability>>,
     identity: Option<(u64, u64)>,
+    /// How many pages the WAL had at our last commit.
+    logged: Arc<AtomicI32>,
     /// After `connection`, so that it is dropped after it.
     #[cfg(all(feature = "node", target_os = "linux"))]
     guard: super::lock_guard::LockGuard,
@@ -38,10 +45,19 @@ impl Database {
         let identity = identity(&ensure_file(path)?);
         #[cfg(all(feature = "node", target_os = "linux"))]
         let mut guard = super::lock_guard::LockGuard::new(identity.unwrap_or_default());
-        let connection = connect(path)?;
+        let mut connection = connect(path)?;
+        // In place of SQLite's own hook, which would checkpoint before the recipient has been rung.
+        let logged = Arc::new(AtomicI32::new(0));
+        let pages = logged.clone();
+        connection.wal_hook(Some(move |_: &mut _, count| {
+            pages.store(count, Ordering::Relaxed);
+            Ok(())
+        }))?;
         retry_while_busy(patience, || {
             // Before the switch to WAL, so that a file that is not ours to use stays untouched.
             migrate::usable_format(&Tx::begin(&connection, "BEGIN")?, path)?;
+            // It takes effect in a new file alone. A send changes a few bytes in each of nine pages.
+            connection.execute_batch("PRAGMA page_size = 2048")?;
             let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
             if mode != "wal" {
                 let remedy = "Set AGENT_MAIL_DB to a path on a local disk.";
@@ -49,7 +65,10 @@ impl Database {
             }
             // A sandbox may have no writable folder for temporary files. And with foreign keys on,
             // rebuilding `messages` would cascade into tables that the user has added.
-            Ok(connection.execute_batch("PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = OFF")?)
+            // `fullfsync` matters on macOS alone, where a plain fsync stops at the drive's cache.
+            Ok(connection.execute_batch(
+                "PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = OFF; PRAGMA fullfsync = ON",
+            )?)
         })?;
         #[cfg(all(feature = "node", target_os = "linux"))]
         {
@@ -63,6 +82,7 @@ impl Database {
             connection,
             durability: Cell::new(None),
             identity,
+            logged,
             #[cfg(all(feature = "node", target_os = "linux"))]
             guard,
         })
@@ -70,14 +90,20 @@ impl Database {
 
     pub fn set_durability(&self, durability: Durability) -> Result<()> {
         if self.durability.get() != Some(durability) {
-            // `fullfsync` matters on macOS alone, where a plain fsync stops at the drive's cache.
             self.connection.execute_batch(match durability {
-                Durability::Power => "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON",
-                Durability::Process => "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON",
+                Durability::Power => "PRAGMA synchronous = FULL",
+                Durability::Process => "PRAGMA synchronous = NORMAL",
             })?;
             self.durability.set(Some(durability));
         }
         Ok(())
+    }
+
+    /// Folds a long WAL into the file. If that cannot be done now, the next commit tries again.
+    pub fn checkpoint_if_due(&self) {
+        if self.logged.swap(0, Ordering::Relaxed) >= CHECKPOINT_PAGES {
+            let _ = self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+        }
     }
 
     /// SQLite would go on using a file that has been unlinked, where nobody else sees the mail.

@@ -40,6 +40,11 @@ impl Tx<'_> {
         Ok(())
     }
 
+    /// Quick to compile, unlike `latest_watch`, which most agents then need not pay for.
+    pub fn has_watched(&self, agent: &str) -> Result<bool> {
+        Ok(self.number("SELECT 1 FROM watch_sessions WHERE agent = ? LIMIT 1", [agent])? == 1)
+    }
+
     /// The latest of `agent`'s armed, or else ended, watches, leaving out the session `except`.
     /// A time more than `ahead` seconds in the future comes from before a clock change, and ranks last.
     pub fn latest_watch(

@@ -1,0 +1,52 @@
+'use strict'
+// One of the storm's 32 agents: node agent.js PROGRAM SLOT KILLS. It stops after so many kills or,
+// given 0, once the file `stop` appears, and prints what it was told.
+
+const { spawnSync } = require('node:child_process')
+const fs = require('node:fs')
+
+const [program, slot, quota] = process.argv.slice(2)
+const isPython = program.includes('agent-mail-cli')
+const told = { kills: 0, runs: 0, receipts: [], completed: [], errors: [] }
+
+let state = Number(process.env.SEED ?? 1) * 7919 + Number(slot) * 104_729
+const random = () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32
+const anyAgent = () => `a:${Math.floor(random() * 6)}`
+// How long a run takes under this load, so that kills fall all through one.
+let usual = 50
+
+function run(args) {
+  const timeout = random() < 0.8 ? 1 + Math.floor(random() * usual) : undefined
+  const { status, signal, stdout, stderr } = spawnSync(program, args, { timeout, killSignal: 'SIGKILL', encoding: 'utf8' })
+  // Settles where two in three of the runs that have a timeout are killed.
+  if (timeout) usual *= signal ? 1.1 : 0.83
+  told.runs++
+  told.kills += !!signal
+  // Under a lease this short, another agent may well have taken the message over.
+  if (status && !/no longer holds its message/.test(stderr)) told.errors.push(`${args}: ${stderr}`)
+  // The Python tool prints before it commits, so only its exit status proves anything.
+  return stdout.endsWith('\n}\n') && (!isPython || status === 0) ? JSON.parse(stdout) : undefined
+}
+
+function send(args, isSafeToRepeat) {
+  const receipt = run(args) ?? (isSafeToRepeat && run(args))
+  if (receipt) told.receipts.push([receipt.id, receipt.subject])
+  return receipt
+}
+
+for (let round = 0; Number(quota) ? told.kills < Number(quota) : !fs.existsSync('stop'); round++) {
+  const [me, choice, name] = [anyAgent(), random(), `${slot}-${round}`]
+  if (choice < 0.4) {
+    const key = !isPython && random() < 0.5 ? ['--key', name] : []
+    send(['send', '--from', me, '--to', random() < 0.1 ? '*' : anyAgent(), '--subject', name, ...key], key.length > 0)
+  } else if (choice < (isPython ? 0.95 : 0.55)) {
+    run(['read', me, '--limit', '2', ...(random() < 0.2 ? ['--ack'] : [])])
+  } else if (choice < 0.93) {
+    const { delivery } = run(['claim', me, '--consumer', slot, '--lease-minutes', '0.02']) ?? {}
+    const reply = delivery && ['send', '--complete', delivery.token, '--to', 'replies:all', '--subject', `${me} ${delivery.message.id}`]
+    if (reply && send(reply, true)) told.completed.push([me, delivery.message.id])
+  } else {
+    run(choice < 0.95 ? ['search', 'old', '--limit', '1'] : ['cleanup', '--older-than', '1'])
+  }
+}
+console.log(JSON.stringify(told))
