@@ -14,6 +14,7 @@ pub mod long_job;
 pub mod messages;
 mod migrate;
 mod open;
+mod retry;
 pub mod search;
 mod tx;
 pub mod watches;
@@ -27,7 +28,7 @@ use std::{
 use serde::Deserialize;
 
 pub use self::{file_system::shared_file_system, open::count_messages, tx::Tx};
-use self::{long_job::Observer, open::Database};
+use self::{long_job::Observer, open::Database, retry::retry_while_busy};
 use crate::mail::error::{Error, Result};
 
 /// What a committed write survives.
@@ -115,6 +116,7 @@ impl Store {
     ) -> Result<T> {
         self.with_database(|database| {
             database.set_durability(durability)?;
+            retry::honour_truce(&self.path, self.patience.get());
             let (tx, format) = self.begin(database, "BEGIN IMMEDIATE")?;
             let _announced = migrate::upgrade(&tx, format, self)?;
             let answer = job(&tx)?;
@@ -130,7 +132,7 @@ impl Store {
         self.with_database(|database| {
             let ask =
                 || database.connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0));
-            let theirs = retry_while_busy(self.patience.get(), || Ok(ask()?))?;
+            let theirs = retry_while_busy(&self.path, self.patience.get(), || Ok(ask()?))?;
             Ok(Version { theirs, ours: self.commits.get() })
         })
     }
@@ -146,7 +148,7 @@ impl Store {
         let mut deadline = start + patience;
         loop {
             let slice = deadline.saturating_duration_since(Instant::now()).min(long_job::CHECK_EVERY);
-            let outcome = retry_while_busy(slice, attempt);
+            let outcome = retry_while_busy(&self.path, slice, attempt);
             if !matches!(&outcome, Err(Error::Sqlite(error)) if failure::is_busy(error)) {
                 return outcome;
             }
@@ -189,22 +191,6 @@ impl Store {
         self.read(|_| Ok(())).unwrap();
         self.database.get_mut().unwrap().connection.progress_handler(1, Some(count)).unwrap();
         steps
-    }
-}
-
-/// Used instead of SQLite's busy handler, which does not cover the switch to WAL and backs off to
-/// 100 ms, so that under load the writer who has waited longest is the least likely to get in.
-fn retry_while_busy<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    let start = Instant::now();
-    loop {
-        match attempt() {
-            Err(Error::Sqlite(error)) if failure::is_busy(&error) && start.elapsed() < patience => {
-                let waited = start.elapsed();
-                let jitter = Duration::from_micros(u64::from(waited.subsec_nanos() % 100));
-                std::thread::sleep((waited / 4).min(Duration::from_millis(4)) + jitter);
-            }
-            outcome => return outcome,
-        }
     }
 }
 

@@ -53,7 +53,7 @@ impl Database {
             pages.store(count, Ordering::Relaxed);
             Ok(())
         }))?;
-        retry_while_busy(patience, || {
+        retry_while_busy(path, patience, || {
             // Before the switch to WAL, so that a file that is not ours to use stays untouched.
             migrate::usable_format(&Tx::begin(&connection, "BEGIN")?, path)?;
             // It takes effect in a new file alone. A send changes a few bytes in each of nine pages.
@@ -73,7 +73,7 @@ impl Database {
         #[cfg(all(feature = "node", target_os = "linux"))]
         {
             // In a new file, this first read is what creates `-shm`.
-            retry_while_busy(patience, || {
+            retry_while_busy(path, patience, || {
                 Tx::begin(&connection, "BEGIN")?.number("PRAGMA user_version", [])
             })?;
             guard.arm(path);
@@ -181,5 +181,5 @@ pub fn count_messages(path: &Path) -> Option<i64> {
             _ => tx.number("SELECT sum(n) FROM tally WHERE agent = '*' OR NOT broadcast", []),
         }
     };
-    retry_while_busy(Duration::from_secs(1), count).ok()
+    retry_while_busy(path, Duration::from_secs(1), count).ok()
 }
