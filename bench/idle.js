@@ -51,7 +51,8 @@ async function listener() {
     measure: `Idle \`listen\`, after ${figure(at * 100_000)} messages`,
     ours: `${figure(megabytes)} MB, ${figure(percent)}% of a core`,
     target: '≤ 8 MB, ≤ 0.1%',
-    met: megabytes <= 8 && percent <= 0.1,
+    // By 100,000 SQLite's cache is full, and from then on nothing may grow.
+    met: megabytes <= Math.min(8, rests[1].megabytes + 0.25) && percent <= 0.1,
   }))
 }
 

@@ -23,6 +23,7 @@ const ROOT = path.join(__dirname, '..')
 const EXE = String(locate(executableOf(PLATFORM)))
 const SCRATCH = fs.mkdtempSync(path.join(os.tmpdir(), 'agent-mail-bench-'))
 process.on('exit', () => fs.rmSync(SCRATCH, { recursive: true, force: true }))
+if (fs.statfsSync(SCRATCH).type === 0x01021994) throw new Error(`${SCRATCH} is in memory, where syncs are free. Set TMPDIR to a folder on a disk.`)
 // It adds 50 ms to the start of Node.
 delete process.env.NODE_EXTRA_CA_CERTS
 

@@ -25,7 +25,8 @@ function fail(file, cause) {
 function spawn(file, args, onExit) {
   // Loading child_process costs more than a send. The Node versions that come here all have the
   // binding that it wraps, and later ones have execve, so this cannot go out of date.
-  const isPlainNode = process.platform !== 'win32' && !process.versions.bun && !Reflect.has(process, 'permission') && !/pending-dep/.test(process.env.NODE_OPTIONS ?? '')
+  const warns = process.env.NODE_PENDING_DEPRECATION || `${process.env.NODE_OPTIONS} ${process.execArgv}`.includes('--pending-deprecation')
+  const isPlainNode = process.platform !== 'win32' && !process.versions.bun && !Reflect.has(process, 'permission') && !warns
   if (isPlainNode && Number.parseInt(process.versions.node) <= 23) {
     const child = new (Reflect.get(process, 'binding')('process_wrap').Process)()
     child.onexit = onExit

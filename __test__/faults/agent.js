@@ -7,7 +7,7 @@ const fs = require('node:fs')
 
 const [program, slot, quota] = process.argv.slice(2)
 const isPython = program.includes('agent-mail-cli')
-const told = { kills: 0, runs: 0, receipts: [], completed: [], errors: [] }
+const told = { kills: 0, runs: 0, receipts: [], completed: [], errors: [], shown: [] }
 
 let state = Number(process.env.SEED ?? 1) * 7919 + Number(slot) * 104_729
 const random = () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32
@@ -23,7 +23,9 @@ function run(args) {
   told.runs++
   told.kills += !!signal
   // Under a lease this short, another agent may well have taken the message over.
-  if (status && !/no longer holds its message/.test(stderr)) told.errors.push(`${args}: ${stderr}`)
+  const failed = status || /"error"/.test(stderr) || (signal && signal !== 'SIGKILL')
+  if (failed && !/no longer holds its message/.test(stderr)) told.errors.push(`${args}: ${signal ?? status} ${stderr}`)
+  if (args[0] === 'read' && stdout.endsWith('\n}\n')) told.shown.push(...JSON.parse(stdout).messages.map((message) => message.id))
   // The Python tool prints before it commits, so only its exit status proves anything.
   return stdout.endsWith('\n}\n') && (!isPython || status === 0) ? JSON.parse(stdout) : undefined
 }

@@ -14,7 +14,9 @@ test('the log is synced between the last write to it and the end of the receipt'
   const { token } = box.run(['claim', 'a:b']).delivery
   // With the file open elsewhere there is no checkpoint at exit, whose sync would hide a missing one.
   box.open().status()
-  for (const args of [SEND, ['send', '--complete', token], ['claim', 'a:b']]) {
+  // A repeat is synced too: the first may have been killed between its write and its sync.
+  const keyed = [...SEND, '--key', 'k']
+  for (const args of [keyed, keyed, ['send', '--complete', token], ['complete', token], ['claim', 'a:b']]) {
     box.run(['-y', '-s', '4096', '-o', 'trace', '-e', 'trace=write,pwrite64,fsync,fdatasync', EXE, ...args], { file: 'strace' })
     const kind = (call) => (call.startsWith('write(1<') ? 'o' : !call.includes('mail.db-wal>') ? '' : call.includes('sync(') ? 'S' : 'w')
     // The first byte, the writes to the log, a sync, and the rest.
@@ -84,13 +86,14 @@ for (const [job, args, marker] of [['upgrading', ['status'], '-upgrading'], ['in
     await until(async () => (worker.kill('SIGSTOP'), await until(isStopped), isLocking() || !worker.kill('SIGCONT')))
     const sender = box.start(['-c', '"$0" "$@" 2>&1', EXE, ...SEND], { file: 'sh' })
     assert.match((await sender.json()).warning, new RegExp(`^Waiting: another process is ${job}`))
-    sender.stdout.destroy()
+    // Otherwise the sender would do the upgrade, and leave none to be watched below.
+    if (job === 'upgrading') sender.stdout.destroy()
     worker.kill('SIGKILL')
     await Promise.all([worker.exited, sender.exited])
 
     const { stdout } = box.exec(['-qec', `"${EXE}" ${args.join(' ')} >/dev/null`, '/dev/null'], { file: 'script', env: { TERM: 'xterm' } })
     assert.match(stdout, new RegExp(`${job} the mailbox.*%`))
-    assert.deepEqual([box.status().unread, box.run(['search', 'word 99999']).length], [100_000, 1])
+    assert.deepEqual([box.status().unread, box.run(['search', 'word 99999']).length], [job === 'upgrading' ? 100_000 : 100_001, 1])
     assert.deepEqual([box.sql('PRAGMA quick_check'), fs.readdirSync(box.home)], [[{ quick_check: 'ok' }], ['mail.db']])
   })
 }

@@ -46,6 +46,10 @@ test(`nothing is lost or doubled through ${KILLS} kills`, async (t) => {
   assert.deepEqual(receipts.filter(([id, subject]) => stored.get(id) !== subject), [])
   // Each send, and each agent's answer to each message, has a subject of its own.
   assert.equal(new Set(stored.values()).size, stored.size)
+  const shown = new Set(all.flatMap((told) => told.shown))
+  const marked = box.sql("SELECT id FROM messages JOIN copies USING (seq) WHERE read_at NOT NULL AND presentations ISNULL")
+  assert.deepEqual(marked.filter(({ id }) => !shown.has(id)), [])
+  assert.ok(box.sql("SELECT count(*) AS n FROM messages WHERE subject = 'old'")[0].n < 1200 * (aged.length + 1))
   const mail = box.open()
   assert.ok(completed.length > 0 && receipts.length > completed.length)
   for (const [me, id] of completed) assert.equal(mail.show(id).receipts.find((receipt) => receipt.agent === me).status, 'acked')

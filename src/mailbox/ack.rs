@@ -92,6 +92,7 @@ impl Mailbox {
             }
             if let Some((last, _)) = selected.last().filter(|_| selected.iter().all(|(_, state)| state.acked))
             {
+                tx.force_sync()?;
                 acked_at = tx.message(last.seq, agent)?.acked_at.unwrap_or(acked_at);
             }
             let inbox = tx.inbox(agent)?;

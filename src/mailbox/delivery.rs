@@ -105,8 +105,10 @@ impl Mailbox {
 
     pub fn complete(&self, token: &str) -> Result<Outcome> {
         self.with_token(token, |tx, held, now| {
-            if !held.copy.state.acked {
-                held.complete(tx, now)?;
+            if held.copy.state.acked {
+                tx.force_sync()?
+            } else {
+                held.complete(tx, now)?
             }
             Ok(held.outcome("acked"))
         })

@@ -108,7 +108,7 @@ impl Prepared {
     fn commit(&mut self, tx: &Tx, now: Timestamp) -> Result<Vec<Receipt>> {
         let Some(token) = self.draft.complete.clone() else { return self.once_per_key(tx, now) };
         if let Some((_, receipts)) = tx.keyed_send(COMPLETIONS, &token)? {
-            return duplicates(&receipts);
+            return duplicates(tx, &receipts);
         }
         let Held { message, copy, .. } =
             &Held::find(tx, &token).and_then(|held| held.complete(tx, now).map(|()| held))?;
@@ -142,7 +142,7 @@ impl Prepared {
         let Some(key) = self.draft.key.clone() else { return self.store(tx, &from, now) };
         let digest = self.draft.digest();
         match tx.keyed_send(&from, &key)? {
-            Some((first, receipts)) if first == digest => duplicates(&receipts),
+            Some((first, receipts)) if first == digest => duplicates(tx, &receipts),
             Some(_) => Err(Error::Replay { sender: from, key: clip(&key).into() }),
             None => {
                 let receipts = self.store(tx, &from, now)?;
@@ -196,7 +196,8 @@ impl Prepared {
     }
 }
 
-fn duplicates(stored: &str) -> Result<Vec<Receipt>> {
+fn duplicates(tx: &Tx, stored: &str) -> Result<Vec<Receipt>> {
+    tx.force_sync()?;
     let damaged =
         |error| rusqlite::Error::FromSqlConversionFailure(0, rusqlite::types::Type::Text, Box::new(error));
     let receipts: Vec<Receipt> = serde_json::from_str(stored).map_err(damaged)?;

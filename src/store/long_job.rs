@@ -66,7 +66,10 @@ impl Store {
         if messages < LARGE {
             return None;
         }
-        let _ = fs::remove_file(job.marker(&self.path));
+        // One left by a killed process goes; a live one stays its owner's.
+        if running(&self.path).is_none() {
+            let _ = fs::remove_file(job.marker(&self.path));
+        }
         let marker = File::create_new(job.marker(&self.path)).ok().filter(|file| file.lock().is_ok());
         Some(LongJob { store: self, job, marker }).inspect(|job| job.report(0, 1))
     }

@@ -48,9 +48,16 @@ fn truce(path: &Path) -> Option<(Duration, Option<File>)> {
     Some((rest, path.parent().and_then(|folder| File::open(folder).ok())))
 }
 
-/// A new writer must not take the lock that a crowd is leaving free. With no crowd it never waits.
+/// A new writer must not take the lock that a crowd is leaving free.
 pub fn honour_truce(path: &Path, patience: Duration) {
-    let is_crowded = |folder: File| matches!(folder.try_lock(), Err(TryLockError::WouldBlock));
+    // Twice, since another newcomer's probe holds the lock for an instant.
+    let is_held = |folder: &File| matches!(folder.try_lock(), Err(TryLockError::WouldBlock));
+    let is_crowded = |folder: File| {
+        is_held(&folder) && {
+            std::thread::sleep(Duration::from_millis(1));
+            is_held(&folder)
+        }
+    };
     if let Some((rest, Some(folder))) = truce(path)
         && is_crowded(folder)
     {

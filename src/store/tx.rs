@@ -19,6 +19,12 @@ impl<'a> Tx<'a> {
         self.run("COMMIT", []).map(drop)
     }
 
+    /// Makes a commit that changes nothing sync all the same. A repeat's receipt vouches for the first
+    /// change, whose writer may have been killed before its sync, or may not have asked for one.
+    pub fn force_sync(&self) -> Result<()> {
+        self.run("UPDATE mailbox SET displaced = iif(displaced IS 0, NULL, 0)", []).map(drop)
+    }
+
     /// Returns how many rows changed.
     pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.connection.prepare_cached(sql)?.execute(params)?)

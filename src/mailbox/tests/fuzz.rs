@@ -12,6 +12,7 @@ use crate::{
 fn text() -> impl Strategy<Value = String> {
     prop_oneof![
         any::<String>(),
+        "[a-z0-9-]{0,70}:[a-z0-9-]{0,70}",
         r#"[a-bA0-9:*._/# "'()^+\-\\\x00\x{301}é中ht]{0,20}"#,
         "t?-?[0-9]{0,22}[.-]?[0-9a-f]{0,13}[smhdw]?",
         "(NEAR|AND|OR|NOT|subject:|[ \"*(){}^,+-]|x){0,12}",
