@@ -36,6 +36,32 @@ test('describe says how to run a copy that is not the one on PATH', (t) => {
   for (const PATH of ['', other + path.delimiter + path.dirname(EXE)]) assert.ok(usage(PATH).includes(EXE.replaceAll('\\', '/')))
 })
 
+const FOR_PEOPLE = ['view', 'doctor', 'backup', 'export', 'import', 'completions']
+
+test('the commands for people stay out of describe, and their examples run', POSIX, (t) => {
+  const box = new Scratch(t)
+  const [id] = box.fill(1)
+  assert.deepEqual(names(box.run(['describe'])).filter((name) => FOR_PEOPLE.includes(name)), [])
+  for (const name of FOR_PEOPLE) {
+    for (const example of box.run(['describe', name])[name].examples) {
+      const { status, stderr } = box.shell(`"$0" ${example.replace(/\bID\b/, id)}`)
+      assert.deepEqual({ status, stderr }, { status: 0, stderr: '' }, example)
+    }
+  }
+})
+
+test('completions complete commands, flags and values', POSIX, (t) => {
+  const box = new Scratch(t)
+  const complete = (...words) => {
+    const script = 'eval "$("$0" completions bash)"; COMP_WORDS=(agent-mail "$@"); COMP_CWORD=$#; $(complete -p agent-mail | grep -o "_agent[^ ]*") agent-mail "${COMP_WORDS[$#]}" "${COMP_WORDS[$#-1]}"; echo "${COMPREPLY[*]}"'
+    return box.exec(['-c', script, EXE, ...words], { file: 'bash' }).stdout.trim()
+  }
+  assert.equal(complete('doc'), 'doctor')
+  assert.equal(complete('send', '--body-'), '--body-file')
+  assert.equal(complete('view', '--panel', ''), 'recent flow')
+  for (const shell of ['zsh', 'fish', 'powershell', 'elvish']) assert.match(box.exec(['completions', shell]).stdout, /body-file/)
+})
+
 test('every example runs', POSIX, async (t) => {
   const manual = new Scratch(t)
   for (const name of names(manual.run(['describe']))) {
@@ -57,7 +83,7 @@ test('every example runs', POSIX, async (t) => {
 
 test('help and errors keep their wording', POSIX, (t) => {
   const box = new Scratch(t)
-  const help = [[], ...[...names(box.run(['describe'])), 'setup', 'mcp', 'hook'].map((name) => [name])].map((args) => box.exec([...args, '--help']).stdout)
+  const help = [[], ...[...names(box.run(['describe'])), ...FOR_PEOPLE, 'setup', 'mcp', 'hook'].map((name) => [name])].map((args) => box.exec([...args, '--help']).stdout)
   snapshot('help.txt', help.join('\n'))
   assert.match(box.exec(['--version']).stdout, new RegExp(`^agent-mail ${require('../package.json').version} `))
 
@@ -73,6 +99,7 @@ test('help and errors keep their wording', POSIX, (t) => {
     'search --since soon', 'search --form a:a', 'search --sinse', 'archive a:b', 'retry a:b', `complete ${unknown}`, 'complete t1-000000000000',
     'claim a:b --lease-minutes 0', 'claim a:b --consumer=', 'release t1-000000000000 --fail --delay-seconds 1', 'consume a:b',
     'listen a:b --since yesterday', 'listen a:b --since 7', 'ask --from a:a --to a:b,a:c --subject s',
+    'view --window 0', 'view --panel top', 'completions csh', 'backup', 'backup -', 'export --markdown', 'import gone',
     ...[
       '--body x --body-file y', '--body-file gone', '--ref gone', '--ref=', '--ref https://example.com/x', '--ref src/a.rs:12',
       '--refs ["gone"]', '--refs [gone]', '--ref . --refs []', '--to *', '--to b:*', '--key=', `--body ${'x'.repeat(2001)} --to A:B --no-ack --key k --ref .`,

@@ -34,7 +34,7 @@ test('a file from 0.1 opens with every row, and with what its owner added', (t) 
   const broadcast = box.insert({ subject: 'second', recipient: '*', type: 'broadcast', created: '2026-02-01T20:00:00-08:00' })
   box.sql(`INSERT INTO broadcast_acks VALUES ('${broadcast}', 'a:c', 'then', NULL)`)
   box.sql('CREATE TABLE notes (id REFERENCES messages (id) ON DELETE CASCADE); INSERT INTO notes SELECT id FROM messages')
-  const rows = () => [box.sql('SELECT * FROM notes'), box.sql('SELECT * FROM messages').map((row) => ({ ...row, seq: 0, from_handler: 0 })), box.sql('SELECT * FROM broadcast_acks')]
+  const rows = () => [box.sql('SELECT * FROM notes'), box.sql('SELECT * FROM messages').map((row) => ({ ...row, seq: 0, from_handler: 0, from_machine: null })), box.sql('SELECT * FROM broadcast_acks')]
   const before = rows()
   const counts = box.run(['status']).map(({ agent, unread, unacked }) => [agent, unread, unacked])
   assert.deepEqual(counts, [['a:a', 0, 0], ['a:b', 1, 2], ['a:c', 0, 1]])

@@ -19,6 +19,8 @@ mod node;
 #[cfg(feature = "cli")]
 mod runtimes;
 mod store;
+#[cfg(feature = "cli")]
+mod view;
 mod wake;
 
 #[cfg(feature = "cli")]

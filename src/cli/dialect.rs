@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 use super::{output::without_empty, spec::Args};
 use crate::{
     mail::{
-        address::EVERYONE,
         error::{Error, Result},
-        message::{Envelope, Stored},
+        message::{Envelope, Stored, usual_kind},
         text::{clip, shell_word},
     },
     mailbox::{
@@ -49,7 +48,7 @@ pub fn example(Envelope { id, from, subject, .. }: &Envelope) -> Value {
 }
 
 pub fn receipt(Receipt { id, from, to, subject, date, acked, duplicate, .. }: &Receipt) -> Value {
-    let kind = if to == EVERYONE { "broadcast" } else { "direct" };
+    let kind = usual_kind(to);
     let receipt = json!({
         "id": id, "sender": from, "recipient": to, "subject": subject, "type": kind, "created": date,
         "acked": acked, "duplicate": duplicate,

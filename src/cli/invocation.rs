@@ -15,21 +15,28 @@ pub fn on_path() -> Option<PathBuf> {
     find_program("agent-mail")
 }
 
-/// The folders that npm adds to PATH for one command do not count.
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    let endings: &[&str] = if cfg!(windows) { &[".exe", ".cmd"] } else { &[""] };
-    let by_npm = env::var_os("npm_execpath").is_some();
-    let path = env::var_os("PATH")?;
-    let folders = env::split_paths(&path).filter(|folder| !(by_npm && folder.ends_with("node_modules/.bin")));
-    folders
-        .flat_map(|folder| endings.iter().map(move |ending| folder.join(format!("{name}{ending}"))))
-        .find(|file| file.is_file())
+    find_programs(name).next()
 }
 
-/// A shell word that runs this executable, unless `agent-mail` does so already.
-pub fn unless_on_path() -> Option<String> {
-    let real = |path: &Path| dunce::canonicalize(path).ok();
-    let this = real(&env::current_exe().ok()?)?;
+/// The folders that npm adds to PATH for one command do not count.
+pub fn find_programs(name: &str) -> impl Iterator<Item = PathBuf> {
+    let endings: &[&str] = if cfg!(windows) { &[".exe", ".cmd"] } else { &[""] };
+    let by_npm = env::var_os("npm_execpath").is_some();
+    let folders: Vec<_> = env::var_os("PATH").iter().flat_map(env::split_paths).collect();
+    folders
+        .into_iter()
+        .filter(move |folder| !(by_npm && folder.ends_with("node_modules/.bin")))
+        .flat_map(move |folder| endings.iter().map(move |ending| folder.join(format!("{name}{ending}"))))
+        .filter(|file| file.is_file())
+}
+
+fn real(path: &Path) -> Option<PathBuf> {
+    dunce::canonicalize(path).ok()
+}
+
+/// Whether running `program` runs this executable.
+pub fn is_this(program: &Path) -> bool {
     let shim = env::var_os(SHIM_VARIABLE).and_then(|shim| real(shim.as_ref()));
     // pnpm, and npm on Windows, install a small script that runs the launcher.
     let wraps_shim = |found: &Path| {
@@ -38,10 +45,23 @@ pub fn unless_on_path() -> Option<String> {
             && std::fs::read_to_string(found)
                 .is_ok_and(|text| text.replace('\\', "/").contains("/npm/cli.js"))
     };
-    let is_this = on_path()
-        .and_then(|found| real(&found))
-        .is_some_and(|found| found == this || shim.is_some_and(|shim| found == shim || wraps_shim(&found)));
-    (!is_this).then(|| path_word(&this))
+    let this = env::current_exe().ok().and_then(|this| real(&this));
+    real(program).is_some_and(|found| {
+        Some(&found) == this.as_ref() || shim.is_some_and(|shim| found == shim || wraps_shim(&found))
+    })
+}
+
+/// What another program of our name seems to be.
+pub fn guess_at(program: &Path) -> &'static str {
+    let is_python = std::fs::read(program)
+        .is_ok_and(|it| it.starts_with(b"#!") && String::from_utf8_lossy(&it).contains("python"));
+    if is_python { "the Python tool" } else { "another program or copy, perhaps the Python tool" }
+}
+
+/// A shell word that runs this executable, unless `agent-mail` does so already.
+pub fn unless_on_path() -> Option<String> {
+    let this = real(&env::current_exe().ok()?)?;
+    (!on_path().is_some_and(|found| is_this(&found))).then(|| path_word(&this))
 }
 
 /// A path as a shell word. Forward slashes need no quoting, and every Windows shell takes them.

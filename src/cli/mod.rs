@@ -2,16 +2,22 @@
 
 mod ack;
 mod ask;
+mod backup;
 pub mod body;
 mod claim;
 mod cleanup;
+mod completions;
 mod consume;
 mod delivery;
 mod describe;
 mod dialect;
+mod doctor;
+mod export;
+mod import;
 pub mod invocation;
 mod list;
 mod listen;
+mod markdown;
 pub mod output;
 mod progress;
 mod read;
@@ -23,6 +29,7 @@ mod show;
 pub mod spec;
 mod status;
 mod usage;
+mod view;
 pub mod waiting;
 mod watch;
 
@@ -60,7 +67,17 @@ const MORE: [&Spec; 14] = [
 ];
 
 /// Those for people and runtimes, which `describe` leaves out.
-const UNLISTED: [&Spec; 3] = [&runtime::SETUP, &runtime::MCP, &runtime::HOOK];
+const UNLISTED: [&Spec; 9] = [
+    &view::SPEC,
+    &doctor::SPEC,
+    &backup::SPEC,
+    &export::SPEC,
+    &import::SPEC,
+    &completions::SPEC,
+    &runtime::SETUP,
+    &runtime::MCP,
+    &runtime::HOOK,
+];
 
 fn specs() -> impl Iterator<Item = &'static Spec> {
     ORIGINAL.into_iter().chain(MORE).chain(UNLISTED)

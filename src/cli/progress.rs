@@ -5,20 +5,18 @@ use std::{
     time::Duration,
 };
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::output;
 use crate::mailbox::Event;
 
 pub fn observer() -> impl Fn(Event) + Send {
-    let (bar, told) = (RefCell::new(None), Cell::new(false));
+    let (shown, told) = (RefCell::new(None), Cell::new(false));
     move |event| match event {
         Event::Progress { job, done, total } => {
-            let mut bar = bar.borrow_mut();
-            bar.get_or_insert_with(|| start(job.to_string()))
-                .set_position((100 * done / total.max(1)) as u64);
+            advance(shown.borrow_mut().get_or_insert_with(|| bar(&job.to_string())), done, total);
         }
-        Event::Finished => bar.take().iter().for_each(ProgressBar::finish_and_clear),
+        Event::Finished => drop(shown.take()),
         Event::Waiting(job) if !told.replace(true) => {
             output::warning(&format!("Waiting: another process is {job}."))
         }
@@ -26,11 +24,26 @@ pub fn observer() -> impl Fn(Event) + Send {
     }
 }
 
-fn start(message: String) -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}% {elapsed}");
+/// It is wiped when dropped.
+pub fn bar(doing: &str) -> ProgressBar {
+    start("{msg} {wide_bar} {percent}% {elapsed}", doing)
+}
+
+/// For a job that cannot tell how far it is.
+pub fn spinner(doing: &str) -> ProgressBar {
+    start("{msg} {spinner} {elapsed}", doing)
+}
+
+pub fn advance(bar: &ProgressBar, done: i64, total: i64) {
+    bar.set_position((100 * done / total.max(1)) as u64);
+}
+
+fn start(template: &str, doing: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(100)
-        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-        .with_message(message);
+        .with_style(style)
+        .with_message(doing.to_owned())
+        .with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(200));
     bar
 }

@@ -1,6 +1,6 @@
 //! How a command is defined. The parser, `--help` and `describe` all read this one definition.
 
-use clap::{Arg, ArgAction, ArgMatches, Command, parser::ValueSource, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, parser::ValueSource, value_parser};
 
 use crate::{
     mail::{
@@ -63,6 +63,10 @@ pub fn switch(name: &'static str, help: &'static str) -> Arg {
 
 pub fn positional(name: &'static str, value: &'static str, help: &'static str) -> Arg {
     Arg::new(name).value_name(value).help(help)
+}
+
+pub fn file(help: &'static str) -> Arg {
+    positional("file", "FILE", help).required(true).value_hint(ValueHint::FilePath)
 }
 
 pub fn agent() -> Arg {

@@ -63,7 +63,7 @@ fn check_slips(spec: &Spec, words: &[OsString]) -> Result<()> {
     Ok(())
 }
 
-fn overview() -> Command {
+pub fn overview() -> Command {
     Command::new("agent-mail")
         .version(env!("CARGO_PKG_VERSION"))
         .about("A mailbox for coding agents. Agents: run `agent-mail describe`.")
@@ -102,6 +102,10 @@ fn explain(spec: &Spec, error: &clap::Error) -> String {
             format!("{flag} takes no value, got '{}'. Give {flag} alone.", clip(&value))
         }
         ErrorKind::InvalidValue if value.is_empty() => format!("{flag} needs a value: {arg}."),
+        ErrorKind::InvalidValue => {
+            let (name, valid) = (flag.trim_matches(['<', '>']), context(ContextKind::ValidValue));
+            format!("Unknown {name}: '{}'. Use one of {valid}.", clip(&value))
+        }
         ErrorKind::ValueValidation => {
             let whole = (spec.args)()
                 .iter()

@@ -103,6 +103,12 @@ pub fn catch_signals(nudge: impl Fn() + Send + 'static) {
     drop(nudge);
 }
 
+/// For a process that has the terminal to give back first.
+pub fn catch_quit() {
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register_usize(libc::SIGQUIT, SIGNAL.clone(), libc::SIGQUIT as usize);
+}
+
 /// A flag in minutes, which must lie in `range`.
 pub fn minutes(args: &Args, name: &str, range: std::ops::RangeInclusive<f64>) -> Result<Option<Duration>> {
     match args.get::<f64>(name) {

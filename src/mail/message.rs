@@ -17,9 +17,17 @@ pub struct Envelope {
     pub to: String,
     pub subject: String,
     pub date: String,
+    /// The machine that it was sent on, unless that is this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
     /// The `type` column.
     #[serde(skip)]
     pub kind: String,
+}
+
+/// The `type` of a message to this recipient.
+pub fn usual_kind(to: &str) -> &'static str {
+    if to == EVERYONE { "broadcast" } else { "direct" }
 }
 
 impl Envelope {
@@ -57,13 +65,26 @@ pub struct Message {
     pub refs_raw: Option<String>,
     pub reply_to: Option<String>,
     pub date: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
 }
 
 impl From<Stored> for Message {
     fn from(stored: Stored) -> Self {
-        let Envelope { id, from, to, subject, date, .. } = stored.envelope;
+        let Envelope { id, from, to, subject, date, origin, .. } = stored.envelope;
         let (refs, refs_raw) = refs::decode(stored.refs.as_deref());
-        Self { id, from, to, subject, body: stored.body, refs, refs_raw, reply_to: stored.reply_to, date }
+        Self {
+            id,
+            from,
+            to,
+            subject,
+            body: stored.body,
+            refs,
+            refs_raw,
+            reply_to: stored.reply_to,
+            date,
+            origin,
+        }
     }
 }
 

@@ -5,6 +5,7 @@ pub mod cursor;
 pub mod draft;
 pub mod error;
 pub mod message;
+pub mod record;
 pub mod refs;
 pub mod text;
 pub mod time;

@@ -1,4 +1,4 @@
-//! Putting users' text into error messages and suggested commands.
+//! Putting users' text into error messages, suggested commands and terminals.
 
 use std::borrow::Cow;
 
@@ -30,4 +30,25 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .filter(|&(distance, _)| distance <= slips)
         .min()
         .map(|(_, candidate)| candidate)
+}
+
+/// `text` with all that a terminal would obey spelt out, but for line ends and tabs.
+pub fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        match c {
+            '\n' | '\t' => shown.push(c),
+            _ if c.is_control() => shown += &format!("\\x{:02x}", u32::from(c)),
+            // These would break or reorder the rest of the line.
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                shown.extend(c.escape_unicode());
+            }
+            _ => shown.push(c),
+        }
+    }
+    shown
+}
+
+pub fn visible_line(text: &str) -> String {
+    visible(text).replace(['\n', '\t'], " ")
 }

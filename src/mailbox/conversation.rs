@@ -201,6 +201,10 @@ impl Mailbox {
         Ok(IdleWaiter { agent, present, name })
     }
 
+    pub(super) fn has_live_conversation(&self, tx: &Tx, agent: &str) -> Result<bool> {
+        Ok(tx.live_conversations(agent)?.iter().any(|it| is_live(it, self.now())))
+    }
+
     pub(super) fn will_be_woken(&self, tx: &Tx, agent: &str) -> Result<bool> {
         Ok(tx.live_conversations(agent)?.iter().any(|it| it.wakes && is_live(it, self.now())))
     }

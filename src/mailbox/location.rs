@@ -74,6 +74,16 @@ impl Location {
 }
 
 impl Mailbox {
+    /// The problem and its fix, if the file is or would be on a disk that several kernels share.
+    pub(super) fn shared_file_system(&self) -> Option<(String, String)> {
+        let kind = store::shared_file_system(self.path())?;
+        let problem = format!(
+            "The mailbox is on a network or VM-shared file system ({kind}), where SQLite's WAL is unsafe and \
+             can corrupt it."
+        );
+        Some((problem, format!("Set {VARIABLE} to a path on a local disk.")))
+    }
+
     /// Never creates or migrates the file.
     pub fn storage(&self) -> Storage {
         let Location { path, source } = &self.location;
@@ -87,12 +97,7 @@ impl Mailbox {
             default: default.map(|default| default.to_string_lossy().into()),
             messages: size_bytes.and_then(|_| store::count_messages(path)),
             size_bytes,
-            warning: store::shared_file_system(path).map(|kind| {
-                format!(
-                    "The mailbox is on a network or VM-shared file system ({kind}), where SQLite's WAL is \
-                     unsafe and can corrupt it. Set {VARIABLE} to a path on a local disk."
-                )
-            }),
+            warning: self.shared_file_system().map(|(problem, fix)| format!("{problem} {fix}")),
         }
     }
 }

@@ -6,10 +6,12 @@ pub mod claim;
 pub mod cleanup;
 pub mod conversation;
 pub mod delivery;
+pub mod doctor;
 pub mod list;
 pub mod listen;
 pub mod location;
 pub mod next;
+pub mod overview;
 pub mod presence;
 pub mod read;
 pub mod search;
@@ -17,11 +19,12 @@ pub mod send;
 mod shelve;
 pub mod show;
 pub mod status;
+pub mod transfer;
 pub mod wait;
 pub mod watch;
 
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use std::{
     cell::{OnceCell, RefCell},
@@ -35,7 +38,7 @@ use self::location::Location;
 pub use crate::store::{Durability, long_job::Event};
 use crate::{
     mail::error::{Error, Result},
-    store::{Store, Tx, watches::Session},
+    store::{Onlooker, Store, Tx, watches::Session},
     wake,
 };
 
@@ -45,6 +48,8 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Mailbox {
     location: Location,
     store: Store,
+    /// For the looks that must change nothing, not even the format.
+    onlooker: RefCell<Option<Onlooker>>,
     clock: Box<dyn Fn() -> Timestamp + Send>,
     before_commit: Option<Box<dyn Fn() -> Result<()> + Send>>,
     bells: OnceCell<PathBuf>,
@@ -57,6 +62,7 @@ impl Mailbox {
     pub fn new(location: Location, durability: Durability, patience: Duration) -> Self {
         Self {
             store: Store::new(location.path.clone(), durability, patience),
+            onlooker: RefCell::default(),
             location,
             clock: Box::new(Timestamp::now),
             before_commit: None,

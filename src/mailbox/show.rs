@@ -6,9 +6,9 @@ use super::Mailbox;
 use crate::{
     mail::{
         error::{Error, Result},
-        message::Message,
+        message::{Envelope, Message, Stored},
     },
-    store::copies::Copy,
+    store::{Tx, copies::Copy},
 };
 
 #[derive(Serialize)]
@@ -25,29 +25,31 @@ pub struct ReadReceipt {
     pub status: &'static str,
     pub read_at: Option<String>,
     pub acked_at: Option<String>,
+    /// Why it was last released or failed.
+    #[serde(skip)]
+    pub reason: Option<String>,
+}
+
+impl Shown {
+    pub(super) fn load(tx: &Tx, found: &Envelope) -> Result<Self> {
+        let copies = if found.is_broadcast() {
+            tx.touched_copies(found.seq)?
+        } else {
+            vec![tx.copy(found.seq, &found.to)?]
+        };
+        let receipt = |Copy { seq, agent, state, reason, .. }| {
+            let Stored { read_at, acked_at, .. } = tx.message(seq, &agent)?;
+            let reason = reason.filter(|_| !state.acked);
+            Ok(ReadReceipt { agent, status: state.status(), read_at, acked_at, reason })
+        };
+        let receipts = copies.into_iter().map(receipt).collect::<Result<_>>()?;
+        Ok(Self { message: tx.message(found.seq, &found.to)?.into(), receipts })
+    }
 }
 
 impl Mailbox {
     pub fn show(&self, id: &str) -> Result<Shown> {
-        self.store.read(|tx| {
-            let found = tx.get(id)?;
-            let copies = if found.is_broadcast() {
-                tx.touched_copies(found.seq)?
-            } else {
-                vec![tx.copy(found.seq, &found.to)?]
-            };
-            let receipt = |Copy { seq, agent, state, .. }| {
-                let theirs = tx.message(seq, &agent)?;
-                Ok(ReadReceipt {
-                    agent,
-                    status: state.status(),
-                    read_at: theirs.read_at,
-                    acked_at: theirs.acked_at,
-                })
-            };
-            let receipts = copies.into_iter().map(receipt).collect::<Result<_>>()?;
-            Ok(Shown { message: tx.message(found.seq, &found.to)?.into(), receipts })
-        })
+        self.store.read(|tx| Shown::load(tx, &tx.get(id)?))
     }
 
     pub fn thread(&self, id: &str) -> Result<Vec<Message>> {

@@ -10,7 +10,7 @@ use crate::{
         message::{Place, State},
         voice,
     },
-    store::agents::Scope,
+    store::{Tx, agents::Scope, inbox::Inbox},
 };
 
 #[derive(Default, Deserialize)]
@@ -41,18 +41,19 @@ impl Mailbox {
             _ => Scope::All,
         };
         self.store.read(|tx| {
-            let row = |agent: String| {
-                let inbox = tx.inbox(&agent)?;
-                Ok(AgentStatus {
-                    unread: inbox.count(State::is_unread),
-                    unacked: inbox.count(State::is_unacked),
-                    liveness: self.liveness(tx, &agent)?,
-                    in_progress: inbox.count(|state| state.place == Place::InProgress),
-                    failed: inbox.count(State::is_failed),
-                    agent,
-                })
-            };
+            let row = |agent: String| self.status_of(tx, agent.clone(), &tx.inbox(&agent)?);
             tx.all_agents(scope)?.into_iter().map(row).collect()
+        })
+    }
+
+    pub(super) fn status_of(&self, tx: &Tx, agent: String, inbox: &Inbox) -> Result<AgentStatus> {
+        Ok(AgentStatus {
+            unread: inbox.count(State::is_unread),
+            unacked: inbox.count(State::is_unacked),
+            liveness: self.liveness(tx, &agent)?,
+            in_progress: inbox.count(|state| state.place == Place::InProgress),
+            failed: inbox.count(State::is_failed),
+            agent,
         })
     }
 }

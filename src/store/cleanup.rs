@@ -53,9 +53,9 @@ impl Tx<'_> {
         let params =
             params![progress.created, progress.seq, text_bound(cutoff, 48), cutoff.to_string(), batch];
         let seen = self.all(&sql, params, |row| {
-            let instant = row.get::<_, Option<f64>>(7)?.unwrap_or_default();
-            let is_old = row.get::<_, Option<bool>>(8)?.unwrap_or_default();
-            Ok((Old { envelope: envelope(row)?, instant, unread: row.get(9)? }, is_old))
+            let instant = row.get::<_, Option<f64>>(8)?.unwrap_or_default();
+            let is_old = row.get::<_, Option<bool>>(9)?.unwrap_or_default();
+            Ok((Old { envelope: envelope(row)?, instant, unread: row.get(10)? }, is_old))
         })?;
         progress.finished = (seen.len() as i64) < batch;
         if let Some((last, _)) = seen.last() {

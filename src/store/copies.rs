@@ -120,8 +120,18 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Writes to the Python tool's tables; the triggers carry the change to `copies`.
     pub fn stamp(&self, message: &Envelope, agent: &str, stamps: Stamps, now: &str) -> Result<()> {
+        self.stamp_at(message, agent, stamps.read.then_some(now), stamps.acked.then_some(now))
+    }
+
+    /// Writes to the Python tool's tables; the triggers carry the change to `copies`.
+    pub(super) fn stamp_at(
+        &self,
+        message: &Envelope,
+        agent: &str,
+        read: Option<&str>,
+        acked: Option<&str>,
+    ) -> Result<()> {
         let sql = if message.is_broadcast() {
             "INSERT INTO broadcast_acks (message_id, agent, read_at, acked_at)
              SELECT id, ?2, ?3, ?4 FROM messages WHERE seq = ?1
@@ -130,8 +140,7 @@ impl Tx<'_> {
             "UPDATE messages SET read_at = ifnull(read_at, ?3), acked_at = ifnull(acked_at, ?4)
              WHERE seq = ?1 AND recipient = ?2"
         };
-        self.run(sql, params![message.seq, agent, stamps.read.then_some(now), stamps.acked.then_some(now)])
-            .map(drop)
+        self.run(sql, params![message.seq, agent, read, acked]).map(drop)
     }
 
     pub fn mark_unread(&self, message: &Envelope, agent: &str) -> Result<()> {

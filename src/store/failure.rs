@@ -26,6 +26,14 @@ fn grant_access(path: &Path) -> String {
     )
 }
 
+/// `error`, explained if it is still SQLite's own.
+pub fn explained(path: &Path, error: Error) -> Error {
+    match error {
+        Error::Sqlite(error) => explain(path, &error),
+        other => other,
+    }
+}
+
 pub fn explain(path: &Path, error: &rusqlite::Error) -> Error {
     if is_busy(error) {
         return Error::Busy { path: path.into(), cause: "another process kept it locked".into() };
@@ -46,7 +54,11 @@ pub fn explain(path: &Path, error: &rusqlite::Error) -> Error {
             format!("reading or writing it failed ({error})"),
             "Check that the disk is not full or over quota, and that the folder is writable.",
         ),
-        _ => storage(path, error.to_string(), "Check that no other program has changed its tables."),
+        _ => storage(
+            path,
+            error.to_string(),
+            "Another program may have changed its tables: run `agent-mail doctor`.",
+        ),
     }
 }
 

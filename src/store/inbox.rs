@@ -14,12 +14,14 @@ use crate::mail::{
 
 pub type Filter<'a> = &'a dyn Fn(&State) -> bool;
 
+#[derive(Clone)]
 struct Lane {
     state: State,
     count: i64,
     source: Source,
 }
 
+#[derive(Clone, PartialEq)]
 enum Source {
     /// The agent's own rows.
     Filed,
@@ -58,6 +60,12 @@ impl Page<'_> {
 }
 
 impl Inbox {
+    /// Without the broadcasts that the agent has not touched.
+    pub fn addressed(&self) -> Self {
+        let lanes = self.lanes.iter().filter(|lane| lane.source == Source::Filed);
+        Self { agent: self.agent.clone(), lanes: lanes.cloned().collect() }
+    }
+
     pub fn count(&self, wanted: impl Fn(&State) -> bool) -> i64 {
         self.lanes.iter().filter(|lane| wanted(&lane.state)).map(|lane| lane.count).sum()
     }

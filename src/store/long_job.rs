@@ -19,6 +19,7 @@ pub const PATIENCE: Duration = Duration::from_secs(10 * 60);
 pub enum Job {
     Upgrade,
     Index,
+    Repair,
 }
 
 impl Job {
@@ -27,6 +28,7 @@ impl Job {
         name.push(match self {
             Self::Upgrade => "-upgrading",
             Self::Index => "-indexing",
+            Self::Repair => "-repairing",
         });
         name.into()
     }
@@ -37,6 +39,7 @@ impl std::fmt::Display for Job {
         f.write_str(match self {
             Self::Upgrade => "upgrading the mailbox, which happens once",
             Self::Index => "indexing the mailbox for search",
+            Self::Repair => "rebuilding and compacting the mailbox",
         })
     }
 }
@@ -101,5 +104,5 @@ pub fn running(mailbox: &Path) -> Option<Job> {
             && File::open(marker)
                 .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     };
-    [Job::Upgrade, Job::Index].into_iter().find(|job| is_locked(job.marker(mailbox)))
+    [Job::Upgrade, Job::Index, Job::Repair].into_iter().find(|job| is_locked(job.marker(mailbox)))
 }

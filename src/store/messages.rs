@@ -9,9 +9,8 @@ use super::{
     tx::{maybe_text, text},
 };
 use crate::mail::{
-    address::EVERYONE,
     error::{Error, Result},
-    message::{Envelope, Seq, Stored},
+    message::{Envelope, Seq, Stored, usual_kind},
 };
 
 pub struct NewMessage<'a> {
@@ -26,7 +25,7 @@ pub struct NewMessage<'a> {
     pub from_handler: bool,
 }
 
-pub(super) const ENVELOPE: &str = "seq, id, sender, recipient, subject, created, type";
+pub(super) const ENVELOPE: &str = "seq, id, sender, recipient, subject, created, type, from_machine";
 
 pub(super) fn envelope(row: &Row) -> rusqlite::Result<Envelope> {
     Ok(Envelope {
@@ -37,6 +36,7 @@ pub(super) fn envelope(row: &Row) -> rusqlite::Result<Envelope> {
         subject: text(row, 4)?,
         date: text(row, 5)?,
         kind: text(row, 6)?,
+        origin: maybe_text(row, 7)?,
     })
 }
 
@@ -47,7 +47,7 @@ fn expected<T>(row: Option<T>) -> Result<T> {
 
 impl Tx<'_> {
     pub fn insert(&self, new: &NewMessage) -> Result<()> {
-        let kind = if new.to == EVERYONE { "broadcast" } else { "direct" };
+        let kind = usual_kind(new.to);
         self.run(
             "INSERT INTO messages (id, sender, recipient, subject, body, refs, reply_to, type, created, from_handler)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0))",
@@ -85,11 +85,11 @@ impl Tx<'_> {
         expected(self.first(&sql, params![seq, agent], |row| {
             Ok(Stored {
                 envelope: envelope(row)?,
-                body: text(row, 7)?,
-                refs: maybe_text(row, 8)?,
-                reply_to: maybe_text(row, 9)?,
-                read_at: maybe_text(row, 10)?,
-                acked_at: maybe_text(row, 11)?,
+                body: text(row, 8)?,
+                refs: maybe_text(row, 9)?,
+                reply_to: maybe_text(row, 10)?,
+                read_at: maybe_text(row, 11)?,
+                acked_at: maybe_text(row, 12)?,
             })
         })?)
     }

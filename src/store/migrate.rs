@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rusqlite::{Batch, StatementStatus, fallible_iterator::FallibleIterator};
+use rusqlite::{Batch, Connection, StatementStatus, fallible_iterator::FallibleIterator};
 
 use super::{
     Store, Tx,
@@ -84,9 +84,17 @@ pub fn upgrade<'a>(tx: &Tx, format: i64, store: &'a Store) -> Result<Option<Long
     Ok(job)
 }
 
+/// Upgrades a database of format 0 that is ours alone.
+pub fn upgrade_copy(copy: &Connection) -> Result<()> {
+    copy.execute_batch("PRAGMA foreign_keys = OFF")?;
+    let tx = Tx::begin(copy, "BEGIN")?;
+    copy.execute_batch(&to_format_1(&tx)?)?;
+    tx.commit()
+}
+
 impl Tx<'_> {
     /// Asks the file: the connection's cached schema may predate another process's migration.
-    pub(super) fn knows_table(&self, name: &str) -> Result<bool> {
+    pub fn knows_table(&self, name: &str) -> Result<bool> {
         Ok(self.number("SELECT 1 FROM sqlite_schema WHERE name = ?", [name])? == 1)
     }
 }

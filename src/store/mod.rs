@@ -6,6 +6,7 @@ pub mod conversations;
 pub mod copies;
 mod failure;
 mod file_system;
+mod health;
 pub mod inbox;
 mod keys;
 #[cfg(all(feature = "node", target_os = "linux"))]
@@ -13,9 +14,12 @@ mod lock_guard;
 pub mod long_job;
 pub mod messages;
 mod migrate;
+mod onlooker;
 mod open;
+mod records;
 mod retry;
 pub mod search;
+mod traffic;
 mod tx;
 pub mod watches;
 
@@ -27,7 +31,12 @@ use std::{
 
 use serde::Deserialize;
 
-pub use self::{file_system::shared_file_system, open::count_messages, tx::Tx};
+pub use self::{
+    file_system::shared_file_system,
+    migrate::FORMAT,
+    onlooker::{Onlooker, count_messages},
+    tx::Tx,
+};
 use self::{long_job::Observer, open::Database, retry::retry_while_busy};
 use crate::mail::error::{Error, Result};
 
@@ -176,10 +185,7 @@ impl Store {
                 job(self.database.get_or_init(|| opened))
             }
         };
-        run().map_err(|error| match error {
-            Error::Sqlite(error) => failure::explain(&self.path, &error),
-            other => other,
-        })
+        run().map_err(|error| failure::explained(&self.path, error))
     }
 
     /// Counts the steps of SQLite's virtual machine during `job`.

@@ -116,7 +116,7 @@ impl Database {
     }
 }
 
-fn connect(path: &Path) -> rusqlite::Result<Connection> {
+pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(Duration::ZERO)?;
@@ -125,14 +125,14 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
 }
 
 #[cfg(unix)]
-fn identity(file: &fs::Metadata) -> Option<(u64, u64)> {
+pub fn identity(file: &fs::Metadata) -> Option<(u64, u64)> {
     use std::os::unix::fs::MetadataExt;
     Some((file.dev(), file.ino()))
 }
 
 /// Windows does not let an open database be deleted or replaced.
 #[cfg(not(unix))]
-fn identity(_: &fs::Metadata) -> Option<(u64, u64)> {
+pub fn identity(_: &fs::Metadata) -> Option<(u64, u64)> {
     None
 }
 
@@ -144,6 +144,11 @@ fn ensure_file(path: &Path) -> Result<fs::Metadata> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => create_private(path),
         found => found,
     };
+    check_file(path, found)
+}
+
+/// Refuses what cannot be a mailbox.
+pub fn check_file(path: &Path, found: io::Result<fs::Metadata>) -> Result<fs::Metadata> {
     match found.map_err(|error| failure::explain_io(path, &error))? {
         // SQLite takes a file of one byte for an empty one, and would overwrite it.
         file if file.is_file() && file.len() == 1 => {
@@ -168,18 +173,4 @@ fn create_private(path: &Path) -> io::Result<fs::Metadata> {
     }
     folder.recursive(true).create(path.parent().unwrap_or(path))?;
     file.write(true).create(true).truncate(false).open(path)?.metadata()
-}
-
-/// How many messages the file holds, if that can be told without creating or migrating it.
-pub fn count_messages(path: &Path) -> Option<i64> {
-    // Not opened read-only: such a connection leaves `-wal` and `-shm` files behind.
-    let connection = connect(path).ok()?;
-    let count = || {
-        let tx = Tx::begin(&connection, "BEGIN")?;
-        match migrate::usable_format(&tx, path)? {
-            0 => tx.number("SELECT count(*) FROM messages", []),
-            _ => tx.number("SELECT sum(n) FROM tally WHERE agent = '*' OR NOT broadcast", []),
-        }
-    };
-    retry_while_busy(path, Duration::from_secs(1), count).ok()
 }

@@ -114,6 +114,6 @@ impl Tx<'_> {
             ":text": phrases.as_deref().unwrap_or(criteria.text.trim()), ":sender": from, ":recipient": to,
             ":since": since.map(|since| since.to_string()), ":floor": floor, ":before": before, ":limit": limit,
         };
-        self.all(&sql, params, |row| Ok((envelope(row)?, text(row, 7)?)))
+        self.all(&sql, params, |row| Ok((envelope(row)?, text(row, 8)?)))
     }
 }

@@ -25,6 +25,7 @@ pub struct Sighting {
     pub released_at: Option<String>,
     /// Seconds since `last_seen`; infinite if that cannot be parsed.
     pub age: f64,
+    pub has_delivered: bool,
 }
 
 impl Tx<'_> {
@@ -58,14 +59,19 @@ impl Tx<'_> {
         let now = now.as_millisecond() as f64 / 1000.0 / 86400.0 + 2440587.5;
         let latest = |condition: &str| {
             let sql = format!(
-                "SELECT last_seen, released_at, abs(?4 - julianday(last_seen)) * 86400
+                "SELECT last_seen, released_at, abs(?4 - julianday(last_seen)) * 86400, released_reason IS 'delivered'
                  FROM watch_sessions INDEXED BY watches_by_time
                  WHERE agent = ?1 AND (state = 'armed') = ?2 AND id IS NOT ?3 {condition}
                  ORDER BY julianday(last_seen) DESC LIMIT 1"
             );
             self.first(&sql, params![agent, armed, except, now], |row| {
                 let age = row.get::<_, Option<f64>>(2)?.unwrap_or(f64::INFINITY);
-                Ok(Sighting { last_seen: text(row, 0)?, released_at: maybe_text(row, 1)?, age })
+                Ok(Sighting {
+                    last_seen: text(row, 0)?,
+                    released_at: maybe_text(row, 1)?,
+                    age,
+                    has_delivered: row.get(3)?,
+                })
             })
         };
         match latest("")? {

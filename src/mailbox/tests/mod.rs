@@ -27,8 +27,8 @@ use crate::mail::{
 };
 
 /// A scratch mailbox with a clock of its own, and another writer's connection to it.
-struct Fixture {
-    mail: Mailbox,
+pub struct Fixture {
+    pub mail: Mailbox,
     outsider: Connection,
     time: Arc<Mutex<Timestamp>>,
     folder: TempDir,
@@ -54,7 +54,7 @@ fn seeded(cases: u32) -> Config {
 }
 
 impl Fixture {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let fixture = Self::unopened();
         fixture.mail.open().unwrap();
         fixture
@@ -73,16 +73,16 @@ impl Fixture {
         Self { mail, outsider, time, folder }
     }
 
-    fn pass(&self, time: &str) {
+    pub fn pass(&self, time: &str) {
         let mut now = self.time.lock().unwrap();
         *now = now.checked_add(time.parse::<SignedDuration>().unwrap()).unwrap();
     }
 
-    fn sql(&self, sql: &str) {
+    pub fn sql(&self, sql: &str) {
         self.outsider.execute_batch(sql).unwrap();
     }
 
-    fn send(&self, from: &str, to: &str) -> String {
+    pub fn send(&self, from: &str, to: &str) -> String {
         self.mail.send(vec![draft(from, to)]).unwrap().remove(0).id
     }
 
@@ -92,7 +92,7 @@ impl Fixture {
         reading.messages().map(|message| message.envelope.id.clone()).collect()
     }
 
-    fn claim(&self, agent: &str, consumer: &str) -> Claim {
+    pub fn claim(&self, agent: &str, consumer: &str) -> Claim {
         let options = ClaimOptions { consumer: Some(consumer.into()), lease_ms: None };
         self.mail.claim(&Claimant::named(address(agent), options).unwrap()).unwrap()
     }

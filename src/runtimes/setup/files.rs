@@ -70,6 +70,12 @@ impl Files {
         Ok(Self { record_file, record: record.unwrap_or_default(), pending: BTreeMap::new() })
     }
 
+    /// A file that was set up for `owner` and is still there, other than those in `except`.
+    pub fn first_of(&self, owner: &str, except: &BTreeSet<PathBuf>) -> Option<PathBuf> {
+        let mut owned = self.record.files.iter().filter(|(_, record)| record.owners.contains(owner));
+        owned.find(|(file, _)| file.exists() && !except.contains(*file)).map(|(file, _)| file.clone())
+    }
+
     /// Makes or takes back `changes` in memory, and gives the files that differ for it.
     pub fn apply(
         &mut self,
@@ -171,6 +177,17 @@ fn replace(file: &Path, draft: &Path, content: &[u8], mode: u32) -> io::Result<(
     fs::rename(draft, file)
 }
 
+fn parse(file: &Path, text: &str) -> Result<Box<dyn Document>, String> {
+    let plain = text.trim_start_matches(BOM).replace("\r\n", "\n");
+    let is_toml = file.extension().is_some_and(|ending| ending == "toml");
+    Ok(if is_toml { Box::new(Toml::parse(&plain)?) } else { Box::new(Json::parse(&plain)?) })
+}
+
+/// None too if the file cannot be read.
+pub fn value_at(file: &Path, path: &[String]) -> Option<serde_json::Value> {
+    parse(file, &read(file).ok()??).ok()?.get(path)
+}
+
 /// The file's new text, with its byte-order mark and line ends as they were. None if it should go.
 fn edited(
     text: &str,
@@ -179,10 +196,7 @@ fn edited(
     executable: &Path,
     remove: bool,
 ) -> Result<Option<String>, String> {
-    let plain = text.trim_start_matches(BOM).replace("\r\n", "\n");
-    let is_toml = changes[0].file.extension().is_some_and(|ending| ending == "toml");
-    let mut document: Box<dyn Document> =
-        if is_toml { Box::new(Toml::parse(&plain)?) } else { Box::new(Json::parse(&plain)?) };
+    let mut document = parse(&changes[0].file, text)?;
     let untouched = document.text();
     let mut editor = Editor { document: &mut *document, added: &mut record.added, executable };
     for Change { path, edit, .. } in changes {

@@ -1,5 +1,6 @@
 //! Installing agent-mail into runtimes' settings, and taking it out again.
 
+mod audit;
 mod change;
 mod files;
 mod json;
@@ -13,6 +14,7 @@ use std::{
 
 use serde_json::{Value, json};
 
+pub use self::audit::audit;
 use self::files::Files;
 use super::{Runtime, identity::work_tree};
 use crate::{
@@ -73,7 +75,7 @@ impl Setup {
 
     /// Works out every change in memory first, so that a file that is refused leaves all as they were.
     pub fn run(&self, runtimes: &[Runtime], remove: bool, dry_run: bool) -> Result<Value> {
-        let mut files = Files::load(self.data.join("setup.json"))?;
+        let mut files = Files::load(self.record_file())?;
         let mut reports = Vec::new();
         for runtime in runtimes {
             let plan = self.plan(*runtime);
@@ -110,6 +112,10 @@ impl Setup {
         files.write(&self.executable, &this, 0o755)
     }
 
+    fn record_file(&self) -> PathBuf {
+        self.data.join("setup.json")
+    }
+
     fn mailbox_folder(&self) -> &Path {
         self.mailbox.path().parent().unwrap_or(self.mailbox.path())
     }
@@ -140,10 +146,7 @@ impl Setup {
         let is_copy = dunce::canonicalize(&found)
             .is_ok_and(|found| Some(found) == dunce::canonicalize(&self.executable).ok());
         invocation::unless_on_path().filter(|_| !is_copy)?;
-        let is_python = fs::read(&found)
-            .is_ok_and(|it| it.starts_with(b"#!") && String::from_utf8_lossy(&it).contains("python"));
-        let what =
-            if is_python { "the Python tool" } else { "another program or copy, perhaps the Python tool" };
+        let what = invocation::guess_at(&found);
         Some(format!(
             "agent-mail on PATH is {what} ({}), so hooks tell agents to run {ours}.",
             found.display()

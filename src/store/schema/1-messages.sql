@@ -15,5 +15,6 @@ CREATE TABLE messages (
   read_at TEXT,
   acked_at TEXT,
   seq INTEGER PRIMARY KEY AUTOINCREMENT,
-  from_handler INTEGER
+  from_handler INTEGER,
+  from_machine TEXT
 );

@@ -1,0 +1,145 @@
+'use strict'
+
+const assert = require('node:assert/strict')
+const fs = require('node:fs')
+const path = require('node:path')
+const { test } = require('node:test')
+const { EXE, POSIX, PYTHON_TABLES, SEND, Scratch } = require('./support.js')
+
+/** The report, with `found` as "severity check" for each finding. */
+function doctor(box, flags = [], env = {}) {
+  const { status, stdout } = box.exec(['doctor', ...flags], { env: { PATH: '', ...env } })
+  const report = JSON.parse(stdout)
+  assert.equal(status, report.ok ? 0 : 1)
+  assert.equal(report.ok, report.findings.every(({ severity }) => severity !== 'error'))
+  assert.ok(report.findings.every(({ fix }) => fix))
+  return { ...report, found: report.findings.map(({ severity, check }) => `${severity} ${check}`) }
+}
+
+function used(t) {
+  const box = new Scratch(t)
+  const mail = box.open()
+  const [archived] = box.fill(4)
+  const broadcasts = box.fill(3, { to: '*' })
+  mail.archive('a:b', [archived])
+  mail.releaseDelivery(mail.deliverNext('a:b').token, { fail: true })
+  mail.ack('a:b', [broadcasts[1]])
+  mail.search('1')
+  mail.close()
+  return box
+}
+
+test('doctor finds nothing in a sound mailbox, and neither creates nor upgrades one', (t) => {
+  assert.deepEqual(doctor(used(t)).found, [])
+  const box = new Scratch(t)
+  for (const flags of [[], ['--fix']]) assert.deepEqual(doctor(box, flags).found, ['info file'])
+  assert.deepEqual(fs.readdirSync(box.home), [])
+  box.sql(PYTHON_TABLES)
+  fs.chmodSync(box.path, 0o600)
+  const before = fs.readFileSync(box.path)
+  assert.deepEqual(doctor(box).found, ['info format'])
+  assert.ok(fs.readFileSync(box.path).equals(before))
+  assert.deepEqual(doctor(box, ['--fix']).found, [])
+})
+
+test('--fix mends each kind of derived state, and keeps all mail as it was', (t) => {
+  const answers = (box) => [box.exec(['export']).stdout, box.run(['status']), box.run(['list', 'a:b']), box.run(['search', '1'])]
+  const faults = {
+    'UPDATE tally SET n = n + 1': 'counters',
+    'DELETE FROM tally': 'counters',
+    'DELETE FROM copies WHERE seq = 4': 'counters',
+    'UPDATE copies SET stamps = 3 WHERE seq = 3': 'counters',
+    "INSERT INTO copies (seq, agent, broadcast, place, stamps) VALUES (99, 'a:b', 0, 'inbox', 0)": 'counters',
+    "UPDATE gaps SET low = 0 WHERE agent = 'a:b'": 'counters',
+    'DELETE FROM gaps': 'counters',
+    'DROP TRIGGER message_added': 'format',
+    'DROP TRIGGER copy_added; CREATE TRIGGER copy_added AFTER INSERT ON copies BEGIN SELECT 1; END': 'format',
+    'DROP INDEX copies_by_lane': 'format',
+    'DROP TABLE tally': 'format',
+    'DROP VIEW filing': 'format',
+    "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, '(sender)', '(subject)') WHERE name = 'idx_messages_sender'": 'integrity',
+  }
+  for (const [fault, check] of Object.entries(faults)) {
+    const box = used(t)
+    const before = answers(box)
+    box.sql(fault)
+    assert.deepEqual(doctor(box).found, [`error ${check}`], fault)
+    const { found, fixed } = doctor(box, ['--fix'])
+    assert.deepEqual([found, fixed.problems.length], [[], 1], fault)
+    assert.deepEqual(answers(box), before, fault)
+  }
+})
+
+test('--fix compacts the file under a listener, whose cursor stays good', async (t) => {
+  const box = new Scratch(t)
+  box.fill(500, { body: 'x'.repeat(2000) })
+  box.sql('DELETE FROM messages')
+  const listener = box.start(['listen', 'a:b'])
+  await box.armed('a:b')
+  const { fixed } = doctor(box, ['--fix'])
+  assert.ok(fixed.size_bytes * 5 < fixed.size_bytes_before, JSON.stringify(fixed))
+  const { id } = box.run(SEND)
+  assert.equal((await listener.json()).id, id)
+})
+
+test('a file that is damaged, foreign or newer is reported, and --fix leaves it alone', (t) => {
+  const spoil = {
+    'error integrity': (box) => {
+      const [{ rootpage }] = box.sql("SELECT rootpage FROM sqlite_schema WHERE name = 'messages'")
+      fs.writeFileSync(box.path, fs.readFileSync(box.path).fill(7, (rootpage - 1) * 2048, rootpage * 2048))
+    },
+    'error file': (box) => box.write('mail.db', 'some notes'),
+    'error format': (box) => box.sql('PRAGMA user_version = 9; UPDATE mailbox SET format = 9, oldest_format = 9'),
+    'info format': (box) => box.sql('PRAGMA user_version = 9; UPDATE mailbox SET format = 9'),
+  }
+  for (const [expected, action] of Object.entries(spoil)) {
+    const box = used(t)
+    action(box)
+    const before = fs.readFileSync(box.path)
+    const { found, fixed } = doctor(box, ['--fix'])
+    assert.deepEqual([found, fixed], [[expected], undefined])
+    assert.ok(fs.readFileSync(box.path).equals(before), expected)
+  }
+})
+
+test('doctor warns of open permissions, a broken wake path and stranded mail', POSIX, (t) => {
+  const box = used(t)
+  fs.chmodSync(box.path, 0o644)
+  box.write('mail.db-wake', '')
+  box.run(['send', '--from', 'a:a', '--to', 'a:bb', '--subject', 's'])
+  const { found, findings } = doctor(box)
+  assert.deepEqual(found, ['warning stranded_mail', 'warning permissions', 'warning wake'])
+  assert.match(findings[0].fix, /^Was a:b meant/)
+  assert.equal(findings[1].fix, `Run: chmod 600 ${box.path}`)
+})
+
+test('doctor finds a set-up whose executable is old or gone, and a rival on PATH', POSIX, (t) => {
+  const box = used(t)
+  const { executable } = box.run(['setup', 'claude', 'codex', 'cursor', 'opencode'])
+  const project = path.dirname(box.write('app/.git', ''))
+  box.run(['setup', 'gemini', '--project'], { cwd: project })
+  assert.deepEqual(doctor(box, [], { PATH: [path.dirname(EXE), path.dirname(executable)].join(':') }).found, [])
+
+  fs.writeFileSync(executable, '#!/bin/sh\necho agent-mail 0.5.9')
+  assert.deepEqual(doctor(box).found, Array(5).fill('warning setup'))
+  fs.rmSync(executable)
+  const { found, findings } = doctor(box)
+  assert.deepEqual(found, Array(5).fill('error setup'))
+  assert.equal(findings[0].fix, `Run: ${EXE} setup claude`)
+  assert.match(findings[2].fix, /setup gemini --project$/)
+  box.run(['setup', 'claude'])
+
+  const rival = box.write('bin/agent-mail', '#!/usr/bin/python3\n')
+  const report = doctor(box, [], { PATH: path.dirname(rival) })
+  assert.deepEqual(report.found, ['warning path'])
+  assert.ok(report.findings[0].problem.startsWith(`${rival}, the Python tool`))
+})
+
+test("doctor does not run what a repository's settings name", POSIX, (t) => {
+  const box = used(t)
+  const command = box.write('tools/agent-mail', '#!/bin/sh\n: > "$0.ran"')
+  fs.chmodSync(command, 0o755)
+  box.write('.mcp.json', JSON.stringify({ mcpServers: { 'agent-mail': { command } } }))
+  assert.deepEqual(doctor(box).found, [])
+  assert.ok(!fs.existsSync(`${command}.ran`))
+})

@@ -1,0 +1,98 @@
+'use strict'
+
+const assert = require('node:assert/strict')
+const { spawnSync } = require('node:child_process')
+const fs = require('node:fs')
+const path = require('node:path')
+const { test } = require('node:test')
+const { EXE, PYTHON_TABLES, SEND, Scratch, until } = require('./support.js')
+
+const TMUX = { skip: spawnSync('tmux', ['-V']).status !== 0 && 'tmux is not installed' }
+
+/** Runs `command`, in which "$0" is the executable, in a terminal. `after()` waits for its end and gives its status. */
+function terminal(box, command, env = {}) {
+  const tmux = (...args) => box.exec(['-u', '-S', path.join(box.home, 'tmux'), ...args], { file: 'tmux', env }).stdout
+  const script = `stty -g > before; sh -c 'echo $$ > pid; exec ${command}' "$0"; echo $? > status; stty -g > after; exec cat`
+  tmux('new-session', '-d', '-x', '90', '-y', '20', 'sh', '-c', script, EXE)
+  box.onEnd(() => tmux('kill-server'))
+  const file = (name) => fs.existsSync(path.join(box.home, name)) && fs.readFileSync(path.join(box.home, name), 'utf8').trim()
+  const shows = (pattern, ...flags) => until(() => [tmux('capture-pane', '-p', ...flags)].find((frame) => pattern.test(frame)))
+  async function after() {
+    assert.equal(await until(() => file('after')), file('before'))
+    await until(() => tmux('display', '-p', '#{alternate_on} #{cursor_flag}') === '0 1\n')
+    return Number(file('status'))
+  }
+  return { tmux, shows, after, pid: () => Number(file('pid')), keys: (...keys) => tmux('send-keys', ...keys) }
+}
+
+test('piped, view prints one plain frame with every agent, and creates and changes nothing', (t) => {
+  const box = new Scratch(t)
+  assert.match(box.exec(['view']).stdout, /^No mailbox yet\n/)
+  assert.deepEqual(fs.readdirSync(box.home), [])
+
+  box.run(['send', '--from', 'a:a', '--subject', 'héllo', '--to', Array.from({ length: 60 }, (_, at) => `b:${at}`).join()])
+  const before = fs.readFileSync(box.path)
+  const { stdout, status } = box.exec(['view'])
+  assert.equal(status, 0)
+  assert.match(stdout, /^60 not listening: b:/)
+  assert.equal(stdout.match(/^ b:\d+ +not listening/gm).length, 60)
+  assert.ok(stdout.includes('héllo') && !stdout.includes('\x1b'))
+  assert.match(box.exec(['view', '--ascii', '--panel', 'flow'], { env: { COLUMNS: '60' } }).stdout, /^([ -~]{0,60}\n)+$/)
+  assert.ok(fs.readFileSync(box.path).equals(before))
+  assert.deepEqual(fs.readdirSync(box.home), ['mail.db'])
+})
+
+test('view shows a file of the Python tool without upgrading it, and refuses what is no mailbox', (t) => {
+  const box = new Scratch(t)
+  box.sql(`${PYTHON_TABLES} PRAGMA journal_mode = WAL`)
+  box.insert({ subject: 'recent' })
+  box.insert({ subject: 'earlier', created: new Date(Date.now() - 3 * 3600e3).toISOString() })
+  const before = fs.readFileSync(box.path)
+  assert.match(box.exec(['view']).stdout, /^1 not listening: a:b · longest wait 3h\n[^]*recent\n$/)
+  assert.match(box.exec(['view', '--window', '200']).stdout, /earlier/)
+  assert.ok(fs.readFileSync(box.path).equals(before))
+
+  box.write('mail.db', 'some notes')
+  assert.match(box.fail(['view']), /not a database/)
+})
+
+test('in a terminal, view follows the mailbox, opens threads, searches and survives resizing', TMUX, async (t) => {
+  const box = new Scratch(t)
+  const { tmux, shows, keys, after } = terminal(box, '"$0" view --interval 0.1')
+  await shows(/^No mailbox yet/)
+  const { id } = box.run([...SEND, '--body', 'the needle', '--ref', '.'])
+  await shows(/^1 not listening: a:b/)
+  assert.match(await shows(/not listening/, '-e'), /\[(31|38;5;1)m/)
+  keys('Enter')
+  await shows(/agent-mail read a:b/)
+  keys('Enter')
+  await shows(new RegExp(`the needle\n ref +${box.home}\n receipt a:b: unread\n id +${id}`))
+  keys('/', 'NEEDLE')
+  await shows(/Search 1 found/)
+  for (const [columns, rows] of [[5, 2], [200, 60], [60, 14]]) tmux('resize-window', '-x', `${columns}`, '-y', `${rows}`)
+  keys('Enter', '?')
+  await shows(/^─ Keys ─{53}\n[^]*q quit\n$/m)
+  keys('q')
+  assert.equal(await after(), 0)
+  assert.equal(box.status().unread, 1)
+})
+
+test('view gives the terminal back however it ends, and obeys NO_COLOR', TMUX, async (t) => {
+  for (const [ending, status] of [['C-c', 0], ['SIGTERM', 143], ['SIGINT', 130], ['SIGHUP', 129], ['SIGQUIT', 131]]) {
+    const box = new Scratch(t)
+    box.run(SEND)
+    const { shows, keys, after, pid } = terminal(box, '"$0" view', { NO_COLOR: '1' })
+    assert.doesNotMatch(await shows(/not listening/, '-e'), /\[(\d;)*3[1-8][;m]/)
+    if (ending === 'C-c') keys(ending)
+    else process.kill(pid(), ending)
+    assert.equal(await after(), status)
+  }
+})
+
+test('long runs show progress on a terminal', TMUX, async (t) => {
+  const box = new Scratch(t)
+  box.fill(3000)
+  box.shell('mkfifo stalled')
+  const { shows } = terminal(box, '"$0" export 1<> stalled')
+  assert.match(await shows(/exporting/), /\d+%/)
+})

@@ -1,0 +1,40 @@
+use super::{
+    output, progress,
+    spec::{Args, Spec, file},
+    waiting,
+};
+use crate::mail::{
+    error::{Error, Result},
+    refs,
+};
+
+pub const SPEC: Spec = Spec {
+    name: "backup",
+    about: "Copy the mailbox to a new file, consistently, while others go on writing.",
+    mutating: false,
+    args: || vec![file("Where to put the copy. It must not exist")],
+    needs: &[],
+    output_fields: &["path", "messages", "size_bytes"],
+    notes: None,
+    examples: &["backup mail-copy.db"],
+    run,
+};
+
+fn run(args: &Args) -> Result<()> {
+    let name = args.text("file").unwrap_or_default();
+    if name.is_empty() || name == "-" {
+        return Err(Error::Invalid(
+            "backup needs a file name. To write to a pipe, use: agent-mail export".into(),
+        ));
+    }
+    let mailbox = super::mailbox()?;
+    // So that the unfinished copy is removed.
+    waiting::catch_signals(|| ());
+    let bar = progress::bar("copying");
+    let backup = mailbox.backup(&refs::locate(&name, None), |done, total| {
+        progress::advance(&bar, done, total);
+        if waiting::is_stopping() { Err(Error::Output("Stopped; no copy was made.".into())) } else { Ok(()) }
+    })?;
+    drop(bar);
+    output::receipt(&output::snake(&backup), || format!("copied to {}", backup.path))
+}

@@ -1,0 +1,69 @@
+use std::io::{self, IsTerminal};
+
+use serde_json::json;
+
+use super::{
+    markdown, output, progress,
+    spec::{Args, Spec, switch, text},
+};
+use crate::{
+    mail::error::{Error, Result},
+    mailbox::transfer::Exported,
+};
+
+pub const FORMAT: &str = "agent-mail-export";
+/// Goes up only if an older `import` would misread the lines. New keys do not change it.
+pub const VERSION: u64 = 1;
+
+pub const SPEC: Spec = Spec {
+    name: "export",
+    about: "Print every message and its state as JSON Lines, which import reads.",
+    mutating: false,
+    args: || {
+        vec![
+            text("thread", "ID", "Only the conversation around this message"),
+            switch("markdown", "With --thread: a page for people rather than JSON"),
+        ]
+    },
+    needs: &[],
+    output_fields: &[],
+    notes: None,
+    examples: &["export > mail.jsonl", "export --thread ID --markdown"],
+    run,
+};
+
+fn run(args: &Args) -> Result<()> {
+    let (thread, is_markdown) = (args.text("thread"), args.is_given("markdown"));
+    if is_markdown && thread.is_none() {
+        return Err(Error::Missing(
+            "--markdown shows one thread: agent-mail export --thread ID --markdown".into(),
+        ));
+    }
+    let mailbox = super::mailbox()?;
+    // The bar would run through the lines.
+    let bar = (!io::stdout().is_terminal()).then(|| progress::bar("exporting"));
+    let (mut pending, mut done, mut total) = (String::new(), 0, 0);
+    mailbox.export(thread.as_deref(), |item| {
+        match item {
+            Exported::Count(_) if is_markdown => {}
+            Exported::Count(count) => {
+                total = count;
+                pending +=
+                    &output::render_line(&json!({ "format": FORMAT, "version": VERSION, "messages": count }));
+            }
+            Exported::Message(record) => {
+                pending += &match is_markdown {
+                    true => markdown::message(&record, done == 0),
+                    false => output::render_line(&json!(record)),
+                };
+                done += 1;
+            }
+        }
+        if pending.len() < 1 << 16 {
+            return Ok(());
+        }
+        bar.iter().for_each(|bar| progress::advance(bar, done, total));
+        output::text(&std::mem::take(&mut pending))
+    })?;
+    output::text(&pending)
+}

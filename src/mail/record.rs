@@ -1,0 +1,83 @@
+//! A message with its state, as it travels between mailboxes. The field names are a public format.
+
+use serde::{Deserialize, Serialize};
+
+use super::{address::EVERYONE, message::Place, refs, text::clip};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Record {
+    pub id: String,
+    pub from: String,
+    pub to: String,
+    pub subject: String,
+    pub body: String,
+    pub refs: Option<Vec<String>>,
+    /// The stored text, where `refs` would not give it back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refs_raw: Option<String>,
+    pub reply_to: Option<String>,
+    pub date: String,
+    /// The `type` column, where it does not follow from `to`.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_handler: bool,
+    #[serde(default)]
+    pub copies: Vec<CopyRecord>,
+}
+
+/// What one recipient has done with it. A token stays behind, as it is valid in one mailbox only.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CopyRecord {
+    pub agent: String,
+    pub place: String,
+    pub read_at: Option<String>,
+    pub acked_at: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consumer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub presentations: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_presented_ms: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due_ms: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl Record {
+    pub fn refs_column(&self) -> Option<String> {
+        self.refs_raw.clone().or_else(|| self.refs.as_deref().map(refs::encode))
+    }
+
+    /// Whether both are the same mail, whatever has been done with it since.
+    pub fn says_the_same(&self, other: &Self) -> bool {
+        (&self.from, &self.to, &self.subject, &self.body)
+            == (&other.from, &other.to, &other.subject, &other.body)
+    }
+
+    /// What would keep it from being stored faithfully. Its text is not judged.
+    pub fn check(&self) -> Result<(), String> {
+        self.copies.iter().try_for_each(|copy| copy.check(&self.to))
+    }
+}
+
+impl CopyRecord {
+    pub fn check(&self, to: &str) -> Result<(), String> {
+        match Place::parse(&self.place) {
+            _ if self.agent == EVERYONE || (to != EVERYONE && self.agent != to) => {
+                Err(format!("it has a copy for {}, but is addressed to {}", clip(&self.agent), clip(to)))
+            }
+            Place::Deleted if to != EVERYONE => {
+                Err("only a broadcast's copy can have the place 'deleted'".into())
+            }
+            Place::Unknown(place) => Err(format!("this version does not know the place '{}'", clip(&place))),
+            _ if [self.first_presented_ms, self.due_ms].iter().flatten().any(|ms| *ms < 0) => {
+                Err("a time in milliseconds is negative".into())
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! What a person supervising the agents needs to know, at a bounded cost and without changing anything.
+
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Mailbox, show::Shown, status::AgentStatus};
+use crate::{
+    mail::{
+        address::EVERYONE,
+        error::Result,
+        message::{Envelope, Place, Seq, State},
+    },
+    store::{
+        Onlooker, Tx,
+        agents::Scope,
+        inbox::{Filter, Inbox, Page},
+    },
+};
+
+/// Traffic is counted from this many of the latest messages, and so is what is unacknowledged between pairs.
+const SAMPLE: i64 = 10_000;
+const MAX_LINES: usize = 200;
+pub const BUCKETS: usize = 24;
+/// A listening agent gets this long to read before it counts as stuck.
+const GRACE: SignedDuration = SignedDuration::from_mins(2);
+const SEARCH_SLICE: i64 = 5000;
+
+/// In the order in which agents are listed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    /// Mail waits, and nothing will tell the agent.
+    NotListening,
+    /// It would be told of mail, yet some has waited past the grace.
+    NotReading,
+    Working,
+    Listening,
+    Idle,
+}
+
+pub struct Agent {
+    pub status: AgentStatus,
+    pub activity: Activity,
+    /// How long its oldest waiting message has waited.
+    pub wait: Option<SignedDuration>,
+    /// Messages sent and received in each part of the window, oldest first.
+    pub traffic: [u32; BUCKETS],
+}
+
+/// A message in a list.
+pub struct Listed {
+    pub envelope: Envelope,
+    pub age: Option<SignedDuration>,
+    pub status: &'static str,
+}
+
+#[derive(Default, Clone, Copy)]
+pub struct Direction {
+    pub sent: i64,
+    pub unacked: i64,
+    /// The recipient has more unacknowledged mail than was looked at.
+    pub is_partial: bool,
+}
+
+/// The mail between two agents: from the first to the second, and back.
+pub struct Flow {
+    pub agents: [String; 2],
+    pub directions: [Direction; 2],
+}
+
+#[derive(Default)]
+pub struct Overview {
+    pub agents: Vec<Agent>,
+    pub recent: Vec<Listed>,
+    pub flows: Vec<Flow>,
+    pub in_window: i64,
+    /// The window has more messages than were counted.
+    pub is_sampled: bool,
+}
+
+/// A search through all text, newest first, a slice at a time. It needs no index, which it could not write.
+pub struct Scan {
+    words: Vec<String>,
+    before: Seq,
+    pub hits: Vec<Listed>,
+    pub is_done: bool,
+}
+
+impl Scan {
+    pub fn new(text: &str) -> Self {
+        let words: Vec<_> = text.split_whitespace().map(str::to_lowercase).collect();
+        Self { is_done: words.is_empty(), words, before: Seq::MAX, hits: Vec::new() }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.hits.len() >= MAX_LINES
+    }
+}
+
+impl Agent {
+    pub fn is_troubled(&self) -> bool {
+        self.activity <= Activity::NotReading || self.status.failed > 0
+    }
+}
+
+fn age(message: &Envelope, now: Timestamp) -> Option<SignedDuration> {
+    Some(now.duration_since(message.date.parse().ok()?).max(SignedDuration::ZERO))
+}
+
+fn envelopes(tx: &Tx, inbox: &Inbox, wanted: Filter, page: &Page) -> Result<Vec<Envelope>> {
+    tx.page(inbox, wanted, page)?.into_iter().map(|(seq, _)| tx.envelope(seq)).collect()
+}
+
+/// `agent` is whose copy of a broadcast to speak of.
+fn listed(tx: &Tx, envelope: Envelope, agent: Option<&str>, now: Timestamp) -> Result<Listed> {
+    let status = match agent.filter(|agent| envelope.is_for(agent)) {
+        None if envelope.is_broadcast() && tx.is_read_by_anyone(&envelope)? => "read",
+        None if envelope.is_broadcast() => "unread",
+        reader => match tx.copy(envelope.seq, reader.unwrap_or(&envelope.to))?.state {
+            state if state.is_unread() => "unread",
+            state => state.status(),
+        },
+    };
+    Ok(Listed { age: age(&envelope, now), status, envelope })
+}
+
+impl Mailbox {
+    /// None while there is no file.
+    fn inspect<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<Option<T>> {
+        let mut onlooker = self.onlooker.borrow_mut();
+        if !onlooker.as_ref().is_some_and(Onlooker::is_in_place) {
+            *onlooker = None;
+            *onlooker = Onlooker::open(self.path())?;
+        }
+        onlooker.as_ref().map(|onlooker| onlooker.read(job)).transpose()
+    }
+
+    pub fn overview(&self, window: Duration) -> Result<Option<Overview>> {
+        let (now, window) = (self.now(), SignedDuration::try_from(window).unwrap_or(SignedDuration::MAX));
+        self.inspect(|tx| {
+            let since = now.checked_sub(window).unwrap_or(Timestamp::UNIX_EPOCH).max(Timestamp::UNIX_EPOCH);
+            let latest = tx.latest_since(since, SAMPLE)?.into_iter();
+            let mut latest: Vec<_> =
+                latest.filter_map(|it| Some((age(&it, now).filter(|age| *age <= window)?, it))).collect();
+            latest.sort_by_key(|(_, message)| Reverse(message.seq));
+
+            let mut agents = BTreeMap::new();
+            for name in tx.all_agents(Scope::All)? {
+                agents.insert(name.clone(), self.agent(tx, name, window)?);
+            }
+            for (age, message) in &latest {
+                let bucket = ((age.div_duration_f64(window) * BUCKETS as f64) as usize).min(BUCKETS - 1);
+                for party in [&message.from, &message.to] {
+                    agents.get_mut(party).into_iter().for_each(|it| it.traffic[BUCKETS - 1 - bucket] += 1);
+                }
+            }
+            let mut agents: Vec<_> = agents.into_values().collect();
+            agents.sort_by_key(|it| {
+                (!it.is_troubled(), it.activity, Reverse(it.wait), it.traffic == [0; BUCKETS])
+            });
+
+            let flows = flows(tx, &agents, latest.iter().map(|(_, message)| message))?;
+            let in_window = latest.len() as i64;
+            let recent =
+                latest.into_iter().take(MAX_LINES).map(|(_, message)| listed(tx, message, None, now));
+            let recent = recent.collect::<Result<_>>()?;
+            Ok(Overview { agents, recent, flows, in_window, is_sampled: in_window == SAMPLE })
+        })
+    }
+
+    fn agent(&self, tx: &Tx, name: String, window: SignedDuration) -> Result<Agent> {
+        let (now, inbox) = (self.now(), tx.inbox(&name)?);
+        let addressed = inbox.addressed();
+        // A few, since mail from an import or another machine may be older than what arrived before it.
+        let mut waiting = envelopes(tx, &addressed, &State::is_unread, &Page::oldest(8))?;
+        if tx.first_due(&name, "")?.is_some_and(|due| due <= now.as_millisecond()) {
+            let is_unfinished = |state: &State| matches!(state.place, Place::InProgress | Place::Pending);
+            let overdue = Page { due: Some((now.as_millisecond(), "")), ..Page::oldest(1) };
+            waiting.extend(envelopes(tx, &addressed, &is_unfinished, &overdue)?);
+        }
+        // Every agent that ever was has each broadcast unread, so only recent ones make it stuck.
+        let newest =
+            envelopes(tx, &inbox, &State::is_unread, &Page { newest_first: true, ..Page::oldest(1) })?;
+        waiting
+            .extend(newest.into_iter().filter(|message| age(message, now).is_some_and(|age| age <= window)));
+        let wait = waiting.iter().map(|message| age(message, now).unwrap_or_default()).max();
+
+        let status = self.status_of(tx, name, &inbox)?;
+        let is_listening = status.liveness.is_attentive || self.has_live_conversation(tx, &status.agent)?;
+        let activity = match wait {
+            _ if tx.has_live_lease(&status.agent, now)? => Activity::Working,
+            Some(_) if !is_listening => Activity::NotListening,
+            Some(wait) if wait > GRACE => Activity::NotReading,
+            _ if is_listening => Activity::Listening,
+            _ => Activity::Idle,
+        };
+        Ok(Agent { status, activity, wait, traffic: [0; BUCKETS] })
+    }
+
+    /// An agent's failed mail and oldest unread mail, and then the latest that it has received or sent.
+    pub fn mail_of(&self, agent: &str) -> Result<Vec<Listed>> {
+        let found = self.inspect(|tx| {
+            let (inbox, newest) =
+                (tx.inbox(agent)?, Page { newest_first: true, ..Page::oldest(MAX_LINES as i64) });
+            let addressed = inbox.addressed();
+            let mut urgent = envelopes(tx, &inbox, &State::is_failed, &Page::oldest(50))?;
+            urgent.extend(envelopes(tx, &addressed, &State::is_unread, &Page::oldest(50))?);
+            let is_kept = |state: &State| !matches!(state.place, Place::Own | Place::Deleted);
+            let mut latest = envelopes(tx, &inbox, &is_kept, &newest)?;
+            latest.extend(tx.sent(agent, &newest)?);
+            latest.retain(|message| urgent.iter().all(|shown| shown.seq != message.seq));
+            latest.sort_by_key(|message| Reverse(message.seq));
+            latest.truncate(MAX_LINES);
+            urgent
+                .into_iter()
+                .chain(latest)
+                .map(|message| listed(tx, message, Some(agent), self.now()))
+                .collect()
+        });
+        Ok(found?.unwrap_or_default())
+    }
+
+    /// The thread around `id`, and the time from which to count its ages.
+    pub fn thread_with_receipts(&self, id: &str) -> Result<(Vec<Shown>, Timestamp)> {
+        let load =
+            |tx: &Tx| tx.thread(id)?.into_iter().map(|seq| Shown::load(tx, &tx.envelope(seq)?)).collect();
+        Ok((self.inspect(load)?.unwrap_or_default(), self.now()))
+    }
+
+    pub fn scan_on(&self, scan: &mut Scan) -> Result<()> {
+        let goes_on = self.inspect(|tx| {
+            let slice = tx.texts_before(scan.before, SEARCH_SLICE)?;
+            let is_last = (slice.len() as i64) < SEARCH_SLICE;
+            for (message, body) in slice {
+                scan.before = message.seq;
+                let Envelope { id, from, to, subject, .. } = &message;
+                let text = [from, to, subject, &body].map(|part| part.to_lowercase());
+                // A short word would be found in too many ids by chance.
+                let has = |word: &String| {
+                    text.iter().any(|part| part.contains(word)) || (word.len() >= 8 && id.starts_with(word))
+                };
+                if !scan.is_full() && scan.words.iter().all(has) {
+                    scan.hits.push(listed(tx, message, None, self.now())?);
+                }
+            }
+            Ok(!is_last && !scan.is_full())
+        });
+        scan.is_done = !matches!(goes_on, Ok(Some(true)));
+        goes_on.map(drop)
+    }
+}
+
+/// Pairs with something unacknowledged first, then the busiest.
+fn flows<'a>(tx: &Tx, agents: &[Agent], latest: impl Iterator<Item = &'a Envelope>) -> Result<Vec<Flow>> {
+    let mut ways = BTreeMap::<[String; 2], Direction>::new();
+    for message in latest {
+        ways.entry([message.from.clone(), message.to.clone()]).or_default().sent += 1;
+    }
+    let behind: Vec<_> =
+        agents.iter().map(|agent| &agent.status).filter(|status| status.unacked > 0).collect();
+    let share = (SAMPLE / behind.len().max(1) as i64).max(20);
+    for status in behind {
+        let senders = tx.unacked_senders(&status.agent, share)?;
+        let is_partial = tx.inbox(&status.agent)?.addressed().count(State::is_unacked) > share;
+        for (sender, unacked) in senders {
+            let way = ways.entry([sender, status.agent.clone()]).or_default();
+            (way.unacked, way.is_partial) = (unacked, is_partial);
+        }
+    }
+    let mut flows = Vec::new();
+    while let Some(([from, to], there)) = ways.pop_first() {
+        let back = ways.remove(&[to.clone(), from.clone()]).unwrap_or_default();
+        flows.push(match back.sent > there.sent && to != EVERYONE {
+            true => Flow { agents: [to, from], directions: [back, there] },
+            false => Flow { agents: [from, to], directions: [there, back] },
+        });
+    }
+    flows.sort_by_key(|Flow { directions: [a, b], .. }| Reverse((a.unacked + b.unacked, a.sent + b.sent)));
+    Ok(flows)
+}

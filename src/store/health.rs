@@ -1,0 +1,114 @@
+//! Checking the file against itself, and deriving afresh what can be derived.
+
+use rusqlite::{Connection, ErrorCode};
+
+use super::{Store, Tx, long_job::Job, migrate, retry_while_busy, tx::text};
+use crate::mail::error::{Error, Result};
+
+const MISFILED: &str = include_str!("schema/misfiled.sql");
+const IS_STRAY: &str =
+    "NOT EXISTS (SELECT 1 FROM messages WHERE seq = copies.seq AND recipient IN (copies.agent, '*'))";
+
+/// A table, index, view or trigger of ours that is missing or has been changed.
+pub struct Drift {
+    pub kind: String,
+    pub name: String,
+    definition: String,
+}
+
+impl Tx<'_> {
+    /// SQLite's first few complaints about the file.
+    pub fn damage(&self) -> Result<Vec<String>> {
+        match self.all("PRAGMA integrity_check(3)", [], |row| text(row, 0)) {
+            Err(Error::Sqlite(error)) if error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) => {
+                Ok(vec![error.to_string()])
+            }
+            verdict => Ok(verdict?.into_iter().filter(|line| line != "ok").collect()),
+        }
+    }
+
+    /// In the order of creation.
+    pub fn drift(&self) -> Result<Vec<Drift>> {
+        let model = Connection::open_in_memory()?;
+        migrate::upgrade_copy(&model)?;
+        let ours = "SELECT type, name, sql FROM sqlite_schema WHERE sql NOT NULL AND name NOT LIKE 'sqlite%'";
+        let ours = Tx::begin(&model, "BEGIN")?.all(ours, [], |row| {
+            Ok(Drift { kind: text(row, 0)?, name: text(row, 1)?, definition: text(row, 2)? })
+        })?;
+        let mut drifted = Vec::new();
+        for object in ours {
+            let found =
+                self.first("SELECT sql FROM sqlite_schema WHERE name = ?", [&object.name], |row| {
+                    text(row, 0)
+                })?;
+            // Users add columns, and the Python tool words its indexes in its own way.
+            let may_differ = object.kind == "table" || object.name.starts_with("idx_");
+            if found.is_none_or(|found| !may_differ && found != object.definition) {
+                drifted.push(object);
+            }
+        }
+        Ok(drifted)
+    }
+
+    /// How many copies, counters and agents' broadcast ranges differ from a recount.
+    pub fn miscounts(&self) -> Result<[i64; 3]> {
+        let copies =
+            format!("SELECT (SELECT count(*) FROM ({MISFILED})) + count(*) FROM copies WHERE {IS_STRAY}");
+        let counters = "SELECT count(*) FROM (
+              SELECT 1 FROM (
+                SELECT agent, place, stamps, broadcast, n FROM tally
+                UNION ALL SELECT agent, place, stamps, broadcast, -count(*) FROM copies GROUP BY 1, 2, 3, 4
+              ) GROUP BY agent, place, stamps, broadcast HAVING sum(n) <> 0)";
+        // An agent's gaps must hold each broadcast that it has not touched, and no other.
+        let ranges = "SELECT count(*) FROM (
+              SELECT agent, count(*) AS touched FROM copies WHERE broadcast AND agent <> '*' GROUP BY agent
+            ) AS t WHERE (SELECT count(*) - touched FROM messages WHERE recipient = '*') <> (
+              SELECT total(iif(EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND agent = t.agent), 0.001, 1))
+              FROM gaps CROSS JOIN messages AS m INDEXED BY idx_messages_recipient
+              WHERE agent = t.agent AND recipient = '*' AND seq > low AND seq < high)";
+        Ok([self.number(&copies, [])?, self.number(counters, [])?, self.number(ranges, [])?])
+    }
+
+    fn rebuild(&self) -> Result<()> {
+        for Drift { kind, name, definition } in self.drift()? {
+            self.connection.execute_batch(&format!("DROP {kind} IF EXISTS {name}; {definition}"))?;
+        }
+        Ok(self.connection.execute_batch(&format!(
+            "DELETE FROM copies WHERE {IS_STRAY};
+             UPDATE copies SET broadcast = NOT broadcast
+             WHERE broadcast IS NOT (SELECT recipient = '*' FROM messages WHERE seq = copies.seq);
+             INSERT INTO filing {MISFILED};
+             {}",
+            include_str!("schema/recount.sql")
+        ))?)
+    }
+}
+
+impl Store {
+    /// Builds every index again from its table, and says whether the file is then sound. If it is not,
+    /// nothing is changed, as writing to a damaged file can destroy what could still be salvaged.
+    pub fn reindex(&self) -> Result<bool> {
+        let outcome = self.write(|tx| {
+            tx.connection.execute_batch("REINDEX")?;
+            if tx.damage()?.is_empty() { Ok(()) } else { Err(Error::Closed) }
+        });
+        match outcome {
+            Err(error) if error.retryable() => Err(error),
+            outcome => Ok(outcome.is_ok()),
+        }
+    }
+
+    /// Rebuilds all that is derived, in one transaction, and then compacts the file.
+    pub fn repair(&self) -> Result<()> {
+        let job = self.long_job(Job::Repair, self.read(|tx| tx.last_seq())?);
+        self.write(|tx| tx.rebuild())?;
+        job.iter().for_each(|job| job.report(1, 2));
+        self.with_database(|database| {
+            let run = |sql| Ok(database.connection.execute_batch(sql)?);
+            // VACUUM's working copy is as large as the mailbox.
+            run("PRAGMA temp_store = FILE")?;
+            retry_while_busy(&self.path, self.patience.get(), || run("VACUUM"))?;
+            run("PRAGMA temp_store = MEMORY; PRAGMA wal_checkpoint(TRUNCATE)")
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! Whole messages with their state, in and out.
+
+use rusqlite::params;
+
+use super::{
+    Tx,
+    copies::Copy,
+    tx::{maybe_text, text},
+};
+use crate::mail::{
+    error::Result,
+    message::{Envelope, Place, Seq, usual_kind},
+    record::{CopyRecord, Record},
+    refs,
+};
+
+impl Tx<'_> {
+    pub fn count_messages(&self) -> Result<i64> {
+        self.number("SELECT count(*) FROM messages", [])
+    }
+
+    pub fn seqs_after(&self, after: Seq, limit: i64) -> Result<Vec<Seq>> {
+        self.all("SELECT seq FROM messages WHERE seq > ? ORDER BY seq LIMIT +?", [after, limit], |row| {
+            row.get(0)
+        })
+    }
+
+    pub fn record(&self, seq: Seq) -> Result<Option<Record>> {
+        let sql = "SELECT id, sender, recipient, subject, body, refs, reply_to, created, type, from_machine,
+                     from_handler IS 1 FROM messages WHERE seq = ?";
+        let found = self.first(sql, [seq], |row| {
+            let (to, column) = (text(row, 2)?, maybe_text(row, 5)?);
+            let refs = column.as_ref().map(|column| refs::decode(Some(column)).0);
+            Ok(Record {
+                id: text(row, 0)?,
+                from: text(row, 1)?,
+                subject: text(row, 3)?,
+                body: text(row, 4)?,
+                refs_raw: column.filter(|column| Some(column) != refs.as_deref().map(refs::encode).as_ref()),
+                refs,
+                reply_to: maybe_text(row, 6)?,
+                date: text(row, 7)?,
+                kind: maybe_text(row, 8)?.filter(|kind| kind != usual_kind(&to)),
+                origin: maybe_text(row, 9)?,
+                from_handler: row.get(10)?,
+                to,
+                copies: Vec::new(),
+            })
+        })?;
+        found.map(|record| Ok(Record { copies: self.copy_records(seq)?, ..record })).transpose()
+    }
+
+    fn copy_records(&self, seq: Seq) -> Result<Vec<CopyRecord>> {
+        let sql = "SELECT c.agent, place, iif(broadcast, a.read_at, m.read_at), iif(broadcast, a.acked_at, m.acked_at),
+                     consumer, nullif(presentations, 0), first_presented, due, reason
+                   FROM messages AS m CROSS JOIN copies AS c USING (seq)
+                   LEFT JOIN broadcast_acks AS a ON broadcast AND message_id = id AND a.agent = c.agent
+                   WHERE seq = ? AND c.agent <> '*' AND NOT (broadcast AND place = 'own' AND stamps = 0)
+                   ORDER BY c.agent";
+        self.all(sql, [seq], |row| {
+            Ok(CopyRecord {
+                agent: text(row, 0)?,
+                place: text(row, 1)?,
+                read_at: maybe_text(row, 2)?,
+                acked_at: maybe_text(row, 3)?,
+                consumer: maybe_text(row, 4)?,
+                presentations: row.get(5)?,
+                first_presented_ms: row.get(6)?,
+                due_ms: row.get(7)?,
+                reason: maybe_text(row, 8)?,
+            })
+        })
+    }
+
+    /// The message whose id is exactly this.
+    pub fn seq_of(&self, id: &str) -> Result<Option<Seq>> {
+        self.first("SELECT seq FROM messages WHERE id = ?", [id], |row| row.get(0))
+    }
+
+    /// Stores a message whose id is new, as the latest arrival.
+    pub fn insert_record(&self, record: &Record) -> Result<Envelope> {
+        let Record { id, from, to, subject, body, reply_to, date, origin, from_handler, .. } = record;
+        let (refs, kind) = (record.refs_column(), record.kind.as_deref().unwrap_or(usual_kind(to)));
+        self.run(
+            "INSERT INTO messages (id, sender, recipient, subject, body, refs, reply_to, type, created, from_machine, from_handler)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0))",
+            params![id, from, to, subject, body, refs, reply_to, kind, date, origin, from_handler],
+        )?;
+        let message = self.envelope(self.connection.last_insert_rowid())?;
+        record.copies.iter().try_for_each(|copy| self.merge_copy(&message, copy))?;
+        Ok(message)
+    }
+
+    /// Adds the record's stamps to those that are there, and takes its place and delivery.
+    pub fn merge_copy(&self, message: &Envelope, record: &CopyRecord) -> Result<()> {
+        let CopyRecord { agent, read_at, acked_at, .. } = record;
+        if read_at.is_some() || acked_at.is_some() {
+            self.stamp_at(message, agent, read_at.as_deref(), acked_at.as_deref())?;
+        }
+        let (present, place) = (self.copy(message.seq, agent)?, Place::parse(&record.place));
+        let is_unfinished = matches!(place, Place::InProgress | Place::Pending);
+        // The triggers decide whose own mail it is, and an acknowledgement has ended any delivery.
+        let is_decided = [&place, &present.state.place].contains(&&Place::Own)
+            || (present.state.acked && (is_unfinished || place == Place::Failed));
+        if is_decided
+            || (place == Place::Inbox && present.state.is_readable() && record.presentations.is_none())
+        {
+            return Ok(());
+        }
+        self.put(&Copy {
+            token: None,
+            consumer: record.consumer.clone(),
+            presentations: record.presentations.unwrap_or(0).into(),
+            first_presented: record.first_presented_ms,
+            due: is_unfinished.then(|| record.due_ms.unwrap_or(0)),
+            reason: record.reason.clone(),
+            ..present.moved(place)
+        })
+    }
+}

@@ -1,0 +1,47 @@
+//! Bounded looks across everyone's mail, for the dashboard.
+
+use jiff::Timestamp;
+use rusqlite::params;
+
+use super::{
+    Tx,
+    cleanup::text_bound,
+    messages::{ENVELOPE, envelope},
+    tx::text,
+};
+use crate::mail::{
+    error::Result,
+    message::{Envelope, Seq},
+};
+
+impl Tx<'_> {
+    /// Up to `limit` of the latest messages. All since `since` come before any that is a day or two older.
+    pub fn latest_since(&self, since: Timestamp, limit: i64) -> Result<Vec<Envelope>> {
+        let sql = format!(
+            "SELECT {ENVELOPE} FROM messages INDEXED BY idx_messages_created
+             WHERE created >= ? AND created < ':' ORDER BY created DESC LIMIT +?"
+        );
+        self.all(&sql, params![text_bound(since, -24), limit], envelope)
+    }
+
+    /// Who sent how many of up to `limit` of `agent`'s unacknowledged messages, broadcasts apart.
+    pub fn unacked_senders(&self, agent: &str, limit: i64) -> Result<Vec<(String, i64)>> {
+        let sql = "SELECT sender, count(*) FROM (
+                     SELECT seq FROM copies INDEXED BY copies_by_lane
+                     WHERE agent = ? AND place IN ('inbox', 'in_progress', 'pending') AND stamps IN (0, 1) LIMIT +?
+                   ) CROSS JOIN messages USING (seq) WHERE recipient <> '*' GROUP BY +sender";
+        self.all(sql, params![agent, limit], |row| Ok((text(row, 0)?, row.get(1)?)))
+    }
+
+    pub fn has_live_lease(&self, agent: &str, now: Timestamp) -> Result<bool> {
+        let sql = "SELECT 1 FROM copies INDEXED BY copies_by_due
+                   WHERE agent = ? AND due > ? AND place = 'in_progress' LIMIT 1";
+        Ok(self.number(sql, params![agent, now.as_millisecond()])? == 1)
+    }
+
+    /// The `limit` messages before `before`, newest first, with their bodies.
+    pub fn texts_before(&self, before: Seq, limit: i64) -> Result<Vec<(Envelope, String)>> {
+        let sql = format!("SELECT {ENVELOPE}, body FROM messages WHERE seq < ? ORDER BY seq DESC LIMIT +?");
+        self.all(&sql, [before, limit], |row| Ok((envelope(row)?, text(row, 8)?)))
+    }
+}

@@ -1,0 +1,205 @@
+//! Sharing the height among the parts of each screen.
+
+use jiff::SignedDuration;
+use ratatui::{
+    style::{Style, Stylize},
+    text::{Line, Span},
+};
+
+use super::{
+    Panel,
+    app::{App, Screen},
+    overview::{self, Rows},
+    theme::{self, BAD, DOUBTFUL, Pen, QUIET},
+    thread::{self, wrapped},
+};
+use crate::{
+    mail::text::shell_word,
+    mailbox::overview::{Activity, Agent, Listed, Overview, Scan},
+};
+
+const PRINTED_ROWS: usize = 20;
+/// The lower panel needs a heading and a few rows to be of use.
+const LOWER_LEAST: usize = 4;
+
+const KEYS: [(&str, &str); 8] = [
+    ("Up Down, k j", "move or scroll"),
+    ("PgUp PgDn, g G", "by a page; to the start or the end"),
+    ("Left Right", "jump between agents and the lower panel"),
+    ("Tab", "show recent messages or flow"),
+    ("Enter", "open the agent, or the message's thread"),
+    ("Esc", "go back"),
+    ("/", "search all mail"),
+    ("q, Ctrl-C", "quit"),
+];
+
+const STATES: [(Activity, &str); 5] = [
+    (Activity::NotListening, "mail waits, and nothing will tell it"),
+    (Activity::NotReading, "listening, yet mail has waited 2 minutes"),
+    (Activity::Working, "holds a claimed message"),
+    (Activity::Listening, "has a watch, or a conversation with hooks"),
+    (Activity::Idle, "not listening, and no mail waits"),
+];
+
+fn verdict(pen: Pen, app: &App) -> Line<'static> {
+    match (&app.trouble, &app.overview) {
+        (Some(trouble), _) => pen.line([Span::styled(format!("Not refreshed. {trouble}"), BAD)]),
+        (_, Some(overview)) => overview::verdict(pen, overview),
+        _ => pen.line([Span::styled("No mailbox yet", DOUBTFUL.bold())]),
+    }
+}
+
+fn absent(pen: Pen, app: &App) -> Vec<Line<'static>> {
+    let text = format!("The first send will create {}. If you expected one, check AGENT_MAIL_DB.", app.place);
+    wrapped(pen, "", &text, Style::new())
+}
+
+/// One frame with every agent in it, however tall that makes it.
+pub fn printed(app: &App, width: usize) -> Vec<Line<'static>> {
+    let pen = Pen { width, ascii: app.options.ascii };
+    let body = app.overview.as_ref().map_or_else(
+        || absent(pen, app),
+        |all| {
+            [agents(pen, app, all, usize::MAX, None), lower(pen, app, all, PRINTED_ROWS + 1, None)].concat()
+        },
+    );
+    [vec![verdict(pen, app)], body].concat()
+}
+
+pub fn interactive(app: &App, width: usize, height: usize) -> Vec<Line<'static>> {
+    let (pen, room) = (Pen { width, ascii: app.options.ascii }, height.saturating_sub(2));
+    app.page.set(room.saturating_sub(2).max(1));
+    let (mut body, keys) = match (&app.top.screen, &app.overview) {
+        (Screen::Help, _) => scrolled(app, help(pen), 0, room),
+        (_, None) => (absent(pen, app), "q quit".into()),
+        (Screen::Overview, Some(all)) => {
+            let other = if app.options.panel == Panel::Flow { "recent" } else { "flow" };
+            (both_panels(pen, app, all, room), format!("Enter open  Tab {other}  / search  ? keys  q quit"))
+        }
+        (Screen::Agent { name, mail }, Some(all)) => {
+            let about = all.agents.iter().find(|agent| agent.status.agent == *name);
+            let top = about.map_or_else(|| vec![pen.heading(name, "")], |agent| about_agent(pen, agent));
+            (above_list(pen, app, top, mail, room), "Enter thread  Esc back  / search  ? keys  q quit".into())
+        }
+        (Screen::Search { text, scan }, _) => {
+            (above_list(pen, app, search(pen, text, scan), &scan.hits, room), "Enter thread  Esc back".into())
+        }
+        (Screen::Thread { id, messages, now }, _) => {
+            let (lines, start) = thread::page(pen, messages, id, *now);
+            scrolled(app, lines, start, room)
+        }
+    };
+    body.resize(room, Line::default());
+    [vec![verdict(pen, app)], body, vec![pen.note(keys)]].concat()
+}
+
+fn scrolled(app: &App, lines: Vec<Line<'static>>, start: usize, room: usize) -> (Vec<Line<'static>>, String) {
+    let (total, top) =
+        (lines.len(), app.top.cursor.get().unwrap_or(start).min(lines.len().saturating_sub(room)));
+    app.top.cursor.set(Some(top));
+    let place =
+        if total > room { format!("lines {}-{} of {total}  ", top + 1, top + room) } else { String::new() };
+    (lines.into_iter().skip(top).collect(), format!("{place}Esc back  ? keys  q quit"))
+}
+
+/// Agents that are troubled or live come first in their list, and get their lines before the lower panel does.
+fn both_panels(pen: Pen, app: &App, all: &Overview, room: usize) -> Vec<Line<'static>> {
+    let (count, cursor) = (all.agents.len(), app.cursor());
+    let pressing =
+        all.agents.iter().filter(|agent| agent.is_troubled() || agent.activity < Activity::Idle).count();
+    let lower_rows = if app.options.panel == Panel::Flow { all.flows.len() + 1 } else { all.recent.len() };
+    let fair = (room / 2).max(room.saturating_sub(lower_rows.max(1) + 1));
+    let mut upper = fair.max(2 + pressing + usize::from(pressing < count)).min(2 + count.max(1));
+    if cursor >= count {
+        upper = upper.min(room.saturating_sub(LOWER_LEAST));
+    }
+    let mut lines = agents(pen, app, all, upper.min(room), Some(cursor));
+    if room >= lines.len() + 2 {
+        lines.extend(lower(pen, app, all, room - lines.len(), cursor.checked_sub(count)));
+    }
+    lines
+}
+
+fn agents(pen: Pen, app: &App, all: &Overview, height: usize, cursor: Option<usize>) -> Vec<Line<'static>> {
+    let (count, room) = (all.agents.len(), height.saturating_sub(2));
+    let heading = pen.heading("Agents", &format!("{count} in {}", app.place));
+    if count == 0 {
+        return vec![heading, pen.note("Nobody has used this mailbox yet.")];
+    }
+    let rows = Rows::of(count, if count > room { room.saturating_sub(1) } else { count }, cursor);
+    let mut lines = [vec![heading], overview::agents(pen, &all.agents, &rows)].concat();
+    let hidden: Vec<_> = all.agents[..rows.shown.start].iter().chain(&all.agents[rows.shown.end..]).collect();
+    let troubled = hidden.iter().filter(|agent| agent.is_troubled()).count();
+    let live = hidden.iter().filter(|agent| !agent.is_troubled() && agent.activity < Activity::Idle).count();
+    let kinds = [(troubled, "troubled"), (live, "live"), (hidden.len() - troubled - live, "idle")];
+    let kinds: Vec<_> =
+        kinds.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {kind}")).collect();
+    if !hidden.is_empty() {
+        lines.push(pen.line([Span::styled(
+            format!(" and {}", kinds.join(", ")),
+            if troubled > 0 { BAD } else { QUIET },
+        )]));
+    }
+    lines
+}
+
+fn lower(pen: Pen, app: &App, all: &Overview, height: usize, cursor: Option<usize>) -> Vec<Line<'static>> {
+    let window = theme::age(SignedDuration::try_from(app.options.window).unwrap_or_default());
+    let detail = format!("{}{} in the last {window}", all.in_window, if all.is_sampled { "+" } else { "" });
+    let (title, rows) = match app.options.panel {
+        Panel::Recent => {
+            ("Recent", overview::messages(pen, &all.recent, &Rows::of(all.recent.len(), height - 1, cursor)))
+        }
+        Panel::Flow if all.flows.is_empty() => ("Flow", Vec::new()),
+        Panel::Flow => {
+            ("Flow", overview::flows(pen, &all.flows, &Rows::of(all.flows.len(), height - 2, cursor)))
+        }
+    };
+    let rows =
+        if rows.is_empty() { vec![pen.note("No mail. To look further back, raise --window.")] } else { rows };
+    [vec![pen.heading(title, &detail)], rows].concat()
+}
+
+fn above_list(
+    pen: Pen,
+    app: &App,
+    top: Vec<Line<'static>>,
+    list: &[Listed],
+    room: usize,
+) -> Vec<Line<'static>> {
+    let rows = Rows::of(list.len(), room.saturating_sub(top.len()), Some(app.cursor()));
+    [top, overview::messages(pen, list, &rows)].concat()
+}
+
+fn about_agent(pen: Pen, agent: &Agent) -> Vec<Line<'static>> {
+    let (name, rows) = (shell_word(&agent.status.agent), Rows::of(1, 1, None));
+    let mut lines = vec![pen.heading(&agent.status.agent, "")];
+    lines.extend(overview::agents(pen, std::slice::from_ref(agent), &rows));
+    let advice = [
+        (agent.activity <= Activity::NotReading).then(|| format!("Tell it to run: agent-mail read {name}")),
+        (agent.status.failed > 0)
+            .then(|| format!("To deliver failed mail again: agent-mail retry {name} --all")),
+    ];
+    lines.extend(advice.iter().flatten().flat_map(|advice| wrapped(pen, "", advice, DOUBTFUL)));
+    lines.push(pen.heading("Mail", "failed and waiting first"));
+    lines
+}
+
+fn search(pen: Pen, text: &str, scan: &Scan) -> Vec<Line<'static>> {
+    let found = match scan.hits.len() {
+        _ if text.trim().is_empty() => "type words of a subject, body or address".into(),
+        count if scan.is_full() => format!("the latest {count}"),
+        count if scan.is_done => format!("{count} found"),
+        count => format!("{count} so far"),
+    };
+    vec![pen.heading("Search", &found), pen.line([" / ".dim(), text.to_owned().bold(), " ".reversed()])]
+}
+
+fn help(pen: Pen) -> Vec<Line<'static>> {
+    let entry = |(term, style): (&str, Style), meaning: &'static str| {
+        pen.line([Span::styled(format!(" {term:16}"), style), meaning.into()])
+    };
+    let keys = KEYS.map(|(keys, meaning)| entry((keys, Style::new().bold()), meaning));
+    let states = STATES.map(|(state, meaning)| entry(overview::activity(state), meaning));
+    [&[pen.heading("Keys", "")][..], &keys, &[pen.heading("States", "")], &states].concat()
+}

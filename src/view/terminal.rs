@@ -1,0 +1,129 @@
+//! The terminal: taking it over, reading keys, and giving it back however we end.
+
+use std::{
+    io,
+    sync::mpsc,
+    time::{Duration, Instant},
+};
+
+use ratatui::{
+    DefaultTerminal,
+    backend::IntoCrossterm,
+    crossterm::{
+        event::{self, Event, KeyCode, KeyEventKind, KeyModifiers},
+        terminal,
+    },
+    style::Color,
+    text::{Line, Span, Text},
+};
+
+use super::{app::App, frame};
+use crate::{
+    cli::waiting,
+    mail::error::{Error, Result},
+};
+
+/// How soon it is noticed that the launcher has gone.
+const TICK: Duration = Duration::from_millis(500);
+
+struct Screen(DefaultTerminal);
+
+impl Screen {
+    /// This also has a panic restore the terminal before its message is printed.
+    fn take() -> io::Result<Self> {
+        ratatui::try_init().inspect_err(|_| drop(ratatui::try_restore())).map(Self)
+    }
+
+    fn draw(&mut self, app: &mut App) -> io::Result<()> {
+        let drawn = self.0.draw(|canvas| {
+            let area = canvas.area();
+            let mut lines = frame::interactive(app, area.width.into(), area.height.into());
+            if !app.options.color {
+                lines
+                    .iter_mut()
+                    .flat_map(|line| &mut line.spans)
+                    .for_each(|span| span.style.fg = Some(Color::Reset));
+            }
+            canvas.render_widget(Text::from(lines), area);
+        });
+        drawn.map(drop)
+    }
+
+    /// Raw mode keeps the terminal from doing this for Ctrl-Z. The whole group stops, launcher included.
+    #[cfg(unix)]
+    fn suspend(&mut self) -> io::Result<()> {
+        self.0.show_cursor()?;
+        ratatui::try_restore()?;
+        rustix::process::kill_current_process_group(rustix::process::Signal::TSTP)?;
+        self.0 = ratatui::try_init()?;
+        Ok(())
+    }
+
+    #[cfg(not(unix))]
+    fn suspend(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        let _ = self.0.show_cursor();
+        let _ = ratatui::try_restore();
+    }
+}
+
+pub fn run(app: App) -> Result<()> {
+    interact(app).map_err(|error| {
+        Error::Output(format!("Cannot use the terminal: {error}. Try: agent-mail view --once"))
+    })
+}
+
+fn interact(mut app: App) -> io::Result<()> {
+    let (sender, events) = mpsc::channel();
+    let nudge = sender.clone();
+    waiting::catch_signals(move || nudge.send(Ok(Event::FocusLost)).unwrap_or_default());
+    waiting::catch_quit();
+    let mut screen = Screen::take()?;
+    // On a thread of its own, since crossterm's read never returns once the terminal has hung up.
+    std::thread::Builder::new().spawn(move || while sender.send(event::read()).is_ok() {})?;
+    let mut refreshed = Instant::now();
+    while !waiting::is_stopping() {
+        screen.draw(&mut app)?;
+        let pause = if app.search_on() {
+            Duration::ZERO
+        } else {
+            app.options.interval.saturating_sub(refreshed.elapsed())
+        };
+        for event in events.recv_timeout(pause.min(TICK)).into_iter().chain(events.try_iter()) {
+            let Some(key) = event?.as_key_event().filter(|key| key.kind != KeyEventKind::Release) else {
+                continue;
+            };
+            match (key.code, key.modifiers == KeyModifiers::CONTROL) {
+                (KeyCode::Char('c'), true) => return Ok(()),
+                (KeyCode::Char('z'), true) => screen.suspend()?,
+                (KeyCode::Char('l'), true) => screen.0.resize(screen.0.size()?.into())?,
+                (KeyCode::Char('h'), true) => drop(app.press(KeyCode::Backspace)),
+                (_, true) => {}
+                (code, _) if app.press(code).is_break() => return Ok(()),
+                _ => {}
+            }
+        }
+        if refreshed.elapsed() >= app.options.interval {
+            app.refresh();
+            refreshed = Instant::now();
+        }
+    }
+    Ok(())
+}
+
+pub fn columns() -> Option<u16> {
+    terminal::size().ok().map(|(columns, _)| columns)
+}
+
+pub fn print(lines: &[Line], styled: bool) -> String {
+    let show = |span: &Span| match styled {
+        true => span.style.into_crossterm().apply(&span.content).to_string(),
+        false => span.content.to_string(),
+    };
+    lines.iter().map(|line| line.iter().map(show).collect::<String>().trim_end().to_owned() + "\n").collect()
+}

@@ -1,0 +1,140 @@
+//! Glyphs, colours, and fitting text into columns. All stored text reaches the screen through here.
+
+use jiff::SignedDuration;
+use ratatui::{
+    style::{Style, Stylize},
+    text::{Line, Span},
+};
+use unicode_truncate::UnicodeTruncateStr;
+
+use crate::mail::{address::EVERYONE, text::visible_line};
+
+pub const BAD: Style = Style::new().red().bold();
+pub const DOUBTFUL: Style = Style::new().yellow();
+pub const GOOD: Style = Style::new().green();
+pub const BUSY: Style = Style::new().cyan();
+pub const QUIET: Style = Style::new().dim();
+
+/// Draws lines of one width.
+#[derive(Clone, Copy)]
+pub struct Pen {
+    pub width: usize,
+    pub ascii: bool,
+}
+
+pub fn width_of(text: &str) -> usize {
+    Span::raw(text).width()
+}
+
+pub fn age(age: SignedDuration) -> String {
+    match age.as_secs().max(0) {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds @ ..63_072_000 => format!("{}d", seconds / 86_400),
+        seconds => format!("{}y", seconds / 31_536_000),
+    }
+}
+
+/// In four columns at most.
+pub fn count(number: i64) -> String {
+    match number {
+        ..10_000 => number.to_string(),
+        10_000..1_000_000 => format!("{}k", number / 1000),
+        _ => format!("{}M", number / 1_000_000),
+    }
+}
+
+pub fn party(address: &str) -> &str {
+    if address == EVERYONE { "everyone" } else { address }
+}
+
+pub fn status(name: &str) -> (&str, Style) {
+    match name {
+        "failed" => (name, BAD),
+        "unread" | "pending" => (name, DOUBTFUL),
+        "in_progress" => ("working", BUSY),
+        "read" => (name, Style::new()),
+        _ => (name, QUIET),
+    }
+}
+
+impl Pen {
+    pub fn glyph(self, unicode: &'static str, ascii: &'static str) -> &'static str {
+        if self.ascii { ascii } else { unicode }
+    }
+
+    pub fn dot(self) -> &'static str {
+        self.glyph(" · ", " | ")
+    }
+
+    pub fn arrow(self) -> &'static str {
+        self.glyph(" → ", " > ")
+    }
+
+    /// Exactly `width` columns of `text`.
+    pub fn cell(self, text: &str, width: usize) -> String {
+        // Stored text may be of any length, and only its start can show.
+        let mut text = visible_line(&text.chars().take(8 * width + 8).collect::<String>());
+        if width_of(&text) > width && width > 0 {
+            text = text.unicode_truncate(width - 1).0.to_owned() + self.glyph("…", "~");
+        }
+        let text = text.unicode_truncate(width).0;
+        format!("{text}{}", " ".repeat(width.saturating_sub(width_of(text))))
+    }
+
+    /// As `cell`, but it keeps the end, which is what tells the agents of one project apart.
+    pub fn name(self, address: &str, width: usize) -> String {
+        let name = visible_line(party(address));
+        if width_of(&name) <= width || width < 8 {
+            return self.cell(&name, width);
+        }
+        let (start, used) = name.unicode_truncate(width / 4);
+        self.cell(
+            &format!("{start}{}{}", self.glyph("…", "~"), name.unicode_truncate_start(width - used - 1).0),
+            width,
+        )
+    }
+
+    /// `spans`, cut at the right edge.
+    pub fn line(self, spans: impl IntoIterator<Item = Span<'static>>) -> Line<'static> {
+        let mut room = self.width;
+        let fit = |span: Span<'static>| {
+            let text = self.cell(&span.content, width_of(&visible_line(&span.content)).min(room));
+            room = room.saturating_sub(width_of(&text));
+            span.content(text)
+        };
+        spans.into_iter().map(fit).collect()
+    }
+
+    pub fn note(self, text: impl Into<String>) -> Line<'static> {
+        self.line([" ".into(), Span::styled(text.into(), QUIET)])
+    }
+
+    pub fn heading(self, title: &str, detail: &str) -> Line<'static> {
+        let rule = |length| Span::styled(self.glyph("─", "-").repeat(length), QUIET);
+        let detail = if detail.is_empty() { String::new() } else { format!("{detail} ") };
+        let mut line = self.line([rule(1), format!(" {title} ").bold(), Span::styled(detail, QUIET)]);
+        line.push_span(rule(self.width.saturating_sub(line.width())));
+        line
+    }
+
+    /// A row of a list. The mark shows the cursor where a terminal has no reverse video.
+    pub fn row(self, is_chosen: bool, cells: Vec<Span<'static>>) -> Line<'static> {
+        let mark = Span::raw(if is_chosen { self.glyph("›", ">") } else { " " });
+        let mut line = self.line([mark].into_iter().chain(cells));
+        if is_chosen {
+            line.push_span(" ".repeat(self.width.saturating_sub(line.width())));
+            line.spans.iter_mut().for_each(|span| span.style = Style::new().reversed());
+        }
+        line
+    }
+
+    /// Scaled by the square root, so that a quiet agent shows beside a busy one.
+    pub fn sparkline(self, values: &[u32], peak: u32) -> String {
+        let bars: Vec<_> = self.glyph("▁▂▃▄▅▆▇", ".:-=+*#").chars().collect();
+        let level =
+            |value: u32| ((f64::from(value) / f64::from(peak)).sqrt() * (bars.len() - 1) as f64).round();
+        values.iter().map(|value| if *value == 0 { ' ' } else { bars[level(*value) as usize] }).collect()
+    }
+}
