@@ -60,5 +60,27 @@ exports.scale = async () => {
     const [few, many] = Object.values(await interleave(100, { few: () => measure(small), many: () => measure(large) })).map((taken) => quantile(taken))
     rows.push({ measure: `\`${name}\``, ours: ms(many), other: `on 1,000 ${ms(few)}: ${figure(many / few)}×`, target: '≤ 1.2×', met: many / few <= 1.2 })
   }
-  return [...rows, ...once]
+  return [...rows, ...once, ...(await wholeFile(small, large))]
+}
+
+/**
+ * The commands for people, most of which go through all the mail.
+ * @param {Tool} small
+ * @param {Tool} large
+ * @returns {Promise<Row[]>}
+ */
+async function wholeFile(small, large) {
+  const frame = (/** @type {Tool} */ tool) => () => time(tool('view', '--once', '--window', '1e7'))
+  const [few, many] = Object.values(await interleave(10, { few: frame(small), many: frame(large) })).map((taken) => quantile(taken))
+  const lines = path.join(SCRATCH, 'mail.jsonl')
+  const { argv, env } = large('export')
+  const jobs = {
+    backup: large('backup', newMailbox()),
+    export: { argv: ['/bin/sh', '-c', '"$0" export > "$1"', argv[0], lines], env },
+    import: ours()('import', lines),
+    doctor: large('doctor'),
+  }
+  const rows = [{ measure: '`view --once`, with all mail in its window', ours: ms(many), other: `on 1,000 ${ms(few)}` }]
+  for (const [name, job] of Object.entries(jobs)) rows.push({ measure: `\`${name}\``, ours: `${figure((await time(job)) / 1000)} s`, other: '' })
+  return rows
 }

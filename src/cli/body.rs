@@ -84,7 +84,8 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
     };
     match text.trim_start_matches('\u{FEFF}') {
         "" if !text.is_empty() => Err("has a byte-order mark but no text. Write the body into it.".into()),
-        text => Ok(text.replace("\r\n", "\n")),
+        text if text.contains('\n') => Ok(text.replace("\r\n", "\n")),
+        text => Ok(text.replace('\r', "\n")),
     }
 }
 

@@ -46,7 +46,7 @@ fn run(args: &Args) -> Result<()> {
     }
     output::answer(&json!({
         "name": "agent-mail",
-        "description": "A mailbox for coding agents on one machine. No registration or set-up.",
+        "description": "A mailbox for coding agents. No registration or set-up.",
         "usage": usage,
         "storage": super::unopened_mailbox().ok().map(|mailbox| output::snake(mailbox.storage())),
         "agent_identity": {

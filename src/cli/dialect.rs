@@ -31,16 +31,18 @@ pub const MESSAGE_FIELDS: &[&str] = &[
 ];
 
 pub fn message(message: &Stored) -> Value {
-    let Envelope { id, from, to, subject, date, kind, .. } = &message.envelope;
-    json!({
+    let Envelope { id, from, to, subject, date, kind, origin, .. } = &message.envelope;
+    let message = json!({
         "id": id, "sender": from, "recipient": to, "subject": subject, "body": message.body,
         "refs": message.refs, "reply_to": message.reply_to, "type": kind, "created": date,
-        "read_at": message.read_at, "acked_at": message.acked_at,
-    })
+        "read_at": message.read_at, "acked_at": message.acked_at, "origin": origin,
+    });
+    without_empty(message, &["origin"])
 }
 
-pub fn envelope(Envelope { id, from, subject, date, kind, .. }: &Envelope) -> Value {
-    json!({ "id": id, "sender": from, "subject": subject, "type": kind, "created": date })
+pub fn envelope(Envelope { id, from, subject, date, kind, origin, .. }: &Envelope) -> Value {
+    let envelope = json!({ "id": id, "sender": from, "subject": subject, "type": kind, "created": date, "origin": origin });
+    without_empty(envelope, &["origin"])
 }
 
 pub fn example(Envelope { id, from, subject, .. }: &Envelope) -> Value {
@@ -79,10 +81,12 @@ pub fn with_outlook(mut answer: Value, agent: &str, outlook: &Outlook) -> Value 
 pub struct Fields(Vec<String>);
 
 impl Fields {
-    pub fn parse(args: &Args, valid: &[&str]) -> Result<Self> {
+    /// `relayed` is valid too, though only a relay brings it and so `describe` leaves it out.
+    pub fn parse(args: &Args, valid: &[&str], relayed: &str) -> Result<Self> {
         let given = args.text("fields").unwrap_or_default();
         let names: Vec<_> = given.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
-        let unknown: Vec<_> = names.iter().filter(|name| !valid.contains(name)).copied().collect();
+        let unknown: Vec<_> =
+            names.iter().filter(|name| !valid.contains(name) && **name != relayed).copied().collect();
         if !unknown.is_empty() {
             let (unknown, valid) = (unknown.join(","), valid.join(","));
             return Err(Error::Invalid(format!(

@@ -10,6 +10,7 @@ use crate::{
         Mailbox,
         doctor::{Finding, Severity},
     },
+    relay::status::Status,
     runtimes::setup,
 };
 
@@ -45,6 +46,14 @@ fn run(args: &Args) -> Result<()> {
         fixed = Some(json!({ "problems": problems, "size_bytes_before": size_before, "size_bytes": size() }));
     }
     findings.extend(setup::audit()?);
+    match Status::of(&mailbox) {
+        Ok(relay) => findings.extend(relay.findings()),
+        Err(Error::Invalid(problem)) => {
+            findings.push(Severity::Error.finding("relay", problem, "Correct or delete that file."))
+        }
+        // What is wrong with the mailbox itself has been said.
+        Err(_) => {}
+    }
     findings.sort_by_key(|finding| finding.severity as u8);
     let broken = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
     let answer = json!({ "ok": broken == 0, "path": mailbox.path().to_string_lossy(), "findings": findings, "fixed": fixed });

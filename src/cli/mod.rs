@@ -21,6 +21,7 @@ mod markdown;
 pub mod output;
 mod progress;
 mod read;
+mod relay;
 mod runtime;
 mod search;
 mod send;
@@ -67,13 +68,14 @@ const MORE: [&Spec; 14] = [
 ];
 
 /// Those for people and runtimes, which `describe` leaves out.
-const UNLISTED: [&Spec; 9] = [
+const UNLISTED: [&Spec; 10] = [
     &view::SPEC,
     &doctor::SPEC,
     &backup::SPEC,
     &export::SPEC,
     &import::SPEC,
     &completions::SPEC,
+    &relay::SPEC,
     &runtime::SETUP,
     &runtime::MCP,
     &runtime::HOOK,
@@ -125,17 +127,23 @@ fn exit_code(error: &Error) -> u8 {
 }
 
 pub fn unopened_mailbox() -> Result<Mailbox> {
-    let mut mailbox =
-        Mailbox::new(Location::usual(std::env::var_os(location::VARIABLE))?, Durability::Power, PATIENCE);
+    Location::usual(std::env::var_os(location::VARIABLE)).map(unopened_mailbox_at)
+}
+
+pub fn unopened_mailbox_at(location: Location) -> Mailbox {
+    let mut mailbox = Mailbox::new(location, Durability::Power, PATIENCE);
     mailbox.observe(progress::observer());
-    Ok(mailbox)
+    mailbox
+}
+
+fn mailbox() -> Result<Mailbox> {
+    answerable(unopened_mailbox()?)
 }
 
 /// The mailbox, once there is somewhere to answer. No change commits until the answer's first byte
 /// is out, so a command that cannot answer changes nothing.
-fn mailbox() -> Result<Mailbox> {
+fn answerable(mut mailbox: Mailbox) -> Result<Mailbox> {
     output::wait_until_writable()?;
-    let mut mailbox = unopened_mailbox()?;
     mailbox.before_commit(output::begin_object);
     Ok(mailbox)
 }

@@ -72,6 +72,11 @@ pub fn render_line(answer: &Value) -> String {
     defuse(format!("{answer}\n"))
 }
 
+/// For a process that must not stop if its output is unread.
+pub fn line_if_writable(line: &Value) -> Result<()> {
+    if stdout::is_writable().map_err(failed)? { text(&render_line(line)) } else { Ok(()) }
+}
+
 pub fn answer(answer: &Value) -> Result<()> {
     text(&render(answer))
 }

@@ -36,7 +36,7 @@ pub const SPEC: Spec = Spec {
 
 fn run(args: &Args) -> Result<()> {
     let agent = args.agent()?;
-    let fields = Fields::parse(args, dialect::MESSAGE_FIELDS)?;
+    let fields = Fields::parse(args, dialect::MESSAGE_FIELDS, "origin")?;
     let ignored = ["all", "unacked", "from", "limit", "ack"];
     args.exclude(
         "thread",

@@ -33,14 +33,25 @@ impl Spec {
         self.about.split_inclusive(". ").next().unwrap_or_default().trim_end()
     }
 
+    /// The last word of its name.
+    pub fn word(&self) -> &'static str {
+        self.name.rsplit(' ').next().unwrap_or_default()
+    }
+
+    pub fn subcommands(&self) -> &'static [&'static Self] {
+        if self.name == super::relay::SPEC.name { &super::relay::SUBCOMMANDS } else { &[] }
+    }
+
     pub fn command(&self) -> Command {
         let examples: String =
             self.examples.iter().map(|example| format!("\n  agent-mail {example}")).collect();
-        Command::new(self.name)
+        Command::new(self.word())
             .bin_name(format!("agent-mail {}", self.name))
             .no_binary_name(true)
             .about(self.about)
             .args((self.args)())
+            .subcommands(self.subcommands().iter().map(|spec| spec.command().about(spec.summary())))
+            .disable_help_subcommand(true)
             .after_help(format!("Examples:{examples}"))
     }
 }

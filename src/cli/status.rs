@@ -41,7 +41,7 @@ pub const SPEC: Spec = Spec {
 };
 
 fn run(args: &Args) -> Result<()> {
-    let fields = Fields::parse(args, SPEC.output_fields)?;
+    let fields = Fields::parse(args, SPEC.output_fields, "home")?;
     let mailbox = super::mailbox()?;
     let rows = mailbox.status(&StatusFilter { agent: args.text("agent"), project: args.text("project") })?;
     output::answer(&rows.iter().map(|row| fields.apply(output::snake(row))).collect())

@@ -1,6 +1,6 @@
 //! Parsing the command line, and turning the parser's complaints into errors that name the fix.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, iter::Peekable};
 
 use clap::{
     Command,
@@ -23,7 +23,7 @@ pub enum Request {
 }
 
 pub fn parse(args: Vec<OsString>) -> Result<Request> {
-    let mut args = args.into_iter();
+    let mut args = args.into_iter().peekable();
     let first = args.next().unwrap_or_else(|| describe::SPEC.name.into());
     let spec = match &*first.to_string_lossy() {
         "--version" | "-V" => {
@@ -31,11 +31,11 @@ pub fn parse(args: Vec<OsString>) -> Result<Request> {
             return Ok(Request::Print(format!("agent-mail {ours} (SQLite {sqlite})\n")));
         }
         "--help" | "-h" | "help" => {
-            let command = args.next().map(|name| find(&name.to_string_lossy()).map_err(Error::Missing));
+            let command = args.next().map(|name| descend(&name.to_string_lossy(), &mut args));
             let mut command = command.transpose()?.map_or_else(overview, Spec::command);
             return Ok(Request::Print(command.render_help().to_string()));
         }
-        name => find(name).map_err(Error::Missing)?,
+        name => descend(name, &mut args)?,
     };
     let args: Vec<_> = args.collect();
     if spec.name == search::SPEC.name {
@@ -70,9 +70,29 @@ pub fn overview() -> Command {
         .subcommands(specs().map(|spec| spec.command().about(spec.summary())))
 }
 
+/// The command `name`, or the subcommand of it that the next word names.
+fn descend(name: &str, rest: &mut Peekable<impl Iterator<Item = OsString>>) -> Result<&'static Spec> {
+    let spec = among(specs().collect(), name).map_err(Error::Missing)?;
+    match rest.next_if(|word| !spec.subcommands().is_empty() && !word.as_encoded_bytes().starts_with(b"-")) {
+        Some(word) => among(spec.subcommands().into(), &word.to_string_lossy()).map_err(Error::Missing),
+        None => Ok(spec),
+    }
+}
+
+/// The command of this full name, such as `send` or `relay run`.
 pub fn find(name: &str) -> Result<&'static Spec, String> {
-    specs().find(|spec| spec.name == name).ok_or_else(|| {
-        let names: Vec<_> = specs().map(|spec| spec.name).collect();
+    let (first, rest) = name.split_once(' ').unwrap_or((name, ""));
+    let spec = among(specs().collect(), first)?;
+    if rest.is_empty() || spec.subcommands().is_empty() {
+        Ok(spec)
+    } else {
+        among(spec.subcommands().into(), rest)
+    }
+}
+
+fn among(specs: Vec<&'static Spec>, name: &str) -> Result<&'static Spec, String> {
+    specs.iter().copied().find(|spec| spec.word() == name).ok_or_else(|| {
+        let names: Vec<_> = specs.iter().map(|spec| spec.word()).collect();
         let hint =
             nearest(name, names.clone()).map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
         format!("Unknown command: '{}'.{hint} Commands: {}.", clip(name), names.join(", "))

@@ -8,6 +8,7 @@ use super::{
 };
 
 pub const MAX_ADDRESS: usize = 128;
+const MAX_MACHINE: usize = 63;
 pub const MAX_RECIPIENTS: usize = 1000;
 /// The recipient of a broadcast.
 pub const EVERYONE: &str = "*";
@@ -82,6 +83,18 @@ pub fn check_project(project: &str) -> Result<()> {
          lowercase letters, digits and hyphens.{}",
         clip(project),
         fixed.map(|fixed| format!(" Use {}.", clip(&fixed))).unwrap_or_default()
+    )))
+}
+
+/// Refuses text that cannot name a machine. Such a name becomes part of addresses.
+pub fn check_machine(name: &str) -> Result<()> {
+    if is_part(name) && name.len() <= MAX_MACHINE {
+        return Ok(());
+    }
+    let fixed = respell_part(name).filter(|fixed| fixed.len() <= MAX_MACHINE).unwrap_or("laptop".into());
+    Err(Error::Invalid(format!(
+        "Invalid machine name: '{}'. Use up to {MAX_MACHINE} lowercase letters, digits and hyphens, such as {fixed}.",
+        clip(name)
     )))
 }
 

@@ -33,6 +33,13 @@ pub enum Error {
     NotRecipient { agent: String, id: String, from: String, to: String },
 
     #[error(
+        "The home of {agent} is the machine {home}, and only there is its mail delivered and settled; nothing was \
+         changed. Use another address on this machine. Only if that agent has moved here, run: agent-mail relay \
+         home {agent}"
+    )]
+    NotHome { agent: String, home: String },
+
+    #[error(
         "Message {id} is being handled by consumer '{consumer}' under a lease that ends at {until}; nothing \
          was changed. Its holder finishes it with `agent-mail complete TOKEN`; otherwise retry after that time."
     )]
@@ -120,7 +127,7 @@ impl Error {
         match self {
             Self::Invalid(_) | Self::Missing(_) | Self::Problems(_) => "invalid_input",
             Self::NotFound { .. } => "not_found",
-            Self::NotRecipient { .. } => "not_recipient",
+            Self::NotRecipient { .. } | Self::NotHome { .. } => "not_recipient",
             Self::Busy { .. } | Self::Leased { .. } | Self::OutputStalled => "busy",
             Self::StaleDelivery { .. } => "stale_delivery",
             Self::Replay { .. } => "replay",

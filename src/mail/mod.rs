@@ -1,6 +1,7 @@
 //! What mail is: addresses, drafts, messages and errors. No SQL here.
 
 pub mod address;
+pub mod change;
 pub mod cursor;
 pub mod draft;
 pub mod error;

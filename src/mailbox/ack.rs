@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Mailbox, next::Outlook};
+use super::{Mailbox, home, next::Outlook};
 use crate::{
     mail::{
         address::Address,
@@ -58,6 +58,7 @@ pub(super) fn select(
     eligible: Filter,
     now: Timestamp,
 ) -> Result<Vec<(Envelope, State)>> {
+    home::check(tx, agent)?;
     let Selection::Ids(ids) = selection else {
         let all = tx.page(&tx.inbox(agent)?, eligible, &Page::oldest(i64::MAX))?;
         return all.into_iter().map(|(seq, state)| Ok((tx.envelope(seq)?, state))).collect();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Mailbox,
+    Mailbox, home,
     send::Receipt,
     wait::{Goal, Look},
 };
@@ -53,9 +53,14 @@ impl Goal for Reply {
             .read(|tx| tx.first_reply(&self.id, asker)?.map(|seq| tx.message(seq, asker)).transpose())?;
         let Some(reply) = found else { return Ok(Look::Nothing(None)) };
         if reply.read_at.is_none() {
-            mailbox.change(|tx, now| match tx.copy(reply.envelope.seq, asker)?.state.is_unread() {
-                true => tx.stamp(&reply.envelope, asker, Stamps::READ, &stamp(now)),
-                false => Ok(()),
+            mailbox.change(|tx, now| {
+                if home::elsewhere(tx, asker)?.is_some()
+                    || !tx.copy(reply.envelope.seq, asker)?.state.is_unread()
+                {
+                    return Ok(());
+                }
+                home::claim(tx, asker, now)?;
+                tx.stamp(&reply.envelope, asker, Stamps::READ, &stamp(now))
             })?;
         }
         Ok(Look::Found(reply.into()))

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Mailbox,
+    Mailbox, home,
     wait::{Goal, Look},
 };
 use crate::{
@@ -205,6 +205,7 @@ impl Goal for Claimant {
 impl Mailbox {
     pub fn claim(&self, claimant: &Claimant) -> Result<Claim> {
         self.change(|tx, now| {
+            home::claim(tx, &claimant.agent, now)?;
             tx.make_known(&claimant.agent)?;
             let (mut claim, now_ms) = (Claim::default(), now.as_millisecond());
             while let Some(copy) = claimant.candidate(tx, now_ms)? {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Mailbox,
+    Mailbox, home,
     wait::{Goal, Look},
 };
 pub use crate::store::conversations::Conversation;
@@ -51,6 +51,9 @@ fn merged(tx: &Tx, present: &Conversation, now: Timestamp) -> Result<Conversatio
 
 /// How much is unread, and the newest of it.
 fn unread(tx: &Tx, agent: &str) -> Result<(i64, Seq)> {
+    if home::elsewhere(tx, agent)?.is_some() {
+        return Ok((0, 0));
+    }
     let inbox = tx.inbox(agent)?;
     let newest = tx.page(&inbox, &State::is_unread, &Page { newest_first: true, ..Page::oldest(1) })?;
     Ok((inbox.count(State::is_unread), newest.first().map_or(0, |(seq, _)| *seq)))

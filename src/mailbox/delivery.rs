@@ -7,6 +7,7 @@ use super::{
     Mailbox,
     ack::{Selection, select},
     claim::{Delivery, Failure, MAX_PRESENTATIONS, lease_ms},
+    home,
 };
 use crate::{
     mail::{
@@ -66,6 +67,7 @@ impl Held {
             tx.find_seq(seq)?.ok_or_else(|| stale("its message was deleted, or is in another mailbox"))?;
         let superseded = || stale("it was superseded when the message was presented again");
         let copy = tx.copy_with_token(seq, token)?.ok_or_else(superseded)?;
+        home::check(tx, &copy.agent)?;
         if let Place::Unknown(state) = copy.state.place {
             return Err(Error::UnknownState { id: message.id, state });
         }

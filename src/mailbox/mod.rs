@@ -7,6 +7,7 @@ pub mod cleanup;
 pub mod conversation;
 pub mod delivery;
 pub mod doctor;
+mod home;
 pub mod list;
 pub mod listen;
 pub mod location;
@@ -14,6 +15,8 @@ pub mod next;
 pub mod overview;
 pub mod presence;
 pub mod read;
+pub mod receive;
+pub mod relay;
 pub mod search;
 pub mod send;
 mod shelve;
@@ -114,11 +117,17 @@ impl Mailbox {
         then: impl FnOnce(&T),
     ) -> Result<T> {
         let vetoable = |tx: &Tx| {
-            let answer = job(tx, self.now())?;
+            let answer = (job(tx, self.now())?, tx.machine()?.is_some());
             self.before_commit.as_ref().map_or(Ok(()), |check| check())?;
             Ok(answer)
         };
-        self.store.write_then(vetoable, then)
+        let ring = |(answer, is_relayed): &(T, bool)| {
+            then(answer);
+            if *is_relayed {
+                self.ring(relay::BELL);
+            }
+        };
+        Ok(self.store.write_then(vetoable, ring)?.0)
     }
 
     /// Call only once the file is open, so that its real path is known.

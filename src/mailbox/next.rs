@@ -1,6 +1,6 @@
 //! What an agent should do next. Following it always ends, and never settles unseen mail.
 
-use super::{Mailbox, presence::WatchState};
+use super::{Mailbox, home, presence::WatchState};
 use crate::{
     mail::{
         address::Address,
@@ -35,6 +35,8 @@ pub(super) struct Standing {
     reachable: bool,
     /// Its runtime wakes it, so it need not watch.
     woken: bool,
+    /// Its home is another machine, so here there is nothing that it may do.
+    away: bool,
 }
 
 impl Standing {
@@ -47,7 +49,8 @@ impl Standing {
     fn steps(self, settling: Vec<Next>) -> Outlook {
         let read = (self.unread > 0).then_some(Next::Read);
         let watch = (!self.reachable && !self.woken).then_some(Next::Watch);
-        Outlook { reachable: self.reachable, next: read.into_iter().chain(settling).chain(watch).collect() }
+        let next = read.into_iter().chain(settling).chain(watch).filter(|_| !self.away).collect();
+        Outlook { reachable: self.reachable, next }
     }
 
     pub fn outlook(self) -> Outlook {
@@ -83,6 +86,7 @@ impl Mailbox {
             settleable: inbox.count(State::is_settleable),
             reachable: self.liveness(tx, agent)?.watch_state == WatchState::Armed,
             woken: self.will_be_woken(tx, agent)?,
+            away: home::elsewhere(tx, agent)?.is_some(),
         })
     }
 

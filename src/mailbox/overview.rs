@@ -35,6 +35,8 @@ pub enum Activity {
     NotReading,
     Working,
     Listening,
+    /// Its home is another machine, and whether it listens there is not known here.
+    Away,
     Idle,
 }
 
@@ -126,7 +128,7 @@ fn listed(tx: &Tx, envelope: Envelope, agent: Option<&str>, now: Timestamp) -> R
 
 impl Mailbox {
     /// None while there is no file.
-    fn inspect<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<Option<T>> {
+    pub(super) fn inspect<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<Option<T>> {
         let mut onlooker = self.onlooker.borrow_mut();
         if !onlooker.as_ref().is_some_and(Onlooker::is_in_place) {
             *onlooker = None;
@@ -189,8 +191,9 @@ impl Mailbox {
         let is_listening = status.liveness.is_attentive || self.has_live_conversation(tx, &status.agent)?;
         let activity = match wait {
             _ if tx.has_live_lease(&status.agent, now)? => Activity::Working,
-            Some(_) if !is_listening => Activity::NotListening,
+            Some(_) if !is_listening && status.home.is_none() => Activity::NotListening,
             Some(wait) if wait > GRACE => Activity::NotReading,
+            _ if status.home.is_some() => Activity::Away,
             _ if is_listening => Activity::Listening,
             _ => Activity::Idle,
         };

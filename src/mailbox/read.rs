@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{
-    Mailbox, count_or,
+    Mailbox, count_or, home,
     next::{Outlook, Standing},
 };
 use crate::{
@@ -44,6 +44,7 @@ pub struct Reading {
     total: i64,
     marks: Stamps,
     standing: Standing,
+    /// It has used the mailbox before, and has a home if it needs one.
     known: bool,
 }
 
@@ -106,7 +107,9 @@ impl Mailbox {
             };
             let marks = Stamps { read: options.mark_read.unwrap_or(true), acked: options.ack };
             let standing = self.standing(tx, agent, &inbox)?;
-            Ok(Reading { agent: agent.clone(), found, total, marks, standing, known: tx.is_known(agent)? })
+            let is_unclaimed = (marks.read || marks.acked) && home::check(tx, agent)?.is_some();
+            let known = tx.is_known(agent)? && !is_unclaimed;
+            Ok(Reading { agent: agent.clone(), found, total, marks, standing, known })
         })
     }
 
@@ -141,6 +144,7 @@ impl Mailbox {
             return Ok(());
         }
         self.change(|tx, now| {
+            home::claim(tx, agent, now)?;
             let now = stamp(now);
             if newcomer {
                 tx.make_known(agent)?;

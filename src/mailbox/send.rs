@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Mailbox, ack::check_free, delivery::Held, presence::WatchState};
+use super::{Mailbox, ack::check_free, delivery::Held, home, presence::WatchState};
 use crate::{
     mail::{
         address::{Address, Audience, EVERYONE},
@@ -162,7 +162,12 @@ impl Prepared {
 
         let (mut acked, mut unacked) = (None, None);
         if let Some(original) = original.as_ref().filter(|it| it.is_for(from) && draft.ack != Some(false)) {
-            if check_free(&original.id, &tx.copy(original.seq, from)?, now).is_ok() {
+            if let Some(home) = home::elsewhere(tx, from)? {
+                let id = &original.id;
+                unacked = Some(format!(
+                    "The reply was sent, but {id} was not acknowledged: {from}'s home is {home}."
+                ));
+            } else if check_free(&original.id, &tx.copy(original.seq, from)?, now).is_ok() {
                 tx.stamp(original, from, Stamps::BOTH, &date)?;
                 acked = Some(original.id.clone());
             } else {
@@ -265,7 +270,9 @@ impl Mailbox {
     pub fn has_lapsed(&self, agent: &Address) -> Result<bool> {
         self.store.read(|tx| {
             let state = self.liveness(tx, agent)?.watch_state;
-            Ok(matches!(state, WatchState::Released | WatchState::Stale) && !self.will_be_woken(tx, agent)?)
+            Ok(matches!(state, WatchState::Released | WatchState::Stale)
+                && !self.will_be_woken(tx, agent)?
+                && home::elsewhere(tx, agent)?.is_none())
         })
     }
 }

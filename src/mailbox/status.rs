@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mailbox, presence::Liveness};
+use super::{Mailbox, home, presence::Liveness};
 use crate::{
     mail::{
         address::{Address, check_project},
@@ -30,6 +30,9 @@ pub struct AgentStatus {
     pub liveness: Liveness,
     pub in_progress: i64,
     pub failed: i64,
+    /// Only if that is another machine, whose watches are not seen here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
 }
 
 impl Mailbox {
@@ -53,6 +56,7 @@ impl Mailbox {
             liveness: self.liveness(tx, &agent)?,
             in_progress: inbox.count(|state| state.place == Place::InProgress),
             failed: inbox.count(State::is_failed),
+            home: home::elsewhere(tx, &agent)?,
             agent,
         })
     }

@@ -148,12 +148,15 @@ impl Mailbox {
     fn add(&self, records: &[&Record], more_follow: bool) -> Result<i64> {
         let (added, locked_at) = self.change(|tx, _| {
             let (mut added, locked_at) = (0, Instant::now());
-            for record in records {
-                if tx.seq_of(&record.id)?.is_none() {
-                    tx.insert_record(record)?;
-                    added += 1;
+            tx.unrelayed(|| {
+                for record in records {
+                    if tx.seq_of(&record.id)?.is_none() {
+                        tx.insert_record(record)?;
+                        added += 1;
+                    }
                 }
-            }
+                Ok(())
+            })?;
             Ok((added, locked_at))
         })?;
         records

@@ -87,7 +87,7 @@ impl<G: Goal> Wait<G> {
         let now = mailbox.now();
         let due = match self.fruitless {
             Some((seen, due)) if seen == version && due.is_none_or(|due| now < due) => due,
-            _ => match self.goal.look(mailbox)? {
+            _ => match self.look(mailbox)? {
                 Look::Nothing(due) => due,
                 Look::Found(found) => {
                     self.fruitless = None;
@@ -110,6 +110,13 @@ impl<G: Goal> Wait<G> {
         };
         let until_due = due.map(|due| due.duration_since(now).try_into().unwrap_or_default());
         Ok(Step::Sleep(until_due.unwrap_or(tick).min(tick)))
+    }
+
+    fn look(&mut self, mailbox: &Mailbox) -> Result<Look<G::Found>> {
+        if G::IS_WATCH {
+            mailbox.claim_home(self.goal.agent())?;
+        }
+        self.goal.look(mailbox)
     }
 
     /// Keeps the agent shown as watching while the caller is too busy to step.

@@ -40,7 +40,7 @@ use crate::{
     },
 };
 
-const INSTRUCTIONS: &str = "Mail between coding agents on this machine. Addresses are project:name. Keep messages short, \
+const INSTRUCTIONS: &str = "Mail between coding agents. Addresses are project:name. Keep messages short, \
     and put anything long in a file named in refs. When a result lists next, make those calls before you end your turn.";
 
 struct Server {
@@ -110,7 +110,8 @@ impl Caller {
             Mailbox::conversation_or_heir
         };
         let stored = self.session.as_ref().map_or(Ok(None), |id| find(mailbox, id))?;
-        Ok(identity::resolve(stored.as_ref(), self.flag.as_deref(), &self.runtime, &self.folder)?.agent)
+        Ok(identity::resolve(mailbox, stored.as_ref(), self.flag.as_deref(), &self.runtime, &self.folder)?
+            .agent)
     }
 }
 

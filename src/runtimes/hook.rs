@@ -123,7 +123,7 @@ impl Hook {
             "sessionend" => return mailbox.end(input.session().unwrap_or_default()).map(|()| Reply::Nothing),
             _ => return Ok(Reply::Nothing),
         };
-        let (present, _) = self.identify(&input, self.stored(&mailbox, &input)?)?;
+        let (present, _) = self.identify(&mailbox, &input, self.stored(&mailbox, &input)?)?;
         let Some(unread) = mailbox.news(&present, occasion)? else { return Ok(Reply::Nothing) };
         let text = notice(&self.command(&mailbox), &present.agent, unread);
         Ok(match (occasion, self.runtime) {
@@ -171,10 +171,16 @@ impl Hook {
         host::find(pid("CLAUDE_PID").filter(|_| self.runtime == Runtime::Claude), pid(LAUNCHER_VARIABLE))
     }
 
-    fn identify(&self, input: &Input, stored: Option<Conversation>) -> Result<(Conversation, Identity)> {
+    fn identify(
+        &self,
+        mailbox: &Mailbox,
+        input: &Input,
+        stored: Option<Conversation>,
+    ) -> Result<(Conversation, Identity)> {
         let root = input.workspace_roots.iter().flatten().next().or(input.cwd.as_ref());
         let runtime = self.runtime.name();
         let identity = identity::resolve(
+            mailbox,
             stored.as_ref(),
             self.agent.as_deref(),
             runtime,
@@ -203,7 +209,7 @@ impl Hook {
             (Some("resume" | "compact"), _) => self.stored(mailbox, input)?,
             _ => self.stored(mailbox, input)?.filter(|stored| stored.joined),
         };
-        let (present, identity) = self.identify(input, stored)?;
+        let (present, identity) = self.identify(mailbox, input, stored)?;
         let begun = mailbox.begin(&present)?;
         Ok(primer(&self.command(mailbox), &identity, input.session(), present.wakes, &begun))
     }
@@ -215,7 +221,7 @@ impl Hook {
         };
         let host = self.host();
         std::thread::sleep(HEAD_START);
-        let present = Conversation { host, ..self.identify(input, self.stored(mailbox, input)?)?.0 };
+        let present = Conversation { host, ..self.identify(mailbox, input, self.stored(mailbox, input)?)?.0 };
         let (agent, runtime) = (present.agent.clone(), present.host.clone());
         let mut waiting = Waiting::start(mailbox, mailbox.idle_waiter(present)?);
         waiting.is_abandoned = Box::new(move || host::is_running(&runtime) == Some(false));

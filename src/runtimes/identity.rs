@@ -7,8 +7,11 @@ use std::{
 
 use crate::{
     cli::spec::default_agent,
-    mail::{address::Address, error::Result},
-    mailbox::conversation::Conversation,
+    mail::{
+        address::{Address, MAX_ADDRESS},
+        error::Result,
+    },
+    mailbox::{Mailbox, conversation::Conversation},
 };
 
 pub struct Identity {
@@ -18,8 +21,10 @@ pub struct Identity {
 }
 
 /// In order: the name bound by `join`; `--agent`; `AGENT_MAIL_AGENT`; the name that the conversation
-/// began with, which a `cd` must not change; and `<repository>:<runtime>`.
+/// began with, which a `cd` must not change; and `<repository>:<runtime>`, to which a relayed
+/// mailbox adds `-<machine>` so that two clones do not collide.
 pub fn resolve(
+    mailbox: &Mailbox,
     stored: Option<&Conversation>,
     flag: Option<&str>,
     runtime: &str,
@@ -28,9 +33,15 @@ pub fn resolve(
     let joined = stored.filter(|stored| stored.joined).map(|stored| stored.agent.clone());
     let chosen = joined.or(flag.map(Into::into)).or_else(default_agent);
     let is_default = chosen.is_none();
-    let name = chosen
-        .or_else(|| stored.filter(|stored| stored.runtime == runtime).map(|stored| stored.agent.clone()))
-        .unwrap_or_else(|| format!("{}:{runtime}", project(cwd)));
+    let kept = || stored.filter(|stored| stored.runtime == runtime).map(|stored| stored.agent.clone());
+    let name = match chosen.or_else(kept) {
+        Some(name) => name,
+        None => {
+            let name =
+                mailbox.machine()?.map_or(runtime.into(), |machine| format!("{runtime:.20}-{machine}"));
+            format!("{:.1$}:{name}", project(cwd), MAX_ADDRESS - 1 - name.len())
+        }
+    };
     Ok(Identity { agent: Address::parse(&name)?, is_default })
 }
 

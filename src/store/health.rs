@@ -9,11 +9,22 @@ const MISFILED: &str = include_str!("schema/misfiled.sql");
 const IS_STRAY: &str =
     "NOT EXISTS (SELECT 1 FROM messages WHERE seq = copies.seq AND recipient IN (copies.agent, '*'))";
 
-/// A table, index, view or trigger of ours that is missing or has been changed.
-pub struct Drift {
+/// A table, index, view or trigger.
+pub struct Object {
     pub kind: String,
     pub name: String,
     definition: String,
+}
+
+/// All that a mailbox should have, in the order of creation.
+pub(super) fn objects(is_relayed: bool) -> Result<Vec<Object>> {
+    let model = Connection::open_in_memory()?;
+    migrate::upgrade_copy(&model)?;
+    model.execute_batch(if is_relayed { super::relay::SCHEMA } else { "" })?;
+    let sql = "SELECT type, name, sql FROM sqlite_schema WHERE sql NOT NULL AND name NOT LIKE 'sqlite%'";
+    Tx::begin(&model, "BEGIN")?.all(sql, [], |row| {
+        Ok(Object { kind: text(row, 0)?, name: text(row, 1)?, definition: text(row, 2)? })
+    })
 }
 
 impl Tx<'_> {
@@ -27,16 +38,10 @@ impl Tx<'_> {
         }
     }
 
-    /// In the order of creation.
-    pub fn drift(&self) -> Result<Vec<Drift>> {
-        let model = Connection::open_in_memory()?;
-        migrate::upgrade_copy(&model)?;
-        let ours = "SELECT type, name, sql FROM sqlite_schema WHERE sql NOT NULL AND name NOT LIKE 'sqlite%'";
-        let ours = Tx::begin(&model, "BEGIN")?.all(ours, [], |row| {
-            Ok(Drift { kind: text(row, 0)?, name: text(row, 1)?, definition: text(row, 2)? })
-        })?;
+    /// Those of our objects that are missing or have been changed.
+    pub fn drift(&self) -> Result<Vec<Object>> {
         let mut drifted = Vec::new();
-        for object in ours {
+        for object in objects(self.machine()?.is_some())? {
             let found =
                 self.first("SELECT sql FROM sqlite_schema WHERE name = ?", [&object.name], |row| {
                     text(row, 0)
@@ -70,7 +75,7 @@ impl Tx<'_> {
     }
 
     fn rebuild(&self) -> Result<()> {
-        for Drift { kind, name, definition } in self.drift()? {
+        for Object { kind, name, definition } in self.drift()? {
             self.connection.execute_batch(&format!("DROP {kind} IF EXISTS {name}; {definition}"))?;
         }
         Ok(self.connection.execute_batch(&format!(

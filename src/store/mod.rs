@@ -17,6 +17,7 @@ mod migrate;
 mod onlooker;
 mod open;
 mod records;
+pub mod relay;
 mod retry;
 pub mod search;
 mod traffic;

@@ -1,6 +1,6 @@
 //! Whole messages with their state, in and out.
 
-use rusqlite::params;
+use rusqlite::{Row, params};
 
 use super::{
     Tx,
@@ -13,6 +13,42 @@ use crate::mail::{
     record::{CopyRecord, Record},
     refs,
 };
+
+/// The message in the first eleven columns, without its copies.
+pub(super) fn record(row: &Row) -> rusqlite::Result<Record> {
+    let (to, column) = (text(row, 2)?, maybe_text(row, 5)?);
+    let refs = column.as_ref().map(|column| refs::decode(Some(column)).0);
+    Ok(Record {
+        id: text(row, 0)?,
+        from: text(row, 1)?,
+        subject: text(row, 3)?,
+        body: text(row, 4)?,
+        refs_raw: column.filter(|column| Some(column) != refs.as_deref().map(refs::encode).as_ref()),
+        refs,
+        reply_to: maybe_text(row, 6)?,
+        date: text(row, 7)?,
+        kind: maybe_text(row, 8)?.filter(|kind| kind != usual_kind(&to)),
+        origin: maybe_text(row, 9)?,
+        from_handler: row.get(10)?,
+        to,
+        copies: Vec::new(),
+    })
+}
+
+/// The copy in the nine columns that start at `at`.
+pub(super) fn copy_record(row: &Row, at: usize) -> rusqlite::Result<CopyRecord> {
+    Ok(CopyRecord {
+        agent: text(row, at)?,
+        place: text(row, at + 1)?,
+        read_at: maybe_text(row, at + 2)?,
+        acked_at: maybe_text(row, at + 3)?,
+        consumer: maybe_text(row, at + 4)?,
+        presentations: row.get(at + 5)?,
+        first_presented_ms: row.get(at + 6)?,
+        due_ms: row.get(at + 7)?,
+        reason: maybe_text(row, at + 8)?,
+    })
+}
 
 impl Tx<'_> {
     pub fn count_messages(&self) -> Result<i64> {
@@ -28,25 +64,7 @@ impl Tx<'_> {
     pub fn record(&self, seq: Seq) -> Result<Option<Record>> {
         let sql = "SELECT id, sender, recipient, subject, body, refs, reply_to, created, type, from_machine,
                      from_handler IS 1 FROM messages WHERE seq = ?";
-        let found = self.first(sql, [seq], |row| {
-            let (to, column) = (text(row, 2)?, maybe_text(row, 5)?);
-            let refs = column.as_ref().map(|column| refs::decode(Some(column)).0);
-            Ok(Record {
-                id: text(row, 0)?,
-                from: text(row, 1)?,
-                subject: text(row, 3)?,
-                body: text(row, 4)?,
-                refs_raw: column.filter(|column| Some(column) != refs.as_deref().map(refs::encode).as_ref()),
-                refs,
-                reply_to: maybe_text(row, 6)?,
-                date: text(row, 7)?,
-                kind: maybe_text(row, 8)?.filter(|kind| kind != usual_kind(&to)),
-                origin: maybe_text(row, 9)?,
-                from_handler: row.get(10)?,
-                to,
-                copies: Vec::new(),
-            })
-        })?;
+        let found = self.first(sql, [seq], record)?;
         found.map(|record| Ok(Record { copies: self.copy_records(seq)?, ..record })).transpose()
     }
 
@@ -57,19 +75,7 @@ impl Tx<'_> {
                    LEFT JOIN broadcast_acks AS a ON broadcast AND message_id = id AND a.agent = c.agent
                    WHERE seq = ? AND c.agent <> '*' AND NOT (broadcast AND place = 'own' AND stamps = 0)
                    ORDER BY c.agent";
-        self.all(sql, [seq], |row| {
-            Ok(CopyRecord {
-                agent: text(row, 0)?,
-                place: text(row, 1)?,
-                read_at: maybe_text(row, 2)?,
-                acked_at: maybe_text(row, 3)?,
-                consumer: maybe_text(row, 4)?,
-                presentations: row.get(5)?,
-                first_presented_ms: row.get(6)?,
-                due_ms: row.get(7)?,
-                reason: maybe_text(row, 8)?,
-            })
-        })
+        self.all(sql, [seq], |row| copy_record(row, 0))
     }
 
     /// The message whose id is exactly this.
@@ -91,13 +97,18 @@ impl Tx<'_> {
         Ok(message)
     }
 
-    /// Adds the record's stamps to those that are there, and takes its place and delivery.
-    pub fn merge_copy(&self, message: &Envelope, record: &CopyRecord) -> Result<()> {
-        let CopyRecord { agent, read_at, acked_at, .. } = record;
-        if read_at.is_some() || acked_at.is_some() {
-            self.stamp_at(message, agent, read_at.as_deref(), acked_at.as_deref())?;
+    /// A stamp that is already set keeps its time.
+    pub fn merge_stamps(&self, message: &Envelope, record: &CopyRecord) -> Result<()> {
+        match (record.read_at.as_deref(), record.acked_at.as_deref()) {
+            (None, None) => Ok(()),
+            (read, acked) => self.stamp_at(message, &record.agent, read, acked),
         }
-        let (present, place) = (self.copy(message.seq, agent)?, Place::parse(&record.place));
+    }
+
+    /// Merges the record's stamps, and takes its place and delivery.
+    pub fn merge_copy(&self, message: &Envelope, record: &CopyRecord) -> Result<()> {
+        self.merge_stamps(message, record)?;
+        let (present, place) = (self.copy(message.seq, &record.agent)?, Place::parse(&record.place));
         let is_unfinished = matches!(place, Place::InProgress | Place::Pending);
         // The triggers decide whose own mail it is, and an acknowledgement has ended any delivery.
         let is_decided = [&place, &present.state.place].contains(&&Place::Own)

@@ -13,6 +13,7 @@ use crate::{
         overview::{Listed, Overview, Scan},
         show::Shown,
     },
+    relay::status::Status,
 };
 
 pub enum Screen {
@@ -45,6 +46,8 @@ pub struct App<'a> {
     pub place: String,
     /// None while there is no mailbox.
     pub overview: Option<Overview>,
+    /// What is wrong with the relay.
+    pub alarm: Option<&'static str>,
     pub top: Layer,
     /// The screens to go back to.
     beneath: Vec<Layer>,
@@ -56,21 +59,22 @@ pub struct App<'a> {
 
 impl<'a> App<'a> {
     pub fn new(mailbox: &'a Mailbox, options: Options) -> Result<Self> {
-        let (overview, top) =
-            (mailbox.overview(options.window)?, Layer { screen: Screen::Overview, cursor: None.into() });
+        let top = Layer { screen: Screen::Overview, cursor: None.into() };
         let at_home = std::env::home_dir().and_then(|home| mailbox.path().strip_prefix(home).ok());
         let place =
             at_home.map_or(mailbox.path().into(), |rest| Path::new("~").join(rest)).display().to_string();
-        Ok(Self {
+        let mut app = Self {
             mailbox,
             options,
             place,
-            overview,
+            overview: None,
+            alarm: None,
             top,
             beneath: Vec::new(),
             trouble: None,
             page: 10.into(),
-        })
+        };
+        app.load().map(|()| app)
     }
 
     pub fn cursor(&self) -> usize {
@@ -112,6 +116,7 @@ impl<'a> App<'a> {
 
     fn load(&mut self) -> Result<()> {
         self.overview = self.mailbox.overview(self.options.window)?;
+        self.alarm = Status::of(self.mailbox).map_or(Some("relay broken"), |relay| relay.alarm());
         match &mut self.top.screen {
             Screen::Agent { name, mail } => *mail = self.mailbox.mail_of(name)?,
             Screen::Thread { id, messages, now } => {

@@ -33,18 +33,30 @@ const KEYS: [(&str, &str); 8] = [
     ("q, Ctrl-C", "quit"),
 ];
 
-const STATES: [(Activity, &str); 5] = [
+const STATES: [(Activity, &str); 6] = [
     (Activity::NotListening, "mail waits, and nothing will tell it"),
     (Activity::NotReading, "listening, yet mail has waited 2 minutes"),
     (Activity::Working, "holds a claimed message"),
     (Activity::Listening, "has a watch, or a conversation with hooks"),
+    (Activity::Away, "its home is another machine"),
     (Activity::Idle, "not listening, and no mail waits"),
 ];
 
 fn verdict(pen: Pen, app: &App) -> Line<'static> {
     match (&app.trouble, &app.overview) {
         (Some(trouble), _) => pen.line([Span::styled(format!("Not refreshed. {trouble}"), BAD)]),
-        (_, Some(overview)) => overview::verdict(pen, overview),
+        (_, Some(overview)) => {
+            let alarm = app
+                .alarm
+                .iter()
+                .flat_map(|alarm| [Span::styled(*alarm, BAD), Span::styled(pen.dot(), QUIET)]);
+            let mut line: Line = alarm.collect();
+            line.extend(overview::verdict(
+                Pen { width: pen.width.saturating_sub(line.width()), ..pen },
+                overview,
+            ));
+            pen.line(line)
+        }
         _ => pen.line([Span::styled("No mailbox yet", DOUBTFUL.bold())]),
     }
 }
@@ -106,7 +118,7 @@ fn scrolled(app: &App, lines: Vec<Line<'static>>, start: usize, room: usize) -> 
 fn both_panels(pen: Pen, app: &App, all: &Overview, room: usize) -> Vec<Line<'static>> {
     let (count, cursor) = (all.agents.len(), app.cursor());
     let pressing =
-        all.agents.iter().filter(|agent| agent.is_troubled() || agent.activity < Activity::Idle).count();
+        all.agents.iter().filter(|agent| agent.is_troubled() || agent.activity < Activity::Away).count();
     let lower_rows = if app.options.panel == Panel::Flow { all.flows.len() + 1 } else { all.recent.len() };
     let fair = (room / 2).max(room.saturating_sub(lower_rows.max(1) + 1));
     let mut upper = fair.max(2 + pressing + usize::from(pressing < count)).min(2 + count.max(1));
@@ -130,8 +142,8 @@ fn agents(pen: Pen, app: &App, all: &Overview, height: usize, cursor: Option<usi
     let mut lines = [vec![heading], overview::agents(pen, &all.agents, &rows)].concat();
     let hidden: Vec<_> = all.agents[..rows.shown.start].iter().chain(&all.agents[rows.shown.end..]).collect();
     let troubled = hidden.iter().filter(|agent| agent.is_troubled()).count();
-    let live = hidden.iter().filter(|agent| !agent.is_troubled() && agent.activity < Activity::Idle).count();
-    let kinds = [(troubled, "troubled"), (live, "live"), (hidden.len() - troubled - live, "idle")];
+    let live = hidden.iter().filter(|agent| !agent.is_troubled() && agent.activity < Activity::Away).count();
+    let kinds = [(troubled, "troubled"), (live, "live"), (hidden.len() - troubled - live, "quiet")];
     let kinds: Vec<_> =
         kinds.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {kind}")).collect();
     if !hidden.is_empty() {
@@ -173,7 +185,8 @@ fn above_list(
 
 fn about_agent(pen: Pen, agent: &Agent) -> Vec<Line<'static>> {
     let (name, rows) = (shell_word(&agent.status.agent), Rows::of(1, 1, None));
-    let mut lines = vec![pen.heading(&agent.status.agent, "")];
+    let home = agent.status.home.as_ref().map(|home| format!("on {home}")).unwrap_or_default();
+    let mut lines = vec![pen.heading(&agent.status.agent, &home)];
     lines.extend(overview::agents(pen, std::slice::from_ref(agent), &rows));
     let advice = [
         (agent.activity <= Activity::NotReading).then(|| format!("Tell it to run: agent-mail read {name}")),

@@ -38,6 +38,7 @@ pub fn activity(activity: Activity) -> (&'static str, Style) {
         Activity::NotReading => ("not reading", DOUBTFUL.bold()),
         Activity::Working => ("working", BUSY),
         Activity::Listening => ("listening", GOOD),
+        Activity::Away => ("elsewhere", Style::new()),
         Activity::Idle => ("idle", QUIET),
     }
 }

@@ -64,7 +64,7 @@ fn frames_keep_their_look() {
         ("a thread", &plain, OPTIONS, "l\ng", (60, 30)),
         ("a failure", &plain, OPTIONS, "jj\n\n", (60, 14)),
         ("search", &plain, OPTIONS, "/REVIEW the", (80, 8)),
-        ("keys", &plain, OPTIONS, "?", (60, 17)),
+        ("keys", &plain, OPTIONS, "?", (60, 18)),
         ("wide characters and escapes", &hostile, OPTIONS, "", (100, 16)),
         ("escapes in a thread", &hostile, OPTIONS, "l\n", (60, 14)),
     ];

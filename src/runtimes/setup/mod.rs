@@ -40,7 +40,7 @@ pub struct Setup {
 }
 
 /// The folder that `variable` names, or else `default`.
-fn folder(variable: &str, default: PathBuf) -> PathBuf {
+pub fn folder(variable: &str, default: PathBuf) -> PathBuf {
     env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute()).unwrap_or(default)
 }
 

@@ -1,8 +1,8 @@
 -- docs/file-format.md describes every table. Each process parses the schema as it starts, so
 -- comments stay outside the statements, where SQLite does not store them.
 
-CREATE TABLE mailbox (format INTEGER NOT NULL, oldest_format INTEGER NOT NULL, displaced INTEGER, searchable INTEGER NOT NULL);
-INSERT INTO mailbox VALUES (1, 1, NULL, 0);
+CREATE TABLE mailbox (format INTEGER NOT NULL, oldest_format INTEGER NOT NULL, displaced INTEGER, searchable INTEGER NOT NULL, machine TEXT);
+INSERT INTO mailbox VALUES (1, 1, NULL, 0, NULL);
 
 CREATE TABLE agents (name TEXT PRIMARY KEY) WITHOUT ROWID;
 

@@ -1,0 +1,88 @@
+//! What one machine tells the others. Other versions read these, so the field names are a public format.
+
+use serde::{Deserialize, Serialize};
+
+use super::record::{CopyRecord, Record};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Change {
+    Message {
+        message: Box<Record>,
+    },
+    State {
+        id: String,
+        copy: CopyRecord,
+    },
+    Deleted {
+        id: String,
+    },
+    /// The sending machine is this address's home, unless a claim of a higher rank is known.
+    Home {
+        agent: String,
+        rank: i64,
+    },
+    /// Added by a later version, and safe to pass over.
+    #[serde(other)]
+    Unknown,
+}
+
+/// A machine's changes have rising numbers, which it never uses twice.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Numbered {
+    pub n: i64,
+    #[serde(flatten)]
+    pub change: Change,
+}
+
+/// All of a machine's changes whose numbers are above `after`, up to `through`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Batch {
+    pub after: i64,
+    pub through: i64,
+    pub changes: Vec<Numbered>,
+}
+
+/// Who has signed an envelope.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Signer {
+    pub machine: String,
+    pub key: String,
+}
+
+/// Why an envelope was kept out of the mailbox.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Rejection {
+    Unsigned,
+    Altered,
+    Untrusted,
+    Replay,
+    /// Properly signed, but of a later version or malformed.
+    Unreadable,
+    /// One of our own, which the server would not take.
+    TooLarge,
+}
+
+impl Rejection {
+    pub const ALL: [Self; 6] =
+        [Self::Unsigned, Self::Altered, Self::Untrusted, Self::Replay, Self::Unreadable, Self::TooLarge];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unsigned => "unsigned",
+            Self::Altered => "altered",
+            Self::Untrusted => "untrusted",
+            Self::Replay => "replay",
+            Self::Unreadable => "unreadable",
+            Self::TooLarge => "too_large",
+        }
+    }
+}
+
+/// What an envelope turns out to be.
+pub enum Opened {
+    Accepted(Signer, Batch),
+    Rejected(Rejection, Option<Signer>),
+    /// This machine's own.
+    Echo,
+}

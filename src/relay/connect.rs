@@ -1,0 +1,148 @@
+//! Reaching the NATS server: its address, TLS and credentials.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use async_nats::{Client, ConnectOptions, Event, ServerAddr};
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::{
+    cli::body::decode,
+    mail::error::{Error, Result},
+};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Server {
+    /// Several, with commas, for a cluster. It may hold a password or a token.
+    pub url: String,
+    pub creds: Option<PathBuf>,
+    pub tls_ca: Option<PathBuf>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+}
+
+impl Server {
+    fn addresses(&self) -> Result<Vec<ServerAddr>> {
+        let parse = |url: &str| {
+            let address: ServerAddr = url.trim().parse().ok()?;
+            let url = address.clone().into_inner();
+            (["nats", "tls"].contains(&url.scheme()) && url.has_host() && url.path().len() <= 1)
+                .then_some(address)
+        };
+        // Only what follows a password is shown.
+        let invalid = |url: &str| {
+            let shown = crate::mail::text::clip(url.rsplit('@').next().unwrap_or_default());
+            Error::Invalid(format!(
+                "Invalid --url: '{shown}'. Give nats://HOST:PORT or tls://HOST:PORT, with any password percent-encoded."
+            ))
+        };
+        self.url.split(',').map(|url| parse(url).ok_or_else(|| invalid(&self.url))).collect()
+    }
+
+    /// The address without its password or token.
+    pub fn shown(&self) -> String {
+        let show = |address: ServerAddr| {
+            let mut url = address.into_inner();
+            let _ = url.set_username("").and(url.set_password(None));
+            url.to_string()
+        };
+        self.addresses().unwrap_or_default().into_iter().map(show).collect::<Vec<_>>().join(",")
+    }
+
+    /// Refuses what could never connect. It does not try the network.
+    pub fn check(&self) -> Result<()> {
+        self.options().map(drop)
+    }
+
+    fn options(&self) -> Result<ConnectOptions> {
+        let read = |flag: &str, file: &PathBuf| {
+            let text =
+                std::fs::read(file).map_err(|error| format!("cannot be read: {error}. Correct the path."));
+            text.and_then(|bytes| decode(&bytes))
+                .map_err(|cause| Error::Invalid(format!("--{flag} {} {cause}", file.display())))
+        };
+        let mut options = ConnectOptions::new();
+        if let Some(address) = self.addresses()?.iter().find(|address| address.has_user_pass()) {
+            let plain = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+            let user = plain(address.username().unwrap_or_default());
+            options = match address.password() {
+                Some(password) => options.user_and_password(user, plain(password)),
+                None => options.token(user),
+            };
+        }
+        if let Some(file) = &self.creds {
+            options = options.credentials(&read("creds", file)?).map_err(|error| {
+                Error::Invalid(format!(
+                    "--creds {} is no NATS credentials file: {error}. Give a .creds file.",
+                    file.display()
+                ))
+            })?;
+        }
+        for (flag, file) in
+            [("tls-ca", &self.tls_ca), ("tls-cert", &self.tls_cert), ("tls-key", &self.tls_key)]
+        {
+            let Some(file) = file else { continue };
+            read(flag, file)?;
+            if !std::fs::read(file).is_ok_and(|bytes| {
+                bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"-----BEGIN"))
+            }) {
+                let file = file.display();
+                return Err(Error::Invalid(format!(
+                    "--{flag} {file} is not PEM, or has a byte-order mark. Save it as plain PEM text."
+                )));
+            }
+            options = options.require_tls(true);
+        }
+        if let Some(ca) = &self.tls_ca {
+            options = options.add_root_certificates(ca.clone());
+        }
+        match (&self.tls_cert, &self.tls_key) {
+            (Some(cert), Some(key)) => Ok(options.add_client_certificate(cert.clone(), key.clone())),
+            (None, None) => Ok(options),
+            _ => Err(Error::Missing("A client certificate needs both --tls-cert and --tls-key.".into())),
+        }
+    }
+
+    /// `lost` is told why, when the connection breaks or the server refuses something.
+    pub(super) async fn connect(
+        &self,
+        machine: &str,
+        lost: UnboundedSender<String>,
+    ) -> Result<Client, String> {
+        let lost = Arc::new(lost);
+        let on_event = move |event| {
+            let _ = match event {
+                Event::Disconnected => lost.send("the connection was lost".into()),
+                Event::ServerError(error) => lost.send(error.to_string()),
+                _ => Ok(()),
+            };
+            std::future::ready(())
+        };
+        let options = self.options().map_err(|error| error.to_string())?.event_callback(on_event);
+        let options = options.name(format!("agent-mail {machine}")).ping_interval(Duration::from_secs(10));
+        options.connect(self.addresses().unwrap_or_default()).await.map_err(|error| error.to_string())
+    }
+}
+
+/// Linked statically, glibc would load the machine's name-service modules, which were built for another glibc.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code, reason = "only glibc itself has these calls")]
+pub(super) fn prepare_resolver() {
+    unsafe extern "C" {
+        fn __nss_configure_lookup(
+            database: *const libc::c_char,
+            services: *const libc::c_char,
+        ) -> libc::c_int;
+    }
+    // SAFETY: both strings are static and NUL-terminated, and no other thread is resolving a name yet.
+    unsafe {
+        if libc::getauxval(libc::AT_BASE) == 0 {
+            __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr());
+        }
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub(super) fn prepare_resolver() {}

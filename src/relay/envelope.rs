@@ -1,0 +1,138 @@
+//! The envelope: a line with an Ed25519 signature, then the JSON that it covers byte for byte.
+
+use data_encoding::{BASE64URL_NOPAD, HEXLOWER_PERMISSIVE};
+use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
+use serde::{Deserialize, Serialize};
+
+use crate::mail::{
+    address::check_machine,
+    change::{Batch, Opened, Rejection, Signer},
+    error::{Error, Result},
+    text::clip,
+};
+
+/// Goes up only if an older relay would misread the envelope. New keys and kinds of change do not change it.
+const VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Head {
+    version: u64,
+    machine: String,
+    key: String,
+}
+
+#[derive(Serialize)]
+struct Content<'a> {
+    #[serde(flatten)]
+    head: Head,
+    #[serde(flatten)]
+    batch: &'a Batch,
+}
+
+/// This machine's key, and the machines that it trusts.
+pub struct Keyring {
+    pub own: Signer,
+    pub trusted: Vec<Signer>,
+    secret: SigningKey,
+}
+
+fn key_bytes(text: &str) -> Option<[u8; 32]> {
+    HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok()?.try_into().ok()
+}
+
+fn public_key(text: &str) -> Option<VerifyingKey> {
+    VerifyingKey::from_bytes(&key_bytes(text)?).ok().filter(|key| !key.is_weak())
+}
+
+impl Keyring {
+    pub fn new_secret() -> Result<String> {
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed).map_err(|error| Error::Output(format!("Cannot make a key: {error}.")))?;
+        Ok(HEXLOWER_PERMISSIVE.encode(&seed))
+    }
+
+    /// None if `secret` is no key.
+    pub fn new(machine: &str, secret: &str, trusted: Vec<Signer>) -> Option<Self> {
+        let secret = SigningKey::from_bytes(&key_bytes(secret)?);
+        let own = Signer {
+            machine: machine.into(),
+            key: HEXLOWER_PERMISSIVE.encode(secret.verifying_key().as_bytes()),
+        };
+        Some(Self { own, trusted, secret })
+    }
+
+    /// A public key as envelopes spell it.
+    pub fn parse_key(text: &str) -> Result<String> {
+        public_key(text.trim()).map(|_| text.trim().to_lowercase()).ok_or_else(|| {
+            Error::Invalid(format!(
+                "Invalid key: '{}'. Give the 64 hex digits of public_key, from `agent-mail relay status` on that machine.",
+                clip(text)
+            ))
+        })
+    }
+
+    /// The signature, which also names the envelope, and the envelope.
+    pub fn seal(&self, batch: &Batch) -> (String, Vec<u8>) {
+        let Signer { machine, key } = self.own.clone();
+        let content = serde_json::to_vec(&Content { head: Head { version: VERSION, machine, key }, batch })
+            .unwrap_or_default();
+        let signature = BASE64URL_NOPAD.encode(&self.secret.sign(&content).to_bytes());
+        let envelope = [signature.as_bytes(), b"\n", &content].concat();
+        (signature, envelope)
+    }
+
+    pub fn open(&self, envelope: &[u8]) -> Opened {
+        let signed = envelope.iter().position(|byte| *byte == b'\n').and_then(|end| {
+            Some((
+                Signature::from_slice(&BASE64URL_NOPAD.decode(&envelope[..end]).ok()?).ok()?,
+                &envelope[end + 1..],
+            ))
+        });
+        let Some((signature, content)) = signed else { return Opened::Rejected(Rejection::Unsigned, None) };
+        let is_intact = |head: &Head| {
+            public_key(&head.key).is_some_and(|key| key.verify_strict(content, &signature).is_ok())
+        };
+        let Some(Head { version, machine, key }) = serde_json::from_slice(content).ok().filter(is_intact)
+        else {
+            return Opened::Rejected(Rejection::Altered, None);
+        };
+        // A stranger's name is shown to people and models, so it must be no more than a name.
+        if check_machine(&machine).is_err() {
+            return Opened::Rejected(Rejection::Unreadable, None);
+        }
+        let signer = Signer { machine, key };
+        if signer == self.own {
+            return Opened::Echo;
+        }
+        if !self.trusted.contains(&signer) {
+            return Opened::Rejected(Rejection::Untrusted, Some(signer));
+        }
+        match batch(content).filter(|_| version == VERSION) {
+            Some(batch) => Opened::Accepted(signer, batch),
+            None => Opened::Rejected(Rejection::Unreadable, Some(signer)),
+        }
+    }
+}
+
+fn batch(content: &[u8]) -> Option<Batch> {
+    let batch: Batch = serde_json::from_slice(content).ok()?;
+    let is_within = batch.changes.iter().all(|change| batch.after < change.n && change.n <= batch.through);
+    (is_within && 0 <= batch.after && batch.after < batch.through).then_some(batch)
+}
+
+#[test]
+fn no_change_to_any_byte_of_an_envelope_is_accepted() {
+    let keyring = |name, digit: &str, trusted| Keyring::new(name, &digit.repeat(64), trusted).unwrap();
+    let sender = keyring("a", "1", Vec::new());
+    let receiver = keyring("b", "2", vec![sender.own.clone()]);
+    let changes =
+        serde_json::from_str(r#"[{"n":2,"kind":"deleted","id":"x"},{"n":3,"kind":"later","x":1}]"#).unwrap();
+    let (_, envelope) = sender.seal(&Batch { after: 1, through: 3, changes });
+    assert!(matches!(receiver.open(&envelope), Opened::Accepted(signer, _) if signer == sender.own));
+    for at in 0..envelope.len() {
+        let mut altered = envelope.clone();
+        altered[at] ^= 1 << (at % 8);
+        let opened = receiver.open(&altered);
+        assert!(matches!(opened, Opened::Rejected(Rejection::Altered | Rejection::Unsigned, _)), "byte {at}");
+    }
+}

@@ -1,0 +1,9 @@
+//! Carrying mail between machines over NATS JetStream. `docs/relay.md` has the model.
+
+mod connect;
+mod envelope;
+mod link;
+pub mod settings;
+pub mod status;
+
+pub use self::{connect::Server, envelope::Keyring, link::run};

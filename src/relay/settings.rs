@@ -1,0 +1,198 @@
+//! The relay's files. They are in the user's configuration folder, because sandboxed agents may write the mailbox's.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    fs::{self, File, TryLockError},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Keyring, Server};
+use crate::{
+    cli::{body::decode, unopened_mailbox_at},
+    mail::{
+        change::Signer,
+        error::{Error, Result},
+    },
+    mailbox::{
+        Mailbox,
+        location::{self, Location},
+    },
+    runtimes::setup::folder,
+};
+
+const SETTINGS: &str = "relay.json";
+const KEY: &str = "relay.key";
+/// Locked for as long as a relay runs.
+const RUNNING: &str = "relay.lock";
+pub const INIT: &str = "agent-mail relay init --name NAME --url nats://HOST:4222";
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub name: String,
+    pub mailbox: PathBuf,
+    pub server: Server,
+    /// Empty for all.
+    pub projects: Vec<String>,
+    /// Each trusted machine's public key.
+    pub trusted: BTreeMap<String, String>,
+    /// What a later version has added.
+    #[serde(flatten)]
+    pub rest: serde_json::Map<String, serde_json::Value>,
+}
+
+pub fn real(path: &Path) -> PathBuf {
+    dunce::canonicalize(path).unwrap_or_else(|_| path.into())
+}
+
+impl Settings {
+    pub fn signers(&self) -> Vec<Signer> {
+        self.trusted
+            .iter()
+            .map(|(machine, key)| Signer { machine: machine.clone(), key: key.to_lowercase() })
+            .collect()
+    }
+
+    pub fn serves(&self, mailbox: &Path) -> bool {
+        real(mailbox) == real(&self.mailbox)
+    }
+
+    /// The relayed mailbox, which needs no variable, since a service may not have the user's.
+    pub fn open_mailbox(&self) -> Result<Mailbox> {
+        let named = env::var_os(location::VARIABLE).filter(|path| !path.is_empty());
+        let location = Location::usual(named.or(Some(self.mailbox.clone().into())))?;
+        if !self.serves(&location.path) {
+            return Err(Error::Invalid(format!(
+                "This user's relay serves {}, but {} names {}. Unset it; or, for a second relay, set \
+                 XDG_CONFIG_HOME to another folder.",
+                self.mailbox.display(),
+                location::VARIABLE,
+                location.path.display()
+            )));
+        }
+        Ok(unopened_mailbox_at(location))
+    }
+}
+
+pub struct Folder(pub PathBuf);
+
+fn failed(file: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::Invalid(format!("Cannot use {}: {cause}. Correct that and run the command again.", file.display()))
+}
+
+impl Folder {
+    pub fn find() -> Result<Self> {
+        let home = env::home_dir().unwrap_or_default();
+        let usual = if cfg!(windows) {
+            folder("APPDATA", home.join("AppData/Roaming"))
+        } else {
+            home.join(".config")
+        };
+        let found = Some(folder("XDG_CONFIG_HOME", usual).join("agent-mail")).filter(|it| it.is_absolute());
+        found.map(Self).ok_or(Error::Invalid("There is no home folder. Set HOME or XDG_CONFIG_HOME.".into()))
+    }
+
+    pub fn secrets(&self) -> [PathBuf; 2] {
+        [SETTINGS, KEY].map(|name| self.0.join(name))
+    }
+
+    fn read(&self, name: &str) -> Result<Option<String>> {
+        let file = self.0.join(name);
+        match fs::read(&file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(failed(&file, error)),
+            Ok(bytes) => decode(&bytes)
+                .map(Some)
+                .map_err(|cause| Error::Invalid(format!("{} {cause}", file.display()))),
+        }
+    }
+
+    /// Whole or not at all, and private from the start.
+    fn write(&self, name: &str, text: &str) -> Result<()> {
+        let write = || {
+            let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
+            writeln!(draft, "{text}")?;
+            draft.as_file().sync_all()?;
+            draft.persist(self.0.join(name))?;
+            File::open(&self.0).map_or(Ok(()), |folder| folder.sync_all())
+        };
+        write().map_err(|error| failed(&self.0.join(name), error))
+    }
+
+    pub fn try_load(&self) -> Result<Option<Settings>> {
+        let parsed = self.read(SETTINGS)?.map(|text| serde_json::from_str(&text)).transpose();
+        parsed.map_err(|error| failed(&self.0.join(SETTINGS), format!("it is damaged ({error})")))
+    }
+
+    pub fn load(&self) -> Result<Settings> {
+        self.try_load()?.ok_or_else(|| Error::Invalid(format!("This machine has no relay yet. Run: {INIT}")))
+    }
+
+    pub fn save(&self, settings: &Settings) -> Result<()> {
+        self.write(SETTINGS, &serde_json::to_string_pretty(settings).map_err(|error| failed(&self.0, error))?)
+    }
+
+    pub fn ensure_key(&self) -> Result<()> {
+        self.read(KEY)?.map_or_else(|| self.write(KEY, &Keyring::new_secret()?), |_| Ok(()))
+    }
+
+    pub fn keyring(&self, settings: &Settings) -> Result<Keyring> {
+        let secret = self.read(KEY)?.unwrap_or_default();
+        Keyring::new(&settings.name, secret.trim(), settings.signers()).ok_or_else(|| {
+            Error::Invalid(format!(
+                "The key {} is missing or damaged. Restore it; or delete it, run `agent-mail relay init` again, \
+                 and have the other machines trust the new key.",
+                self.0.join(KEY).display()
+            ))
+        })
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        let present = self.secrets().into_iter().filter(|file| file.exists());
+        present.into_iter().try_for_each(|file| fs::remove_file(&file).map_err(|error| failed(&file, error)))
+    }
+
+    fn lock_file(&self, name: &str) -> Result<File> {
+        let (mut folder, mut file) = (fs::DirBuilder::new(), File::options());
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+            folder.mode(0o700);
+            file.mode(0o600);
+        }
+        let opened = folder
+            .recursive(true)
+            .create(&self.0)
+            .and_then(|()| file.append(true).read(true).create(true).open(self.0.join(name)));
+        opened.map_err(|error| failed(&self.0, error))
+    }
+
+    /// Until it is dropped, no other command changes the settings.
+    pub fn lock_for_change(&self) -> Result<File> {
+        let file = self.lock_file("relay.json.lock")?;
+        file.lock().map(|()| file).map_err(|error| failed(&self.0, error))
+    }
+
+    /// Until it is dropped, no other relay starts. None if one is running.
+    pub fn lock_for_running(&self) -> Result<Option<File>> {
+        let file = self.lock_file(RUNNING)?;
+        // Whoever asks `is_running` holds the lock for an instant.
+        for _ in 0..20 {
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(file)),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
+                Err(TryLockError::Error(error)) => return Err(failed(&self.0, error)),
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn is_running(&self) -> bool {
+        File::open(self.0.join(RUNNING))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+}

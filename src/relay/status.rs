@@ -1,0 +1,122 @@
+//! How the relay stands, for `relay status`, `doctor` and `view`.
+
+use std::path::PathBuf;
+
+use serde_json::{Map, Value, json};
+
+use super::settings::{Folder, INIT, Settings};
+use crate::{
+    cli::output::without_empty,
+    mail::{error::Result, text::shell_word, time::stamp_millis},
+    mailbox::{
+        Mailbox,
+        doctor::{Finding, Severity, is_open_to_others},
+        relay::RelayReport,
+    },
+};
+
+pub(super) const MISSED: &str = "Mail may be missing here: this machine fell behind the stream's retention, or envelopes \
+    were lost or rejected.";
+const RECOVER: &str = "On a machine that has the mail run `agent-mail export`, and import that here.";
+
+pub struct Status {
+    settings: Option<Settings>,
+    report: Option<RelayReport>,
+    is_running: bool,
+    exposed: Vec<PathBuf>,
+}
+
+impl Status {
+    /// It changes nothing.
+    pub fn of(mailbox: &Mailbox) -> Result<Self> {
+        let folder = Folder::find().ok();
+        let settings = folder.as_ref().map(Folder::try_load).transpose()?.flatten();
+        let settings = settings.filter(|settings| settings.serves(mailbox.path()));
+        let folder = folder.filter(|_| settings.is_some());
+        Ok(Self {
+            report: mailbox.relay_report(&settings.as_ref().map(Settings::signers).unwrap_or_default())?,
+            is_running: folder.as_ref().is_some_and(Folder::is_running),
+            exposed: folder.iter().flat_map(Folder::secrets).filter(|file| is_open_to_others(file)).collect(),
+            settings,
+        })
+    }
+
+    fn problem(&self) -> Option<&str> {
+        self.report.as_ref().filter(|_| self.is_running)?.state.problem.as_deref()
+    }
+
+    /// What keeps mail from crossing, in a few words.
+    pub fn alarm(&self) -> Option<&'static str> {
+        match (&self.settings, &self.report) {
+            (None, None) => None,
+            _ if !self.is_running => Some("relay stopped"),
+            _ if self.problem().is_some() => Some("relay offline"),
+            (_, report) => {
+                report.as_ref().filter(|report| report.has_missed_lately).map(|_| "relay missed mail")
+            }
+        }
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        let (mut found, run) = (Vec::new(), "Run: agent-mail relay run");
+        let mut warn =
+            |problem: String, fix: &str| found.push(Severity::Warning.finding("relay", problem, fix));
+        match (&self.settings, &self.report) {
+            (None, None) => {}
+            (None, Some(report)) => warn(
+                format!(
+                    "The mailbox queues mail as the machine {}, but this user has no relay for it.",
+                    report.machine
+                ),
+                &format!("Run `{INIT}`, or to stop queueing: agent-mail relay remove"),
+            ),
+            (Some(_), None) => {
+                warn("The mailbox was replaced, and queues nothing for the relay.".into(), run)
+            }
+            (_, Some(report)) if !self.is_running => {
+                warn(format!("The relay is not running; {} changes wait to be sent.", report.backlog), run);
+            }
+            _ => {}
+        }
+        if let Some(problem) = self.problem() {
+            warn(
+                format!("The relay is not connected: {problem}."),
+                "Start the server, or correct: agent-mail relay init",
+            );
+        }
+        if self.report.as_ref().is_some_and(|report| report.has_missed_lately) {
+            warn(MISSED.into(), RECOVER);
+        }
+        for file in &self.exposed {
+            let fix = format!("Run: chmod 600 {}", shell_word(&file.to_string_lossy()));
+            warn(format!("Other users may read or write {}.", file.display()), &fix);
+        }
+        found
+    }
+
+    /// The keys of `relay status` that follow the settings.
+    pub fn describe(&self) -> Value {
+        let connection = match self.problem() {
+            _ if !self.is_running => "stopped",
+            Some(_) => "disconnected",
+            None => "connected",
+        };
+        let warnings: Vec<_> =
+            self.findings().iter().map(|it| format!("{} {}", it.problem, it.fix)).collect();
+        let Some(report) = &self.report else {
+            return json!({ "connection": connection, "warnings": warnings });
+        };
+        let rejected: Map<_, _> =
+            report.rejected.iter().map(|(why, count)| (why.name().into(), json!(count))).collect();
+        let stranger = |(it, kept): &(crate::mail::change::Signer, i64)| json!({ "name": it.machine, "public_key": it.key, "kept": kept });
+        let missed = report.state.missed_at.map(|at| {
+            json!({ "envelopes": report.state.missed, "from": report.incomplete, "noticed_at": stamp_millis(at) })
+        });
+        let answer = json!({
+            "connection": connection, "error": self.problem(), "backlog": report.backlog, "incoming": report.state.incoming,
+            "rejected": rejected, "kept": report.kept, "untrusted": report.strangers.iter().map(stranger).collect::<Value>(),
+            "missed": missed, "warnings": warnings,
+        });
+        without_empty(answer, &["error", "untrusted", "missed", "warnings"])
+    }
+}
