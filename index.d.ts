@@ -127,9 +127,11 @@ export interface Envelope {
   subject: string
   /** RFC 3339, with the sender's offset. */
   date: string
+  /** The machine that it was sent on, if a relay brought it. Its `refs` are then `machine:path`. */
+  origin?: string
 }
 
-export interface Receipt extends Envelope {
+export interface Receipt extends Omit<Envelope, 'origin'> {
   /** This was a retry, and nothing new was sent. */
   duplicate: boolean
   warnings: string[]
@@ -256,6 +258,8 @@ export interface AgentStatus {
   releasedAt: string | null
   inProgress: number
   failed: number
+  /** Its home, if that is another machine. Watches there are not seen here. */
+  home?: string
 }
 
 export interface CleanupOptions<D extends boolean = boolean> {

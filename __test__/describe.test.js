@@ -36,6 +36,7 @@ test('describe says how to run a copy that is not the one on PATH', (t) => {
   for (const PATH of ['', other + path.delimiter + path.dirname(EXE)]) assert.ok(usage(PATH).includes(EXE.replaceAll('\\', '/')))
 })
 
+const RELAY = ['relay', ...['init', 'trust', 'untrust', 'run', 'status', 'home', 'remove'].map((word) => `relay ${word}`)]
 const FOR_PEOPLE = ['view', 'doctor', 'backup', 'export', 'import', 'completions']
 
 test('the commands for people stay out of describe, and their examples run', POSIX, (t) => {
@@ -58,6 +59,8 @@ test('completions complete commands, flags and values', POSIX, (t) => {
   }
   assert.equal(complete('doc'), 'doctor')
   assert.equal(complete('send', '--body-'), '--body-file')
+  assert.equal(complete('relay', 'init', '--tls-k'), '--tls-key')
+  assert.equal(complete('import', ''), '')
   assert.equal(complete('view', '--panel', ''), 'recent flow')
   for (const shell of ['zsh', 'fish', 'powershell', 'elvish']) assert.match(box.exec(['completions', shell]).stdout, /body-file/)
 })
@@ -83,7 +86,7 @@ test('every example runs', POSIX, async (t) => {
 
 test('help and errors keep their wording', POSIX, (t) => {
   const box = new Scratch(t)
-  const help = [[], ...[...names(box.run(['describe'])), ...FOR_PEOPLE, 'setup', 'mcp', 'hook'].map((name) => [name])].map((args) => box.exec([...args, '--help']).stdout)
+  const help = [[], ...[...names(box.run(['describe'])), ...FOR_PEOPLE, ...RELAY, 'setup', 'mcp', 'hook'].map((name) => name.split(' '))].map((args) => box.exec([...args, '--help']).stdout)
   snapshot('help.txt', help.join('\n'))
   assert.match(box.exec(['--version']).stdout, new RegExp(`^agent-mail ${require('../package.json').version} `))
 
@@ -100,6 +103,7 @@ test('help and errors keep their wording', POSIX, (t) => {
     'claim a:b --lease-minutes 0', 'claim a:b --consumer=', 'release t1-000000000000 --fail --delay-seconds 1', 'consume a:b',
     'listen a:b --since yesterday', 'listen a:b --since 7', 'ask --from a:a --to a:b,a:c --subject s',
     'view --window 0', 'view --panel top', 'completions csh', 'backup', 'backup -', 'export --markdown', 'import gone',
+    'relay', 'relay stats', 'relay init', 'relay trust a', 'relay run --from',
     ...[
       '--body x --body-file y', '--body-file gone', '--ref gone', '--ref=', '--ref https://example.com/x', '--ref src/a.rs:12',
       '--refs ["gone"]', '--refs [gone]', '--ref . --refs []', '--to *', '--to b:*', '--key=', `--body ${'x'.repeat(2001)} --to A:B --no-ack --key k --ref .`,

@@ -57,6 +57,8 @@ test('--fix mends each kind of derived state, and keeps all mail as it was', (t)
     'DROP INDEX copies_by_lane': 'format',
     'DROP TABLE tally': 'format',
     'DROP VIEW filing': 'format',
+    'ALTER TABLE messages DROP COLUMN from_machine': 'format',
+    'DELETE FROM search_data WHERE id > 10': 'integrity',
     "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, '(sender)', '(subject)') WHERE name = 'idx_messages_sender'": 'integrity',
   }
   for (const [fault, check] of Object.entries(faults)) {
@@ -128,6 +130,8 @@ test('doctor finds a set-up whose executable is old or gone, and a rival on PATH
   assert.equal(findings[0].fix, `Run: ${EXE} setup claude`)
   assert.match(findings[2].fix, /setup gemini --project$/)
   box.run(['setup', 'claude'])
+  fs.appendFileSync(path.join(project, '.gemini/settings.json'), '{')
+  assert.match(JSON.parse(box.exec(['doctor'], { cwd: project }).stdout).findings.at(-1).problem, /not valid JSON/)
 
   const rival = box.write('bin/agent-mail', '#!/usr/bin/python3\n')
   const report = doctor(box, [], { PATH: path.dirname(rival) })

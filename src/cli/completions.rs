@@ -27,11 +27,21 @@ pub const SPEC: Spec = Spec {
     run,
 };
 
+/// The generated function offers flags where a file belongs. Offered nothing, bash completes file names.
+const BASH_FILES: &str = r#"
+_agent_mail() {
+    _agent__mail "$@"
+    [[ $2 == -* || ($3 != backup && $3 != import) ]] || COMPREPLY=()
+}
+complete -F _agent_mail -o bashdefault -o default agent-mail
+"#;
+
 fn run(args: &Args) -> Result<()> {
     let shell = args.text("shell").and_then(|name| name.parse().ok()).unwrap_or(Shell::Bash);
     let (mut overview, mut script): (Command, _) =
         (usage::overview().disable_help_subcommand(true), Vec::new());
     clap_complete::generate(shell, &mut overview, "agent-mail", &mut script);
     // The script for bash spells a name with a hyphen in two ways, and then completes no flag.
-    output::text(&String::from_utf8_lossy(&script).replace("agent__subcmd__mail", "agent__mail"))
+    let script = String::from_utf8_lossy(&script).replace("agent__subcmd__mail", "agent__mail");
+    output::text(&(script + if shell == Shell::Bash { BASH_FILES } else { "" }))
 }

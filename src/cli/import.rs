@@ -130,8 +130,18 @@ impl<'a> Lines<'a> {
 
     /// `line` is no message, so it must be a header.
     fn begin_export(&mut self, line: &str, as_message: Option<serde_json::Error>) -> Result<(), String> {
-        let header =
-            serde_json::from_str::<Header>(line).ok().filter(|header| header.format == export::FORMAT);
+        let header = match serde_json::from_str::<Header>(line) {
+            Err(_) if line.contains('\r') => {
+                return Err("its lines end in CR alone. Save the file with LF or CRLF.".into());
+            }
+            Err(error) if self.owed.is_none() && line.starts_with('{') && line.contains(export::FORMAT) => {
+                return Err(format!(
+                    "its header is malformed ({}). Correct it, or export again.",
+                    cause(&error)
+                ));
+            }
+            header => header.ok().filter(|header| header.format == export::FORMAT),
+        };
         match (header, as_message.filter(|_| self.owed.is_some())) {
             (Some(Header { version: export::VERSION, messages, .. }), _) => {
                 self.owed.map_or(Ok(()), |_| self.end_export())?;
@@ -143,8 +153,7 @@ impl<'a> Lines<'a> {
                 export::VERSION
             )),
             (None, Some(error)) => {
-                let cause = error.to_string().replace(" at line 1 column", " at column");
-                Err(format!("it is not a message ({}). Correct the line, or export again.", clip(&cause)))
+                Err(format!("it is not a message ({}). Correct the line, or export again.", cause(&error)))
             }
             (None, None) => Err(format!(
                 "it is not the header of an export, {{\"format\":\"{}\",\"version\":{}}}. Give what \
@@ -165,6 +174,10 @@ impl<'a> Lines<'a> {
             None => Err("the file is empty. Give what `agent-mail export` printed.".into()),
         }
     }
+}
+
+fn cause(error: &serde_json::Error) -> String {
+    clip(&error.to_string().replace(" at line 1 column", " at column")).into()
 }
 
 fn text(bytes: &[u8]) -> Result<&str, &'static str> {

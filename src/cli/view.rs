@@ -12,7 +12,11 @@ pub const SPEC: Spec = Spec {
     mutating: false,
     args: || {
         vec![
-            number("window", "Minutes of traffic to show").default_value("60"),
+            number(
+                "window",
+                "Minutes of traffic to show, and for which an unread broadcast counts as waiting",
+            )
+            .default_value("60"),
             number("interval", "Seconds between refreshes").default_value("1"),
             switch("once", "Print one frame and exit, as when piped"),
             text("panel", "PANEL", "The lower panel")

@@ -54,8 +54,10 @@ impl Record {
 
     /// Whether both are the same mail, whatever has been done with it since.
     pub fn says_the_same(&self, other: &Self) -> bool {
-        (&self.from, &self.to, &self.subject, &self.body)
-            == (&other.from, &other.to, &other.subject, &other.body)
+        let words = |it: &Self| [&it.from, &it.to, &it.subject, &it.body, &it.date].map(String::clone);
+        // A relay marks refs with their machine.
+        let has_same_refs = self.origin != other.origin || self.refs == other.refs;
+        words(self) == words(other) && self.reply_to == other.reply_to && has_same_refs
     }
 
     /// What would keep it from being stored faithfully. Its text is not judged.

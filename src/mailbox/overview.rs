@@ -45,6 +45,8 @@ pub struct Agent {
     pub activity: Activity,
     /// How long its oldest waiting message has waited.
     pub wait: Option<SignedDuration>,
+    /// A lease or a delay has run out, and only a claim takes that message up.
+    pub is_overdue: bool,
     /// Messages sent and received in each part of the window, oldest first.
     pub traffic: [u32; BUCKETS],
 }
@@ -118,9 +120,10 @@ fn listed(tx: &Tx, envelope: Envelope, agent: Option<&str>, now: Timestamp) -> R
     let status = match agent.filter(|agent| envelope.is_for(agent)) {
         None if envelope.is_broadcast() && tx.is_read_by_anyone(&envelope)? => "read",
         None if envelope.is_broadcast() => "unread",
-        reader => match tx.copy(envelope.seq, reader.unwrap_or(&envelope.to))?.state {
-            state if state.is_unread() => "unread",
-            state => state.status(),
+        reader => match tx.copy(envelope.seq, reader.unwrap_or(&envelope.to))? {
+            copy if copy.state.is_unread() => "unread",
+            copy if copy.due.is_some_and(|due| due <= now.as_millisecond()) => "overdue",
+            copy => copy.state.status(),
         },
     };
     Ok(Listed { age: age(&envelope, now), status, envelope })
@@ -146,9 +149,10 @@ impl Mailbox {
                 latest.filter_map(|it| Some((age(&it, now).filter(|age| *age <= window)?, it))).collect();
             latest.sort_by_key(|(_, message)| Reverse(message.seq));
 
+            let first_broadcast = latest.iter().rev().find(|(_, it)| it.is_broadcast()).map(|(_, it)| it.seq);
             let mut agents = BTreeMap::new();
             for name in tx.all_agents(Scope::All)? {
-                agents.insert(name.clone(), self.agent(tx, name, window)?);
+                agents.insert(name.clone(), self.agent(tx, name, first_broadcast)?);
             }
             for (age, message) in &latest {
                 let bucket = ((age.div_duration_f64(window) * BUCKETS as f64) as usize).min(BUCKETS - 1);
@@ -170,22 +174,27 @@ impl Mailbox {
         })
     }
 
-    fn agent(&self, tx: &Tx, name: String, window: SignedDuration) -> Result<Agent> {
+    /// Every agent that ever was has each broadcast unread, so only those from `first_broadcast` on count.
+    fn agent(&self, tx: &Tx, name: String, first_broadcast: Option<Seq>) -> Result<Agent> {
         let (now, inbox) = (self.now(), tx.inbox(&name)?);
-        let addressed = inbox.addressed();
-        // A few, since mail from an import or another machine may be older than what arrived before it.
-        let mut waiting = envelopes(tx, &addressed, &State::is_unread, &Page::oldest(8))?;
-        if tx.first_due(&name, "")?.is_some_and(|due| due <= now.as_millisecond()) {
-            let is_unfinished = |state: &State| matches!(state.place, Place::InProgress | Place::Pending);
-            let overdue = Page { due: Some((now.as_millisecond(), "")), ..Page::oldest(1) };
-            waiting.extend(envelopes(tx, &addressed, &is_unfinished, &overdue)?);
+        // A few from each end, since mail from an import or another machine may be older than what came before.
+        let ends = [false, true].map(|newest_first| Page { newest_first, ..Page::oldest(8) });
+        let mut unread = Vec::new();
+        for page in &ends {
+            unread.extend(envelopes(tx, &inbox.addressed(), &State::is_unread, page)?);
         }
-        // Every agent that ever was has each broadcast unread, so only recent ones make it stuck.
-        let newest =
-            envelopes(tx, &inbox, &State::is_unread, &Page { newest_first: true, ..Page::oldest(1) })?;
-        waiting
-            .extend(newest.into_iter().filter(|message| age(message, now).is_some_and(|age| age <= window)));
-        let wait = waiting.iter().map(|message| age(message, now).unwrap_or_default()).max();
+        if let Some(seq) = first_broadcast {
+            unread.extend(envelopes(
+                tx,
+                &inbox,
+                &State::is_unread,
+                &Page { after: seq - 1, ..Page::oldest(1) },
+            )?);
+        }
+        let overdue =
+            tx.first_due(&name, "")?.map(|due| now.as_millisecond() - due).filter(|late| *late >= 0);
+        let ages = unread.iter().map(|message| age(message, now).unwrap_or_default());
+        let wait = ages.chain(overdue.map(SignedDuration::from_millis)).max();
 
         let status = self.status_of(tx, name, &inbox)?;
         let is_listening = status.liveness.is_attentive || self.has_live_conversation(tx, &status.agent)?;
@@ -197,7 +206,7 @@ impl Mailbox {
             _ if is_listening => Activity::Listening,
             _ => Activity::Idle,
         };
-        Ok(Agent { status, activity, wait, traffic: [0; BUCKETS] })
+        Ok(Agent { status, activity, wait, is_overdue: overdue.is_some(), traffic: [0; BUCKETS] })
     }
 
     /// An agent's failed mail and oldest unread mail, and then the latest that it has received or sent.

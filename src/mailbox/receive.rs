@@ -94,10 +94,11 @@ impl Intake<'_> {
         match change {
             Change::Message { message } => self.add(machine, message),
             Change::State { id, .. } | Change::Deleted { id } => {
-                let Some(seq) = tx.seq_of(id)? else { return tx.keep_early(id, change) };
-                let message = tx.envelope(seq)?;
+                let Some(message) = tx.find(id)? else { return tx.keep_early(id, change) };
                 match change {
-                    _ if !tx.is_since_relay(seq)? || !is_shared(tx, &message.from, &message.to)? => Ok(()),
+                    _ if !tx.is_since_relay(message.seq)? || !is_shared(tx, &message.from, &message.to)? => {
+                        Ok(())
+                    }
                     Change::State { copy, .. } => self.restate(&message, copy),
                     _ if message.is_broadcast() => Ok(()),
                     _ => tx.keep_position(&message, self.now).and_then(|()| tx.erase(&message)),
@@ -112,7 +113,7 @@ impl Intake<'_> {
     }
 
     fn add(&mut self, machine: &str, sent: &Record) -> Result<()> {
-        if !is_shared(self.tx, &sent.from, &sent.to)? || self.tx.seq_of(&sent.id)?.is_some() {
+        if !is_shared(self.tx, &sent.from, &sent.to)? || self.tx.find(&sent.id)?.is_some() {
             return Ok(());
         }
         let refs: Vec<_> = sent.refs.iter().flatten().map(|path| format!("{machine}:{path}")).collect();

@@ -1,6 +1,11 @@
 //! Taking mail out whole and putting it back: backup, export and import.
 
-use std::{collections::BTreeSet, fs, io, path::Path, time::Instant};
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
 use serde::Serialize;
 
@@ -14,6 +19,8 @@ use crate::{
     store::{Onlooker, Tx},
 };
 
+/// The endings of what lies beside a mailbox.
+const COMPANIONS: [&str; 7] = ["wal", "shm", "journal", "wake", "upgrading", "indexing", "repairing"];
 const BATCH: usize = 2000;
 const BATCH_BYTES: usize = 4 << 20;
 const MAX_DIFFERING: usize = 10;
@@ -53,8 +60,8 @@ impl Mailbox {
                 io::ErrorKind::AlreadyExists => {
                     format!("{} exists, and a backup overwrites nothing. Give a new file name.", to.display())
                 }
-                kind => format!(
-                    "Cannot write {}: {kind}. Give a file in a writable folder that exists.",
+                _ => format!(
+                    "Cannot write {}: {error}. Give a file in a writable folder that exists.",
                     to.display()
                 ),
             })
@@ -62,22 +69,26 @@ impl Mailbox {
         if to.symlink_metadata().is_ok() {
             return Err(failed(io::ErrorKind::AlreadyExists.into()));
         }
-        // SQLite would replay another database's log into the copy, or take the copy for a log.
+        // SQLite would replay another database's log into the copy, or take the copy for a log and delete it.
+        let folder = dunce::canonicalize(to.parent().unwrap_or(to)).map_err(failed)?;
+        let [ours, theirs] = [
+            dunce::canonicalize(self.path()).unwrap_or_default(),
+            folder.join(to.file_name().unwrap_or_default()),
+        ];
         let beside =
-            |file: &Path| ["-wal", "-shm", "-journal"].map(|ending| format!("{}{ending}", file.display()));
-        let is_ours = beside(self.path()).iter().any(|log| Path::new(log) == to);
-        if is_ours || beside(to).iter().any(|log| Path::new(log).exists()) {
+            |file: &Path| COMPANIONS.map(|ending| PathBuf::from(format!("{}-{ending}", file.display())));
+        if beside(&ours).contains(&theirs) || beside(&theirs).iter().any(|file| file.exists()) {
             let to = to.display();
             return Err(Error::Invalid(format!(
-                "{to} clashes with a -wal, -shm or -journal file. Give another name."
+                "{to} clashes with a mailbox's working files, such as -wal. Give another name."
             )));
         }
         let source = Onlooker::open(self.path())?.ok_or_else(|| self.absent())?;
-        let folder = to.parent().unwrap_or(to);
         let draft =
-            tempfile::Builder::new().prefix(".agent-mail-backup-").tempfile_in(folder).map_err(failed)?;
+            tempfile::Builder::new().prefix(".agent-mail-backup-").tempfile_in(&folder).map_err(failed)?;
         let messages = source.copy_to(draft.path(), report)?;
         draft.as_file().sync_all().map_err(failed)?;
+        self.before_commit.as_ref().map_or(Ok(()), |check| check())?;
         let copy = draft.persist_noclobber(to).map_err(|error| failed(error.error))?;
         // Windows cannot open a folder, and needs no sync of it.
         fs::File::open(folder).map_or(Ok(()), |folder| folder.sync_all()).map_err(failed)?;
@@ -150,7 +161,7 @@ impl Mailbox {
             let (mut added, locked_at) = (0, Instant::now());
             tx.unrelayed(|| {
                 for record in records {
-                    if tx.seq_of(&record.id)?.is_none() {
+                    if tx.find(&record.id)?.is_none() {
                         tx.insert_record(record)?;
                         added += 1;
                     }
@@ -176,7 +187,7 @@ impl Mailbox {
 fn sort_out<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<String>)> {
     let (mut new, mut differing) = (Vec::new(), Vec::new());
     for record in batch {
-        match tx.seq_of(&record.id)?.map(|seq| tx.record(seq)).transpose()?.flatten() {
+        match tx.find(&record.id)?.map(|found| tx.record(found.seq)).transpose()?.flatten() {
             None => new.push(record),
             Some(present) if !present.says_the_same(record) => differing.push(record.id.clone()),
             Some(_) => {}

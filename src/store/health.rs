@@ -9,7 +9,7 @@ const MISFILED: &str = include_str!("schema/misfiled.sql");
 const IS_STRAY: &str =
     "NOT EXISTS (SELECT 1 FROM messages WHERE seq = copies.seq AND recipient IN (copies.agent, '*'))";
 
-/// A table, index, view or trigger.
+/// A table, column, index, view or trigger.
 pub struct Object {
     pub kind: String,
     pub name: String,
@@ -21,7 +21,10 @@ pub(super) fn objects(is_relayed: bool) -> Result<Vec<Object>> {
     let model = Connection::open_in_memory()?;
     migrate::upgrade_copy(&model)?;
     model.execute_batch(if is_relayed { super::relay::SCHEMA } else { "" })?;
-    let sql = "SELECT type, name, sql FROM sqlite_schema WHERE sql NOT NULL AND name NOT LIKE 'sqlite%'";
+    let sql = "WITH ours AS (SELECT rowid, * FROM sqlite_schema WHERE sql NOT NULL AND name NOT LIKE 'sqlite%')
+               SELECT type, name, sql, rowid, -1 FROM ours
+               UNION ALL SELECT 'column', t.name || '.' || c.name, format('ALTER TABLE %s ADD %s %s', t.name, c.name, c.type), t.rowid, cid
+               FROM ours AS t, pragma_table_info(t.name) AS c WHERE t.type = 'table' ORDER BY 4, 5";
     Tx::begin(&model, "BEGIN")?.all(sql, [], |row| {
         Ok(Object { kind: text(row, 0)?, name: text(row, 1)?, definition: text(row, 2)? })
     })
@@ -42,6 +45,11 @@ impl Tx<'_> {
     pub fn drift(&self) -> Result<Vec<Object>> {
         let mut drifted = Vec::new();
         for object in objects(self.machine()?.is_some())? {
+            if let Some((table, column)) = object.name.split_once('.') {
+                let sql = "SELECT max(name = ?2) = 0 FROM pragma_table_info(?1)";
+                drifted.extend((self.number(sql, [table, column])? == 1).then_some(object));
+                continue;
+            }
             let found =
                 self.first("SELECT sql FROM sqlite_schema WHERE name = ?", [&object.name], |row| {
                     text(row, 0)
@@ -76,7 +84,9 @@ impl Tx<'_> {
 
     fn rebuild(&self) -> Result<()> {
         for Object { kind, name, definition } in self.drift()? {
-            self.connection.execute_batch(&format!("DROP {kind} IF EXISTS {name}; {definition}"))?;
+            let removal =
+                if kind == "column" { String::new() } else { format!("DROP {kind} IF EXISTS {name};") };
+            self.connection.execute_batch(&(removal + &definition))?;
         }
         Ok(self.connection.execute_batch(&format!(
             "DELETE FROM copies WHERE {IS_STRAY};
@@ -94,7 +104,7 @@ impl Store {
     /// nothing is changed, as writing to a damaged file can destroy what could still be salvaged.
     pub fn reindex(&self) -> Result<bool> {
         let outcome = self.write(|tx| {
-            tx.connection.execute_batch("REINDEX")?;
+            tx.connection.execute_batch("DROP TABLE IF EXISTS search; DELETE FROM search_stale; UPDATE mailbox SET searchable = 0; REINDEX")?;
             if tx.damage()?.is_empty() { Ok(()) } else { Err(Error::Closed) }
         });
         match outcome {

@@ -78,11 +78,6 @@ impl Tx<'_> {
         self.all(sql, [seq], |row| copy_record(row, 0))
     }
 
-    /// The message whose id is exactly this.
-    pub fn seq_of(&self, id: &str) -> Result<Option<Seq>> {
-        self.first("SELECT seq FROM messages WHERE id = ?", [id], |row| row.get(0))
-    }
-
     /// Stores a message whose id is new, as the latest arrival.
     pub fn insert_record(&self, record: &Record) -> Result<Envelope> {
         let Record { id, from, to, subject, body, reply_to, date, origin, from_handler, .. } = record;
@@ -111,7 +106,7 @@ impl Tx<'_> {
         let (present, place) = (self.copy(message.seq, &record.agent)?, Place::parse(&record.place));
         let is_unfinished = matches!(place, Place::InProgress | Place::Pending);
         // The triggers decide whose own mail it is, and an acknowledgement has ended any delivery.
-        let is_decided = [&place, &present.state.place].contains(&&Place::Own)
+        let is_decided = ([&place, &present.state.place].contains(&&Place::Own) && place != Place::Archived)
             || (present.state.acked && (is_unfinished || place == Place::Failed));
         if is_decided
             || (place == Place::Inbox && present.state.is_readable() && record.presentations.is_none())

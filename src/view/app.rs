@@ -1,11 +1,15 @@
 //! What is on screen, and what each key does to it.
 
-use std::{cell::Cell, ops::ControlFlow, path::Path};
+use std::{
+    cell::{Cell, RefCell},
+    ops::ControlFlow,
+    path::Path,
+};
 
 use jiff::Timestamp;
 use ratatui::crossterm::event::KeyCode;
 
-use super::{Options, Panel};
+use super::{Options, Panel, thread::Page};
 use crate::{
     mail::error::Result,
     mailbox::{
@@ -19,7 +23,7 @@ use crate::{
 pub enum Screen {
     Overview,
     Agent { name: String, mail: Vec<Listed> },
-    Thread { id: String, messages: Vec<Shown>, now: Timestamp },
+    Thread { id: String, messages: Vec<Shown>, now: Timestamp, drawn: RefCell<Option<Page>> },
     Search { text: String, scan: Scan },
     Help,
 }
@@ -119,8 +123,9 @@ impl<'a> App<'a> {
         self.alarm = Status::of(self.mailbox).map_or(Some("relay broken"), |relay| relay.alarm());
         match &mut self.top.screen {
             Screen::Agent { name, mail } => *mail = self.mailbox.mail_of(name)?,
-            Screen::Thread { id, messages, now } => {
-                (*messages, *now) = self.mailbox.thread_with_receipts(id)?
+            Screen::Thread { id, messages, now, drawn } => {
+                (*messages, *now) = self.mailbox.thread_with_receipts(id)?;
+                drawn.take();
             }
             _ => {}
         }
@@ -203,9 +208,12 @@ impl<'a> App<'a> {
             Some(Target::Agent(name) | Target::Pair([name, _])) => {
                 self.enter(Screen::Agent { name, mail: Vec::new() })
             }
-            Some(Target::Message(id)) => {
-                self.enter(Screen::Thread { id, messages: Vec::new(), now: Timestamp::MIN })
-            }
+            Some(Target::Message(id)) => self.enter(Screen::Thread {
+                id,
+                messages: Vec::new(),
+                now: Timestamp::MIN,
+                drawn: None.into(),
+            }),
             None => {}
         }
     }

@@ -82,7 +82,7 @@ pub fn interactive(app: &App, width: usize, height: usize) -> Vec<Line<'static>>
     let (pen, room) = (Pen { width, ascii: app.options.ascii }, height.saturating_sub(2));
     app.page.set(room.saturating_sub(2).max(1));
     let (mut body, keys) = match (&app.top.screen, &app.overview) {
-        (Screen::Help, _) => scrolled(app, help(pen), 0, room),
+        (Screen::Help, _) => scrolled(app, &help(pen), 0, room),
         (_, None) => (absent(pen, app), "q quit".into()),
         (Screen::Overview, Some(all)) => {
             let other = if app.options.panel == Panel::Flow { "recent" } else { "flow" };
@@ -96,22 +96,24 @@ pub fn interactive(app: &App, width: usize, height: usize) -> Vec<Line<'static>>
         (Screen::Search { text, scan }, _) => {
             (above_list(pen, app, search(pen, text, scan), &scan.hits, room), "Enter thread  Esc back".into())
         }
-        (Screen::Thread { id, messages, now }, _) => {
-            let (lines, start) = thread::page(pen, messages, id, *now);
-            scrolled(app, lines, start, room)
+        (Screen::Thread { id, messages, now, drawn }, _) => {
+            let mut drawn = drawn.borrow_mut();
+            drawn.take_if(|page| page.width != width);
+            let page = drawn.get_or_insert_with(|| thread::page(pen, messages, id, *now));
+            scrolled(app, &page.lines, page.start, room)
         }
     };
     body.resize(room, Line::default());
     [vec![verdict(pen, app)], body, vec![pen.note(keys)]].concat()
 }
 
-fn scrolled(app: &App, lines: Vec<Line<'static>>, start: usize, room: usize) -> (Vec<Line<'static>>, String) {
+fn scrolled(app: &App, lines: &[Line<'static>], start: usize, room: usize) -> (Vec<Line<'static>>, String) {
     let (total, top) =
         (lines.len(), app.top.cursor.get().unwrap_or(start).min(lines.len().saturating_sub(room)));
     app.top.cursor.set(Some(top));
     let place =
         if total > room { format!("lines {}-{} of {total}  ", top + 1, top + room) } else { String::new() };
-    (lines.into_iter().skip(top).collect(), format!("{place}Esc back  ? keys  q quit"))
+    (lines[top..].iter().take(room).cloned().collect(), format!("{place}Esc back  ? keys  q quit"))
 }
 
 /// Agents that are troubled or live come first in their list, and get their lines before the lower panel does.
@@ -189,7 +191,9 @@ fn about_agent(pen: Pen, agent: &Agent) -> Vec<Line<'static>> {
     let mut lines = vec![pen.heading(&agent.status.agent, &home)];
     lines.extend(overview::agents(pen, std::slice::from_ref(agent), &rows));
     let advice = [
-        (agent.activity <= Activity::NotReading).then(|| format!("Tell it to run: agent-mail read {name}")),
+        (agent.activity <= Activity::NotReading).then(|| {
+            format!("Tell it to run: agent-mail {} {name}", if agent.is_overdue { "claim" } else { "read" })
+        }),
         (agent.status.failed > 0)
             .then(|| format!("To deliver failed mail again: agent-mail retry {name} --all")),
     ];

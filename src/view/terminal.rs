@@ -86,14 +86,11 @@ fn interact(mut app: App) -> io::Result<()> {
     let mut screen = Screen::take()?;
     // On a thread of its own, since crossterm's read never returns once the terminal has hung up.
     std::thread::Builder::new().spawn(move || while sender.send(event::read()).is_ok() {})?;
-    let mut refreshed = Instant::now();
+    let mut due = Instant::now() + app.options.interval;
     while !waiting::is_stopping() {
         screen.draw(&mut app)?;
-        let pause = if app.search_on() {
-            Duration::ZERO
-        } else {
-            app.options.interval.saturating_sub(refreshed.elapsed())
-        };
+        let pause =
+            if app.search_on() { Duration::ZERO } else { due.saturating_duration_since(Instant::now()) };
         for event in events.recv_timeout(pause.min(TICK)).into_iter().chain(events.try_iter()) {
             let Some(key) = event?.as_key_event().filter(|key| key.kind != KeyEventKind::Release) else {
                 continue;
@@ -108,9 +105,12 @@ fn interact(mut app: App) -> io::Result<()> {
                 _ => {}
             }
         }
-        if refreshed.elapsed() >= app.options.interval {
+        let start = Instant::now();
+        if start >= due {
             app.refresh();
-            refreshed = Instant::now();
+            screen.draw(&mut app)?;
+            // However long the thread on screen, refreshing takes a tenth of the time at most.
+            due = start + app.options.interval.max(10 * start.elapsed());
         }
     }
     Ok(())

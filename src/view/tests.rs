@@ -104,11 +104,14 @@ fn the_verdict_follows_the_clock() {
     fixture.pass("29m");
     assert_eq!(verdict(), "Nobody is stuck · no mail waits");
     fixture.pass("2m");
-    assert_eq!(verdict(), "1 not listening: a:b · longest wait 31m");
+    assert_eq!(verdict(), "1 not listening: a:b · longest wait 1m");
+    assert!(frame_of(&fixture, OPTIONS, "\n", (100, 14)).contains("agent-mail claim a:b"));
 
     fixture.sql("DELETE FROM messages");
     fixture.send("a:a", "*");
-    assert_eq!(verdict(), "1 not listening: a:b · longest wait 0s");
+    fixture.pass("50m");
+    fixture.send("a:a", "*");
+    assert_eq!(verdict(), "1 not listening: a:b · longest wait 50m");
     fixture.pass("61m");
     assert_eq!(verdict(), "Nobody is stuck · no mail waits");
 }

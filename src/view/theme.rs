@@ -52,7 +52,7 @@ pub fn party(address: &str) -> &str {
 pub fn status(name: &str) -> (&str, Style) {
     match name {
         "failed" => (name, BAD),
-        "unread" | "pending" => (name, DOUBTFUL),
+        "unread" | "pending" | "overdue" => (name, DOUBTFUL),
         "in_progress" => ("working", BUSY),
         "read" => (name, Style::new()),
         _ => (name, QUIET),

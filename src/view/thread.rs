@@ -41,8 +41,14 @@ fn receipt(pen: Pen, receipt: &ReadReceipt, now: Timestamp) -> Vec<Line<'static>
     wrapped(pen, "receipt ", &format!("{agent}: {}", facts.join(", ")), style)
 }
 
-/// The lines, and the one on which the message `id` starts.
-pub fn page(pen: Pen, thread: &[Shown], id: &str, now: Timestamp) -> (Vec<Line<'static>>, usize) {
+pub struct Page {
+    pub width: usize,
+    pub lines: Vec<Line<'static>>,
+    /// The line on which the chosen message starts.
+    pub start: usize,
+}
+
+pub fn page(pen: Pen, thread: &[Shown], id: &str, now: Timestamp) -> Page {
     let (mut lines, mut start) = (Vec::new(), 0);
     for Shown { message, receipts } in thread {
         if message.id == id {
@@ -65,5 +71,5 @@ pub fn page(pen: Pen, thread: &[Shown], id: &str, now: Timestamp) -> (Vec<Line<'
     if lines.pop().is_none() {
         lines.push(pen.line([" This message has been deleted.".dim()]));
     }
-    (lines, start)
+    Page { width: pen.width, lines, start }
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{
     Setup,
-    change::{Change, Edit},
+    change::Edit,
     files::{self, Files},
 };
 use crate::{
@@ -31,13 +31,23 @@ pub fn audit() -> Result<Vec<Finding>> {
     // With no home folder there are no settings.
     let Ok(user) = Setup::new(false, None) else { return Ok(findings) };
     let project = Setup::new(true, None)?;
+    let mut unparsed = BTreeMap::new();
     for runtime in Runtime::ALL {
         let mut seen = BTreeSet::new();
         for setup in [&user, &project] {
             let mut programs = BTreeMap::new();
             for change in setup.plan(runtime).changes.iter().filter(|change| !seen.contains(&change.file)) {
-                for program in named_programs(change, runtime) {
-                    programs.entry(program).or_insert(change.file.clone());
+                if !matches!(change.edit, Edit::Server(_) | Edit::Hook(_)) {
+                    continue;
+                }
+                match files::value_at(&change.file, &change.path) {
+                    Ok(present) => {
+                        let named = named_programs(&change.edit, &present.unwrap_or_default(), runtime);
+                        named
+                            .into_iter()
+                            .for_each(|program| _ = programs.entry(program).or_insert(change.file.clone()));
+                    }
+                    Err(cause) => _ = unparsed.insert(change.file.clone(), cause),
                 }
             }
             seen.extend(setup.plan(runtime).changes.into_iter().map(|change| change.file));
@@ -48,21 +58,25 @@ pub fn audit() -> Result<Vec<Finding>> {
             Files::load(user.record_file()).ok().and_then(|files| files.first_of(runtime.name(), &seen));
         findings.extend(remembered.and_then(|file| project.judge(runtime, &user.executable, &file)));
     }
+    findings.extend(unparsed.iter().map(|(file, cause)| {
+        let problem =
+            format!("{} cannot be checked, and its runtime may ignore it: {cause}.", file.display());
+        Severity::Warning.finding("setup", problem, "Correct the file.")
+    }));
     Ok(findings)
 }
 
-/// What the settings run at the place where `change` would put agent-mail.
-fn named_programs(Change { file, path, edit }: &Change, runtime: Runtime) -> Vec<PathBuf> {
-    let present = || files::value_at(file, path).unwrap_or_default();
+/// The programs named by what is `present` at the place where `edit` would go.
+fn named_programs(edit: &Edit, present: &Value, runtime: Runtime) -> Vec<PathBuf> {
     match edit {
         Edit::Server(_) => {
-            let command = &present()["command"];
+            let command = &present["command"];
             command.as_str().or(command[0].as_str()).map(PathBuf::from).into_iter().collect()
         }
         Edit::Hook(_) => {
-            let (groups, call) = (present(), format!(" hook {}", runtime.name()));
+            let call = format!(" hook {}", runtime.name());
             let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
-            let hooks = items(&groups)
+            let hooks = items(present)
                 .into_iter()
                 .flat_map(|group| items(&group["hooks"]).into_iter().chain([group]));
             let program = |hook: Value| {

@@ -183,9 +183,10 @@ fn parse(file: &Path, text: &str) -> Result<Box<dyn Document>, String> {
     Ok(if is_toml { Box::new(Toml::parse(&plain)?) } else { Box::new(Json::parse(&plain)?) })
 }
 
-/// None too if the file cannot be read.
-pub fn value_at(file: &Path, path: &[String]) -> Option<serde_json::Value> {
-    parse(file, &read(file).ok()??).ok()?.get(path)
+/// Fails, with the cause, only for a file that mentions us and cannot be parsed.
+pub fn value_at(file: &Path, path: &[String]) -> Result<Option<serde_json::Value>, String> {
+    let text = read(file).ok().flatten().filter(|text| text.contains("agent-mail"));
+    text.map_or(Ok(None), |text| Ok(parse(file, &text)?.get(path)))
 }
 
 /// The file's new text, with its byte-order mark and line ends as they were. None if it should go.

@@ -61,7 +61,7 @@ impl Tx<'_> {
     /// What has been seen is kept, so that a later relay does not bring back mail that was cleaned up.
     pub fn remove_relay(&self) -> Result<()> {
         for (kind, name) in super::health::objects(true)?.iter().rev().map(|it| (&it.kind, &it.name)) {
-            if name.starts_with("relay") && name != "relay_seen" {
+            if name.starts_with("relay") && name != "relay_seen" && kind != "column" {
                 self.connection.execute_batch(&format!("DROP {kind} IF EXISTS {name}"))?;
             }
         }

@@ -31,7 +31,7 @@ CREATE TRIGGER file_copy INSTEAD OF INSERT ON filing BEGIN
   FROM messages WHERE seq = NEW.seq
   ON CONFLICT (seq, agent) DO UPDATE SET stamps = excluded.stamps,
     due = CASE WHEN excluded.stamps < 2 AND excluded.place <> 'own' THEN due END,
-    place = CASE WHEN 'own' IN (place, excluded.place)
+    place = CASE WHEN 'own' IN (place, excluded.place) AND place <> 'archived'
       OR excluded.stamps > 1 AND place IN ('in_progress', 'pending', 'failed') THEN excluded.place ELSE place END;
 END;
 

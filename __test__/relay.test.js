@@ -1,0 +1,71 @@
+'use strict'
+// The relay's commands, as far as they need no server. The rest is in relay/.
+
+const assert = require('node:assert/strict')
+const fs = require('node:fs')
+const path = require('node:path')
+const { test } = require('node:test')
+const { POSIX, SEND, Scratch } = require('./support.js')
+
+const INIT = ['relay', 'init', '--name', 'laptop', '--url', 'nats://me:s3cret@127.0.0.1:1']
+const folderOf = (box) => path.join(box.home, '.config/agent-mail')
+
+test('init keeps a private key outside the mailbox, and the same one when run again', POSIX, (t) => {
+  const box = new Scratch(t)
+  box.env.AGENT_MAIL_DB = ''
+  const first = box.run(INIT)
+  assert.match(first.public_key, /^[0-9a-f]{64}$/)
+  assert.deepEqual([first.name, first.url, first.next], ['laptop', 'nats://127.0.0.1:1', ['agent-mail relay run']])
+  for (const name of fs.readdirSync(folderOf(box))) assert.equal(fs.statSync(path.join(folderOf(box), name)).mode & 0o777, 0o600)
+  assert.deepEqual(fs.readdirSync(path.join(box.home, '.agent-mail')), ['mail.db'])
+  assert.doesNotMatch(fs.readFileSync(first.mailbox, 'latin1'), /s3cret/)
+  assert.deepEqual(box.run([...INIT, '--project', 'app']), { ...first, projects: ['app'] })
+  assert.match(box.fail(INIT.with(3, 'other')), /already named laptop/)
+  assert.match(box.fail(['relay', 'status'], 1, { env: { AGENT_MAIL_DB: box.path } }), /serves .*Unset it/)
+})
+
+test('a refused init leaves nothing behind', (t) => {
+  const box = new Scratch(t)
+  assert.match(box.fail(INIT.with(3, 'My Laptop')), /such as my-laptop/)
+  for (const url of ['', 'http://host', 'nats://me:s3cret@host:port']) assert.doesNotMatch(box.fail(INIT.with(5, url)), /s3cret/)
+  for (const flags of [['--project', 'A:b'], ['--creds', 'gone'], ['--creds', __filename], ['--tls-ca', __filename]]) box.fail([...INIT, ...flags])
+  for (const command of ['status', 'run']) assert.match(box.fail(['relay', command]), /relay init --name/)
+  assert.deepEqual(fs.readdirSync(box.home), [])
+})
+
+test('trust refuses a mistaken key or name, and reads settings as people save them', (t) => {
+  const box = new Scratch(t)
+  box.env.XDG_CONFIG_HOME = path.join(box.home, '.config')
+  const [own, theirs, another] = [box, new Scratch(t), new Scratch(t)].map((machine) => machine.run(INIT).public_key)
+  for (let repeat = 0; repeat < 2; repeat++) assert.equal(box.run(['relay', 'trust', 'server', theirs.toUpperCase()]).public_key, theirs)
+  for (const key of [theirs.slice(1), '0'.repeat(64)]) assert.match(box.fail(['relay', 'trust', 'x', key]), /Invalid key/)
+  assert.match(box.fail(['relay', 'trust', 'x', own]), /own name or key/)
+  for (const pair of [['server', another], ['x', theirs]]) assert.match(box.fail(['relay', 'trust', ...pair]), /relay untrust server/)
+  assert.match(box.fail(['relay', 'untrust', 'sever']), /Use one of server/)
+
+  const file = path.join(folderOf(box), 'relay.json')
+  fs.writeFileSync(file, `\uFEFF${fs.readFileSync(file, 'utf8').replaceAll('\n', '\r\n')}`, 'utf16le')
+  assert.deepEqual(box.run(['relay', 'status']).trusted, { server: theirs })
+  assert.deepEqual(box.run(['relay', 'untrust', 'server']).trusted, {})
+})
+
+test('with no relay running mail queues, and remove leaves the mailbox as it would have been', (t) => {
+  const box = new Scratch(t)
+  const schema = () => box.sql("SELECT sql FROM sqlite_schema WHERE name <> 'relay_seen' ORDER BY name")
+  const primer = (id) => box.run(['hook', 'claude'], { input: JSON.stringify({ hook_event_name: 'SessionStart', session_id: id }) }).hookSpecificOutput.additionalContext
+  box.run(SEND)
+  const before = schema()
+  box.run(INIT)
+  box.run(SEND)
+  const { connection, backlog } = box.run(['relay', 'status'])
+  assert.deepEqual([connection, backlog], ['stopped', 1])
+  assert.match(box.run(['doctor']).findings.find(({ check }) => check === 'relay').fix, /relay run/)
+  assert.match(primer('1'), /:claude-laptop\. /)
+  box.sql('DROP TRIGGER relay_message')
+  assert.match(box.run(['doctor', '--fix']).fixed.problems[0], /trigger relay_message/)
+
+  assert.deepEqual(box.run(['relay', 'remove']), { removed: true, unsent: 1 })
+  assert.deepEqual([schema(), box.status().unread], [before, 2])
+  assert.match(primer('2'), /:claude\. /)
+  assert.ok(!fs.existsSync(path.join(folderOf(box), 'relay.key')))
+})

@@ -1,0 +1,131 @@
+'use strict'
+// Mail, its state and homes, between machines that trust each other.
+
+const assert = require('node:assert/strict')
+const fs = require('node:fs')
+const path = require('node:path')
+const { test } = require('node:test')
+const { ROOT, subjects, until } = require('../support.js')
+const { Machine, Server, fleet, settled } = require('./support.js')
+
+const PYTHON = { file: path.join(ROOT, 'peers/python/agent-mail-cli-0.5.1/bin/agent-mail') }
+const states = (machine) => machine.sql('SELECT id, agent, place, stamps, reason FROM messages JOIN copies USING (seq) ORDER BY id, agent')
+
+test('a watch, a thread and receipts work across machines, and refs name their machine', async (t) => {
+  const [, a, b] = await fleet(t, ['a', 'b'])
+  const watch = b.start(['watch', 'app:worker'])
+  await b.armed('app:worker')
+  const asking = a.start(['ask', '--from', 'app:lead', '--to', 'app:worker', '--subject', 'é', '--ref', '.'])
+  assert.equal((await watch.answer()).messages[0].origin, 'a')
+  const [message] = b.run(['read', 'app:worker']).messages
+  assert.deepEqual([message.subject, message.origin, JSON.parse(message.refs)], ['é', 'a', [`a:${a.home}`]])
+  b.run(['send', '--from', 'app:worker', '--reply-to', message.id, '--body', 'done'])
+  const { reply } = await asking.answer()
+  assert.deepEqual([reply.body, reply.origin], ['done', 'b'])
+
+  await settled(a, b)
+  const [here, there] = [a, b].map((machine) => machine.run(['show', message.id]))
+  assert.deepEqual([here.receipts, here.receipts[0].status, here.refs, 'origin' in here], [there.receipts, 'acked', [a.home], false])
+  assert.equal(b.open().list('app:worker')[0].origin, 'a')
+  assert.deepEqual(a.run(['read', 'app:lead', '--thread', message.id, '--fields', 'origin']).messages, [{ origin: null }, { origin: 'b' }])
+  assert.equal(a.status('app:worker').home, 'b')
+  assert.ok(!('warnings' in a.run(['send', '--from', 'app:lead', '--to', 'app:worker', '--subject', 's'])))
+})
+
+test('every state crosses, whoever writes it, and cleanup and import stay local', async (t) => {
+  const [, a, b, c] = await fleet(t, ['a', 'b', 'c'])
+  const [archived, deleted] = ['archived', 'deleted', 'failed', 'leased', 'read'].map((subject) => a.send(subject))
+  const broadcast = a.send('all', '--to', '*')
+  const { id: python } = a.run(['send', '--from', 'app:old', '--to', 'app:older', '--subject', 'python'], PYTHON)
+  await b.has(python)
+  const mail = b.open()
+  mail.archive('app:worker', [archived])
+  mail.delete('app:worker', [deleted])
+  mail.releaseDelivery(mail.deliverNext('app:worker').token, { fail: true, reason: 'broke' })
+  mail.deliverNext('app:worker')
+  mail.read('app:worker')
+  mail.delete('app:other', [broadcast])
+  b.run(['ack', 'app:older', python], PYTHON)
+  await settled(a, b, c)
+  assert.deepEqual(a.run(['list', 'app:a', '--folder', 'sent']).map((row) => row.delivery_status), ['read', 'read', 'in_progress', 'failed', 'archived'])
+  for (const machine of [a, c]) assert.deepEqual(states(machine), states(b))
+  assert.equal(c.run(['show', python]).receipts[0].status, 'acked')
+
+  const line = { id: 'old', from: 'app:a', to: 'app:z', subject: 'imported', body: '', date: '2001-01-01T00:00:00Z' }
+  a.run(['import', '-'], { input: `{"format":"agent-mail-export","version":1}\n${JSON.stringify(line)}` })
+  a.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'")
+  assert.ok(a.run(['cleanup', '--older-than', '1']).deleted_count > 1)
+  await settled(a, b, c)
+  assert.deepEqual(c.subjects(), ['archived', 'failed', 'leased', 'read', 'all', 'python'])
+  for (const machine of [a, b, c]) assert.equal(machine.run(['doctor', '--fix']).ok, true)
+})
+
+test('only mail sent after init, within both machines\' projects, crosses', async (t) => {
+  const server = await Server.start(t)
+  const a = new Machine(t, 'a', server.url)
+  a.run(['relay', 'remove'])
+  a.send('before')
+  a.key = a.run(['relay', 'init', '--name', 'a', '--url', server.url, '--project', 'app', 'ours']).public_key
+  const b = new Machine(t, 'b', server.url, '--project', 'app,theirs')
+  b.trust(a)
+  for (const to of ['apple:x', 'ours:x', 'theirs:x', '*']) a.send(to, '--to', to)
+  a.run(['send', '--from', 'secret:x', '--to', '*', '--subject', 'secret'])
+  for (const machine of [a, b]) assert.equal(machine.run(['read', 'apple:x']).agent, 'apple:x')
+  const last = a.send('after')
+  for (const machine of [a, b]) await machine.up()
+  await b.has(last)
+  assert.deepEqual(b.subjects(), ['*', 'after'])
+  await server.stream(async (stream) => assert.deepEqual(`${await stream.last()}`.match(/(?<="subject":")[^"]*/g), ['ours:x', '*', 'after']))
+})
+
+test('only the home delivers and settles, until the address is moved', async (t) => {
+  const [, a, b] = await fleet(t, ['a', 'b'])
+  const [first, second] = [a.send('first'), a.send('second')]
+  await b.has(second)
+  const { token } = b.run(['claim', 'app:worker']).delivery
+  await settled(a, b)
+  const refused = [['read'], ['watch'], ['watch', '--once'], ['listen'], ['claim'], ['claim', '--wait'], ['consume', '--', 'true'], ['ack', second], ['archive', second], ['delete', second], ['retry', '--all']]
+  for (const [command, ...rest] of refused) assert.match(a.fail([command, 'app:worker', ...rest]), /home of app:worker is the machine b.*relay home app:worker$/, command)
+  assert.throws(() => a.open().read('app:worker'), { code: 'not_recipient' })
+  assert.deepEqual(a.run(['read', 'app:worker', '--no-mark-read']).next, [])
+  assert.match(a.run(['send', '--from', 'app:worker', '--reply-to', second]).warnings[0], /not acknowledged: app:worker's home is b/)
+  assert.deepEqual(a.run(['hook', 'claude', '--agent', 'app:worker'], { input: '{"hook_event_name":"Stop","session_id":"s"}' }), {})
+  assert.match(a.exec(['view']).stdout, /app:worker +working/)
+
+  const listener = b.start(['listen', 'app:worker'])
+  await listener.line()
+  assert.deepEqual(a.run(['relay', 'home', 'app:worker']), { agent: 'app:worker', home: 'a', former: 'b' })
+  assert.match((await listener.done()).stderr, /is the machine a/)
+  assert.match(b.fail(['complete', token]), /is the machine a/)
+  assert.match(a.fail(['ack', 'app:worker', first], 75), /lease/)
+  assert.deepEqual(subjects(a.run(['read', 'app:worker']).messages), ['second'])
+})
+
+test('claims made apart are resolved the same way everywhere', async (t) => {
+  const [server, a, b, c] = await fleet(t, ['a', 'b', 'c'])
+  await server.down()
+  for (const machine of [c, a, b]) machine.run(['watch', 'app:early', '--once'])
+  for (const machine of [c, b]) {
+    machine.run(['read', 'app:tied'])
+    machine.sql("UPDATE relay_homes SET rank = -5 WHERE agent = 'app:tied'; UPDATE relay_outbox SET rank = -5 WHERE agent = 'app:tied'")
+  }
+  await server.up()
+  await settled(a, b, c)
+  const expected = [{ agent: 'app:early', machine: 'c' }, { agent: 'app:tied', machine: 'b' }]
+  for (const machine of [a, b, c]) assert.deepEqual(machine.sql('SELECT agent, machine FROM relay_homes'), expected)
+})
+
+test('a mailbox restored from a backup is heard again, and receives what it had lost', async (t) => {
+  const [, a, b] = await fleet(t, ['a', 'b'])
+  await b.has(a.send('1'))
+  const { path: copy } = a.run(['backup', 'copy.db'])
+  await b.has(a.send('2'))
+  await a.has(b.send('3'))
+  await a.down('SIGTERM')
+  fs.renameSync(copy, a.path)
+  const after = a.send('4')
+  await a.up()
+  await b.has(after)
+  await until(() => a.subjects().includes('3'))
+  assert.deepEqual(b.subjects(), ['1', '2', '3', '4'])
+})
