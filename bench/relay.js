@@ -89,6 +89,9 @@ exports.relay = async () => {
       rows.push({ measure: `Messages through, sent ${how}`, ours: `${figure(relayed)}/s`, other: `plain ${figure(plain)}/s: ${figure(relayed / plain)}×` })
     }
 
+    // Until then, its timers keep the process alive.
+    await published.return()
+
     const sender = (/** @type {Tool} */ tool) => () => time(tool('send', '--from', 'app:lead', '--to', 'app:other', '--subject', 'Review', '--body', BODY))
     const unconnected = machine('c', url)
     unconnected.mail.close()

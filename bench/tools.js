@@ -30,7 +30,7 @@ delete process.env.NODE_EXTRA_CA_CERTS
 const newMailbox = () => path.join(fs.mkdtempSync(path.join(SCRATCH, 'box-')), 'mail.db')
 
 /** @param {string} name */
-const peer = (name) => require(path.join(ROOT, 'peers/node_modules', name))
+const peer = (name) => require(require.resolve(name, { paths: [path.join(ROOT, 'peers')] }))
 
 /**
  * @param {string[]} command
