@@ -17,6 +17,7 @@ pub mod presence;
 pub mod read;
 pub mod receive;
 pub mod relay;
+pub mod scan;
 pub mod search;
 pub mod send;
 mod shelve;
@@ -51,7 +52,6 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Mailbox {
     location: Location,
     store: Store,
-    /// For the looks that must change nothing, not even the format.
     onlooker: RefCell<Option<Onlooker>>,
     clock: Box<dyn Fn() -> Timestamp + Send>,
     before_commit: Option<Box<dyn Fn() -> Result<()> + Send>>,
@@ -104,6 +104,16 @@ impl Mailbox {
 
     fn now(&self) -> Timestamp {
         (self.clock)()
+    }
+
+    /// A look that changes nothing, not even the format. None while there is no file.
+    fn inspect<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<Option<T>> {
+        let mut onlooker = self.onlooker.borrow_mut();
+        if !onlooker.as_ref().is_some_and(Onlooker::is_in_place) {
+            *onlooker = None;
+            *onlooker = Onlooker::open(self.path())?;
+        }
+        onlooker.as_ref().map(|onlooker| onlooker.read(job)).transpose()
     }
 
     /// One change to the mail. The time is read under the lock, so that it rises with arrival order.

@@ -12,7 +12,7 @@ use crate::{
         message::{Envelope, Place, Seq, State},
     },
     store::{
-        Onlooker, Tx,
+        Tx,
         agents::Scope,
         inbox::{Filter, Inbox, Page},
     },
@@ -20,11 +20,10 @@ use crate::{
 
 /// Traffic is counted from this many of the latest messages, and so is what is unacknowledged between pairs.
 const SAMPLE: i64 = 10_000;
-const MAX_LINES: usize = 200;
+pub(super) const MAX_LINES: usize = 200;
 pub const BUCKETS: usize = 24;
 /// A listening agent gets this long to read before it counts as stuck.
 const GRACE: SignedDuration = SignedDuration::from_mins(2);
-const SEARCH_SLICE: i64 = 5000;
 
 /// In the order in which agents are listed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,25 +81,6 @@ pub struct Overview {
     pub is_sampled: bool,
 }
 
-/// A search through all text, newest first, a slice at a time. It needs no index, which it could not write.
-pub struct Scan {
-    words: Vec<String>,
-    before: Seq,
-    pub hits: Vec<Listed>,
-    pub is_done: bool,
-}
-
-impl Scan {
-    pub fn new(text: &str) -> Self {
-        let words: Vec<_> = text.split_whitespace().map(str::to_lowercase).collect();
-        Self { is_done: words.is_empty(), words, before: Seq::MAX, hits: Vec::new() }
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.hits.len() >= MAX_LINES
-    }
-}
-
 impl Agent {
     pub fn is_troubled(&self) -> bool {
         self.activity <= Activity::NotReading || self.status.failed > 0
@@ -116,7 +96,7 @@ fn envelopes(tx: &Tx, inbox: &Inbox, wanted: Filter, page: &Page) -> Result<Vec<
 }
 
 /// `agent` is whose copy of a broadcast to speak of.
-fn listed(tx: &Tx, envelope: Envelope, agent: Option<&str>, now: Timestamp) -> Result<Listed> {
+pub(super) fn listed(tx: &Tx, envelope: Envelope, agent: Option<&str>, now: Timestamp) -> Result<Listed> {
     let status = match agent.filter(|agent| envelope.is_for(agent)) {
         None if envelope.is_broadcast() && tx.is_read_by_anyone(&envelope)? => "read",
         None if envelope.is_broadcast() => "unread",
@@ -130,16 +110,6 @@ fn listed(tx: &Tx, envelope: Envelope, agent: Option<&str>, now: Timestamp) -> R
 }
 
 impl Mailbox {
-    /// None while there is no file.
-    pub(super) fn inspect<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<Option<T>> {
-        let mut onlooker = self.onlooker.borrow_mut();
-        if !onlooker.as_ref().is_some_and(Onlooker::is_in_place) {
-            *onlooker = None;
-            *onlooker = Onlooker::open(self.path())?;
-        }
-        onlooker.as_ref().map(|onlooker| onlooker.read(job)).transpose()
-    }
-
     pub fn overview(&self, window: Duration) -> Result<Option<Overview>> {
         let (now, window) = (self.now(), SignedDuration::try_from(window).unwrap_or(SignedDuration::MAX));
         self.inspect(|tx| {
@@ -237,28 +207,6 @@ impl Mailbox {
         let load =
             |tx: &Tx| tx.thread(id)?.into_iter().map(|seq| Shown::load(tx, &tx.envelope(seq)?)).collect();
         Ok((self.inspect(load)?.unwrap_or_default(), self.now()))
-    }
-
-    pub fn scan_on(&self, scan: &mut Scan) -> Result<()> {
-        let goes_on = self.inspect(|tx| {
-            let slice = tx.texts_before(scan.before, SEARCH_SLICE)?;
-            let is_last = (slice.len() as i64) < SEARCH_SLICE;
-            for (message, body) in slice {
-                scan.before = message.seq;
-                let Envelope { id, from, to, subject, .. } = &message;
-                let text = [from, to, subject, &body].map(|part| part.to_lowercase());
-                // A short word would be found in too many ids by chance.
-                let has = |word: &String| {
-                    text.iter().any(|part| part.contains(word)) || (word.len() >= 8 && id.starts_with(word))
-                };
-                if !scan.is_full() && scan.words.iter().all(has) {
-                    scan.hits.push(listed(tx, message, None, self.now())?);
-                }
-            }
-            Ok(!is_last && !scan.is_full())
-        });
-        scan.is_done = !matches!(goes_on, Ok(Some(true)));
-        goes_on.map(drop)
     }
 }
 

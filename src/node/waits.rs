@@ -27,8 +27,7 @@ impl<G: Goal<Found: Serialize>> AnyWait for Wait<G> {
     fn step(&mut self, mailbox: &Mailbox) -> Result<String> {
         Ok(match Wait::step(self, mailbox)? {
             Step::Ready(found) => format!("{{\"found\":{}}}", encode(found)?),
-            Step::Sleep(time) => format!("{{\"sleep\":{}}}", time.as_millis()),
-            Step::Busy(time) => format!("{{\"sleep\":{}}}", time.as_millis()),
+            Step::Sleep(time) | Step::Busy(time) => format!("{{\"sleep\":{}}}", time.as_millis()),
         })
     }
 

@@ -14,7 +14,8 @@ use crate::{
     mail::error::Result,
     mailbox::{
         Mailbox,
-        overview::{Listed, Overview, Scan},
+        overview::{Listed, Overview},
+        scan::Scan,
         show::Shown,
     },
     relay::status::Status,

@@ -15,7 +15,10 @@ use super::{
 };
 use crate::{
     mail::text::shell_word,
-    mailbox::overview::{Activity, Agent, Listed, Overview, Scan},
+    mailbox::{
+        overview::{Activity, Agent, Listed, Overview},
+        scan::Scan,
+    },
 };
 
 const PRINTED_ROWS: usize = 20;
