@@ -51,7 +51,7 @@ test('trust refuses a mistaken key or name, and reads settings as people save th
 
 test('with no relay running mail queues, and remove leaves the mailbox as it would have been', (t) => {
   const box = new Scratch(t)
-  const schema = () => box.sql("SELECT sql FROM sqlite_schema WHERE name <> 'relay_seen' ORDER BY name")
+  const schema = () => box.sql("SELECT sql FROM sqlite_schema WHERE name NOT IN ('relay', 'relay_seen', 'relay_homes') ORDER BY name")
   const primer = (id) => box.run(['hook', 'claude'], { input: JSON.stringify({ hook_event_name: 'SessionStart', session_id: id }) }).hookSpecificOutput.additionalContext
   box.run(SEND)
   const before = schema()

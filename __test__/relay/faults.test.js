@@ -77,7 +77,7 @@ test('a machine that has fallen behind the retention is told so, and goes on', a
   await b.has(a.send('seen'))
   await b.down()
   for (const subject of ['lost', 'lost too']) {
-    a.send(subject)
+    a.send(subject, '--ref', '.')
     await a.drained()
   }
   await server.stream(({ streams }) => streams.purge('AGENT_MAIL'))
@@ -87,6 +87,8 @@ test('a machine that has fallen behind the retention is told so, and goes on', a
   const { missed, warnings } = b.report()
   assert.deepEqual([missed.envelopes, missed.from, b.subjects()], [2, ['a'], ['seen', 'later']])
   assert.match(warnings[0], /retention.*export/)
+  assert.equal(b.run(['import', '-'], { input: a.exec(['export']).stdout }).imported, 2)
+  assert.deepEqual(b.sql("SELECT refs, from_machine FROM messages WHERE subject = 'lost'"), [{ refs: `["a:${a.home}"]`, from_machine: 'a' }])
   await b.down('SIGTERM')
   assert.match(await b.relay.stderrText, /fell behind/)
 })

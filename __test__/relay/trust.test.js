@@ -72,12 +72,12 @@ test('rejected envelopes are kept within a bound for each reason, and the stream
   await until(() => b.report().rejected.unsigned === 1120)
   assert.equal(b.report().kept, 18)
 
-  b.sql("DELETE FROM relay_rejected WHERE id = 1")
-  assert.match(b.trust(a).warnings[0], /--from-start/)
   await b.down()
-  await b.up('--from-start')
+  b.sql('DELETE FROM relay_rejected WHERE id = 1')
+  assert.match(b.trust(a).warnings[0], /from the stream again/)
+  await b.up()
   await until(() => b.subjects().length === 2)
-  assert.deepEqual(b.report().missed.from, [])
+  assert.deepEqual([b.subjects(), b.report().missed], [['1', '2'], undefined])
 })
 
 test('a change too large for the server is set aside, and large batches are split', async (t) => {

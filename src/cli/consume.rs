@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{
     claim, output,
     spec::{Args, Spec, agent, positional, switch, text},
-    waiting::{self, LAUNCHER_VARIABLE, Waiting},
+    waiting::{self, LAUNCHER_VARIABLE, Waiting, persistently},
 };
 use crate::{
     mail::{
@@ -180,17 +180,5 @@ fn settle(mailbox: &Mailbox, agent: &str, delivery: &Delivery, status: ExitStatu
                 .map_or("gone", |receipt| receipt.status))
         }
         outcome => Ok(outcome?.status),
-    }
-}
-
-/// Finished work must be recorded, however long the mailbox is busy.
-fn persistently<T>(change: impl Fn() -> Result<T>) -> Result<T> {
-    loop {
-        match change() {
-            Err(error) if error.retryable() && !waiting::is_stopping() => {
-                thread::sleep(Duration::from_millis(50))
-            }
-            outcome => return outcome,
-        }
     }
 }

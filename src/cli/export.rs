@@ -40,6 +40,7 @@ fn run(args: &Args) -> Result<()> {
         ));
     }
     let mailbox = super::mailbox()?;
+    let machine = mailbox.machine()?;
     // The bar would run through the lines.
     let bar = (!io::stdout().is_terminal()).then(|| progress::bar("exporting"));
     let (mut pending, mut done, mut total) = (String::new(), 0, 0);
@@ -48,8 +49,9 @@ fn run(args: &Args) -> Result<()> {
             Exported::Count(_) if is_markdown => {}
             Exported::Count(count) => {
                 total = count;
-                pending +=
-                    &output::render_line(&json!({ "format": FORMAT, "version": VERSION, "messages": count }));
+                let header =
+                    json!({ "format": FORMAT, "version": VERSION, "messages": count, "machine": machine });
+                pending += &output::render_line(&output::without_empty(header, &["machine"]));
             }
             Exported::Message(record) => {
                 pending += &match is_markdown {

@@ -42,7 +42,8 @@ fn run(args: &Args) -> Result<()> {
     let checked =
         Lines::new(&file, &name, "checking").and_then(|mut lines| lines.try_for_each(|it| it.map(drop)));
     checked.map_err(|error| error.noting("Nothing was imported."))?;
-    let outcome = mailbox.import(Lines::new(&file, &name, "importing")?)?;
+    let outcome =
+        mailbox.import(Lines { here: mailbox.machine()?, ..Lines::new(&file, &name, "importing")? })?;
     let warnings = (!outcome.differing.is_empty()).then(|| {
         let ids = clip(&outcome.differing.join(", ")).into_owned();
         [format!("Some skipped messages differ from the mail that has their ids here, which was kept: {ids}")]
@@ -80,6 +81,7 @@ struct Header {
     format: String,
     version: u64,
     messages: Option<u64>,
+    machine: Option<String>,
 }
 
 /// The messages of a file. Several exports may stand one after another.
@@ -89,6 +91,9 @@ struct Lines<'a> {
     number: u64,
     /// How many more messages the latest header promises. None before the first.
     owed: Option<u64>,
+    /// The machines of the latest export and of this mailbox, if they are relayed.
+    there: Option<String>,
+    here: Option<String>,
 }
 
 impl<'a> Lines<'a> {
@@ -100,7 +105,14 @@ impl<'a> Lines<'a> {
         let text =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bar.wrap_read(BufReader::new(file)));
         let name = if name == STDIN { "standard input" } else { name };
-        Ok(Self { name, input: Box::new(BufReader::new(text)), number: 0, owed: None })
+        Ok(Self {
+            name,
+            input: Box::new(BufReader::new(text)),
+            number: 0,
+            owed: None,
+            there: None,
+            here: None,
+        })
     }
 
     fn next_record(&mut self) -> Result<Option<Record>, String> {
@@ -121,7 +133,12 @@ impl<'a> Lines<'a> {
                 (Some(owed), Ok(record)) => {
                     record.check().map_err(|cause| format!("{cause}. Correct the line."))?;
                     self.owed = Some(owed.saturating_sub(1));
-                    return Ok(Some(record));
+                    return Ok(Some(match self.there.as_ref().zip(self.here.as_ref()) {
+                        Some((there, here)) if there != here && record.origin.is_none() => {
+                            record.sent_on(there)
+                        }
+                        _ => record,
+                    }));
                 }
                 (_, record) => self.begin_export(line, record.err())?,
             }
@@ -143,9 +160,9 @@ impl<'a> Lines<'a> {
             header => header.ok().filter(|header| header.format == export::FORMAT),
         };
         match (header, as_message.filter(|_| self.owed.is_some())) {
-            (Some(Header { version: export::VERSION, messages, .. }), _) => {
+            (Some(Header { version: export::VERSION, messages, machine, .. }), _) => {
                 self.owed.map_or(Ok(()), |_| self.end_export())?;
-                self.owed = Some(messages.unwrap_or(0));
+                (self.owed, self.there) = (Some(messages.unwrap_or(0)), machine);
                 Ok(())
             }
             (Some(Header { version, .. }), _) => Err(format!(

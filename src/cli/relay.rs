@@ -12,6 +12,7 @@ use super::{
 use crate::{
     mail::{
         address::{check_machine, check_project},
+        change::Signer,
         error::{Error, Result},
         refs,
         text::clip,
@@ -197,11 +198,14 @@ fn init(args: &Args) -> Result<()> {
         )));
     }
     let mailbox = former.as_ref().map_or_else(super::unopened_mailbox, Settings::open_mailbox)?;
+    let joined_us =
+        former.as_ref().map_or(jiff::Timestamp::now().as_microsecond(), |former| former.joined_us);
     let (trusted, rest) = former.map(|former| (former.trusted, former.rest)).unwrap_or_default();
     folder.ensure_key()?;
-    let settings = Settings { name, mailbox: mailbox.path().into(), server, projects, trusted, rest };
+    let settings =
+        Settings { name, mailbox: mailbox.path().into(), joined_us, server, projects, trusted, rest };
     let key = folder.keyring(&settings)?.own.key;
-    mailbox.join_relay(&settings.name, &settings.projects)?;
+    mailbox.join_relay(&settings.name, &settings.projects, joined_us)?;
     folder.save(&settings)?;
 
     let is_exposed = mailbox.path().parent().is_some_and(|shared| real(&folder.0).starts_with(real(shared)));
@@ -249,18 +253,20 @@ fn trust(args: &Args) -> Result<()> {
     })?;
     let (mailbox, keyring) = (settings.open_mailbox()?, folder.keyring(&settings)?);
     let stands = |error: Error| error.noting(format!("{name} is trusted all the same."));
+    mailbox.announce_homes().map_err(stands)?;
     let retried =
-        mailbox.retry_rejected(&keyring.trusted, |payload| keyring.open(payload)).map_err(stands)?;
-    let report = mailbox.relay_report(&keyring.trusted)?;
-    let misnamed =
-        report.iter().flat_map(|report| &report.strangers).find(|(stranger, _)| stranger.key == key);
-    let warnings = [
-        misnamed.map(|(it, _)| format!("That key signs as {0}, not {name}. Untrust {name}, and trust it as {0}.", it.machine)),
-        report.as_ref().filter(|report| report.incomplete.contains(&name)).map(|_| {
-            format!("Not all of {name}'s envelopes were kept. Restart the relay with: agent-mail relay run --from-start")
-        }),
-    ];
-    let warnings: Vec<_> = warnings.into_iter().flatten().collect();
+        mailbox.retry_rejected(&keyring.trusted, |payload| keyring.open(payload), None).map_err(stands)?;
+    let strangers = mailbox.relay_report(&[])?.map(|report| report.strangers).unwrap_or_default();
+    let warning = |signer: &Signer| match signer.machine == name {
+        true => format!(
+            "Not all of {name}'s envelopes were kept, so the relay will read them from the stream again."
+        ),
+        false => {
+            format!("That key signs as {0}, not {name}. Untrust {name}, and trust it as {0}.", signer.machine)
+        }
+    };
+    let warnings: Vec<_> =
+        strangers.iter().filter(|(it, _)| it.key == key).map(|(it, _)| warning(it)).collect();
     let answer = json!({ "name": name, "public_key": key, "retried": retried, "warnings": warnings });
     output::receipt(&output::without_empty(answer, &["warnings"]), || format!("{name} is trusted"))
 }

@@ -109,6 +109,18 @@ pub fn catch_quit() {
     let _ = signal_hook::flag::register_usize(libc::SIGQUIT, SIGNAL.clone(), libc::SIGQUIT as usize);
 }
 
+/// For a change that must be made, however long the mailbox is busy.
+pub fn persistently<T>(change: impl Fn() -> Result<T>) -> Result<T> {
+    loop {
+        match change() {
+            Err(error) if error.retryable() && !is_stopping() => {
+                std::thread::sleep(Duration::from_millis(50))
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 /// A flag in minutes, which must lie in `range`.
 pub fn minutes(args: &Args, name: &str, range: std::ops::RangeInclusive<f64>) -> Result<Option<Duration>> {
     match args.get::<f64>(name) {

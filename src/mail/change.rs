@@ -13,6 +13,8 @@ pub enum Change {
     State {
         id: String,
         copy: CopyRecord,
+        /// Of the sender's claim to be the home. The highest rank decides the place, and then the highest number.
+        rank: Option<i64>,
     },
     Deleted {
         id: String,
@@ -84,5 +86,5 @@ pub enum Opened {
     Accepted(Signer, Batch),
     Rejected(Rejection, Option<Signer>),
     /// This machine's own.
-    Echo,
+    Echo(Batch),
 }

@@ -52,6 +52,14 @@ impl Record {
         self.refs_raw.clone().or_else(|| self.refs.as_deref().map(refs::encode))
     }
 
+    /// The message as it stands on any machine but `machine`, where it was sent.
+    pub fn sent_on(self, machine: &str) -> Self {
+        let refs = self.refs.map(|refs| refs.iter().map(|path| format!("{machine}:{path}")).collect());
+        // Only text that is no list of paths goes unmarked.
+        let refs_raw = self.refs_raw.filter(|raw| serde_json::from_str::<Vec<String>>(raw).is_err());
+        Self { refs, refs_raw, origin: Some(machine.into()), ..self }
+    }
+
     /// Whether both are the same mail, whatever has been done with it since.
     pub fn says_the_same(&self, other: &Self) -> bool {
         let words = |it: &Self| [&it.from, &it.to, &it.subject, &it.body, &it.date].map(String::clone);

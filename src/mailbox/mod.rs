@@ -8,6 +8,7 @@ pub mod conversation;
 pub mod delivery;
 pub mod doctor;
 mod home;
+mod intake;
 pub mod list;
 pub mod listen;
 pub mod location;

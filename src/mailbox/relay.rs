@@ -37,7 +37,7 @@ fn report(tx: &Tx, trusted: &[Signer], now: Timestamp) -> Result<Option<RelayRep
     let Some(machine) = tx.machine()? else { return Ok(None) };
     let (state, mut incomplete) = (tx.relay_state()?, Vec::new());
     for peer in trusted {
-        if tx.seen(&peer.key)?.iter().any(|(after, _)| *after > 0) {
+        if tx.seen(&peer.key)?.iter().any(|(after, _)| *after > state.joined) {
             incomplete.push(peer.machine.clone());
         }
     }
@@ -55,8 +55,13 @@ fn report(tx: &Tx, trusted: &[Signer], now: Timestamp) -> Result<Option<RelayRep
 
 impl Mailbox {
     /// From now on, changes to the mail of `projects`, or of all if none is given, are queued.
-    pub fn join_relay(&self, machine: &str, projects: &[String]) -> Result<()> {
-        self.change(|tx, _| tx.add_relay(machine, projects))
+    pub fn join_relay(&self, machine: &str, projects: &[String], joined: i64) -> Result<()> {
+        self.change(|tx, _| tx.add_relay(machine, projects, joined))
+    }
+
+    /// For a new machine, since the first announcements may have left the stream.
+    pub fn announce_homes(&self) -> Result<()> {
+        self.change(|tx, _| if tx.machine()?.is_some() { tx.announce_homes() } else { Ok(()) })
     }
 
     /// Gives how many changes were never published.
@@ -94,7 +99,7 @@ impl Mailbox {
     /// Keeps an envelope that can never be published, so that it holds up no later one.
     pub fn set_aside(&self, through: i64, payload: &[u8]) -> Result<()> {
         self.change(|tx, now| {
-            tx.keep_rejected(Rejection::TooLarge, None, payload, now)?;
+            tx.keep_rejected((Rejection::TooLarge, None), payload, None, now)?;
             tx.count_rejection(Rejection::TooLarge)?;
             tx.trim_rejected()?;
             tx.mark_published(through)

@@ -101,13 +101,11 @@ impl Keyring {
             return Opened::Rejected(Rejection::Unreadable, None);
         }
         let signer = Signer { machine, key };
-        if signer == self.own {
-            return Opened::Echo;
-        }
-        if !self.trusted.contains(&signer) {
+        if signer != self.own && !self.trusted.contains(&signer) {
             return Opened::Rejected(Rejection::Untrusted, Some(signer));
         }
         match batch(content).filter(|_| version == VERSION) {
+            Some(batch) if signer == self.own => Opened::Echo(batch),
             Some(batch) => Opened::Accepted(signer, batch),
             None => Opened::Rejected(Rejection::Unreadable, Some(signer)),
         }

@@ -10,20 +10,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use async_nats::jetstream::{
-    self, Context,
-    consumer::{AckPolicy, DeliverPolicy, pull},
-    message::PublishMessage,
-    stream::{self, Stream},
-};
-use futures_util::{FutureExt, StreamExt};
+use async_nats::jetstream::{self, stream};
 use tokio::{
     sync::{Notify, mpsc},
     time::{sleep, timeout},
 };
 
 use super::{
-    Keyring, connect,
+    connect,
     settings::{Folder, Settings},
     status::MISSED,
 };
@@ -33,44 +27,44 @@ use crate::{
         change::Rejection,
         error::{Error, Result},
     },
-    mailbox::{
-        Mailbox,
-        receive::{Arrived, Position, Received},
-    },
+    mailbox::{Mailbox, receive::Received},
 };
 
 const STREAM: &str = "AGENT_MAIL";
-const SUBJECT: &str = "agent-mail";
+pub(super) const SUBJECT: &str = "agent-mail";
 const RETENTION: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// How soon a change is noticed that nobody rang for, in the mailbox or the settings.
-const TICK: Duration = Duration::from_millis(500);
+pub(super) const TICK: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// An envelope stays under this if it can, and so does what is applied under one lock.
-const BATCH_BYTES: usize = 128 << 10;
-const HEADER_BYTES: usize = 256;
+pub(super) const BATCH_BYTES: usize = 128 << 10;
+pub(super) const HEADER_BYTES: usize = 256;
 
 /// Why a connection has ended.
-enum End {
+pub(super) enum End {
     /// Worth trying again.
     Trouble(String),
+    /// The mailbox is locked.
+    Busy(Error),
     Fatal(Error),
     NewSettings,
 }
 
 impl From<Error> for End {
     fn from(error: Error) -> Self {
-        if error.retryable() { Self::Trouble(error.to_string()) } else { Self::Fatal(error) }
+        if error.retryable() { Self::Busy(error) } else { Self::Fatal(error) }
     }
 }
 
-fn trouble(doing: &'static str) -> impl Fn(async_nats::Error) -> End {
+pub(super) fn trouble(doing: &'static str) -> impl Fn(async_nats::Error) -> End {
     move |error| End::Trouble(format!("{doing}: {error}"))
 }
 
-struct Link<'a> {
+pub(super) struct Link<'a> {
     folder: &'a Folder,
-    mailbox: &'a Mailbox,
-    changed: Arc<Notify>,
+    pub mailbox: &'a Mailbox,
+    /// Rung by our own writers.
+    pub changed: Arc<Notify>,
     /// What has been said since the last connection. A flood of notices could fill a pipe and stop us.
     said: RefCell<HashSet<String>>,
 }
@@ -83,12 +77,13 @@ pub fn run(folder: &Folder, from_start: bool) -> Result<()> {
     let running =
         "A relay is already running for this user, and one is enough. To see it: agent-mail relay status";
     let _lock = folder.lock_for_running()?.ok_or(Error::Invalid(running.into()))?;
-    // The file may have been deleted or restored since `init`.
-    mailbox.join_relay(&settings.name, &settings.projects)?;
-    mailbox.note_connection(Some("connecting"))?;
-    if from_start {
-        mailbox.rewind(false)?;
-    }
+    let prepare = || {
+        // The file may have been deleted or restored since `init`.
+        mailbox.join_relay(&settings.name, &settings.projects, settings.joined_us)?;
+        mailbox.note_connection(Some("connecting"))?;
+        if from_start { mailbox.rewind(false).map(drop) } else { Ok(()) }
+    };
+    waiting::persistently(prepare)?;
     connect::prepare_resolver();
 
     let (changed, stop) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
@@ -121,16 +116,18 @@ impl Link<'_> {
         }
     }
 
-    fn tell(&self, received: &Received) {
+    pub(super) fn tell(&self, received: &Received) {
         if received.has_missed {
             self.say(MISSED.into());
         }
-        for reason in &received.rejected {
-            self.say(format!(
-                "An envelope was rejected as {}. For the counts: agent-mail relay status",
-                reason.name()
-            ));
-        }
+        received.rejected.iter().for_each(|reason| self.tell_rejected(*reason));
+    }
+
+    pub(super) fn tell_rejected(&self, reason: Rejection) {
+        self.say(format!(
+            "An envelope was rejected as {}. For the counts: agent-mail relay status",
+            reason.name()
+        ));
     }
 
     async fn keep_connected(&self) -> Error {
@@ -145,6 +142,11 @@ impl Link<'_> {
             let problem = match end {
                 End::Fatal(error) => return error,
                 End::NewSettings => continue,
+                End::Busy(error) => {
+                    self.say(format!("The relay is held up, and keeps trying. {error}"));
+                    sleep(TICK).await;
+                    continue;
+                }
                 End::Trouble(problem) => {
                     format!("{}: {}", settings.server.shown(), problem.trim_end_matches('.'))
                 }
@@ -162,8 +164,6 @@ impl Link<'_> {
 
     async fn connection(&self, settings: &Settings) -> Result<Infallible, End> {
         let keyring = self.folder.keyring(settings)?;
-        // Before anything newer, so that each sender's order is kept.
-        self.mailbox.retry_rejected(&keyring.trusted, |payload| keyring.open(payload))?;
         let (lost, mut losses) = mpsc::unbounded_channel();
         let client = settings.server.connect(&settings.name, lost).await.map_err(End::Trouble)?;
         let (limit, jetstream) = (client.server_info().max_payload, jetstream::new(client));
@@ -178,15 +178,20 @@ impl Link<'_> {
             let stream = stream.map_err(trouble("it has no usable JetStream; start it with -js"))?;
             let limit = usize::try_from(stream.cached_info().config.max_message_size)
                 .map_or(limit, |most| most.min(limit));
-            let messages = self.resume(&stream).await?;
+            let (reader, caught_up) = (self.resume(&stream, &keyring).await?, Notify::new());
             self.mailbox.note_connection(None)?;
             self.said.borrow_mut().retain(|notice| !notice.starts_with("Not connected"));
             let connected = serde_json::json!({ "connection": "connected", "url": settings.server.shown() });
             // The relay's work is not its output, so it goes on if nobody reads that.
             let _ = output::line_if_writable(&connected);
+            let publishing = async {
+                // What the stream has of ours must be weighed against the outbox before that moves on.
+                caught_up.notified().await;
+                self.publish(&jetstream, &keyring, settings, limit.saturating_sub(HEADER_BYTES)).await
+            };
             tokio::select! {
-                end = self.publish(&jetstream, &keyring, settings, limit.saturating_sub(HEADER_BYTES)) => end,
-                end = self.take_in(messages, &keyring, settings) => end,
+                end = publishing => end,
+                end = self.take_in(reader, &caught_up, &keyring, settings) => end,
             }
         };
         tokio::select! {
@@ -195,116 +200,7 @@ impl Link<'_> {
         }
     }
 
-    fn check_settings(&self, settings: &Settings) -> Result<(), End> {
+    pub(super) fn check_settings(&self, settings: &Settings) -> Result<(), End> {
         if self.folder.load()? == *settings { Ok(()) } else { Err(End::NewSettings) }
-    }
-
-    /// One envelope is in flight at a time, so that they reach the stream in order.
-    async fn publish(
-        &self,
-        jetstream: &Context,
-        keyring: &Keyring,
-        settings: &Settings,
-        limit: usize,
-    ) -> Result<Infallible, End> {
-        loop {
-            let Some(mut batch) = self.mailbox.outgoing()? else {
-                if timeout(TICK, self.changed.notified()).await.is_err() {
-                    self.check_settings(settings)?;
-                }
-                continue;
-            };
-            let (mut signature, mut envelope) = keyring.seal(&batch);
-            while envelope.len() > limit.min(BATCH_BYTES) && batch.changes.len() > 1 {
-                batch.changes.truncate(batch.changes.len() / 2);
-                batch.through = batch.changes.last().map_or(batch.through, |last| last.n);
-                (signature, envelope) = keyring.seal(&batch);
-            }
-            if envelope.len() > limit {
-                self.mailbox.set_aside(batch.through, &envelope)?;
-                self.tell(&Received::rejecting(Rejection::TooLarge));
-                continue;
-            }
-            // By this id the server drops a repeat that comes within its duplicate window.
-            let message = PublishMessage::build().message_id(signature).payload(envelope.into());
-            let sent = async {
-                Ok(jetstream.send_publish(format!("{SUBJECT}.{}", settings.name), message).await?.await?)
-            };
-            sent.await.map_err(trouble("it did not store an envelope"))?;
-            self.mailbox.published(batch.through)?;
-        }
-    }
-
-    /// Subscribes just past the last envelope read, having checked that the stream is still the one that was read.
-    async fn resume(&self, stream: &Stream) -> Result<pull::Stream, End> {
-        let (state, Position { mut seq, time }) =
-            (&stream.cached_info().state, self.mailbox.stream_position()?);
-        let first = (state.first_sequence as i64).max(1);
-        let mut is_rewritten = seq > state.last_sequence as i64;
-        if time.is_some() && !is_rewritten && seq >= first {
-            // An envelope that someone has deleted tells nothing.
-            let found = stream.get_raw_message(seq as u64).await.ok();
-            is_rewritten = found.is_some_and(|found| Some(found.time.unix_timestamp_nanos() as i64) != time);
-        }
-        if is_rewritten {
-            self.tell(&self.mailbox.rewind(true)?);
-            seq = 0;
-        }
-        if seq < first - 1 {
-            self.tell(&self.mailbox.pass_over(first - 1)?);
-            seq = first - 1;
-        }
-        // The position is committed with the mail, so the server need keep no account of acknowledgements.
-        let config = pull::Config {
-            deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: seq as u64 + 1 },
-            ack_policy: AckPolicy::None,
-            inactive_threshold: Duration::from_secs(60),
-            ..Default::default()
-        };
-        let subscribe = async {
-            let consumer = stream.create_consumer(config).await?;
-            let requests = consumer.stream().max_messages_per_batch(64).expires(Duration::from_secs(20));
-            Ok(requests.heartbeat(Duration::from_secs(5)).messages().await?)
-        };
-        subscribe.await.map_err(trouble("its stream cannot be read"))
-    }
-
-    async fn take_in(
-        &self,
-        mut messages: pull::Stream,
-        keyring: &Keyring,
-        settings: &Settings,
-    ) -> Result<Infallible, End> {
-        let (unreadable, mut delivered) = (trouble("its stream cannot be read"), 0);
-        loop {
-            let (mut group, mut bytes, mut next) = (Vec::new(), 0, Some(messages.next().await));
-            while let Some(message) = next {
-                let message = message.ok_or("it ended".into()).and_then(|it| Ok(it?)).map_err(&unreadable)?;
-                bytes += message.payload.len() + HEADER_BYTES;
-                group.push(message);
-                next = (bytes < BATCH_BYTES).then(|| messages.next().now_or_never()).flatten();
-            }
-            // So that `untrust` holds from the moment that it returns.
-            self.check_settings(settings)?;
-            let (mut envelopes, mut incoming) = (Vec::new(), 0);
-            for message in &group {
-                let info = message.info().map_err(&unreadable)?;
-                delivered += 1;
-                if info.consumer_sequence != delivered {
-                    return Err(End::Trouble("a delivery went astray".into()));
-                }
-                let time = Some(info.published.unix_timestamp_nanos() as i64);
-                let position = Position { seq: info.stream_sequence as i64, time };
-                envelopes.push(Arrived {
-                    position,
-                    payload: &message.payload,
-                    opened: keyring.open(&message.payload),
-                });
-                incoming = info.pending as i64;
-            }
-            self.tell(&self.mailbox.receive(&envelopes, incoming)?);
-            // With more always ready, publishing and signals would never get their turn.
-            tokio::task::yield_now().await;
-        }
     }
 }

@@ -1,8 +1,10 @@
 //! Carrying mail between machines over NATS JetStream. `docs/relay.md` has the model.
 
 mod connect;
+mod consume;
 mod envelope;
 mod link;
+mod publish;
 pub mod settings;
 pub mod status;
 

@@ -35,6 +35,8 @@ pub const INIT: &str = "agent-mail relay init --name NAME --url nats://HOST:4222
 pub struct Settings {
     pub name: String,
     pub mailbox: PathBuf,
+    /// When `init` first ran, in Unix microseconds.
+    pub joined_us: i64,
     pub server: Server,
     /// Empty for all.
     pub projects: Vec<String>,

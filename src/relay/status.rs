@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::settings::{Folder, INIT, Settings};
 use crate::{
     cli::output::without_empty,
-    mail::{error::Result, text::shell_word, time::stamp_millis},
+    mail::{change::Signer, error::Result, text::shell_word, time::stamp_millis},
     mailbox::{
         Mailbox,
         doctor::{Finding, Severity, is_open_to_others},
@@ -108,7 +108,8 @@ impl Status {
         };
         let rejected: Map<_, _> =
             report.rejected.iter().map(|(why, count)| (why.name().into(), json!(count))).collect();
-        let stranger = |(it, kept): &(crate::mail::change::Signer, i64)| json!({ "name": it.machine, "public_key": it.key, "kept": kept });
+        let stranger =
+            |(it, kept): &(Signer, i64)| json!({ "name": it.machine, "public_key": it.key, "kept": kept });
         let missed = report.state.missed_at.map(|at| {
             json!({ "envelopes": report.state.missed, "from": report.incomplete, "noticed_at": stamp_millis(at) })
         });

@@ -103,13 +103,16 @@ impl Tx<'_> {
     /// Merges the record's stamps, and takes its place and delivery.
     pub fn merge_copy(&self, message: &Envelope, record: &CopyRecord) -> Result<()> {
         self.merge_stamps(message, record)?;
-        let (present, place) = (self.copy(message.seq, &record.agent)?, Place::parse(&record.place));
+        let present = self.copy(message.seq, &record.agent)?;
+        let place = match Place::parse(&record.place) {
+            // An acknowledgement has ended any delivery.
+            Place::InProgress | Place::Pending | Place::Failed if present.state.acked => Place::Inbox,
+            place => place,
+        };
         let is_unfinished = matches!(place, Place::InProgress | Place::Pending);
-        // The triggers decide whose own mail it is, and an acknowledgement has ended any delivery.
-        let is_decided = ([&place, &present.state.place].contains(&&Place::Own) && place != Place::Archived)
-            || (present.state.acked && (is_unfinished || place == Place::Failed));
-        if is_decided
-            || (place == Place::Inbox && present.state.is_readable() && record.presentations.is_none())
+        // The triggers decide whose own mail it is.
+        let is_own = [&place, &present.state.place].contains(&&Place::Own) && place != Place::Archived;
+        if is_own || (place == Place::Inbox && present.state.is_readable() && record.presentations.is_none())
         {
             return Ok(());
         }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     mail::{
-        change::{Change, Rejection, Signer},
+        change::{Numbered, Rejection, Signer},
         error::Result,
         message::Seq,
     },
@@ -39,18 +39,26 @@ impl Tx<'_> {
         .map(drop)
     }
 
+    /// Records the version of a copy's place, unless a higher one is known.
+    pub fn raise_version(&self, seq: Seq, agent: &str, rank: Option<i64>, n: i64) -> Result<bool> {
+        let sql =
+            "INSERT INTO relay_versions VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET rank = ?3, n = ?4
+                   WHERE (ifnull(?3, ?5), ?4) > (ifnull(rank, ?5), n)";
+        Ok(self.run(sql, params![seq, agent, rank, n, i64::MIN])? == 1)
+    }
+
     /// Mail from before the relay is no other machine's to change.
     pub fn is_since_relay(&self, seq: Seq) -> Result<bool> {
         Ok(seq > self.number("SELECT since FROM relay", [])?)
     }
 
     /// Keeps a change to a message that is not here, since its sender may yet be trusted.
-    pub fn keep_early(&self, id: &str, change: &Change) -> Result<()> {
+    pub fn keep_early(&self, id: &str, change: &Numbered) -> Result<()> {
         self.run("INSERT INTO relay_early VALUES (?, ?)", [id, &serde_json::json!(change).to_string()])?;
         self.run("DELETE FROM relay_early WHERE rowid <= last_insert_rowid() - ?", [MAX_EARLY]).map(drop)
     }
 
-    pub fn take_early(&self, id: &str) -> Result<Vec<Change>> {
+    pub fn take_early(&self, id: &str) -> Result<Vec<Numbered>> {
         let kept =
             self.all("SELECT change FROM relay_early WHERE id = ? ORDER BY rowid", [id], |row| text(row, 0))?;
         if !kept.is_empty() {
@@ -61,23 +69,17 @@ impl Tx<'_> {
 
     pub fn keep_rejected(
         &self,
-        reason: Rejection,
-        signer: Option<&Signer>,
+        (reason, signer): (Rejection, Option<&Signer>),
         payload: &[u8],
+        stream_time: Option<i64>,
         now: Timestamp,
     ) -> Result<()> {
         let (machine, key) = signer.map(|signer| (&signer.machine, &signer.key)).unzip();
+        let digest = Sha256::digest(payload);
         self.run(
-            "INSERT OR IGNORE INTO relay_rejected (reason, machine, key, at, digest, size, payload)
-             VALUES (?1, ?2, ?3, ?4, ?5, length(?6), ?6)",
-            params![
-                reason.name(),
-                machine,
-                key,
-                now.as_millisecond(),
-                Sha256::digest(payload).as_slice(),
-                payload
-            ],
+            "INSERT OR IGNORE INTO relay_rejected (reason, machine, key, at, stream_time, digest, size, payload)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, length(?7), ?7)",
+            params![reason.name(), machine, key, now.as_millisecond(), stream_time, digest.as_slice(), payload],
         )?;
         Ok(())
     }
@@ -115,11 +117,16 @@ impl Tx<'_> {
         self.all(sql, [limit], |row| Ok((Signer { machine: text(row, 0)?, key: text(row, 1)? }, row.get(2)?)))
     }
 
-    /// The oldest envelope of this signer that was rejected as untrusted, with its id.
-    pub fn first_untrusted(&self, signer: &Signer) -> Result<Option<(i64, Vec<u8>)>> {
-        let sql = "SELECT id, CAST(payload AS BLOB) FROM relay_rejected
+    /// The oldest envelope of this signer that was rejected as untrusted, with its id and the server's time.
+    pub fn first_untrusted(&self, signer: &Signer) -> Result<Option<(i64, i64, Vec<u8>)>> {
+        let sql = "SELECT id, ifnull(stream_time, 0), CAST(payload AS BLOB) FROM relay_rejected
                    WHERE reason = 'untrusted' AND key = ? AND machine = ? ORDER BY id LIMIT 1";
         self.first(sql, [&signer.key, &signer.machine], |row| row.try_into())
+    }
+
+    pub fn drop_untrusted(&self, signer: &Signer) -> Result<()> {
+        let sql = "DELETE FROM relay_rejected WHERE reason = 'untrusted' AND key = ? AND machine = ?";
+        self.run(sql, [&signer.key, &signer.machine]).map(drop)
     }
 
     /// False if another process has taken it first.

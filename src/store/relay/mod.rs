@@ -8,6 +8,7 @@ use rusqlite::params;
 
 use super::{
     Tx,
+    health::{Object, objects},
     tx::{maybe_text, text},
 };
 use crate::mail::error::Result;
@@ -29,6 +30,8 @@ pub struct Position {
 }
 
 pub struct RelayState {
+    /// In Unix microseconds. What left the stream before then was never this machine's to miss.
+    pub joined: i64,
     pub position: Position,
     /// The highest number that the position has had in this stream.
     pub furthest: i64,
@@ -47,24 +50,30 @@ impl Tx<'_> {
         Ok(self.first("SELECT machine FROM mailbox", [], |row| maybe_text(row, 0))?.flatten())
     }
 
-    pub fn add_relay(&self, machine: &str, projects: &[String]) -> Result<()> {
-        if !self.knows_table("relay")? {
-            self.connection.execute_batch(SCHEMA)?;
-        }
+    /// `joined` is when the relay was first set up, in Unix microseconds.
+    pub fn add_relay(&self, machine: &str, projects: &[String], joined: i64) -> Result<()> {
+        let is_new = !self.knows_table("relay_outbox")?;
+        self.connection.execute_batch(if is_new { SCHEMA } else { "" })?;
         self.run("UPDATE mailbox SET machine = ?", [machine])?;
+        self.run("UPDATE relay SET joined = ?", [joined])?;
         self.run("DELETE FROM relay_projects", [])?;
-        projects.iter().try_for_each(|name| {
-            self.run("INSERT OR IGNORE INTO relay_projects VALUES (?)", [name]).map(drop)
-        })
+        for name in projects {
+            self.run("INSERT OR IGNORE INTO relay_projects VALUES (?)", [name])?;
+        }
+        if is_new { self.queue_since(joined) } else { Ok(()) }
     }
 
-    /// What has been seen is kept, so that a later relay does not bring back mail that was cleaned up.
     pub fn remove_relay(&self) -> Result<()> {
-        for (kind, name) in super::health::objects(true)?.iter().rev().map(|it| (&it.kind, &it.name)) {
-            if name.starts_with("relay") && name != "relay_seen" && kind != "column" {
+        for Object { kind, name, .. } in objects(true)?.iter().rev() {
+            if name.starts_with("relay_")
+                && kind != "column"
+                && !["relay_seen", "relay_homes"].contains(&&**name)
+            {
                 self.connection.execute_batch(&format!("DROP {kind} IF EXISTS {name}"))?;
             }
         }
+        // A later relay has a new key, whose changes start afresh.
+        self.run("UPDATE relay SET published = 0", [])?;
         self.run("UPDATE mailbox SET machine = NULL", []).map(drop)
     }
 
@@ -94,14 +103,15 @@ impl Tx<'_> {
             "INSERT OR REPLACE INTO relay_homes VALUES (?, ?, ?)",
             params![agent, home.machine, home.rank],
         )?;
-        self.make_known(agent)
+        if self.is_relayed(agent)? { self.make_known(agent) } else { Ok(()) }
     }
 
     pub fn relay_state(&self) -> Result<RelayState> {
-        let sql = "SELECT position, position_time, furthest, judged_time, incoming, missed, missed_at, problem FROM relay";
+        let sql = "SELECT joined, position, position_time, furthest, judged_time, incoming, missed, missed_at, problem FROM relay";
         let row = self.first(sql, [], |row| row.try_into())?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
-        let (seq, time, furthest, judged_time, incoming, missed, missed_at, problem) = row;
+        let (joined, seq, time, furthest, judged_time, incoming, missed, missed_at, problem) = row;
         Ok(RelayState {
+            joined,
             position: Position { seq, time },
             furthest,
             judged_time,

@@ -17,7 +17,7 @@ use crate::{
 fn numbered(row: &Row) -> rusqlite::Result<Numbered> {
     let change = match text(row, 20)?.as_str() {
         "message" => Change::Message { message: record(row)?.into() },
-        "state" => Change::State { id: text(row, 0)?, copy: copy_record(row, 11)? },
+        "state" => Change::State { id: text(row, 0)?, copy: copy_record(row, 11)?, rank: row.get(21)? },
         "deleted" => Change::Deleted { id: text(row, 0)? },
         "home" => Change::Home { agent: text(row, 11)?, rank: row.get(21)? },
         _ => Change::Unknown,
@@ -41,6 +41,39 @@ impl Tx<'_> {
     pub fn announce_home(&self, agent: &str, rank: i64) -> Result<()> {
         let sql = "INSERT INTO relay_outbox (n, kind, agent, rank) SELECT n, 'home', ?, ? FROM relay_next";
         self.run(sql, params![agent, rank]).map(drop)
+    }
+
+    /// Queues mail that was sent since `joined`, in Unix microseconds, while the mailbox had no outbox.
+    pub(super) fn queue_since(&self, joined: i64) -> Result<()> {
+        let recent = "SELECT min(+seq) FROM messages INDEXED BY idx_messages_created
+                      WHERE created >= date(?1 / 1e6, 'unixepoch', '-1 day') AND unixepoch(created, 'subsec') >= ?1 / 1e6";
+        let first = self.number(recent, [joined])?;
+        if first == 0 {
+            return Ok(());
+        }
+        self.run("UPDATE relay SET since = min(since, ? - 1)", [first])?;
+        self.run(
+            "INSERT INTO relay_outbox (n, kind, id, sender, recipient, subject, body, refs, reply_to, created, type, from_handler)
+             SELECT n + seq - ?1, 'message', id, sender, recipient, subject, body, refs, reply_to, created, type, from_handler
+             FROM relay_next, relay_mail AS m WHERE seq >= ?1 AND (SELECT from_machine FROM messages WHERE seq = m.seq) ISNULL",
+            [first],
+        )?;
+        let touched = "INSERT INTO relay_stating SELECT seq, agent FROM copies WHERE seq >= ? AND (stamps OR place NOT IN ('inbox', 'own'))";
+        self.run(touched, [first]).map(drop)
+    }
+
+    pub fn announce_homes(&self) -> Result<()> {
+        let sql = "SELECT agent, rank FROM relay_homes WHERE machine = (SELECT machine FROM mailbox)";
+        let homes = self.all(sql, [], |row| Ok((text(row, 0)?, row.get(1)?)))?;
+        homes.iter().try_for_each(|(agent, rank)| self.announce_home(agent, *rank))
+    }
+
+    /// For a change of ours that is found in the stream: whether this mailbox has no record of making it.
+    pub fn is_forgotten(&self, n: i64) -> Result<bool> {
+        let was_queued = self.run("DELETE FROM relay_outbox WHERE n = ?", [n])? == 1;
+        let sql = "UPDATE relay SET published = ?1 WHERE published < ?1 AND NOT EXISTS (SELECT 1 FROM relay_outbox WHERE n < ?1)";
+        let is_later = n > self.number("SELECT published FROM relay", [])?;
+        self.run(sql, [n]).map(|_| is_later && !was_queued)
     }
 
     pub fn mark_published(&self, through: i64) -> Result<()> {

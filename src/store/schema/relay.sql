@@ -1,21 +1,24 @@
 -- Added by `relay init`, so that a mailbox with no relay has none of it to parse or run.
 -- The triggers queue every writer's changes, and so use nothing newer than SQLite 3.31.
 
-CREATE TABLE relay (
-  since INTEGER NOT NULL, quiet INTEGER NOT NULL DEFAULT 0, published INTEGER NOT NULL DEFAULT 0,
+-- Those with IF NOT EXISTS outlive `relay remove`, so that a later relay knows what this one has read.
+CREATE TABLE IF NOT EXISTS relay (
+  since INTEGER NOT NULL, joined INTEGER NOT NULL DEFAULT 0, quiet INTEGER NOT NULL DEFAULT 0, published INTEGER NOT NULL DEFAULT 0,
   position INTEGER NOT NULL DEFAULT 0, position_time INTEGER, furthest INTEGER NOT NULL DEFAULT 0, judged_time INTEGER NOT NULL DEFAULT 0,
   incoming INTEGER NOT NULL DEFAULT 0, missed INTEGER NOT NULL DEFAULT 0, missed_at INTEGER, problem TEXT
 );
-INSERT INTO relay (since) SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'messages';
+INSERT INTO relay (since) SELECT ifnull((SELECT seq FROM sqlite_sequence WHERE name = 'messages'), 0) WHERE NOT EXISTS (SELECT 1 FROM relay);
 
 CREATE TABLE relay_projects (name TEXT PRIMARY KEY) WITHOUT ROWID;
 
-CREATE TABLE relay_homes (agent TEXT PRIMARY KEY, machine TEXT NOT NULL, rank INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS relay_homes (agent TEXT PRIMARY KEY, machine TEXT NOT NULL, rank INTEGER NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE relay_outbox (
   n INTEGER PRIMARY KEY, kind TEXT NOT NULL, id, sender, recipient, subject, body, refs, reply_to, created, type, from_handler,
-  agent, place, read_at, acked_at, consumer, presentations, first_presented, due, reason, rank
+  agent, place, read_at, acked_at, consumer, presentations, first_presented, due, reason, rank, seq
 );
+
+CREATE TABLE relay_versions (seq INTEGER, agent TEXT, rank INTEGER, n INTEGER NOT NULL, PRIMARY KEY (seq, agent)) WITHOUT ROWID;
 
 CREATE TABLE IF NOT EXISTS relay_seen (key TEXT, through INTEGER, after INTEGER NOT NULL, PRIMARY KEY (key, through)) WITHOUT ROWID;
 
@@ -23,7 +26,7 @@ CREATE TABLE relay_early (id TEXT NOT NULL, change TEXT NOT NULL);
 CREATE INDEX relay_early_by_id ON relay_early (id);
 
 CREATE TABLE relay_rejected (
-  id INTEGER PRIMARY KEY AUTOINCREMENT, reason TEXT NOT NULL, machine TEXT, key TEXT, at INTEGER NOT NULL,
+  id INTEGER PRIMARY KEY AUTOINCREMENT, reason TEXT NOT NULL, machine TEXT, key TEXT, at INTEGER NOT NULL, stream_time INTEGER,
   digest BLOB NOT NULL, size INTEGER NOT NULL, payload BLOB NOT NULL, UNIQUE (reason, digest)
 );
 CREATE INDEX relay_rejected_by_key ON relay_rejected (reason, key, machine);
@@ -45,14 +48,25 @@ CREATE TRIGGER relay_message AFTER INSERT ON messages BEGIN
   FROM relay_mail, relay_next WHERE seq = NEW.seq;
 END;
 
+-- What another tool does to the mail of an address whose home is elsewhere stays here.
 CREATE VIEW relay_stating (seq, agent) AS SELECT 0, 0 WHERE 0;
 CREATE TRIGGER relay_state INSTEAD OF INSERT ON relay_stating BEGIN
-  INSERT INTO relay_outbox (n, kind, id, agent, place, read_at, acked_at, consumer, presentations, first_presented, due, reason)
+  INSERT INTO relay_outbox (n, kind, id, agent, place, read_at, acked_at, consumer, presentations, first_presented, due, reason, rank, seq)
   SELECT n, 'state', id, c.agent, place, CASE WHEN broadcast THEN a.read_at ELSE m.read_at END,
-    CASE WHEN broadcast THEN a.acked_at ELSE m.acked_at END, consumer, nullif(presentations, 0), first_presented, due, reason
-  FROM relay_mail AS m CROSS JOIN copies AS c CROSS JOIN relay_next
+    CASE WHEN broadcast THEN a.acked_at ELSE m.acked_at END, consumer, nullif(presentations, 0), first_presented, due, reason, rank, c.seq
+  FROM relay_mail AS m CROSS JOIN copies AS c CROSS JOIN relay_next LEFT JOIN relay_homes AS h ON h.agent = c.agent
   LEFT JOIN broadcast_acks AS a ON broadcast AND message_id = id AND a.agent = c.agent
-  WHERE m.seq = NEW.seq AND c.seq = NEW.seq AND c.agent = NEW.agent AND c.agent <> '*';
+  WHERE m.seq = NEW.seq AND c.seq = NEW.seq AND c.agent = NEW.agent AND c.agent <> '*'
+    AND (h.machine ISNULL OR h.machine = (SELECT machine FROM mailbox));
+END;
+
+CREATE TRIGGER relay_stated AFTER INSERT ON relay_outbox WHEN NEW.kind = 'state' BEGIN
+  INSERT INTO relay_versions VALUES (NEW.seq, NEW.agent, NEW.rank, NEW.n)
+  ON CONFLICT (seq, agent) DO UPDATE SET rank = NEW.rank, n = NEW.n;
+END;
+
+CREATE TRIGGER relay_copy_dropped AFTER DELETE ON copies BEGIN
+  DELETE FROM relay_versions WHERE seq = OLD.seq AND agent = OLD.agent;
 END;
 
 CREATE TRIGGER relay_copy_added AFTER INSERT ON copies WHEN NEW.stamps BEGIN

@@ -1,0 +1,51 @@
+//! From the outbox to the stream.
+
+use std::convert::Infallible;
+
+use async_nats::jetstream::{Context, message::PublishMessage};
+use tokio::time::timeout;
+
+use super::{
+    Keyring,
+    link::{BATCH_BYTES, End, Link, SUBJECT, TICK, trouble},
+    settings::Settings,
+};
+use crate::mail::change::Rejection;
+
+impl Link<'_> {
+    /// One envelope is in flight at a time, so that they reach the stream in order.
+    pub(super) async fn publish(
+        &self,
+        jetstream: &Context,
+        keyring: &Keyring,
+        settings: &Settings,
+        limit: usize,
+    ) -> Result<Infallible, End> {
+        loop {
+            let Some(mut batch) = self.mailbox.outgoing()? else {
+                if timeout(TICK, self.changed.notified()).await.is_err() {
+                    self.check_settings(settings)?;
+                }
+                continue;
+            };
+            let (mut signature, mut envelope) = keyring.seal(&batch);
+            while envelope.len() > limit.min(BATCH_BYTES) && batch.changes.len() > 1 {
+                batch.changes.truncate(batch.changes.len() / 2);
+                batch.through = batch.changes.last().map_or(batch.through, |last| last.n);
+                (signature, envelope) = keyring.seal(&batch);
+            }
+            if envelope.len() > limit {
+                self.mailbox.set_aside(batch.through, &envelope)?;
+                self.tell_rejected(Rejection::TooLarge);
+                continue;
+            }
+            // By this id the server drops a repeat that comes within its duplicate window.
+            let message = PublishMessage::build().message_id(signature).payload(envelope.into());
+            let sent = async {
+                Ok(jetstream.send_publish(format!("{SUBJECT}.{}", settings.name), message).await?.await?)
+            };
+            sent.await.map_err(trouble("it did not store an envelope"))?;
+            self.mailbox.published(batch.through)?;
+        }
+    }
+}
