@@ -25,6 +25,7 @@ fn run(args: &Args) -> Result<()> {
     let agent = args.agent()?;
     let mailbox = super::mailbox()?;
     let mut waiting = Waiting::start(&mailbox, mailbox.arrivals(agent, args.text("since").as_deref())?);
+    mailbox.cache_little();
     while let Some(arrivals) = waiting.next(Duration::MAX)? {
         // A write for each line, so that a kill never leaves half of one.
         arrivals

@@ -95,6 +95,11 @@ impl Mailbox {
         self.store.observer = Some(Box::new(observer));
     }
 
+    /// For a process that lives long and reads each page once. If it fails, only memory is lost.
+    pub fn cache_little(&self) {
+        let _ = self.store.shrink_cache();
+    }
+
     /// Runs `job` with another limit on waiting for the lock.
     pub fn with_patience<T>(&self, patience: Duration, job: impl FnOnce() -> T) -> T {
         let usual = self.store.patience.replace(patience);

@@ -137,6 +137,10 @@ impl Store {
         })
     }
 
+    pub fn shrink_cache(&self) -> Result<()> {
+        self.with_database(|database| Ok(database.connection.execute_batch("PRAGMA cache_size = -128")?))
+    }
+
     /// Cheap enough for every tick of an idle wait: it reads no table.
     pub fn version(&self) -> Result<Version> {
         self.with_database(|database| {
