@@ -14,8 +14,8 @@ const { BODY, figure, newMailbox, ours, start } = require('./tools.js')
 const ofThreads = ({ pid }, file) => fs.readdirSync(`/proc/${pid}/task`).map((thread) => fs.readFileSync(`/proc/${pid}/task/${thread}/${file}`, 'utf8'))
 /** @param {ChildProcess} child */
 const nanoseconds = (child) => ofThreads(child, 'schedstat').reduce((sum, line) => sum + Number.parseInt(line), 0)
-/** @param {ChildProcess} child */
-const resident = (child) => (Number(/VmRSS:\s*(\d+)/.exec(ofThreads(child, 'status')[0])?.[1]) * 1024) / 1e6
+/** @type {(child: ChildProcess, kind: string) => number} */
+const resident = (child, kind) => (Number(new RegExp(`${kind}:\\s*(\\d+)`).exec(ofThreads(child, 'status')[0])?.[1]) * 1024) / 1e6
 /**
  * The bytes that its bell's thread has read: none unless it was rung.
  * @param {ChildProcess} child
@@ -27,7 +27,7 @@ async function atRest(child) {
   await sleep(1000)
   const [used, since] = [nanoseconds(child), performance.now()]
   await sleep(15_000)
-  return { megabytes: resident(child), percent: (nanoseconds(child) - used) / 1e4 / (performance.now() - since) }
+  return { megabytes: resident(child, 'VmRSS'), own: resident(child, 'RssAnon'), percent: (nanoseconds(child) - used) / 1e4 / (performance.now() - since) }
 }
 
 /** @returns {Promise<Row[]>} */
@@ -47,12 +47,12 @@ async function listener() {
   }
   child.kill()
   mail.close()
-  return rests.map(({ megabytes, percent }, at) => ({
+  return rests.map(({ megabytes, own, percent }, at) => ({
     measure: `Idle \`listen\`, after ${figure(at * 100_000)} messages`,
-    ours: `${figure(megabytes)} MB, ${figure(percent)}% of a core`,
-    target: '≤ 8 MB, ≤ 0.1%',
-    // By 100,000 SQLite's cache is full, and from then on nothing may grow.
-    met: megabytes <= Math.min(8, rests[1].megabytes + 0.25) && percent <= 0.1,
+    ours: `${figure(megabytes)} MB (${figure(own)} its own), ${figure(percent)}% of a core`,
+    target: '≤ 8 MB, flat, ≤ 0.1%',
+    // By 100,000 SQLite's cache is full, and from then on nothing may grow. The executable's pages come in as code first runs.
+    met: megabytes <= 8 && own <= rests[1].own + 0.1 && percent <= 0.1,
   }))
 }
 
