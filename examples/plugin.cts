@@ -1,6 +1,7 @@
 // A plugin that feeds an agent's mail to its host, one message at a time. A message is completed only
 // once the host has taken it, so a crash in between presents it again.
 // It uses the mailbox that AGENT_MAIL_DB names, or else the default one.
+// To run it: npx tsc --ignoreConfig --module node20 --types node examples/plugin.cts && node examples/plugin.cjs
 
 import agentMail = require('agent-mail')
 

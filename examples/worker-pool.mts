@@ -1,5 +1,6 @@
 // Four handlers share one address. One task fails once and comes back; each is answered once.
 // It uses the mailbox that AGENT_MAIL_DB names, or else the default one.
+// To run it: npx tsc --ignoreConfig --module node20 --types node examples/worker-pool.mts && node examples/worker-pool.mjs
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Mailbox, type Handler } from 'agent-mail'

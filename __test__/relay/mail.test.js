@@ -177,6 +177,19 @@ test('a mailbox that is restored or replaced gets back what it had lost, and is 
   }
 })
 
+test('what is imported into a replaced mailbox is not published again', async (t) => {
+  const [, a, b] = await fleet(t, ['a', 'b'])
+  await b.has(a.send('cleaned up'))
+  b.sql('DELETE FROM messages')
+  await a.down('SIGTERM')
+  const input = a.exec(['export']).stdout
+  fs.rmSync(a.path)
+  a.run(['import', '-'], { input })
+  await a.up()
+  await b.has(a.send('new'))
+  assert.deepEqual(b.subjects(), ['new'])
+})
+
 test('a machine keeps its place and its homes through a change of key', async (t) => {
   const [server, a, b] = await fleet(t, ['a', 'b'])
   const id = b.send('task')

@@ -14,11 +14,14 @@ use super::{
     export, output, progress,
     spec::{Args, Spec, file},
 };
-use crate::mail::{
-    error::{Error, Result},
-    record::Record,
-    refs,
-    text::clip,
+use crate::{
+    mail::{
+        error::{Error, Result},
+        record::Record,
+        refs,
+        text::clip,
+    },
+    relay::settings::rejoin,
 };
 
 /// SQLite's own limit on a row, so that whatever was stored passes and memory has a bound all the same.
@@ -42,6 +45,7 @@ fn run(args: &Args) -> Result<()> {
     let checked =
         Lines::new(&file, &name, "checking").and_then(|mut lines| lines.try_for_each(|it| it.map(drop)));
     checked.map_err(|error| error.noting("Nothing was imported."))?;
+    rejoin(&mailbox)?;
     let outcome =
         mailbox.import(Lines { here: mailbox.machine()?, ..Lines::new(&file, &name, "importing")? })?;
     let warnings = (!outcome.differing.is_empty()).then(|| {

@@ -257,11 +257,14 @@ fn trust(args: &Args) -> Result<()> {
     let retried =
         mailbox.retry_rejected(&keyring.trusted, |payload| keyring.open(payload), None).map_err(stands)?;
     let strangers = mailbox.relay_report(&[])?.map(|report| report.strangers).unwrap_or_default();
-    let warning = |signer: &Signer| match signer.machine == name {
-        true => format!(
+    let warning = |signer: &Signer| match &signer.machine {
+        own if *own == settings.name => {
+            format!("That key signs as this machine, so it cannot be used. Untrust {name}.")
+        }
+        theirs if *theirs == name => format!(
             "Not all of {name}'s envelopes were kept, so the relay will read them from the stream again."
         ),
-        false => {
+        _ => {
             format!("That key signs as {0}, not {name}. Untrust {name}, and trust it as {0}.", signer.machine)
         }
     };

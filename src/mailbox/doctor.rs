@@ -151,9 +151,8 @@ fn examine_file(tx: &Tx, format: i64, findings: &mut Vec<Finding>) -> Result<()>
             return Ok(());
         }
     }
-    if let wrong @ [copies, counters, ranges] = tx.miscounts()?
-        && wrong != [0; 3]
-    {
+    let [copies, counters, ranges] = tx.miscounts()?;
+    if copies + counters + ranges > 0 {
         let problem = format!(
             "Answers may be wrong: a recount differs in {copies} message states, {counters} counters and \
              {ranges} agents' broadcasts."

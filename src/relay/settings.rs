@@ -80,6 +80,16 @@ impl Settings {
     }
 }
 
+/// Gives a mailbox that has been replaced its relay's tables again. Without them, what is imported now
+/// would later be taken for mail that was sent, and be published a second time.
+pub fn rejoin(mailbox: &Mailbox) -> Result<()> {
+    let settings = Folder::find().and_then(|folder| folder.try_load()).ok().flatten();
+    match settings.filter(|settings| settings.serves(mailbox.path())) {
+        Some(it) if mailbox.machine()?.is_none() => mailbox.join_relay(&it.name, &it.projects, it.joined_us),
+        _ => Ok(()),
+    }
+}
+
 pub struct Folder(pub PathBuf);
 
 fn failed(file: &Path, cause: impl std::fmt::Display) -> Error {

@@ -74,7 +74,7 @@ impl Status {
                 warn("The mailbox was replaced, and queues nothing for the relay.".into(), run)
             }
             (_, Some(report)) if !self.is_running => {
-                warn(format!("The relay is not running; {} changes wait to be sent.", report.backlog), run);
+                warn(format!("The relay is not running, and its backlog is {}.", report.backlog), run);
             }
             _ => {}
         }
