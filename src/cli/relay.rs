@@ -14,12 +14,12 @@ use crate::{
         address::{check_machine, check_project},
         change::Signer,
         error::{Error, Result},
-        refs,
+        refs::{self, real},
         text::clip,
     },
     relay::{
         self, Keyring, Server,
-        settings::{Folder, Settings, real},
+        settings::{Folder, Settings},
         status::Status,
     },
 };

@@ -20,6 +20,11 @@ pub fn locate(entry: &str, cwd: Option<&Path>) -> PathBuf {
     std::path::absolute(&path).unwrap_or(path)
 }
 
+/// `path` with its links followed, or as it is if it does not exist.
+pub fn real(path: &Path) -> PathBuf {
+    dunce::canonicalize(path).unwrap_or_else(|_| path.into())
+}
+
 /// The real absolute path of `entry`, which must exist. `flag` is how the caller gave it.
 pub fn resolve(entry: &str, cwd: Option<&Path>, flag: &str) -> Result<String> {
     if entry.trim().is_empty() {

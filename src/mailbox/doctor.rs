@@ -189,8 +189,11 @@ fn stranded(tx: &Tx, findings: &mut Vec<Finding>) -> Result<()> {
     Ok(())
 }
 
+fn word(path: &Path) -> String {
+    shell_word(&path.to_string_lossy()).into()
+}
+
 fn permissions(file: &Path) -> Vec<Finding> {
-    let word = |path: &Path| shell_word(&path.to_string_lossy()).into_owned();
     let folder = file.ancestors().skip(1).find(|folder| folder.exists());
     let locked =
         [Some(file), folder].into_iter().flatten().filter(|path| path.exists() && !is_writable(path));
@@ -200,15 +203,16 @@ fn permissions(file: &Path) -> Vec<Finding> {
             Severity::Error.finding("permissions", format!("{} is not writable.", path.display()), fix)
         })
         .collect();
-    if is_open_to_others(file) {
-        let problem = format!("Other users may read or write {}.", file.display());
-        findings.push(Severity::Warning.finding(
-            "permissions",
-            problem,
-            format!("Run: chmod 600 {}", word(file)),
-        ));
-    }
+    findings.extend(exposure("permissions", file));
     findings
+}
+
+/// A warning under `check`, if other users may open the file.
+pub fn exposure(check: &'static str, file: &Path) -> Option<Finding> {
+    is_open_to_others(file).then(|| {
+        let problem = format!("Other users may read or write {}.", file.display());
+        Severity::Warning.finding(check, problem, format!("Run: chmod 600 {}", word(file)))
+    })
 }
 
 #[cfg(unix)]
@@ -222,11 +226,11 @@ fn is_writable(path: &Path) -> bool {
 }
 
 #[cfg(unix)]
-pub fn is_open_to_others(file: &Path) -> bool {
+fn is_open_to_others(file: &Path) -> bool {
     file.metadata().is_ok_and(|it| it.is_file() && std::os::unix::fs::MetadataExt::mode(&it) & 0o066 != 0)
 }
 
 #[cfg(not(unix))]
-pub fn is_open_to_others(_: &Path) -> bool {
+fn is_open_to_others(_: &Path) -> bool {
     false
 }

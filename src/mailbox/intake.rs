@@ -70,7 +70,7 @@ impl Intake<'_> {
 
     /// A mailbox that was restored or replaced gets its own later changes back.
     fn recall(&mut self, batch: &Batch) -> Result<()> {
-        if batch.through <= self.tx.outbox(0)?.0 {
+        if batch.through <= self.tx.published()? {
             return Ok(());
         }
         for change in &batch.changes {

@@ -33,6 +33,7 @@ pub mod tests;
 
 use std::{
     cell::{OnceCell, RefCell},
+    collections::HashSet,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -153,6 +154,11 @@ impl Mailbox {
 
     fn ring(&self, recipient: &str) {
         wake::ring(self.bells(), recipient);
+    }
+
+    /// Once for each, however often it is named.
+    fn ring_each<'a>(&self, recipients: impl IntoIterator<Item = &'a String>) {
+        recipients.into_iter().collect::<HashSet<_>>().into_iter().for_each(|to| self.ring(to));
     }
 }
 

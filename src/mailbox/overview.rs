@@ -71,7 +71,6 @@ pub struct Flow {
     pub directions: [Direction; 2],
 }
 
-#[derive(Default)]
 pub struct Overview {
     pub agents: Vec<Agent>,
     pub recent: Vec<Listed>,

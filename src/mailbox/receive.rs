@@ -27,7 +27,7 @@ impl Mailbox {
             tx.unrelayed(|| job(&mut intake)).map(|()| intake.outcome)
         };
         if is_mail {
-            self.change_then(run, |outcome| outcome.stirred.iter().for_each(|agent| self.ring(agent)))
+            self.change_then(run, |outcome| self.ring_each(&outcome.stirred))
         } else {
             self.store.write_derived(|tx| run(tx, self.now()))
         }

@@ -87,7 +87,7 @@ impl Mailbox {
 
     /// The oldest changes that are not yet published.
     pub fn outgoing(&self) -> Result<Option<Batch>> {
-        let (after, changes) = self.store.read(|tx| tx.outbox(MAX_CHANGES))?;
+        let (after, changes) = self.store.read(|tx| Ok((tx.published()?, tx.outbox(MAX_CHANGES)?)))?;
         Ok(changes.last().map(|last| last.n).map(|through| Batch { after, through, changes }))
     }
 

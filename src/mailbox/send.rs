@@ -250,7 +250,7 @@ impl Mailbox {
         };
         self.change_then(store, |receipts| {
             let fresh = receipts.iter().filter(|receipt| !receipt.duplicate);
-            fresh.map(|receipt| &receipt.to).collect::<HashSet<_>>().into_iter().for_each(|to| self.ring(to));
+            self.ring_each(fresh.map(|receipt| &receipt.to));
         })
     }
 

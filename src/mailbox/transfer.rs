@@ -1,7 +1,6 @@
 //! Taking mail out whole and putting it back: backup, export and import.
 
 use std::{
-    collections::BTreeSet,
     fs, io,
     path::{Path, PathBuf},
     time::Instant,
@@ -170,12 +169,7 @@ impl Mailbox {
             })?;
             Ok((added, locked_at))
         })?;
-        records
-            .iter()
-            .map(|record| &record.to)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .for_each(|to| self.ring(to));
+        self.ring_each(records.iter().map(|record| &record.to));
         if more_follow {
             let_others_write(locked_at);
         }

@@ -1,6 +1,6 @@
 //! Reaching the NATS server: its address, TLS and credentials.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use async_nats::{Client, ConnectOptions, Event, ServerAddr};
 use percent_encoding::percent_decode_str;
@@ -111,7 +111,6 @@ impl Server {
         machine: &str,
         lost: UnboundedSender<String>,
     ) -> Result<Client, String> {
-        let lost = Arc::new(lost);
         let on_event = move |event| {
             let _ = match event {
                 Event::Disconnected => lost.send("the connection was lost".into()),

@@ -17,12 +17,14 @@ use crate::{
     mail::{
         change::Signer,
         error::{Error, Result},
+        refs::real,
     },
     mailbox::{
         Mailbox,
         location::{self, Location},
     },
     runtimes::setup::folder,
+    store::open_private,
 };
 
 const SETTINGS: &str = "relay.json";
@@ -45,10 +47,6 @@ pub struct Settings {
     /// What a later version has added.
     #[serde(flatten)]
     pub rest: serde_json::Map<String, serde_json::Value>,
-}
-
-pub fn real(path: &Path) -> PathBuf {
-    dunce::canonicalize(path).unwrap_or_else(|_| path.into())
 }
 
 impl Settings {
@@ -169,18 +167,7 @@ impl Folder {
     }
 
     fn lock_file(&self, name: &str) -> Result<File> {
-        let (mut folder, mut file) = (fs::DirBuilder::new(), File::options());
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-            folder.mode(0o700);
-            file.mode(0o600);
-        }
-        let opened = folder
-            .recursive(true)
-            .create(&self.0)
-            .and_then(|()| file.append(true).read(true).create(true).open(self.0.join(name)));
-        opened.map_err(|error| failed(&self.0, error))
+        open_private(&self.0.join(name)).map_err(|error| failed(&self.0, error))
     }
 
     /// Until it is dropped, no other command changes the settings.

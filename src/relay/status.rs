@@ -7,10 +7,10 @@ use serde_json::{Map, Value, json};
 use super::settings::{Folder, INIT, Settings};
 use crate::{
     cli::output::without_empty,
-    mail::{change::Signer, error::Result, text::shell_word, time::stamp_millis},
+    mail::{change::Signer, error::Result, time::stamp_millis},
     mailbox::{
         Mailbox,
-        doctor::{Finding, Severity, is_open_to_others},
+        doctor::{Finding, Severity, exposure},
         relay::RelayReport,
     },
 };
@@ -23,7 +23,7 @@ pub struct Status {
     settings: Option<Settings>,
     report: Option<RelayReport>,
     is_running: bool,
-    exposed: Vec<PathBuf>,
+    secrets: Vec<PathBuf>,
 }
 
 impl Status {
@@ -36,7 +36,7 @@ impl Status {
         Ok(Self {
             report: mailbox.relay_report(&settings.as_ref().map(Settings::signers).unwrap_or_default())?,
             is_running: folder.as_ref().is_some_and(Folder::is_running),
-            exposed: folder.iter().flat_map(Folder::secrets).filter(|file| is_open_to_others(file)).collect(),
+            secrets: folder.iter().flat_map(Folder::secrets).collect(),
             settings,
         })
     }
@@ -87,10 +87,7 @@ impl Status {
         if self.report.as_ref().is_some_and(|report| report.has_missed_lately) {
             warn(MISSED.into(), RECOVER);
         }
-        for file in &self.exposed {
-            let fix = format!("Run: chmod 600 {}", shell_word(&file.to_string_lossy()));
-            warn(format!("Other users may read or write {}.", file.display()), &fix);
-        }
+        found.extend(self.secrets.iter().filter_map(|file| exposure("relay", file)));
         found
     }
 

@@ -10,6 +10,7 @@ use crate::{
     mail::{
         address::{Address, MAX_ADDRESS},
         error::Result,
+        refs::real,
     },
     mailbox::{Mailbox, conversation::Conversation},
 };
@@ -55,7 +56,7 @@ pub fn slug(text: &str, fallback: &str) -> String {
 
 /// The top of the working tree that holds `cwd`, or else `cwd`.
 pub fn work_tree(cwd: &Path) -> PathBuf {
-    let cwd = dunce::canonicalize(cwd).unwrap_or_else(|_| cwd.into());
+    let cwd = real(cwd);
     cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).into()
 }
 

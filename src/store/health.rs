@@ -6,6 +6,9 @@ use super::{Store, Tx, long_job::Job, migrate, retry_while_busy, tx::text};
 use crate::mail::error::{Error, Result};
 
 const MISFILED: &str = include_str!("schema/misfiled.sql");
+/// The next search builds it again.
+const DROP_SEARCH: &str =
+    "DROP TABLE IF EXISTS search; DELETE FROM search_stale; UPDATE mailbox SET searchable = 0;";
 const IS_STRAY: &str =
     "NOT EXISTS (SELECT 1 FROM messages WHERE seq = copies.seq AND recipient IN (copies.agent, '*'))";
 
@@ -93,7 +96,7 @@ impl Tx<'_> {
              UPDATE copies SET broadcast = NOT broadcast
              WHERE broadcast IS NOT (SELECT recipient = '*' FROM messages WHERE seq = copies.seq);
              INSERT INTO filing {MISFILED};
-             {}",
+             {} {DROP_SEARCH}",
             include_str!("schema/recount.sql")
         ))?)
     }
@@ -104,7 +107,7 @@ impl Store {
     /// nothing is changed, as writing to a damaged file can destroy what could still be salvaged.
     pub fn reindex(&self) -> Result<bool> {
         let outcome = self.write(|tx| {
-            tx.connection.execute_batch("DROP TABLE IF EXISTS search; DELETE FROM search_stale; UPDATE mailbox SET searchable = 0; REINDEX")?;
+            tx.connection.execute_batch(&format!("{DROP_SEARCH} REINDEX"))?;
             if tx.damage()?.is_empty() { Ok(()) } else { Err(Error::Closed) }
         });
         match outcome {

@@ -9,6 +9,7 @@ use std::{
 };
 
 use super::Store;
+use crate::mail::refs::real;
 
 /// Fewer messages than this take too little time to speak of.
 const LARGE: i64 = 20_000;
@@ -24,7 +25,7 @@ pub enum Job {
 
 impl Job {
     fn marker(self, mailbox: &Path) -> PathBuf {
-        let mut name = dunce::canonicalize(mailbox).unwrap_or_else(|_| mailbox.into()).into_os_string();
+        let mut name = real(mailbox).into_os_string();
         name.push(match self {
             Self::Upgrade => "-upgrading",
             Self::Index => "-indexing",

@@ -36,6 +36,7 @@ pub use self::{
     file_system::shared_file_system,
     migrate::FORMAT,
     onlooker::{Onlooker, count_messages},
+    open::open_private,
     tx::Tx,
 };
 use self::{long_job::Observer, open::Database, retry::retry_while_busy};

@@ -47,7 +47,7 @@ impl Onlooker {
 
     /// Whether the path still leads to the file that is open.
     pub fn is_in_place(&self) -> bool {
-        fs::metadata(&self.path).is_ok_and(|now| open::identity(&now) == self.identity)
+        open::is_in_place(&self.path, self.identity)
     }
 
     /// Runs `job` on one snapshot of the file as it is, and tells it the format.

@@ -108,12 +108,17 @@ impl Database {
 
     /// SQLite would go on using a file that has been unlinked, where nobody else sees the mail.
     pub fn check_in_place(&self, path: &Path) -> Result<()> {
-        if fs::metadata(path).is_ok_and(|now| identity(&now) == self.identity) {
+        if is_in_place(path, self.identity) {
             return Ok(());
         }
         let remedy = "Run the command again, or open a new Mailbox, to use the file that is there now.";
         Err(failure::storage(path, "it was deleted or replaced while in use", remedy))
     }
+}
+
+/// Whether `path` still leads to the file that was `opened`.
+pub fn is_in_place(path: &Path, opened: Option<(u64, u64)>) -> bool {
+    fs::metadata(path).is_ok_and(|now| identity(&now) == opened)
 }
 
 pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
@@ -141,7 +146,9 @@ fn ensure_file(path: &Path) -> Result<fs::Metadata> {
     static CREATING: Mutex<()> = Mutex::new(());
     let _alone = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
     let found = match fs::metadata(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => create_private(path),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            open_private(path).and_then(|new| new.metadata())
+        }
         found => found,
     };
     check_file(path, found)
@@ -163,7 +170,8 @@ pub fn check_file(path: &Path, found: io::Result<fs::Metadata>) -> Result<fs::Me
     }
 }
 
-fn create_private(path: &Path) -> io::Result<fs::Metadata> {
+/// Opens a file for writing. If it or its folder is new, only the user may enter.
+pub fn open_private(path: &Path) -> io::Result<fs::File> {
     let (mut folder, mut file) = (fs::DirBuilder::new(), fs::OpenOptions::new());
     #[cfg(unix)]
     {
@@ -172,5 +180,5 @@ fn create_private(path: &Path) -> io::Result<fs::Metadata> {
         file.mode(0o600);
     }
     folder.recursive(true).create(path.parent().unwrap_or(path))?;
-    file.write(true).create(true).truncate(false).open(path)?.metadata()
+    file.write(true).create(true).truncate(false).open(path)
 }

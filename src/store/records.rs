@@ -79,7 +79,7 @@ impl Tx<'_> {
     }
 
     /// Stores a message whose id is new, as the latest arrival.
-    pub fn insert_record(&self, record: &Record) -> Result<Envelope> {
+    pub fn insert_record(&self, record: &Record) -> Result<()> {
         let Record { id, from, to, subject, body, reply_to, date, origin, from_handler, .. } = record;
         let (refs, kind) = (record.refs_column(), record.kind.as_deref().unwrap_or(usual_kind(to)));
         self.run(
@@ -88,8 +88,7 @@ impl Tx<'_> {
             params![id, from, to, subject, body, refs, reply_to, kind, date, origin, from_handler],
         )?;
         let message = self.envelope(self.connection.last_insert_rowid())?;
-        record.copies.iter().try_for_each(|copy| self.merge_copy(&message, copy))?;
-        Ok(message)
+        record.copies.iter().try_for_each(|copy| self.merge_copy(&message, copy))
     }
 
     /// A stamp that is already set keeps its time.

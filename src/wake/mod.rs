@@ -17,7 +17,10 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use crate::mail::address::{Address, EVERYONE, is_address};
+use crate::mail::{
+    address::{Address, EVERYONE, is_address},
+    refs::real,
+};
 
 struct Subscriber {
     agent: Address,
@@ -38,7 +41,7 @@ fn porches() -> MutexGuard<'static, BTreeMap<PathBuf, Porch>> {
 
 /// The folder that holds the bells of the mailbox at `path`, by whatever link that is reached.
 pub fn folder(path: &Path) -> PathBuf {
-    let mut folder = dunce::canonicalize(path).unwrap_or_else(|_| path.into()).into_os_string();
+    let mut folder = real(path).into_os_string();
     folder.push("-wake");
     folder.into()
 }

@@ -31,12 +31,12 @@ pub fn audit() -> Result<Vec<Finding>> {
     // With no home folder there are no settings.
     let Ok(user) = Setup::new(false, None) else { return Ok(findings) };
     let project = Setup::new(true, None)?;
-    let mut unparsed = BTreeMap::new();
+    let (record, mut unparsed) = (Files::load(user.record_file()).ok(), BTreeMap::new());
     for runtime in Runtime::ALL {
         let mut seen = BTreeSet::new();
         for setup in [&user, &project] {
-            let mut programs = BTreeMap::new();
-            for change in setup.plan(runtime).changes.iter().filter(|change| !seen.contains(&change.file)) {
+            let (changes, mut programs) = (setup.plan(runtime).changes, BTreeMap::new());
+            for change in changes.iter().filter(|change| !seen.contains(&change.file)) {
                 if !matches!(change.edit, Edit::Server(_) | Edit::Hook(_)) {
                     continue;
                 }
@@ -50,12 +50,11 @@ pub fn audit() -> Result<Vec<Finding>> {
                     Err(cause) => _ = unparsed.insert(change.file.clone(), cause),
                 }
             }
-            seen.extend(setup.plan(runtime).changes.into_iter().map(|change| change.file));
+            seen.extend(changes.into_iter().map(|change| change.file));
             findings
                 .extend(programs.iter().filter_map(|(program, file)| setup.judge(runtime, program, file)));
         }
-        let remembered =
-            Files::load(user.record_file()).ok().and_then(|files| files.first_of(runtime.name(), &seen));
+        let remembered = record.as_ref().and_then(|files| files.first_of(runtime.name(), &seen));
         findings.extend(remembered.and_then(|file| project.judge(runtime, &user.executable, &file)));
     }
     findings.extend(unparsed.iter().map(|(file, cause)| {

@@ -22,7 +22,10 @@ use crate::{
         invocation::{self, find_program, path_word},
         unopened_mailbox,
     },
-    mail::error::{Error, Result},
+    mail::{
+        error::{Error, Result},
+        refs::real,
+    },
     mailbox::{Mailbox, location},
 };
 
@@ -122,7 +125,6 @@ impl Setup {
 
     /// A sandboxed agent that could write our executable or a runtime's settings would be free.
     fn sandbox_warning(&self) -> Option<String> {
-        let real = |path: &Path| dunce::canonicalize(path).unwrap_or_else(|_| path.into());
         let folder = real(self.mailbox_folder());
         let settings = Runtime::ALL.map(|runtime| self.user_folder(runtime));
         let exposed = [&self.home, &self.executable]

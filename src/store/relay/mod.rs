@@ -16,7 +16,6 @@ use crate::mail::error::Result;
 pub(super) const SCHEMA: &str = include_str!("../schema/relay.sql");
 
 /// Of two claims to an address, the higher rank wins, and then the name that sorts first.
-#[derive(Clone, PartialEq)]
 pub struct Home {
     pub machine: String,
     pub rank: i64,

@@ -26,12 +26,16 @@ fn numbered(row: &Row) -> rusqlite::Result<Numbered> {
 }
 
 impl Tx<'_> {
-    /// The number of the last change that was published, and up to `limit` of the next.
-    pub fn outbox(&self, limit: i64) -> Result<(i64, Vec<Numbered>)> {
+    /// The number of the last change that was published.
+    pub fn published(&self) -> Result<i64> {
+        self.number("SELECT published FROM relay", [])
+    }
+
+    pub fn outbox(&self, limit: i64) -> Result<Vec<Numbered>> {
         let sql = "SELECT id, sender, recipient, subject, body, refs, reply_to, created, type, NULL, from_handler IS 1,
                      agent, place, read_at, acked_at, consumer, presentations, first_presented, due, reason, kind, rank, n
                    FROM relay_outbox ORDER BY n LIMIT +?";
-        Ok((self.number("SELECT published FROM relay", [])?, self.all(sql, [limit], numbered)?))
+        self.all(sql, [limit], numbered)
     }
 
     pub fn backlog(&self) -> Result<i64> {
@@ -72,7 +76,7 @@ impl Tx<'_> {
     pub fn is_forgotten(&self, n: i64) -> Result<bool> {
         let was_queued = self.run("DELETE FROM relay_outbox WHERE n = ?", [n])? == 1;
         let sql = "UPDATE relay SET published = ?1 WHERE published < ?1 AND NOT EXISTS (SELECT 1 FROM relay_outbox WHERE n < ?1)";
-        let is_later = n > self.number("SELECT published FROM relay", [])?;
+        let is_later = n > self.published()?;
         self.run(sql, [n]).map(|_| is_later && !was_queued)
     }
 

@@ -12,8 +12,3 @@ WHERE EXISTS (SELECT 1 FROM messages WHERE recipient = '*' AND seq > low AND seq
 
 INSERT OR IGNORE INTO agents (name)
 SELECT sender FROM messages UNION SELECT agent FROM tally WHERE stamps & 1 UNION SELECT agent FROM watch_sessions;
-
--- The next search builds it again.
-DROP TABLE IF EXISTS search;
-DELETE FROM search_stale;
-UPDATE mailbox SET searchable = 0;
