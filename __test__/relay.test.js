@@ -69,3 +69,36 @@ test('with no relay running mail queues, and remove leaves the mailbox as it wou
   assert.match(primer('2'), /:claude\. /)
   assert.ok(!fs.existsSync(path.join(folderOf(box), 'relay.key')))
 })
+
+test('init queues none of the mail that is there, whatever its dates', (t) => {
+  const box = new Scratch(t)
+  box.run(['status'])
+  box.insert({ created: '2999-01-01T00:00:00Z' })
+  box.run(SEND)
+  box.run(INIT)
+  assert.equal(box.run(['relay', 'status']).backlog, 0)
+})
+
+test('the commands for people change nothing if they cannot answer', { skip: !fs.existsSync('/dev/full') }, (t) => {
+  const box = new Scratch(t)
+  const [one, another] = [new Scratch(t), new Scratch(t)].map((machine) => machine.run(INIT).public_key)
+  const unanswered = (...args) => assert.match(box.shell('"$0" "$@" >/dev/full', ...args).stderr, /Nothing was changed/, args.join(' '))
+  box.run(SEND)
+  box.sql('DELETE FROM tally')
+  unanswered('doctor', '--fix')
+  unanswered(...INIT)
+  assert.deepEqual([box.sql('SELECT * FROM tally'), box.sql('SELECT machine FROM mailbox')], [[], [{ machine: null }]])
+  assert.ok(!fs.existsSync(path.join(folderOf(box), 'relay.key')))
+
+  box.run(INIT)
+  box.run(['relay', 'trust', 'server', one])
+  const before = box.run(['relay', 'status'])
+  for (const args of [['trust', 'other', another], ['untrust', 'server'], ['home', 'a:b'], ['remove']]) unanswered('relay', ...args)
+  assert.deepEqual(box.run(['relay', 'status']), before)
+})
+
+test('describe takes a subcommand, and no other second word', (t) => {
+  const box = new Scratch(t)
+  assert.deepEqual(Object.keys(box.run(['describe', 'relay run'])), ['relay run'])
+  assert.match(box.fail(['describe', 'send now']), /Unknown command/)
+})

@@ -34,8 +34,7 @@ fn examine(mailbox: &Mailbox) -> Result<Vec<Finding>> {
 }
 
 fn run(args: &Args) -> Result<()> {
-    output::wait_until_writable()?;
-    let mailbox = super::unopened_mailbox()?;
+    let mailbox = super::mailbox()?;
     let (mut findings, mut fixed) = (examine(&mailbox)?, None);
     let size = || mailbox.path().metadata().map(|file| file.len()).ok();
     let size_before = size();

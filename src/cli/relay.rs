@@ -17,6 +17,7 @@ use crate::{
         refs::{self, real},
         text::clip,
     },
+    mailbox::Mailbox,
     relay::{
         self, Keyring, Server,
         settings::{Folder, Settings},
@@ -76,6 +77,7 @@ const INIT: Spec = Spec {
         "mailbox",
         "trusted",
         "on_other_machines",
+        "warnings",
         "next",
     ],
     notes: None,
@@ -176,6 +178,11 @@ fn with_settings(folder: &Folder, settings: &Settings, more: Value) -> Result<Va
     Ok(answer)
 }
 
+/// The relayed mailbox, or with no settings the usual one.
+fn answerable_mailbox(settings: Option<&Settings>) -> Result<Mailbox> {
+    super::answerable(settings.map_or_else(super::unopened_mailbox, Settings::open_mailbox)?)
+}
+
 fn init(args: &Args) -> Result<()> {
     let (name, projects) = (args.text("name").unwrap_or_default(), args.texts("project").unwrap_or_default());
     check_machine(&name)?;
@@ -186,7 +193,6 @@ fn init(args: &Args) -> Result<()> {
         Server { url, creds, tls_ca: file("tls-ca"), tls_cert: file("tls-cert"), tls_key: file("tls-key") };
     server.check()?;
 
-    output::wait_until_writable()?;
     let folder = Folder::find()?;
     let _lock = folder.lock_for_change()?;
     let former = folder.try_load()?;
@@ -197,15 +203,15 @@ fn init(args: &Args) -> Result<()> {
             former.name
         )));
     }
-    let mailbox = former.as_ref().map_or_else(super::unopened_mailbox, Settings::open_mailbox)?;
+    let mailbox = answerable_mailbox(former.as_ref())?;
     let joined_us =
         former.as_ref().map_or(jiff::Timestamp::now().as_microsecond(), |former| former.joined_us);
     let (trusted, rest) = former.map(|former| (former.trusted, former.rest)).unwrap_or_default();
-    folder.ensure_key()?;
     let settings =
         Settings { name, mailbox: mailbox.path().into(), joined_us, server, projects, trusted, rest };
-    let key = folder.keyring(&settings)?.own.key;
+    let present = folder.has_key().then(|| folder.keyring(&settings)).transpose()?;
     mailbox.join_relay(&settings.name, &settings.projects, joined_us)?;
+    let key = present.map_or_else(|| folder.make_key(&settings), Ok)?.own.key;
     folder.save(&settings)?;
 
     let is_exposed = mailbox.path().parent().is_some_and(|shared| real(&folder.0).starts_with(real(shared)));
@@ -229,6 +235,7 @@ fn change_settings(change: impl FnOnce(&Folder, &mut Settings) -> Result<()>) ->
     let _lock = folder.lock_for_change()?;
     let mut settings = folder.load()?;
     change(&folder, &mut settings)?;
+    output::begin_object()?;
     folder.save(&settings).map(|()| (folder, settings))
 }
 
@@ -304,13 +311,13 @@ fn home(args: &Args) -> Result<()> {
 fn remove(_: &Args) -> Result<()> {
     let folder = Folder::find()?;
     let settings = folder.try_load()?;
-    let mailbox =
-        super::answerable(settings.as_ref().map_or_else(super::unopened_mailbox, Settings::open_mailbox)?)?;
+    let mailbox = answerable_mailbox(settings.as_ref())?;
     if folder.is_running() {
         return Err(Error::Invalid("The relay is running. Stop `agent-mail relay run` first.".into()));
     }
     let removed = settings.is_some() || mailbox.machine()?.is_some();
     let unsent = mailbox.leave_relay()?;
+    output::begin_object()?;
     folder.remove()?;
     output::receipt(&json!({ "removed": removed, "unsent": unsent }), || "the relay is removed".into())
 }

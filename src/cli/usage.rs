@@ -81,13 +81,8 @@ fn descend(name: &str, rest: &mut Peekable<impl Iterator<Item = OsString>>) -> R
 
 /// The command of this full name, such as `send` or `relay run`.
 pub fn find(name: &str) -> Result<&'static Spec, String> {
-    let (first, rest) = name.split_once(' ').unwrap_or((name, ""));
-    let spec = among(specs().collect(), first)?;
-    if rest.is_empty() || spec.subcommands().is_empty() {
-        Ok(spec)
-    } else {
-        among(spec.subcommands().into(), rest)
-    }
+    let mut subcommands = specs().flat_map(|spec| spec.subcommands().iter().copied());
+    subcommands.find(|spec| spec.name == name).map_or_else(|| among(specs().collect(), name), Ok)
 }
 
 fn among(specs: Vec<&'static Spec>, name: &str) -> Result<&'static Spec, String> {

@@ -91,7 +91,9 @@ impl Mailbox {
             Onlooker::open(self.path()).and_then(|it| it.map_or(Ok(None), |it| it.read_as_it_is(look)));
         match state {
             Err(error) if error.retryable() => Err(error),
-            Ok(Some(is_sound)) if is_sound || self.store.reindex()? => self.store.repair().map(|()| true),
+            Ok(Some(is_sound)) if is_sound || self.store.reindex(|| self.veto())? => {
+                self.store.repair(|| self.veto()).map(|()| true)
+            }
             _ => Ok(false),
         }
     }

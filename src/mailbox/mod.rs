@@ -109,6 +109,10 @@ impl Mailbox {
         outcome
     }
 
+    fn veto(&self) -> Result<()> {
+        self.before_commit.as_ref().map_or(Ok(()), |check| check())
+    }
+
     fn now(&self) -> Timestamp {
         (self.clock)()
     }
@@ -135,7 +139,7 @@ impl Mailbox {
     ) -> Result<T> {
         let vetoable = |tx: &Tx| {
             let answer = (job(tx, self.now())?, tx.machine()?.is_some());
-            self.before_commit.as_ref().map_or(Ok(()), |check| check())?;
+            self.veto()?;
             Ok(answer)
         };
         let ring = |(answer, is_relayed): &(T, bool)| {

@@ -87,7 +87,7 @@ impl Mailbox {
             tempfile::Builder::new().prefix(".agent-mail-backup-").tempfile_in(&folder).map_err(failed)?;
         let messages = source.copy_to(draft.path(), report)?;
         draft.as_file().sync_all().map_err(failed)?;
-        self.before_commit.as_ref().map_or(Ok(()), |check| check())?;
+        self.veto()?;
         let copy = draft.persist_noclobber(to).map_err(|error| failed(error.error))?;
         // Windows cannot open a folder, and needs no sync of it.
         fs::File::open(folder).map_or(Ok(()), |folder| folder.sync_all()).map_err(failed)?;

@@ -146,8 +146,13 @@ impl Folder {
         self.write(SETTINGS, &serde_json::to_string_pretty(settings).map_err(|error| failed(&self.0, error))?)
     }
 
-    pub fn ensure_key(&self) -> Result<()> {
-        self.read(KEY)?.map_or_else(|| self.write(KEY, &Keyring::new_secret()?), |_| Ok(()))
+    pub fn has_key(&self) -> bool {
+        self.0.join(KEY).exists()
+    }
+
+    pub fn make_key(&self, settings: &Settings) -> Result<Keyring> {
+        self.write(KEY, &Keyring::new_secret()?)?;
+        self.keyring(settings)
     }
 
     pub fn keyring(&self, settings: &Settings) -> Result<Keyring> {

@@ -105,10 +105,10 @@ impl Tx<'_> {
 impl Store {
     /// Builds every index again from its table, and says whether the file is then sound. If it is not,
     /// nothing is changed, as writing to a damaged file can destroy what could still be salvaged.
-    pub fn reindex(&self) -> Result<bool> {
+    pub fn reindex(&self, veto: impl Fn() -> Result<()>) -> Result<bool> {
         let outcome = self.write(|tx| {
             tx.connection.execute_batch(&format!("{DROP_SEARCH} REINDEX"))?;
-            if tx.damage()?.is_empty() { Ok(()) } else { Err(Error::Closed) }
+            if tx.damage()?.is_empty() { veto() } else { Err(Error::Closed) }
         });
         match outcome {
             Err(error) if error.retryable() => Err(error),
@@ -117,9 +117,9 @@ impl Store {
     }
 
     /// Rebuilds all that is derived, in one transaction, and then compacts the file.
-    pub fn repair(&self) -> Result<()> {
+    pub fn repair(&self, veto: impl Fn() -> Result<()>) -> Result<()> {
         let job = self.long_job(Job::Repair, self.read(|tx| tx.last_seq())?);
-        self.write(|tx| tx.rebuild())?;
+        self.write(|tx| tx.rebuild().and_then(|()| veto()))?;
         job.iter().for_each(|job| job.report(1, 2));
         self.with_database(|database| {
             let run = |sql| Ok(database.connection.execute_batch(sql)?);

@@ -32,11 +32,12 @@ use std::{
 
 use serde::Deserialize;
 
+#[cfg(feature = "cli")]
+pub use self::open::open_private;
 pub use self::{
     file_system::shared_file_system,
     migrate::FORMAT,
     onlooker::{Onlooker, count_messages},
-    open::open_private,
     tx::Tx,
 };
 use self::{long_job::Observer, open::Database, retry::retry_while_busy};

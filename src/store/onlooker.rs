@@ -20,6 +20,7 @@ pub struct Onlooker {
     path: PathBuf,
     connection: Connection,
     identity: Option<(u64, u64)>,
+    patience: Duration,
     /// An upgraded copy of a file of format 0, with the `data_version` that it shows.
     upgraded: RefCell<Option<(i64, Connection)>>,
 }
@@ -41,6 +42,7 @@ impl Onlooker {
             path: path.into(),
             connection,
             identity: open::identity(&file),
+            patience: PATIENCE,
             upgraded: None.into(),
         }))
     }
@@ -56,7 +58,8 @@ impl Onlooker {
             let tx = Tx::begin(&self.connection, "BEGIN")?;
             migrate::usable_format(&tx, &self.path).map(|format| (tx, format))
         };
-        let outcome = retry_while_busy(&self.path, PATIENCE, begin).and_then(|(tx, format)| job(&tx, format));
+        let outcome =
+            retry_while_busy(&self.path, self.patience, begin).and_then(|(tx, format)| job(&tx, format));
         outcome.map_err(|error| failure::explained(&self.path, error))
     }
 
@@ -115,5 +118,5 @@ pub fn count_messages(path: &Path) -> Option<i64> {
         0 => tx.count_messages(),
         _ => tx.number("SELECT sum(n) FROM tally WHERE agent = '*' OR NOT broadcast", []),
     };
-    Onlooker::open(path).ok()??.read_as_it_is(count).ok()
+    Onlooker { patience: Duration::from_secs(1), ..Onlooker::open(path).ok()?? }.read_as_it_is(count).ok()
 }

@@ -48,9 +48,11 @@ impl Tx<'_> {
     }
 
     /// Queues mail that was sent since `joined`, in Unix microseconds, while the mailbox had no outbox.
+    /// A time in the future proves nothing, and would take all later arrivals with it.
     pub(super) fn queue_since(&self, joined: i64) -> Result<()> {
         let recent = "SELECT min(+seq) FROM messages INDEXED BY idx_messages_created
-                      WHERE created >= date(?1 / 1e6, 'unixepoch', '-1 day') AND unixepoch(created, 'subsec') >= ?1 / 1e6";
+                      WHERE created >= date(?1 / 1e6, 'unixepoch', '-1 day')
+                        AND unixepoch(created, 'subsec') BETWEEN ?1 / 1e6 AND unixepoch('subsec')";
         let first = self.number(recent, [joined])?;
         if first == 0 {
             return Ok(());
