@@ -61,33 +61,26 @@ for (const [bound, presentations, age] of [['the fifth presentation', 5, 0], ['2
   })
 }
 
-for (const [name, place, status] of [['under a lease', 'in_progress', 75], ['in an unknown state', 'paused', 1]]) {
-  test(`other commands withhold mail ${name}`, (t) => {
-    const box = new Scratch(t)
-    box.run(['status'])
-    const id = box.insert({ created: '2001-01-01T00:00:00Z' })
-    const { token } = claim(box)
-    box.sql(`UPDATE copies SET place = '${place}'`)
-    const state = () => box.sql('SELECT * FROM messages JOIN copies USING (seq) WHERE seq = 1')
-    const before = state()
-    for (const flag of ['--all', '--unacked']) {
-      const { count, next } = box.run(['read', 'a:b', flag, '--ack'])
-      assert.deepEqual([count, next], [0, ['agent-mail watch a:b']])
-    }
-    assert.equal(box.run(['read', 'a:b', '--thread', id]).count, 1)
-    assert.equal(box.run(['ack', 'a:b', '--all']).skipped_busy, 1)
-    for (const command of ['ack', 'archive', 'delete', 'retry']) box.fail([command, 'a:b', id], status)
-    const reply = box.run(['send', '--from', 'a:b', '--reply-to', id])
-    assert.ok(!reply.acked && /not acknowledged/.test(reply.warnings[0]))
-    assert.equal(box.run(['cleanup', '--older-than', '1']).deleted_count, 0)
-    assert.equal(claim(box, '--consumer', 'rival'), null)
-    if (place === 'paused') {
-      assert.equal(claim(box), null)
-      for (const command of ['complete', 'release', 'extend']) assert.match(box.fail([command, token]), /state 'paused'/)
-    }
-    assert.deepEqual(state(), before)
-  })
-}
+test('other commands withhold mail under a lease', (t) => {
+  const box = new Scratch(t)
+  box.run(['status'])
+  const id = box.insert({ created: '2001-01-01T00:00:00Z' })
+  claim(box)
+  const state = () => box.sql('SELECT * FROM messages JOIN copies USING (seq) WHERE seq = 1')
+  const before = state()
+  for (const flag of ['--all', '--unacked']) {
+    const { count, next } = box.run(['read', 'a:b', flag, '--ack'])
+    assert.deepEqual([count, next], [0, ['agent-mail watch a:b']])
+  }
+  assert.equal(box.run(['read', 'a:b', '--thread', id]).count, 1)
+  assert.equal(box.run(['ack', 'a:b', '--all']).skipped_busy, 1)
+  for (const command of ['ack', 'archive', 'delete', 'retry']) box.fail([command, 'a:b', id], 75)
+  const reply = box.run(['send', '--from', 'a:b', '--reply-to', id])
+  assert.ok(!reply.acked && /not acknowledged/.test(reply.warnings[0]))
+  assert.equal(box.run(['cleanup', '--older-than', '1']).deleted_count, 0)
+  assert.equal(claim(box, '--consumer', 'rival'), null)
+  assert.deepEqual(state(), before)
+})
 
 test("another tool's ack or delete ends a delivery", (t) => {
   const box = new Scratch(t)

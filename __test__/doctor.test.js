@@ -91,8 +91,7 @@ test('a file that is damaged, foreign or newer is reported, and --fix leaves it 
       fs.writeFileSync(box.path, fs.readFileSync(box.path).fill(7, (rootpage - 1) * 2048, rootpage * 2048))
     },
     'error file': (box) => box.write('mail.db', 'some notes'),
-    'error format': (box) => box.sql('PRAGMA user_version = 9; UPDATE mailbox SET format = 9, oldest_format = 9'),
-    'info format': (box) => box.sql('PRAGMA user_version = 9; UPDATE mailbox SET format = 9'),
+    'error format': (box) => box.sql('PRAGMA user_version = 9; UPDATE mailbox SET format = 9'),
   }
   for (const [expected, action] of Object.entries(spoil)) {
     const box = used(t)

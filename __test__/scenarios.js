@@ -1,6 +1,6 @@
 'use strict'
 // Scenarios that every front end must play alike. `needs` lists the operations that not all of them have.
-// The release plays RELEASED_SCENARIOS too, in released/answers.test.js, so newer behaviour belongs in SCENARIOS.
+// They are the guard on documented behaviour, so a change to one needs an upgrade step in the changelog.
 
 const assert = require('node:assert/strict')
 const path = require('node:path')
@@ -39,7 +39,7 @@ async function sendEach(front, subjectsToSend, draft) {
   return sent
 }
 
-const RELEASED_SCENARIOS = {
+const SCENARIOS = {
   'a handoff is sent, noticed, read, answered and found': {
     async play(front, box) {
       const spec = box.write('spec.md', '')
@@ -119,10 +119,6 @@ const RELEASED_SCENARIOS = {
       assert.deepEqual([await front.call('list', B), ids(await front.call('list', { ...B, folder: 'archive' }))], [[], [id]])
     },
   },
-}
-
-const SCENARIOS = {
-  ...RELEASED_SCENARIOS,
 
   "an error names options in the front end's own terms": {
     async play(front) {
@@ -201,4 +197,4 @@ const SCENARIOS = {
   },
 }
 
-module.exports = { RELEASED_SCENARIOS, SCENARIOS, UNKNOWN, assertHas, assertNames, assertNext }
+module.exports = { SCENARIOS, UNKNOWN, assertHas, assertNames, assertNext }

@@ -48,15 +48,13 @@ test('a file from 0.1 opens with every row, and with what its owner added', (t) 
   assert.equal(box.run(['read', 'a:b']).count, 2)
 })
 
-test('a newer file is used if it allows that, and is otherwise refused untouched', (t) => {
+test('a newer file is refused untouched, also by a process that has it open', (t) => {
   const box = new Scratch(t)
   const mail = box.open()
   box.sql('PRAGMA user_version = 9; UPDATE mailbox SET format = 9')
-  box.run(SEND)
-  box.sql('UPDATE mailbox SET oldest_format = 9')
   assert.throws(() => mail.list('a:b'), { code: 'newer_format' })
   mail.close()
-  for (const change of ['SELECT 1', 'PRAGMA user_version = 99; UPDATE mailbox SET oldest_format = 1', 'DROP TABLE messages']) {
+  for (const change of ['SELECT 1', 'PRAGMA user_version = 99', 'DROP TABLE messages']) {
     box.sql(change)
     const before = fs.readFileSync(box.path)
     assert.match(box.fail(SEND), /needs a newer agent-mail/)

@@ -43,15 +43,13 @@ test('view gives each agent the state that who gives, and does not record a deat
   assert.deepEqual(shown.toSorted(), box.run(['who']).map(({ agent, state, reason }) => `${agent} ${state}${reason ? `: ${reason}` : ''}`))
 })
 
-test('view shows a file of the Python tool without upgrading it, and refuses what is no mailbox', (t) => {
+test('view shows a file of the Python tool, and refuses what is no mailbox', (t) => {
   const box = new Scratch(t)
   box.sql(`${PYTHON_TABLES} PRAGMA journal_mode = WAL`)
   box.insert({ subject: 'recent' })
   box.insert({ subject: 'earlier', created: new Date(Date.now() - 3 * 3600e3).toISOString() })
-  const before = fs.readFileSync(box.path)
   assert.match(box.exec(['view']).stdout, /^1 stuck: a:b \(unknown\) · longest wait 3h\n[^]*recent\n$/)
   assert.match(box.exec(['view', '--window', '200']).stdout, /earlier/)
-  assert.ok(fs.readFileSync(box.path).equals(before))
 
   box.write('mail.db', 'some notes')
   assert.match(box.fail(['view']), /not a database/)

@@ -1,13 +1,12 @@
 'use strict'
-// What tasks cost: plain commands beside them, a long history of them, and a wait with many open.
+// What tasks cost: a long history of them, and a wait with many open.
 
 const assert = require('node:assert/strict')
 const { once } = require('node:events')
 const fs = require('node:fs')
 const { Mailbox } = require('..')
 const { atRest } = require('./idle.js')
-const { plainCommands } = require('./team.js')
-const { BODY, figure, interleave, newMailbox, ours, peer, released, run, start, time, within } = require('./tools.js')
+const { BODY, figure, interleave, newMailbox, ours, peer, run, start, time, within } = require('./tools.js')
 
 /** @import { Row, Tool } from './tools.js' */
 
@@ -70,15 +69,6 @@ async function idleWait(tool, seconds) {
   return (await atRest(watch, seconds).finally(() => watch.kill())).percent
 }
 
-async function besideTasks() {
-  const [now, before] = [ours(), released()]
-  for (const worker of WORKERS.slice(0, 10)) {
-    send(now, worker, '--task')
-    send(before, worker)
-  }
-  return (await plainCommands(now, before)).map((row) => ({ ...row, measure: `A plain ${row.measure}, beside open tasks` }))
-}
-
 /**
  * @param {number} count
  * @param {number} seconds
@@ -129,4 +119,4 @@ async function manyOpen(seconds) {
  * @param {number} [seconds] for how long each wait is measured, which must cover several checks of the workers
  * @returns {Promise<Row[]>}
  */
-exports.tasks = async (count = 1_000_000, seconds = 60) => [...(await besideTasks()), ...(await longHistory(count, seconds)), ...(await manyOpen(seconds))]
+exports.tasks = async (count = 1_000_000, seconds = 60) => [...(await longHistory(count, seconds)), ...(await manyOpen(seconds))]

@@ -1,5 +1,5 @@
 'use strict'
-// What knowing the team costs: hooks and plain commands against the release, and `who` on a long history.
+// What knowing the team costs: hooks, and `who` on a long history.
 
 const assert = require('node:assert/strict')
 const { execFileSync } = require('node:child_process')
@@ -7,7 +7,7 @@ const { once } = require('node:events')
 const fs = require('node:fs')
 const path = require('node:path')
 const { history } = require('./history.js')
-const { BODY, SCRATCH, interleave, ours, released, run, start, time, within } = require('./tools.js')
+const { BODY, SCRATCH, interleave, ours, run, start, time, within } = require('./tools.js')
 
 /** @import { Row, Tool } from './tools.js' */
 
@@ -66,22 +66,18 @@ async function checkRecording(tool) {
 
 /** @param {boolean} isHeldOpen */
 async function hooks(isHeldOpen) {
-  const [now, before] = [ours(), released()]
-  for (const tool of [now, before]) {
-    for (const agent of ['app:quiet', 'app:turns', 'app:editor']) await hook(tool, agent, event('SessionStart'))
-  }
-  const listeners = isHeldOpen ? [await holdOpen(now), await holdOpen(before)] : []
+  const tool = ours()
+  for (const agent of ['app:quiet', 'app:turns', 'app:editor']) await hook(tool, agent, event('SessionStart'))
+  const listener = isHeldOpen ? await holdOpen(tool) : undefined
   let [turns, edits] = [0, 0]
-  const { quiet, release, state, edit } = await interleave(ROUNDS, {
-    quiet: () => hook(now, 'app:quiet', afterTool('Read', FILES[0])),
-    release: () => hook(before, 'app:quiet', afterTool('Read', FILES[0])),
-    state: () => hook(now, 'app:turns', event(turns++ % 2 ? 'Stop' : 'UserPromptSubmit')),
-    edit: () => hook(now, 'app:editor', afterTool('Edit', FILES[edits++ % FILES.length])),
-  }).finally(() => listeners.forEach((listener) => listener.kill()))
-  await checkRecording(now)
+  const { quiet, state, edit } = await interleave(ROUNDS, {
+    quiet: () => hook(tool, 'app:quiet', afterTool('Read', FILES[0])),
+    state: () => hook(tool, 'app:turns', event(turns++ % 2 ? 'Stop' : 'UserPromptSubmit')),
+    edit: () => hook(tool, 'app:editor', afterTool('Edit', FILES[edits++ % FILES.length])),
+  }).finally(() => listener?.kill())
+  await checkRecording(tool)
   const setting = isHeldOpen ? 'file open elsewhere' : 'alone'
   return [
-    within(`A hook with nothing to say, ${setting}`, quiet, 'the release', release, 1.1),
     within(`A hook that records a state, ${setting}`, state, 'with nothing to say', quiet, 1.5),
     within(`A hook that records an edit, ${setting}`, edit, 'with nothing to say', quiet, 1.5),
   ]
@@ -102,30 +98,10 @@ async function who() {
   return within(`\`who\` for ${AGENTS} agents, on a million messages`, many, 'on 1,000', few, 1.2)
 }
 
-/**
- * @param {Tool} now this build
- * @param {Tool} before the release
- */
-async function plainCommands(now, before) {
-  /** @type {Record<string, (tool: Tool) => Promise<number>>} */
-  const commands = {
-    read: async (tool) => (await send(tool, 'app:worker'), time(tool('read', 'app:worker'))),
-    send: (tool) => send(tool, 'app:worker'),
-  }
-  const rows = []
-  for (const [name, measure] of Object.entries(commands)) {
-    const { build, release } = await interleave(ROUNDS, { build: () => measure(now), release: () => measure(before) })
-    rows.push(within(`\`${name}\``, build, 'the release', release, 1.1))
-  }
-  return rows
-}
-
-exports.plainCommands = plainCommands
-
 /** @returns {Promise<Row[]>} */
 exports.team = async () => {
   execFileSync('git', ['init', '--quiet', REPOSITORY])
   fs.mkdirSync(path.dirname(FILES[0]))
   for (const file of FILES) fs.writeFileSync(file, '')
-  return [...(await hooks(true)), ...(await hooks(false)), await who(), ...(await plainCommands(ours(), released()))]
+  return [...(await hooks(true)), ...(await hooks(false)), await who()]
 }

@@ -7,7 +7,6 @@ const os = require('node:os')
 const path = require('node:path')
 const readline = require('node:readline')
 const { PLATFORM, executableOf, locate } = require('../npm/platform.js')
-const { OPTIMISED } = require('../scripts/released.js')
 
 /** @typedef {{ argv: string[], env: Record<string, string>, stdin?: string }} Program */
 /** @typedef {(...args: string[]) => Program} Tool */
@@ -40,7 +39,6 @@ const peer = (name) => require(require.resolve(name, { paths: [path.join(ROOT, '
 const onMailbox = (...command) => (mailbox = newMailbox()) => (...args) => ({ argv: [...command, ...args], env: { HOME: SCRATCH, AGENT_MAIL_DB: mailbox } })
 
 const ours = onMailbox(EXE)
-const released = onMailbox(path.join(OPTIMISED, 'npm', PLATFORM, executableOf(PLATFORM)))
 const launcher = onMailbox(process.execPath, path.join(ROOT, 'npm/cli.js'))
 const python = onMailbox(path.join(ROOT, 'peers/python/agent-mail-cli-0.5.1/bin/agent-mail'))
 
@@ -123,4 +121,4 @@ function within(measure, samples, other, others, limit) {
 
 const BODY = 'The schema is ready for review. Please check the indexes, and reply with what you find.'
 
-module.exports = { BODY, ROOT, SCRATCH, figure, hcom, interleave, launcher, ms, newMailbox, ours, peer, python, quantile, released, run, start, stopwatch, time, within }
+module.exports = { BODY, ROOT, SCRATCH, figure, hcom, interleave, launcher, ms, newMailbox, ours, peer, python, quantile, run, start, stopwatch, time, within }

@@ -21,9 +21,6 @@ jobs:
         shell: bash
     steps:
       - uses: actions/checkout@v5
-        with:
-          # test:released builds the release from history.
-          fetch-depth: 0
       - uses: actions/setup-node@v5
         with:
           node-version: 20

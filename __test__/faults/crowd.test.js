@@ -5,10 +5,8 @@ const assert = require('node:assert/strict')
 const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
-const { EXE, ROOT, SEND, Scratch, range, until } = require('../support.js')
+const { EXE, SEND, Scratch, range, until } = require('../support.js')
 const { serve } = require('./server.js')
-
-const PYTHON = { file: path.join(ROOT, 'peers/python/agent-mail-cli-0.5.1/bin/agent-mail') }
 
 /** The kernel marks a process that waits for a lock with an arrow. */
 const flocks = (pattern, child) => new RegExp(`: +${pattern}FLOCK +ADVISORY +WRITE +${child.pid} `).test(fs.readFileSync('/proc/locks', 'utf8'))
@@ -89,20 +87,3 @@ test("whatever stands in the place of the queue's file, a writer gets its turn a
     assert.deepEqual([box.status().unread, fs.statSync(path.join(box.home, 'precious')).mtimeMs], [2, mtimeMs])
   }
 })
-
-// With few writers the queue is often empty, and a large batch holds the lock for longer than a gap lasts.
-for (const [count, size] of [[16, 50], [2, 4000]]) {
-  test(`the Python tool gets its turn among ${count} writers that send ${size} at a time and never rest`, async (t) => {
-    const box = new Scratch(t)
-    box.fill(1, { to: 'a:c' })
-    const flood = async ({ Mailbox }, length) => {
-      const mail = new Mailbox()
-      const batch = Array.from({ length }, () => ({ from: 'a:a', to: 'a:c', subject: 's' }))
-      for (console.log(mail.sendMany(batch).length); ; ) mail.sendMany(batch)
-    }
-    const writers = range(count).map(() => box.node(flood, size))
-    await Promise.all(writers.map((writer) => writer.line()))
-    for (const _ of range(5)) await box.start(SEND, PYTHON).answer()
-    assert.deepEqual([box.status().unread, writers.filter(({ exitCode }) => exitCode !== null).length], [5, 0])
-  })
-}

@@ -53,9 +53,6 @@ for (const [name, write] of Object.entries(WRITERS)) {
       const day = `SELECT julianday('${TIME}') AS day`
       if (python(box, '', day) === box.sql(day)[0].day) t.diagnostic("This Python's SQLite agrees with ours, so the file is not damaged.")
       else assert.notDeepEqual(verdicts(box), ['ok', 'ok'])
-      const [finding] = doctor(box)
-      assert.match(`${finding.problem} ${finding.fix}`, /watches_by_time.*agent-mail doctor --fix/)
-      assert.match(box.exec(['view', '--once']).stdout, /a:b/)
       box.exec(heal)
       // The old watch was never released, so its agent is gone and the new message waits.
       assert.deepEqual(doctor(box).map(({ check }) => check), heal === SEND ? ['stranded_mail'] : [])

@@ -94,7 +94,6 @@ function stepsOn(box, mail, tasks, pick) {
       if (task.isHeld) task.settle('done', 'notice')
       return completed
     }),
-    release: on(isHeld, (task, run) => run('release', task.token) && Object.assign(task, { isHeld: false })),
     fail: on(isHeld, (task, run) => {
       task.settle('failed', 'notice')
       return run('release', task.token, '--fail')
@@ -106,7 +105,6 @@ function stepsOn(box, mail, tasks, pick) {
       if (told < task.outcomes.length) task.outcomes.pop()
       return (task.state = 'started')
     }),
-    delete: on(undefined, (task, run) => run('delete', task.to, task.id) && (task.vanish(), true)),
     cleanup: on(undefined, (task, run) => {
       box.sql(`UPDATE messages SET created = '2001-01-01T00:00:00.000000+00:00' WHERE id = '${task.id}'`)
       const { deleted_count } = run('cleanup', '--older-than', '1')

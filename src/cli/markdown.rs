@@ -28,7 +28,7 @@ fn copy_state(copy: &CopyRecord) -> String {
     let stamps = [("read", &copy.read_at), ("acknowledged", &copy.acked_at)];
     let mut facts: Vec<_> =
         stamps.iter().filter_map(|(what, at)| Some(format!("{what} {}", escaped(at.as_ref()?)))).collect();
-    match Place::parse(&copy.place) {
+    match Place::parse(&copy.place).unwrap_or_default() {
         Place::Inbox | Place::Own if facts.is_empty() => facts.push("unread".into()),
         Place::Inbox | Place::Own => {}
         Place::Failed => {

@@ -55,7 +55,7 @@ pub struct Naming {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Activity {
-    /// No turn has been reported since it started. Format 1 has no other value.
+    /// No turn has been reported since it started.
     #[default]
     Unreported,
     Working,

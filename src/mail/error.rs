@@ -55,10 +55,6 @@ pub enum Error {
         path: String,
         until: String,
     },
-    UnknownState {
-        id: String,
-        state: String,
-    },
     StaleDelivery {
         token: String,
         cause: StaleCause,
@@ -140,7 +136,7 @@ impl Error {
             Self::StaleDelivery { .. } => "stale_delivery",
             Self::Replay { .. } => "replay",
             Self::Storage { .. } | Self::Sqlite(_) => "storage",
-            Self::NewerFormat { .. } | Self::UnknownState { .. } => "newer_format",
+            Self::NewerFormat { .. } => "newer_format",
             Self::Closed => "closed",
             Self::Output(_) => "internal",
             Self::Noted { error, .. } => error.code(),
@@ -196,10 +192,6 @@ impl Error {
             Self::Reserved { holder, path, until } => format!(
                 "{holder} has reserved {} until {until}, so nothing was reserved. Work on other files, or ask {holder} to release it, with {}.",
                 super::text::clip(path), terms.operation("send")
-            ),
-            Self::UnknownState { id, state } => format!(
-                "Message {id} has a delivery in the state '{state}', which this version does not know; nothing \
-                 was changed. Use the newer agent-mail that set it."
             ),
             Self::StaleDelivery { token, cause } => format!(
                 "Token {token} no longer holds its message: {}. Nothing was changed; claim again for your next message.",

@@ -194,20 +194,17 @@ pub enum Place {
     Deleted,
     /// The agent sent it, and an inbox does not show its own mail.
     Own,
-    /// Set by a later version. Such a copy is withheld and never changed.
-    Unknown(String),
 }
 
 impl Place {
-    pub fn parse(name: &str) -> Self {
+    pub fn parse(name: &str) -> Option<Self> {
         use Place::*;
         [Inbox, InProgress, Pending, Failed, Archived, Deleted, Own]
             .into_iter()
             .find(|place| place.name() == name)
-            .unwrap_or_else(|| Unknown(name.into()))
     }
 
-    pub fn name(&self) -> &str {
+    pub fn name(&self) -> &'static str {
         match self {
             Self::Inbox => "inbox",
             Self::InProgress => "in_progress",
@@ -216,7 +213,6 @@ impl Place {
             Self::Archived => "archived",
             Self::Deleted => "deleted",
             Self::Own => "own",
-            Self::Unknown(name) => name,
         }
     }
 }
@@ -253,7 +249,7 @@ impl State {
 
     /// Whether the copy's delivery has begun and has neither ended nor failed.
     pub fn is_in_flight(&self) -> bool {
-        matches!(self.place, Place::InProgress | Place::Pending | Place::Unknown(_))
+        matches!(self.place, Place::InProgress | Place::Pending)
     }
 
     /// Whether the `inbox` folder lists the copy.
@@ -274,7 +270,7 @@ impl State {
         match self.place {
             Place::Archived => "archived",
             Place::Failed => "failed",
-            Place::InProgress | Place::Unknown(_) => "in_progress",
+            Place::InProgress => "in_progress",
             Place::Pending => "pending",
             _ if self.acked => "acked",
             _ if self.read => "read",

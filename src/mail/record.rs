@@ -209,10 +209,10 @@ impl CopyRecord {
                 Err(format!("it has a copy for {}, but is addressed to {}", clip(&self.agent), clip(to)))
             }
             // A message that was cancelled unseen has this place, and both stamps.
-            Place::Deleted if to != EVERYONE && self.acked_at.is_none() => {
+            Some(Place::Deleted) if to != EVERYONE && self.acked_at.is_none() => {
                 Err("only a broadcast's copy, or a cancelled message's, can have the place 'deleted'".into())
             }
-            Place::Unknown(place) => Err(format!("this version does not know the place '{}'", clip(&place))),
+            None => Err(format!("'{}' is not a place that a copy can have", clip(&self.place))),
             _ if [self.first_presented_ms, self.due_ms].iter().flatten().any(|ms| *ms < 0) => {
                 Err("a time in milliseconds is negative".into())
             }

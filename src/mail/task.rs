@@ -59,9 +59,6 @@ pub enum Notice {
     Done,
     Failed,
     Cancelled,
-    /// A cause that a later version added.
-    #[serde(other)]
-    Unknown,
 }
 
 impl Notice {
@@ -77,9 +74,7 @@ pub enum Priority {
     Urgent,
     /// It wakes nobody.
     Fyi,
-    /// Also any priority that a later version adds.
     #[default]
-    #[serde(other)]
     Normal,
 }
 

@@ -25,12 +25,14 @@ use self::location::Location;
 pub use crate::store::{Durability, long_job::Event, sqlite_version};
 use crate::{
     mail::{attachment::Attachment, bad_input::BadInput, error::Result},
-    store::{GAP_FOR_OTHER_PROGRAMS, ReadOnlyConnection, Store, Tx, acting::Acting, watches::Session},
+    store::{ReadOnlyConnection, Store, Tx, acting::Acting, watches::Session},
     wake,
 };
 
 /// How long a call waits for another writer before it fails as busy.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+/// The longest pause between the batches of a long job. SQLite's own busy handler tries the lock every 100 ms.
+const LONGEST_PAUSE: Duration = Duration::from_millis(110);
 
 pub struct Mailbox {
     location: Location,
@@ -121,15 +123,31 @@ impl Mailbox {
         (self.clock)()
     }
 
-    /// Runs `job` without changing anything, not even the file's format. Returns None if there is no file
-    /// yet.
+    /// Runs `job` without changing any mail or creating the file. Returns None if there is no file yet.
     fn inspect<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<Option<T>> {
+        if self.needs_upgrade()? {
+            self.open()?;
+        }
+        self.inspect_if_upgraded(job)
+    }
+
+    /// Whether the file is there, in an earlier format.
+    pub fn needs_upgrade(&self) -> Result<bool> {
+        Ok(self.with_read_only(|file| file.read(|_| Ok(())))?.is_some_and(|read| read.is_none()))
+    }
+
+    /// As `inspect`, for a caller that can do without an answer. It leaves a file of an earlier format as it is.
+    fn inspect_if_upgraded<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<Option<T>> {
+        Ok(self.with_read_only(|file| file.read(job))?.flatten())
+    }
+
+    fn with_read_only<T>(&self, job: impl FnOnce(&ReadOnlyConnection) -> Result<T>) -> Result<Option<T>> {
         let mut read_only = self.read_only.borrow_mut();
         if !read_only.as_ref().is_some_and(ReadOnlyConnection::is_in_place) {
             *read_only = None;
             *read_only = ReadOnlyConnection::open(self.path())?;
         }
-        read_only.as_ref().map(|read_only| read_only.read(job)).transpose()
+        read_only.as_ref().map(job).transpose()
     }
 
     /// One change to the mail. The time is read under the lock, so that it rises with arrival order.
@@ -225,5 +243,5 @@ fn let_others_write(locked_at: Instant) {
 }
 
 fn pause_after(locked_at: Instant) -> Duration {
-    (locked_at.elapsed() / 2).min(GAP_FOR_OTHER_PROGRAMS)
+    (locked_at.elapsed() / 2).min(LONGEST_PAUSE)
 }

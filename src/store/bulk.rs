@@ -22,7 +22,7 @@ impl Drop for TriggersOff<'_> {
 }
 
 impl<'a> Tx<'a> {
-    /// Gives None if a user or a later format has added triggers, or changed ours. Call it within `unrelayed`.
+    /// Gives None if a user has added triggers, or changed ours. Call it within `unrelayed`.
     pub fn bulk(&'a self) -> Result<Option<Bulk<'a>>> {
         let ours = objects(FORMAT, true)?;
         let found =
@@ -34,7 +34,7 @@ impl<'a> Tx<'a> {
 /// Whether the Python tool's tables can hold all that there is to the record.
 fn is_plain(record: &Record) -> bool {
     let is_only_stamped = |copy: &CopyRecord| {
-        copy.presentations.is_none() && matches!(Place::parse(&copy.place), Place::Inbox | Place::Own)
+        copy.presentations.is_none() && matches!(Place::parse(&copy.place), Some(Place::Inbox | Place::Own))
     };
     record.headers.is_empty() && record.task.is_none() && record.copies.iter().all(is_only_stamped)
 }

@@ -1,6 +1,6 @@
 //! One recipient's copy of a message: its state, its delivery, and the stamps that change it.
 
-use rusqlite::{Row, params};
+use rusqlite::{Row, params, types::Type};
 
 use super::{
     Tx,
@@ -50,7 +50,9 @@ impl Stamps {
 /// The state in the columns `place, stamps`, which start at `column`.
 pub(super) fn state_at(row: &Row, column: usize) -> rusqlite::Result<State> {
     let stamps: i64 = row.get(column + 1)?;
-    Ok(State { place: Place::parse(&text(row, column)?), read: stamps & 1 != 0, acked: stamps & 2 != 0 })
+    let place = Place::parse(&text(row, column)?)
+        .ok_or_else(|| rusqlite::Error::InvalidColumnType(column, "place".into(), Type::Text))?;
+    Ok(State { place, read: stamps & 1 != 0, acked: stamps & 2 != 0 })
 }
 
 impl Tx<'_> {

@@ -52,17 +52,6 @@ impl Tx<'_> {
         }
     }
 
-    /// Whether versions of SQLite disagree on a key of format 1's `watches_by_time`. Older ones round a
-    /// fraction of 0.9995 s or more up to the next second, and newer ones do not. `damage` notices that
-    /// only in rows that an older version has written.
-    pub fn has_version_dependent_index(&self, format: i64) -> Result<bool> {
-        let sql = "SELECT 1 FROM watch_sessions WHERE last_seen GLOB '*.999[5-9]*' LIMIT 1";
-        // If the table cannot be read, `damage` or `drift` reports the reason.
-        Ok(format == 1
-            && self.knows_table("watches_by_time")?
-            && self.number(sql, []).is_ok_and(|it| it == 1))
-    }
-
     /// The objects of `format` that are missing or have been changed.
     pub fn drift(&self, format: i64) -> Result<Vec<Object>> {
         let mut drifted = Vec::new();

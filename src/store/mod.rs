@@ -52,7 +52,6 @@ pub use self::open::open_private;
 pub use self::{
     file_system::shared_file_system,
     migrations::FORMAT,
-    queue::GAP as GAP_FOR_OTHER_PROGRAMS,
     read_only::{ReadOnlyConnection, count_messages},
     tx::Tx,
 };

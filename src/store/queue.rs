@@ -9,7 +9,7 @@
 
 use std::{
     cell::Cell,
-    fs::{self, File, FileTimes, TryLockError},
+    fs::{self, File, TryLockError},
     path::{Path, PathBuf},
     sync::mpsc::{self, RecvTimeoutError},
     thread,
@@ -22,10 +22,6 @@ use crate::mail::refs::real;
 /// Its page cache is then still good.
 const TURN: Duration = Duration::from_millis(2);
 const STALLED_AFTER: Duration = Duration::from_millis(250);
-/// Other programs cannot join the queue. The Python tool tries the lock every 100 ms for five seconds,
-/// so the lock is left free for `GAP` each time that the queue has been occupied for `GAP_EVERY` in all.
-pub const GAP: Duration = Duration::from_millis(110);
-const GAP_EVERY: Duration = Duration::from_millis(1500);
 
 pub struct Queue {
     path: PathBuf,
@@ -36,7 +32,6 @@ pub struct Queue {
 pub struct Front<'a> {
     queue: &'a Queue,
     file: File,
-    pub owes_gap: bool,
 }
 
 /// Gives how much longer the caller will wait, or None if it has waited enough.
@@ -74,12 +69,8 @@ impl Queue {
     pub fn join(&self, time_left: TimeLeft) -> Option<Front<'_>> {
         loop {
             let file = self.open(true)?;
-            let has_waited = is_locked(&file);
-            match if has_waited { self.wait(&file, time_left) } else { Waited::AtFront(file) } {
-                Waited::AtFront(file) => {
-                    let owes_gap = take_over(&file, has_waited) >= GAP_EVERY;
-                    return Some(Front { queue: self, file, owes_gap });
-                }
+            match if is_locked(&file) { self.wait(&file, time_left) } else { Waited::AtFront(file) } {
+                Waited::AtFront(file) => return Some(Front { queue: self, file }).inspect(Front::beat),
                 // Another writer may have started the new file already.
                 Waited::Stalled if fs::metadata(&self.path).is_ok_and(|it| is_stalled(&it)) => {
                     fs::remove_file(&self.path).ok()?;
@@ -137,32 +128,10 @@ fn is_stalled(file: &fs::Metadata) -> bool {
     age(file.modified()) > STALLED_AFTER
 }
 
-/// Gives how long the queue has been occupied since the last gap. That is kept as the distance from the file's
-/// access time to its modification time. Nothing reads the file, so only we set either.
-fn take_over(file: &File, has_waited: bool) -> Duration {
-    let now = SystemTime::now();
-    let measure = |file: fs::Metadata| {
-        let until = if has_waited { now } else { file.modified().ok()? };
-        until.duration_since(file.accessed().ok()?).ok()
-    };
-    let occupied = file.metadata().ok().and_then(measure).unwrap_or_default().min(GAP_EVERY);
-    let _ = file.set_times(FileTimes::new().set_accessed(now - occupied).set_modified(now));
-    occupied
-}
-
 impl Front<'_> {
     /// Tells the writers behind that this one is still running.
     pub fn beat(&self) {
         let _ = self.file.set_modified(SystemTime::now());
-    }
-
-    /// Call this once the lock has been seen to be free, or the gap may pass while the last writer still holds it.
-    pub fn leave_gap(&mut self) {
-        self.beat();
-        thread::sleep(GAP);
-        let now = SystemTime::now();
-        let _ = self.file.set_times(FileTimes::new().set_accessed(now).set_modified(now));
-        self.owes_gap = false;
     }
 }
 

@@ -1,14 +1,12 @@
 //! Looking at the file without creating, migrating or changing it.
 
 use std::{
-    cell::RefCell,
-    collections::{HashMap, hash_map::Entry},
     fs,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use rusqlite::{Connection, backup::Backup};
+use rusqlite::backup::Backup;
 
 use super::{
     Tx,
@@ -18,17 +16,11 @@ use super::{
 use crate::mail::error::{Error, Result};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
-/// The most messages in a file of format 0 that can be upgraded in memory without a noticeable pause.
-const MAX_IN_MEMORY: i64 = 20_000;
 
 pub struct ReadOnlyConnection {
     path: PathBuf,
     connection: FileConnection,
     busy_timeout: Duration,
-    /// An upgraded copy of a file of format 0, with the `data_version` that it shows.
-    upgraded: RefCell<Option<(i64, Connection)>>,
-    /// For each earlier format that the file has had, the SQL that stands in for what it lacks.
-    stand_ins: RefCell<HashMap<i64, String>>,
 }
 
 impl ReadOnlyConnection {
@@ -46,13 +38,7 @@ impl ReadOnlyConnection {
         let connection = FileConnection::open(path, &file, busy_timeout)
             .map_err(|error| failure::explained(path, error))?;
         connection.execute_batch("PRAGMA query_only = ON").map_err(|error| failure::explain(path, &error))?;
-        Ok(Some(Self {
-            path: path.into(),
-            connection,
-            busy_timeout,
-            upgraded: None.into(),
-            stand_ins: RefCell::default(),
-        }))
+        Ok(Some(Self { path: path.into(), connection, busy_timeout }))
     }
 
     pub fn is_in_place(&self) -> bool {
@@ -71,45 +57,9 @@ impl ReadOnlyConnection {
         outcome.map_err(|error| failure::explained(&self.path, error))
     }
 
-    /// Runs `job` on one snapshot of the mail, in today's format.
-    pub fn read<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        self.read_as_it_is(|tx, format| {
-            if format >= migrations::FORMAT {
-                return job(tx);
-            }
-            if format > 0 {
-                return self.add_stand_ins(format).and_then(|()| job(tx));
-            }
-            let (version, mut upgraded) = (tx.number("PRAGMA data_version", [])?, self.upgraded.borrow_mut());
-            let (_, copy) = match &mut *upgraded {
-                Some(fresh) if fresh.0 == version => fresh,
-                stale => stale.insert((version, self.upgrade_in_memory(tx)?)),
-            };
-            job(&Tx::begin(copy, "BEGIN")?)
-        })
-    }
-
-    /// The stand-ins go when the transaction rolls back, so they never hide what a later upgrade adds.
-    fn add_stand_ins(&self, format: i64) -> Result<()> {
-        let mut scripts = self.stand_ins.borrow_mut();
-        let script = match scripts.entry(format) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(migrations::stand_ins(format)?),
-        };
-        let added = self.connection.execute_batch(&format!("PRAGMA query_only = OFF; {script}"));
-        Ok(self.connection.execute_batch("PRAGMA query_only = ON").and(added)?)
-    }
-
-    fn upgrade_in_memory(&self, tx: &Tx) -> Result<Connection> {
-        if tx.knows_table("messages")? && tx.count_messages()? > MAX_IN_MEMORY {
-            let cause = "it is still in the Python tool's format, and too large to be shown in that";
-            let remedy =
-                "Run `agent-mail status` once to upgrade it; the Python tool can still use it after.";
-            return Err(failure::storage(&self.path, cause, remedy));
-        }
-        let mut copy = Connection::open_in_memory()?;
-        Backup::new(tx.connection, &mut copy)?.step(-1)?;
-        migrations::upgrade_copy(&copy, migrations::FORMAT).map(|()| copy)
+    /// Runs `job` on one snapshot of the mail. Gives None if the file has yet to be upgraded.
+    pub fn read<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<Option<T>> {
+        self.read_as_it_is(|tx, format| (format == migrations::FORMAT).then(|| job(tx)).transpose())
     }
 
     /// Copies one snapshot into the empty file `to`, and gives how many messages that holds.
@@ -137,8 +87,8 @@ impl ReadOnlyConnection {
 /// How many messages the file holds, if that can be told.
 pub fn count_messages(path: &Path) -> Option<i64> {
     let count = |tx: &Tx, format| match format {
-        0 => tx.count_messages(),
-        _ => tx.number("SELECT sum(n) FROM tally WHERE agent = '*' OR NOT broadcast", []),
+        migrations::FORMAT => tx.number("SELECT sum(n) FROM tally WHERE agent = '*' OR NOT broadcast", []),
+        _ => tx.count_messages(),
     };
     ReadOnlyConnection::open_with_timeout(path, Duration::from_secs(1)).ok()??.read_as_it_is(count).ok()
 }

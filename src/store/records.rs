@@ -83,7 +83,7 @@ impl Tx<'_> {
     pub fn merge_copy(&self, message: &Envelope, record: &CopyRecord) -> Result<()> {
         self.merge_stamps(message, record)?;
         let present = self.copy(message.seq, &record.agent)?;
-        let place = match Place::parse(&record.place) {
+        let place = match Place::parse(&record.place).unwrap_or_default() {
             // An acknowledgement has ended any delivery.
             Place::InProgress | Place::Pending | Place::Failed if present.state.acked => Place::Inbox,
             place => place,

@@ -6,10 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{
-    Store, failure, long_job,
-    queue::{GAP, Queue},
-};
+use super::{Store, failure, long_job, queue::Queue};
 use crate::mail::error::{Error, Result};
 
 /// Any number of processes may poll outside the queue, and they must leave the processor to the lock's holder.
@@ -79,22 +76,13 @@ impl Store {
                 return outcome;
             }
         }
-        let mut front = queue.and_then(|queue| queue.join(&mut || patience.time_left()));
+        let front = queue.and_then(|queue| queue.join(&mut || patience.time_left()));
         let longest = if front.is_some() { LONGEST_PAUSE_AT_FRONT } else { LONGEST_PAUSE };
-        let mut polling_since = Instant::now();
+        let polling_since = Instant::now();
         loop {
             let outcome = attempt();
             if !is_busy(&outcome) {
-                // A writer that is short of time leaves the gap to the next.
-                match front.as_mut().filter(|it| it.owes_gap && patience.time_left() > Some(4 * GAP)) {
-                    None => return outcome,
-                    Some(front) => {
-                        drop(outcome);
-                        front.leave_gap();
-                        polling_since = Instant::now();
-                        continue;
-                    }
-                }
+                return outcome;
             }
             let Some(left) = patience.time_left() else {
                 let busy =

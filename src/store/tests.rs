@@ -48,8 +48,8 @@ proptest! {
 }
 
 /// The latest of `times` and of `history` older watches at the start of 2030, and SQLite's steps to find it.
-fn latest(format: i64, history: u32, times: &[&str]) -> (String, u64) {
-    let mut mailbox = empty_mailbox(format).unwrap();
+fn latest(history: u32, times: &[&str]) -> (String, u64) {
+    let mut mailbox = empty_mailbox(FORMAT).unwrap();
     let add = "INSERT INTO watch_sessions (agent, started_at, last_seen)";
     let old = format!(
         "WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < {history})
@@ -68,7 +68,7 @@ fn latest(format: i64, history: u32, times: &[&str]) -> (String, u64) {
 }
 
 #[test]
-fn the_latest_watch_is_the_latest_instant_at_a_flat_cost_in_each_format() {
+fn the_latest_watch_is_the_latest_instant_at_a_flat_cost() {
     // The first time of each case is the latest.
     let cases: [&[&str]; 5] = [
         &["2029-12-31T15:59:59.000000-08:00", "2030-01-01T08:59:58.000000+09:00", "2029-12-31T23:59:57Z"],
@@ -77,10 +77,10 @@ fn the_latest_watch_is_the_latest_instant_at_a_flat_cost_in_each_format() {
         &["2030-01-01T00:00:59Z", "2030-01-01T00:01:01Z", "2031-01-01T00:00:00+01:00"],
         &["2029-12-31T12:00:00Z", "then", "", "2029-12-31T23:99:00Z", "9999"],
     ];
-    for (format, times) in (1..=FORMAT).flat_map(|format| cases.map(|times| (format, times))) {
-        let small = latest(format, 10, times);
-        assert_eq!(small.0, times[0], "format {format}");
-        assert_eq!(latest(format, 1000, times), small, "format {format}");
+    for times in cases {
+        let small = latest(10, times);
+        assert_eq!(small.0, times[0]);
+        assert_eq!(latest(1000, times), small);
     }
 }
 

@@ -68,22 +68,14 @@ impl Tx<'_> {
         ahead: f64,
     ) -> Result<Option<RecordedWatch>> {
         let now = now.as_millisecond() as f64 / 1000.0 / 86400.0 + 2440587.5;
-        // The read-only connection also serves files of format 1, whose index has a different key.
-        let (order, bound) = if self.number("SELECT format FROM mailbox", [])? == 1 {
-            ("julianday(last_seen) DESC".to_owned(), String::new())
-        } else {
-            let [seconds, fraction] = WATCH_TIME_KEYS;
-            (
-                format!("{seconds} DESC, {fraction} DESC"),
-                format!("AND {seconds} <= (?4 - 2440587.5) * 86400 + {ahead} + 1"),
-            )
-        };
+        let [seconds, fraction] = WATCH_TIME_KEYS;
+        let bound = format!("AND {seconds} <= (?4 - 2440587.5) * 86400 + {ahead} + 1");
         let latest = |condition: &str| {
             let sql = format!(
                 "SELECT last_seen, released_at, abs(?4 - julianday(last_seen)) * 86400, id, started_at
                  FROM watch_sessions INDEXED BY watches_by_time
                  WHERE agent = ?1 AND (state = 'armed') = ?2 AND id IS NOT ?3 {condition}
-                 ORDER BY {order} LIMIT 1"
+                 ORDER BY {seconds} DESC, {fraction} DESC LIMIT 1"
             );
             self.first(&sql, params![agent, armed, except, now], |row| {
                 let age = row.get::<_, Option<f64>>(2)?.unwrap_or(f64::INFINITY);

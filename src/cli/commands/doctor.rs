@@ -65,15 +65,13 @@ fn run(args: &Args) -> Result<()> {
         fixed = Some(json!({ "problems": problems, "size_bytes_before": size_before, "size_bytes": size() }));
     }
     findings.extend(setup::audit()?);
-    match Status::of(&mailbox) {
-        Ok(relay) => findings.extend(relay.findings()),
-        Err(Error::Command(problem)) if problem.is::<RelayError>() => findings.push(Severity::Error.finding(
-            "relay",
-            problem.to_string(),
-            "Correct or delete that file.",
-        )),
+    // Asking about the relay would upgrade the file.
+    match (!mailbox.needs_upgrade().unwrap_or_default()).then(|| Status::of(&mailbox)) {
+        Some(Ok(relay)) => findings.extend(relay.findings()),
+        Some(Err(Error::Command(problem))) if problem.is::<RelayError>() => findings
+            .push(Severity::Error.finding("relay", problem.to_string(), "Correct or delete that file.")),
         // Any other error is about the mailbox itself, and `examine` has already reported it.
-        Err(_) => {}
+        _ => {}
     }
     findings.sort_by_key(|finding| finding.severity as u8);
     let broken = findings.iter().filter(|finding| finding.severity == Severity::Error).count();

@@ -65,9 +65,6 @@ impl<'a> Held<'a> {
         let message = tx.find_seq(seq)?.ok_or_else(|| stale(StaleCause::Deleted))?;
         let copy = tx.copy_with_token(seq, token)?.ok_or_else(|| stale(StaleCause::Superseded))?;
         let acting = tx.act_as(&copy.agent, now)?;
-        if let Place::Unknown(state) = copy.state.place {
-            return Err(Error::UnknownState { id: message.id, state });
-        }
         Ok(Self { acting, message, copy, token: token.into() })
     }
 

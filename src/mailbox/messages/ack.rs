@@ -69,10 +69,9 @@ pub struct Acked {
     pub next_steps: NextSteps,
 }
 
-/// Refuses to settle a copy that a consumer holds, or whose place only a later version knows.
+/// Refuses to settle a copy that a consumer holds.
 pub(in crate::mailbox) fn check_free(id: &str, copy: &RecipientCopy, now: Timestamp) -> Result<()> {
     match (&copy.state.place, copy.due) {
-        (Place::Unknown(state), _) => Err(Error::UnknownState { id: id.into(), state: state.clone() }),
         (Place::InProgress, Some(due)) if due > now.as_millisecond() => Err(Error::Leased {
             id: id.into(),
             consumer: copy.consumer.clone().unwrap_or_default(),

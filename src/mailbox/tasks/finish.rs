@@ -10,7 +10,7 @@ use crate::{
         address::Address,
         draft::{Draft, Given},
         error::{Error, Result},
-        message::{Envelope, Place},
+        message::Envelope,
         snapshot::SnapshotReader,
         task::TaskState,
         task_error::TaskError,
@@ -81,9 +81,6 @@ impl Mailbox {
             let task = own_task(tx, agent, &message)?;
             if !task.state.is_open() {
                 return repeated(tx, task, state, &said);
-            }
-            if let Place::Unknown(state) = acting.copy(message.seq)?.state.place {
-                return Err(Error::UnknownState { id: message.id, state });
             }
             let receipt = reply.commit(self, tx, acting.now)?.pop();
             acting.complete(&message)?;

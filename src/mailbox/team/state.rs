@@ -197,13 +197,12 @@ impl Mailbox {
             Activity::Working | Activity::Continuing => AgentState::Working,
             Activity::Waking if self.now().as_millisecond() - since < WAKING_MS => AgentState::Working,
             _ if is_armed => AgentState::Idle,
-            // The hooks of format 1 report no turns, and leave `since` unset.
-            Activity::Unreported if since == 0 => AgentState::Unknown,
             _ => AgentState::Away,
         };
         StateReport {
             reason: (state == AgentState::Blocked).then(|| activity.name()),
             conversation: Some(conversation.clone()),
+            // A row that format 1 or `join` has made has no `since` until its next turn.
             ..StateReport::new(state, Some(if since == 0 { seen } else { since }))
         }
     }

@@ -157,7 +157,7 @@ impl Mailbox {
 
     /// Every address that is worth suggesting, with the person of each project. This creates and changes nothing.
     pub fn addresses(&self) -> Result<BTreeSet<String>> {
-        let mut agents = self.inspect(|tx| tx.all_agents(Scope::All))?.unwrap_or_default();
+        let mut agents = self.inspect_if_upgraded(|tx| tx.all_agents(Scope::All))?.unwrap_or_default();
         agents.retain(|agent| is_address(agent));
         let people = agents.iter().map(|agent| format!("{}:human", project_of(agent)));
         Ok(people.chain(agents.iter().cloned()).collect())

@@ -74,7 +74,7 @@ impl Mailbox {
                     thread::scope(|scope| {
                         // The recount takes half as long as the integrity check, so it runs beside that.
                         let path = self.path();
-                        let is_due = (1..=FORMAT).contains(&format) && *integrity != Integrity::Faultless;
+                        let is_due = format == FORMAT && *integrity != Integrity::Faultless;
                         let recount = is_due.then(|| scope.spawn(move || recount(path)));
                         let is_sound = examine_file(tx, format, integrity, &mut findings)?;
                         let recount = recount
@@ -88,8 +88,8 @@ impl Mailbox {
                     })
                 };
                 if read_only.read_as_it_is(examine)? {
-                    findings.extend(read_only.read(|tx| self.stranded_mail(tx))?);
-                    findings.extend(read_only.read(|tx| self.stranded_tasks(tx))?);
+                    findings.extend(read_only.read(|tx| self.stranded_mail(tx))?.unwrap_or_default());
+                    findings.extend(read_only.read(|tx| self.stranded_tasks(tx))?.unwrap_or_default());
                 }
                 Ok(())
             }
@@ -134,7 +134,7 @@ impl Mailbox {
                 Integrity::Unchecked => tx.damage()?.is_empty(),
                 known => known.is_sound(),
             };
-            Ok((format <= FORMAT && is_whole).then_some(is_sound))
+            Ok(is_whole.then_some(is_sound))
         };
         let state = ReadOnlyConnection::open(self.path())
             .and_then(|it| it.map_or(Ok(None), |it| it.read_as_it_is(look)));
@@ -230,12 +230,6 @@ fn examine_file(
     findings: &mut Vec<Finding>,
 ) -> Result<bool> {
     tx.cache_much()?;
-    if tx.has_version_dependent_index(format)? {
-        let problem =
-            "Some versions of SQLite take the index watches_by_time for corrupt until it is rebuilt.";
-        findings.push(Severity::Error.finding("integrity", problem, FIX));
-        return Ok(false);
-    }
     let damage = if integrity.is_sound() { Vec::new() } else { tx.damage()? };
     *integrity = if damage.is_empty() { Integrity::Sound } else { Integrity::Damaged };
     if !damage.is_empty() {
@@ -247,21 +241,13 @@ fn examine_file(
         ));
         return Ok(false);
     }
-    if format == 0 {
-        let problem = "The file is empty or in the Python tool's format.";
-        findings.push(Severity::Info.finding("format", problem, "The first use upgrades it, as does --fix."));
-        return Ok(false);
-    }
-    if format > FORMAT {
-        let problem = format!(
-            "A newer agent-mail has given the file format {format}, which this one can use but not check."
-        );
-        findings.push(Severity::Info.finding("format", problem, "Run the newer one's doctor."));
-        return Ok(false);
-    }
     if format < FORMAT {
-        let problem = format!("The file has format {format}, from an earlier agent-mail.");
+        let problem = match format {
+            0 => "The file is empty or in the Python tool's format.".into(),
+            _ => format!("The file has format {format}, from an earlier agent-mail."),
+        };
         findings.push(Severity::Info.finding("format", problem, "The first use upgrades it, as does --fix."));
+        return Ok(false);
     }
     let drift = tx.drift(format)?;
     if !drift.is_empty() {
@@ -282,10 +268,11 @@ fn examine_file(
 
 /// Compares what is derived with the mail, on a connection of its own.
 fn recount(path: &Path) -> Result<Vec<Finding>> {
-    ReadOnlyConnection::open(path)?.map_or(Ok(Vec::new()), |it| it.read_as_it_is(miscounts))
+    let findings = ReadOnlyConnection::open(path)?.map(|file| file.read(miscounts)).transpose()?;
+    Ok(findings.flatten().unwrap_or_default())
 }
 
-fn miscounts(tx: &Tx, format: i64) -> Result<Vec<Finding>> {
+fn miscounts(tx: &Tx) -> Result<Vec<Finding>> {
     let (mut findings, [copies, counters, ranges]) = (Vec::new(), tx.miscounts()?);
     if copies + counters + ranges > 0 {
         let problem = format!(
@@ -294,7 +281,7 @@ fn miscounts(tx: &Tx, format: i64) -> Result<Vec<Finding>> {
         );
         findings.push(Severity::Error.finding("counters", problem, FIX));
     }
-    let wrong = if format == FORMAT { tx.wrong_tasks()? } else { 0 };
+    let wrong = tx.wrong_tasks()?;
     if wrong > 0 {
         let problem = format!("Records of tasks or urgent messages disagree with the mail ({wrong} in all).");
         findings.push(Severity::Error.finding("tasks", problem, FIX));

@@ -110,12 +110,7 @@ impl Mailbox {
 
     /// Gives `emit` one snapshot of all mail, or of the thread around an id, in arrival order.
     pub fn export(&self, thread: Option<&str>, mut emit: impl FnMut(Exported) -> Result<()>) -> Result<()> {
-        let source = ReadOnlyConnection::open(self.path())?.ok_or_else(|| self.absent())?;
-        // A file of the Python tool's may be too large to be read without upgrading it.
-        if source.read_as_it_is(|_, format| Ok(format == 0))? {
-            self.open()?;
-        }
-        source.read(|tx| {
+        let exported = self.inspect(|tx| {
             let mut page = match thread {
                 Some(id) => {
                     Some(tx.thread(id)?).filter(|it| !it.is_empty()).ok_or_else(|| Error::no_message(id))?
@@ -133,7 +128,8 @@ impl Mailbox {
                 page = if thread.is_some() { Vec::new() } else { tx.seqs_after(last, BATCH as i64)? };
             }
             Ok(())
-        })
+        })?;
+        exported.ok_or_else(|| self.absent())
     }
 }
 

@@ -1,7 +1,3 @@
--- Format 2 only adds, so that programs written for format 1 keep working on the file, and `oldest_format`
--- stays 1. No statement here may pass over the mail. A column added to a table of format 1 needs a default
--- or must allow null, since those programs do not name it when they insert or replace a row.
-
 CREATE TABLE known_repositories (id INTEGER PRIMARY KEY, path TEXT NOT NULL, folder_id TEXT, remote TEXT, project TEXT NOT NULL);
 -- The project of the repository in which a conversation starts.
 CREATE INDEX known_repositories_by_path ON known_repositories (path);

@@ -23,7 +23,7 @@ const LAST_SEEN_FRACTION: &str = "rtrim(substr(last_seen, 20), 'Zz')";
 pub const WATCH_TIME_KEYS: [&str; 2] = [LAST_SEEN_SECONDS, LAST_SEEN_FRACTION];
 
 /// Format 1 built `watches_by_time` on `julianday`. Building the index again also repairs a file on which
-/// two versions of SQLite have disagreed. The name stays, because programs of format 1 use it in `INDEXED BY`.
+/// two versions of SQLite have disagreed.
 pub fn script() -> String {
     format!(
         "DROP INDEX IF EXISTS watches_by_time;

@@ -2,13 +2,12 @@
 
 mod format_1;
 mod format_2;
-mod stand_ins;
 
 use std::path::Path;
 
 use rusqlite::{Batch, Connection, StatementStatus, fallible_iterator::FallibleIterator};
 
-pub use self::{format_2::WATCH_TIME_KEYS, stand_ins::stand_ins};
+pub use self::format_2::WATCH_TIME_KEYS;
 use super::{
     Store, Tx,
     failure::{self, ANOTHER_PATH},
@@ -30,11 +29,11 @@ pub fn usable_format(tx: &Tx, path: &Path) -> Result<i64> {
     let format = tx.number("PRAGMA user_version", [])?;
     let foreign = || failure::storage(path, "it is a database, but not a mailbox", ANOTHER_PATH);
     if tx.knows_table("mailbox")? {
-        let recorded = tx.first("SELECT format, oldest_format FROM mailbox", [], |row| row.try_into());
-        let (recorded, oldest): (i64, i64) = recorded.map_err(|_| foreign())?.ok_or_else(foreign)?;
+        let recorded = tx.first("SELECT format FROM mailbox", [], |row| row.get(0));
+        let recorded: i64 = recorded.map_err(|_| foreign())?.ok_or_else(foreign)?;
         // A file restored from an SQL dump has lost its `user_version`.
         let format = if format == 0 { recorded } else { format };
-        let usable = format == recorded && oldest <= FORMAT;
+        let usable = format == recorded && format <= FORMAT;
         return if usable { Ok(format) } else { Err(Error::NewerFormat { path: path.into(), format }) };
     }
     let is_python = format_1::has_python_columns(tx)?;
@@ -100,18 +99,12 @@ fn migrate(tx: &Tx, from: i64, to: i64, mut report: impl FnMut(i32)) -> Result<(
         .execute_batch(&format!("UPDATE mailbox SET format = {to}; PRAGMA user_version = {to}"))?)
 }
 
-/// Brings a database of format 0 that no other connection uses to `format`.
-pub fn upgrade_copy(copy: &Connection, format: i64) -> Result<()> {
-    copy.execute_batch("PRAGMA foreign_keys = OFF")?;
-    let tx = Tx::begin(copy, "BEGIN")?;
-    migrate(&tx, 0, format, |_| ())?;
-    tx.commit()
-}
-
 /// An empty mailbox of `format`, in memory.
 pub fn empty_mailbox(format: i64) -> Result<Connection> {
     let mailbox = Connection::open_in_memory()?;
-    upgrade_copy(&mailbox, format).map(|()| mailbox)
+    let tx = Tx::begin(&mailbox, "BEGIN")?;
+    migrate(&tx, 0, format, |_| ())?;
+    tx.commit().map(|()| mailbox)
 }
 
 impl Tx<'_> {

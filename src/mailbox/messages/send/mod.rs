@@ -128,7 +128,7 @@ impl Mailbox {
         let is_project = |audience: &Audience| matches!(audience, Audience::Project(_));
         if draft.draft.reply_to.is_some() || draft.checked.to.iter().any(is_project) {
             // This takes no lock and migrates nothing. If the mailbox cannot be asked, what we know will do.
-            let _ = self.inspect(|tx| draft.resolve(self, tx));
+            let _ = self.inspect_if_upgraded(|tx| draft.resolve(self, tx));
         }
         draft.verdict()
     }
