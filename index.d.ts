@@ -460,6 +460,8 @@ export interface CleanupOptions<D extends boolean = boolean> {
   /** A whole number, at least 1. */
   olderThanDays: number
   dryRun?: D | undefined
+  /** Deletes unread mail too. */
+  unread?: boolean | undefined
 }
 
 export interface CleanupResult {
@@ -467,6 +469,8 @@ export interface CleanupResult {
   oldestDeleted?: string
   newestDeleted?: string
   unreadDeleted?: number
+  /** The old messages that stay because they are unread. */
+  skippedUnread?: number
 }
 
 export interface CleanupPreview {
@@ -476,6 +480,8 @@ export interface CleanupPreview {
   newest: string | null
   /** Up to 50 examples. */
   messages: Envelope[]
+  /** The old messages that would stay because they are unread. */
+  skippedUnread?: number
 }
 
 export interface Storage {
@@ -491,7 +497,7 @@ export interface Storage {
 }
 
 export interface DeliverOptions {
-  /** Workers in parallel need distinct names. Default: `default`. */
+  /** With a name, a call gives the message that this name holds, so that a restarted worker resumes. Without one, it never gives a held message. */
   consumer?: string | undefined
   /** Default: 30 minutes. */
   leaseMs?: number | undefined

@@ -264,15 +264,6 @@ test('a run that nobody attends has no waiter, and minds mail only at an address
   assert.match(textOf(hook(box, 'claude', 'Stop', {}, { env, args: ['--agent', 'a:b'] })), /1 unread message for a:b/)
 })
 
-test('the primer warns of a mailbox on a network disk', { skip: spawnSync('unshare', ['-rm', 'true']).status !== 0 }, (t) => {
-  const box = new Scratch(t)
-  const mounts = box.write('mounts', `/dev/a / ext4 rw 0 0\nhost:/export ${box.home} nfs4 rw 0 0\n`)
-  const script = 'mount --bind "$1" /proc/$$/mounts && exec "$0" hook claude'
-  const primer = textOf(box.run(['-rm', 'sh', '-c', script, EXE, mounts], { file: 'unshare', input: event(box, 'claude', 'SessionStart') }))
-  assert.match(primer, /network or VM-shared file system \(nfs4\).*Set AGENT_MAIL_DB/)
-  assert.doesNotMatch(textOf(hook(box, 'claude', 'SessionStart')), /network/)
-})
-
 test('a conversation resumed under another address is told of the older mail there', (t) => {
   const box = new Scratch(t)
   for (const to of ['r:two', 'r:one']) box.fill(1, { to })

@@ -45,7 +45,7 @@ for (const recipient of ['a:b', '*']) {
     const box = new Scratch(t)
     box.run(['status'])
     withAck(box, { recipient })
-    assert.equal(box.run(['cleanup', '--older-than', '1']).deleted_count, 1)
+    assert.equal(box.run(['cleanup', '--older-than', '1', '--unread']).deleted_count, 1)
     assert.deepEqual(rows(box), NONE)
   })
 }
@@ -54,8 +54,7 @@ test('no row outlives a message that delete removes', (t) => {
   const box = new Scratch(t)
   box.run(['status'])
   box.run(['delete', 'a:b', withAck(box)])
-  // The next search brings its index up to date.
-  assert.deepEqual([box.run(['search', 's']), rows(box)], [[], NONE])
+  assert.deepEqual(rows(box), NONE)
 })
 
 test('cleanup removes acknowledgements whose message is already gone, over several batches', (t) => {

@@ -8,7 +8,7 @@ test("a command's answer has the note exactly when it carries another agent's te
   const box = new Scratch(t)
   const note = (...args) => box.run(args).note
   const ask = ['ask', '--from', 'a:b', '--to', 'a:a', '--subject', 'Which?', '--key', 'k', '--timeout-minutes', '0']
-  const commands = [['watch', 'a:b', '--once'], ['read', 'a:b', '--no-mark-read'], ['cleanup', '--older-than', '1', '--dry-run'], ['claim', 'a:b'], ask]
+  const commands = [['watch', 'a:b', '--once'], ['read', 'a:b', '--no-mark-read'], ['cleanup', '--older-than', '1', '--unread', '--dry-run'], ['claim', 'a:b'], ask]
   for (const args of commands) assert.equal(note(...args), undefined, args[0])
   assert.equal(note(...SEND), undefined)
 

@@ -116,7 +116,7 @@ test('invalid input leaves even an unmigrated file byte for byte as it was', (t)
   for (const flags of [['--body', 'x'.repeat(2001)], unknown, ['--to', 'nobody:*'], ['--key', 'k', '--ref', 'gone']]) {
     box.fail([...SEND, ...flags])
   }
-  assert.match(box.fail([...SEND, ...unknown, '--ref', 'gone', '--to', 'B']), /^3 problems with this send:\n1\. .*\n2\. .*\n3\. .*$/)
+  assert.match(box.fail([...SEND, ...unknown, '--ref', 'gone', '--to', 'B']), /^2 problems with this send:\n1\. .*\n2\. .*$/)
   assert.ok(fs.readFileSync(box.path).equals(before))
   assert.deepEqual(fs.readdirSync(box.home), ['mail.db'])
 })

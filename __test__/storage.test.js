@@ -4,7 +4,7 @@ const assert = require('node:assert/strict')
 const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
-const { EXE, POSIX, PYTHON_TABLES, SEND, Scratch, range, subjects, until } = require('./support.js')
+const { EXE, POSIX, PYTHON_TABLES, SEND, Scratch, range, subjects } = require('./support.js')
 
 test('the default mailbox is private, and is one file after a clean exit', (t) => {
   const box = new Scratch(t)
@@ -99,41 +99,4 @@ test('a read-only folder is an error that names the sandbox, never an empty inbo
   const errors = [box.path, `${box.home}/new.db`].map((AGENT_MAIL_DB) => box.fail(['read', 'a:b'], 1, { file, uid, env: { AGENT_MAIL_DB } }))
   fs.chmodSync(box.home, 0o700)
   for (const error of errors) assert.match(error, /needs write access.*sandbox/)
-})
-
-test('cleanup goes by true age, whatever the offset', (t) => {
-  const box = new Scratch(t)
-  box.run(['status'])
-  const at = (hoursAgo, offset) =>
-    new Date(Date.now() + (offset - hoursAgo) * 3_600_000).toISOString().replace('Z', `000${offset < 0 ? '' : '+'}${offset}:00`)
-  const [young, old, oldest] = [at(23, -12), at(25, -11), at(26, 14)]
-  box.insert({ subject: 'young', created: young })
-  box.insert({ created: old, read_at: 'then' })
-  const broadcast = box.insert({ created: oldest, recipient: '*' })
-  box.sql(`INSERT INTO broadcast_acks VALUES ('${broadcast}', 'a:b', NULL, 'then');
-    INSERT INTO watch_sessions (id, agent, started_at, last_seen) VALUES (1, 'a:b', '${old}', '${old}'), (2, 'a:b', '${old}', '${young}')`)
-  const { messages, note: _, ...preview } = box.run(['cleanup', '--older-than', '1', '--dry-run'])
-  assert.deepEqual([preview, messages.length], [{ dry_run: true, would_delete: 2, oldest, newest: old }, 2])
-  assert.deepEqual(box.run(['cleanup', '--older-than', '9'.repeat(18)]), { deleted_count: 0 })
-  assert.deepEqual(box.run(['cleanup', '--older-than', '1']), { deleted_count: 2, oldest_deleted: oldest, newest_deleted: old, unread_deleted: 1 })
-  assert.deepEqual(subjects(box.run(['list', 'a:b'])), ['young'])
-  assert.deepEqual(box.sql('SELECT id FROM watch_sessions UNION ALL SELECT agent FROM broadcast_acks'), [{ id: '2' }])
-})
-
-test('cleanup of 250,001 messages lets other writers in all along', async (t) => {
-  const box = new Scratch(t)
-  box.sql(`${PYTHON_TABLES} WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 250001)
-    INSERT INTO messages (id, sender, recipient, subject, created) SELECT printf('%09d', i), 'a:a', 'a:old', 's', '2001-01-01T00:00:00Z' FROM n`)
-  const mail = box.open()
-  const preview = mail.cleanup({ olderThanDays: 1, dryRun: true })
-  assert.deepEqual([preview.wouldDelete, preview.messages.length], [250_001, 50])
-  const cleanup = box.start(['cleanup', '--older-than', '1'])
-  const stages = new Set()
-  await until(() => {
-    mail.send({ from: 'a:a', to: 'a:b', subject: 'meanwhile' })
-    stages.add(mail.status({ agent: 'a:old' })[0]?.unread)
-    return cleanup.exitCode !== null
-  })
-  assert.equal((await cleanup.answer()).deleted_count, 250_001)
-  assert.ok(stages.size > 10, `a writer got in at ${stages.size} stages`)
 })

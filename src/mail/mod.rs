@@ -23,3 +23,4 @@ pub mod time;
 pub mod token;
 pub mod words;
 pub mod work_path;
+pub mod working_folder;

@@ -23,6 +23,7 @@ pub const VARIABLE: &str = "AGENT_MAIL_DB";
 pub struct Location {
     pub path: PathBuf,
     source: &'static str,
+    pub(super) follows_link: bool,
 }
 
 #[derive(Serialize)]
@@ -50,7 +51,7 @@ impl Location {
         if path.is_empty() || path == ":memory:" {
             return Err(BadInput::MailboxPath { given: path.into() }.into());
         }
-        Ok(Self { path: refs::locate(path, None), source: "path" })
+        Ok(Self { path: refs::locate(path, None), source: "path", follows_link: true })
     }
 
     /// The usual mailbox, given the value of `AGENT_MAIL_DB`.
@@ -61,31 +62,27 @@ impl Location {
                 Some(text) => refs::locate(text, None),
                 None => std::path::absolute(&value).unwrap_or_else(|_| value.into()),
             };
-            return Ok(Self { path, source: VARIABLE });
+            return Ok(Self { path, source: VARIABLE, follows_link: true });
         }
         let path = default_path().ok_or_else(|| Error::Storage {
             path: "~/.agent-mail/mail.db".into(),
             cause: "there is no home folder".into(),
             remedy: format!("Set {VARIABLE} to the path of the mailbox."),
         })?;
-        Ok(Self { path, source: "default" })
+        Ok(Self { path, source: "default", follows_link: true })
+    }
+
+    /// For a process that runs outside the agents' sandboxes with nobody watching. An agent that may write the
+    /// mailbox's folder can put a link in the place of the file, and must not lead that process elsewhere.
+    pub fn refusing_link(self) -> Self {
+        Self { follows_link: false, ..self }
     }
 }
 
 impl Mailbox {
-    /// The problem and its fix, if the file is or would be on a disk that several kernels share.
-    pub fn shared_file_system(&self) -> Option<(String, String)> {
-        let kind = store::shared_file_system(self.path())?;
-        let problem = format!(
-            "The mailbox is on a network or VM-shared file system ({kind}), where SQLite's WAL is unsafe and \
-             can corrupt it."
-        );
-        Some((problem, format!("Set {VARIABLE} to a path on a local disk.")))
-    }
-
     /// Describes the mailbox's file, without ever creating or migrating it.
     pub fn storage(&self) -> Storage {
-        let Location { path, source } = &self.location;
+        let Location { path, source, .. } = &self.location;
         let default = default_path();
         let size_bytes = path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
         Storage {
@@ -94,9 +91,13 @@ impl Mailbox {
             exists: path.exists(),
             default_exists: default.as_deref().is_some_and(Path::exists),
             default: default.map(|default| default.to_string_lossy().into()),
-            messages: size_bytes.and_then(|_| store::count_messages(path)),
+            messages: size_bytes.and_then(|_| store::count_messages(self.store.path())),
             size_bytes,
-            warning: self.shared_file_system().map(|(problem, fix)| format!("{problem} {fix}")),
+            warning: self
+                .store
+                .path()
+                .shared_disk()
+                .map(|(cause, remedy)| format!("The mailbox is refused: {cause}. {remedy}")),
         }
     }
 }

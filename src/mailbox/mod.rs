@@ -13,7 +13,7 @@ pub mod wait;
 pub mod tests;
 
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::RefCell,
     collections::{BTreeSet, HashSet},
     path::PathBuf,
     time::{Duration, Instant},
@@ -25,7 +25,7 @@ use self::location::Location;
 pub use crate::store::{Durability, long_job::Event, sqlite_version};
 use crate::{
     mail::{attachment::Attachment, bad_input::BadInput, error::Result},
-    store::{ReadOnlyConnection, Store, Tx, acting::Acting, watches::Session},
+    store::{MailboxFile, ReadOnlyConnection, Store, Tx, acting::Acting, watches::Session},
     wake,
 };
 
@@ -40,7 +40,8 @@ pub struct Mailbox {
     read_only: RefCell<Option<ReadOnlyConnection>>,
     clock: Box<dyn Fn() -> Timestamp + Send>,
     before_commit: Option<Box<dyn Fn() -> Result<()> + Send>>,
-    bells: OnceCell<PathBuf>,
+    /// The folder through which waiting processes are rung.
+    bells: PathBuf,
     /// Who is to be rung once the present change has committed.
     to_ring: RefCell<BTreeSet<String>>,
     /// The attachments whose files are to be written before that.
@@ -52,13 +53,14 @@ pub struct Mailbox {
 impl Mailbox {
     /// Makes a mailbox without touching its file, which is opened by the first valid request.
     pub fn new(location: Location, durability: Durability, busy_timeout: Duration) -> Self {
+        let file = MailboxFile::new(location.path.clone(), location.follows_link);
         Self {
-            store: Store::new(location.path.clone(), durability, busy_timeout),
+            bells: file.beside("-wake"),
+            store: Store::new(file, durability, busy_timeout),
             read_only: RefCell::default(),
             location,
             clock: Box::new(Timestamp::now),
             before_commit: None,
-            bells: OnceCell::new(),
             to_ring: RefCell::default(),
             to_write: RefCell::default(),
             unreleased: RefCell::default(),
@@ -72,6 +74,11 @@ impl Mailbox {
     /// Creates or migrates the file now.
     pub fn open(&self) -> Result<()> {
         self.store.read(|_| Ok(()))
+    }
+
+    /// Takes away other users' access to the file.
+    pub fn make_private(&self) -> Result<()> {
+        self.store.path().make_private()
     }
 
     /// Gives `check` a veto on each change, after it is made and before it commits. It runs under the
@@ -145,7 +152,7 @@ impl Mailbox {
         let mut read_only = self.read_only.borrow_mut();
         if !read_only.as_ref().is_some_and(ReadOnlyConnection::is_in_place) {
             *read_only = None;
-            *read_only = ReadOnlyConnection::open(self.path())?;
+            *read_only = ReadOnlyConnection::open(self.store.path())?;
         }
         read_only.as_ref().map(job).transpose()
     }
@@ -205,9 +212,8 @@ impl Mailbox {
         }
     }
 
-    /// Returns the path of the bells. Call this only once the file is open, so that its real path is known.
     fn bells(&self) -> &PathBuf {
-        self.bells.get_or_init(|| wake::folder(self.store.path()))
+        &self.bells
     }
 
     fn ring(&self, recipient: &str) {

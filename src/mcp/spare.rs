@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{mail::error::Result, mailbox::Mailbox, process::unopened_mailbox};
+use crate::{mail::error::Result, mailbox::Mailbox, process::unopened_mailbox_refusing_link};
 
 /// While any process has the mailbox open, recent mail is in the WAL, and a person cannot safely copy or replace the file.
 const KEPT_IDLE: Duration = Duration::from_secs(30);
@@ -34,7 +34,10 @@ impl Spare {
     /// The spare mailbox, or a new one if another call has it.
     pub fn borrow(&self) -> Result<Borrowed> {
         let kept = self.slot().take().map(|kept| kept.mailbox).filter(Mailbox::is_in_place);
-        Ok(Borrowed { mailbox: Some(kept.map_or_else(unopened_mailbox, Ok)?), spare: self.clone() })
+        Ok(Borrowed {
+            mailbox: Some(kept.map_or_else(unopened_mailbox_refusing_link, Ok)?),
+            spare: self.clone(),
+        })
     }
 
     /// Does what an idle connection owes to other processes. If its files have been deleted or replaced,

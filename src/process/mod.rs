@@ -37,6 +37,11 @@ pub fn unopened_mailbox() -> Result<Mailbox> {
     Location::usual(std::env::var_os(location::VARIABLE)).map(unopened_mailbox_at)
 }
 
+/// The same for the MCP server, which runs outside its agent's sandbox.
+pub fn unopened_mailbox_refusing_link() -> Result<Mailbox> {
+    Ok(unopened_mailbox_at(Location::usual(std::env::var_os(location::VARIABLE))?.refusing_link()))
+}
+
 pub fn unopened_mailbox_at(location: Location) -> Mailbox {
     let mut mailbox = Mailbox::new(location, Durability::Power, BUSY_TIMEOUT);
     mailbox.observe(progress::observer());

@@ -20,7 +20,7 @@ use crate::{
         conversation::{Conversation, TurnEvent},
         error::Result,
     },
-    process::unopened_mailbox,
+    process::unopened_mailbox_refusing_link,
     wake::host,
 };
 
@@ -198,7 +198,7 @@ impl Runtime for Claude {
         // A server is not given CLAUDE_PID, so one that it has is an outer Claude Code's.
         let host = identity::parent_host();
         if has_streaming_input(&host) {
-            let _lock = unopened_mailbox()?.hold_running_lock(&host);
+            let _lock = unopened_mailbox_refusing_link()?.hold_running_lock(&host);
             while !is_ending() {
                 thread::park_timeout(Duration::from_secs(60));
             }

@@ -106,7 +106,7 @@ impl Hook {
         let location = Location::usual(
             self.mailbox.clone().map(Into::into).or_else(|| env::var_os(location::VARIABLE)),
         )?;
-        Ok(Mailbox::new(location, Durability::Power, BUSY_TIMEOUT))
+        Ok(Mailbox::new(location.refusing_link(), Durability::Power, BUSY_TIMEOUT))
     }
 
     pub(super) fn call<'a>(&'a self, mailbox: Mailbox, input: &'a Input, event: &Event) -> Result<Call<'a>> {
@@ -178,7 +178,6 @@ impl Call<'_> {
             open_tasks: if self.minds_mail() { open_tasks } else { 0 },
             is_shared,
             waking,
-            warning: self.mailbox.shared_file_system().map(|(problem, fix)| format!("{problem} {fix}")),
         };
         primer.text()
     }

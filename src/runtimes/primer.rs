@@ -66,8 +66,6 @@ pub struct Primer<'a> {
     /// Another live conversation has this address.
     pub is_shared: bool,
     pub waking: Waking,
-    /// A danger to the mailbox.
-    pub warning: Option<String>,
 }
 
 impl Primer<'_> {
@@ -97,7 +95,6 @@ impl Primer<'_> {
                     counted(open_tasks, "open task")
                 )
             }),
-            self.warning.map(|warning| format!("For the user: {warning}")),
             self.is_shared
                 .then(|| "Another live conversation has this address, so you share its mail.".into()),
             to_start,

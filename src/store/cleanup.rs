@@ -11,12 +11,22 @@ use super::{
 use crate::mail::{
     error::Result,
     message::{Envelope, Seq},
+    task::POSTMASTER,
 };
+
+/// Whether nobody has done anything with the broadcast `m`, or an agent that is not retired has yet to.
+const IS_UNREAD_BROADCAST: &str = "\
+    NOT EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND (stamps > 0 OR place NOT IN ('inbox', 'own')))
+    OR EXISTS (
+      SELECT 1 FROM agents LEFT JOIN members ON members.agent = name
+      WHERE name <> ?6 AND retired ISNULL AND NOT EXISTS (
+        SELECT 1 FROM copies WHERE seq = m.seq AND copies.agent = name AND (stamps > 0 OR place <> 'inbox')))";
 
 pub struct Old {
     pub envelope: Envelope,
     /// `created` as a Julian day, for comparing across time zones.
     pub instant: f64,
+    /// Whether it still waits in an inbox for someone to read it.
     pub unread: bool,
 }
 
@@ -54,15 +64,24 @@ impl Tx<'_> {
              created GLOB '[0-9][0-9][0-9][0-9]-*' AND julianday(created) < julianday(?4) AND NOT EXISTS (
                SELECT 1 FROM copies WHERE seq = m.seq AND place NOT IN ('inbox', 'archived', 'deleted', 'own')) AND NOT EXISTS (
                SELECT 1 FROM tasks WHERE message = m.seq AND ({IS_OPEN} OR alarm NOT NULL)),
-             NOT EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND stamps & 1)"
+             CASE recipient
+               WHEN ?6 THEN 0
+               WHEN '*' THEN {IS_UNREAD_BROADCAST}
+               ELSE EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND place = 'inbox' AND stamps = 0) END"
         );
         let sql = format!(
             "SELECT {columns} FROM messages AS m WHERE created = ?1 AND seq > ?2
              UNION ALL SELECT {columns} FROM messages AS m WHERE created > ?1 AND created < ?3
              ORDER BY created, seq LIMIT +?5"
         );
-        let params =
-            params![progress.created, progress.seq, text_bound(cutoff, 48), cutoff.to_string(), batch];
+        let params = params![
+            progress.created,
+            progress.seq,
+            text_bound(cutoff, 48),
+            cutoff.to_string(),
+            batch,
+            POSTMASTER
+        ];
         let seen = self.all(&sql, params, |row| {
             let instant = row.get::<_, Option<f64>>(AFTER_ENVELOPE)?.unwrap_or_default();
             let is_old = row.get::<_, Option<bool>>(AFTER_ENVELOPE + 1)?.unwrap_or_default();

@@ -18,18 +18,15 @@ use std::{
 
 use rusqlite::{Connection, OpenFlags, config::DbConfig};
 
-use super::{failure, retry_while_busy};
-use crate::mail::{
-    error::{Error, Result},
-    refs::real,
-};
+use super::{MailboxFile, failure, retry_while_busy};
+use crate::mail::error::{Error, Result};
 
 /// A file's device and inode.
 type FileId = (u64, u64);
 
 pub struct FileConnection {
     pub connection: Connection,
-    path: PathBuf,
+    path: MailboxFile,
     id: Option<FileId>,
     /// The paths of the `-wal` and `-shm` files.
     wal_paths: [PathBuf; 2],
@@ -42,23 +39,17 @@ pub struct FileConnection {
 
 impl FileConnection {
     /// Connects to the existing file at `path`, whose metadata is `file`.
-    pub fn open(path: &Path, file: &fs::Metadata, busy_timeout: Duration) -> Result<Self> {
+    pub fn open(path: &MailboxFile, file: &fs::Metadata, busy_timeout: Duration) -> Result<Self> {
         let id = file_id(file);
         #[cfg(all(feature = "node", target_os = "linux"))]
         let guard = super::lock_guard::LockGuard::new(id.unwrap_or_default());
-        // SQLite keeps these files beside the target of a symbolic link.
-        let target = real(path).into_os_string();
-        let wal_paths = ["-wal", "-shm"].map(|suffix| {
-            let mut name = target.clone();
-            name.push(suffix);
-            PathBuf::from(name)
-        });
+        let wal_paths = ["-wal", "-shm"].map(|suffix| path.beside(suffix));
         if cfg!(unix) {
             wait_for_users_of_deleted_wal(path, &wal_paths, busy_timeout)?;
         }
         Ok(Self {
-            connection: connect(path)?,
-            path: path.into(),
+            connection: connect(path.real())?,
+            path: path.clone(),
             id,
             wal_paths,
             wal_ids: Cell::new(None),
@@ -129,33 +120,40 @@ impl Drop for FileConnection {
     }
 }
 
-/// Opens a database file with the settings that all our connections have. It reads nothing yet.
+/// Opens a database file, whose path has no link in it, with the settings that all our connections have. It reads
+/// nothing yet. SQLite itself follows no link in the place of the `-wal` and `-shm` files.
 pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let flags =
+        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
     let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(Duration::ZERO)?;
     connection.set_prepared_statement_cache_capacity(64);
     // A sandbox may have no writable folder for temporary files. With foreign keys on, rebuilding
     // `messages` would cascade into tables that the user has added. On macOS a plain fsync stops at the
     // drive's cache, and even a connection that only reads runs a checkpoint if it is the last to close.
+    // Every write can leave an old copy of a row in free space, so every connection overwrites that.
     connection
-        .execute_batch("PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = OFF; PRAGMA fullfsync = ON")?;
+        .execute_batch("PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = OFF; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
     Ok(connection)
 }
 
 /// Returns once the `-wal` and `-shm` files both exist, or no other connection has the mailbox open.
-fn wait_for_users_of_deleted_wal(path: &Path, wal_paths: &[PathBuf], busy_timeout: Duration) -> Result<()> {
+fn wait_for_users_of_deleted_wal(
+    path: &MailboxFile,
+    wal_paths: &[PathBuf],
+    busy_timeout: Duration,
+) -> Result<()> {
     let probe = || {
         if wal_paths.iter().all(|path| path.exists()) {
             return Ok(());
         }
         // In this mode SQLite takes the exclusive lock before it opens a WAL, and every open WAL
         // connection holds a shared lock.
-        Ok(connect(path)?.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA user_version")?)
+        Ok(connect(path.real())?.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA user_version")?)
     };
     match retry_while_busy(busy_timeout, probe) {
         Err(Error::Sqlite(error)) if failure::is_busy(&error) => Err(Error::Busy {
-            path: path.into(),
+            path: path.to_path_buf(),
             cause: "it stayed locked (if its -wal or -shm file was deleted, stop the programs \
                     that still have it open, and close any other Mailbox in this one)"
                 .into(),

@@ -25,15 +25,14 @@ const SHARED: [&str; 20] = [
     "fakeowner",
 ];
 
-/// The kind of file system that `path` lies on, or would, if it is a shared one.
+/// The kind of file system that the real path `path` lies on, or would, if it is a shared one.
 pub fn shared_file_system(path: &Path) -> Option<String> {
-    let real = path.ancestors().find_map(|path| dunce::canonicalize(path).ok())?;
-    kind(&real).filter(|kind| SHARED.contains(&kind.trim_start_matches("fuse.")))
+    kind(path).filter(|kind| SHARED.contains(&kind.trim_start_matches("fuse.")))
 }
 
 #[cfg(target_os = "macos")]
 fn kind(path: &Path) -> Option<String> {
-    let name = rustix::fs::statfs(path).ok()?.f_fstypename;
+    let name = path.ancestors().find_map(|path| rustix::fs::statfs(path).ok())?.f_fstypename;
     Some(name.iter().take_while(|&&c| c != 0).map(|&c| c as u8 as char).collect())
 }
 

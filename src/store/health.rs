@@ -2,13 +2,10 @@
 
 use rusqlite::ErrorCode;
 
-use super::{Store, Tx, long_job::Job, migrations, retry_while_busy, tx::text};
+use super::{Store, Tx, long_job::Job, migrations, search::DROP_INDEX, tx::text};
 use crate::mail::error::{Error, Result};
 
 const WRONG_COPIES: &str = include_str!("schema/wrong_copies.sql");
-/// This drops the search index, which the next search builds again.
-const DROP_SEARCH: &str =
-    "DROP TABLE IF EXISTS search; DELETE FROM search_stale; UPDATE mailbox SET searchable = 0;";
 const IS_ORPHAN: &str =
     "NOT EXISTS (SELECT 1 FROM messages WHERE seq = copies.seq AND recipient IN (copies.agent, '*'))";
 
@@ -117,7 +114,7 @@ impl Tx<'_> {
              UPDATE copies SET broadcast = NOT broadcast
              WHERE broadcast IS NOT (SELECT recipient = '*' FROM messages WHERE seq = copies.seq);
              INSERT INTO filing {WRONG_COPIES};
-             {} {} {DROP_SEARCH}",
+             {} {} {DROP_INDEX}",
             include_str!("schema/recount.sql"),
             include_str!("schema/retask.sql")
         ))?)
@@ -129,7 +126,7 @@ impl Store {
     /// nothing is changed, as writing to a damaged file can destroy what could still be salvaged.
     pub fn reindex(&self, veto: impl Fn() -> Result<()>) -> Result<bool> {
         let outcome = self.write(|tx| {
-            tx.connection.execute_batch(&format!("{DROP_SEARCH} REINDEX"))?;
+            tx.connection.execute_batch(&format!("{DROP_INDEX} REINDEX"))?;
             if tx.damage()?.is_empty() { veto() } else { Err(Error::Closed) }
         });
         match outcome {
@@ -152,12 +149,6 @@ impl Store {
         };
         let job = self.write_without_upgrade(self.durability, rebuild, |_| ())?;
         job.iter().for_each(|job| job.report(1, 2));
-        self.with_database(|database| {
-            let run = |sql| Ok(database.connection.execute_batch(sql)?);
-            // VACUUM's working copy is as large as the mailbox.
-            run("PRAGMA temp_store = FILE")?;
-            retry_while_busy(self.busy_timeout.get(), || run("VACUUM"))?;
-            run("PRAGMA temp_store = MEMORY; PRAGMA wal_checkpoint(TRUNCATE)")
-        })
+        self.compact()
     }
 }

@@ -10,9 +10,10 @@ use std::{
     collections::BTreeMap,
     fs::File,
     os::fd::AsRawFd,
-    path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
+
+use super::MailboxFile;
 
 /// The bytes that an open WAL connection keeps read-locked, from SQLite's file format: the shared
 /// range of the database, and the "in use" byte of the `-shm` file.
@@ -45,14 +46,12 @@ impl LockGuard {
         Self { identity, is_locked: Cell::new(false) }
     }
 
-    pub fn lock(&self, path: &Path) {
+    pub fn lock(&self, path: &MailboxFile) {
         let mut users = users();
         let users = users.entry(self.identity).or_default();
         if users.locked == 0 {
             for (suffix, start, length) in LOCKS {
-                let mut name = dunce::canonicalize(path).unwrap_or_else(|_| path.into()).into_os_string();
-                name.push(suffix);
-                if let Ok(file) = File::open(PathBuf::from(name)) {
+                if let Ok(file) = File::open(path.beside(suffix)) {
                     set_lock(&file, libc::F_RDLCK, start, length);
                     users.files.push(file);
                 }

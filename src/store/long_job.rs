@@ -5,12 +5,12 @@
 
 use std::{
     fs::{self, File, TryLockError},
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::Duration,
 };
 
-use super::Store;
-use crate::mail::refs::real;
+use super::{MailboxFile, Store};
+use crate::mail::working_folder;
 
 /// A job on fewer messages than this is too quick to be worth reporting.
 const LARGE: i64 = 20_000;
@@ -25,14 +25,12 @@ pub enum Job {
 }
 
 impl Job {
-    fn marker(self, mailbox: &Path) -> PathBuf {
-        let mut name = real(mailbox).into_os_string();
-        name.push(match self {
+    fn marker(self, mailbox: &MailboxFile) -> PathBuf {
+        mailbox.beside(match self {
             Self::Upgrade => "-upgrading",
             Self::Index => "-indexing",
             Self::Repair => "-repairing",
-        });
-        name.into()
+        })
     }
 }
 
@@ -99,12 +97,11 @@ impl Drop for LongJob<'_> {
 }
 
 /// The job that some process is doing on the mailbox now.
-pub fn running(mailbox: &Path) -> Option<Job> {
+pub fn running(mailbox: &MailboxFile) -> Option<Job> {
     let is_locked = |marker: PathBuf| {
-        // Opening a pipe that someone has put there would block.
-        marker.is_file()
-            && File::open(marker)
-                .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        working_folder::open_parent(&marker)
+            .and_then(|(folder, name)| folder.open_with(name, working_folder::file_options().read(true)))
+            .is_ok_and(|file| matches!(file.into_std().try_lock_shared(), Err(TryLockError::WouldBlock)))
     };
     [Job::Upgrade, Job::Index, Job::Repair].into_iter().find(|job| is_locked(job.marker(mailbox)))
 }

@@ -172,6 +172,11 @@ impl Tx<'_> {
         self.run(sql, params![message.id, message.seq, now.as_millisecond()]).map(drop)
     }
 
+    /// How many messages there are, by the counters.
+    pub(super) fn count_messages_quickly(&self) -> Result<i64> {
+        self.number("SELECT sum(n) FROM tally WHERE agent = '*' OR NOT broadcast", [])
+    }
+
     /// The last number given to a message, whether or not that message is still there.
     pub fn last_seq(&self) -> Result<Seq> {
         self.number("SELECT seq FROM sqlite_sequence WHERE name = 'messages'", [])
@@ -191,6 +196,7 @@ impl Tx<'_> {
     pub fn erase(&self, message: &Envelope) -> Result<()> {
         self.run("DELETE FROM messages WHERE seq = ?", [message.seq])?;
         self.run("DELETE FROM broadcast_acks WHERE message_id = ?", [&message.id])?;
+        self.unindex_if_stale(message.seq)?;
         if message.headers.attachments.is_empty() { Ok(()) } else { self.release_contents(&message.id) }
     }
 }

@@ -10,6 +10,7 @@ pub mod conversations;
 pub mod copies;
 pub mod exchanges;
 mod failure;
+mod file;
 mod file_system;
 mod health;
 pub mod inbox;
@@ -38,10 +39,10 @@ mod threads;
 mod traffic;
 mod tx;
 pub mod watches;
+mod wipe;
 
 use std::{
     cell::{Cell, RefCell},
-    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -50,7 +51,7 @@ use serde::Deserialize;
 #[cfg(feature = "cli")]
 pub use self::open::open_private;
 pub use self::{
-    file_system::shared_file_system,
+    file::MailboxFile,
     migrations::FORMAT,
     read_only::{ReadOnlyConnection, count_messages},
     tx::Tx,
@@ -82,7 +83,7 @@ enum Access {
 
 /// One connection to a mailbox file, opened on first use.
 pub struct Store {
-    path: PathBuf,
+    path: MailboxFile,
     durability: Durability,
     /// How long to wait for another writer.
     pub busy_timeout: Cell<Duration>,
@@ -92,7 +93,7 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(path: PathBuf, durability: Durability, busy_timeout: Duration) -> Self {
+    pub fn new(path: MailboxFile, durability: Durability, busy_timeout: Duration) -> Self {
         Self {
             path,
             durability,
@@ -103,7 +104,7 @@ impl Store {
         }
     }
 
-    pub fn path(&self) -> &Path {
+    pub fn path(&self) -> &MailboxFile {
         &self.path
     }
 

@@ -12,11 +12,7 @@ use std::{
 };
 
 use super::{
-    Durability, Tx,
-    connection::FileConnection,
-    failure::{self, ANOTHER_PATH},
-    migrations,
-    queue::Queue,
+    Durability, MailboxFile, Tx, connection::FileConnection, failure, migrations, queue::Queue,
     retry_while_busy,
 };
 use crate::mail::error::Result;
@@ -35,7 +31,8 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn open(path: &Path, busy_timeout: Duration) -> Result<Self> {
+    pub fn open(path: &MailboxFile, busy_timeout: Duration) -> Result<Self> {
+        path.check_disk()?;
         let mut connection = FileConnection::open(path, &ensure_file(path)?, busy_timeout)?;
         // This hook replaces SQLite's own, which would checkpoint before the recipient has been woken.
         let wal_pages = Arc::new(AtomicI32::new(0));
@@ -85,10 +82,17 @@ impl Database {
     }
 
     pub fn trim_wal(&self) {
-        // TRUNCATE holds the write lock, so the copying is done first.
-        if self.connection.wal_bytes() > LARGE_WAL_BYTES && self.checkpoint() {
-            let _ = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+        if self.connection.wal_bytes() > LARGE_WAL_BYTES {
+            self.empty_wal();
         }
+    }
+
+    /// Gives false if another connection is in the way.
+    pub fn empty_wal(&self) -> bool {
+        let is_busy = |row: &rusqlite::Row| row.get(0);
+        // TRUNCATE holds the write lock, so the copying is done first.
+        self.checkpoint()
+            && !self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], is_busy).unwrap_or(true)
     }
 
     /// Gives true if the whole WAL is then in the file.
@@ -101,37 +105,29 @@ impl Database {
     }
 }
 
-fn ensure_file(path: &Path) -> Result<fs::Metadata> {
+fn ensure_file(path: &MailboxFile) -> Result<fs::Metadata> {
     // Closing our descriptor of a new file would drop the locks of any thread that had opened it since.
     static CREATING: Mutex<()> = Mutex::new(());
     let _alone = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
-    let found = match fs::metadata(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            open_private(path).and_then(|new| new.metadata())
+    if path.metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+        // Unlike a plain `create`, this follows no link that has appeared since.
+        match private_options(path.real()).and_then(|mut options| options.create_new(true).open(path.real()))
+        {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return path.check_kind(Err(error)),
+            _ => {}
         }
-        found => found,
-    };
-    check_file(path, found)
-}
-
-/// Refuses what cannot be a mailbox.
-pub fn check_file(path: &Path, found: io::Result<fs::Metadata>) -> Result<fs::Metadata> {
-    match found.map_err(|error| failure::explain_io(path, &error))? {
-        // SQLite takes a file of one byte for an empty one, and would overwrite it.
-        file if file.is_file() && file.len() == 1 => {
-            Err(failure::storage(path, "it is not a database", ANOTHER_PATH))
-        }
-        file if file.is_file() => Ok(file),
-        file if file.is_dir() => {
-            let remedy = format!("Set AGENT_MAIL_DB to a file, such as {}.", path.join("mail.db").display());
-            Err(failure::storage(path, "it is a folder", remedy))
-        }
-        _ => Err(failure::storage(path, "it is not a regular file", ANOTHER_PATH)),
     }
+    path.check_kind(path.metadata())
 }
 
 /// Opens a file for writing. If it or its folder is new, only the user may enter.
+#[cfg(feature = "cli")]
 pub fn open_private(path: &Path) -> io::Result<fs::File> {
+    private_options(path)?.create(true).truncate(false).open(path)
+}
+
+/// Makes the folder of `path`, and gives the options for writing a file there that only the user may open.
+fn private_options(path: &Path) -> io::Result<fs::OpenOptions> {
     let (mut folder, mut file) = (fs::DirBuilder::new(), fs::OpenOptions::new());
     #[cfg(unix)]
     {
@@ -140,5 +136,6 @@ pub fn open_private(path: &Path) -> io::Result<fs::File> {
         file.mode(0o600);
     }
     folder.recursive(true).create(path.parent().unwrap_or(path))?;
-    file.write(true).create(true).truncate(false).open(path)
+    file.write(true);
+    Ok(file)
 }

@@ -10,13 +10,13 @@
 use std::{
     cell::Cell,
     fs::{self, File, TryLockError},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::{Duration, Instant, SystemTime},
 };
 
-use crate::mail::refs::real;
+use super::MailboxFile;
 
 /// For this long after reaching the front, a connection may write again without going to the back.
 /// Its page cache is then still good.
@@ -44,11 +44,8 @@ enum Waited {
 }
 
 impl Queue {
-    /// The queue of the mailbox at `path`, the same through any symbolic link.
-    pub fn of(path: &Path) -> Self {
-        let mut name = real(path).into_os_string();
-        name.push("-queue");
-        Self { path: name.into(), turn_began: Cell::new(None) }
+    pub fn of(mailbox: &MailboxFile) -> Self {
+        Self { path: mailbox.beside("-queue"), turn_began: Cell::new(None) }
     }
 
     /// Whether a writer is waiting. The file exists only once a writer has had to wait.
@@ -72,7 +69,7 @@ impl Queue {
             match if is_locked(&file) { self.wait(&file, time_left) } else { Waited::AtFront(file) } {
                 Waited::AtFront(file) => return Some(Front { queue: self, file }).inspect(Front::beat),
                 // Another writer may have started the new file already.
-                Waited::Stalled if fs::metadata(&self.path).is_ok_and(|it| is_stalled(&it)) => {
+                Waited::Stalled if fs::symlink_metadata(&self.path).is_ok_and(|it| is_stalled(&it)) => {
                     fs::remove_file(&self.path).ok()?;
                 }
                 Waited::Stalled => {}

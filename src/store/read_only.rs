@@ -1,44 +1,48 @@
 //! Looking at the file without creating, migrating or changing it.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    time::Duration,
+use std::{path::Path, time::Duration};
+
+use rusqlite::{
+    ErrorCode,
+    backup::{Backup, StepResult},
 };
 
-use rusqlite::backup::Backup;
-
 use super::{
-    Tx,
+    MailboxFile, Tx,
     connection::{FileConnection, connect},
-    failure, migrations, open, retry_while_busy,
+    failure, migrations, retry_while_busy, search, wipe,
 };
 use crate::mail::error::{Error, Result};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct ReadOnlyConnection {
-    path: PathBuf,
+    path: MailboxFile,
     connection: FileConnection,
     busy_timeout: Duration,
 }
 
 impl ReadOnlyConnection {
     /// Returns None if there is no file yet.
-    pub fn open(path: &Path) -> Result<Option<Self>> {
+    pub fn open(path: &MailboxFile) -> Result<Option<Self>> {
+        path.check_disk().and_then(|()| Self::open_on_any_disk(path))
+    }
+
+    /// For taking a copy, which is how mail gets off a shared disk.
+    pub fn open_on_any_disk(path: &MailboxFile) -> Result<Option<Self>> {
         Self::open_with_timeout(path, BUSY_TIMEOUT)
     }
 
-    fn open_with_timeout(path: &Path, busy_timeout: Duration) -> Result<Option<Self>> {
-        let file = match fs::metadata(path) {
+    fn open_with_timeout(path: &MailboxFile, busy_timeout: Duration) -> Result<Option<Self>> {
+        let file = match path.metadata() {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            found => open::check_file(path, found)?,
+            found => path.check_kind(found)?,
         };
         // SQLite's read-only flag is not used, because such a connection leaves `-wal` and `-shm` files behind.
         let connection = FileConnection::open(path, &file, busy_timeout)
             .map_err(|error| failure::explained(path, error))?;
         connection.execute_batch("PRAGMA query_only = ON").map_err(|error| failure::explain(path, &error))?;
-        Ok(Some(Self { path: path.into(), connection, busy_timeout }))
+        Ok(Some(Self { path: path.clone(), connection, busy_timeout }))
     }
 
     pub fn is_in_place(&self) -> bool {
@@ -65,39 +69,51 @@ impl ReadOnlyConnection {
     /// Copies one snapshot into the empty file `to`, and gives how many messages that holds.
     /// `report` is given the pages copied and the total, and can stop the copy by returning an error.
     pub fn copy_to(&self, to: &Path, report: impl Fn(i64, i64) -> Result<()>) -> Result<i64> {
-        let failed =
-            |error| Error::Output(format!("Cannot write the copy: {error}. Check the disk's free space."));
+        let failed = |error: rusqlite::Error| match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt) => failure::explain(&self.path, &error),
+            _ => Error::Output(format!("Cannot write the copy: {error}. Check the disk's free space.")),
+        };
+        // The exclusive mode needs no shared memory, which the copy's disk may lack.
+        let unsynced = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF";
+        let mut copy = connect(to).map_err(failed)?;
+        copy.execute_batch(unsynced).map_err(failed)?;
         // Within a read transaction, other writers do not make the copying start again.
-        self.read_as_it_is(|tx, _| {
-            let mut copy = connect(to).map_err(failed)?;
-            copy.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF").map_err(failed)?;
+        let (count, format) = self.read_as_it_is(|tx, format| {
             let backup = Backup::new(tx.connection, &mut copy)?;
             loop {
                 let step = backup.step(4096).map_err(failed)?;
                 let progress = backup.progress();
                 report((progress.pagecount - progress.remaining).into(), progress.pagecount.into())?;
-                if step == rusqlite::backup::StepResult::Done {
-                    return if tx.knows_table("messages")? { tx.count_messages() } else { Ok(0) };
+                if step == StepResult::Done {
+                    return Ok((if tx.knows_table("messages")? { tx.count_messages()? } else { 0 }, format));
                 }
             }
-        })
+        })?;
+        // The pages have brought along the WAL mode, and whatever is left of deleted mail in free space and in the index.
+        copy.execute_batch(unsynced).map_err(failed)?;
+        if format > 0 {
+            copy.execute_batch(search::DROP_INDEX).map_err(failed)?;
+        }
+        wipe::rebuild(&copy).map_err(failed)?;
+        report(1, 1).map(|()| count)
     }
 }
 
 /// How many messages the file holds, if that can be told.
-pub fn count_messages(path: &Path) -> Option<i64> {
+pub fn count_messages(path: &MailboxFile) -> Option<i64> {
     let count = |tx: &Tx, format| match format {
-        migrations::FORMAT => tx.number("SELECT sum(n) FROM tally WHERE agent = '*' OR NOT broadcast", []),
+        migrations::FORMAT => tx.count_messages_quickly(),
         _ => tx.count_messages(),
     };
+    path.check_disk().ok()?;
     ReadOnlyConnection::open_with_timeout(path, Duration::from_secs(1)).ok()??.read_as_it_is(count).ok()
 }
 
 #[test]
 fn the_read_only_connection_syncs_as_fully_as_the_one_that_writes() {
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("mail.db");
-    let writer = open::Database::open(&path, BUSY_TIMEOUT).unwrap();
+    let path = MailboxFile::new(folder.path().join("mail.db"), true);
+    let writer = super::open::Database::open(&path, BUSY_TIMEOUT).unwrap();
     let reader = ReadOnlyConnection::open(&path).unwrap().unwrap();
     for connection in [&writer.connection, &reader.connection] {
         let sql = "SELECT * FROM pragma_fullfsync, pragma_synchronous";

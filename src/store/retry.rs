@@ -85,8 +85,10 @@ impl Store {
                 return outcome;
             }
             let Some(left) = patience.time_left() else {
-                let busy =
-                    |job| Error::Busy { path: self.path.clone(), cause: format!("another process is {job}") };
+                let busy = |job| Error::Busy {
+                    path: self.path.to_path_buf(),
+                    cause: format!("another process is {job}"),
+                };
                 return long_job::running(&self.path).map_or(outcome, |job| Err(busy(job)));
             };
             pause(polling_since, left.min(longest));

@@ -1,5 +1,8 @@
 //! The full-text index. Each search brings it up to date, rather than a trigger, so sending pays
 //! nothing for it and other writers need no FTS5.
+//!
+//! The index keeps its own copy of the text. FTS5 needs that to take a deleted message's words out of the index,
+//! rather than only mark them as deleted.
 
 use jiff::Timestamp;
 use rusqlite::{named_params, params};
@@ -15,6 +18,10 @@ use crate::mail::{
     message::{Envelope, Seq},
     words::spaced,
 };
+
+/// The next search builds the index again.
+pub(super) const DROP_INDEX: &str =
+    "DROP TABLE IF EXISTS search; DELETE FROM search_stale; UPDATE mailbox SET searchable = 0;";
 
 pub struct Criteria<'a> {
     pub text: &'a str,
@@ -47,20 +54,33 @@ impl Tx<'_> {
     pub fn reindex_stale(&self, batch: i64) -> Result<bool> {
         let stale: Vec<Seq> = self.all("SELECT seq FROM search_stale LIMIT +?", [batch], |row| row.get(0))?;
         for seq in &stale {
-            self.run("DELETE FROM search WHERE rowid = ?", [seq])?;
-            self.run("DELETE FROM search_stale WHERE seq = ?", [seq])?;
+            self.unindex_if_stale(*seq)?;
             self.index(seq - 1, *seq, 1)?;
         }
         Ok(stale.len() as i64 == batch)
     }
 
+    /// Takes a message out of the index, if it has changed or gone since it was indexed.
+    pub(super) fn unindex_if_stale(&self, seq: Seq) -> Result<()> {
+        if self.run("DELETE FROM search_stale WHERE seq = ?", [seq])? > 0 {
+            self.run("DELETE FROM search WHERE rowid = ?", [seq])?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn drop_search_index(&self) -> Result<()> {
+        Ok(self.connection.execute_batch(DROP_INDEX)?)
+    }
+
     /// Indexes up to `batch` more messages, going no further than `end`. Returns how far the index reaches.
     pub fn index_more(&self, end: Seq, batch: i64) -> Result<Seq> {
-        self.connection.execute_batch(
-            "CREATE VIRTUAL TABLE IF NOT EXISTS search USING fts5(
-               subject, body, content = '', contentless_delete = 1,
-               tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M*'\")",
-        )?;
+        if !self.knows_table("search")? {
+            self.connection.execute_batch(
+                "CREATE VIRTUAL TABLE search USING fts5(
+                   subject, body, columnsize = 0, tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M*'\");
+                 INSERT INTO search (search, rank) VALUES ('secure-delete', 1)",
+            )?;
+        }
         let reached = self.index(self.searchable()?, end, batch)?;
         self.run("UPDATE mailbox SET searchable = max(searchable, ?)", [reached])?;
         Ok(reached)

@@ -6,39 +6,33 @@
 
 use std::{
     ffi::CString,
-    fs::{self, DirBuilder, File},
+    fs::File,
     io::{self, BufRead, BufReader, Write},
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{DirBuilderExt, FileTypeExt, OpenOptionsExt},
-    },
+    os::unix::{ffi::OsStrExt, fs::FileTypeExt},
     path::{Path, PathBuf},
 };
 
+use cap_fs_ext::DirExt;
+use cap_std::fs::Dir;
 use rustix::fs::OFlags;
 
 use super::file_name;
-use crate::mail::address::EVERYONE;
+use crate::mail::{address::EVERYONE, working_folder};
 
 const SUFFIX: &str = ".bell";
 
 pub struct Bell {
-    folder: PathBuf,
+    root: PathBuf,
     name: String,
     /// This keeps the pipe open between rings. Closing it gives the reading thread an end of file.
     _writer: File,
 }
 
 impl Bell {
-    pub fn open(folder: &Path, on_ring: impl Fn(&str) + Send + 'static) -> Option<Self> {
+    pub fn open(root: &Path, on_ring: impl Fn(&str) + Send + 'static) -> Option<Self> {
         let name = format!("{}{SUFFIX}", uuid::Uuid::new_v4().simple());
-        // `ring` removes pipes that have no reader, so this pipe gets its final name only once we read it.
-        let temporary = folder.join(&name).with_extension("new");
-        create_in(folder, || make_fifo(&temporary)).ok()?;
-        let ends =
-            open_ends(&temporary).and_then(|ends| fs::rename(&temporary, folder.join(&name)).map(|()| ends));
-        let (reader, writer) = ends.inspect_err(|_| drop(fs::remove_file(&temporary))).ok()?;
-        let bell = Self { folder: folder.into(), name, _writer: writer };
+        let (reader, writer) = create_pipe(root, &name).ok()?;
+        let bell = Self { root: root.into(), name, _writer: writer };
         let listen = move || {
             for line in BufReader::new(reader).split(b'\n').map_while(Result::ok) {
                 on_ring(&String::from_utf8_lossy(&line));
@@ -49,52 +43,68 @@ impl Bell {
     }
 
     pub fn add_recipient(&self, agent: &str) {
-        let folder = self.folder.join(file_name(agent));
-        let _ = create_in(&folder, || fs::hard_link(self.folder.join(&self.name), folder.join(&self.name)));
+        let Ok(root) = working_folder::open(&self.root) else { return };
+        let _ = until_folder_stays(|| {
+            let _ = root.create_dir(file_name(agent));
+            root.hard_link(&self.name, &root.open_dir_nofollow(file_name(agent))?, &self.name)
+        });
     }
 
     pub fn remove_recipient(&self, agent: &str) {
-        remove(&self.folder.join(file_name(agent)), self.name.as_ref());
+        remove(&self.root, agent, self.name.as_ref());
     }
 }
 
 impl Drop for Bell {
     fn drop(&mut self) {
-        remove(&self.folder, self.name.as_ref());
+        remove(&self.root, EVERYONE, self.name.as_ref());
     }
 }
 
 pub fn ring(root: &Path, recipient: &str) {
-    let folder = if recipient == EVERYONE { root.into() } else { root.join(file_name(recipient)) };
-    for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+    let Ok(folder) = open_folder(root, recipient) else { return };
+    for entry in folder.entries().into_iter().flatten().flatten() {
         let name = entry.file_name();
         if !name.as_bytes().ends_with(SUFFIX.as_bytes()) {
             continue;
         }
-        match open(&entry.path(), File::options().write(true)) {
+        match entry.open_with(working_folder::file_options().write(true)).map(|pipe| pipe.into_std()) {
             // Sandboxed agents can put any file in this folder, so we write only to what is really a pipe.
             Ok(mut pipe) if pipe.metadata().is_ok_and(|pipe| pipe.file_type().is_fifo()) => {
                 // If the pipe is full, its reader will wake anyway, so a failed write does not matter.
                 let _ = pipe.write(format!("{recipient}\n").as_bytes());
             }
             Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {
-                remove(&folder, name.as_ref());
-                remove(root, name.as_ref());
+                remove(root, recipient, name.as_ref());
+                remove(root, EVERYONE, name.as_ref());
             }
             _ => {}
         }
     }
 }
 
-fn open(path: &Path, options: &mut fs::OpenOptions) -> io::Result<File> {
-    options.custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path)
+/// The folder with the pipes of `recipient`. The root itself has everyone's.
+fn open_folder(root: &Path, recipient: &str) -> io::Result<Dir> {
+    let root = working_folder::open(root)?;
+    if recipient == EVERYONE { Ok(root) } else { root.open_dir_nofollow(file_name(recipient)) }
 }
 
-fn open_ends(path: &Path) -> io::Result<(File, File)> {
-    let reader = open(path, File::options().read(true))?;
-    let writer = open(path, File::options().write(true))?;
-    rustix::fs::fcntl_setfl(&reader, OFlags::empty())?;
-    Ok((reader, writer))
+/// Puts the pipe `name` in `root`, and gives its reading and its writing end.
+///
+/// The pipe is made beside `root`, because `mkfifo` takes a path and would follow a link in the place of `root`. It is
+/// moved in once we read it, since `ring` removes pipes that have no reader.
+fn create_pipe(root: &Path, name: &str) -> io::Result<(File, File)> {
+    let path = root.with_added_extension(name);
+    let (parent, temporary) = working_folder::open_parent(&path)?;
+    make_fifo(&path)?;
+    let open_and_move = || {
+        let reader = parent.open_with(temporary, working_folder::file_options().read(true))?.into_std();
+        let writer = parent.open_with(temporary, working_folder::file_options().write(true))?.into_std();
+        rustix::fs::fcntl_setfl(&reader, OFlags::empty())?;
+        until_folder_stays(|| parent.rename(temporary, &working_folder::open_or_create(root)?, name))?;
+        Ok((reader, writer))
+    };
+    open_and_move().inspect_err(|_| drop(parent.remove_file(temporary)))
 }
 
 #[allow(unsafe_code, reason = "neither std nor rustix has mkfifo on every Unix")]
@@ -104,11 +114,10 @@ fn make_fifo(path: &Path) -> io::Result<()> {
     if unsafe { libc::mkfifo(path.as_ptr(), 0o600) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// Makes `folder` and runs `create`. It retries because another process may remove the empty folder in between.
-fn create_in(folder: &Path, create: impl Fn() -> io::Result<()>) -> io::Result<()> {
+/// Retries `create`, which makes a folder and a file in it, because another process may remove the empty folder in between.
+fn until_folder_stays(create: impl Fn() -> io::Result<()>) -> io::Result<()> {
     let mut attempts = 0;
     loop {
-        let _ = DirBuilder::new().mode(0o700).create(folder);
         match create() {
             Err(error) if error.kind() == io::ErrorKind::NotFound && attempts < 5 => attempts += 1,
             outcome => return outcome,
@@ -116,8 +125,11 @@ fn create_in(folder: &Path, create: impl Fn() -> io::Result<()>) -> io::Result<(
     }
 }
 
-/// Removes a pipe, and its folder if that is then empty.
-fn remove(folder: &Path, name: &Path) {
-    let _ = fs::remove_file(folder.join(name));
-    let _ = fs::remove_dir(folder);
+/// Removes a pipe from the folder of `recipient`, and that folder if it is then empty.
+fn remove(root: &Path, recipient: &str, name: &Path) {
+    let _ = open_folder(root, recipient).and_then(|folder| folder.remove_file(name));
+    let _ = match recipient {
+        EVERYONE => std::fs::remove_dir(root),
+        _ => working_folder::open(root).and_then(|root| root.remove_dir(file_name(recipient))),
+    };
 }

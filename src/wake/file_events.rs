@@ -1,12 +1,12 @@
 //! The Windows bell: a ring rewrites a file named for the recipient, in a folder that waiting
 //! processes watch.
 
-use std::{fs, path::Path};
+use std::{io::Write, path::Path};
 
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::file_name;
-use crate::mail::address::EVERYONE;
+use crate::mail::{address::EVERYONE, working_folder};
 
 const EVERYONE_FILE: &str = "everyone";
 /// This prefix keeps a project called `con` or `nul` from naming a device.
@@ -16,7 +16,7 @@ pub struct Bell(Option<RecommendedWatcher>);
 
 impl Bell {
     pub fn open(folder: &Path, on_ring: impl Fn(&str) + Send + 'static) -> Option<Self> {
-        fs::create_dir_all(folder).ok()?;
+        working_folder::open_or_create(folder).ok()?;
         let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
             for path in event.into_iter().flat_map(|event| event.paths) {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -45,5 +45,7 @@ impl Drop for Bell {
 pub fn ring(folder: &Path, recipient: &str) {
     let name =
         if recipient == EVERYONE { EVERYONE_FILE.into() } else { PREFIX.to_owned() + &file_name(recipient) };
-    let _ = fs::write(folder.join(name), "!");
+    let mut options = working_folder::file_options();
+    options.write(true).create(true).truncate(true);
+    let _ = working_folder::open(folder).and_then(|folder| folder.open_with(name, &options)?.write_all(b"!"));
 }

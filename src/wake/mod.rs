@@ -19,10 +19,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use crate::mail::{
-    address::{Address, EVERYONE, is_address},
-    refs::real,
-};
+use crate::mail::address::{Address, EVERYONE, is_address};
 
 struct Subscriber {
     agent: Address,
@@ -39,13 +36,6 @@ static SHARED_BELLS: Mutex<BTreeMap<PathBuf, SharedBell>> = Mutex::new(BTreeMap:
 
 fn shared_bells() -> MutexGuard<'static, BTreeMap<PathBuf, SharedBell>> {
     SHARED_BELLS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The folder that holds the bells of the mailbox at `path`, the same through any symbolic link.
-pub fn folder(path: &Path) -> PathBuf {
-    let mut folder = real(path).into_os_string();
-    folder.push("-wake");
-    folder.into()
 }
 
 /// An address as a file name. Colons are not portable, and dots are not in addresses.

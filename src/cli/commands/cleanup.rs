@@ -10,21 +10,28 @@ use crate::{
 
 pub const SPEC: Spec = Spec {
     name: "cleanup",
-    about: "Delete everyone's old mail, read or not.",
+    about: "Delete everyone's old mail. Unread mail stays, unless --unread.",
     mutating: true,
     args: || {
-        vec![integer("older-than", "Age in days, at least 1"), switch("dry-run", "Only show what would go")]
+        vec![
+            integer("older-than", "Age in days, at least 1"),
+            switch("dry-run", "Only show what would go"),
+            switch("unread", "Delete unread mail too"),
+        ]
     },
     needs: &["older-than"],
-    output_fields: &["deleted_count", "oldest_deleted", "newest_deleted", "unread_deleted"],
+    output_fields: &["deleted_count", "oldest_deleted", "newest_deleted", "unread_deleted", "skipped_unread"],
     notes: None,
     examples: &["cleanup --older-than 30 --dry-run"],
     run,
 };
 
 fn run(args: &Args) -> Result<()> {
-    let options =
-        CleanupRequest { older_than_days: args.get("older-than"), dry_run: args.is_given("dry-run") };
+    let options = CleanupRequest {
+        older_than_days: args.get("older-than"),
+        dry_run: args.is_given("dry-run"),
+        unread: args.is_given("unread"),
+    };
     let (mailbox, pending) = changing_mailbox()?;
     let cleaned = mailbox.cleanup(&options)?;
     let mut answer = output::snake(cleaned.answer(options.dry_run, dialect::example));

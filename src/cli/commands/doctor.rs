@@ -18,7 +18,10 @@ pub const SPEC: Spec = Spec {
     mutating: true,
     args: || {
         vec![
-            switch("fix", "First rebuild counters and indexes, and compact the file. No mail is discarded"),
+            switch(
+                "fix",
+                "First rebuild counters and indexes, compact the file and make it private. No mail is discarded",
+            ),
             for_people(),
         ]
     },

@@ -21,7 +21,8 @@ impl Mailbox {
 
     /// Deletes the messages. A broadcast is deleted for this agent only.
     pub fn delete(&self, agent: &Address, ids: Vec<String>) -> Result<Vec<String>> {
-        self.shelve(agent, ids, |acting, message| acting.delete(message))
+        let ids = self.shelve(agent, ids, |acting, message| acting.delete(message))?;
+        self.wipe().map(|()| ids)
     }
 
     fn shelve(

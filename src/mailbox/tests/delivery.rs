@@ -10,7 +10,11 @@ fn token(claim: Claim) -> String {
 }
 
 fn cleanup(fixture: &Fixture, days: i64) -> i64 {
-    fixture.mail.cleanup(&CleanupRequest { older_than_days: Some(days), dry_run: false }).unwrap().count
+    fixture
+        .mail
+        .cleanup(&CleanupRequest { older_than_days: Some(days), dry_run: false, unread: true })
+        .unwrap()
+        .count
 }
 
 #[test]

@@ -24,6 +24,8 @@ const KEEP_KEYS_DAYS: i64 = 180;
 pub struct CleanupRequest {
     pub older_than_days: Option<i64>,
     pub dry_run: bool,
+    /// Whether unread mail goes too.
+    pub unread: bool,
 }
 
 /// What was deleted, or would be.
@@ -31,6 +33,8 @@ pub struct CleanupRequest {
 pub struct Cleaned {
     pub count: i64,
     pub unread: i64,
+    /// The old messages that stay because they are unread.
+    skipped_unread: i64,
     pub examples: Vec<Envelope>,
     oldest: Option<(f64, String)>,
     newest: Option<(f64, String)>,
@@ -39,19 +43,22 @@ pub struct Cleaned {
 impl Cleaned {
     /// The answer, whose keys depend on whether it was a `dry_run`. `row` gives the keys of each example.
     pub fn answer(&self, dry_run: bool, row: impl Fn(&Envelope) -> Value) -> Value {
-        if dry_run {
-            return json!({
+        let mut answer = match dry_run {
+            true => json!({
                 "dryRun": true, "wouldDelete": self.count, "oldest": self.oldest(), "newest": self.newest(),
                 "messages": self.examples.iter().map(row).collect::<Value>(),
-            });
-        }
-        let mut answer = json!({ "deletedCount": self.count });
-        if self.count > 0 {
+            }),
+            false => json!({ "deletedCount": self.count }),
+        };
+        if !dry_run && self.count > 0 {
             answer["oldestDeleted"] = self.oldest().into();
             answer["newestDeleted"] = self.newest().into();
         }
-        if self.unread > 0 {
+        if !dry_run && self.unread > 0 {
             answer["unreadDeleted"] = self.unread.into();
+        }
+        if self.skipped_unread > 0 {
+            answer["skippedUnread"] = self.skipped_unread.into();
         }
         answer
     }
@@ -64,8 +71,9 @@ impl Cleaned {
         self.newest.as_ref().map(|(_, date)| date.as_str())
     }
 
-    fn add(&mut self, batch: Vec<Old>) {
-        for Old { envelope, instant, unread } in batch {
+    fn add(&mut self, batch: Batch) {
+        self.skipped_unread += batch.skipped_unread;
+        for Old { envelope, instant, unread } in batch.doomed {
             self.count += 1;
             self.unread += i64::from(unread);
             if self.oldest.as_ref().is_none_or(|(oldest, _)| instant < *oldest) {
@@ -86,13 +94,21 @@ fn days_before(now: Timestamp, days: i64) -> Timestamp {
     now.checked_sub(SignedDuration::from_hours(days.min(700_000) * 24)).unwrap_or(now)
 }
 
+#[derive(Default)]
+struct Batch {
+    doomed: Vec<Old>,
+    skipped_unread: i64,
+}
+
 /// The next batch of old messages. One whose attachments have yet to leave for other machines is spared.
-fn deletable(tx: &Tx, cutoff: Timestamp, progress: &mut Progress) -> Result<Vec<Old>> {
-    let mut batch = Vec::new();
+fn next_batch(tx: &Tx, cutoff: Timestamp, takes_unread: bool, progress: &mut Progress) -> Result<Batch> {
+    let mut batch = Batch::default();
     for old in tx.old_messages(cutoff, progress, BATCH)? {
         let Envelope { id, date, headers, .. } = &old.envelope;
-        if headers.attachments.is_empty() || !tx.is_leaving(id, date)? {
-            batch.push(old);
+        if old.unread && !takes_unread {
+            batch.skipped_unread += 1;
+        } else if headers.attachments.is_empty() || !tx.is_leaving(id, date)? {
+            batch.doomed.push(old);
         }
     }
     Ok(batch)
@@ -108,11 +124,11 @@ impl Mailbox {
         if options.dry_run {
             let cutoff = days_before(self.now(), days);
             while !progress.finished {
-                cleaned.add(self.store.read(|tx| deletable(tx, cutoff, &mut progress))?);
+                cleaned.add(self.store.read(|tx| next_batch(tx, cutoff, options.unread, &mut progress))?);
             }
             return Ok(cleaned);
         }
-        match self.delete_old(days, &mut cleaned) {
+        match self.delete_old(days, options.unread, &mut cleaned) {
             Err(error) if cleaned.count > 0 => {
                 Err(error.noting(format!("{} messages had been deleted by then.", cleaned.count)))
             }
@@ -120,15 +136,15 @@ impl Mailbox {
         }
     }
 
-    fn delete_old(&self, days: i64, cleaned: &mut Cleaned) -> Result<()> {
+    fn delete_old(&self, days: i64, takes_unread: bool, cleaned: &mut Cleaned) -> Result<()> {
         let now = self.now();
         let (cutoff, key_cutoff) = (days_before(now, days), days_before(now, days.max(KEEP_KEYS_DAYS)));
         let mut progress = Progress::default();
         loop {
             let (batch, more, locked_at) = self.change(|tx, _| {
                 let locked_at = Instant::now();
-                let batch = deletable(tx, cutoff, &mut progress)?;
-                batch.iter().try_for_each(|old| tx.erase(&old.envelope))?;
+                let batch = next_batch(tx, cutoff, takes_unread, &mut progress)?;
+                batch.doomed.iter().try_for_each(|old| tx.erase(&old.envelope))?;
                 Ok((
                     batch,
                     !progress.finished || tx.sweep(cutoff, key_cutoff, &mut progress, BATCH)?,
@@ -137,10 +153,17 @@ impl Mailbox {
             })?;
             cleaned.add(batch);
             if !more {
-                return self.sweep_attachments();
+                return self.sweep_attachments().and_then(|()| self.wipe());
             }
             crate::mailbox::let_others_write(locked_at);
         }
+    }
+
+    /// Removes the traces of deleted mail from the mailbox's files.
+    pub(in crate::mailbox) fn wipe(&self) -> Result<()> {
+        let note =
+            "The mail is deleted, but its text may still be in the file until: agent-mail doctor --fix";
+        self.store.wipe().map_err(|error| error.noting(note))
     }
 
     /// Removes the attachments of messages that other programs have deleted, and files that belong to none.

@@ -16,7 +16,7 @@ use crate::{
         Mailbox,
         team::state::{AgentState, StateReport},
     },
-    store::{FORMAT, ReadOnlyConnection, Tx, agents::Scope},
+    store::{FORMAT, MailboxFile, ReadOnlyConnection, Tx, agents::Scope},
     wake,
 };
 
@@ -67,13 +67,20 @@ impl Severity {
 impl Mailbox {
     /// Finds what is wrong with the mailbox, without creating, migrating or changing its file.
     pub fn examine(&self, integrity: &mut Integrity) -> Result<Vec<Finding>> {
+        if let Some((cause, remedy)) = self.store.path().shared_disk() {
+            return Ok(vec![Severity::Error.finding(
+                "file_system",
+                format!("The mailbox is refused: {cause}."),
+                remedy,
+            )]);
+        }
         let mut findings = Vec::new();
-        let examined = ReadOnlyConnection::open(self.path()).and_then(|read_only| match read_only {
+        let examined = ReadOnlyConnection::open(self.store.path()).and_then(|read_only| match read_only {
             Some(read_only) => {
                 let examine = |tx: &Tx, format| {
                     thread::scope(|scope| {
                         // The recount takes half as long as the integrity check, so it runs beside that.
-                        let path = self.path();
+                        let path = self.store.path();
                         let is_due = format == FORMAT && *integrity != Integrity::Faultless;
                         let recount = is_due.then(|| scope.spawn(move || recount(path)));
                         let is_sound = examine_file(tx, format, integrity, &mut findings)?;
@@ -115,10 +122,13 @@ impl Mailbox {
             Err(other) => return Err(other),
         }
         findings.extend(permissions(self.path()));
-        findings.extend(
-            self.shared_file_system()
-                .map(|(problem, fix)| Severity::Error.finding("file_system", problem, fix)),
-        );
+        findings.extend(self.store.path().exposed_files().first().map(|file| {
+            Severity::Warning.finding(
+                "permissions",
+                format!("Other users may read or write {}.", file.display()),
+                FIX,
+            )
+        }));
         if self.path().is_file() {
             findings.extend(self.check_waking()?);
         }
@@ -136,11 +146,12 @@ impl Mailbox {
             };
             Ok(is_whole.then_some(is_sound))
         };
-        let state = ReadOnlyConnection::open(self.path())
+        let state = ReadOnlyConnection::open(self.store.path())
             .and_then(|it| it.map_or(Ok(None), |it| it.read_as_it_is(look)));
         match state {
             Err(error) if error.retryable() => Err(error),
             Ok(Some(is_sound)) if is_sound || self.store.reindex(|| self.veto())? => {
+                self.make_private()?;
                 // `reindex` has checked its own work, and the rest is SQLite writing to a sound file.
                 if !integrity.is_sound() {
                     *integrity = Integrity::Sound;
@@ -267,7 +278,7 @@ fn examine_file(
 }
 
 /// Compares what is derived with the mail, on a connection of its own.
-fn recount(path: &Path) -> Result<Vec<Finding>> {
+fn recount(path: &MailboxFile) -> Result<Vec<Finding>> {
     let findings = ReadOnlyConnection::open(path)?.map(|file| file.read(miscounts)).transpose()?;
     Ok(findings.flatten().unwrap_or_default())
 }
@@ -324,15 +335,13 @@ fn permissions(file: &Path) -> Vec<Finding> {
     let folder = file.ancestors().skip(1).find(|folder| folder.exists());
     let locked =
         [Some(file), folder].into_iter().flatten().filter(|path| path.exists() && !is_writable(path));
-    let mut findings: Vec<_> = locked
+    locked
         .map(|path| {
             let command = if cfg!(windows) { "attrib -R" } else { "chmod u+w" };
             let fix = format!("Add it to the sandbox's writable paths, or run: {command} {}", word(path));
             Severity::Error.finding("permissions", format!("{} is not writable.", path.display()), fix)
         })
-        .collect();
-    findings.extend(exposure("permissions", file));
-    findings
+        .collect()
 }
 
 /// A warning under `check`, if other users may open the file.

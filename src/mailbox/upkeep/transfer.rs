@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    io,
+    env, io,
     path::{Path, PathBuf},
 };
 
@@ -17,7 +17,7 @@ use crate::{
         message::Seq,
         record::Record,
     },
-    mailbox::Mailbox,
+    mailbox::{BUSY_TIMEOUT, Durability, Mailbox, location::Location},
     store::{ReadOnlyConnection, Tx},
 };
 
@@ -94,7 +94,7 @@ impl Mailbox {
         if beside(&ours).contains(&theirs) || beside(&theirs).iter().any(|file| file.exists()) {
             return Err(BackupError::ClashesWithWorkingFile(to.into()).into());
         }
-        let source = ReadOnlyConnection::open(self.path())?.ok_or_else(|| self.absent())?;
+        let source = ReadOnlyConnection::open_on_any_disk(self.store.path())?.ok_or_else(|| self.absent())?;
         let (copy, messages) =
             stage(&folder, PRIVATE, |file| source.copy_to(file.path(), report).map_err(io::Error::other))
                 .map_err(failed)?;
@@ -110,6 +110,9 @@ impl Mailbox {
 
     /// Gives `emit` one snapshot of all mail, or of the thread around an id, in arrival order.
     pub fn export(&self, thread: Option<&str>, mut emit: impl FnMut(Exported) -> Result<()>) -> Result<()> {
+        if self.store.path().shared_disk().is_some() {
+            return self.export_local_copy(thread, emit);
+        }
         let exported = self.inspect(|tx| {
             let mut page = match thread {
                 Some(id) => {
@@ -130,6 +133,21 @@ impl Mailbox {
             Ok(())
         })?;
         exported.ok_or_else(|| self.absent())
+    }
+
+    /// A mailbox on a shared disk may need an upgrade, which must not be written there.
+    fn export_local_copy(
+        &self,
+        thread: Option<&str>,
+        emit: impl FnMut(Exported) -> Result<()>,
+    ) -> Result<()> {
+        let folder =
+            tempfile::tempdir().map_err(|cause| BackupError::Unwritable { path: env::temp_dir(), cause })?;
+        let copy = self.backup(&folder.path().join("mail.db"), |_, _| Ok(()))?;
+        let copy = Mailbox::new(Location::at(&copy.path)?, Durability::Process, BUSY_TIMEOUT);
+        // This refuses a temporary folder that is on a shared disk too.
+        copy.open()?;
+        copy.export(thread, emit)
     }
 }
 

@@ -18,7 +18,10 @@ use crate::{
         refs::real,
     },
     mailbox::team::waiter::UnattendedMail,
-    process::{invocation::find_program, signals::LAUNCHER_VARIABLE, unopened_mailbox, waiting::Waiting},
+    process::{
+        invocation::find_program, signals::LAUNCHER_VARIABLE, unopened_mailbox_refusing_link,
+        waiting::Waiting,
+    },
     runtimes::{hook, primer::notice, server::Caller},
 };
 
@@ -49,7 +52,7 @@ pub fn queue(thread: &str, text: &str) -> Result<()> {
 /// When the address that a new conversation here would get has mail and no conversation, starts the first
 /// turn of a new or resumed window that is open on the caller's folder. From then on that window has hooks and a waiter.
 pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) -> Result<()> {
-    let (mailbox, mut woken, mut pause) = (unopened_mailbox()?, Vec::new(), Duration::ZERO);
+    let (mailbox, mut woken, mut pause) = (unopened_mailbox_refusing_link()?, Vec::new(), Duration::ZERO);
     let mut agent = caller.newcomer(&mailbox)?;
     let mut waiting = Waiting::with_nudges(&mailbox, UnattendedMail(agent.clone()), mpsc::sync_channel(1));
     waiting.is_abandoned = Box::new(is_ending);

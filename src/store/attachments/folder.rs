@@ -5,15 +5,16 @@
 
 use std::{
     collections::HashSet,
-    fs,
     io::{self, Write},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
+use cap_std::fs::{Dir, Metadata};
+
 use crate::mail::{
     attachment::{Attachment, is_file_name},
-    refs::real,
+    token, working_folder,
 };
 
 /// Each file is given this time, the start of the year 2000, so that any edit shows without reading it.
@@ -25,8 +26,9 @@ const GRACE: Duration = Duration::from_secs(60 * 60);
 pub struct Folder(PathBuf);
 
 impl Folder {
+    /// `mailbox` is the real path of the file.
     pub fn beside(mailbox: &Path) -> Self {
-        let mut path = real(mailbox).into_os_string();
+        let mut path = mailbox.as_os_str().to_owned();
         path.push("-files");
         Self(path.into())
     }
@@ -35,59 +37,55 @@ impl Folder {
         self.0.join(attachment.file_name())
     }
 
-    fn exists(&self) -> bool {
-        self.0.symlink_metadata().is_ok_and(|it| it.is_dir())
-    }
-
     /// Whether the file is there, as it was written.
     pub fn has(&self, attachment: &Attachment) -> bool {
-        let is_intact = |file: fs::Metadata| {
+        let is_intact = |file: Metadata| {
             file.is_file()
                 && file.len() == u64::from(attachment.size)
-                && file.modified().is_ok_and(|at| at == SystemTime::UNIX_EPOCH + MODIFIED)
+                && file.modified().is_ok_and(|at| at.into_std() == SystemTime::UNIX_EPOCH + MODIFIED)
         };
-        self.exists() && self.path_of(attachment).symlink_metadata().is_ok_and(is_intact)
+        let folder = working_folder::open(&self.0);
+        folder.and_then(|folder| folder.symlink_metadata(attachment.file_name())).is_ok_and(is_intact)
     }
 
-    /// The file gets its name only once it is whole and on disk. On Unix only its owner can read it, and nobody write.
+    /// The file gets its name only once it is whole and on disk.
     pub fn write(&self, attachment: &Attachment, content: &[u8]) -> io::Result<()> {
-        let (mut folder, mut builder) = (fs::DirBuilder::new(), tempfile::Builder::new());
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-            folder.mode(0o700);
-            builder.permissions(fs::Permissions::from_mode(0o400));
-        }
-        folder.recursive(true).create(&self.0)?;
-        if !self.exists() {
-            return Err(io::ErrorKind::NotADirectory.into());
-        }
-        let mut file = builder.prefix(TEMPORARY).tempfile_in(&self.0)?;
-        file.write_all(content)?;
-        file.as_file().sync_all()?;
-        // The time comes after the sync, so that a file which has it is sure to have its content.
-        file.as_file().set_modified(SystemTime::UNIX_EPOCH + MODIFIED)?;
-        Ok(file.into_temp_path().persist(self.path_of(attachment))?)
+        let folder = working_folder::open_or_create(&self.0)?;
+        let temporary = format!("{TEMPORARY}{}", token::random());
+        fill(&folder, &temporary, content)
+            .and_then(|()| folder.rename(&temporary, &folder, attachment.file_name()))
+            .inspect_err(|_| drop(folder.remove_file(&temporary)))
     }
 
     /// A file that cannot be removed now is left for the next `cleanup`.
     pub fn remove(&self, name: &str) {
-        if is_file_name(name) && self.exists() {
-            let _ = fs::remove_file(self.0.join(name));
+        if is_file_name(name) {
+            let _ = working_folder::open(&self.0).and_then(|folder| folder.remove_file(name));
         }
     }
 
     /// Removes our files other than `used`, and the temporary ones of processes that were killed.
     pub fn remove_all_but(&self, used: &HashSet<String>) {
-        let entries = self.exists().then(|| self.0.read_dir().ok()).flatten();
+        let entries = working_folder::open(&self.0).and_then(|folder| folder.entries());
         for entry in entries.into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-            if name.starts_with(TEMPORARY) && age() > Some(GRACE) {
-                let _ = fs::remove_file(entry.path());
-            } else if !used.contains(&name) {
-                self.remove(&name);
+            let age = || entry.metadata().ok()?.modified().ok()?.into_std().elapsed().ok();
+            let is_abandoned = name.starts_with(TEMPORARY) && age() > Some(GRACE);
+            if is_abandoned || (is_file_name(&name) && !used.contains(&name)) {
+                let _ = entry.remove_file();
             }
         }
     }
+}
+
+/// Writes a new file. On Unix only its owner can read it, and nobody write.
+fn fill(folder: &Dir, name: &str, content: &[u8]) -> io::Result<()> {
+    let mut options = working_folder::file_options();
+    #[cfg(unix)]
+    cap_std::fs::OpenOptionsExt::mode(&mut options, 0o400);
+    let mut file = folder.open_with(name, options.write(true).create_new(true))?.into_std();
+    file.write_all(content)?;
+    file.sync_all()?;
+    // The time comes after the sync, so that a file which has it is sure to have its content.
+    file.set_modified(SystemTime::UNIX_EPOCH + MODIFIED)
 }

@@ -12,6 +12,7 @@ use super::{
     Store, Tx,
     failure::{self, ANOTHER_PATH},
     long_job::{Job, LongJob},
+    wipe::MARK_AS_WIPED,
 };
 use crate::mail::error::{Error, Result};
 
@@ -56,6 +57,7 @@ pub fn create(connection: &Connection, path: &Path) -> Result<()> {
     // Another process may have created the tables while this one waited for the lock.
     if usable_format(&tx, path)? == 0 && !tx.knows_table("messages")? {
         migrate(&tx, 0, FORMAT, |_| ())?;
+        connection.execute_batch(MARK_AS_WIPED)?;
     }
     tx.commit()
 }

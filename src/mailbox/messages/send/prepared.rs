@@ -109,7 +109,7 @@ impl Prepared {
     pub fn commit(&mut self, mailbox: &Mailbox, tx: &Tx, now: Timestamp) -> Result<Vec<Receipt>> {
         let Some(token) = self.draft.complete.clone() else { return self.once_per_key(mailbox, tx, now) };
         if let Some((_, receipts)) = tx.keyed_send(COMPLETIONS, &token)? {
-            return duplicates(tx, receipts);
+            return self.duplicates(tx, receipts);
         }
         let held = Held::find(tx, &token, now)?;
         held.check_in_progress()?;
@@ -132,7 +132,7 @@ impl Prepared {
         held.complete(mailbox)?;
         receipts.iter_mut().for_each(|receipt| receipt.acked = Some(message.id.clone()));
         if !receipts.is_empty() {
-            tx.keep_send(COMPLETIONS, &token, &[], &receipts, now)?;
+            tx.keep_send(COMPLETIONS, &token, &[], &without_text(&receipts), now)?;
         }
         Ok(receipts)
     }
@@ -170,11 +170,11 @@ impl Prepared {
         self.draft.reply_to = self.draft.reply_to.as_deref().map(|id| tx.whole_id(id)).transpose()?;
         let (from, digest) = (self.sender().to_owned(), self.draft.digest());
         match tx.keyed_send(&from, &key)? {
-            Some((first, receipts)) if first == digest => duplicates(tx, receipts),
+            Some((first, receipts)) if first == digest => self.duplicates(tx, receipts),
             Some(_) => Err(Error::Replay { sender: from, key: clip(&key).into() }),
             None => {
                 let receipts = self.store(mailbox, tx, now)?;
-                tx.keep_send(&from, &key, &digest, &receipts, now)?;
+                tx.keep_send(&from, &key, &digest, &without_text(&receipts), now)?;
                 Ok(receipts)
             }
         }
@@ -303,9 +303,27 @@ impl Prepared {
             from_handler: draft.from_handler,
         }
     }
+
+    /// The first answer to a send that is being repeated, with the text that `without_text` has left out.
+    fn duplicates(&self, tx: &Tx, receipts: Vec<Receipt>) -> Result<Vec<Receipt>> {
+        tx.force_sync()?;
+        let restore = |mut receipt: Receipt| {
+            (receipt.subject, receipt.headers.attachments) = match tx.find(&receipt.id)? {
+                Some(sent) => (sent.subject, sent.headers.attachments),
+                None => (self.draft.subject.clone().unwrap_or_default(), Vec::new()),
+            };
+            Ok(Receipt { duplicate: true, ..receipt })
+        };
+        receipts.into_iter().map(restore).collect()
+    }
 }
 
-fn duplicates(tx: &Tx, receipts: Vec<Receipt>) -> Result<Vec<Receipt>> {
-    tx.force_sync()?;
-    Ok(receipts.into_iter().map(|receipt| Receipt { duplicate: true, ..receipt }).collect())
+/// Receipts as they are kept for a retry. They outlive their message, so they hold none of its words.
+fn without_text(receipts: &[Receipt]) -> Vec<Receipt> {
+    let mut receipts = receipts.to_vec();
+    for receipt in &mut receipts {
+        receipt.subject.clear();
+        receipt.headers.attachments.clear();
+    }
+    receipts
 }
