@@ -6,18 +6,42 @@ const { test } = require('node:test')
 const { EXE, POSIX, Scratch, ids, range, until, withToken } = require('./support.js')
 
 const claim = (box, ...flags) => box.run(['claim', 'a:b', ...flags]).delivery
+const NAMED = ['--consumer', 'w']
 const counts = ({ unread, unacked, in_progress, failed }) => [unread, unacked, in_progress, failed]
 const node = (script) => ['--', process.execPath, '-e', script]
 
-test('a consumer holds one message, presented again until it is completed', (t) => {
+test('six plain claims take six jobs', (t) => {
+  const box = new Scratch(t)
+  const jobs = box.fill(6)
+  const claims = range(6).map(() => box.run(['claim', 'a:b']))
+  assert.deepEqual(claims.map(({ delivery }) => [delivery.message.id, delivery.presentation]), jobs.map((id) => [id, 1]))
+  assert.equal(claim(box), null)
+  for (const { delivery } of claims) assert.equal(box.run(['complete', delivery.token]).status, 'acked')
+})
+
+test('so do six calls of deliverNext on one Mailbox', (t) => {
+  const box = new Scratch(t)
+  const [jobs, mail] = [box.fill(6), box.open()]
+  assert.deepEqual(range(7).map(() => mail.deliverNext('a:b')?.message.id), [...jobs, undefined])
+})
+
+test('a plain claim takes a message again once its lease has ended', (t) => {
+  const box = new Scratch(t)
+  box.fill(1)
+  claim(box)
+  box.sql('UPDATE copies SET due = 1')
+  assert.equal(claim(box).presentation, 2)
+})
+
+test('a named consumer holds one message, presented again until it is completed', (t) => {
   const box = new Scratch(t)
   const [first, second] = box.fill(2)
-  const one = box.run(['claim', 'a:b'])
+  const one = box.run(['claim', 'a:b', ...NAMED])
   assert.deepEqual(Object.keys(one.delivery), ['token', 'presentation', 'lease_expires_at', 'message'])
   assert.deepEqual([one.warnings, one.next], [undefined, [`agent-mail complete ${one.delivery.token}`]])
-  const { delivery, warnings } = box.run(['claim', 'a:b'])
+  const { delivery, warnings } = box.run(['claim', 'a:b', ...NAMED])
   assert.deepEqual([delivery.message.id, delivery.presentation], [first, 2])
-  assert.match(warnings[0], /distinct --consumer names/)
+  assert.match(warnings[0], /distinct consumer names/)
   assert.deepEqual(counts(box.status()), [1, 2, 1, 0])
   for (const args of [['complete'], ['release'], ['extend'], ['send', '--complete']]) {
     assert.match(box.fail([...args, one.delivery.token]), /superseded/)
@@ -30,9 +54,9 @@ test('a rival uses up no presentation, and each agent gets its own delivery of a
   const box = new Scratch(t)
   const [id] = box.fill(1, { to: '*' })
   box.fill(1, { from: 'a:b' })
-  claim(box)
+  claim(box, ...NAMED)
   for (const _ of range(6)) assert.equal(claim(box, '--consumer', 'rival'), null)
-  const { token, presentation } = claim(box)
+  const { token, presentation } = claim(box, ...NAMED)
   assert.equal(presentation, 2)
   box.run(['complete', token])
   const theirs = box.run(['claim', 'a:c']).delivery
@@ -43,9 +67,9 @@ for (const [bound, presentations, age] of [['the fifth presentation', 5, 0], ['2
   test(`after ${bound} a message fails, is kept and logged once, and retry revives it`, (t) => {
     const box = new Scratch(t)
     const [bad, good] = box.fill(2)
-    for (const at of range(presentations)) assert.equal(claim(box).presentation, at + 1)
+    for (const at of range(presentations)) assert.equal(claim(box, ...NAMED).presentation, at + 1)
     box.sql(`UPDATE copies SET first_presented = first_presented - ${age}`)
-    const { stdout, stderr } = box.exec(['claim', 'a:b'])
+    const { stdout, stderr } = box.exec(['claim', 'a:b', ...NAMED])
     const { delivery, failed } = JSON.parse(stdout)
     assert.deepEqual([delivery.message.id, ids(failed)], [good, [bad]])
     for (const part of [box.path, 'a:b', bad, `${presentations} presentation`]) assert.ok(JSON.parse(stderr).warning.includes(part), part)
@@ -127,7 +151,7 @@ test('a kill at each boundary loses nothing and gives one reply', async (t) => {
     const reach = (name) => name === boundary && process.kill(process.pid, 'SIGKILL')
     const mail = new Mailbox()
     reach('before the claim')
-    const delivery = mail.deliverNext('a:b')
+    const delivery = mail.deliverNext('a:b', { consumer: 'w' })
     reach('after the claim')
     await new Promise(setImmediate)
     reach('inside the handler')

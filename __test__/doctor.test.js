@@ -111,8 +111,20 @@ test('doctor warns of open permissions, a broken wake path and stranded mail', P
   const { found, findings } = doctor(box)
   assert.deepEqual(found, ['warning stranded_mail', 'warning permissions', 'warning wake'])
   assert.match(findings[0].fix, /^Was a:b meant/)
-  assert.equal(findings[1].fix, `Run: chmod 600 ${box.path}`)
+  assert.equal(findings[1].fix, 'Run: agent-mail doctor --fix')
 })
+
+for (const command of [['doctor', '--fix'], ['setup', 'claude']]) {
+  test(`${command.join(' ')} makes the mailbox and its WAL private`, POSIX, async (t) => {
+    const box = used(t)
+    box.start(['listen', 'a:listener'])
+    await box.armed('a:listener')
+    const files = ['', '-wal', '-shm'].map((suffix) => box.path + suffix)
+    for (const file of files) fs.chmodSync(file, 0o644)
+    box.run(command)
+    assert.deepEqual(files.map((file) => fs.statSync(file).mode & 0o777), [0o600, 0o600, 0o600])
+  })
+}
 
 test('doctor names the state of each agent whose mail nobody will see, and changes nothing', (t) => {
   const box = new Scratch(t)

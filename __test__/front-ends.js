@@ -117,14 +117,10 @@ class Refusal extends Error {
 }
 
 class Driver {
-  /** Each operation, with the answer as the front end really gave it. */
-  transcript = []
-
   async call(operation, given = {}) {
-    const { answer, error, code, raw } = await this.perform(operation, given)
-    this.transcript.push({ step: operation, ...raw })
+    const { answer, error, code } = await this.perform(operation, given)
     if (error !== undefined) throw new Refusal(error, code)
-    return normalise(answer, this.parseStep)
+    return normalise(answer, (step) => this.parseStep(step))
   }
 
   /** The Refusal of a call that must fail. */
@@ -152,8 +148,7 @@ class Cli extends Driver {
     }
     const flags = Object.entries(given).filter(([key]) => !positional.includes(key)).flatMap(words)
     const { status, stdout, stderr } = this.box.exec([command, ...positional.flatMap((key) => given[key] ?? []), ...flags])
-    const outcome = status === 0 ? { answer: JSON.parse(stdout) } : { error: JSON.parse(stderr).error }
-    return { ...outcome, raw: { status, ...outcome } }
+    return status === 0 ? { answer: JSON.parse(stdout) } : { error: JSON.parse(stderr).error }
   }
 
   /** Steps have no flags with values. */
@@ -174,43 +169,47 @@ class TypeScript extends Driver {
 
   async perform(operation, given) {
     try {
-      const answer = await METHODS[operation](this.mail, given)
-      return { answer, raw: { answer } }
+      return { answer: await METHODS[operation](this.mail, given) }
     } catch (thrown) {
       if (thrown.name !== 'MailError') throw thrown
-      const outcome = { error: thrown.message, code: thrown.code }
-      return { ...outcome, raw: outcome }
+      return { error: thrown.message, code: thrown.code }
     }
   }
 }
 
+/** A server acts as one address, so this starts one for each agent that a scenario plays. */
 class Mcp extends Driver {
   static operations = TOOLS
+  static open = (box) => Object.assign(new Mcp(), { box })
   spell = snake
+  #clients = new Map()
+  /** The agent of the latest call that named one. */
+  #caller = 'a:onlooker'
 
-  static async open(box, { args = [], name = 'test' } = {}) {
-    const client = new Client({ name, version: '1' })
-    await client.connect(new StdioClientTransport({ command: box.exe, args: ['mcp', ...args], cwd: box.home, env: box.env }))
-    box.onEnd(() => client.close())
-    return Object.assign(new Mcp(), { client })
-  }
-
-  /** Calls a tool in its own terms. */
-  async tool(name, given) {
-    const { content, isError } = await this.client.callTool({ name, arguments: given })
-    const answer = JSON.parse(content[0].text)
-    return { isError: !!isError, answer, notes: content.slice(1).map(({ text }) => text) }
+  async #client(agent) {
+    if (!this.#clients.has(agent)) {
+      const [client, { exe, home, env }] = [new Client({ name: 'test', version: '1' }), this.box]
+      await client.connect(new StdioClientTransport({ command: exe, args: ['mcp', '--agent', agent], cwd: home, env }))
+      this.box.onEnd(() => client.close())
+      this.#clients.set(agent, client)
+    }
+    return this.#clients.get(agent)
   }
 
   async perform(operation, given) {
     const [name, adapt = (same) => same] = TOOLS[operation]
-    const raw = await this.tool(name, mapKeys(adapt(given), snake))
-    return raw.isError ? { error: raw.answer.error, raw } : { answer: raw.answer, raw }
+    const { agent, ...rest } = adapt(given)
+    // For status, `agent` is a filter.
+    if (operation !== 'status') this.#caller = agent ?? this.#caller
+    const client = await this.#client(this.#caller)
+    const { content, isError } = await client.callTool({ name, arguments: mapKeys(operation === 'status' ? given : rest, snake) })
+    const answer = JSON.parse(content[0].text)
+    return isError ? { error: answer.error } : { answer }
   }
 
   parseStep(step) {
     const [, name, given] = /^(\S+) (.*)$/.exec(step)
-    return [operationOf(TOOLS, name), mapKeys(JSON.parse(given), camel)]
+    return [operationOf(TOOLS, name), { agent: this.#caller, ...mapKeys(JSON.parse(given), camel) }]
   }
 }
 
@@ -219,4 +218,4 @@ const FRONT_ENDS = { CLI: Cli, TypeScript, MCP: Mcp }
 /** The front ends, by name, that have all of `operations`. */
 const frontEndsWith = (operations = []) => Object.entries(FRONT_ENDS).filter(([, { operations: known }]) => operations.every((name) => name in known))
 
-module.exports = { FRONT_ENDS, frontEndsWith }
+module.exports = { frontEndsWith }

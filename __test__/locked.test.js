@@ -3,6 +3,7 @@
 
 const assert = require('node:assert/strict')
 const { test } = require('node:test')
+const { connect } = require('./mcp-support.js')
 const { Scratch } = require('./support.js')
 
 test('a reply that is too long is refused with all its problems, without the lock', async (t) => {
@@ -30,13 +31,9 @@ test('a first wait in a relayed mailbox sees its mail, or times out', async (t) 
   box.run(['relay', 'init', '--name', 'here', '--url', 'nats://127.0.0.1:1'])
   box.fill(1)
   await box.lock()
-  const server = box.start(['mcp'])
-  const post = (message) => server.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: 1, ...message })}\n`)
-  post({ method: 'initialize', params: { protocolVersion: '2024-11-05', capabilities: {}, clientInfo: { name: 'x', version: '1' } } })
-  await server.line()
   for (const [agent, count] of [['a:b', 1], ['a:c', 0]]) {
-    post({ method: 'tools/call', params: { name: 'mail_wait', arguments: { agent, timeout_seconds: 0.05 } } })
-    assert.equal(JSON.parse((await server.json()).result.content[0].text).count, count)
+    const mcp = await connect(box, { args: ['--agent', agent] })
+    assert.equal((await mcp.run('wait', { timeout_seconds: 0.05 })).count, count)
     assert.equal(box.run(['watch', agent, '--once']).count, count)
   }
 })

@@ -168,12 +168,13 @@ for (const revision of [undefined, '2024-11-05', '2025-06-18', '2025-11-25']) {
 
 test('mail that a batch reads is marked only once the whole batch is written', POSIX, async (t) => {
   const box = new Scratch(t)
-  box.fill(1)
+  // An fyi ends no wait.
+  box.fill(1, { priority: 'fyi' })
   /** The read is done, and its result is held back by the wait. */
   const held = async () => {
     const server = await serve(box, BATCHING)
-    server.post(`[${call(1, 'read')},${call(2, 'wait', '"agent":"a:idle"')}]`)
-    await box.armed('a:idle')
+    server.post(`[${call(1, 'read')},${call(2, 'wait')}]`)
+    await box.armed('a:b')
     assert.equal(payload(await server.ask(call(3, 'read', '"all":true,"from":"a:nobody"'))).count, 0)
     assert.equal(box.status().unread, 1)
     return server
@@ -194,5 +195,5 @@ test('mail that a batch reads is marked only once the whole batch is written', P
   const [read, ...others] = await server.ask(cancel(2))
   assert.deepEqual([payload(read).count, others], [1, []])
   assert.equal(payload(await server.ask(call(4, 'ack', '"all":true'))).count, 1)
-  await until(() => box.status('a:idle').watch_state === 'released')
+  await until(() => box.status().watch_state === 'released')
 })

@@ -4,41 +4,27 @@ const assert = require('node:assert/strict')
 const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
-const { Client } = require('@modelcontextprotocol/client')
-const { StdioClientTransport } = require('@modelcontextprotocol/client/stdio')
-const { EXE, NOTE, POSIX, ROOT, Scratch, ids, range, snapshot, until } = require('./support.js')
-
-async function connect(box, { args = ['--agent', 'a:b'], name = 'test', env, cwd = box.home, options } = {}) {
-  const client = new Client({ name, version: '1' }, options)
-  await client.connect(new StdioClientTransport({ command: EXE, args: ['mcp', ...args], cwd, env: { ...box.env, ...env } }))
-  box.onEnd(() => client.close())
-  const call = (expectError) => async (tool, given = {}, { _meta, ...rest } = {}) => {
-    const { content, isError } = await client.callTool({ name: `mail_${tool}`, arguments: given, _meta }, rest)
-    assert.equal(!!isError, expectError, content[0].text)
-    const result = JSON.parse(content[0].text)
-    assert.equal(content[0].text, JSON.stringify(result))
-    return expectError ? result.error : result
-  }
-  return Object.assign(client, { run: call(false), fail: call(true) })
-}
+const { connect } = require('./mcp-support.js')
+const { NOTE, POSIX, ROOT, Scratch, ids, range, snapshot, until } = require('./support.js')
 
 /** A server driven by hand, for what the client would hide. */
 async function raw(box, launcher = []) {
-  const server = launcher.length > 0 ? box.start([...launcher, 'mcp'], { file: process.execPath }) : box.start(['mcp'])
+  const args = ['mcp', '--agent', 'a:b']
+  const server = launcher.length > 0 ? box.start([...launcher, ...args], { file: process.execPath }) : box.start(args)
   server.post = (message) => server.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`)
-  server.call = (id, name, given) => server.post({ id, method: 'tools/call', params: { name, arguments: { agent: 'a:b', ...given } } })
+  server.call = (id, name, given) => server.post({ id, method: 'tools/call', params: { name, arguments: given } })
   server.post({ id: 0, method: 'initialize', params: { protocolVersion: '2024-11-05', capabilities: {}, clientInfo: { name: 'x', version: '1' } } })
   assert.equal((await server.json()).result.protocolVersion, '2024-11-05')
   server.post({ method: 'notifications/initialized' })
   return server
 }
 
-test('there are at most 14 tools in 7,500 bytes, each with an optional agent', async (t) => {
+test('there are at most 14 tools in 7,500 bytes, and none takes the caller as an argument', async (t) => {
   const { tools } = await (await connect(new Scratch(t))).listTools()
   assert.equal(tools.map((tool) => tool.name.slice(5)).join(), 'send,read,finish,tasks,cancel,list,show,search,ack,wait,status,who,join,reserve')
   const bytes = Buffer.byteLength(JSON.stringify({ tools }))
   assert.ok(tools.length <= 14 && bytes <= 7500, `${tools.length} tools in ${bytes} bytes`)
-  assert.ok(tools.every(({ inputSchema }) => inputSchema.properties.agent && !inputSchema.required))
+  assert.deepEqual(tools.filter(({ inputSchema }) => inputSchema.properties.agent).map(({ name }) => name), ['mail_status', 'mail_join'])
   snapshot('tools.json', `${JSON.stringify(tools, null, 2)}\n`)
 })
 
@@ -47,7 +33,8 @@ for (const mode of ['legacy', 'auto']) {
     const box = new Scratch(t)
     const mcp = await connect(box, { options: { versionNegotiation: { mode } } })
     const spec = box.write('docs/spec.md', '')
-    const sent = await mcp.run('send', { agent: 'a:a', to: 'a:b', subject: 'Review', body: 'the schema', refs: ['spec.md'], cwd: 'docs', key: 'k' })
+    const sender = await connect(box, { args: ['--agent', 'a:a'] })
+    const sent = await sender.run('send', { to: 'a:b', subject: 'Review', body: 'the schema', refs: ['spec.md'], cwd: 'docs', key: 'k' })
     assert.deepEqual(Object.keys(sent), ['id', 'from', 'to', 'subject', 'date', 'warnings'])
     assert.deepEqual(ids((await mcp.run('wait')).messages), [sent.id])
     assert.deepEqual(await mcp.run('list'), box.run(['list', 'a:b']))
@@ -57,7 +44,7 @@ for (const mode of ['legacy', 'auto']) {
 
     const read = await mcp.run('read')
     assert.deepEqual([read.note, read.messages[0].refs], [NOTE, [spec]])
-    assert.deepEqual(read.next, ['mail_ack {"agent":"a:b","all":true}', 'mail_wait {"agent":"a:b"}'])
+    assert.deepEqual(read.next, ['mail_ack {"all":true}', 'mail_wait {}'])
     assert.deepEqual((await mcp.run('ack', { all: true })).ids, [sent.id])
     const reply = await mcp.run('send', { reply_to: sent.id, body: 'Done' })
     assert.deepEqual(ids((await mcp.run('read', { thread: sent.id })).messages), [sent.id, reply.id])
@@ -109,8 +96,9 @@ test('arguments are accepted as models really send them', async (t) => {
     const { subject, body, refs: stored } = box.run(['show', messages[1].id])
     assert.deepEqual([subject, body, stored], ['42', '["as it is"]', [box.home]])
   }
-  const read = await mcp.run('read', { agent: 'a:c', limit: '2', all: 'false', unacked: null, thread: '', from: '' })
-  assert.equal((await mcp.run('ack', { agent: 'a:c', ids: JSON.stringify(ids(read.messages)), all: false })).count, 2)
+  const reader = await connect(box, { args: ['--agent', 'a:c'] })
+  const read = await reader.run('read', { limit: '2', all: 'false', unacked: null, thread: '', from: '' })
+  assert.equal((await reader.run('ack', { ids: JSON.stringify(ids(read.messages)), all: false })).count, 2)
 })
 
 test('errors name tools and arguments, never commands and flags', async (t) => {
@@ -120,11 +108,11 @@ test('errors name tools and arguments, never commands and flags', async (t) => {
     ['send', { ...draft, body: 'x'.repeat(2001) }, /^Body is 2001 characters; the limit is 2000\. .*mail_send.*"refs"/],
     ['send', { ...draft, subject: 'x'.repeat(201), refs: ['gone'], body: '\x1b' }, /^3 problems.*\n.*\n.*with refs\.\n3\. refs entry does not exist/],
     ['send', {}, /needs `to` .* and `subject`/],
-    ['send', { ...draft, from: 'a:b' }, /Use agent/],
+    ['send', { ...draft, from: 'a:b' }, /takes no from.*Leave it out/],
     ['send', { ...draft, replyTo: 'x' }, /Use reply_to/],
     ['send', { ...draft, to: 'z:*' }, /mail_who/],
     ['send', { ...draft, refs: 7 }, /refs must be an array of strings, got 7/],
-    ['read', { agent: 'A:B' }, /Use a:b/],
+    ['read', { from: 'A:B' }, /Use a:b/],
     ['read', { all: true, unacked: true }, /both all and unacked/],
     ['show', { id: '00000000-0000-4000-8000-000000000000' }, /^Message not found.*mail_list/],
     ['search', { since: 'soon' }, /^Invalid since/],
@@ -173,7 +161,8 @@ test('mail_wait lets other calls run, times out, and consumes nothing when cance
   await until(() => box.status().watch_state === 'released')
   const waiting = mcp.run('wait')
   await box.armed('a:b')
-  const { id } = await mcp.run('send', { agent: 'a:a', to: 'a:b', subject: 's' })
+  assert.equal((await mcp.run('status')).length, 1)
+  const [id] = box.fill(1)
   assert.deepEqual([ids((await waiting).messages), box.status().unread], [[id], 1])
 })
 

@@ -58,9 +58,8 @@ async function* linesOf(stream) {
 
 class Scratch {
   #cleanups = new Set()
-  /** The executable that commands run, and the class that open() makes. */
+  /** The executable that commands run. */
   exe = EXE
-  Mailbox = Mailbox
 
   constructor(t) {
     this.home = fs.realpathSync.native(fs.mkdtempSync(path.join(os.tmpdir(), 'agent-mail-test-')))
@@ -154,7 +153,7 @@ class Scratch {
   }
 
   open(options) {
-    const mail = new this.Mailbox({ path: this.path, ...options })
+    const mail = new Mailbox({ path: this.path, ...options })
     this.#cleanups.add(() => mail.close())
     return mail
   }
@@ -195,7 +194,7 @@ class Scratch {
 
   /** Sends `count` messages from a:a to a:b, whose subjects count from 0. */
   fill(count, draft) {
-    const mail = new this.Mailbox({ path: this.path })
+    const mail = new Mailbox({ path: this.path })
     const receipts = mail.sendMany(range(count).map((at) => ({ from: 'a:a', to: 'a:b', subject: `${at}`, ...draft })))
     mail.close()
     return ids(receipts)

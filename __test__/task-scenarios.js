@@ -58,7 +58,7 @@ const TASK_SCENARIOS = {
         for (const _ of [1, 2]) assert.deepEqual(await front.call('cancel', { ...LEAD, id, reason: 'Plans changed' }), { id, seen: true })
         const [notice, ...rest] = await unread(front, W)
         assertHas(notice, { from: 'agent-mail:postmaster', notice: 'cancelled', priority: 'urgent', replyTo: id })
-        assert.deepEqual([notice.body.endsWith('Reason: Plans changed'), rest], [true, []])
+        assert.deepEqual([notice.body.endsWith('a:lead gave this reason: "Plans changed"'), rest], [true, []])
         assert.match((await front.refusal('finish', { ...W, id })).message, draft.task ? /was cancelled by a:lead/ : /not a task/)
         await front.call('ack', { ...W, all: true })
       }
@@ -137,10 +137,11 @@ const TASK_SCENARIOS = {
   'tasks are filtered and paged': {
     async play(front) {
       const sent = []
-      for (const [from, to] of [['a:lead', 'a:w'], ['a:lead', 'b:w'], ['b:lead', 'b:w'], ['c:lead', 'a:w']]) sent.push((await front.call('send', { ...TASK, from, to })).id)
+      // Each is to or from the project of the last sender, since MCP shows no others.
+      for (const [from, to] of [['a:lead', 'b:x'], ['a:lead', 'b:w'], ['b:lead', 'b:w'], ['b:lead', 'a:w']]) sent.push((await front.call('send', { ...TASK, from, to })).id)
       for (const [filter, expected] of [
-        [{ to: 'b:w' }, [2, 1]], [{ from: 'a:lead' }, [1, 0]], [{ from: 'a:lead', to: 'a:w' }, [0]], [{ project: 'a' }, [3, 1, 0]],
-        [{ project: 'a', to: 'b:w' }, [1]], [{ project: 'b', from: 'a:lead' }, [1]], [{ limit: 2, before: sent[3] }, [2, 1]],
+        [{ to: 'b:w' }, [2, 1]], [{ from: 'a:lead' }, [1, 0]], [{ from: 'a:lead', to: 'b:x' }, [0]], [{ project: 'a' }, [3, 1, 0]],
+        [{ project: 'a', to: 'b:w' }, [1]], [{ project: 'a', from: 'b:lead' }, [3]], [{ limit: 2, before: sent[3] }, [2, 1]],
       ]) {
         assert.deepEqual(ids(await front.call('tasks', filter)), expected.map((at) => sent[at]), JSON.stringify(filter))
       }

@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::Deref};
 
-use super::{bad_input::BadInput, error::Result};
+use super::{bad_input::BadInput, error::Result, task::POSTMASTER};
 
 pub const MAX_ADDRESS: usize = 128;
 pub const MAX_MACHINE: usize = 63;
@@ -10,15 +10,22 @@ pub const MAX_RECIPIENTS: usize = 1000;
 /// The recipient of a broadcast.
 pub const EVERYONE: &str = "*";
 
+/// An address as which someone can send, read or wait. That is any but the postmaster's.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Address(String);
 
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
-        if is_address(text) {
-            return Ok(Self(text.into()));
+        check_address(text)?;
+        if text == POSTMASTER { Err(BadInput::Postmaster.into()) } else { Ok(Self(text.into())) }
+    }
+
+    pub fn check_for_conversation(&self) -> Result<()> {
+        if is_person(self) {
+            Err(BadInput::PersonAsConversation { agent: self.to_string() }.into())
+        } else {
+            Ok(())
         }
-        Err(BadInput::Address { given: text.into(), fixed: respell(text) }.into())
     }
 }
 
@@ -43,6 +50,23 @@ fn is_part(part: &str) -> bool {
 
 pub fn is_address(text: &str) -> bool {
     text.len() <= MAX_ADDRESS && text.split_once(':').is_some_and(|(a, b)| is_part(a) && is_part(b))
+}
+
+/// Refuses text that is no address. Unlike `Address::parse` it takes the postmaster's, as a recipient or a filter may be.
+pub fn check_address(text: &str) -> Result<()> {
+    if is_address(text) {
+        return Ok(());
+    }
+    Err(BadInput::Address { given: text.into(), fixed: respell(text) }.into())
+}
+
+/// Whether this is the person's address or the postmaster's. No conversation has either.
+pub fn is_reserved(text: &str) -> bool {
+    is_person(text) || text == POSTMASTER
+}
+
+pub fn is_for_conversation(text: &str) -> bool {
+    is_address(text) && !is_reserved(text)
 }
 
 /// Respells a part such as `Web_App` as `web-app`. Returns None if letters would be lost, because the result
@@ -85,7 +109,7 @@ pub fn check_machine(name: &str) -> Result<()> {
 /// One entry of `--to`.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Audience {
-    Agent(Address),
+    Agent(String),
     Project(String),
     Everyone,
 }
@@ -97,7 +121,7 @@ impl Audience {
         } else if let Some(project) = text.strip_suffix(":*") {
             check_project(project).map(|()| Self::Project(project.into()))
         } else {
-            Address::parse(text).map(Self::Agent)
+            check_address(text).map(|()| Self::Agent(text.into()))
         }
     }
 }

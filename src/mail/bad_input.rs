@@ -2,10 +2,11 @@
 //! names the offending value and the fix.
 
 use super::{
-    address::{MAX_ADDRESS, MAX_MACHINE, MAX_RECIPIENTS},
+    address::{MAX_ADDRESS, MAX_MACHINE, MAX_RECIPIENTS, project_of},
     error::MIN_SHORT_ID,
     refs::{MAX_REFS, MAX_STORED_BYTES, RefFault},
     snapshot::AttachError,
+    task::POSTMASTER,
     task_error::TaskError,
     terms::{Call, Terms},
     text::clip,
@@ -170,6 +171,18 @@ pub enum BadInput {
     Role {
         length: usize,
         limit: usize,
+    },
+    Postmaster,
+    PersonAsConversation {
+        agent: String,
+    },
+    /// `mail_join` was given a name in a project that is neither new nor the caller's, which is `own`.
+    OtherProject {
+        agent: String,
+        own: String,
+    },
+    NameInUse {
+        agent: String,
     },
     RetiringPerson {
         agent: String,
@@ -386,6 +399,22 @@ impl BadInput {
             Self::Role { length, limit } => format!(
                 "A role is one line of at most {limit} characters, with no control characters; this one has {length}. \
                  Say in a few words what the agent is for."
+            ),
+            Self::Postmaster => {
+                format!("{POSTMASTER} is the mailbox itself, and nobody can act as it. Use your own address.")
+            }
+            Self::PersonAsConversation { agent } => format!(
+                "{agent} is the person's address, and no conversation can have it. Use another name, such as {}:lead.",
+                project_of(agent)
+            ),
+            Self::OtherProject { agent, own } => format!(
+                "{agent} is in another project, whose mail is not yours; nothing was changed. Take a name in {own}, such \
+                 as {own}:lead. You can write to any project from there. Only the user can move you, by starting you with \
+                 AGENT_MAIL_AGENT."
+            ),
+            Self::NameInUse { agent } => format!(
+                "{agent} is in use by a live agent; nothing was changed. Take another name. To see those in use: {}.",
+                terms.operation("who")
             ),
             Self::RetiringPerson { agent } => format!(
                 "{agent} is the address of the project's person, which agents must always be able to reach. Retire an agent instead; \

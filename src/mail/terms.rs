@@ -85,18 +85,16 @@ impl Terms for Shell {
 
     fn call(&self, call: &Call) -> String {
         let mut line = vec!["agent-mail".to_owned(), call.operation.into()];
-        for (_, value) in &call.arguments {
-            // Another writer may have stored anything as an id.
-            let looks_like_flag =
-                words(value).iter().any(|word| word.trim_start_matches('\'').starts_with('-'));
-            line.extend(looks_like_flag.then(|| "--".into()));
-            line.extend(words(value));
-        }
-        for (name, value) in &call.options {
-            match value {
-                Value::Bool(_) => line.push(self.option(name)),
-                _ => line.extend(words(value).into_iter().flat_map(|word| [self.option(name), word])),
-            }
+        let arguments: Vec<_> = call.arguments.iter().flat_map(|(_, value)| words(value)).collect();
+        let options = call.options.iter().flat_map(|(name, value)| match value {
+            Value::Bool(_) => vec![self.option(name)],
+            _ => words(value).into_iter().flat_map(|word| [self.option(name), word]).collect(),
+        });
+        // Another writer may have stored anything as an id. No flag counts after `--`, so the options then come first.
+        if arguments.iter().any(|word| word.trim_start_matches(['\'', '"']).starts_with('-')) {
+            line.extend(options.chain(["--".into()]).chain(arguments));
+        } else {
+            line.extend(arguments.into_iter().chain(options));
         }
         line.join(" ")
     }

@@ -12,6 +12,11 @@ pub fn clip(value: &str) -> Cow<'_, str> {
     }
 }
 
+/// Someone else's words within ours, in quotes that they cannot close.
+pub fn quotation(words: &str) -> String {
+    serde_json::Value::from(words).to_string()
+}
+
 /// No error or warning takes more than this, counted with the escapes that JSON gives it. It leaves room
 /// for the object around it within 4,096 bytes.
 pub const MAX_ERROR_BYTES: usize = 4000;

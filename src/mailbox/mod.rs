@@ -76,6 +76,11 @@ impl Mailbox {
         self.store.read(|_| Ok(()))
     }
 
+    /// From now on this finds only broadcasts, and mail to or from `project`. Other mail is as if it did not exist.
+    pub fn show_only(&self, project: &str) {
+        self.store.show_only(project);
+    }
+
     /// Takes away other users' access to the file.
     pub fn make_private(&self) -> Result<()> {
         self.store.path().make_private()

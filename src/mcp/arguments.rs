@@ -37,6 +37,8 @@ enum ArgumentError {
          run this in your shell: agent-mail send --attach FILE …"
     )]
     Attach,
+    #[error("{tool} takes no from, since it always acts as you. Leave it out.")]
+    From { tool: &'static str },
     #[error("{name} must be {expected}, got {}.", clip(&given.to_string()))]
     WrongType { name: String, expected: &'static str, given: Value },
     #[error("Invalid arguments for {tool}: {}.", clip(&cause.to_string().replace("missing field", "it needs")))]
@@ -101,6 +103,8 @@ pub struct Arguments {
     tool: &'static str,
     /// By the camelCase names that the core's requests have.
     values: Map<String, Value>,
+    /// `agent`, for a tool that has no such argument. Models give their own address unasked.
+    pub named_caller: Option<String>,
 }
 
 impl Arguments {
@@ -122,15 +126,20 @@ impl Arguments {
 
 pub fn check(tool: &Tool, given: Map<String, Value>) -> Result<Arguments> {
     let (mut values, parameters, tool) = (Map::new(), tool.parameters(), tool.name);
+    let mut named_caller = None;
     for (name, value) in given.into_iter().filter(|(name, _)| name != CLIENTS_OWN) {
         if value.is_null() || value == "" || value == json!([]) || (value == "[]" && name != "body") {
             continue;
         }
         let names = || parameters.iter().map(|parameter| parameter.name.as_str());
         let Some(parameter) = parameters.iter().find(|parameter| parameter.name == name) else {
-            let meant = if name == "from" { Some("agent") } else { nearest(&name.to_lowercase(), names()) };
-            return Err(match meant {
+            if name == "agent" {
+                named_caller = Some(value.as_str().map_or_else(|| value.to_string(), Into::into));
+                continue;
+            }
+            return Err(match nearest(&name.to_lowercase(), names()) {
                 _ if name == "attach" => ArgumentError::Attach.into(),
+                _ if name == "from" => ArgumentError::From { tool }.into(),
                 Some(meant) => ArgumentError::Misspelt { tool, name, meant: meant.into() }.into(),
                 None => {
                     ArgumentError::Unknown { tool, name, known: names().map(Into::into).collect() }.into()
@@ -145,5 +154,5 @@ pub fn check(tool: &Tool, given: Map<String, Value>) -> Result<Arguments> {
         })?;
         values.insert(key, value);
     }
-    Ok(Arguments { tool, values })
+    Ok(Arguments { tool, values, named_caller })
 }

@@ -49,18 +49,20 @@ const WAIT_SECONDS: f64 = 45.0;
 const MAX_WAIT_SECONDS: f64 = 3600.0;
 
 pub struct Call {
+    /// It shows only the mail of the caller's project.
     pub mailbox: Borrowed,
+    /// The caller's address.
+    pub agent: Address,
     pub arguments: Arguments,
     pub caller: Caller,
     pub abandoned: CancellationToken,
     pub nudges: (SyncSender<()>, Receiver<()>),
 }
 
-/// The argument that every tool has.
 #[derive(JsonSchema)]
 #[allow(dead_code, reason = "only its schema is used")]
-pub struct AgentArgument {
-    /// Default: you
+pub struct AddressArgument {
+    /// A free address in your project
     agent: String,
 }
 
@@ -106,12 +108,6 @@ impl Call {
     fn id(&mut self) -> Result<String> {
         self.arguments.take_text("id").ok_or(Error::Missing("Give id: the id of the task or message.".into()))
     }
-
-    /// The caller's address. Take it before the request, of which it is no part.
-    fn agent(&mut self) -> Result<Address> {
-        let given = self.arguments.take_text("agent");
-        given.map_or_else(|| self.caller.agent(&self.mailbox), |agent| Address::parse(&agent))
-    }
 }
 
 pub struct Answer {
@@ -142,8 +138,8 @@ fn with_next_steps(result: Value, agent: &str, steps: &NextSteps) -> Value {
 }
 
 pub fn send(mut call: Call) -> Result<Answer> {
-    let (agent, mut draft) = (call.agent()?, call.arguments.request::<Draft>()?);
-    draft.from = Some(agent.to_string());
+    let mut draft: Draft = call.arguments.request()?;
+    draft.from = Some(call.agent.to_string());
     draft.cwd =
         Some(refs::locate(&draft.cwd.unwrap_or_default().to_string_lossy(), Some(&call.caller.folder)));
     answer_sent(&call.mailbox, &call.mailbox.send(vec![draft])?)
@@ -159,20 +155,20 @@ fn answer_sent(mailbox: &Mailbox, sent: &Sent) -> Result<Answer> {
 }
 
 pub fn finish(mut call: Call) -> Result<Answer> {
-    let (agent, id) = (call.agent()?, call.id()?);
+    let (id, agent) = (call.id()?, call.agent);
     let request = FinishRequest { cwd: Some(call.caller.folder), ..call.arguments.request()? };
     let finished = snake(call.mailbox.finish(&agent, &id, request)?);
     answer(&render::with_steps_if_lapsed(finished, &call.mailbox, &agent, &ToolTerms))
 }
 
 pub fn tasks(Call { mailbox, mut arguments, caller, .. }: Call) -> Result<Answer> {
-    arguments.take_text("agent");
     let rows = mailbox.tasks(&arguments.request()?)?;
     answer_rows(&caller, "tasks", snake(&rows), note_if(!rows.is_empty()))
 }
 
 pub fn cancel(mut call: Call) -> Result<Answer> {
-    let (agent, id, Call { mailbox, mut arguments, .. }) = (call.agent()?, call.id()?, call);
+    let id = call.id()?;
+    let Call { mailbox, agent, mut arguments, .. } = call;
     let (to, any) = (arguments.take_text("reassignTo").map(To::One), arguments.take_switch("any"));
     let request: CancelRequest = arguments.request()?;
     match to {
@@ -187,8 +183,7 @@ pub fn cancel(mut call: Call) -> Result<Answer> {
     }
 }
 
-pub fn read(mut call: Call) -> Result<Answer> {
-    let (agent, Call { mailbox, mut arguments, .. }) = (call.agent()?, call);
+pub fn read(Call { mailbox, agent, mut arguments, .. }: Call) -> Result<Answer> {
     let (thread, request) = (arguments.take_text("thread"), arguments.request::<ReadRequest>()?);
     let reading = match &thread {
         Some(id) => Some(mailbox.peek_thread(&agent, id, &request)?)
@@ -215,10 +210,10 @@ pub fn read(mut call: Call) -> Result<Answer> {
 }
 
 pub fn list(mut call: Call) -> Result<Answer> {
-    let (agent, mut request) = (call.agent()?, call.arguments.request::<ListRequest>()?);
+    let mut request: ListRequest = call.arguments.request()?;
     // Models fill in an offset of 0 unasked, also beside `before`.
     request.offset.take_if(|offset| *offset == 0);
-    let rows = call.mailbox.list(&agent, &request)?;
+    let rows = call.mailbox.list(&call.agent, &request)?;
     answer_rows(&call.caller, "messages", snake(&rows), note_if(!rows.is_empty()))
 }
 
@@ -230,13 +225,12 @@ pub fn show(mut call: Call) -> Result<Answer> {
 }
 
 pub fn search(Call { mailbox, mut arguments, caller, .. }: Call) -> Result<Answer> {
-    arguments.take_text("agent");
     let hits = mailbox.search(&arguments.request::<SearchRequest>()?)?;
     answer_rows(&caller, "messages", snake(&hits), note_if(!hits.is_empty()))
 }
 
 pub fn ack(mut call: Call) -> Result<Answer> {
-    let agent = call.agent()?;
+    let agent = call.agent;
     let selection = call.arguments.request::<SelectionRequest>()?.check("ack", &agent)?;
     let acked = call.mailbox.ack(&agent, &selection)?;
     let result = json!({
@@ -247,8 +241,7 @@ pub fn ack(mut call: Call) -> Result<Answer> {
     answer(&with_next_steps(result, &agent, &acked.next_steps))
 }
 
-pub fn wait(mut call: Call) -> Result<Answer> {
-    let (agent, Call { mailbox, mut arguments, abandoned, nudges, .. }) = (call.agent()?, call);
+pub fn wait(Call { mailbox, agent, mut arguments, abandoned, nudges, .. }: Call) -> Result<Answer> {
     let seconds = arguments.request::<WaitArguments>()?.timeout_seconds.unwrap_or(WAIT_SECONDS);
     BadInput::check_range("timeout_seconds", seconds, 0.0..=MAX_WAIT_SECONDS)?;
     let mut waiting = Waiting::with_nudges(&mailbox, UnreadMail(agent.clone()), nudges);
@@ -269,8 +262,6 @@ pub fn status(Call { mailbox, mut arguments, caller, .. }: Call) -> Result<Answe
 }
 
 pub fn who(Call { mailbox, mut arguments, caller, .. }: Call) -> Result<Answer> {
-    // That is the caller's own address, as in every tool, and must not hide the rest of the team.
-    arguments.take_text("agent");
     let rows = mailbox.who(&arguments.request()?)?;
     let note = rows
         .iter()
@@ -279,14 +270,14 @@ pub fn who(Call { mailbox, mut arguments, caller, .. }: Call) -> Result<Answer> 
     answer_rows(&caller, "agents", snake(&rows), note)
 }
 
-pub fn join(Call { mailbox, mut arguments, caller, .. }: Call) -> Result<Answer> {
-    let agent = arguments.take_text("agent").map(|agent| Address::parse(&agent)).transpose()?;
+pub fn join(Call { mailbox, agent, mut arguments, caller, .. }: Call) -> Result<Answer> {
+    let wanted = arguments.take_text("agent").map(|agent| Address::parse(&agent)).transpose()?;
     let JoinRequest { role, .. } = arguments.request()?;
-    answer(&snake(caller.join(&mailbox, agent, role)?))
+    answer(&snake(caller.join(&mailbox, agent, wanted, role)?))
 }
 
 pub fn reserve(mut call: Call) -> Result<Answer> {
-    let (agent, release) = (call.agent()?, call.arguments.take_switch("release"));
+    let (agent, release) = (call.agent, call.arguments.take_switch("release"));
     let (ReserveRequest { paths, minutes, .. }, cwd) = (call.arguments.request()?, Some(call.caller.folder));
     answer(&snake(match release {
         true => call.mailbox.unreserve(&agent, &UnreserveRequest { all: paths.is_empty(), paths, cwd })?,

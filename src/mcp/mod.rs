@@ -36,6 +36,7 @@ use self::{
 };
 use crate::{
     mail::{
+        address::project_of,
         error::{Error, Result},
         text::clip,
     },
@@ -189,14 +190,11 @@ impl ServerHandler for Server {
         let (stop, wake, spare) = (abandoned.clone(), nudge.clone(), self.spare.clone());
         // Calls that overlap each have a thread and a connection, so a wait holds up no other.
         let mut work = tokio::task::spawn_blocking(move || {
-            let arguments = arguments::check(tool, request.arguments.unwrap_or_default())?;
-            (tool.run)(Call {
-                mailbox: spare.borrow()?,
-                arguments,
-                caller,
-                abandoned,
-                nudges: (nudge, nudges),
-            })
+            let mut arguments = arguments::check(tool, request.arguments.unwrap_or_default())?;
+            let mailbox = spare.borrow()?;
+            let agent = caller.agent(&mailbox, arguments.named_caller.take().as_deref())?;
+            mailbox.show_only(project_of(&agent));
+            (tool.run)(Call { mailbox, agent, arguments, caller, abandoned, nudges: (nudge, nudges) })
         });
         let outcome = tokio::select! {
             outcome = &mut work => outcome,

@@ -23,11 +23,10 @@ impl Terms for ToolTerms {
 
     fn call(&self, call: &Call) -> String {
         let Some(tool) = tool(call.operation) else { return Shell.call(call) };
-        // Every tool takes the caller's address as `agent`.
-        let key =
-            |name: &str| if (call.operation, name) == ("send", "from") { "agent" } else { name }.to_owned();
-        let arguments = call.arguments.iter().chain(&call.options);
-        let arguments: Map<_, _> = arguments.map(|(name, value)| (key(name), value.clone())).collect();
+        // A tool acts as its caller, so it is not told who that is.
+        let is_caller = |name: &str| name == "agent" || (call.operation, name) == ("send", "from");
+        let arguments = call.arguments.iter().chain(&call.options).filter(|(name, _)| !is_caller(name));
+        let arguments: Map<_, _> = arguments.map(|(name, value)| ((*name).into(), value.clone())).collect();
         format!("{tool} {}", Value::from(arguments))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{
     arguments::Kind,
-    calls::{self, AgentArgument, Answer, Call, ThreadArgument, WaitArguments},
+    calls::{self, Answer, Call, ThreadArgument, WaitArguments},
 };
 use crate::{
     mail::{draft::Draft, error::Result},
@@ -72,7 +72,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_tasks",
         operation: "tasks",
-        about: "List everyone's open tasks.",
+        about: "List your project's open tasks.",
         read_only: true,
         schemas: &[schema::<TasksRequest>],
         run: calls::tasks,
@@ -108,7 +108,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_search",
         operation: "search",
-        about: "Search anyone's mail, newest first.",
+        about: "Search your project's mail, newest first.",
         read_only: true,
         schemas: &[schema::<SearchRequest>],
         run: calls::search,
@@ -132,7 +132,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_status",
         operation: "status",
-        about: "Count each agent's mail. With agent, only that one's.",
+        about: "Count each agent's mail.",
         read_only: true,
         schemas: &[schema::<StatusRequest>],
         run: calls::status,
@@ -148,9 +148,9 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_join",
         operation: "join",
-        about: "Set your role. With agent, also take that address.",
+        about: "Set your role, or take another address.",
         read_only: false,
-        schemas: &[schema::<JoinRequest>],
+        schemas: &[schema::<JoinRequest>, schema::<calls::AddressArgument>],
         run: calls::join,
     },
     Tool {
@@ -165,7 +165,7 @@ pub const TOOLS: &[Tool] = &[
 
 impl Tool {
     pub fn parameters(&self) -> Vec<Parameter> {
-        let schemas = self.schemas.iter().map(|schema| schema()).chain([schema::<AgentArgument>()]);
+        let schemas = self.schemas.iter().map(|schema| schema());
         let fields = schemas.filter_map(|schema| schema.get("properties")?.as_object().cloned()).flatten();
         let parameter = |(name, field): (String, Value)| Parameter {
             name: name.to_snake_case(),

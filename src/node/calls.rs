@@ -165,7 +165,7 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
         }
         "deliverNext" => {
             arguments!(request => agent: String, options: ClaimRequest);
-            encode(mailbox.claim(&Claimant::named(Address::parse(&agent)?, options)?)?)
+            encode(mailbox.claim(&Claimant::once(Address::parse(&agent)?, options)?)?)
         }
         "completeDelivery" | "completeHandled" => {
             arguments!(request => token: String, options: CompleteOptions);

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     mail::{
+        address::is_address,
         error::Result,
         refs,
         text::{clip, visible_line},
@@ -18,6 +19,8 @@ use crate::{
 
 /// One reply names no more files than this for one agent, and makes no more statements than this.
 const MAX_LISTED: usize = 5;
+/// An agent chooses its own address, and a longer one has room for a sentence.
+const MAX_PRINTED_ADDRESS: usize = 48;
 
 impl Call<'_> {
     fn edited_files(&self) -> Vec<PathBuf> {
@@ -34,7 +37,7 @@ impl Call<'_> {
         let obstacles = self.mailbox.before_edit(&agent, &self.edited_files())?;
         let Some(first) = obstacles.first() else { return Ok(Reply::Nothing) };
         let facts = statements(obstacles.iter().map(|Obstacle { path, holder, minutes_left }| {
-            (format!("is reserved by {holder} for {minutes_left} more min"), path)
+            (format!("is reserved by {} for {minutes_left} more min", name_of(holder)), path)
         }));
         let text = format!(
             "{PREFIX}this edit was not made. {facts} {} If it cannot wait, the same edit goes through when tried again.",
@@ -50,15 +53,29 @@ impl Call<'_> {
         let advice = self.how_to_write(agent, &overlaps.first()?.other);
         let facts = statements(overlaps.iter().map(|Overlap { path, other, is_same_file }| {
             let place = if *is_same_file { "the same file" } else { "the same path in another worktree" };
-            (format!("was also edited by {other} in the last ten minutes ({place})"), path)
+            (format!("was also edited by {} in the last ten minutes ({place})", name_of(other)), path)
         }));
         Some(format!("{PREFIX}{facts} {advice}"))
     }
 
     fn how_to_write(&self, agent: &str, other: &str) -> String {
         let command = self.command();
-        format!("To agree on it: `{command} send --from {agent} --to {other} --subject TEXT` (or mail_send).")
+        if is_printable(other) {
+            format!(
+                "To agree on it: `{command} send --from {agent} --to {other} --subject TEXT` (or mail_send)."
+            )
+        } else {
+            format!("To find that agent: `{command} who` (or mail_who).")
+        }
     }
+}
+
+fn is_printable(other: &str) -> bool {
+    other.len() <= MAX_PRINTED_ADDRESS && is_address(other)
+}
+
+fn name_of(other: &str) -> &str {
+    if is_printable(other) { other } else { "another agent" }
 }
 
 /// A sentence for each fact, whose subject is the paths of which it holds.

@@ -1,9 +1,8 @@
-//! The ways in which a hook can be called wrongly.
+//! The ways in which a hook or a tool can be called wrongly.
 
 use super::{ALL, Runtime};
-use crate::mail::{error::Error, text::clip};
+use crate::mail::{address::Address, error::Error, text::clip};
 
-/// Why a runtime or its event is not understood.
 #[derive(Debug, thiserror::Error)]
 pub enum RuntimeError {
     #[error("Unknown runtime: '{}'. Use one of {}.", clip(name), ALL.map(Runtime::name).join(", "))]
@@ -17,6 +16,9 @@ pub enum RuntimeError {
 
     #[error("The hook's event has {what} of {bytes} bytes; the limit is {limit}. The event was passed over.")]
     OversizedEvent { what: &'static str, bytes: usize, limit: usize },
+
+    #[error("These tools act only as {own}, not as {}; nothing was done. Leave agent out.", clip(named))]
+    OtherAgent { own: Address, named: String },
 }
 
 impl From<RuntimeError> for Error {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Runtime, project::project};
 use crate::{
     mail::{
-        address::{Address, MAX_ADDRESS},
+        address::{MAX_ADDRESS, check_address, is_reserved},
         conversation::{Conversation, Naming},
         error::Result,
         repository::Checkout,
@@ -46,7 +46,9 @@ pub fn resolve(
     let joined = stored.as_ref().filter(|stored| stored.joined).map(|stored| stored.agent.clone());
     let mut conversation =
         Conversation { joined: joined.is_some(), runtime: runtime.into(), ..Conversation::default() };
-    let chosen = joined.or(flag.map(Into::into)).or_else(default_agent);
+    // A person may keep their own address in AGENT_MAIL_AGENT, and start a runtime from that shell.
+    let chosen =
+        [joined, flag.map(Into::into), default_agent()].into_iter().flatten().find(|name| !is_reserved(name));
     let is_default = chosen.is_none();
     let known_folder =
         stored.as_ref().map(|it| it.folder.clone()).filter(|folder| !is_starting && !folder.is_empty());
@@ -64,7 +66,7 @@ pub fn resolve(
             default
         }
     };
-    Address::parse(&conversation.agent)?;
+    check_address(&conversation.agent)?;
     Ok(Identity { conversation, is_default })
 }
 

@@ -17,7 +17,7 @@ fn counted(count: i64, thing: &str) -> String {
 pub fn notice(command: &str, agent: &str, unread: UnreadCounts) -> String {
     let urgent = if unread.urgent > 0 { format!(" ({} urgent)", unread.urgent) } else { String::new() };
     format!(
-        "{PREFIX}{} for {agent}{urgent}. To read: `{command} read {agent}` (or mail_read with that agent).",
+        "{PREFIX}{} for {agent}{urgent}. To read: `{command} read {agent}` (or mail_read).",
         counted(unread.count, "unread message")
     )
 }

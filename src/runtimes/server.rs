@@ -9,13 +9,14 @@ use serde_json::Value;
 
 use super::{
     ALL, Runtime,
+    error::RuntimeError,
     identity::{self, Clues, slug, work_tree},
 };
 use crate::{
     mail::{address::Address, conversation::Conversation, error::Result},
     mailbox::{
         Mailbox,
-        team::membership::{JoinRequest, Joined},
+        team::membership::{JoinRequest, Joined, ToolCaller},
     },
 };
 
@@ -62,7 +63,7 @@ impl Caller {
             (None, Some(runtime)) => match mailbox.conversation_in(&identity::parent_host())? {
                 Some(own) if own.runtime == self.name => Ok(Some(own)),
                 _ if runtime.starts_hooks_elsewhere() => {
-                    mailbox.conversation_at(&work_tree(&self.folder).to_string_lossy(), &self.name)
+                    Ok(self.conversations_in_folder(mailbox)?.into_iter().next())
                 }
                 _ => Ok(None),
             },
@@ -70,17 +71,42 @@ impl Caller {
         }
     }
 
+    /// The live conversations of the caller's runtime in its working tree, the latest to be active first.
+    fn conversations_in_folder(&self, mailbox: &Mailbox) -> Result<Vec<Conversation>> {
+        mailbox.conversations_at(&work_tree(&self.folder).to_string_lossy(), &self.name)
+    }
+
     fn name_for(&self, mailbox: &Mailbox, stored: Option<Conversation>, may_share: bool) -> Result<Address> {
         let joined = JOINED.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let flag = joined.as_deref().filter(|_| stored.is_none()).or(self.flag.as_deref());
+        self.resolve(mailbox, stored, flag, may_share)
+    }
+
+    fn resolve(
+        &self,
+        mailbox: &Mailbox,
+        stored: Option<Conversation>,
+        flag: Option<&str>,
+        may_share: bool,
+    ) -> Result<Address> {
         let clues = Clues { stored, flag, runtime: &self.name, cwd: &self.folder, is_starting: false };
         Address::parse(
             &mailbox.prospective_name(&identity::resolve(mailbox, clues)?.conversation, may_share)?,
         )
     }
 
-    pub fn agent(&self, mailbox: &Mailbox) -> Result<Address> {
-        self.name_for(mailbox, self.stored(mailbox)?, true)
+    /// The caller's address. The tools are approved in advance, so the address that a call has `named` must be that one.
+    pub fn agent(&self, mailbox: &Mailbox, named: Option<&str>) -> Result<Address> {
+        let own = self.name_for(mailbox, self.stored(mailbox)?, true)?;
+        let Some(named) = named.filter(|named| *named != &*own) else { return Ok(own) };
+        // Where only the folder links a server to its conversations, any of those may be the caller.
+        let is_guess = self.runtime.is_some_and(|runtime| runtime.starts_hooks_elsewhere());
+        if is_guess
+            && self.conversations_in_folder(mailbox)?.iter().any(|conversation| conversation.agent == named)
+        {
+            return Address::parse(named);
+        }
+        Err(RuntimeError::OtherAgent { own, named: named.into() }.into())
     }
 
     /// The address that a conversation would get if it started now in the caller's folder.
@@ -88,14 +114,22 @@ impl Caller {
         self.name_for(mailbox, None, false)
     }
 
-    /// Gives the calling conversation the address `agent`, or without one only sets its role.
-    pub fn join(&self, mailbox: &Mailbox, agent: Option<Address>, role: Option<String>) -> Result<Joined> {
+    /// Moves the calling conversation from its `address` to `agent`, or without that only sets its role.
+    pub fn join(
+        &self,
+        mailbox: &Mailbox,
+        address: Address,
+        agent: Option<Address>,
+        role: Option<String>,
+    ) -> Result<Joined> {
         let Some(agent) = agent else {
-            return mailbox.join(&self.agent(mailbox)?, &JoinRequest { role, ..JoinRequest::default() });
+            return mailbox.join(&address, &JoinRequest { role, ..JoinRequest::default() });
         };
         let session = self.stored(mailbox)?.map(|it| it.id).or(self.session.clone());
         let is_unknown = session.is_none();
-        let mut joined = mailbox.join(&agent, &JoinRequest { session, role, is_session_certain: true })?;
+        let original_address = self.resolve(mailbox, None, self.flag.as_deref(), true)?;
+        let tool_caller = Some(ToolCaller { address, original_address });
+        let mut joined = mailbox.join(&agent, &JoinRequest { session, role, tool_caller })?;
         if is_unknown {
             *JOINED.lock().unwrap_or_else(PoisonError::into_inner) = Some(agent.to_string());
         }

@@ -4,6 +4,7 @@ use rusqlite::{Params, params};
 
 use super::{Tx, tx::text};
 use crate::mail::{
+    address::is_for_conversation,
     conversation::{Activity, Conversation},
     error::Result,
 };
@@ -12,31 +13,35 @@ const COLUMNS: &str = "id, agent, joined, runtime, host, live, wakes, seen, anno
     activity, since, turn, subagents, needs_primer, folder, urged";
 
 impl Tx<'_> {
+    /// Hooks print a conversation's address and act as it, and a sandboxed agent can store anything here. So a row
+    /// counts only if a conversation may have its address.
     fn conversations(&self, condition: &str, params: impl Params) -> Result<Vec<Conversation>> {
-        self.all(&format!("SELECT {COLUMNS} FROM conversations WHERE {condition}"), params, |row| {
-            Ok(Conversation {
-                id: row.get(0)?,
-                agent: row.get(1)?,
-                joined: row.get(2)?,
-                runtime: row.get(3)?,
-                host: row.get(4)?,
-                live: row.get(5)?,
-                wakes: row.get(6)?,
-                seen: row.get(7)?,
-                announced: row.get(8)?,
-                refused: row.get(9)?,
-                woken: row.get(10)?,
-                waiter: row.get(11)?,
-                activity: Activity::parse(&text(row, 12)?),
-                since: row.get(13)?,
-                turn: row.get(14)?,
-                subagents: row.get(15)?,
-                needs_primer: row.get(16)?,
-                folder: row.get(17)?,
-                urged: row.get(18)?,
-                naming: None,
-            })
-        })
+        let rows =
+            self.all(&format!("SELECT {COLUMNS} FROM conversations WHERE {condition}"), params, |row| {
+                Ok(Conversation {
+                    id: row.get(0)?,
+                    agent: row.get(1)?,
+                    joined: row.get(2)?,
+                    runtime: row.get(3)?,
+                    host: row.get(4)?,
+                    live: row.get(5)?,
+                    wakes: row.get(6)?,
+                    seen: row.get(7)?,
+                    announced: row.get(8)?,
+                    refused: row.get(9)?,
+                    woken: row.get(10)?,
+                    waiter: row.get(11)?,
+                    activity: Activity::parse(&text(row, 12)?),
+                    since: row.get(13)?,
+                    turn: row.get(14)?,
+                    subagents: row.get(15)?,
+                    needs_primer: row.get(16)?,
+                    folder: row.get(17)?,
+                    urged: row.get(18)?,
+                    naming: None,
+                })
+            })?;
+        Ok(rows.into_iter().filter(|conversation| is_for_conversation(&conversation.agent)).collect())
     }
 
     pub fn conversation(&self, id: &str) -> Result<Option<Conversation>> {

@@ -106,7 +106,10 @@ impl Tx<'_> {
 
     /// The message that a caller means by `id`, which may be only the start of its id.
     pub fn get(&self, id: &str) -> Result<Envelope> {
-        self.find(&self.whole_id(id)?)?.ok_or_else(|| Error::no_message(id))
+        match self.find(&self.whole_id(id)?)? {
+            Some(message) if self.is_visible(message.seq)? => Ok(message),
+            _ => Err(Error::no_message(id)),
+        }
     }
 
     pub fn find_seq(&self, seq: Seq) -> Result<Option<Envelope>> {
@@ -157,7 +160,7 @@ impl Tx<'_> {
         if let Some(message) = self.find(&self.whole_id(id)?)? {
             return Ok(message.seq);
         }
-        let id = &self.whole_id_in("removed", id)?;
+        let id = &self.whole_removed_id(id)?;
         let removed = self.first("SELECT seq FROM removed WHERE id = lower(?)", [id], |row| row.get(0))?;
         removed.ok_or_else(|| Error::no_message(id))
     }

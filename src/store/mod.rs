@@ -38,6 +38,7 @@ mod tests;
 mod threads;
 mod traffic;
 mod tx;
+mod visibility;
 pub mod watches;
 mod wipe;
 
@@ -89,6 +90,8 @@ pub struct Store {
     pub busy_timeout: Cell<Duration>,
     database: RefCell<Option<Database>>,
     commits: Cell<u64>,
+    /// See `show_only`.
+    project: RefCell<Option<String>>,
     pub observer: Option<Observer>,
 }
 
@@ -100,6 +103,7 @@ impl Store {
             busy_timeout: busy_timeout.into(),
             database: RefCell::new(None),
             commits: 0.into(),
+            project: RefCell::default(),
             observer: None,
         }
     }
@@ -191,7 +195,8 @@ impl Store {
             Access::Write => ("BEGIN IMMEDIATE", Some(&database.queue)),
         };
         self.when_free(queue, || {
-            let tx = Tx::begin(&database.connection, statement)?;
+            let mut tx = Tx::begin(&database.connection, statement)?;
+            tx.project = self.project.borrow().clone();
             // The format is checked each time, since a newer version may migrate the file under a long-lived process.
             let format = migrations::current_format(&tx, &self.path)?;
             Ok((tx, format))

@@ -4,16 +4,21 @@
 //! The index keeps its own copy of the text. FTS5 needs that to take a deleted message's words out of the index,
 //! rather than only mark them as deleted.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use rusqlite::{named_params, params};
 
 use super::{
     Tx,
+    agents::Scope,
     cleanup::text_bound,
     messages::{AFTER_ENVELOPE, ENVELOPE, envelope},
     tx::text,
+    visibility::IS_VISIBLE,
 };
 use crate::mail::{
+    address::EVERYONE,
     error::Result,
     message::{Envelope, Seq},
     words::spaced,
@@ -23,6 +28,7 @@ use crate::mail::{
 pub(super) const DROP_INDEX: &str =
     "DROP TABLE IF EXISTS search; DELETE FROM search_stale; UPDATE mailbox SET searchable = 0;";
 
+#[derive(Clone, Copy)]
 pub struct Criteria<'a> {
     pub text: &'a str,
     pub from: Option<&'a str>,
@@ -107,6 +113,20 @@ impl Tx<'_> {
 
     /// The matching messages with their bodies, newest first.
     pub fn search(&self, criteria: &Criteria) -> Result<Vec<(Envelope, String)>> {
+        let has_index = criteria.from.or(criteria.to).is_some() || phrases(criteria.text).is_some();
+        let Some(project) = self.project().filter(|_| !has_index) else { return self.matches(criteria) };
+        // Going by the project's agents saves passing over the history of every other project.
+        let agents = self.all_agents(Scope::Project(project))?;
+        let senders = agents.iter().map(|agent| Criteria { from: Some(agent), ..*criteria });
+        let recipients = agents.iter().map(String::as_str).chain([EVERYONE]);
+        let mut found = BTreeMap::new();
+        for party in senders.chain(recipients.map(|agent| Criteria { to: Some(agent), ..*criteria })) {
+            found.extend(self.matches(&party)?.into_iter().map(|hit| (hit.0.seq, hit)));
+        }
+        Ok(found.into_values().rev().take(criteria.limit as usize).collect())
+    }
+
+    fn matches(&self, criteria: &Criteria) -> Result<Vec<(Envelope, String)>> {
         let Criteria { from, to, since, before, limit, .. } = criteria;
         let floor = self.floor(*since)?;
         let phrases = phrases(criteria.text);
@@ -124,7 +144,7 @@ impl Tx<'_> {
             None => format!(":{column} ISNULL"),
         };
         let sql = format!(
-            "SELECT {}, m.body FROM {source} AND {key} >= :floor AND {key} < :before AND {} AND {}
+            "SELECT {}, m.body FROM {source} AND {key} >= :floor AND {key} < :before AND {} AND {} AND {IS_VISIBLE}
                AND NOT EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND agent = m.recipient AND place = 'deleted')
                AND (:since ISNULL OR julianday(created) >= julianday(:since))
              ORDER BY {key} DESC LIMIT +:limit",
@@ -135,6 +155,7 @@ impl Tx<'_> {
         let params = named_params! {
             ":text": phrases.as_deref().unwrap_or(criteria.text.trim()), ":sender": from, ":recipient": to,
             ":since": since.map(|since| since.to_string()), ":floor": floor, ":before": before, ":limit": limit,
+            ":project": self.project(),
         };
         self.all(&sql, params, |row| Ok((envelope(row)?, text(row, AFTER_ENVELOPE)?)))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Tx, tx::text};
+use super::{Tx, tx::text, visibility::IS_VISIBLE};
 use crate::mail::{
     bad_input::BadInput,
     error::{Result, is_short_id},
@@ -10,24 +10,40 @@ use crate::mail::{
 
 const MAX_LISTED: usize = 10;
 
+/// The query for the first ids in `table` that start with the first parameter.
+fn starting_with(table: &str, condition: &str) -> String {
+    let limit = MAX_LISTED + 1;
+    format!(
+        "SELECT id FROM {table} WHERE id >= ?1 AND id < ?1 || char(0x10ffff) AND {condition} ORDER BY id LIMIT {limit}"
+    )
+}
+
 impl Tx<'_> {
     /// The id of the one message that `given` is the start of, or else `given` itself.
     pub fn whole_id(&self, given: &str) -> Result<String> {
-        self.whole_id_in("messages", given)
+        self.whole_id_among(given, |start| {
+            self.all(&starting_with("messages", IS_VISIBLE), (start, self.project()), |row| text(row, 0))
+        })
     }
 
-    /// As `whole_id`, for any table with an index on `id`.
-    pub(super) fn whole_id_in(&self, table: &str, given: &str) -> Result<String> {
+    /// The same among the messages that `delete` has removed.
+    pub(super) fn whole_removed_id(&self, given: &str) -> Result<String> {
+        self.whole_id_among(given, |start| {
+            self.all(&starting_with("removed", "1"), [start], |row| text(row, 0))
+        })
+    }
+
+    fn whole_id_among(
+        &self,
+        given: &str,
+        ids_starting_with: impl Fn(&str) -> Result<Vec<String>>,
+    ) -> Result<String> {
         if !is_short_id(given) {
             return Ok(given.into());
         }
-        let sql = format!(
-            "SELECT id FROM {table} WHERE id >= ?1 AND id < ?1 || char(0x10ffff) ORDER BY id LIMIT {}",
-            MAX_LISTED + 1
-        );
         let mut matches = BTreeSet::new();
         for start in [given.to_ascii_lowercase(), given.to_ascii_uppercase()] {
-            matches.extend(self.all(&sql, [start], |row| text(row, 0))?);
+            matches.extend(ids_starting_with(&start)?);
         }
         // Another tool may have stored a short id, and that must not be taken for the start of a longer one.
         if matches.len() > 1 && !matches.iter().any(|id| id.eq_ignore_ascii_case(given)) {

@@ -5,6 +5,7 @@ use rusqlite::{Params, params};
 use super::{
     Tx,
     tx::{maybe_text, text},
+    visibility::IS_VISIBLE,
 };
 use crate::mail::{
     error::Result,
@@ -244,10 +245,10 @@ impl Tx<'_> {
     pub fn task_page(&self, party: Party, with_settled: bool, before: Seq, limit: i64) -> Result<Vec<Seq>> {
         let page = |which: &str, party: &[&dyn rusqlite::ToSql]| {
             let sql = format!(
-                "SELECT message FROM tasks {which} AND message < ? AND EXISTS (SELECT 1 FROM messages WHERE seq = message)
+                "SELECT message FROM tasks {which} AND message < ? AND {IS_VISIBLE} AND EXISTS (SELECT 1 FROM messages WHERE seq = message)
                  ORDER BY message DESC LIMIT +?"
             );
-            self.all(&sql, &*[party, params![before, limit]].concat(), |row| row.get(0))
+            self.all(&sql, &*[party, params![before, self.project(), limit]].concat(), |row| row.get(0))
         };
         let mut found = Vec::new();
         // Each state is one run of an index, in the order of arrival.

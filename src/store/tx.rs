@@ -7,12 +7,13 @@ use crate::mail::error::Result;
 /// A transaction that rolls back when it is dropped, even by a panic.
 pub struct Tx<'a> {
     pub(super) connection: &'a Connection,
+    pub(super) project: Option<String>,
 }
 
 impl<'a> Tx<'a> {
     pub(super) fn begin(connection: &'a Connection, statement: &str) -> Result<Self> {
         connection.prepare_cached(statement)?.execute([])?;
-        Ok(Self { connection })
+        Ok(Self { connection, project: None })
     }
 
     pub(super) fn commit(self) -> Result<()> {

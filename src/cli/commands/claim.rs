@@ -13,7 +13,7 @@ use crate::{
     },
     mailbox::{
         Mailbox,
-        delivery::claim::{Claim, ClaimRequest, Claimant, DEFAULT_CONSUMER, Failure},
+        delivery::claim::{Claim, ClaimRequest, Claimant, Failure},
         messages::watch::DEFAULT_TIMEOUT,
     },
     process::{answer::changing_mailbox, output, waiting::Waiting},
@@ -27,8 +27,11 @@ pub const SPEC: Spec = Spec {
     args: || {
         vec![
             agent(),
-            text("consumer", "NAME", "Workers in parallel need distinct names; at most 128 characters")
-                .default_value(DEFAULT_CONSUMER),
+            text(
+                "consumer",
+                "NAME",
+                "To get back the message that this name holds, as after a restart; at most 128 characters",
+            ),
             lease_arg(),
             switch("wait", "Block up to 55 minutes for a message"),
         ]
@@ -54,7 +57,7 @@ pub fn log(failed: &[Failure]) {
 
 fn run(args: &Args) -> Result<()> {
     let (agent, consumer) = (args.agent()?, args.text("consumer"));
-    let claimant = Claimant::named(
+    let claimant = Claimant::once(
         agent.clone(),
         ClaimRequest { consumer: consumer.clone(), lease_ms: lease_ms(args)? },
     )?;

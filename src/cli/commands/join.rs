@@ -16,7 +16,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &[],
-    output_fields: &["agent", "session", "role", "note", "warnings"],
+    output_fields: &["agent", "session", "role", "warnings"],
     notes: None,
     examples: &["join app:reviewer --session 7f3a", "join app:reviewer --role 'Reviews the schema'"],
     run,
@@ -26,10 +26,5 @@ fn run(args: &Args) -> Result<()> {
     let (agent, request) = (args.agent()?, args.request(&["agent"])?);
     let (mailbox, pending) = changing_mailbox()?;
     let joined = mailbox.join(&agent, &request)?;
-    let mut answer = output::snake(&joined);
-    if joined.session.is_some() {
-        // An MCP server cannot always tell which conversation is calling.
-        answer["note"] = format!("Give the mail_* tools agent {agent} from now on.").into();
-    }
-    pending.finish(&answer, || format!("joined as {agent}"))
+    pending.finish(&output::snake(&joined), || format!("joined as {agent}"))
 }

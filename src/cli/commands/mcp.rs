@@ -24,5 +24,7 @@ pub(super) fn agent_flag() -> Arg {
 }
 
 pub(super) fn checked_agent(args: &Args) -> Result<Option<String>> {
-    args.text("agent").map(|agent| Address::parse(&agent).map(|_| agent)).transpose()
+    args.text("agent")
+        .map(|agent| Address::parse(&agent)?.check_for_conversation().map(|()| agent))
+        .transpose()
 }

@@ -12,6 +12,8 @@ use crate::{
         message::{Envelope, Message},
         refs,
         task::{Notice, Priority, TaskState},
+        task_error::finish_call,
+        terms::{Call, Shell, Terms},
         time::stamp_millis,
     },
     mailbox::{
@@ -102,11 +104,11 @@ impl Printer {
         );
         if let Some(last) = messages.iter().rfind(|it| it.is_for(agent) && it.headers.notice.is_none()) {
             let id = short_id(&last.id).content;
-            remarks.push(if last.task_state().is_some_and(TaskState::is_open) {
-                format!("When it is done: agent-mail finish {agent} {id} --body TEXT")
-            } else {
-                format!("To answer: agent-mail send --from {agent} --reply-to {id} --body TEXT")
-            });
+            let (purpose, call) = match last.is_open_task() {
+                true => ("When it is done", finish_call(agent, &id)),
+                false => ("To answer", Call::new("send").option("from", agent).option("reply_to", &*id)),
+            };
+            remarks.push(format!("{purpose}: {}", Shell.call(&call.option("body", "TEXT"))));
         }
         if reading.open_tasks() > 0 {
             remarks.push(format!(

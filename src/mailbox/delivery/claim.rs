@@ -11,6 +11,8 @@ use crate::{
         bad_input::BadInput,
         error::Result,
         message::{Message, Place, Seq, State},
+        terms::{Call, Shell, Terms},
+        text::{quotation, shell_word},
         time::stamp_millis,
         token,
     },
@@ -27,7 +29,6 @@ use crate::{
     },
 };
 
-pub const DEFAULT_CONSUMER: &str = "default";
 const MAX_CONSUMER: usize = 128;
 const DEFAULT_LEASE: Duration = Duration::from_secs(30 * 60);
 /// The lease of a consumer that renews. It is short, so that a dead consumer's message soon comes back.
@@ -94,20 +95,17 @@ pub(in crate::mailbox) fn lease_ms(given: Option<u32>, default: Option<Duration>
 }
 
 impl Claimant {
-    /// Makes the claimant for `claim`, where a restarted worker resumes by using the same name.
-    pub fn named(agent: Address, options: ClaimRequest) -> Result<Self> {
-        Self::new(
-            agent,
-            options.consumer.or(Some(DEFAULT_CONSUMER.into())),
-            lease_ms(options.lease_ms, None)?,
-        )
+    /// Makes the claimant for one `claim`. A restarted worker resumes by giving the same name.
+    pub fn once(agent: Address, options: ClaimRequest) -> Result<Self> {
+        Self::new(agent, options.consumer, lease_ms(options.lease_ms, None)?)
     }
 
-    /// Makes the claimant for `consume`, which renews its leases and has a unique name unless given one.
+    /// Makes the claimant for `consume`, which renews its leases.
     pub fn renewing(agent: Address, options: ClaimRequest) -> Result<Self> {
         Self::new(agent, options.consumer, lease_ms(options.lease_ms, Some(RENEWED_LEASE))?)
     }
 
+    /// A consumer that is given no name gets a unique one.
     fn new(agent: Address, consumer: Option<String>, lease_ms: i64) -> Result<Self> {
         let is_bad = |name: &&String| {
             !(1..=MAX_CONSUMER).contains(&name.chars().count()) || name.contains(char::is_control)
@@ -251,7 +249,7 @@ impl Mailbox {
                 if copy.state.place == Place::InProgress && copy.due.is_some_and(|due| due > now_ms) {
                     claim.warning = Some(format!(
                         "Consumer '{}' already held this message, so it is presented again and the earlier token is \
-                         void. Workers that run in parallel need distinct --consumer names.",
+                         void. Workers that run in parallel need distinct consumer names, or none.",
                         copy.consumer.as_deref().unwrap_or_default()
                     ));
                 }
@@ -274,12 +272,13 @@ impl Mailbox {
         self.tell_outcome(acting.tx, &message)?;
         let id = message.id;
         let notice = format!(
-            "Message {id} for {agent} in {} failed after {presentations} presentation{}: {}. It is kept; to \
-             deliver it afresh: agent-mail retry {agent} {}",
+            "Message {} for {agent} in {} failed after {presentations} presentation{}. It is kept; to deliver it \
+             afresh: `{}`. {agent} gave this reason: {}",
+            shell_word(&id),
             self.store.path().display(),
             if presentations == 1 { "" } else { "s" },
-            reason.trim_end_matches('.'),
-            crate::mail::text::shell_word(&id)
+            Shell.call(&Call::by(&agent, "retry").argument("ids", [id.as_str()])),
+            quotation(&reason)
         );
         Ok(Failure { agent, id, presentations, reason, notice })
     }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::next::{InboxCounts, NextSteps};
 use crate::{
     mail::{
-        address::Address,
+        address::{Address, check_address},
         bad_input::BadInput,
         error::{Result, check_id},
         message::{Place, Stamped, State},
@@ -140,9 +140,11 @@ impl Mailbox {
             (_, true) => &State::is_open,
             _ => &State::is_unread,
         };
-        let from = options.from.as_deref().map(Address::parse).transpose()?;
-        let page =
-            Page { from: from.as_deref(), ..Page::oldest(count_or("limit", options.limit, DEFAULT_LIMIT)?) };
+        options.from.iter().try_for_each(|from| check_address(from))?;
+        let page = Page {
+            from: options.from.as_deref(),
+            ..Page::oldest(count_or("limit", options.limit, DEFAULT_LIMIT)?)
+        };
         self.read_after_look(Survey::Sender(agent), |tx| {
             let inbox = tx.inbox(agent)?;
             let inbox_counts = self.inbox_counts(tx, agent, &inbox)?;
@@ -191,6 +193,9 @@ impl Mailbox {
         self.store.read(|tx| {
             let mut found = Vec::new();
             for seq in tx.thread(id)? {
+                if !tx.is_visible(seq)? {
+                    continue;
+                }
                 let message = tx.stamped(seq, agent)?;
                 let theirs = State { place: Place::Own, ..State::NEW };
                 let state = if message.message.is_for(agent) { tx.copy(seq, agent)?.state } else { theirs };

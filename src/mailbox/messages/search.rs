@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::list::{before, page_size};
 use crate::{
     mail::{
-        address::{Address, EVERYONE},
+        address::{EVERYONE, check_address},
         bad_input::BadInput,
         error::Result,
         message::Envelope,
@@ -59,7 +59,7 @@ impl Mailbox {
             return Err(BadInput::SearchTooLong { length, limit: MAX_TEXT }.into());
         }
         for address in from.into_iter().chain(to.filter(|to| *to != EVERYONE)) {
-            Address::parse(address)?;
+            check_address(address)?;
         }
         let since = query.since.as_deref().map(|when| parse_since(when, self.now())).transpose()?;
         let limit = page_size(query.limit)?;

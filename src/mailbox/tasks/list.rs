@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::lookout::Survey;
 use crate::{
     mail::{
-        address::{Address, check_project, project_of},
+        address::{check_address, check_project, project_of},
         error::Result,
         message::{Envelope, Seq},
         task::TaskState,
@@ -62,7 +62,7 @@ impl TasksRequest {
     fn page(&self, tx: &Tx) -> Result<Vec<Seq>> {
         let (to, from, limit) = (self.to.as_deref(), self.from.as_deref(), page_size(self.limit)?);
         let is_implied = |project: &&str| [to, from].iter().flatten().any(|it| project_of(it) == *project);
-        let project = self.project.as_deref().filter(|project| !is_implied(project));
+        let project = self.project.as_deref().or(tx.project()).filter(|project| !is_implied(project));
         let members = project.map(|project| tx.all_agents(Scope::Project(project))).transpose()?;
         let members = members.as_ref().map(|members| members.iter().map(String::as_str));
         let parties: Vec<Party> = match (to, from, members) {
@@ -86,7 +86,7 @@ impl TasksRequest {
 
 impl Mailbox {
     pub fn tasks(&self, request: &TasksRequest) -> Result<Vec<ListedTask>> {
-        request.to.iter().chain(&request.from).try_for_each(|agent| Address::parse(agent).map(drop))?;
+        request.to.iter().chain(&request.from).try_for_each(|agent| check_address(agent))?;
         request.project.iter().try_for_each(|project| check_project(project))?;
         page_size(request.limit)?;
         self.read_after_look(Survey::Everyone, |tx| self.list_tasks(tx, request))

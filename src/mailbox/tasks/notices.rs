@@ -1,4 +1,7 @@
 //! The messages that the mailbox itself writes. Each gives the literal commands that deal with it.
+//!
+//! Agents trust these more than each other's mail. So an id or an address, which another writer may have made up, is
+//! quoted if it is odd, and an agent's own words come last, in quotes and under its name.
 
 use crate::{
     mail::{
@@ -8,6 +11,7 @@ use crate::{
         message::{Envelope, Headers, Message, Seq, usual_kind},
         task::{Notice, POSTMASTER, Priority},
         terms::{Call, Shell, Terms},
+        text::{quotation, shell_word},
         time::{stamp, stamp_millis},
     },
     mailbox::{Mailbox, messages::send::Receipt, tasks::cancel::Why},
@@ -27,8 +31,9 @@ fn command(call: Call) -> String {
     format!("`{}`", Shell.call(&call))
 }
 
-fn closing(reason: Option<&str>) -> String {
-    format!("This needs no answer.{}", reason.map(|reason| format!(" Reason: {reason}")).unwrap_or_default())
+fn closing(who: &str, reason: Option<&str>) -> String {
+    let reason = reason.map(|reason| format!(" {who} gave this reason: {}", quotation(reason)));
+    format!("This needs no answer.{}", reason.unwrap_or_default())
 }
 
 impl Mailbox {
@@ -64,8 +69,13 @@ impl Mailbox {
             Some(_) => ("task", "Stop work on it, and do not finish it."),
             None => ("message", "Disregard it."),
         };
-        let (who, whose) = by.map_or((from.as_str(), "its".into()), |by| (by, format!("{from}'s")));
-        let body = format!("{who} has cancelled {whose} {what} {id}. {advice} {}", closing(reason));
+        let sender = shell_word(from);
+        let (who, whose) = by.map_or((&*sender, "its".into()), |by| (by, format!("{sender}'s")));
+        let body = format!(
+            "{who} has cancelled {whose} {what} {}. {advice} {}",
+            shell_word(id),
+            closing(who, reason)
+        );
         self.post(tx, to, (id, Some(message)), Notice::Cancelled, body)
     }
 
@@ -79,13 +89,17 @@ impl Mailbox {
     ) -> Result<()> {
         let Some(by) = by else { return Ok(()) };
         let Envelope { id, from, to, .. } = &task.envelope;
+        let (task_id, to) = (shell_word(id), shell_word(to));
         let news = match successor {
             Some(it) => {
-                format!("moved your task {id} from {to} to {}. Its result will answer task {}", it.to, it.id)
+                format!(
+                    "moved your task {task_id} from {to} to {}. Its result will answer task {}",
+                    it.to, it.id
+                )
             }
-            None => format!("cancelled your task {id} for {to}, so no result will come"),
+            None => format!("cancelled your task {task_id} for {to}, so no result will come"),
         };
-        let body = format!("{by} has {news}. {}", closing(reason));
+        let body = format!("{by} has {news}. {}", closing(by, reason));
         self.post(tx, from, (id, Some(task)), Notice::Cancelled, body).map(drop)
     }
 
@@ -137,10 +151,12 @@ impl Mailbox {
         let ask = Call::new("send").option("from", sender.as_str()).option("reply_to", id.as_str());
         let ask = format!("To ask about it: {}.", command(ask.option("body", "TEXT")));
         let state = || {
-            let report = self.state_of(tx, recipient)?;
+            let report = self.state_of(tx, &task.recipient)?;
             let reason = report.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
             Result::<_>::Ok(format!("{}{reason}", report.state.name()))
         };
+        let retry = command(Call::by(recipient, "retry").argument("ids", [id.as_str()]));
+        let (id, recipient) = (shell_word(id), shell_word(recipient));
         Ok(match notice {
             Notice::Late => format!(
                 "Task {id} was due at {} and is still open. The state of {recipient} is {}. {ask} {moves}",
@@ -157,15 +173,10 @@ impl Mailbox {
                 "Task {id} for {recipient} was deleted while open, so it has failed. Send it again if it is still needed."
             ),
             _ => format!(
-                "Task {id} has failed at {recipient}: {}. To deliver it there again: {}. To give it to whoever is free: {reassign}.",
-                inherited_reason(tx.copy(task.seq, recipient)?.reason),
-                command(Call::by(recipient, "retry").argument("ids", [id.as_str()]))
+                "Task {id} has failed at {recipient}. To deliver it there again: {retry}. To give it to whoever is free: \
+                 {reassign}. {recipient} gave this reason: {}",
+                quotation(tx.copy(task.seq, &task.recipient)?.reason.as_deref().unwrap_or("none"))
             ),
         })
     }
-}
-
-fn inherited_reason(reason: Option<String>) -> String {
-    let reason = reason.unwrap_or("no reason was given".into());
-    reason.trim_end_matches('.').replace(char::is_control, " ")
 }

@@ -139,10 +139,10 @@ impl Mailbox {
         Ok(self.store.read(|tx| tx.latest_conversation_in(host, ""))?.filter(|it| it.live))
     }
 
-    /// The live conversation of `runtime` in the working tree `folder` that was active last.
-    pub fn conversation_at(&self, folder: &str, runtime: &str) -> Result<Option<Conversation>> {
+    /// The live conversations of `runtime` in the working tree `folder`, the latest to be active first.
+    pub fn conversations_at(&self, folder: &str, runtime: &str) -> Result<Vec<Conversation>> {
         let open = self.store.read(|tx| tx.live_conversations_at(folder, runtime))?;
-        Ok(open.into_iter().find(|it| is_live(it, self.now())))
+        Ok(open.into_iter().filter(|it| is_live(it, self.now())).collect())
     }
 
     /// The address that `present` would get, without giving it. With `may_share`, that is its working tree's

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{conversation::is_live, names};
 use crate::{
     mail::{
-        address::{Address, is_person},
+        address::{Address, is_person, project_of},
         bad_input::BadInput,
         conversation::Conversation,
         error::Result,
@@ -30,9 +30,15 @@ pub struct JoinRequest {
     pub session: Option<String>,
     /// What you do, in at most 120 characters
     pub role: Option<String>,
-    /// The session's id came from its runtime, so it cannot be mistyped.
     #[serde(skip)]
-    pub is_session_certain: bool,
+    pub tool_caller: Option<ToolCaller>,
+}
+
+/// The conversation that calls `mail_join`. Nobody is asked to approve that, so it can take fewer names than `join`.
+pub struct ToolCaller {
+    pub address: Address,
+    /// The address that it would have if it had never joined.
+    pub original_address: Address,
 }
 
 #[derive(Serialize)]
@@ -75,7 +81,11 @@ impl Mailbox {
     /// conversation to `agent` for good.
     pub fn join(&self, agent: &Address, request: &JoinRequest) -> Result<Joined> {
         request.check()?;
+        if request.session.is_some() || request.tool_caller.is_some() {
+            agent.check_for_conversation()?;
+        }
         let (joined, former) = self.change(|tx, now| {
+            request.tool_caller.iter().try_for_each(|caller| self.check_name_for(tx, caller, agent))?;
             self.record_use(tx, agent)?;
             let mut member = tx.member(agent)?;
             if let Some(role) = request.role.as_deref().map(str::trim) {
@@ -99,7 +109,8 @@ impl Mailbox {
             if names::is_taken(tx, agent, &it, now)? {
                 joined.warnings.push(format!("Another live conversation has {agent} too, so you share its mail."));
             }
-            if it.runtime.is_empty() && !request.is_session_certain {
+            // A tool's session id came from its runtime, so it cannot be mistyped.
+            if it.runtime.is_empty() && request.tool_caller.is_none() {
                 let unknown = "No hook has reported this session. Check its id against the join command given when it began.";
                 joined.warnings.push(unknown.into());
             }
@@ -108,6 +119,23 @@ impl Mailbox {
         // The conversation's waiter listens under the former name, and the ring moves it to the new one.
         self.ring_each(&former);
         Ok(joined)
+    }
+
+    /// Refuses a name that would give the caller another agent's mail, or another project's.
+    fn check_name_for(&self, tx: &Tx, caller: &ToolCaller, agent: &Address) -> Result<()> {
+        if *agent == caller.address {
+            return Ok(());
+        }
+        let (project, own) = (project_of(agent), project_of(&caller.address));
+        let is_new = tx.all_agents(Scope::Project(project))?.is_empty()
+            && tx.all_repositories()?.iter().all(|repository| repository.project != project);
+        if !is_new && project != own && project != project_of(&caller.original_address) {
+            return Err(BadInput::OtherProject { agent: agent.to_string(), own: own.into() }.into());
+        }
+        if self.has_live_conversation(tx, agent)? || self.state_of(tx, agent)?.state.is_live() {
+            return Err(BadInput::NameInUse { agent: agent.to_string() }.into());
+        }
+        Ok(())
     }
 
     /// The last conversation at `former` has taken another address. Its reservations and edits go with it, or

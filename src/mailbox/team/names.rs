@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use super::conversation::is_live;
 use crate::{
     mail::{
+        address::is_for_conversation,
         conversation::{Conversation, Naming},
-        error::Result,
+        error::{Error, Result},
         message::State,
     },
     store::{Tx, members::Member},
@@ -49,6 +50,7 @@ pub fn choose(
     naming: &Naming,
     is_free: impl Fn(&str) -> Result<bool>,
 ) -> Result<String> {
+    let is_free = |name: &str| Ok::<_, Error>(is_for_conversation(name) && is_free(name)?);
     // A start hook and its waiter run together, and the second keeps what the first has chosen.
     let running = tx.conversation(&present.id)?.filter(|it| it.live && is_numbered(&it.agent, naming));
     // A name that was made up lapses when the folder holds another repository, or the mailbox gains a relay.

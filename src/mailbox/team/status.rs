@@ -16,7 +16,7 @@ use crate::{
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StatusRequest {
-    #[schemars(skip)]
+    /// Only this agent
     pub agent: Option<String>,
     /// Only this project
     pub project: Option<String>,

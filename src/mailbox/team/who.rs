@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::state::{AgentState, StateReport};
 use crate::{
     mail::{
-        address::{Address, check_project, is_address, project_of},
+        address::{check_address, check_project, is_address, project_of},
         bad_input::BadInput,
         error::Result,
         message::State,
@@ -68,7 +68,7 @@ pub(in crate::mailbox) fn scope<'a>(
 ) -> Result<Scope<'a>> {
     match (agent, project) {
         (Some(_), Some(_)) => Err(BadInput::conflict("agent", "project", "Choose one.").into()),
-        (Some(agent), _) => Address::parse(agent).map(|_| Scope::Agent(agent)),
+        (Some(agent), _) => check_address(agent).map(|()| Scope::Agent(agent)),
         (_, Some(project)) => check_project(project).map(|()| Scope::Project(project)),
         _ => Ok(Scope::All),
     }

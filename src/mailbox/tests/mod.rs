@@ -102,7 +102,7 @@ impl Fixture {
 
     pub fn claim(&self, agent: &str, consumer: &str) -> Claim {
         let options = ClaimRequest { consumer: Some(consumer.into()), lease_ms: None };
-        self.mail.claim(&Claimant::named(address(agent), options).unwrap()).unwrap()
+        self.mail.claim(&Claimant::once(address(agent), options).unwrap()).unwrap()
     }
 
     fn status(&self, agent: &str) -> AgentStatus {

@@ -236,7 +236,7 @@ impl Fleet {
             Operation::Claim => {
                 machine.f.pass("1ms");
                 let request = ClaimRequest { consumer: Some(format!("c{pick}")), lease_ms: None };
-                let claim = mail.claim(&Claimant::named(worker, request)?)?;
+                let claim = mail.claim(&Claimant::once(worker, request)?)?;
                 machine.token = claim.delivery.map(|it| it.token).unwrap_or_default();
             }
             Operation::Complete => drop(mail.complete(&machine.token)?),

@@ -176,7 +176,7 @@ impl Model {
             }
             Operation::Claim => {
                 let request = ClaimRequest { consumer: Some(format!("c{pick}")), lease_ms: None };
-                let claim = mail.claim(&Claimant::named(agent, request)?)?;
+                let claim = mail.claim(&Claimant::once(agent, request)?)?;
                 for task in &mut self.tasks {
                     if claim.failed.iter().any(|failure| failure.id == task.id) {
                         task.settle(TaskState::Failed);

@@ -64,7 +64,7 @@ impl Prepared {
         let (from, mut recipients) = (self.checked.from.as_deref().unwrap_or_default(), Vec::new());
         for audience in &self.checked.to {
             match audience {
-                Audience::Agent(agent) => recipients.push(agent.to_string()),
+                Audience::Agent(agent) => recipients.push(agent.clone()),
                 Audience::Everyone => recipients.push(EVERYONE.into()),
                 Audience::Project(project) => {
                     // Work that is handed to a whole project is meant for its agents.
