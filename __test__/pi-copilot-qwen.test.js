@@ -75,7 +75,7 @@ test('copilot: a later setup takes back the waking and the permission', (t) => {
   }
   box.setup(['copilot', '--wake'])
   assert.deepEqual(present(), [process.platform === 'win32' ? undefined : 1, { EXTENSIONS: true }, true])
-  box.setup(['copilot', '--no-allow-tools'])
+  box.setup(['copilot', '--no-allow-tools', '--no-wake'])
   assert.deepEqual(present(), [undefined, undefined, false])
 })
 

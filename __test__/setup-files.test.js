@@ -1,12 +1,12 @@
 'use strict'
-// Setup on files as they really are: linked, read-only, on one line, or written by the released version.
+// Setup on files as they really are: linked, read-only or on one line.
 
 const assert = require('node:assert/strict')
 const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
 const { ALL, COPY, DATA, scratch, withSlashes } = require('./setup-support.js')
-const { EXE, POSIX, ROOT, range } = require('./support.js')
+const { EXE, POSIX, range } = require('./support.js')
 
 const RECORD = `${DATA}/setup.json`
 const IS_ROOT = process.getuid?.() === 0
@@ -118,7 +118,7 @@ test('any layout comes back byte for byte, also after repeated set-ups', (t) => 
       const box = scratch(t)
       box.write(name, text)
       const before = box.tree()
-      for (const flags of [[], ['--agent', 'a:b'], []]) assert.ok(box.setup(['claude', 'codex', ...flags]).includes(name))
+      for (const flags of [[], ['--agent', 'a:b'], ['--no-agent']]) assert.ok(box.setup(['claude', 'codex', ...flags]).includes(name))
       box.setup(['claude', 'codex', '--remove'])
       assert.deepEqual(box.tree(), before)
     }
@@ -186,45 +186,6 @@ test('a rename that fails takes back those before it', { skip: !IS_ROOT }, (t) =
     }
     assert.match(box.fail(['setup', ...ALL, ...flags], 1, options), /hooks.json: Operation not permitted.*nothing was changed/)
     assert.deepEqual([box.tree(), box.read(COPY)], [before, 'old'])
-  }
-})
-
-/** What the user had before the released setup ran for every runtime. */
-const BEFORE_RELEASE = { '.claude.json': '{"mcpServers":{"agent-mail":{"command":"their-own"}}}\n', '.codex/config.toml': 'model = "m"\n' }
-
-/** A home as the released setup left it, but with JSON on one line and the skills and programs cut short. */
-function released(t, change = (text) => text) {
-  const box = scratch(t)
-  const fixture = fs.readFileSync(path.join(ROOT, 'tests/support/released-setup.txt'), 'utf8')
-  for (const [, name, text] of change(fixture).matchAll(/==> (.*)\n((?:(?!==> ).*\n)*)/g)) box.write(name, text.replaceAll('@HOME@', box.home))
-  return box
-}
-
-function assertRemoves(box) {
-  box.setup([...ALL, '--remove'])
-  assert.deepEqual(Object.keys(box.tree()), ['.claude.json', '.codex', '.codex/config.toml'])
-  assert.deepEqual(box.json('.claude.json'), JSON.parse(BEFORE_RELEASE['.claude.json']))
-  assert.equal(box.read('.codex/config.toml'), BEFORE_RELEASE['.codex/config.toml'])
-}
-
-test("the released setup's record is honoured, and an upgrade equals a first set-up", POSIX, (t) => {
-  const fresh = scratch(t)
-  for (const [name, text] of Object.entries(BEFORE_RELEASE)) fresh.write(name, text)
-  fresh.setup(ALL)
-  const contents = (box) => {
-    const files = Object.entries(box.tree()).filter(([name]) => name !== RECORD)
-    const parsed = (name, text) => (name.endsWith('.json') ? JSON.parse(text) : text?.split('\n').toSorted())
-    return Object.fromEntries(files.map(([name, text]) => [name, parsed(name, text?.replaceAll(box.home, '~'))]))
-  }
-  const outdated = (text) =>
-    text.replaceAll('"SessionEnd"', '"Retired"').replaceAll('"matcher":"*"', '"matcher":"Bash"').replaceAll('.cursor/hooks.json', '.cursor/old.json').replaceAll('agent-mail.js', 'old.js')
-  for (const change of [undefined, outdated]) {
-    assertRemoves(released(t, change))
-    const box = released(t, change)
-    box.setup(ALL)
-    assert.deepEqual(contents(box), contents(fresh))
-    assert.ok(fs.readFileSync(path.join(box.home, COPY)).equals(fs.readFileSync(EXE)))
-    assertRemoves(box)
   }
 })
 

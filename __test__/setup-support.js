@@ -6,6 +6,7 @@ const path = require('node:path')
 const { IS_WINDOWS, Scratch } = require('./support.js')
 
 const ALL = ['claude', 'codex', 'gemini', 'cursor', 'opencode']
+const EVERY = [...ALL, 'pi', 'copilot', 'qwen']
 const DATA = IS_WINDOWS ? 'AppData/Local/agent-mail' : '.local/share/agent-mail'
 const COPY = `${DATA}/bin/agent-mail${IS_WINDOWS ? '.exe' : ''}`
 
@@ -31,4 +32,17 @@ function scratch(t) {
   return box
 }
 
-module.exports = { ALL, COPY, DATA, scratch, withSlashes }
+/** Where each runtime that has a sandbox lists the folders that it may write. */
+const WRITABLE = {
+  claude: (box) => box.json('.claude/settings.json').sandbox?.filesystem.allowWrite,
+  codex: (box) => /^writable_roots = \[(.*)\]/m.exec(box.read('.codex/config.toml'))?.[1].split(', ').map((root) => root.slice(1, -1)),
+  gemini: (box) => JSON.parse(box.read('.gemini/settings.json').replace(/^ *\/\/.*/m, '')).tools?.sandboxAllowedPaths,
+  cursor: (box) => (fs.existsSync(path.join(box.home, '.cursor/sandbox.json')) ? box.json('.cursor/sandbox.json').additionalReadwritePaths : []),
+  copilot: (box) => box.json('.copilot/settings.json').sandbox?.userPolicy.filesystem.readwritePaths,
+}
+const SANDBOXED = Object.keys(WRITABLE)
+
+/** The folders that the sandbox of each of `runtimes` may write. */
+const opened = (box, runtimes = SANDBOXED) => runtimes.map((runtime) => WRITABLE[runtime](box) ?? [])
+
+module.exports = { ALL, COPY, DATA, EVERY, SANDBOXED, opened, scratch, withSlashes }

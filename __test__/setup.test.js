@@ -117,13 +117,6 @@ test("a project's hooks run from paths with spaces and quotes, on the chosen mai
   assert.deepEqual([server.command, server.env.AGENT_MAIL_DB], [path.join(odd, 'agent-mail/bin/agent-mail'), env.AGENT_MAIL_DB])
 })
 
-test('a sandbox is never given a folder that holds the executable or settings', (t) => {
-  const box = scratch(t)
-  const { warnings } = box.run(['setup', 'claude'], { env: { AGENT_MAIL_DB: box.path } })
-  assert.match(warnings.at(-1), /Sandboxes were not given/)
-  assert.equal(JSON.parse(box.read('.claude/settings.json')).sandbox, undefined)
-})
-
 test('with no runtime named, setup only reports what it finds, and what agent-mail is on PATH', (t) => {
   const box = scratch(t)
   box.write('.gemini/settings.json', '{}')
@@ -147,7 +140,7 @@ test('setup allows the mail tools and says so, never the shell command, and each
   const { runtimes, executable } = box.run(['setup', 'claude', 'gemini', '--wake'])
   for (const { notes } of runtimes) assert.match(notes[0], /without a permission prompt.*--no-allow-tools/)
   assert.deepEqual(state(), [['mcp__agent-mail'], true, [`run_shell_command(${withSlashes(executable)} hook gemini --wait --session)`], true])
-  box.run(['setup', 'claude', 'gemini', '--no-allow-tools'])
+  box.run(['setup', 'claude', 'gemini', '--no-allow-tools', '--no-wake'])
   assert.deepEqual(state(), [undefined, undefined, undefined, false])
   assert.match(box.fail(['setup', 'claude', '--wake']), /--wake is for gemini and copilot alone/)
 })

@@ -11,8 +11,7 @@ use super::{
     input::Input,
     server::Caller,
     setup::{
-        Edit, HooksOff, Layers, Options, Plan, Setup, WAITER_SECONDS, consult, folder, repository,
-        system_folder,
+        Edit, HooksOff, Layers, Plan, Setup, WAITER_SECONDS, consult, folder, repository, system_folder,
     },
 };
 use crate::{
@@ -41,7 +40,7 @@ fn has_streaming_input(host: &str) -> bool {
 /// Set only in a process that the plugin has started. Claude Code runs a plugin's hooks and server as well as those in
 /// its settings. The plugin's give way, because only the others have the address and the mailbox that `setup` was given.
 fn plugin_setup() -> Option<Setup> {
-    env::var_os(PLUGIN_VARIABLE).and_then(|_| Setup::new(false, Options::default()).ok())
+    env::var_os(PLUGIN_VARIABLE).and_then(|_| Setup::new(false).ok())
 }
 
 impl Claude {
@@ -93,7 +92,7 @@ impl Runtime for Claude {
         plan.allow_tools(setup, file, &["permissions", "allow"], |allows| {
             Edit::Entry(allows.then(|| "mcp__agent-mail".into()))
         });
-        plan.edit(file, &["sandbox", "filesystem", "allowWrite"], setup.sandbox_entry());
+        plan.open_to_sandbox(setup, self, file, &["sandbox", "filesystem", "allowWrite"]);
         plan.skill(setup, &settings);
         plan.hooks_off = self.hooks_off(setup);
         let approval = "Trust this folder and approve the agent-mail server when Claude Code asks.";

@@ -56,7 +56,7 @@ impl Runtime for Cursor {
         let mut before_edit = hook;
         before_edit["matcher"] = format!("^({})$", EDIT_TOOLS.join("|")).into();
         plan.edit(&file, &["hooks", "preToolUse"], Edit::Hook(before_edit));
-        plan.edit(&settings.join("sandbox.json"), &["additionalReadwritePaths"], setup.sandbox_entry());
+        plan.open_to_sandbox(setup, self, &settings.join("sandbox.json"), &["additionalReadwritePaths"]);
         plan.skill(setup, &setup.shared_skills_folder());
         let trust = "Trust this workspace in Cursor, which otherwise skips its hooks.";
         plan.todo.extend(setup.project.as_ref().map(|_| trust.into()));

@@ -57,7 +57,7 @@ impl Runtime for Gemini {
 
     fn plan(&self, setup: &Setup) -> Plan {
         let file = &setup.settings_folder(self).join("settings.json");
-        let (mut plan, wakes) = (plan_with_server(setup, file), setup.options.wakes);
+        let (mut plan, wakes) = (plan_with_server(setup, file), setup.choices.wakes);
         // Its timeouts are in milliseconds.
         let flags: &[&str] = if wakes { &["--wake"] } else { &[] };
         let hook = setup.hook(self, flags, 10_000);
@@ -68,14 +68,14 @@ impl Runtime for Gemini {
         plan.hook_group(file, "BeforeTool", Some(&tools), &[&hook]);
         plan.hook_group(file, "AfterTool", Some("*"), &[&hook]);
         plan.hook_group(file, "SessionEnd", None, &[&setup.hook(self, flags, 3000)]);
-        plan.edit(file, &["tools", "sandboxAllowedPaths"], setup.sandbox_entry());
+        plan.open_to_sandbox(setup, self, file, &["tools", "sandboxAllowedPaths"]);
 
         // With both of these, the output of a background command that ends starts a turn.
         let completion = ["tools", "shell", "backgroundCompletionBehavior"];
         plan.edit(file, &completion, Edit::Setting(wakes.then(|| "inject".into())));
         plan.edit(file, &["experimental", "modelSteering"], Edit::Setting(wakes.then_some(true.into())));
         let waiter = format!("run_shell_command({})", model_waiter_prefix(&setup.executable, self));
-        let allows_waiter = wakes && setup.options.allows_tools;
+        let allows_waiter = wakes && setup.choices.allows_tools;
         plan.edit(file, &["tools", "allowed"], Edit::Entry(allows_waiter.then(|| waiter.into())));
         plan.notes.push(match wakes {
             true => {

@@ -114,6 +114,11 @@ pub trait Runtime: Sync {
     /// What `setup` changes for it.
     fn plan(&self, setup: &Setup) -> Plan;
 
+    /// What it gives our MCP server for a variable that its settings spell as `value`.
+    fn unescaped_variable(&self, value: &str) -> String {
+        value.into()
+    }
+
     /// None for an event that we do not follow, or that is not the main agent's.
     fn event(&self, input: &Input) -> Option<Event>;
 

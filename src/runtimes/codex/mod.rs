@@ -61,7 +61,7 @@ impl Runtime for Codex {
         let config = &settings.join("config.toml");
         server["env_vars"] = json!(["AGENT_MAIL_AGENT", "CODEX_HOME"]);
         plan.edit(config, &["mcp_servers", "agent-mail"], Edit::Server(server));
-        plan.edit(config, &["sandbox_workspace_write", "writable_roots"], setup.sandbox_entry());
+        plan.open_to_sandbox(setup, self, config, &["sandbox_workspace_write", "writable_roots"]);
 
         // Otherwise a thread that the user has left lives on unseen for a minute, and nothing that we can
         // ask tells it from one in a second window. The daemon reads this from the user's file alone.

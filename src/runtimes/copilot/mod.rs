@@ -40,7 +40,7 @@ impl Runtime for Copilot {
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, wakes) = (Plan::default(), setup.options.wakes);
+        let (mut plan, wakes) = (Plan::default(), setup.choices.wakes);
         let (settings, servers, file) = match &setup.project {
             Some(top) => (top.join(".github"), "mcp.json", "copilot/settings.local.json"),
             None => (self.user_folder(setup), "mcp-config.json", "settings.json"),
@@ -70,24 +70,27 @@ impl Runtime for Copilot {
         );
         plan.hook_group(file, "SessionEnd", None, &[&setup.hook(self, flags, 3)]);
         // No setting allows a tool in every folder, so a hook does. On Windows that cannot see `--deny-tool`.
-        if setup.options.allows_tools && cfg!(windows) {
+        if setup.choices.allows_tools && cfg!(windows) {
             plan.todo.push(
                 "For the mail tools to run without a prompt, start it as: copilot --allow-tool agent-mail"
                     .into(),
             );
-        } else if setup.options.allows_tools {
+        } else if !cfg!(windows) {
             let group = json!({ "matcher": format!("{MAIL_PERMISSION}.*"), "hooks": [hook] });
-            plan.allow_tools(setup, file, &["hooks", "permissionRequest"], |_| Edit::Hook(group.clone()));
+            plan.allow_tools(setup, file, &["hooks", "permissionRequest"], |allows| {
+                if allows { Edit::Hook(group.clone()) } else { Edit::Nothing }
+            });
         }
 
         let extension = plugin::file(setup, self, flags, include_str!("extension.mjs"));
         let extension = if wakes { extension } else { Edit::Nothing };
         plan.edit(&settings.join("extensions/agent-mail/extension.mjs"), &[], extension);
         if setup.project.is_none() {
-            plan.edit(
+            plan.open_to_sandbox(
+                setup,
+                self,
                 file,
                 &["sandbox", "userPolicy", "filesystem", "readwritePaths"],
-                setup.sandbox_entry(),
             );
             plan.edit(
                 file,

@@ -46,6 +46,10 @@ impl Runtime for Pi {
         plan
     }
 
+    fn unescaped_variable(&self, value: &str) -> String {
+        value.replace("$$", "$")
+    }
+
     fn event(&self, input: &Input) -> Option<Event> {
         plugin::event(input)
     }

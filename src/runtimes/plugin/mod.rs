@@ -24,6 +24,12 @@ pub fn file(setup: &Setup, runtime: &dyn Runtime, flags: &[&str], source: &str) 
     Edit::File(source.replace("import { hook } from '../plugin/hook.mjs'\n", &shared))
 }
 
+/// The words of the command that `script`, which `file` made, runs.
+pub fn command_in(script: &str) -> Option<Value> {
+    serde_json::from_str(script.lines().find_map(|line| line.strip_prefix("const [program, ...args] = "))?)
+        .ok()
+}
+
 pub fn event(input: &Input) -> Option<Event> {
     Some(match input.hook_event_name.as_str() {
         "SessionStart" => Event::Start,

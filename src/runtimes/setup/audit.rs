@@ -9,13 +9,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use serde_json::Value;
+
 use super::{
-    Options, Setup,
+    Setup,
     change::{Edit, servers},
     document::{self, Document},
     files::Files,
     hooks,
     links::resolve,
+    record::Record,
 };
 use crate::{
     mail::error::Result,
@@ -30,8 +33,8 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub fn audit() -> Result<Vec<Finding>> {
     let mut findings = rivals();
     // With no home folder there are no settings.
-    let Ok(user) = Setup::new(false, Options::default()) else { return Ok(findings) };
-    let project = Setup::new(true, Options::default())?;
+    let Ok(user) = Setup::new(false) else { return Ok(findings) };
+    let project = Setup::new(true)?;
     let (record, mut unparsed) = (Files::load(&user).ok().map(|files| files.record), BTreeMap::new());
     for runtime in runtimes::ALL {
         let (mut seen, mut hooks_off) = (BTreeSet::new(), Vec::new());
@@ -61,6 +64,7 @@ pub fn audit() -> Result<Vec<Finding>> {
             }
             findings
                 .extend(programs.iter().filter_map(|(program, file)| setup.judge(runtime, program, file)));
+            findings.extend(record.as_ref().filter(|_| is_set_up).and_then(|it| setup.exposure(runtime, it)));
             for off in plan.hooks_off {
                 if is_set_up && !hooks_off.contains(&off) {
                     findings.push(Severity::Warning.finding("setup", off.problem(runtime.name()), &off.fix));
@@ -122,11 +126,28 @@ impl Setup {
         ))
     }
 
+    /// A finding if the mailbox's folder is open to the sandbox of `runtime`, and holds more than the mailbox.
+    fn exposure(&self, runtime: &dyn Runtime, record: &Record) -> Option<Finding> {
+        let setup = self.as_it_stands(runtime, record)?;
+        let (folder, cause) = (setup.mailbox_folder(), setup.why_not_to_open()?);
+        let is_folder = |entry: &Value| entry.as_str().is_some_and(|it| resolve(it.as_ref()) == folder);
+        let changes = setup.plan(runtime).changes;
+        let file =
+            changes.iter().map(|change| &change.file).find(|it| record.entries_in(it).any(is_folder))?;
+        let problem = format!(
+            "{} lets sandboxed commands write {}, although {cause}.",
+            file.display(),
+            folder.display()
+        );
+        Some(Severity::Warning.finding("setup", problem, self.rerun(runtime)))
+    }
+
     fn rerun(&self, runtime: &dyn Runtime) -> String {
-        let command = invocation::unless_on_path().unwrap_or("agent-mail".into());
-        let (place, flag) =
-            if self.project.is_some() { (" in that repository", " --project") } else { ("", "") };
-        format!("Run{place}: {command} setup {}{flag}", runtime.name())
+        format!(
+            "Run{}: {}",
+            if self.project.is_some() { " in that repository" } else { "" },
+            self.command(runtime)
+        )
     }
 }
 

@@ -66,6 +66,10 @@ enum Former {
 }
 
 impl Added {
+    pub fn entries(&self) -> impl Iterator<Item = &Value> {
+        self.entries.iter().map(|(_, entry)| entry)
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.keys.extend(other.keys);
         self.entries.extend(other.entries);

@@ -19,6 +19,28 @@ pub enum SetupError {
     )]
     ProjectSharesUserSettings { runtime: String, cause: SharedSettings },
 
+    #[error("Nothing was changed. {0}")]
+    ScopesDiffer(String),
+
+    #[error(
+        "{runtime} is set up for the mailbox {kept}, but AGENT_MAIL_DB names {other}; nothing was changed. To keep \
+         its mailbox, run: {rerun} --db {kept}. To change it, leaving its mail behind, run: {rerun} --db {other}"
+    )]
+    OtherMailbox { runtime: &'static str, rerun: String, kept: String, other: String },
+
+    #[error(
+        "This repository's settings name the mailbox {named}, but setup has no record of writing them; nothing was \
+         changed. To use that mailbox, run: {rerun} --db {named}. For the usual one, run: {rerun} --db {default}"
+    )]
+    UnconfirmedMailbox { rerun: String, named: String, default: String },
+
+    #[error(
+        "{} is a link that leads to {real}, and a sandboxed command may have made it; nothing was changed. If you \
+         did not make it, delete it and run setup again. If you did, run: {rerun} --db {real}",
+        link.display()
+    )]
+    SuspectLink { link: PathBuf, real: String, rerun: String },
+
     #[error("Cannot change {}: {cause}. Correct that and run setup again; nothing was changed.", file.display())]
     CannotChange { file: PathBuf, cause: String },
 

@@ -28,3 +28,19 @@ fn follow(path: &Path, links: &mut u32) -> PathBuf {
         _ => folder.join(name),
     }
 }
+
+/// Each link that `resolve` follows for `path`, by the real path of the link itself.
+pub fn links_on_the_way(path: &Path) -> Vec<PathBuf> {
+    let (mut links, mut pending) = (Vec::new(), vec![path.to_owned()]);
+    while let Some(path) = pending.pop() {
+        for (folder, name) in path.ancestors().filter_map(|step| step.parent().zip(step.file_name())) {
+            let folder = resolve(folder);
+            let link = folder.join(name);
+            if let Some(target) = fs::read_link(&link).ok().filter(|_| !links.contains(&link)) {
+                pending.push(folder.join(target));
+                links.push(link);
+            }
+        }
+    }
+    links
+}

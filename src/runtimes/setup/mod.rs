@@ -2,6 +2,7 @@
 
 mod audit;
 mod change;
+mod choices;
 mod commit;
 mod document;
 mod error;
@@ -13,6 +14,8 @@ mod links;
 mod plan;
 mod present;
 mod record;
+mod sandbox;
+mod scopes;
 mod spelling;
 mod switches;
 #[cfg(test)]
@@ -21,19 +24,14 @@ mod toml;
 mod undo;
 
 use std::{
-    collections::BTreeMap,
+    collections::BTreeSet,
     env,
     path::{Path, PathBuf},
 };
 
 use serde_json::{Value, json};
 
-pub use self::audit::audit;
-use self::{
-    change::Change,
-    error::{SetupError, SharedSettings},
-    files::Files,
-};
+pub use self::{audit::audit, choices::Flags};
 pub(super) use self::{
     change::Edit,
     document::{consult, path_of},
@@ -41,43 +39,37 @@ pub(super) use self::{
     plan::{Plan, WAITER_SECONDS},
     switches::{HooksOff, Layers, repository, system_folder},
 };
+use self::{
+    choices::{Choices, needs_wake_flag},
+    error::SetupError,
+    files::Files,
+};
 use super::{ALL, Runtime, identity::work_tree};
 pub(super) use crate::process::folder;
 use crate::{
-    mail::error::{Error, Result},
-    mailbox::{Mailbox, location},
+    mail::error::Result,
+    mailbox::location::Location,
     process::{
         invocation::{self, find_program, path_word},
         output::without_empty,
-        unopened_mailbox,
+        unopened_mailbox_at,
     },
 };
 
-/// The choices that the flags of `setup` make.
-#[derive(Default)]
-pub struct Options {
-    pub agent: Option<String>,
-    /// Our MCP tools are to run without a permission prompt.
-    pub allows_tools: bool,
-    /// Turn on the ways of waking that are experimental.
-    pub wakes: bool,
-}
-
+#[derive(Clone)]
 pub struct Setup {
     pub(super) home: PathBuf,
     /// The repository whose settings to change, rather than the user's.
     pub(super) project: Option<PathBuf>,
-    pub(super) options: Options,
+    pub(super) choices: Choices,
     /// Our own folder, which holds the executable and the record of what was added.
     data: PathBuf,
     pub(super) executable: PathBuf,
-    mailbox: Mailbox,
-    /// The mailbox is not the default one, so the settings must name it.
-    pins_mailbox: bool,
+    default_mailbox: PathBuf,
 }
 
 impl Setup {
-    pub fn new(in_project: bool, options: Options) -> Result<Self> {
+    pub fn new(in_project: bool) -> Result<Self> {
         let home = env::home_dir().filter(|home| home.is_absolute());
         let home = home.ok_or(SetupError::NoHomeFolder)?;
         let data = match cfg!(windows) {
@@ -88,12 +80,15 @@ impl Setup {
         Ok(Self {
             project: in_project.then(|| work_tree(".".as_ref())),
             executable: data.join("bin").join(format!("agent-mail{}", env::consts::EXE_SUFFIX)),
-            mailbox: unopened_mailbox()?,
-            pins_mailbox: env::var_os(location::VARIABLE).is_some_and(|path| !path.is_empty()),
+            default_mailbox: Location::usual(None)?.path,
+            choices: Choices::default(),
             home,
-            options,
             data,
         })
+    }
+
+    fn with(&self, choices: Choices) -> Self {
+        Self { choices, ..self.clone() }
     }
 
     pub fn detect(&self) -> Value {
@@ -107,88 +102,91 @@ impl Setup {
     }
 
     /// Works out every change in memory first, so that a file that is refused leaves all as they were.
-    pub fn run(&self, runtimes: &[&dyn Runtime], remove: bool, dry_run: bool) -> Result<Value> {
-        let is_optional = |it: &&dyn Runtime| it.waker().is_some_and(|waker| waker.is_opt_in());
-        if self.options.wakes && !runtimes.iter().any(is_optional) {
-            let supported = ALL.into_iter().filter(is_optional).map(Runtime::name).collect();
+    pub fn install(&self, runtimes: &[&dyn Runtime], flags: &Flags, dry_run: bool) -> Result<Value> {
+        if flags.wakes == Some(true) && !runtimes.iter().copied().any(needs_wake_flag) {
+            let supported = ALL.into_iter().filter(|it| needs_wake_flag(*it)).map(Runtime::name).collect();
             return Err(SetupError::WakeNotNeeded { supported }.into());
         }
         let mut files = Files::load(self)?;
-        let (mut reports, mut warnings) = (Vec::new(), Vec::new());
-        for runtime in runtimes {
-            let (name, mut plan) = (runtime.name(), self.plan(*runtime));
-            if let Some(refusal) = self.drop_users_files(name, &mut plan.changes)? {
-                // The record may list files from a run that was not refused, and those can still be taken out.
-                let is_planned = |file: &PathBuf| plan.changes.iter().any(|change| change.file == *file);
-                if !(remove && files.record.files_of(name).any(is_planned)) {
-                    return Err(refusal);
-                }
+        let (mut reports, mut warnings, mut chosen) = (Vec::new(), Vec::new(), Vec::new());
+        // Every choice is made before the record changes, since it tells which folders have been open.
+        for &runtime in runtimes {
+            if let Some(refusal) = self.drop_users_files(runtime.name(), &mut self.plan(runtime).changes) {
+                return Err(refusal);
             }
-            let changed = files.apply(name, &plan.changes, remove)?;
-            let (todo, notes) = if remove { Default::default() } else { (plan.todo, plan.notes) };
-            let report = json!({ "runtime": name, "changed": changed, "todo": todo, "notes": notes });
+            let setup = self.chosen(runtime, flags, &files.record)?;
+            warnings.extend(setup.check_other_scope(runtime, &files.record)?);
+            chosen.push((runtime, setup));
+        }
+        for (runtime, setup) in &chosen {
+            let (name, plan) = (runtime.name(), setup.plan(*runtime));
+            let report = json!({
+                "runtime": name,
+                "choices": setup.shown_choices(*runtime),
+                "changed": files.apply(name, &plan.changes, false)?,
+                "todo": plan.todo,
+                "notes": plan.notes,
+            });
             reports.push(without_empty(report, &["notes"]));
             warnings.extend(plan.hooks_off.iter().map(|off| format!("{} {}", off.problem(name), off.fix)));
+            warnings.extend(plan.warnings);
         }
-        let prepared = files.prepare(remove)?;
+        let prepared = files.prepare(false)?;
         if !dry_run {
-            if !remove {
-                // A large mailbox would take longer to upgrade than a hook is allowed.
-                self.mailbox.open()?;
+            // A large mailbox would take longer to upgrade than a hook is allowed.
+            for path in BTreeSet::from_iter(chosen.iter().map(|(_, setup)| setup.mailbox())) {
+                unopened_mailbox_at(Location::usual(Some(path.into()))?).open()?;
             }
             prepared.commit()?;
         }
-        warnings.extend([self.path_warning(), self.sandbox_warning()].into_iter().flatten());
-        Ok(json!({
-            "dry_run": dry_run,
-            "executable": self.executable.to_string_lossy(),
-            "runtimes": reports,
-            "warnings": if remove { Vec::new() } else { warnings },
-        }))
+        warnings.extend(self.path_warning());
+        Ok(self.answer(dry_run, &reports, &warnings))
     }
 
-    /// Drops a project's changes to files that are the user's own, and gives the refusal if there were any.
-    fn drop_users_files(&self, runtime: &str, changes: &mut Vec<Change>) -> Result<Option<Error>> {
-        let Some(top) = &self.project else { return Ok(None) };
-        let user = Self::new(false, Options::default())?;
-        let users_changes = ALL.into_iter().flat_map(|runtime| user.plan(runtime).changes);
-        let users: BTreeMap<_, _> =
-            users_changes.map(|change| (resolve(&change.file), change.file)).collect();
-        let shared: Vec<_> = changes.extract_if(.., |it| users.contains_key(&resolve(&it.file))).collect();
-        let Some(Change { file, .. }) = shared.first() else { return Ok(None) };
-        let cause = match (resolve(top) == resolve(&self.home), top.join(".git").exists()) {
-            (true, true) => SharedSettings::HomeIsRepository(top.clone()),
-            (true, false) => SharedSettings::InHomeFolder(top.clone()),
-            (false, _) => {
-                SharedSettings::Linked { project: file.clone(), user: users[&resolve(file)].clone() }
+    /// This never looks at the mailbox, so it works whatever has become of that.
+    pub fn remove(&self, runtimes: &[&dyn Runtime], dry_run: bool) -> Result<Value> {
+        let (mut files, mut reports) = (Files::load(self)?, Vec::new());
+        for runtime in runtimes {
+            let (name, mut changes) = (runtime.name(), self.plan(*runtime).changes);
+            if let Some(refusal) = self.drop_users_files(name, &mut changes) {
+                // The record may list files from a run that was not refused, and those can still be taken out.
+                let is_planned = |file: &PathBuf| changes.iter().any(|change| change.file == *file);
+                if !files.record.files_of(name).any(is_planned) {
+                    return Err(refusal);
+                }
             }
-        };
-        Ok(Some(SetupError::ProjectSharesUserSettings { runtime: runtime.into(), cause }.into()))
+            reports
+                .push(json!({ "runtime": name, "changed": files.apply(name, &changes, true)?, "todo": [] }));
+        }
+        let prepared = files.prepare(true)?;
+        if !dry_run {
+            prepared.commit()?;
+        }
+        Ok(self.answer(dry_run, &reports, &[]))
+    }
+
+    fn answer(&self, dry_run: bool, reports: &[Value], warnings: &[String]) -> Value {
+        let executable = self.executable.to_string_lossy();
+        let answer = json!({ "dry_run": dry_run, "executable": executable, "runtimes": reports, "warnings": warnings });
+        without_empty(answer, &["dry_run", "warnings"])
     }
 
     fn record_file(&self) -> PathBuf {
         self.data.join("setup.json")
     }
 
-    fn mailbox_folder(&self) -> &Path {
-        self.mailbox.path().parent().unwrap_or(self.mailbox.path())
+    fn mailbox(&self) -> &Path {
+        self.choices.mailbox.as_ref().unwrap_or(&self.default_mailbox)
     }
 
-    /// A sandboxed agent that could write our executable or a runtime's settings would be free.
-    fn sandbox_warning(&self) -> Option<String> {
-        let folder = resolve(self.mailbox_folder());
-        let settings = ALL.map(|runtime| runtime.user_folder(self));
-        let exposed = [&self.home, &self.executable]
-            .into_iter()
-            .chain(&settings)
-            .find(|it| resolve(it).starts_with(&folder))?;
-        Some(format!(
-            "Sandboxes were not given {}, because it also holds {}. Sandboxed shells cannot use this mailbox until \
-             {} names a file in a folder of its own.",
-            folder.display(),
-            exposed.display(),
-            location::VARIABLE
-        ))
+    /// The command that sets `runtime` up in this scope.
+    fn command(&self, runtime: &dyn Runtime) -> String {
+        let program = invocation::unless_on_path().unwrap_or("agent-mail".into());
+        format!(
+            "{program} setup {}{}",
+            runtime.name(),
+            if self.project.is_some() { " --project" } else { "" }
+        )
     }
 
     fn path_warning(&self) -> Option<String> {

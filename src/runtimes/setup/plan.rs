@@ -23,6 +23,10 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// The user's settings that keep the hooks from running.
     pub hooks_off: Vec<HooksOff>,
+    /// What was left out, with the cause and the fix.
+    pub(super) warnings: Vec<String>,
+    /// The position of the change that allows our tools.
+    permission: Option<usize>,
 }
 
 impl Plan {
@@ -44,13 +48,22 @@ impl Plan {
     /// Lets our MCP tools run without a prompt, unless the user has opted out. The shell command is never
     /// allowed as a whole, because `consume` runs other commands.
     pub fn allow_tools(&mut self, setup: &Setup, file: &Path, path: &[&str], edit: impl Fn(bool) -> Edit) {
-        self.edit(file, path, edit(setup.options.allows_tools));
-        self.notes.extend(setup.options.allows_tools.then(|| {
-            format!(
+        self.permission = Some(self.changes.len());
+        self.edit(file, path, edit(setup.choices.allows_tools));
+        self.notes.push(match setup.choices.allows_tools {
+            true => format!(
                 "The mail_* tools run without a permission prompt ({}). To be asked, run setup with --no-allow-tools.",
                 path.join(".")
-            )
-        }));
+            ),
+            false => "The mail_* tools wait for permission, which stalls an unattended handoff. To allow them, run \
+                      setup with --allow-tools."
+                .into(),
+        });
+    }
+
+    /// The change that allows our tools, if the runtime would otherwise ask and a setting can prevent that.
+    pub(super) fn permission(&self) -> Option<&Change> {
+        self.changes.get(self.permission?)
     }
 
     /// Adds the skill file to `folder`, which holds a runtime's `skills`.
@@ -74,13 +87,13 @@ impl Setup {
 
     /// `words`, followed by the address if one was chosen.
     pub fn with_agent(&self, words: &[&str]) -> Vec<String> {
-        let agent = self.options.agent.iter().flat_map(|agent| ["--agent", agent]);
+        let agent = self.choices.agent.iter().flat_map(|agent| ["--agent", agent]);
         words.iter().copied().chain(agent).map(Into::into).collect()
     }
 
     /// The mailbox, unless it is the default one.
     pub fn pinned_mailbox(&self) -> Option<&Path> {
-        self.pins_mailbox.then(|| self.mailbox.path())
+        self.choices.mailbox.as_deref()
     }
 
     pub fn environment(&self) -> Map<String, Value> {
@@ -100,11 +113,6 @@ impl Setup {
         // A flag, since a runtime's daemon may not have the user's environment.
         words.extend(self.pinned_mailbox().map(|path| format!("--db {}", path_word(path))));
         json!({ "type": "command", "command": words.join(" "), "timeout": timeout })
-    }
-
-    /// The entry for a sandbox's list of writable folders.
-    pub fn sandbox_entry(&self) -> Edit {
-        Edit::Entry(self.sandbox_warning().is_none().then(|| self.mailbox_folder().to_string_lossy().into()))
     }
 
     pub(super) fn plan(&self, runtime: &dyn Runtime) -> Plan {

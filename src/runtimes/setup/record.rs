@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{change::Added, links::resolve, undo::Undo};
 
@@ -42,6 +43,23 @@ impl Record {
     /// The names of the files that were set up for `owner`.
     pub fn files_of(&self, owner: &str) -> impl Iterator<Item = &PathBuf> {
         self.files.iter().filter(move |(_, name)| name.owners.contains(owner)).map(|(file, _)| file)
+    }
+
+    pub fn is_owner(&self, owner: &str, file: &Path) -> bool {
+        self.files_of(owner).any(|it| resolve(it) == resolve(file))
+    }
+
+    /// The entries that setup put in the lists of `file`.
+    pub fn entries_in(&self, file: &Path) -> impl Iterator<Item = &Value> {
+        let real = resolve(file);
+        let names = self.files.iter().filter(move |(name, _)| resolve(name) == real);
+        names.flat_map(|(_, name)| name.history.added.entries())
+    }
+
+    /// The real paths of the folders that were opened to a sandbox. No other entry of ours is an absolute path.
+    pub fn opened_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let entries = self.files.values().flat_map(|name| name.history.added.entries());
+        entries.filter_map(|entry| entry.as_str().map(Path::new)).filter(|it| it.is_absolute()).map(resolve)
     }
 
     fn names_of(&mut self, real: &Path) -> impl Iterator<Item = &mut Name> {

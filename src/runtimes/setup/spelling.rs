@@ -34,6 +34,16 @@ pub struct Call {
     arguments: Vec<String>,
 }
 
+impl Call {
+    pub fn has(&self, flag: &str) -> bool {
+        self.arguments.iter().any(|word| word == flag)
+    }
+
+    pub fn value_of(&self, flag: &str) -> Option<&str> {
+        self.arguments.iter().skip_while(|word| *word != flag).nth(1).map(String::as_str)
+    }
+}
+
 fn stem(word: &str) -> &str {
     Path::new(word).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
 }
@@ -124,7 +134,7 @@ impl Setup {
         Some(Call { program: is_known.then_some(path), arguments: arguments.collect() })
     }
 
-    fn expand_home(&self, word: &str) -> PathBuf {
+    pub(super) fn expand_home(&self, word: &str) -> PathBuf {
         let below = HOME.iter().find_map(|home| word.strip_prefix(home)?.strip_prefix(['/', '\\']));
         below.map_or(word.into(), |below| self.home.join(below))
     }

@@ -29,7 +29,7 @@ impl File {
         let mut document = parse("a.json".as_ref(), &self.content.to_string()).unwrap();
         let mut added: Added = serde_json::from_str(&self.record).unwrap();
         let mut editor = Editor {
-            setup: &Setup::new(false, Default::default()).unwrap(),
+            setup: &Setup::new(false).unwrap(),
             runtime: "gemini",
             document: &mut *document,
             added: &mut added,
