@@ -28,12 +28,6 @@ const RUNTIMES = {
     refusal: (reason) => ({ decision: 'deny', reason }),
     tools: { replace: under('file_path'), write_file: under('file_path') },
   },
-  cursor: {
-    events: ['sessionStart', 'preToolUse', 'postToolUse'],
-    settings: '.cursor/hooks.json',
-    refusal: (text) => ({ permission: 'deny', user_message: text, agent_message: text }),
-    tools: { Write: under('file_path'), Delete: under('file_path'), StrReplace: under('path'), EditNotebook: under('target_notebook'), ApplyPatch: patchOf },
-  },
   copilot: {
     events: ['SessionStart', 'PreToolUse', 'PostToolUse'],
     settings: '.copilot/settings.json',
@@ -48,7 +42,7 @@ const RUNTIMES = {
   },
 }
 
-const textOf = ({ hookSpecificOutput: inner, ...reply }) => inner?.permissionDecisionReason ?? inner?.additionalContext ?? reply.reason ?? reply.agent_message ?? reply.additional_context ?? reply.permissionDecisionReason ?? reply.additionalContext
+const textOf = ({ hookSpecificOutput: inner, ...reply }) => inner?.permissionDecisionReason ?? inner?.additionalContext ?? reply.reason ?? reply.additional_context ?? reply.permissionDecisionReason ?? reply.additionalContext
 
 /** Starts a conversation. `before` and `after` run its hooks for a file, or for the fields of any tool call. */
 function editor(box, agent, { runtime = 'claude', folder = 'app', env } = {}) {
@@ -89,6 +83,35 @@ for (const [runtime, { events, settings, refusal, tools }] of Object.entries(RUN
     }
   })
 }
+
+test("cursor: no hook of ours runs before a tool, and each edit tool is told of another's edit afterwards", (t) => {
+  const box = new Worktrees(t)
+  box.run(['setup', 'cursor'])
+  assert.deepEqual(Object.keys(JSON.parse(fs.readFileSync(box.at('.cursor/hooks.json'), 'utf8')).hooks), ['sessionStart', 'beforeSubmitPrompt', 'postToolUse', 'stop', 'sessionEnd'])
+  const lead = editor(box, 'app:lead')
+  const tools = { Write: under('file_path'), Delete: under('file_path'), StrReplace: under('path'), EditNotebook: under('target_notebook'), ApplyPatch: patchOf }
+  for (const [tool_name, inputFor] of Object.entries(tools)) {
+    lead.after(`${tool_name}.js`)
+    const input = JSON.stringify({ hook_event_name: 'postToolUse', conversation_id: 's', cwd: box.at('app'), tool_name, tool_input: inputFor(`${tool_name}.js`) })
+    assert.match(box.run(['hook', 'cursor'], { input }).additional_context, new RegExp(`${tool_name}.js was also edited by app:lead`))
+  }
+})
+
+test('cursor: a hook that it runs before an edit exits with 1 and no reply, which neither blocks nor approves', (t) => {
+  const box = new Worktrees(t)
+  reserve(box, 'app:lead', 'a.js')
+  const event = (hook_event_name) => JSON.stringify({ hook_event_name, cursor_version: '3', conversation_id: 's', cwd: box.at('app'), tool_name: 'Write', tool_input: { file_path: 'a.js' } })
+  const env = { CURSOR_VERSION: '3' }
+  const cases = [[[], { input: event('preToolUse') }], [[], { input: event('PreToolUse') }], [[], { input: '{"cut', env }], [[], { input: '', env }], [['--typo'], { input: event('preToolUse'), env }]]
+  for (const runtime of ['claude', 'cursor']) {
+    for (const [flags, options] of cases) {
+      const { status, stdout } = box.exec(['hook', runtime, ...flags], options)
+      assert.deepEqual([status, stdout], [1, ''], options.input)
+    }
+  }
+  // Another runtime may take that exit for a refusal, and may have been started from Cursor.
+  assert.deepEqual(box.run(['hook', 'copilot'], { input: '{"cut', env }), {})
+})
 
 test('the command in a refusal writes to the holder', (t) => {
   const box = new Worktrees(t)

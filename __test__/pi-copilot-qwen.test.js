@@ -93,6 +93,12 @@ test("copilot: Claude Code's hooks do nothing under it, but work in a Claude Cod
   assert.match(hook(box, 'claude', 'SessionStart', {}, env).hookSpecificOutput.additionalContext, /your address/)
 })
 
+test("Claude Code's hooks do nothing under the Copilot of VS Code, which has no variable of its own", (t) => {
+  const [box, fields] = [new Scratch(t), { timestamp: '2030-01-01T09:30:00.000Z' }]
+  assert.deepEqual(hook(box, 'claude', 'SessionStart', fields), {})
+  assert.match(hook(box, 'claude', 'SessionStart', fields, { CLAUDECODE: '1' }).hookSpecificOutput.additionalContext, /your address/)
+})
+
 test('qwen: a session is attended if Qwen lists it, and its idle notice ends only a turn that reported no end', (t) => {
   const box = new Scratch(t)
   const env = { QWEN_HOME: path.join(box.home, 'qwen') }

@@ -21,9 +21,9 @@ function withPlugin(t, program) {
   fs.symlinkSync('/bin/sh', path.join(bin, 'sh'))
   if (program) fs.chmodSync(box.write('bin/agent-mail', `#!/bin/sh\n${program}`), 0o755)
   const env = { PATH: bin, CLAUDE_PLUGIN_ROOT: PLUGIN, CLAUDE_PROJECT_DIR: app }
-  const fire = (event, at = 0) => {
-    const input = JSON.stringify({ hook_event_name: event, session_id: 's', cwd: app })
-    return box.exec(['-c', hooks[event][0].hooks[at].command], { file: '/bin/sh', env, input })
+  const fire = (event, at = 0, { fields, variables } = {}) => {
+    const input = JSON.stringify({ hook_event_name: event, session_id: 's', cwd: app, ...fields })
+    return box.exec(['-c', hooks[event][0].hooks[at].command], { file: '/bin/sh', env: { ...env, ...variables }, input })
   }
   return { box, app, fire }
 }
@@ -47,12 +47,19 @@ test("the plugin's hooks speak only while setup's are absent", POSIX, (t) => {
 })
 
 test('with no agent-mail on PATH, or another program of that name, the plugin says so at the start and blocks nothing', POSIX, (t) => {
-  for (const [program, found] of [[undefined, /PATH has none/], ['[ $1 = hook ]', /too old/], ['exit 2', /PATH has \S+bin\/agent-mail, which cannot/]]) {
+  for (const [program, found] of [[undefined, /PATH has none/], ['exit 2', /PATH has \S+bin\/agent-mail, which cannot/]]) {
     const { fire } = withPlugin(t, program)
     assert.match(fire('SessionStart').stderr, found)
     for (const [event, [group]] of Object.entries(hooks)) {
       for (const at of group.hooks.keys()) assert.equal(fire(event, at).status, event === 'SessionStart' && at === 0 ? 1 : 0, event)
     }
+  }
+})
+
+test('under Cursor, the hook before an edit gives no verdict, whatever is on PATH', POSIX, (t) => {
+  for (const program of [`exec "${EXE}" "$@"`, undefined, 'exit 2']) {
+    const { status, stdout } = withPlugin(t, program).fire('PreToolUse', 0, { fields: { hook_event_name: 'preToolUse', cursor_version: '3' }, variables: { CURSOR_VERSION: '3' } })
+    assert.deepEqual([status, stdout], [1, ''])
   }
 })
 

@@ -120,6 +120,14 @@ for (const [format, { runtimes, user, project }] of Object.entries(RELEASES)) {
   })
 }
 
+test("an upgrade takes out the hook that ran before Cursor's edits", POSIX, (t) => {
+  const box = homeWith(t, unpack('format-2', 'after'))
+  const hasHook = () => 'preToolUse' in box.json('.cursor/hooks.json').hooks
+  assert.ok(hasHook())
+  box.setup(['cursor'])
+  assert.ok(!hasHook())
+})
+
 test('an upgrade takes out the hooks and files that are no longer wanted', POSIX, (t) => {
   const renamed = (text) => text.replaceAll('"SessionEnd"', '"Retired"').replaceAll('"matcher": "*"', '"matcher": "Bash"').replaceAll('plugins/agent-mail.js', 'plugins/old.js')
   const files = unpack('format-1', 'after')

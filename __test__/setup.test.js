@@ -144,3 +144,24 @@ test('setup allows the mail tools and says so, never the shell command, and each
   assert.deepEqual(state(), [undefined, undefined, undefined, false])
   assert.match(box.fail(['setup', 'claude', '--wake']), /--wake is for gemini and copilot alone/)
 })
+
+test("the command that Gemini may run unasked waits only for a Gemini, on the set-up's own mailbox", POSIX, async (t) => {
+  for (const flags of [[], ['--db', 'mail/box.db']]) {
+    const box = scratch(t)
+    const [{ choices }] = box.run(['setup', 'gemini', '--wake', '--agent', 'a:b', ...flags]).runtimes
+    box.path = choices.mailbox
+    const { tools, hooks } = box.json('.gemini/settings.json')
+    const [, allowed] = /^run_shell_command\((.*)\)$/.exec(tools.allowed[0])
+    const start = (session_id) => ({ input: JSON.stringify({ hook_event_name: 'SessionStart', session_id, cwd: box.home }) })
+    assert.ok(box.obey(hooks.SessionStart[0].hooks[0].command, start('own')).stdout.includes(`\`${allowed} own\``))
+    box.run(['hook', 'claude', '--db', box.path], start('theirs'))
+
+    const other = path.join(box.home, 'other.db')
+    for (const rest of [`own --db ${other}`, `own --db=${other}`, 'own --agent a:c']) assert.match(box.obey(`${allowed} ${rest}`).stderr, /may not follow --session|more than once|multiple times/)
+    assert.ok(!fs.existsSync(other))
+    assert.match(box.obey(`${allowed} theirs`).stdout, /no open conversation/)
+    const waiter = box.start(['-c', `exec ${allowed} own`], { file: 'sh' })
+    box.fill(1)
+    assert.match((await waiter.done()).stdout, /1 unread message for a:b/)
+  }
+})

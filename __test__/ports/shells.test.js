@@ -33,13 +33,13 @@ for (const [user, session] of [['Jo Smith', 'a b'], ['Zoë', '-a.b,@c'], ["O'Nei
     const { command } = JSON.parse(fs.readFileSync(`${home}/.claude/settings.json`, 'utf8')).hooks.Stop[0].hooks[0]
     const start = JSON.stringify({ hook_event_name: 'SessionStart', session_id: session })
     const primer = inWine(home, copy, ['hook', 'gemini', '--agent', 'a:b', '--db', mailbox, '--wake'], start).hookSpecificOutput.additionalContext
-    const [[, waiter], [, who]] = [/background: `(.*?box\.db"?)`/.exec(primer), /use `(.* who)`/.exec(primer) ?? []]
+    const [[, waiter], [, who]] = [/background: `(.*? --session (?:"[^"]*"|'.*?'))`/.exec(primer), /use `(.* who)`/.exec(primer) ?? []]
 
     fs.writeFileSync(copy, '#!/bin/sh\nprintf "%s\\n" "$@"\n')
     fs.chmodSync(copy, 0o755)
     fs.symlinkSync('/', path.join(cwd, 'Z:'))
     const env = { ...process.env, HOME: cwd }
-    const commands = [[command, ['hook', 'claude', '--db', mailbox]], [waiter, ['hook', 'gemini', '--wait', '--session', session, '--db', mailbox]], [who, ['--db', mailbox, 'who']]]
+    const commands = [[command, ['hook', 'claude', '--db', mailbox]], [waiter, ['hook', 'gemini', '--db', mailbox, '--wait', '--session', session]], [who, ['--db', mailbox, 'who']]]
     const script = commands.map(([line]) => line).join('\n')
     const words = commands.flatMap(([, given]) => given)
     const read = (shell, ...args) => spawnSync(shell, args, { cwd, env, encoding: 'utf8' }).stdout.trimEnd().split('\n')

@@ -5,7 +5,7 @@ use std::{env, fs, path::PathBuf, thread, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, Runtime, Waker,
+    Attendance, Event, Priming, Runtime, Waker, cursor,
     hook::Reply,
     hook_specific_context, hook_specific_denial, identity,
     input::Input,
@@ -35,6 +35,13 @@ fn has_streaming_input(host: &str) -> bool {
     let words = host::arguments(host);
     words.iter().any(|word| word == "--input-format=stream-json")
         || words.windows(2).any(|pair| pair == ["--input-format", "stream-json"])
+}
+
+/// Copilot CLI runs the hooks in a repository's settings for Claude Code, and VS Code's Copilot can run the
+/// user's too. Either would wait for the waiter. Their events have a time, which Claude Code's do not.
+fn is_from_copilot(input: &Input) -> bool {
+    let is_set = |variable| env::var_os(variable).is_some();
+    input.timestamp.is_some() && (is_set("COPILOT_PROJECT_DIR") || !is_set("CLAUDECODE"))
 }
 
 /// Set only in a process that the plugin has started. Claude Code runs a plugin's hooks and server as well as those in
@@ -106,8 +113,7 @@ impl Runtime for Claude {
             // Cursor also runs these hooks, with no limit on loops.
             _ if input.cursor_version.is_some() => return None,
             event if self.is_hook_beside_setup(event) => return None,
-            // So does Copilot, with a repository's, and it would wait for the waiter. Only its events have a time.
-            _ if input.timestamp.is_some() && env::var_os("COPILOT_PROJECT_DIR").is_some() => return None,
+            _ if is_from_copilot(input) => return None,
             "PermissionRequest" if input.tool_name.as_deref() == Some("AskUserQuestion") => {
                 Event::Turn(TurnEvent::QuestionAsked)
             }
@@ -160,6 +166,10 @@ impl Runtime for Claude {
 
     fn edit_refusal(&self, input: &Input, text: String) -> Value {
         hook_specific_denial(input, text)
+    }
+
+    fn must_abstain(&self, input: Option<&Input>) -> bool {
+        cursor::may_await_verdict(input)
     }
 
     fn waker(&self) -> Option<&dyn Waker> {

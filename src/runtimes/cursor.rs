@@ -31,6 +31,17 @@ fn local_path(root: &str) -> PathBuf {
     }
 }
 
+/// Before a tool, Cursor blocks on any reply that is not a verdict, and the verdict `allow` may spare an edit
+/// the user's approval. So we install no hook there. Cursor still runs the one that Claude Code has.
+pub(super) fn may_await_verdict(input: Option<&Input>) -> bool {
+    match input {
+        Some(input) => {
+            input.cursor_version.is_some() && input.hook_event_name.eq_ignore_ascii_case("preToolUse")
+        }
+        None => env::var_os("CURSOR_VERSION").is_some(),
+    }
+}
+
 impl Runtime for Cursor {
     fn name(&self) -> &'static str {
         "cursor"
@@ -53,9 +64,6 @@ impl Runtime for Cursor {
         for event in ["sessionStart", "beforeSubmitPrompt", "postToolUse", "stop", "sessionEnd"] {
             plan.edit(&file, &["hooks", event], Edit::Hook(hook.clone()));
         }
-        let mut before_edit = hook;
-        before_edit["matcher"] = format!("^({})$", EDIT_TOOLS.join("|")).into();
-        plan.edit(&file, &["hooks", "preToolUse"], Edit::Hook(before_edit));
         plan.open_to_sandbox(setup, self, &settings.join("sandbox.json"), &["additionalReadwritePaths"]);
         plan.skill(setup, &setup.shared_skills_folder());
         let trust = "Trust this workspace in Cursor, which otherwise skips its hooks.";
@@ -67,7 +75,6 @@ impl Runtime for Cursor {
         Some(match (input.hook_event_name.as_str(), input.status.as_deref()) {
             ("sessionStart", _) => Event::Start,
             ("beforeSubmitPrompt", _) => Event::Turn(TurnEvent::Busy),
-            ("preToolUse", _) if input.has_tool(&EDIT_TOOLS) => Event::BeforeEdit,
             ("postToolUse", _) if input.has_tool(&EDIT_TOOLS) => Event::AfterEdit(TurnEvent::ToolUsed),
             ("postToolUse", _) => Event::Turn(TurnEvent::ToolUsed),
             ("stop", None | Some("completed")) => Event::Turn(TurnEvent::Stop),
@@ -102,8 +109,8 @@ impl Runtime for Cursor {
         }
     }
 
-    fn edit_refusal(&self, _: &Input, text: String) -> Value {
-        json!({ "permission": "deny", "user_message": text, "agent_message": text })
+    fn must_abstain(&self, input: Option<&Input>) -> bool {
+        may_await_verdict(input)
     }
 
     fn waker(&self) -> Option<&dyn Waker> {

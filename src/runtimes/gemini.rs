@@ -74,7 +74,8 @@ impl Runtime for Gemini {
         let completion = ["tools", "shell", "backgroundCompletionBehavior"];
         plan.edit(file, &completion, Edit::Setting(wakes.then(|| "inject".into())));
         plan.edit(file, &["experimental", "modelSteering"], Edit::Setting(wakes.then_some(true.into())));
-        let waiter = format!("run_shell_command({})", model_waiter_prefix(&setup.executable, self));
+        let prefix = model_waiter_prefix(&setup.executable, self, setup.pinned_mailbox());
+        let waiter = format!("run_shell_command({prefix})");
         let allows_waiter = wakes && setup.choices.allows_tools;
         plan.edit(file, &["tools", "allowed"], Edit::Entry(allows_waiter.then(|| waiter.into())));
         plan.notes.push(match wakes {

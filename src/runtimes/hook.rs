@@ -3,6 +3,7 @@
 use std::{
     env,
     io::{self, IsTerminal},
+    path::Path,
     time::Duration,
 };
 
@@ -50,6 +51,8 @@ pub enum Reply {
     Text(String),
     /// Text for stderr, with exit code 2.
     Rewake(String),
+    /// No output, with exit code 1.
+    Abstain,
 }
 
 /// One event, with the conversation that it is about.
@@ -74,6 +77,9 @@ impl Hook {
             return Err(RuntimeError::StdinIsTerminal.into());
         }
         let input = &Input::read(io::stdin())?;
+        if self.runtime.must_abstain(Some(input)) {
+            return Ok(Reply::Abstain);
+        }
         if let Some(approval) = self.runtime.approval(input) {
             return Ok(Reply::Json(approval));
         }
@@ -158,9 +164,9 @@ impl Call<'_> {
     /// The waiter's command, if the model must run it.
     pub fn waiter_command(&self) -> Option<String> {
         self.hook.runtime.waker().filter(|waker| waker.is_started_by_model())?;
-        let prefix = model_waiter_prefix(&env::current_exe().ok()?, self.hook.runtime);
-        let db = self.hook.mailbox.as_ref().map(|_| format!(" --db {}", path_word(self.mailbox.path())));
-        Some(format!("{prefix} {}{}", shell_word(self.input.session()?), db.unwrap_or_default()))
+        let mailbox = self.hook.mailbox.as_ref().map(|_| self.mailbox.path());
+        let prefix = model_waiter_prefix(&env::current_exe().ok()?, self.hook.runtime, mailbox);
+        Some(format!("{prefix} {}", shell_word(self.input.session()?)))
     }
 
     fn primer(&self, Begun { agent, unread, open_tasks, is_shared }: Begun) -> String {
@@ -239,6 +245,11 @@ pub(super) fn command(mailbox: &Mailbox) -> String {
 }
 
 /// How the command begins with which a model starts its waiter. `setup` allows exactly this beginning.
-pub(super) fn model_waiter_prefix(executable: &std::path::Path, runtime: &dyn Runtime) -> String {
-    format!("{} hook {} --wait --session", path_word(executable), runtime.name())
+pub(super) fn model_waiter_prefix(
+    executable: &Path,
+    runtime: &dyn Runtime,
+    mailbox: Option<&Path>,
+) -> String {
+    let db = mailbox.map(|path| format!(" --db {}", path_word(path))).unwrap_or_default();
+    format!("{} hook {}{db} --wait --session", path_word(executable), runtime.name())
 }

@@ -136,8 +136,16 @@ pub trait Runtime: Sync {
     /// The files of `Event::BeforeEdit` or `Event::AfterEdit`, as the tool was given them.
     fn edited_files(&self, input: &Input) -> Vec<String>;
 
-    /// The reply to `Event::BeforeEdit` that keeps the tool from running, and gives the model `text`.
-    fn edit_refusal(&self, input: &Input, text: String) -> Value;
+    /// The reply to `Event::BeforeEdit` that keeps the tool from running, and gives the model `text`. Our own
+    /// scripts know from the event that such text is a refusal.
+    fn edit_refusal(&self, input: &Input, text: String) -> Value {
+        self.context(input, text)
+    }
+
+    /// Whether even `{}` could block a tool, so that the hook must fail instead. There is no `input` after a failure.
+    fn must_abstain(&self, _input: Option<&Input>) -> bool {
+        false
+    }
 
     /// None if an idle conversation cannot be woken.
     fn waker(&self) -> Option<&dyn Waker>;

@@ -27,7 +27,8 @@ impl Hook {
     /// The waiter as a model runs it. The model reads the output, so a mistake is told in words.
     pub(super) fn wait_for_model(&self, input: &Input) -> Result<Reply> {
         let (mailbox, id) = (self.open()?, input.session().unwrap_or_default());
-        let Some(stored) = mailbox.conversation(id)?.filter(|stored| stored.live) else {
+        let is_open_here = |stored: &Conversation| stored.live && stored.runtime == self.runtime.name();
+        let Some(stored) = mailbox.conversation(id)?.filter(is_open_here) else {
             return Ok(Reply::Text(format!(
                 "agent-mail: no open conversation has the id '{}'. Use the command given when this one began.",
                 clip(id)

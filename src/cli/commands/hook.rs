@@ -1,9 +1,9 @@
-use std::{panic::UnwindSafe, process::ExitCode};
+use std::{env, panic::UnwindSafe, process::ExitCode};
 
 use super::mcp::agent_flag;
 use crate::{
     cli::spec::{Args, Spec, positional, switch, text},
-    mail::error::Result,
+    mail::error::{Error, Result},
     process::output,
     runtimes::{
         self,
@@ -13,7 +13,7 @@ use crate::{
 
 pub const SPEC: Spec = Spec {
     name: "hook",
-    about: "Answer a runtime's hook event from stdin. Any failure exits 0 with {}.",
+    about: "Answer a runtime's hook event from stdin. A failure never blocks the agent.",
     args: || {
         vec![
             positional("runtime", "RUNTIME", "claude, codex, gemini, cursor, opencode, pi, copilot or qwen")
@@ -21,8 +21,12 @@ pub const SPEC: Spec = Spec {
             agent_flag(),
             text("db", "FILE", "The mailbox, in place of $AGENT_MAIL_DB"),
             switch("wait", "Wait for mail, then wake the idle conversation"),
-            text("session", "SESSION", "With --wait: the conversation's id, in place of an event")
-                .requires("wait"),
+            text(
+                "session",
+                "SESSION",
+                "With --wait: the conversation's id, in place of an event. It comes last",
+            )
+            .requires("wait"),
             switch("wake", "Use the waking that setup --wake turns on"),
         ]
     },
@@ -33,6 +37,14 @@ pub const SPEC: Spec = Spec {
 
 fn run(args: &Args) -> Result<()> {
     let runtime = runtimes::by_name(&args.text("runtime").unwrap_or_default())?;
+    // Setup lets a model run whatever begins as its waiter's command does, so no flag may be added to that.
+    let session_at = args.matches.index_of("session");
+    let is_after_session = |name| args.is_given(name) && args.matches.index_of(name) > session_at;
+    if session_at.is_some() && ["agent", "db"].into_iter().any(is_after_session) {
+        return Err(Error::Missing(
+            "--agent and --db may not follow --session. Run the command as it was given.".into(),
+        ));
+    }
     let hook = Hook {
         runtime,
         agent: args.text("agent"),
@@ -49,6 +61,7 @@ fn run(args: &Args) -> Result<()> {
             eprintln!("{text}");
             std::process::exit(2)
         }
+        Reply::Abstain => std::process::exit(1),
     }
 }
 
@@ -62,6 +75,10 @@ pub fn never_failing(hook: impl FnOnce() -> Result<()> + UnwindSafe) -> ExitCode
         output::warning(&error.to_string());
     }
     if !matches!(outcome, Ok(Ok(()))) {
+        let runtime = env::args_os().find_map(|word| runtimes::by_name(word.to_str()?).ok());
+        if runtime.is_some_and(|runtime| runtime.must_abstain(None)) {
+            return ExitCode::FAILURE;
+        }
         let _ = output::text("{}\n");
     }
     ExitCode::SUCCESS

@@ -87,11 +87,6 @@ impl Runtime for OpenCode {
         input.tool_text(&["filePath"]).into_iter().chain(patched).collect()
     }
 
-    /// The plugin throws it.
-    fn edit_refusal(&self, input: &Input, text: String) -> Value {
-        self.context(input, text)
-    }
-
     fn waker(&self) -> Option<&dyn Waker> {
         Some(self)
     }

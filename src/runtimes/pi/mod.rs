@@ -74,10 +74,6 @@ impl Runtime for Pi {
         Vec::from_iter(input.tool_text(&["path"]))
     }
 
-    fn edit_refusal(&self, _: &Input, text: String) -> Value {
-        plugin::reply(text)
-    }
-
     fn waker(&self) -> Option<&dyn Waker> {
         Some(self)
     }
