@@ -100,6 +100,25 @@ test('a permission that the user has taken out by hand stays out', (t) => {
   assert.match(notes[0], /run setup with --allow-tools/)
 })
 
+test('a grant that setup did not make stays, and the answer says that it is still in force', (t) => {
+  const box = scratch(t)
+  const folder = path.dirname(box.write('Documents/letter.txt', ''))
+  const leftovers = () => box.run(['setup', 'claude', 'qwen', '--no-allow-tools', '--db', 'Documents/mail.db']).warnings.flatMap((warning) => /still has .* in ([\w.-]+),/.exec(warning)?.[1] ?? [])
+  box.setup(['claude', 'qwen'])
+  assert.deepEqual(leftovers(), [])
+  box.write('.claude/settings.json', JSON.stringify({ permissions: { allow: ['mcp__agent-mail'] }, sandbox: { filesystem: { allowWrite: [folder] } } }))
+  box.edit('.qwen/settings.json', (text) => text.replace('"args"', '"trust": true, "args"'))
+  assert.deepEqual(leftovers(), ['permissions.allow', 'sandbox.filesystem.allowWrite', 'mcpServers.agent-mail.trust'])
+})
+
+test('choices are read from files that were saved with a byte-order mark and CRLF', (t) => {
+  const box = scratch(t)
+  const run = (flags) => box.run(['setup', ...EVERY, ...flags]).runtimes.map((it) => it.choices)
+  const first = run(['--agent', 'a:b', '--wake', '--db', 'mail/box.db'])
+  for (const [name, text] of settings(box)) box.write(name, `\ufeff${text.replaceAll('\n', '\r\n')}`)
+  assert.deepEqual(run([]), first)
+})
+
 test('an address in the settings that is not valid is refused, with the way out', (t) => {
   const box = scratch(t)
   box.setup(['qwen', '--agent', 'a:b'])

@@ -1,6 +1,6 @@
 //! Making a settings file hold exactly the changes that a plan wants of it, and no former ones of ours.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -17,6 +17,12 @@ pub struct Change {
     pub file: PathBuf,
     pub path: Vec<String>,
     pub edit: Edit,
+}
+
+impl Change {
+    pub fn new(file: &Path, path: &[&str], edit: Edit) -> Self {
+        Self { file: file.into(), path: path_of(path), edit }
+    }
 }
 
 /// Whatever an earlier run added is taken back when its edit is None, or is no longer in the plan.

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     Setup,
-    change::{Change, Edit, servers},
+    change::servers,
     document::{self, consult},
     error::SetupError,
     hooks,
@@ -144,7 +144,10 @@ impl Setup {
             self.with(Choices {
                 agent: entries.iter().find_map(|entry| entry.call.value_of("--agent")).map(Into::into),
                 mailbox: entries.iter().find_map(|entry| entry.mailbox.clone().filter(|it| it.is_absolute())),
-                allows_tools: plan.permission().is_none_or(|change| self.is_in_place(change, runtime)),
+                allows_tools: plan.permission().is_none_or(|change| {
+                    consult(&change.file)
+                        .is_some_and(|document| self.has_grant(&*document, runtime.name(), change))
+                }),
                 wakes: entries.iter().any(|entry| entry.call.has("--wake")),
             })
         })
@@ -172,23 +175,6 @@ impl Setup {
             .filter_map(from_hook)
             .chain(servers.iter().filter_map(|(_, it)| from_server(it)))
             .collect()
-    }
-
-    /// Whether the settings hold the change that allows our tools.
-    fn is_in_place(&self, Change { file, path, edit }: &Change, runtime: &dyn Runtime) -> bool {
-        let Some(document) = consult(file) else { return false };
-        match edit {
-            Edit::Entry(Some(entry)) => document.items(path).contains(entry),
-            Edit::Suggestion(value) => document.get(path) == *value,
-            Edit::Hook(_) => {
-                let items = document.items(path);
-                items
-                    .iter()
-                    .flat_map(hooks::members)
-                    .any(|hook| self.hook_call(hook, runtime.name()).is_some())
-            }
-            _ => false,
-        }
     }
 
     /// The choices for the answer, without those that mean nothing to `runtime`.

@@ -65,6 +65,20 @@ impl<'a> Files<'a> {
         Ok(changed)
     }
 
+    /// A warning if `grant` will be in its file after the changes so far.
+    pub fn leftover(&self, owner: &str, grant: &Change) -> Option<String> {
+        let (_, text) = self.texts.get(&resolve(&grant.file))?;
+        let document = document::parse(&grant.file, text.as_ref()?).ok()?;
+        let (Edit::Entry(Some(value)) | Edit::Suggestion(Some(value))) = &grant.edit else { return None };
+        self.setup.has_grant(&*document, owner, grant).then(|| {
+            format!(
+                "{} still has {value} in {}, which setup has no record of adding. It is in force until you take it out.",
+                grant.file.display(),
+                grant.path.join(".")
+            )
+        })
+    }
+
     /// The files that earlier runs changed beside those of `changes`. A file in any other folder belongs
     /// to another repository or profile. So may the neighbours of a hidden file such as `.mcp.json`, which
     /// stands in a folder that is not the runtime's own.

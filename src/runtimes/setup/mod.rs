@@ -130,6 +130,7 @@ impl Setup {
             reports.push(without_empty(report, &["notes"]));
             warnings.extend(plan.hooks_off.iter().map(|off| format!("{} {}", off.problem(name), off.fix)));
             warnings.extend(plan.warnings);
+            warnings.extend(plan.withheld.iter().filter_map(|grant| files.leftover(name, grant)));
         }
         let prepared = files.prepare(false)?;
         if !dry_run {

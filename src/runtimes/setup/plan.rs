@@ -27,15 +27,13 @@ pub struct Plan {
     pub(super) warnings: Vec<String>,
     /// The position of the change that allows our tools.
     permission: Option<usize>,
+    /// The grants that are not wanted. Setup takes back only its own, so the settings may still hold one.
+    pub(super) withheld: Vec<Change>,
 }
 
 impl Plan {
     pub fn edit(&mut self, file: &Path, path: &[&str], edit: Edit) {
-        self.changes.push(Change {
-            file: file.into(),
-            path: path.iter().map(|key| (*key).into()).collect(),
-            edit,
-        });
+        self.changes.push(Change::new(file, path, edit));
     }
 
     /// Adds a group of hooks for `event`, in the form that Claude Code began and others have taken up.
@@ -50,6 +48,7 @@ impl Plan {
     pub fn allow_tools(&mut self, setup: &Setup, file: &Path, path: &[&str], edit: impl Fn(bool) -> Edit) {
         self.permission = Some(self.changes.len());
         self.edit(file, path, edit(setup.choices.allows_tools));
+        self.withheld.extend((!setup.choices.allows_tools).then(|| Change::new(file, path, edit(true))));
         self.notes.push(match setup.choices.allows_tools {
             true => format!(
                 "The mail_* tools run without a permission prompt ({}). To be asked, run setup with --no-allow-tools.",

@@ -1,8 +1,8 @@
-//! Whether a settings file already runs this program, and can.
+//! Whether a settings file already runs this program and can, or already grants it something.
 
 use super::{
     Setup,
-    change::servers,
+    change::{Change, Edit, servers},
     document::{Document, path_of},
     hooks,
     spelling::Call,
@@ -16,6 +16,19 @@ impl Setup {
     pub fn has_working_hook(&self, document: &dyn Document, runtime: &str, event: &str) -> bool {
         let items = document.items(&path_of(&["hooks", event]));
         items.iter().flat_map(hooks::members).filter_map(|hook| self.hook_call(hook, runtime)).any(can_run)
+    }
+
+    /// Whether `document` holds the change that allows our tools or opens a folder.
+    pub(super) fn has_grant(&self, document: &dyn Document, runtime: &str, grant: &Change) -> bool {
+        let items = document.items(&grant.path);
+        match &grant.edit {
+            Edit::Entry(Some(entry)) => items.contains(entry),
+            Edit::Suggestion(value) => document.get(&grant.path) == *value,
+            Edit::Hook(_) => {
+                items.iter().flat_map(hooks::members).any(|it| self.hook_call(it, runtime).is_some())
+            }
+            _ => false,
+        }
     }
 
     pub fn has_working_server(&self, document: &dyn Document) -> bool {

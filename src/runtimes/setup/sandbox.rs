@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     Setup,
-    change::Edit,
+    change::{Change, Edit},
     error::SetupError,
     links::{links_on_the_way, resolve},
     plan::Plan,
@@ -37,7 +37,9 @@ impl Plan {
     pub fn open_to_sandbox(&mut self, setup: &Setup, runtime: &dyn Runtime, file: &Path, path: &[&str]) {
         let folder = setup.mailbox_folder();
         let problem = setup.why_not_to_open();
-        self.edit(file, path, Edit::Entry(problem.is_none().then(|| folder.to_string_lossy().into())));
+        let entry = || Some(folder.to_string_lossy().into());
+        self.edit(file, path, Edit::Entry(entry().filter(|_| problem.is_none())));
+        self.withheld.extend(problem.is_some().then(|| Change::new(file, path, Edit::Entry(entry()))));
         match problem {
             None => self.notes.push(format!(
                 "Sandboxed commands may write {}, which holds nothing but the mailbox ({}).",
@@ -81,8 +83,8 @@ impl Setup {
     fn how_to_open(&self, runtime: &dyn Runtime) -> String {
         let (name, rerun) = (self.mailbox().file_name().unwrap_or_default().display(), self.command(runtime));
         format!(
-            "Move all else out of that folder and run: {rerun}. Or close the runtimes, move {name} and {name}-* \
-             to a folder of their own, and run: {rerun} --db FOLDER/{name}"
+            "Close the runtimes, move {name} and {name}-* to a folder of their own, and run: {rerun} --db \
+             FOLDER/{name}. Or, once the mailbox is alone where it is, run: {rerun}"
         )
     }
 
