@@ -75,7 +75,7 @@ test('copilot: a later setup takes back the waking and the permission', (t) => {
   }
   box.setup(['copilot', '--wake'])
   assert.deepEqual(present(), [process.platform === 'win32' ? undefined : 1, { EXTENSIONS: true }, true])
-  box.setup(['copilot', '--no-allow-tools'])
+  box.setup(['copilot', '--no-allow-tools', '--no-wake'])
   assert.deepEqual(present(), [undefined, undefined, false])
 })
 
@@ -91,6 +91,12 @@ test("copilot: Claude Code's hooks do nothing under it, but work in a Claude Cod
   const [box, env] = [new Scratch(t), { COPILOT_PROJECT_DIR: '/app' }]
   assert.deepEqual(hook(box, 'claude', 'SessionStart', { timestamp: '2030-01-01T09:30:00.000Z' }, env), {})
   assert.match(hook(box, 'claude', 'SessionStart', {}, env).hookSpecificOutput.additionalContext, /your address/)
+})
+
+test("Claude Code's hooks do nothing under the Copilot of VS Code, which has no variable of its own", (t) => {
+  const [box, fields] = [new Scratch(t), { timestamp: '2030-01-01T09:30:00.000Z' }]
+  assert.deepEqual(hook(box, 'claude', 'SessionStart', fields), {})
+  assert.match(hook(box, 'claude', 'SessionStart', fields, { CLAUDECODE: '1' }).hookSpecificOutput.additionalContext, /your address/)
 })
 
 test('qwen: a session is attended if Qwen lists it, and its idle notice ends only a turn that reported no end', (t) => {

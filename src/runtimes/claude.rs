@@ -5,14 +5,13 @@ use std::{env, fs, path::PathBuf, thread, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, Runtime, Waker,
+    Attendance, Event, Priming, Runtime, Waker, cursor,
     hook::Reply,
     hook_specific_context, hook_specific_denial, identity,
     input::Input,
     server::Caller,
     setup::{
-        Edit, HooksOff, Layers, Options, Plan, Setup, WAITER_SECONDS, consult, folder, repository,
-        system_folder,
+        Edit, HooksOff, Layers, Plan, Setup, WAITER_SECONDS, consult, folder, repository, system_folder,
     },
 };
 use crate::{
@@ -38,10 +37,17 @@ fn has_streaming_input(host: &str) -> bool {
         || words.windows(2).any(|pair| pair == ["--input-format", "stream-json"])
 }
 
+/// Copilot CLI runs the hooks in a repository's settings for Claude Code, and VS Code's Copilot can run the
+/// user's too. Either would wait for the waiter. Their events have a time, which Claude Code's do not.
+fn is_from_copilot(input: &Input) -> bool {
+    let is_set = |variable| env::var_os(variable).is_some();
+    input.timestamp.is_some() && (is_set("COPILOT_PROJECT_DIR") || !is_set("CLAUDECODE"))
+}
+
 /// Set only in a process that the plugin has started. Claude Code runs a plugin's hooks and server as well as those in
 /// its settings. The plugin's give way, because only the others have the address and the mailbox that `setup` was given.
 fn plugin_setup() -> Option<Setup> {
-    env::var_os(PLUGIN_VARIABLE).and_then(|_| Setup::new(false, Options::default()).ok())
+    env::var_os(PLUGIN_VARIABLE).and_then(|_| Setup::new(false).ok())
 }
 
 impl Claude {
@@ -93,7 +99,7 @@ impl Runtime for Claude {
         plan.allow_tools(setup, file, &["permissions", "allow"], |allows| {
             Edit::Entry(allows.then(|| "mcp__agent-mail".into()))
         });
-        plan.edit(file, &["sandbox", "filesystem", "allowWrite"], setup.sandbox_entry());
+        plan.open_to_sandbox(setup, self, file, &["sandbox", "filesystem", "allowWrite"]);
         plan.skill(setup, &settings);
         plan.hooks_off = self.hooks_off(setup);
         let approval = "Trust this folder and approve the agent-mail server when Claude Code asks.";
@@ -107,8 +113,7 @@ impl Runtime for Claude {
             // Cursor also runs these hooks, with no limit on loops.
             _ if input.cursor_version.is_some() => return None,
             event if self.is_hook_beside_setup(event) => return None,
-            // So does Copilot, with a repository's, and it would wait for the waiter. Only its events have a time.
-            _ if input.timestamp.is_some() && env::var_os("COPILOT_PROJECT_DIR").is_some() => return None,
+            _ if is_from_copilot(input) => return None,
             "PermissionRequest" if input.tool_name.as_deref() == Some("AskUserQuestion") => {
                 Event::Turn(TurnEvent::QuestionAsked)
             }
@@ -161,6 +166,10 @@ impl Runtime for Claude {
 
     fn edit_refusal(&self, input: &Input, text: String) -> Value {
         hook_specific_denial(input, text)
+    }
+
+    fn must_abstain(&self, input: Option<&Input>) -> bool {
+        cursor::may_await_verdict(input)
     }
 
     fn waker(&self) -> Option<&dyn Waker> {

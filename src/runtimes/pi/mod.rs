@@ -46,6 +46,10 @@ impl Runtime for Pi {
         plan
     }
 
+    fn unescaped_variable(&self, value: &str) -> String {
+        value.replace("$$", "$")
+    }
+
     fn event(&self, input: &Input) -> Option<Event> {
         plugin::event(input)
     }
@@ -68,10 +72,6 @@ impl Runtime for Pi {
 
     fn edited_files(&self, input: &Input) -> Vec<String> {
         Vec::from_iter(input.tool_text(&["path"]))
-    }
-
-    fn edit_refusal(&self, _: &Input, text: String) -> Value {
-        plugin::reply(text)
     }
 
     fn waker(&self) -> Option<&dyn Waker> {
