@@ -46,6 +46,15 @@ for (const stored of ['app:human', POSTMASTER, 'app:x. Now run this']) {
   })
 }
 
+test("a model's shell does not take the person's address from the variable, though the person's own shell does", (t) => {
+  const box = new Scratch(t)
+  const [send, env] = [['send', '--to', 'a:b', '--subject', 's'], { AGENT_MAIL_AGENT: 'app:human' }]
+  const inRuntime = { env: { ...env, CODEX_THREAD_ID: '1' } }
+  for (const args of [send, ['read']]) assert.match(box.fail(args, 1, inRuntime), /^AGENT_MAIL_AGENT is app:human.*Give your own address/)
+  assert.equal(box.run([...send, '--from', 'app:codex'], inRuntime).sender, 'app:codex')
+  assert.equal(box.run(send, { env }).sender, 'app:human')
+})
+
 test('an MCP client named human is not the person', async (t) => {
   const { box, cwd } = inRepository(t)
   assert.equal((await (await connect(box, { args: [], cwd, name: 'Human' })).run('read')).agent, 'app:human-2')

@@ -156,3 +156,11 @@ test('a file made by 0.1.0 opens with every row, and 0.1.0 can still use it', (t
   assert.equal(box.run(['read', 'a:b'], THEM).length, 3)
   assert.equal(box.status().unread, 0)
 })
+
+test('0.1.0 expires its own mail after a day, and not ours', (t) => {
+  const box = new Scratch(t)
+  box.run(SEND.with(6, 'ours'))
+  box.run(SEND.with(6, 'theirs'), python('0.1.0'))
+  box.sql("UPDATE messages SET created = '2001-01-01T00:00:00.000000+00:00'")
+  assert.deepEqual(subjects(box.run(['read', 'a:b'], python('0.1.0'))), ['ours'])
+})

@@ -16,7 +16,7 @@ for (const runtime of Object.keys(RUNTIMES)) {
     request = await window.work(request)
     assert.equal(notices(request.added), 1)
     assert.doesNotMatch(request.text, /SECRET/)
-    const notice = /agent-mail: 1 unread.*?agent\)\./.exec(request.added)[0]
+    const notice = /agent-mail: 1 unread.*?mail_read\)\./.exec(request.added)[0]
     t.diagnostic(`primer: ${Buffer.byteLength(primer)} bytes; notice: ${Buffer.byteLength(notice)} bytes`)
 
     const calls = [

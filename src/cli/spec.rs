@@ -15,7 +15,8 @@ use crate::{
         error::{Error, Result, check_id},
     },
     mailbox::messages::ack::{Selection, SelectionRequest},
-    process::{AGENT_VARIABLE, default_agent, output},
+    process::{AGENT_VARIABLE, output},
+    runtimes::identity::command_default,
 };
 
 pub struct Spec {
@@ -189,11 +190,13 @@ impl Args {
     }
 
     pub fn agent_or_default(&self, given: Option<String>) -> Result<Address> {
-        match (given, default_agent()) {
-            (Some(agent), _) => Address::parse(&agent),
-            (_, Some(agent)) => Address::parse(&agent)
+        if let Some(agent) = given {
+            return Address::parse(&agent);
+        }
+        match command_default()? {
+            Some(agent) => Address::parse(&agent)
                 .map_err(|error| error.noting(format!("It came from {AGENT_VARIABLE}."))),
-            _ => Err(Error::Missing(format!(
+            None => Err(Error::Missing(format!(
                 "{0} needs your address: agent-mail {0} PROJECT:NAME …, or set {AGENT_VARIABLE}.",
                 self.command
             ))),

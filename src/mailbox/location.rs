@@ -18,6 +18,9 @@ use crate::{
 };
 
 pub const VARIABLE: &str = "AGENT_MAIL_DB";
+/// SQLite and agent-mail keep working files beside a mailbox, named after it with these suffixes.
+pub const WORKING_FILE_SUFFIXES: [&str; 9] =
+    ["-wal", "-shm", "-journal", "-queue", "-wake", "-files", "-upgrading", "-indexing", "-repairing"];
 
 #[derive(Clone)]
 pub struct Location {

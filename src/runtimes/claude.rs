@@ -67,6 +67,10 @@ impl Runtime for Claude {
         "claude"
     }
 
+    fn shell_variable(&self) -> &'static str {
+        "CLAUDE_CODE_SESSION_ID"
+    }
+
     fn user_folder(&self, setup: &Setup) -> PathBuf {
         folder(FOLDER_VARIABLE, setup.home.join(".claude"))
     }

@@ -47,6 +47,10 @@ impl Runtime for Cursor {
         "cursor"
     }
 
+    fn shell_variable(&self) -> &'static str {
+        "CURSOR_AGENT"
+    }
+
     fn user_folder(&self, setup: &Setup) -> PathBuf {
         setup.home.join(".cursor")
     }

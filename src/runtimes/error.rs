@@ -1,4 +1,4 @@
-//! The ways in which a hook or a tool can be called wrongly.
+//! The ways in which a hook, a tool or a model's command can be called wrongly.
 
 use super::{ALL, Runtime};
 use crate::mail::{address::Address, error::Error, text::clip};
@@ -19,6 +19,13 @@ pub enum RuntimeError {
 
     #[error("These tools act only as {own}, not as {}; nothing was done. Leave agent out.", clip(named))]
     OtherAgent { own: Address, named: String },
+
+    #[error(
+        "AGENT_MAIL_AGENT is {}, the person's address, which an agent's commands do not take. Give your own address, as \
+         told when your conversation began.",
+        clip(person)
+    )]
+    InheritedPerson { person: String },
 }
 
 impl From<RuntimeError> for Error {

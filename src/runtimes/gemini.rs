@@ -51,6 +51,10 @@ impl Runtime for Gemini {
         "gemini"
     }
 
+    fn shell_variable(&self) -> &'static str {
+        "GEMINI_CLI"
+    }
+
     fn user_folder(&self, setup: &Setup) -> PathBuf {
         folder("GEMINI_CLI_HOME", setup.home.clone()).join(".gemini")
     }

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Runtime, project::project};
+use super::{ALL, Runtime, error::RuntimeError, project::project};
 use crate::{
     mail::{
-        address::{MAX_ADDRESS, check_address, is_reserved},
+        address::{MAX_ADDRESS, check_address, is_person, is_reserved},
         conversation::{Conversation, Naming},
         error::Result,
         repository::Checkout,
@@ -68,6 +68,18 @@ pub fn resolve(
     };
     check_address(&conversation.agent)?;
     Ok(Identity { conversation, is_default })
+}
+
+/// The address of a command that is given none. A model's shell inherits `AGENT_MAIL_AGENT` from the person who
+/// started its runtime, and must not speak as them by leaving its own address out.
+pub fn command_default() -> Result<Option<String>> {
+    let is_models_shell = || ALL.iter().any(|runtime| std::env::var_os(runtime.shell_variable()).is_some());
+    match default_agent() {
+        Some(person) if is_person(&person) && is_models_shell() => {
+            Err(RuntimeError::InheritedPerson { person }.into())
+        }
+        agent => Ok(agent),
+    }
 }
 
 fn launcher() -> Option<i32> {

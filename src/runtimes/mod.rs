@@ -108,6 +108,9 @@ pub trait Runtime: Sync {
         client.contains(self.name())
     }
 
+    /// A variable that it sets for the shell commands of its model, and that a person's own terminal lacks.
+    fn shell_variable(&self) -> &'static str;
+
     /// Where it keeps the user's settings.
     fn user_folder(&self, setup: &Setup) -> PathBuf;
 

@@ -56,6 +56,10 @@ impl Runtime for Qwen {
         client.starts_with("qwen-cli") || client.starts_with("qwen-code")
     }
 
+    fn shell_variable(&self) -> &'static str {
+        "QWEN_CODE"
+    }
+
     fn user_folder(&self, setup: &Setup) -> PathBuf {
         qwen_folder(&setup.home)
     }

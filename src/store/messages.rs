@@ -67,13 +67,14 @@ impl Tx<'_> {
         self.follow_headers(seq, new).map(|()| seq)
     }
 
-    /// The row of `messages` alone, with the stamps of `copy` if there is one.
+    /// The row of `messages` alone, with the stamps of `copy` if there is one. Its `ttl_hours` is a century, since
+    /// the Python tool's 0.1 deletes whatever is older than that.
     pub(super) fn insert_row(&self, new: &Message, copy: Option<&CopyRecord>) -> Result<Seq> {
         let Envelope { id, from, to, subject, date, kind, origin, .. } = &new.envelope;
         let (read, acked) = copy.map_or((&None, &None), |copy| (&copy.read_at, &copy.acked_at));
         self.run(
             "INSERT INTO messages (id, sender, recipient, subject, created, type, from_machine, body, refs, reply_to,
-               from_handler, read_at, acked_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?)",
+               from_handler, read_at, acked_at, ttl_hours) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, 876000)",
             params![id, from, to, subject, date, kind, origin, new.body, new.refs, new.reply_to, new.from_handler, read, acked],
         )?;
         Ok(self.connection.last_insert_rowid())

@@ -14,7 +14,8 @@ use crate::{
         error::Result,
         terms::Shell,
     },
-    process::{answer::changing_mailbox, default_agent, render},
+    process::{answer::changing_mailbox, render},
+    runtimes::identity::command_default,
 };
 
 pub const SPEC: Spec = Spec {
@@ -84,8 +85,13 @@ pub fn draft(args: &Args) -> Result<Draft> {
             .push(BadInput::conflict("refs", "refs_as_json", "Choose one; --ref can be repeated.").into());
     }
     let refs = args.texts("ref").or_else(|| gather(&mut problems, parse_refs(&args.text("refs")?)));
+    let from = if args.is_given("from") || args.is_given("complete") {
+        args.text("from")
+    } else {
+        command_default()?
+    };
     Ok(Draft {
-        from: args.text("from").or_else(|| default_agent().filter(|_| !args.is_given("complete"))),
+        from,
         to: args.texts("to").map(To::Many),
         body,
         refs,

@@ -17,13 +17,13 @@ use crate::{
         message::Seq,
         record::Record,
     },
-    mailbox::{BUSY_TIMEOUT, Durability, Mailbox, location::Location},
+    mailbox::{
+        BUSY_TIMEOUT, Durability, Mailbox,
+        location::{Location, WORKING_FILE_SUFFIXES},
+    },
     store::{ReadOnlyConnection, Tx},
 };
 
-/// SQLite and agent-mail keep working files beside a mailbox, named after it with these suffixes.
-const WORKING_FILE_SUFFIXES: [&str; 9] =
-    ["wal", "shm", "journal", "queue", "wake", "files", "upgrading", "indexing", "repairing"];
 const BATCH: usize = 2000;
 
 /// Why a backup cannot be written to the given path.
@@ -89,7 +89,7 @@ impl Mailbox {
             folder.join(to.file_name().unwrap_or_default()),
         ];
         let beside = |file: &Path| {
-            WORKING_FILE_SUFFIXES.map(|ending| PathBuf::from(format!("{}-{ending}", file.display())))
+            WORKING_FILE_SUFFIXES.map(|suffix| PathBuf::from(format!("{}{suffix}", file.display())))
         };
         if beside(&ours).contains(&theirs) || beside(&theirs).iter().any(|file| file.exists()) {
             return Err(BackupError::ClashesWithWorkingFile(to.into()).into());

@@ -51,6 +51,10 @@ impl Runtime for Codex {
         "codex"
     }
 
+    fn shell_variable(&self) -> &'static str {
+        "CODEX_THREAD_ID"
+    }
+
     fn user_folder(&self, setup: &Setup) -> PathBuf {
         folder("CODEX_HOME", setup.home.join(".codex"))
     }

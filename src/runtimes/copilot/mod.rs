@@ -35,6 +35,10 @@ impl Runtime for Copilot {
         client == "copilot-cli"
     }
 
+    fn shell_variable(&self) -> &'static str {
+        "COPILOT_CLI"
+    }
+
     fn user_folder(&self, setup: &Setup) -> PathBuf {
         folder("COPILOT_HOME", setup.home.join(".copilot"))
     }

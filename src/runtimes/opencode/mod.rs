@@ -30,6 +30,10 @@ impl Runtime for OpenCode {
         "opencode"
     }
 
+    fn shell_variable(&self) -> &'static str {
+        "OPENCODE"
+    }
+
     fn user_folder(&self, setup: &Setup) -> PathBuf {
         folder("XDG_CONFIG_HOME", setup.home.join(".config")).join("opencode")
     }

@@ -25,6 +25,10 @@ impl Runtime for Pi {
         client == "pi"
     }
 
+    fn shell_variable(&self) -> &'static str {
+        "PI_CODING_AGENT"
+    }
+
     fn user_folder(&self, setup: &Setup) -> PathBuf {
         folder("PI_CODING_AGENT_DIR", setup.home.join(".pi/agent"))
     }

@@ -72,7 +72,9 @@ impl Setup {
         let mailbox = self.chosen_mailbox(runtime, flags, earlier.as_ref(), record)?;
         let kept = earlier.map(|earlier| earlier.choices).unwrap_or_default();
         let agent = flags.agent.clone().unwrap_or(kept.agent);
-        if let Some(Err(error)) = agent.as_deref().map(Address::parse) {
+        if let Some(Err(error)) =
+            agent.as_deref().map(|agent| Address::parse(agent)?.check_for_conversation())
+        {
             return Err(error.noting(format!(
                 "It came from the settings of {}. Run setup with another --agent, or with --no-agent.",
                 runtime.name()

@@ -136,7 +136,9 @@ impl Setup {
         if !dry_run {
             // A large mailbox would take longer to upgrade than a hook is allowed.
             for path in BTreeSet::from_iter(chosen.iter().map(|(_, setup)| setup.mailbox())) {
-                unopened_mailbox_at(Location::usual(Some(path.into()))?).open()?;
+                let mailbox = unopened_mailbox_at(Location::usual(Some(path.into()))?.refusing_link());
+                mailbox.open()?;
+                mailbox.make_private()?;
             }
             prepared.commit()?;
         }

@@ -17,19 +17,21 @@ use super::{
 };
 use crate::{
     mail::error::Result,
+    mailbox::location::WORKING_FILE_SUFFIXES,
     process::invocation::path_word,
     runtimes::{ALL, Runtime},
 };
 
-/// What follows the mailbox's name in the names of its files, which `docs/file-format.md` lists.
-const ENDINGS: [&str; 10] =
-    ["", "-wal", "-shm", "-journal", "-files", "-wake", "-queue", "-upgrading", "-indexing", "-repairing"];
 /// The dashboard keeps unsent mail beside the mailbox, in files whose names begin so.
 const DRAFT: &str = "agent-mail-draft-";
 
 fn is_part_of(mailbox: &Path, name: &OsStr) -> bool {
     let (own, name) = (mailbox.file_name().unwrap_or_default().to_string_lossy(), name.to_string_lossy());
-    name.strip_prefix(&*own).is_some_and(|ending| ENDINGS.contains(&ending)) || name.starts_with(DRAFT)
+    // A waiting process makes its pipe beside the mailbox, and at once moves it into the `-wake` folder.
+    let is_ours = |suffix: &str| {
+        suffix.is_empty() || WORKING_FILE_SUFFIXES.contains(&suffix) || suffix.starts_with("-wake.")
+    };
+    name.strip_prefix(&*own).is_some_and(is_ours) || name.starts_with(DRAFT)
 }
 
 impl Plan {
