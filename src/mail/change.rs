@@ -1,8 +1,9 @@
-//! What one machine tells the others. Other versions read these, so the field names are a public format.
+//! What one machine tells the others. The field names are a public format.
 
 use serde::{Deserialize, Serialize};
 
 use super::{
+    address::EVERYONE,
     record::{CopyRecord, Record},
     task::TaskState,
 };
@@ -19,8 +20,7 @@ pub enum Change {
         /// The rank of the sending machine's claim to be the home. The change with the highest rank decides
         /// the copy's place, and among equal ranks the one with the highest number does.
         rank: Option<i64>,
-        /// For a task: `done` or `failed` if it has ended so with no reply, and otherwise `started`. A version
-        /// that knows nothing of tasks gives none.
+        /// For a task: `done` or `failed` if it has ended so with no reply, and otherwise `started`. Other mail has none.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         outcome: Option<TaskState>,
     },
@@ -32,9 +32,8 @@ pub enum Change {
         agent: String,
         rank: i64,
     },
-    /// It is safe to skip: a later version added this kind of change, or it only uses up a number.
-    #[serde(other)]
-    Unknown,
+    /// It only uses up a number.
+    Tick,
 }
 
 impl Change {
@@ -47,9 +46,20 @@ impl Change {
             }
             (Self::Deleted { id }, Self::Deleted { id: other }) => id == other,
             (Self::Home { agent, rank }, Self::Home { agent: a, rank: r }) => (agent, rank) == (a, r),
-            (one, other) => matches!((one, other), (Self::Unknown, Self::Unknown)),
+            (one, other) => matches!((one, other), (Self::Tick, Self::Tick)),
         }
     }
+}
+
+/// Whether `address` is in one of `projects`. An empty list means all projects.
+pub fn is_in_projects(address: &str, projects: &[String]) -> bool {
+    let project = address.split_once(':').map(|(project, _)| project);
+    projects.is_empty() || projects.iter().any(|chosen| Some(chosen.as_str()) == project)
+}
+
+/// The address to whose project a message belongs: its recipient, or for a broadcast its sender.
+pub fn owner<'a>(from: &'a str, to: &'a str) -> &'a str {
+    if to == EVERYONE { from } else { to }
 }
 
 /// A machine's changes have rising numbers, which it never uses twice.
@@ -82,7 +92,7 @@ pub enum Rejection {
     Altered,
     Untrusted,
     Replay,
-    /// The relay envelope is properly signed, but is malformed or comes from a later version.
+    /// The relay envelope is properly signed, but is malformed, or is of another version or fleet.
     Unreadable,
     /// This machine made the relay envelope, and the server would not take it.
     TooLarge,

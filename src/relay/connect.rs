@@ -1,6 +1,6 @@
 //! Reaching the NATS server: its address, TLS and credentials.
 
-use std::{path::PathBuf, sync::Once, time::Duration};
+use std::{net::IpAddr, path::PathBuf, sync::Once, time::Duration};
 
 use async_nats::{Client, ConnectOptions, Event, ServerAddr};
 use percent_encoding::percent_decode_str;
@@ -28,6 +28,16 @@ pub struct Server {
     pub tls_ca: Option<PathBuf>,
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
+}
+
+fn has_secret(address: &ServerAddr) -> bool {
+    address.has_user_pass() || address.password().is_some()
+}
+
+fn is_loopback(address: &ServerAddr) -> bool {
+    let host = address.host();
+    host.eq_ignore_ascii_case("localhost")
+        || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
 }
 
 impl Server {
@@ -58,6 +68,49 @@ impl Server {
         self.addresses().unwrap_or_default().into_iter().map(show).collect::<Vec<_>>().join(",")
     }
 
+    /// Changes the address. If `url` has no password or token, and names a host and port that the former address
+    /// did, the former's is kept: answers show the address without it, so it is easily left out.
+    pub fn set_url(&mut self, url: &str) -> Result<()> {
+        let former = self.addresses().unwrap_or_default();
+        self.url = url.into();
+        let given = self.addresses()?;
+        let is_known =
+            |new: &ServerAddr| former.iter().any(|old| (old.host(), old.port()) == (new.host(), new.port()));
+        if let Some(secret) = former.iter().find(|address| address.has_user_pass())
+            && given.iter().any(is_known)
+            && !given.iter().any(has_secret)
+        {
+            let with_secret = |address: ServerAddr| {
+                let mut url = address.into_inner();
+                let _ = url
+                    .set_username(secret.username().unwrap_or_default())
+                    .and(url.set_password(secret.password()));
+                url.to_string()
+            };
+            self.url = given.into_iter().map(with_secret).collect::<Vec<_>>().join(",");
+        }
+        Ok(())
+    }
+
+    /// If anything asks for TLS, every address is reached with it.
+    fn wants_tls(&self, addresses: &[ServerAddr]) -> bool {
+        self.tls_ca.is_some() || self.tls_cert.is_some() || addresses.iter().any(ServerAddr::tls_required)
+    }
+
+    /// Refuses to send a password, a token or credentials beyond loopback without TLS. That the server may offer TLS
+    /// is not enough, since whoever is on the way can remove the offer.
+    pub fn check_secrecy(&self) -> Result<()> {
+        let addresses = self.addresses().unwrap_or_default();
+        // The secret of one address is used for all of them.
+        let sends_secret = self.creds.is_some() || addresses.iter().any(has_secret);
+        if sends_secret && !self.wants_tls(&addresses) && !addresses.iter().all(is_loopback) {
+            return Err(
+                RelayError::SecretInClear { secure: self.shown().replace("nats://", "tls://") }.into()
+            );
+        }
+        Ok(())
+    }
+
     /// Refuses an address or a file with which no connection could succeed. It does not use the network.
     pub fn check(&self) -> Result<()> {
         self.options().map(drop)
@@ -72,8 +125,12 @@ impl Server {
             })?;
             decode(&bytes).map_err(|cause| RelayError::FlagFileNotText { flag, file: file.clone(), cause })
         };
-        let mut options = ConnectOptions::new();
-        if let Some(address) = self.addresses()?.iter().find(|address| address.has_user_pass()) {
+        let addresses = self.addresses()?;
+        self.check_secrecy()?;
+        // A server may advertise others, which the user has not chosen and which would be sent the password too.
+        let mut options =
+            ConnectOptions::new().ignore_discovered_servers().require_tls(self.wants_tls(&addresses));
+        if let Some(address) = addresses.iter().find(|address| address.has_user_pass()) {
             let plain = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
             let user = plain(address.username().unwrap_or_default());
             options = match address.password() {
@@ -97,7 +154,6 @@ impl Server {
             }) {
                 return Err(RelayError::NotPem { flag, file: file.clone() }.into());
             }
-            options = options.require_tls(true);
         }
         if let Some(ca) = &self.tls_ca {
             options = options.add_root_certificates(ca.clone());
@@ -136,9 +192,7 @@ impl Server {
         };
         let options = self.options().map_err(|error| error.to_string())?.event_callback(on_event);
         let addresses = self.addresses().unwrap_or_default();
-        let wants_tls = self.tls_ca.is_some()
-            || self.tls_cert.is_some()
-            || addresses.iter().any(ServerAddr::tls_required);
+        let wants_tls = self.wants_tls(&addresses);
         // The relay makes a new client for each connection, so an old one must not go on trying.
         let options = options.max_reconnects(addresses.len()).ping_interval(PING_INTERVAL);
         handshake::open(options.name(format!("agent-mail {machine}")), &addresses, wants_tls).await
@@ -165,3 +219,30 @@ pub(super) fn prepare_resolver() {
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 pub(super) fn prepare_resolver() {}
+
+#[test]
+fn a_secret_needs_tls_unless_every_address_is_loopback() {
+    let is_allowed = |url: &str| Server { url: url.into(), ..Server::default() }.check().is_ok();
+    for url in [
+        "nats://t@127.0.0.2",
+        "u:p@LocalHost",
+        "nats://u:p@[::1]:1",
+        "nats://x.invalid",
+        "tls://u:p@x.invalid",
+    ] {
+        assert!(is_allowed(url), "{url}");
+    }
+    for url in [
+        "nats://u:p@x.invalid",
+        "NATS://t@x.invalid",
+        "u:p@x.invalid",
+        "nats://:p@x.invalid",
+        "nats://u:p@127.0.0.1,nats://x.invalid",
+        "nats://x.invalid,nats://u:p@127.0.0.1",
+        "nats://u:p@localhost.invalid",
+        "nats://u:p@127.0.0.1.invalid",
+        "ws://u:p@x.invalid",
+    ] {
+        assert!(!is_allowed(url), "{url}");
+    }
+}

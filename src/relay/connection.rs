@@ -58,6 +58,7 @@ impl Runner<'_> {
     }
 
     async fn connection(&self, settings: &Settings) -> Result<Infallible, Disconnect> {
+        self.check_settings(settings)?;
         let keyring = self.keyring(settings)?;
         let (lost, mut losses) = mpsc::unbounded_channel();
         let client = settings.server.connect(&settings.name, lost).await.map_err(Disconnect::Network)?;
@@ -84,9 +85,10 @@ impl Runner<'_> {
                 // would advance the outbox past them, and they would be taken for ones that it has.
                 caught_up.notified().await;
                 self.publish_statement(&jetstream, &keyring, settings, &transfers).await?;
-                if settings.members.is_removed(&keyring.own.key) {
-                    // No member would take this machine's changes, so they stay in its backlog, where they are counted.
-                    return std::future::pending().await;
+                // While no member could take this machine's changes, they stay in its backlog.
+                while !settings.members.has_grown() || settings.members.is_removed(&keyring.own.key) {
+                    sleep(POLL_INTERVAL).await;
+                    self.check_settings(settings)?;
                 }
                 is_up_to_date.set(true);
                 let limit = limit.saturating_sub(HEADER_BYTES);
@@ -97,7 +99,7 @@ impl Runner<'_> {
             };
             tokio::select! {
                 end = publishing => end,
-                end = self.exchange_heartbeats(jetstream.client(), &keyring, &is_up_to_date) => end,
+                end = self.exchange_heartbeats(jetstream.client(), &keyring, settings, &is_up_to_date) => end,
                 end = self.consume(&jetstream, reader, &caught_up, &keyring, settings) => end,
             }
         };

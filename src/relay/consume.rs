@@ -30,7 +30,7 @@ impl Runner<'_> {
         let start =
             if is_empty { state.last_timestamp } else { state.first_timestamp }.unix_timestamp_nanos() as i64;
         // Kept envelopes of newly trusted machines are applied before any newer ones, to keep each sender's order.
-        let stream_start = Some(if is_empty { i64::MAX } else { start });
+        let stream_start = if is_empty { i64::MAX } else { start };
         self.mailbox.retry_rejected(&keyring.trusted, |payload| keyring.open(payload), stream_start)?;
 
         let Position { mut seq, time } = self.mailbox.stream_position()?;

@@ -1,12 +1,14 @@
-//! The relay envelope, which carries a batch of changes between machines. It is a line with an Ed25519
-//! signature, then the JSON that the signature covers byte for byte. A message's `Envelope` is unrelated.
+//! The relay envelope, which carries all that machines tell each other. A message's `Envelope` is unrelated.
+//!
+//! Its first line is an Ed25519 signature, which covers the rest byte for byte. The second is JSON that names the
+//! fleet and the signer. A batch's ciphertext follows as plain bytes, so that encryption hardly adds to its size.
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     Keyring,
     fleet::{heartbeat::Heartbeat, invitation::JoinRequest, statement::Statement},
-    mail_keys::Encrypted,
+    mail_keys::Purpose,
     signing::{is_signed, parse_signature},
 };
 use crate::mail::{
@@ -14,93 +16,93 @@ use crate::mail::{
     change::{Batch, Opened, Rejection, Signer},
 };
 
-/// A batch in plain text. New keys and kinds of change do not change the version.
-const PLAIN: u64 = 1;
-/// A `Body`, which a relay that knows only version 1 would misread.
-const WITH_BODY: u64 = 2;
+const VERSION: u64 = 3;
 
 #[derive(Deserialize)]
-struct RelayEnvelopeHeader {
+struct Header {
     version: u64,
     machine: String,
     key: String,
 }
 
 #[derive(Serialize)]
-struct RelayEnvelopeContent<'a, T> {
+struct OutgoingContent<'a> {
     version: u64,
+    fleet: &'a str,
     #[serde(flatten)]
     signer: &'a Signer,
     #[serde(flatten)]
-    body: &'a T,
+    body: &'a Body,
+}
+
+#[derive(Deserialize)]
+struct Content {
+    fleet: String,
+    #[serde(flatten)]
+    body: Body,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Body {
-    /// A batch.
-    Encrypted(Encrypted),
+    Batch { key_id: String },
     Statement(Statement),
     Join(JoinRequest),
     Heartbeat(Heartbeat),
 }
 
-/// An envelope whose signature is sound. Its signer may be anyone.
-pub(super) struct Verified<'a> {
-    pub signer: Signer,
-    version: u64,
-    content: &'a [u8],
+/// An envelope whose signature is sound. Its signer and its fleet may be any.
+struct Verified<'a> {
+    signer: Signer,
+    content: Content,
+    ciphertext: &'a [u8],
 }
 
-impl<'a> Verified<'a> {
-    pub fn new(envelope: &'a [u8]) -> Result<Self, Rejection> {
-        let end = envelope.iter().position(|byte| *byte == b'\n').ok_or(Rejection::Unsigned)?;
-        let (signature, content) =
-            (parse_signature(&envelope[..end]).ok_or(Rejection::Unsigned)?, &envelope[end + 1..]);
-        let RelayEnvelopeHeader { version, machine, key } = serde_json::from_slice(content)
-            .ok()
-            .filter(|header: &RelayEnvelopeHeader| is_signed(&header.key, content, &signature))
-            .ok_or(Rejection::Altered)?;
-        // An untrusted machine's name is shown to people and models, so it must not carry arbitrary text.
-        check_machine(&machine).map_err(|_| Rejection::Unreadable)?;
-        Ok(Self { signer: Signer { machine, key }, version, content })
-    }
+fn split_line(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let end = bytes.iter().position(|byte| *byte == b'\n')?;
+    Some((&bytes[..end], &bytes[end + 1..]))
+}
 
-    pub fn body(&self) -> Option<Body> {
-        #[derive(Deserialize)]
-        struct Content {
-            #[serde(flatten)]
-            body: Body,
-        }
-        (self.version == WITH_BODY)
-            .then(|| serde_json::from_slice(self.content).ok().map(|it: Content| it.body))?
+fn verify(envelope: &[u8]) -> Result<Verified<'_>, Rejection> {
+    let (signature, signed) = split_line(envelope).ok_or(Rejection::Unsigned)?;
+    let signature = parse_signature(signature).ok_or(Rejection::Unsigned)?;
+    let (json, ciphertext) = split_line(signed).unwrap_or((signed, &[]));
+    let Header { version, machine, key } = serde_json::from_slice(json)
+        .ok()
+        .filter(|header: &Header| is_signed(&header.key, signed, &signature))
+        .ok_or(Rejection::Altered)?;
+    // An untrusted machine's name is shown to people and models, so it must not carry arbitrary text.
+    if version != VERSION || check_machine(&machine).is_err() {
+        return Err(Rejection::Unreadable);
     }
+    let content = serde_json::from_slice(json).map_err(|_| Rejection::Unreadable)?;
+    Ok(Verified { signer: Signer { machine, key }, content, ciphertext })
 }
 
 impl Keyring {
-    /// Gives the signature and the whole envelope.
-    fn envelope(&self, version: u64, body: &impl Serialize) -> (String, Vec<u8>) {
-        let content = RelayEnvelopeContent { version, signer: &self.own, body };
-        let content = serde_json::to_vec(&content).unwrap_or_default();
-        let signature = self.secret.sign(&content);
-        let envelope = [signature.as_bytes(), b"\n", &content].concat();
-        (signature, envelope)
+    fn envelope(&self, body: &Body, ciphertext: &[u8]) -> Vec<u8> {
+        let content = OutgoingContent { version: VERSION, fleet: &self.fleet, signer: &self.own, body };
+        let signed = [&serde_json::to_vec(&content).unwrap_or_default()[..], b"\n", ciphertext].concat();
+        [self.secret.sign(&signed).as_bytes(), b"\n", &signed].concat()
     }
 
     pub(super) fn seal_body(&self, body: &Body) -> Vec<u8> {
-        self.envelope(WITH_BODY, body).1
+        self.envelope(body, &[])
     }
 
-    /// Signs `batch`, having encrypted it if this machine encrypts. Gives a NATS message id, which is the same
-    /// for the same batch and which nobody else can foresee, and the envelope.
+    /// Encrypts and signs `batch`. Gives a NATS message id, which is the same for the same batch and which nobody
+    /// else can foresee, and the envelope.
     pub fn seal(&self, batch: &Batch) -> (String, Vec<u8>) {
-        match &self.sending_key {
-            Some(key) => (
-                self.secret.sign(format!("agent-mail batch {} {}", batch.after, batch.through).as_bytes()),
-                self.seal_body(&Body::Encrypted(key.encrypt(batch))),
-            ),
-            None => self.envelope(PLAIN, batch),
-        }
+        let id = format!("agent-mail batch {} {} {}", self.fleet, batch.after, batch.through);
+        let ciphertext = self.sending_key.encrypt(batch, &self.context(Purpose::Batch, &self.own));
+        let body = Body::Batch { key_id: self.sending_key.id() };
+        (self.secret.sign(id.as_bytes()), self.envelope(&body, &ciphertext))
+    }
+
+    /// What an envelope of this fleet says, and who has signed it. The signer need not be trusted.
+    pub(super) fn read_body(&self, envelope: &[u8]) -> Option<(Signer, Body)> {
+        let Verified { signer, content, .. } = verify(envelope).ok()?;
+        (content.fleet == self.fleet).then_some((signer, content.body))
     }
 
     /// Opens an envelope of a machine that is trusted now.
@@ -110,25 +112,20 @@ impl Keyring {
 
     /// Opens an envelope that the server stored at `at`, in Unix milliseconds.
     pub(super) fn open_stored(&self, envelope: &[u8], at: i64) -> Opened {
-        let verified = match Verified::new(envelope) {
+        let Verified { signer, content, ciphertext } = match verify(envelope) {
             Ok(verified) => verified,
             Err(reason) => return Opened::Rejected(reason, None),
         };
-        let (body, Verified { signer, version, content }) = (verified.body(), verified);
-        let is_own = signer == self.own;
-        let batch = match body {
-            Some(Body::Statement(_) | Body::Join(_) | Body::Heartbeat(_)) => return Opened::NotMail,
-            _ if !self.accepts(&signer, at) => {
-                return Opened::Rejected(Rejection::Untrusted, Some(signer));
-            }
-            Some(Body::Encrypted(encrypted)) => match self.mail_key(&signer.key, &encrypted.key_id) {
-                Some(key) => key.decrypt(&encrypted),
-                None => return Opened::Locked { signer, key_id: encrypted.key_id },
-            },
-            None => serde_json::from_slice(content).ok().filter(|_| version == PLAIN),
-        };
-        match batch.filter(is_well_numbered) {
-            Some(batch) if is_own => Opened::Echo(batch),
+        let Body::Batch { key_id } = content.body else { return Opened::NotMail };
+        if !self.accepts(&signer, at) {
+            return Opened::Rejected(Rejection::Untrusted, Some(signer));
+        }
+        if content.fleet != self.fleet {
+            return Opened::Rejected(Rejection::Unreadable, Some(signer));
+        }
+        let Some(key) = self.mail_key(&signer.key, &key_id) else { return Opened::Locked { signer, key_id } };
+        match key.decrypt(ciphertext, &self.context(Purpose::Batch, &signer)).filter(is_well_numbered) {
+            Some(batch) if signer == self.own => Opened::Echo(batch),
             Some(batch) => Opened::Accepted(signer, batch),
             None => Opened::Rejected(Rejection::Unreadable, Some(signer)),
         }
@@ -140,21 +137,54 @@ fn is_well_numbered(batch: &Batch) -> bool {
     is_within && 0 <= batch.after && batch.after < batch.through
 }
 
-#[test]
-fn no_change_to_any_byte_of_an_envelope_is_accepted() {
-    use super::{mail_keys::MailKey, signing::SecretKey};
-    let keyring = |name, digit: &str, trusted| {
-        Keyring::new(name, SecretKey::parse(&digit.repeat(64)).unwrap(), trusted)
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::relay::{
+        fleet::{invitation::Invitation, members::Members},
+        mail_keys::{KeyGrant, KeysByOwner},
+        settings::Settings,
+        signing::SecretKey,
     };
-    let mut sender = keyring("a", "1", Vec::new());
-    let receiver = keyring("b", "2", vec![sender.own.clone()]);
-    let changes =
-        serde_json::from_str(r#"[{"n":2,"kind":"deleted","id":"x"},{"n":3,"kind":"later","x":1}]"#).unwrap();
-    let (batch, key) = (Batch { after: 1, through: 3, changes }, MailKey::generate());
-    receiver.held.borrow_mut().keys.add(&sender.own.key, std::slice::from_ref(&key));
-    for sending_key in [None, Some(key)] {
-        sender.sending_key = sending_key;
-        let (_, envelope) = sender.seal(&batch);
+
+    /// A sender, and a receiver in its fleet that trusts it and has its mail key.
+    fn pair() -> (Keyring, Keyring) {
+        let sender = Keyring::new("a", SecretKey::generate());
+        let receiver = Keyring {
+            fleet: sender.fleet.clone(),
+            trusted: vec![sender.own.clone()],
+            ..Keyring::new("b", SecretKey::generate())
+        };
+        receiver.held.borrow_mut().keys.add(&sender.own.key, std::slice::from_ref(&sender.sending_key));
+        (sender, receiver)
+    }
+
+    fn batch_of(kind: &str) -> Value {
+        json!({ "after": 1, "through": 2, "changes": [{ "n": 2, "kind": kind, "id": "x" }] })
+    }
+
+    fn ciphertext(sender: &Keyring, batch: &Value, purpose: Purpose) -> Vec<u8> {
+        sender.sending_key.encrypt(batch, &sender.context(purpose, &sender.own))
+    }
+
+    fn signed(sender: &Keyring, ciphertext: &[u8]) -> Vec<u8> {
+        sender.envelope(&Body::Batch { key_id: sender.sending_key.id() }, ciphertext)
+    }
+
+    fn sealed(sender: &Keyring) -> Vec<u8> {
+        sender.seal(&serde_json::from_value(batch_of("deleted")).unwrap()).1
+    }
+
+    fn is_unreadable(opened: &Opened) -> bool {
+        matches!(opened, Opened::Rejected(Rejection::Unreadable, _))
+    }
+
+    #[test]
+    fn no_change_to_any_byte_of_an_envelope_is_accepted() {
+        let (sender, receiver) = pair();
+        let envelope = sealed(&sender);
         assert!(matches!(receiver.open(&envelope), Opened::Accepted(signer, _) if signer == sender.own));
         for at in 0..envelope.len() {
             let mut altered = envelope.clone();
@@ -165,5 +195,54 @@ fn no_change_to_any_byte_of_an_envelope_is_accepted() {
                 "byte {at}"
             );
         }
+    }
+
+    #[test]
+    fn an_envelope_of_another_fleet_says_nothing_though_its_signer_is_trusted() {
+        let (mut sender, receiver) = pair();
+        assert!(receiver.read_body(&sealed(&sender)).is_some());
+        sender.fleet = "another".into();
+        assert!(receiver.read_body(&sealed(&sender)).is_none());
+        assert!(is_unreadable(&receiver.open(&sealed(&sender))));
+    }
+
+    #[test]
+    fn a_ciphertext_opens_only_for_its_own_fleet_and_purpose() {
+        let (mut sender, receiver) = pair();
+        let batch = batch_of("deleted");
+        let genuine = ciphertext(&sender, &batch, Purpose::Batch);
+        let roster = ciphertext(&sender, &batch, Purpose::Roster);
+        sender.fleet = "another".into();
+        let foreign = ciphertext(&sender, &batch, Purpose::Batch);
+        sender.fleet = receiver.fleet.clone();
+        assert!(matches!(receiver.open(&signed(&sender, &genuine)), Opened::Accepted(..)));
+        assert!(is_unreadable(&receiver.open(&signed(&sender, &roster))));
+        assert!(is_unreadable(&receiver.open(&signed(&sender, &foreign))));
+    }
+
+    #[test]
+    fn a_grant_of_keys_opens_only_in_its_own_fleet() {
+        let (sender, mut receiver) = pair();
+        let grant = KeyGrant::new(&KeysByOwner::default(), &sender, [&receiver.own].into_iter());
+        assert!(grant.open(&sender.own, &receiver).is_some());
+        receiver.fleet = "another".into();
+        assert!(grant.open(&sender.own, &receiver).is_none());
+    }
+
+    #[test]
+    fn a_request_to_join_holds_only_for_the_fleet_of_its_invitation() {
+        let (inviter, joiner) = pair();
+        let member = Members::default().found(&inviter.own).unwrap();
+        let invitation = Invitation::new(&Settings::new("a", "".as_ref()), &inviter, member, 1).unwrap();
+        let request = invitation.request_for(&joiner.own).unwrap();
+        assert!(request.is_signed_for(&joiner.own, &inviter.fleet));
+        assert!(!request.is_signed_for(&joiner.own, "another"));
+    }
+
+    #[test]
+    fn a_batch_with_an_unknown_kind_of_change_is_rejected_so_that_it_can_be_read_again() {
+        let (sender, receiver) = pair();
+        let envelope = signed(&sender, &ciphertext(&sender, &batch_of("unheard_of"), Purpose::Batch));
+        assert!(is_unreadable(&receiver.open(&envelope)));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use super::settings::INIT;
+use super::{fleet::REJOIN, settings::INIT};
 use crate::{
     mail::{error::Error, text::clip},
     mailbox::location::VARIABLE,
@@ -31,11 +31,13 @@ pub enum RelayError {
     #[error("--{flag} {} is not PEM, or has a byte-order mark. Save it as plain PEM text.", file.display())]
     NotPem { flag: &'static str, file: PathBuf },
 
+    /// `secure` is the address with TLS, and without any password.
     #[error(
-        "Invalid key: '{}'. Give the 64 hex digits of public_key, from `agent-mail relay status` on that machine.",
-        clip(key)
+        "The server's password, token or credentials would cross the network in clear. Turn on TLS at the server, and \
+         give `agent-mail relay init` or `join` the flag --url {secure}, with --tls-ca FILE if its certificate is \
+         self-signed."
     )]
-    InvalidPublicKey { key: String },
+    SecretInClear { secure: String },
 
     #[error("There is no home folder. Set HOME or XDG_CONFIG_HOME.")]
     NoHomeFolder,
@@ -44,11 +46,18 @@ pub enum RelayError {
     NotInitialized,
 
     #[error(
-        "This user's relay serves {}, but {VARIABLE} names {}. Unset it; or, for a second relay, set \
-         XDG_CONFIG_HOME to another folder.",
+        "This user's relay serves {}, but {VARIABLE} names {}. Unset it; or, to give that mailbox a relay of \
+         its own, set XDG_CONFIG_HOME to another folder.",
         served.display(), named.display()
     )]
     OtherMailbox { served: PathBuf, named: PathBuf },
+
+    #[error(
+        "This mailbox already has a relay, whose settings are in {}, and it can have only one. To change or remove \
+         that relay, run the command with the XDG_CONFIG_HOME that it was set up with.",
+        folder.display()
+    )]
+    ServedElsewhere { folder: PathBuf },
 
     #[error("Cannot use {}: {cause}. Correct that and run the command again.", file.display())]
     FileUnusable { file: PathBuf, cause: io::Error },
@@ -60,8 +69,8 @@ pub enum RelayError {
     SettingsDamaged { file: PathBuf, cause: serde_json::Error },
 
     #[error(
-        "The key {} is missing or damaged. Restore it; or run `agent-mail relay remove` here and `agent-mail relay \
-         untrust` with this machine's name on the others, and then join or pair again.",
+        "The key {} is missing or damaged. Restore it; or run `agent-mail relay untrust` with this machine's name on a \
+         member. {REJOIN}",
         file.display()
     )]
     SecretKeyUnusable { file: PathBuf },
@@ -84,14 +93,11 @@ pub enum RelayError {
     AlreadyNamed { name: String },
 
     #[error(
-        "That is this machine's own name or key. Give the other machine's, from `agent-mail relay status` there."
+        "Nothing was removed, because {waiting} changes or files have yet to cross, and would be lost. Keep `agent-mail \
+         relay run` going until `relay status` shows no backlog and no files on their way; a machine that is alone or \
+         has been removed must first `relay join`. To give them up: agent-mail relay remove --force"
     )]
-    TrustingSelf,
-
-    #[error(
-        "{name} is already trusted with the key {key}. To replace that, first run: agent-mail relay untrust {name}"
-    )]
-    AlreadyTrusted { name: String, key: String },
+    WouldLose { waiting: i64 },
 
     #[error("'{}' is not trusted. {}", clip(name), choices(trusted))]
     NotTrusted { name: String, trusted: Vec<String> },

@@ -3,19 +3,22 @@
 use std::cell::RefCell;
 
 use super::{
-    mail_keys::{HeldKeys, KeysByOwner, MailKey},
+    mail_keys::{Context, HeldKeys, KeysByOwner, MailKey, Purpose},
     signing::SecretKey,
 };
 use crate::mail::change::Signer;
 
 pub struct Keyring {
     pub own: Signer,
+    /// The fleet's id, to which every signature and ciphertext is bound.
+    pub fleet: String,
+    /// The other members.
     pub trusted: Vec<Signer>,
     /// The removed members, each with the time of its removal.
     pub(super) former: Vec<(Signer, i64)>,
     pub(super) secret: SecretKey,
-    /// Set in a running relay that encrypts.
-    pub(super) sending_key: Option<MailKey>,
+    /// A running relay sets this to the key that it shares with the members. Until then nobody else has it.
+    pub(super) sending_key: MailKey,
     pub(super) held: RefCell<HeldKeys>,
     /// Keys from statements that lie ahead in the stream. They are neither saved nor passed on, since a removal
     /// that this machine has yet to read may lie before them.
@@ -23,17 +26,24 @@ pub struct Keyring {
 }
 
 impl Keyring {
-    pub fn new(machine: &str, secret: SecretKey, trusted: Vec<Signer>) -> Self {
+    /// A machine on its own, in the fleet that it would found.
+    pub fn new(machine: &str, secret: SecretKey) -> Self {
         let own = Signer { machine: machine.into(), key: secret.public() };
         Self {
+            fleet: own.key.clone(),
             own,
-            trusted,
+            trusted: Vec::new(),
             former: Vec::new(),
             secret,
-            sending_key: None,
+            sending_key: MailKey::generate(),
             held: RefCell::default(),
             previewed: RefCell::default(),
         }
+    }
+
+    /// The context of a ciphertext that `maker` has made in this fleet.
+    pub(super) fn context(&self, purpose: Purpose, maker: &Signer) -> Context {
+        Context::new(purpose, &self.fleet, maker)
     }
 
     /// Whether an envelope that the server stored at `at`, in Unix milliseconds, is to be believed.

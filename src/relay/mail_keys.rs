@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chacha20poly1305::{
     AeadCore, KeyInit, XChaCha20Poly1305, XNonce,
-    aead::{Aead, OsRng},
+    aead::{Aead, OsRng, Payload},
 };
 use data_encoding::{BASE64URL_NOPAD, HEXLOWER};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -15,6 +15,7 @@ use super::{
     settings::Settings,
     signing::{key_bytes, random_key, seal_for},
 };
+use crate::mail::change::Signer;
 
 const NONCE_BYTES: usize = 24;
 
@@ -37,11 +38,44 @@ impl From<MailKey> for String {
     }
 }
 
+/// What a ciphertext holds.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Batch,
+    Roster,
+    Keys,
+}
+
+/// The associated data of a ciphertext, which keeps it from opening for another purpose, fleet or maker.
+pub(super) struct Context(String);
+
+impl Context {
+    pub fn new(purpose: Purpose, fleet: &str, maker: &Signer) -> Self {
+        let purpose = match purpose {
+            Purpose::Batch => "batch",
+            Purpose::Roster => "roster",
+            Purpose::Keys => "keys",
+        };
+        Self(format!("agent-mail {purpose} {fleet} {}", maker.key))
+    }
+}
+
+/// A ciphertext inside JSON.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Encrypted {
     pub key_id: String,
-    /// A random nonce and then the encrypted JSON, in base64url.
+    /// In base64url.
     data: String,
+}
+
+impl Encrypted {
+    pub fn new(key: &MailKey, value: &impl Serialize, context: &Context) -> Self {
+        Self { key_id: key.id(), data: BASE64URL_NOPAD.encode(&key.encrypt(value, context)) }
+    }
+
+    pub fn open<T: DeserializeOwned>(&self, key: &MailKey, context: &Context) -> Option<T> {
+        key.decrypt(&BASE64URL_NOPAD.decode(self.data.as_bytes()).ok()?, context)
+    }
 }
 
 impl MailKey {
@@ -53,19 +87,21 @@ impl MailKey {
         HEXLOWER.encode(&Sha256::digest(self.0)[..8])
     }
 
-    pub fn encrypt(&self, value: &impl Serialize) -> Encrypted {
-        let (nonce, plain) =
-            (XChaCha20Poly1305::generate_nonce(OsRng), serde_json::to_vec(value).unwrap_or_default());
+    /// Gives a random nonce, followed by the encrypted JSON of `value`.
+    pub fn encrypt(&self, value: &impl Serialize, context: &Context) -> Vec<u8> {
+        let nonce = XChaCha20Poly1305::generate_nonce(OsRng);
+        let json = serde_json::to_vec(value).unwrap_or_default();
+        let payload = Payload { msg: &json, aad: context.0.as_bytes() };
         // This fails only past 256 GiB.
-        let encrypted = XChaCha20Poly1305::new(&self.0.into()).encrypt(&nonce, &*plain).unwrap_or_default();
-        Encrypted { key_id: self.id(), data: BASE64URL_NOPAD.encode(&[&nonce[..], &encrypted].concat()) }
+        let encrypted = XChaCha20Poly1305::new(&self.0.into()).encrypt(&nonce, payload).unwrap_or_default();
+        [&nonce[..], &encrypted].concat()
     }
 
-    pub fn decrypt<T: DeserializeOwned>(&self, encrypted: &Encrypted) -> Option<T> {
-        let bytes = BASE64URL_NOPAD.decode(encrypted.data.as_bytes()).ok()?;
-        let (nonce, encrypted) = bytes.split_first_chunk::<NONCE_BYTES>()?;
-        let plain = XChaCha20Poly1305::new(&self.0.into()).decrypt(&XNonce::from(*nonce), encrypted).ok()?;
-        serde_json::from_slice(&plain).ok()
+    pub fn decrypt<T: DeserializeOwned>(&self, ciphertext: &[u8], context: &Context) -> Option<T> {
+        let (nonce, encrypted) = ciphertext.split_first_chunk::<NONCE_BYTES>()?;
+        let payload = Payload { msg: encrypted, aad: context.0.as_bytes() };
+        let json = XChaCha20Poly1305::new(&self.0.into()).decrypt(&XNonce::from(*nonce), payload).ok()?;
+        serde_json::from_slice(&json).ok()
     }
 }
 
@@ -135,15 +171,17 @@ pub(super) struct KeyGrant {
 }
 
 impl KeyGrant {
-    pub fn new<'a>(keys: &KeysByOwner, readers: impl Iterator<Item = &'a str>) -> Self {
+    pub fn new<'a>(keys: &KeysByOwner, keyring: &Keyring, readers: impl Iterator<Item = &'a Signer>) -> Self {
         let once = MailKey::generate();
-        let readers = readers.filter_map(|reader| Some((reader.into(), seal_for(reader, &once.0)?)));
-        Self { readers: readers.collect(), keys: once.encrypt(keys) }
+        let readers =
+            readers.filter_map(|reader| Some((reader.key.clone(), seal_for(&reader.key, &once.0)?)));
+        let keys = Encrypted::new(&once, keys, &keyring.context(Purpose::Keys, &keyring.own));
+        Self { readers: readers.collect(), keys }
     }
 
     /// None if this machine is not among the readers.
-    pub fn open(&self, keyring: &Keyring) -> Option<KeysByOwner> {
+    pub fn open(&self, maker: &Signer, keyring: &Keyring) -> Option<KeysByOwner> {
         let once = keyring.secret.unseal(self.readers.get(&keyring.own.key)?)?;
-        MailKey(once.try_into().ok()?).decrypt(&self.keys)
+        self.keys.open(&MailKey(once.try_into().ok()?), &keyring.context(Purpose::Keys, maker))
     }
 }

@@ -76,7 +76,7 @@ impl Runner<'_> {
         let mut last_number = LastNumber::open(self.folder)?;
         let (mut pace, mut is_full) = (Pace::up_to(BATCH_BYTES), false);
         loop {
-            let Some(mut batch) = self.mailbox.outgoing(last_number.at_start)? else {
+            let Some(mut batch) = self.mailbox.outgoing(last_number.at_start, &settings.projects)? else {
                 // A store that fills again after this is news.
                 self.warned.borrow_mut().retain(|notice| !notice.starts_with(STORE_FULL));
                 if std::mem::take(&mut is_full) {
@@ -87,15 +87,15 @@ impl Runner<'_> {
                 }
                 continue;
             };
-            // Mail that is sent after `untrust` or `init --encrypt` has returned must not go out as before.
+            // Mail that is sent after `untrust` or `init` has returned must not go out as before.
             self.check_settings(settings)?;
-            let (mut signature, mut envelope) = keyring.seal(&batch);
+            let (mut id, mut envelope) = keyring.seal(&batch);
             let mut has_room = batch.changes.len() < MAX_CHANGES;
             while envelope.len() > limit.min(pace.bytes) && batch.changes.len() > 1 {
                 has_room = false;
                 batch.changes.truncate(batch.changes.len() / 2);
                 batch.through = batch.changes.last().map_or(batch.through, |last| last.n);
-                (signature, envelope) = keyring.seal(&batch);
+                (id, envelope) = keyring.seal(&batch);
             }
             if envelope.len() > limit {
                 self.mailbox.set_aside(batch.through, &envelope)?;
@@ -105,7 +105,7 @@ impl Runner<'_> {
             last_number.record(batch.through)?;
             let (bytes, start) = (envelope.len(), Instant::now());
             // By this id the server drops a repeat that comes within its duplicate window.
-            let message = PublishMessage::build().message_id(signature).payload(envelope.into());
+            let message = PublishMessage::build().message_id(id).payload(envelope.into());
             transfers.upload.set(pace.time_for(bytes));
             let outcome =
                 offer(jetstream, format!("{SUBJECT}.{}", settings.name), message, transfers.upload.get())

@@ -9,6 +9,7 @@ use tokio::{sync::Notify, time::timeout};
 use super::{
     RelayError, connect,
     files::FileThread,
+    fleet::warnings::about_pairings,
     settings::{Folder, Settings},
     status::MISSED,
 };
@@ -77,11 +78,14 @@ pub fn run(folder: &Folder, from_start: bool) -> Result<()> {
     let _lock = folder.lock_for_running()?.ok_or(RelayError::AlreadyRunning)?;
     let prepare = || {
         // The file may have been deleted or restored since `init`.
-        mailbox.join_relay(&settings.name, &settings.projects, settings.joined_us)?;
+        folder.serve(&mailbox, &settings)?;
         mailbox.note_connection(Some("connecting"))?;
         if from_start { mailbox.rewind(false).map(drop) } else { Ok(()) }
     };
     waiting::persistently(prepare)?;
+    for (problem, fix) in about_pairings(&settings) {
+        output::warning(&format!("{problem} {fix}"));
+    }
     connect::prepare_resolver();
 
     let (changed, stop) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
@@ -131,7 +135,19 @@ impl Runner<'_> {
         ));
     }
 
+    /// Ends the connection if the settings have changed. If instead the mailbox's copy of the name or the projects
+    /// has, that is put back.
     pub(super) fn check_settings(&self, settings: &Settings) -> Result<(), Disconnect> {
+        if self.mailbox.is_relayed_as(&settings.name, &settings.projects)? {
+            return self.check_unchanged(settings);
+        }
+        // `relay init` changes the mailbox before the settings, and holds this lock until it has done both.
+        let _lock = self.folder.lock_for_change()?;
+        self.check_unchanged(settings)?;
+        Ok(self.folder.serve(self.mailbox, settings)?)
+    }
+
+    pub(super) fn check_unchanged(&self, settings: &Settings) -> Result<(), Disconnect> {
         if self.folder.load()? == *settings { Ok(()) } else { Err(Disconnect::SettingsChanged) }
     }
 }

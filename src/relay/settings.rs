@@ -46,15 +46,15 @@ pub struct Settings {
     pub server: Server,
     /// The projects whose mail is relayed. An empty list means all projects.
     pub projects: Vec<String>,
-    /// Each trusted machine's public key, whether it is a member of the fleet or was paired with `trust`.
-    pub trusted: BTreeMap<String, String>,
+    /// The fleet's id, which is the public key that its founder had. It is None until the machine invites or joins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<String>,
     #[serde(default, skip_serializing_if = "Members::is_empty")]
     pub members: Members,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub encrypt: bool,
-    /// Keys that a later version has added, which are kept when the file is saved.
-    #[serde(flatten)]
-    pub rest: serde_json::Map<String, serde_json::Value>,
+    /// The name and key of each machine that version 0.6 or 0.7 trusted, and that is no member. None of them is
+    /// trusted: they are kept only to tell the user which machines still need an invitation.
+    #[serde(default, alias = "trusted", skip_serializing_if = "BTreeMap::is_empty")]
+    pub paired: BTreeMap<String, String>,
 }
 
 impl Settings {
@@ -65,31 +65,34 @@ impl Settings {
             joined_us: jiff::Timestamp::now().as_microsecond(),
             server: Server::default(),
             projects: Vec::new(),
-            trusted: BTreeMap::new(),
+            fleet: None,
             members: Members::default(),
-            encrypt: false,
-            rest: serde_json::Map::new(),
+            paired: BTreeMap::new(),
         }
     }
 
-    /// Runs `change`, and then trusts the members. A pairing with the same name or key as a member's stands.
-    pub fn change_members<T>(&mut self, change: impl FnOnce(&mut Members) -> T) -> T {
-        let before = self.members.clone();
-        let outcome = change(&mut self.members);
-        self.trusted.retain(|_, key| !self.members.is_removed(key) || before.is_removed(key));
-        for Signer { machine, key } in self.members.current() {
-            if *machine != self.name && !self.trusted.values().any(|known| known == key) {
-                self.trusted.entry(machine.clone()).or_insert_with(|| key.clone());
-            }
+    /// Completes what versions 0.6 and 0.7 have stored. They named no fleet, and listed members among the pairings.
+    fn upgraded(mut self) -> Self {
+        self.fleet = self.fleet.or_else(|| self.members.founder().map(|founder| founder.key.clone()));
+        if self.fleet.is_none() {
+            // A member that never heard of its founder cannot know the fleet's id, and so must join again.
+            self.members = Members::default();
         }
-        outcome
+        self.paired.retain(|name, key| self.members.get(key).is_none() && self.members.named(name).is_none());
+        self
     }
 
+    /// The other members, by name.
     pub fn signers(&self) -> Vec<Signer> {
-        self.trusted
-            .iter()
-            .map(|(machine, key)| Signer { machine: machine.clone(), key: key.to_lowercase() })
-            .collect()
+        let mut others: Vec<_> =
+            self.members.current().filter(|member| member.machine != self.name).cloned().collect();
+        others.sort_by(|one, other| one.machine.cmp(&other.machine));
+        others
+    }
+
+    /// The public key of each other member, by its name.
+    pub fn trusted(&self) -> BTreeMap<String, String> {
+        self.signers().into_iter().map(|signer| (signer.machine, signer.key)).collect()
     }
 
     pub fn serves(&self, mailbox: &Path) -> bool {
@@ -172,7 +175,7 @@ impl Folder {
     }
 
     pub fn try_load(&self) -> Result<Option<Settings>> {
-        self.read_json(SETTINGS)
+        Ok(self.read_json(SETTINGS)?.map(Settings::upgraded))
     }
 
     pub fn load(&self) -> Result<Settings> {
@@ -199,7 +202,7 @@ impl Folder {
         if self.0.join(KEY).exists() || settings.members.has_grown() {
             return self.keyring(settings);
         }
-        Ok(Keyring::new(&settings.name, SecretKey::generate(), settings.signers()))
+        Ok(Keyring::new(&settings.name, SecretKey::generate()))
     }
 
     pub fn keep_key(&self, keyring: &Keyring) -> Result<()> {
@@ -212,16 +215,46 @@ impl Folder {
         let held = self
             .read_json(MAIL_KEYS)
             .map_err(|_| RelayError::MailKeysUnusable { file: self.0.join(MAIL_KEYS) })?;
+        let alone = Keyring::new(&settings.name, secret);
         Ok(Keyring {
-            held: held.unwrap_or_default(),
+            fleet: settings.fleet.clone().unwrap_or(alone.fleet),
+            trusted: settings.signers(),
             former: settings.members.former(),
-            ..Keyring::new(&settings.name, secret, settings.signers())
+            held: held.unwrap_or_default(),
+            ..alone
         })
     }
 
+    /// Makes `mailbox` queue what `settings` say, and records there that this folder's relay serves it.
+    pub fn serve(&self, mailbox: &Mailbox, settings: &Settings) -> Result<()> {
+        mailbox.join_relay_from(&self.0, &settings.name, &settings.projects, settings.joined_us)
+    }
+
+    /// For a folder with no settings: refuses a mailbox that another folder's relay serves. Two relays would each
+    /// take part of one queue. A folder that has settings never asks, since agents can write the mailbox.
+    pub fn check_unserved(&self, mailbox: &Mailbox) -> Result<()> {
+        let serves = |other: &Self| {
+            other.0.join(SETTINGS).is_file()
+                && other.load().is_ok_and(|settings| settings.serves(mailbox.path()))
+        };
+        match mailbox.settings_folder()?.map(Self).filter(serves) {
+            Some(Self(folder)) => Err(RelayError::ServedElsewhere { folder }.into()),
+            None => Ok(()),
+        }
+    }
+
+    pub fn remove_keys(&self) -> Result<()> {
+        self.remove_files(&[KEY, MAIL_KEYS])
+    }
+
     pub fn remove(&self) -> Result<()> {
-        let files = self.secrets().into_iter().chain([LAST_NUMBER, AUTHORITY].map(|name| self.0.join(name)));
-        files
+        self.remove_files(&[SETTINGS, KEY, MAIL_KEYS, LAST_NUMBER, AUTHORITY])
+    }
+
+    fn remove_files(&self, names: &[&str]) -> Result<()> {
+        names
+            .iter()
+            .map(|name| self.0.join(name))
             .filter(|file| file.exists())
             .try_for_each(|file| fs::remove_file(&file).map_err(|error| failed(&file, error)))
     }

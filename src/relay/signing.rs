@@ -4,9 +4,6 @@ use chacha20poly1305::aead::{OsRng, rand_core::RngCore};
 use data_encoding::{BASE64URL_NOPAD, HEXLOWER_PERMISSIVE};
 use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
 
-use super::RelayError;
-use crate::mail::error::Result;
-
 pub(super) fn key_bytes(text: &str) -> Option<[u8; 32]> {
     HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok()?.try_into().ok()
 }
@@ -21,11 +18,9 @@ fn public_key(text: &str) -> Option<VerifyingKey> {
     VerifyingKey::from_bytes(&key_bytes(text)?).ok().filter(|key| !key.is_weak())
 }
 
-/// Checks a public key, and gives it in lower case, as envelopes spell it.
-pub fn parse_public_key(text: &str) -> Result<String> {
-    public_key(text.trim())
-        .map(|_| text.trim().to_lowercase())
-        .ok_or_else(|| RelayError::InvalidPublicKey { key: text.into() }.into())
+/// Whether `text` is a sound public key in lower case, as envelopes spell it.
+pub(super) fn is_public_key(text: &str) -> bool {
+    public_key(text).is_some() && text == text.to_lowercase()
 }
 
 pub(super) fn parse_signature(text: &[u8]) -> Option<Signature> {

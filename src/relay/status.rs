@@ -62,6 +62,7 @@ impl Status {
         match (&self.settings, &self.report) {
             (None, None) => None,
             _ if !self.is_running => Some("relay stopped"),
+            (Some(settings), _) if !settings.paired.is_empty() => Some("relay needs an invitation"),
             _ if self.is_store_full() => Some("relay server full"),
             _ if self.problem().is_some() => Some("relay offline"),
             (_, report) => {
@@ -91,6 +92,11 @@ impl Status {
             }
             _ => {}
         }
+        if let Some(Err(error)) = self.settings.as_ref().map(|settings| settings.server.check_secrecy()) {
+            let error = error.to_string();
+            let (cause, fix) = error.split_once(". ").unwrap_or((&error, ""));
+            warn(format!("{cause}."), fix);
+        }
         match self.problem() {
             Some(problem) if self.is_store_full() => {
                 let (cause, fix) = problem.split_once(". ").unwrap_or((problem, ""));
@@ -98,7 +104,7 @@ impl Status {
             }
             Some(problem) => warn(
                 format!("The relay is not connected: {problem}."),
-                "Start the server, or correct: agent-mail relay init",
+                "Start the server, or correct its address: agent-mail relay init --url URL",
             ),
             None => {}
         }

@@ -9,7 +9,7 @@ use crate::{
     mail::{
         address::Address,
         attachment::{CHUNK_BYTES, Hash, Hex, Ticket},
-        change::{Change, Numbered},
+        change::{Change, Numbered, is_in_projects, owner},
         error::Result,
         record::Record,
     },
@@ -129,9 +129,14 @@ impl Mailbox {
         }
     }
 
-    /// The next chunks of an upload, `limit` at most. There are none if its message has just been deleted.
-    pub fn chunks_to_send(&self, upload: &Transfer, limit: u32) -> Result<Vec<Vec<u8>>> {
-        self.store.read(|tx| tx.chunks(&upload.ticket.sha256, upload.next_chunk(), limit))
+    /// The next chunks of an upload, `limit` at most. There are none unless a message of `projects` has that content.
+    pub fn chunks_to_send(&self, upload: &Transfer, limit: u32, projects: &[String]) -> Result<Vec<Vec<u8>>> {
+        let sha256 = &upload.ticket.sha256;
+        self.store.read(|tx| {
+            let parties = tx.parties_to_content(sha256)?;
+            let is_relayed = parties.iter().any(|(from, to)| is_in_projects(owner(from, to), projects));
+            if is_relayed { tx.chunks(sha256, upload.next_chunk(), limit) } else { Ok(Vec::new()) }
+        })
     }
 
     /// The write is not synced, since chunks that are published twice do no harm.

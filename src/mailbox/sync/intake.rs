@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::home;
 use crate::{
     mail::{
-        address::{EVERYONE, is_address},
+        address::is_address,
         attachment::Attachment,
-        change::{Batch, Change, Numbered, Opened, Rejection, Signer},
+        change::{Batch, Change, Numbered, Opened, Rejection, Signer, owner},
         error::Result,
         message::{Headers, State},
         record::Record,
@@ -224,7 +224,7 @@ impl Intake<'_> {
     }
 
     fn is_shared(&self, from: &str, to: &str) -> Result<bool> {
-        self.tx.is_relayed(if to == EVERYONE { from } else { to })
+        self.tx.is_relayed(owner(from, to))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     mail::{
         address::is_address,
-        change::Signer,
+        change::{Signer, is_in_projects},
         error::Result,
         text::{clip, visible_line},
         time::millis,
@@ -28,7 +28,7 @@ pub const HEARTBEAT: Duration = Duration::from_secs(10);
 const SILENT_AFTER_MS: i64 = 35_000;
 const MAX_ROSTER: usize = 1000;
 
-/// An agent as its own machine sees it. Other versions read this, so the field names are a public format.
+/// An agent as its own machine sees it. The field names are a public format.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct RemoteAgent {
     agent: String,
@@ -57,7 +57,6 @@ pub struct Remote {
 pub struct MachineNews {
     pub version: String,
     pub trusts_us: bool,
-    pub encrypts: bool,
     /// That machine's clock, in Unix milliseconds.
     pub now: i64,
     pub agents: Option<Vec<RemoteAgent>>,
@@ -69,12 +68,9 @@ pub struct MachineReport {
     pub last_heard: Option<i64>,
     pub trusts_us: Option<bool>,
     pub version: Option<String>,
-    pub encrypts: Option<bool>,
     pub is_silent: bool,
     /// Its latest envelope needs a key that this machine does not have.
     pub is_locked: bool,
-    /// Its mail arrives, so its relay is an older one, or its NATS user may not send heartbeats.
-    pub sends_no_heartbeats: bool,
 }
 
 /// A clock that has been set back leaves times in the future, which prove as little as old ones.
@@ -84,17 +80,16 @@ fn is_stale(at: i64, now: i64) -> bool {
 
 impl MachineReport {
     pub(in crate::mailbox) fn new(row: MachineRow, now: i64) -> Self {
+        // A machine whose NATS user may not send heartbeats is heard only when it has mail.
         let sends_no_heartbeats = row.heard.is_some() && row.version.is_none() && is_stale(row.added, now);
         Self {
             name: row.signer.machine,
             last_heard: row.heard,
             trusts_us: row.trusts_us,
-            encrypts: row.encrypts,
             is_silent: !sends_no_heartbeats
                 && is_stale(row.heard.unwrap_or(row.added), now)
                 && is_stale(row.added, now),
             is_locked: row.is_locked,
-            sends_no_heartbeats,
             version: row.version,
         }
     }
@@ -133,33 +128,25 @@ impl Mailbox {
         })
     }
 
-    /// What the other machines are told of the agents here, with the liveliest first.
-    pub fn local_roster(&self) -> Result<Vec<RemoteAgent>> {
-        let rows = self.who(&WhoRequest { all: true, ..WhoRequest::default() })?;
+    /// What the other machines are told of the agents of `projects` here, with the liveliest first.
+    pub fn local_roster(&self, projects: &[String]) -> Result<Vec<RemoteAgent>> {
         let mut roster = Vec::new();
-        self.store.read(|tx| {
-            roster.clear();
-            for row in &rows {
-                let is_news = row.state != AgentState::Unknown || row.role.is_some();
-                if is_news && row.home.is_none() && tx.is_relayed(&row.agent)? {
-                    roster.push(RemoteAgent {
-                        agent: row.agent.clone(),
-                        state: row.state,
-                        // For `unknown` it is the last sign, which changes with each message.
-                        since: row
-                            .since
-                            .as_deref()
-                            .and_then(millis)
-                            .filter(|_| row.state != AgentState::Unknown),
-                        reason: row.reason.map(Into::into),
-                        role: row.role.clone(),
-                        runtime: row.runtime.clone(),
-                        branch: row.branch.clone(),
-                    });
-                }
+        for row in self.who(&WhoRequest { all: true, ..WhoRequest::default() })? {
+            let is_known = row.state != AgentState::Unknown;
+            if (is_known || row.role.is_some()) && row.home.is_none() && is_in_projects(&row.agent, projects)
+            {
+                roster.push(RemoteAgent {
+                    agent: row.agent,
+                    state: row.state,
+                    // For `unknown` it is the last sign, which changes with each message.
+                    since: row.since.as_deref().and_then(millis).filter(|_| is_known),
+                    reason: row.reason.map(Into::into),
+                    role: row.role,
+                    runtime: row.runtime,
+                    branch: row.branch,
+                });
             }
-            Ok(())
-        })?;
+        }
         roster.sort_by_key(|it| (it.state, std::cmp::Reverse(it.since)));
         roster.truncate(MAX_ROSTER);
         Ok(roster)
@@ -168,12 +155,7 @@ impl Mailbox {
     pub fn note_heartbeat(&self, machine: &str, news: MachineNews) -> Result<()> {
         let now = self.now().as_millisecond();
         let record = |tx: &Tx| {
-            tx.note_heartbeat(
-                machine,
-                &visible_line(&clip(&news.version)),
-                (news.trusts_us, news.encrypts),
-                now,
-            )?;
+            tx.note_heartbeat(machine, &visible_line(&clip(&news.version)), news.trusts_us, now)?;
             let Some(agents) = &news.agents else { return Ok(()) };
             let mut reports = Vec::new();
             for agent in agents.iter().take(MAX_ROSTER).filter(|it| is_address(&it.agent)) {

@@ -96,49 +96,35 @@ impl Mailbox {
         })
     }
 
-    /// Takes in the kept envelopes of machines that are now trusted, oldest first, and counts them.
+    /// Takes in the envelopes that were rejected before their machine was known to be a member, oldest first.
     ///
-    /// If a machine's earlier envelopes were not kept, the stream must be read again to apply them in order.
-    /// Only the running relay can do that, or fetch a missing key. It passes `stream_start`, the server's time of the oldest envelope
-    /// in the stream; other callers pass None, and stop at the gap.
+    /// `stream_start` is the server's time of the oldest envelope in the stream. Those that the stream still has are
+    /// read from there again, in their place among the statements that give their keys.
     pub fn retry_rejected(
         &self,
         trusted: &[Signer],
         open: impl Fn(&[u8]) -> Opened,
-        stream_start: Option<i64>,
-    ) -> Result<i64> {
-        let mut retried = 0;
-        if self.machine()?.is_none() {
-            return Ok(0);
-        }
+        stream_start: i64,
+    ) -> Result<()> {
         for signer in trusted {
             while let Some((id, time, payload)) = self.store.read(|tx| tx.first_untrusted(signer))? {
-                // The envelope is verified again, because whoever can write the mailbox could have changed it.
-                let (opened, started) = (open(&payload), Instant::now());
-                let reached = self.store.read(|tx| tx.seen(&signer.key))?.last().map_or(0, |(_, high)| *high);
-                let follows_gap = matches!(&opened, Opened::Accepted(_, batch) if batch.after > reached);
-                match stream_start {
-                    None if follows_gap || matches!(opened, Opened::Locked { .. }) => break,
-                    Some(start) if follows_gap && start < time => self.intake(false, |intake| {
+                let started = Instant::now();
+                if stream_start <= time {
+                    self.intake(false, |intake| {
                         intake.tx.drop_untrusted(signer)?;
                         intake.tx.put_position(Position::default(), 0)
-                    })?,
-                    _ => self.intake(true, |intake| {
-                        if intake.tx.take_rejected(id)? {
-                            intake.process(
-                                &payload,
-                                &opened,
-                                Some(time),
-                                matches!(opened, Opened::Rejected(..)),
-                            )?;
-                        }
-                        Ok(())
-                    })?,
-                };
-                retried += 1;
+                    })?;
+                } else {
+                    // The envelope is verified again, because whoever can write the mailbox could have changed it.
+                    let opened = open(&payload);
+                    self.intake(true, |intake| {
+                        intake.tx.drop_rejected(id)?;
+                        intake.process(&payload, &opened, Some(time), matches!(opened, Opened::Rejected(..)))
+                    })?;
+                }
                 let_others_write(started);
             }
         }
-        Ok(retried)
+        Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! The mailbox's side of the relay: joining, what is to be published, and how things stand.
 
+use std::path::{Path, PathBuf};
+
 use jiff::Timestamp;
 
 use super::{
@@ -10,11 +12,11 @@ pub use crate::store::relay::RelayState;
 use crate::{
     mail::{
         address::Address,
-        change::{Batch, Rejection, Signer},
+        change::{Batch, Change, Rejection, Signer, is_in_projects, owner},
         error::Result,
     },
     mailbox::Mailbox,
-    store::Tx,
+    store::{Tx, relay::Position},
     wake::{self, Subscription},
 };
 
@@ -64,10 +66,72 @@ fn report(tx: &Tx, trusted: &[Signer], now: Timestamp) -> Result<Option<RelayRep
     }))
 }
 
+/// Whether a queued change may leave the machine. The triggers have chosen it by the mailbox's copy of the projects,
+/// which agents can write, and which may have named more projects at the time.
+fn may_publish(tx: &Tx, change: &Change, projects: &[String]) -> Result<bool> {
+    let is_relayed = |from: &str, to: &str| is_in_projects(owner(from, to), projects);
+    Ok(match change {
+        _ if projects.is_empty() => true,
+        Change::Message { message } => is_relayed(&message.from, &message.to),
+        Change::State { id, copy, .. } => {
+            is_in_projects(&copy.agent, projects)
+                && tx.find(id)?.is_none_or(|message| is_relayed(&message.from, &message.to))
+        }
+        Change::Home { agent, .. } => is_in_projects(agent, projects),
+        // A deletion names no project, and holds nothing but a random id.
+        Change::Deleted { .. } | Change::Tick => true,
+    })
+}
+
+/// `key` is the public key that this machine gives up, if that is known.
+fn retire_key(tx: &Tx, key: Option<&str>) -> Result<()> {
+    // Under a new key, this machine's earlier changes would pass for another's, and be applied again.
+    if let Some(key) = key {
+        tx.see(key, 0, tx.published()?)?;
+    }
+    tx.forget_published()
+}
+
 impl Mailbox {
     /// From now on, changes to the mail of `projects`, or of all if none is given, are queued.
     pub fn join_relay(&self, machine: &str, projects: &[String], joined: i64) -> Result<()> {
         self.change(|tx, _| tx.add_relay(machine, projects, joined))
+    }
+
+    /// Whether the mailbox's copy of this machine's name and projects is as given.
+    pub fn is_relayed_as(&self, machine: &str, projects: &[String]) -> Result<bool> {
+        self.store.read(|tx| {
+            Ok(tx.machine()?.as_deref() == Some(machine)
+                && tx.relayed_projects()? == projects.iter().cloned().collect())
+        })
+    }
+
+    /// Where the mailbox says that its relay's settings are.
+    pub fn settings_folder(&self) -> Result<Option<PathBuf>> {
+        if self.machine()?.is_none() {
+            return Ok(None);
+        }
+        Ok(self.store.read(|tx| tx.settings_folder())?.map(Into::into))
+    }
+
+    /// As `join_relay`, and records that the relay's settings are in `folder`.
+    pub fn join_relay_from(
+        &self,
+        folder: &Path,
+        machine: &str,
+        projects: &[String],
+        joined: i64,
+    ) -> Result<()> {
+        self.change(|tx, _| {
+            // Versions 0.6 and 0.7 recorded no folder. The chunks that they published do not open in this protocol,
+            // and they have passed over whatever machines that were upgraded earlier have sent.
+            if tx.machine()?.is_some() && tx.settings_folder()?.is_none() {
+                tx.restart_uploads()?;
+                tx.put_position(Position::default(), 0)?;
+            }
+            tx.add_relay(machine, projects, joined)?;
+            tx.put_settings_folder(&folder.to_string_lossy())
+        })
     }
 
     /// Queues the addresses' homes again for a newly trusted machine, since the first announcements may have
@@ -76,18 +140,30 @@ impl Mailbox {
         self.change(|tx, _| if tx.machine()?.is_some() { tx.announce_homes() } else { Ok(()) })
     }
 
+    /// How many changes and files wait to be published, and how many files to be fetched.
+    pub fn count_waiting(&self) -> Result<i64> {
+        if self.machine()?.is_none() {
+            return Ok(0);
+        }
+        self.store.read(|tx| Ok(tx.backlog()? + tx.open_transfers()?.len() as i64))
+    }
+
+    /// Keeps the queue, to be published under a new key. `own_key` is the public key that is given up.
+    pub fn change_relay_key(&self, own_key: Option<&str>) -> Result<()> {
+        self.change(|tx, _| if tx.machine()?.is_some() { retire_key(tx, own_key) } else { Ok(()) })
+    }
+
     /// Stops queueing changes, and gives how many changes and files were never published. `own_key` is the public key that is given up.
-    pub fn leave_relay(&self, own_key: Option<&str>) -> Result<i64> {
+    /// `check` may refuse, given the backlog as it is under the write lock.
+    pub fn leave_relay(&self, own_key: Option<&str>, check: impl Fn(i64) -> Result<()>) -> Result<i64> {
         if self.machine()?.is_none() {
             return Ok(0);
         }
         let unsent_files = self.abandon_transfers()?;
         self.change(|tx, _| {
             let backlog = tx.backlog()?;
-            // Under a new key, this machine's earlier changes would pass for another's, and be applied again.
-            if let Some(key) = own_key {
-                tx.see(key, 0, tx.published()?)?;
-            }
+            check(backlog)?;
+            retire_key(tx, own_key)?;
             tx.remove_relay().map(|()| backlog + unsent_files)
         })
     }
@@ -102,15 +178,24 @@ impl Mailbox {
         wake::subscribe(self.bells(), &Address::parse(BELL).ok()?, Box::new(on_ring))
     }
 
-    /// The oldest changes that are not yet published. `used` is the highest number that may have left this machine
-    /// before now, which a restored mailbox does not know by itself.
-    pub fn outgoing(&self, used: i64) -> Result<Option<Batch>> {
+    /// The oldest changes that are not yet published, without any that are outside `projects`. `used` is the highest
+    /// number that may have left this machine before now, which a restored mailbox does not know by itself.
+    pub fn outgoing(&self, used: i64, projects: &[String]) -> Result<Option<Batch>> {
         loop {
-            let (after, mut changes) =
+            let (after, queued) =
                 self.store.read(|tx| Ok((tx.published()?, tx.outbox(0, MAX_CHANGES as i64)?)))?;
-            let (Some(first), Some(last)) = (changes.first(), changes.last()) else { return Ok(None) };
+            let (Some(first), Some(last)) = (queued.first(), queued.last()) else { return Ok(None) };
             if first.n > after.max(used) {
                 let through = last.n;
+                let mut changes = Vec::new();
+                self.store.read(|tx| {
+                    for numbered in queued {
+                        if may_publish(tx, &numbered.change, projects)? {
+                            changes.push(numbered);
+                        }
+                    }
+                    Ok(())
+                })?;
                 self.issue_tickets(&mut changes)?;
                 return Ok(Some(Batch { after, through, changes }));
             }

@@ -33,7 +33,7 @@ fn only_time_spent_asking_while_connected_ends_the_wait_for_a_file() {
     assert_eq!(report(&b), Value::Null);
     let opened = Opened::Accepted(
         Signer { machine: "a".into(), key: "a".into() },
-        a.mail.outgoing(0).unwrap().unwrap(),
+        a.mail.outgoing(0, &[]).unwrap().unwrap(),
     );
     b.mail
         .receive(&[Arrived { position: Position { seq: 1, time: Some(1) }, payload: b"", opened }], 0)
@@ -42,7 +42,7 @@ fn only_time_spent_asking_while_connected_ends_the_wait_for_a_file() {
     assert_eq!(report(&a), json!({ "held": 0, "sending": [sending], "receiving": [], "missing": [] }));
 
     let next = |f: &Fixture| f.mail.tend_transfers().unwrap().remove(0);
-    assert!(b.mail.chunks_received(&next(&b), &a.mail.chunks_to_send(&next(&a), 1).unwrap()).unwrap());
+    assert!(b.mail.chunks_received(&next(&b), &a.mail.chunks_to_send(&next(&a), 1, &[]).unwrap()).unwrap());
     b.pass("1000h");
     b.mail.note_connection(Some("offline")).unwrap();
     assert!((0..3).all(|_| b.mail.stall(&next(&b), DAY, None).unwrap()));

@@ -42,8 +42,6 @@ enum Operation {
     MoveHome,
     /// The Python tool's `ack`, in its own SQL.
     ForeignAck,
-    /// The release's `archive`, which checks the home without claiming it.
-    ArchiveWithoutClaim,
     StepClock(i64),
     /// The relay runs until it has nothing to do. A machine is cut off for as long as it does not.
     Sync,
@@ -66,7 +64,7 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
     use Operation::*;
     let mail = [Send, Send, Send, Broadcast, Give, Give, Read, Ack, Archive, Delete, Claim, Claim, Complete];
     let rare = [Release(false), Release(true), Retry, Finish(false), Finish(true), Cancel, ForeignAck];
-    let homes = [MoveHome, MoveHome, ArchiveWithoutClaim];
+    let homes = [MoveHome, MoveHome];
     let link =
         [Sync, Sync, Sync, Sync, Sync, Sync, Receive, DiePublishing(false), DiePublishing(true), Duplicate];
     let faults = [StepClock(-3600), StepClock(3600), StepClock(60), Expire, BackUp, Restore, Restore];
@@ -180,7 +178,7 @@ impl Fleet {
             was_busy = true;
         }
         let machine = &mut self.machines[at];
-        while let Some(batch) = machine.f.mail.outgoing(used).unwrap() {
+        while let Some(batch) = machine.f.mail.outgoing(used, &[]).unwrap() {
             machine.last_number = batch.through;
             if dies != Some(false) {
                 self.stream.push((at, serde_json::to_vec(&batch).unwrap()));
@@ -250,17 +248,12 @@ impl Fleet {
             }
             Operation::Cancel => drop(mail.cancel(&address(LEAD), &id, &CancelRequest::default())?),
             Operation::MoveHome => drop(mail.move_home(&worker, NAMES[at])?),
-            Operation::ForeignAck | Operation::ArchiveWithoutClaim => {
+            Operation::ForeignAck => {
                 mail.store.read(|tx| tx.check_home(WORKER))?;
                 let seq = format!("(SELECT seq FROM messages WHERE id = '{id}' AND recipient <> '*')");
-                machine.f.sql(&match operation {
-                    Operation::ForeignAck => {
-                        format!("UPDATE messages SET read_at = 'now', acked_at = 'now' WHERE seq = {seq}")
-                    }
-                    _ => {
-                        format!("UPDATE copies SET place = 'archived' WHERE seq = {seq} AND place = 'inbox'")
-                    }
-                });
+                machine
+                    .f
+                    .sql(&format!("UPDATE messages SET read_at = 'now', acked_at = 'now' WHERE seq = {seq}"));
             }
             Operation::StepClock(seconds) => machine.step_clock(seconds),
             Operation::Sync => drop(self.sync(at, None)),
@@ -330,9 +323,6 @@ fn mail_sent_after_a_restore_arrives_whatever_the_clock_has_done() {
 #[test]
 fn a_later_change_wins_over_one_from_a_clock_that_is_ahead() {
     use Operation::*;
-    for last in [Archive, ArchiveWithoutClaim] {
-        let fleet =
-            play([1, 0, 0, 0], &[(0, 0, Send), (0, 0, ForeignAck), (0, 0, Sync), (1, 0, Sync), (1, 0, last)]);
-        assert_eq!(fleet.machines[0].ids("SELECT place FROM copies"), ["archived"]);
-    }
+    let moves = [(0, 0, Send), (0, 0, ForeignAck), (0, 0, Sync), (1, 0, Sync), (1, 0, Archive)];
+    assert_eq!(play([1, 0, 0, 0], &moves).machines[0].ids("SELECT place FROM copies"), ["archived"]);
 }

@@ -46,11 +46,20 @@ impl Link {
         Ok(Self { settings, jetstream, stream })
     }
 
+    /// A link is opened only for a machine that is in a fleet.
+    fn fleet(&self) -> &str {
+        self.settings.fleet.as_deref().unwrap_or_default()
+    }
+
     /// Returns once the server has stored all of `chunks`, which are the upload's next.
     pub async fn publish(&self, upload: &Transfer, chunks: &[Vec<u8>]) -> Result<(), Disconnect> {
         let publish = async |(n, bytes): (u32, &Vec<u8>)| {
             let subject = chunk::subject(&self.settings.name, &upload.ticket, n);
-            Ok(self.jetstream.publish(subject, chunk::seal(&upload.ticket, n, bytes).into()).await?.await?)
+            Ok(self
+                .jetstream
+                .publish(subject, chunk::seal(self.fleet(), &upload.ticket, n, bytes).into())
+                .await?
+                .await?)
         };
         let stored = try_join_all((upload.next_chunk()..).zip(chunks).map(publish)).await;
         stored.map(drop).map_err(network_error("it did not store a chunk of a file"))
@@ -80,7 +89,8 @@ impl Link {
             let Some(message) = stream::message_if_any("a chunk of a file cannot be read", answer)? else {
                 break;
             };
-            if let Some(chunk) = chunk::open(ticket, n, &message.payload).filter(|it| it.len() <= CHUNK_BYTES)
+            if let Some(chunk) =
+                chunk::open(self.fleet(), ticket, n, &message.payload).filter(|it| it.len() <= CHUNK_BYTES)
             {
                 return Ok(Some(chunk));
             }

@@ -138,8 +138,10 @@ impl Mover {
     async fn round(&mut self) -> Result<Duration> {
         let mut former = std::mem::take(&mut self.paces);
         let transfers = self.mailbox.tend_transfers()?;
-        if transfers.is_empty() {
+        // Until the machine is in a fleet with others, no chunk could be opened, so none is sent or waited for.
+        if transfers.is_empty() || !self.folder.load()?.members.has_grown() {
             self.link = None;
+            return Ok(POLL_INTERVAL);
         }
         let mut rest = POLL_INTERVAL;
         for transfer in transfers {
@@ -208,9 +210,10 @@ impl Mover {
 
     async fn upload(&self, link: &Link, upload: &Transfer, window: u32) -> Result<Turn, Disconnect> {
         // The last chunk goes alone, since it tells receivers that the server has had all the others.
-        let chunks = self.mailbox.chunks_to_send(upload, window.min(upload.remaining - 1).max(1))?;
+        let count = window.min(upload.remaining - 1).max(1);
+        let chunks = self.mailbox.chunks_to_send(upload, count, &link.settings.projects)?;
         if chunks.is_empty() {
-            return Ok(Turn::Hopeless("it has been deleted"));
+            return Ok(Turn::Hopeless("it has been deleted, or is in no relayed project"));
         }
         link.publish(upload, &chunks).await?;
         self.mailbox.chunks_sent(upload, chunks.len() as u32)?;

@@ -4,6 +4,8 @@ use super::members::{MAX_ENTRIES, MAX_MEMBERS};
 use crate::mail::error::Error;
 
 const ASK_AGAIN: &str = "For a new one, run on a member: agent-mail relay invite";
+pub(in crate::relay) const REJOIN: &str = "To come back with its queue, stop its relay, run `agent-mail relay invite` on a \
+    member, and give the answer to `agent-mail relay join -` here.";
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum FleetError {
@@ -16,8 +18,8 @@ pub enum FleetError {
     #[error("The invitation is cut short or altered. Copy all of it again.")]
     Damaged,
 
-    #[error("The invitation comes from a later version. Upgrade agent-mail on this machine.")]
-    LaterVersion,
+    #[error("The invitation comes from another version. Upgrade agent-mail on both machines. {ASK_AGAIN}")]
+    OtherVersion,
 
     #[error("The invitation expired at {at}, by the server's clock. {ASK_AGAIN}")]
     Expired { at: String },
@@ -46,10 +48,7 @@ pub enum FleetError {
     #[error("This machine has already joined, as {name}. Give --name {name}.")]
     JoinedAs { name: String },
 
-    #[error(
-        "This machine has been removed from its fleet. To join again with a new key, stop its relay and first run: \
-         agent-mail relay remove"
-    )]
+    #[error("This machine has been removed from its fleet. {REJOIN}")]
     Removed,
 
     #[error("This machine made that invitation. Run `relay join` on the machine that you are adding.")]

@@ -18,9 +18,10 @@ use crate::{
     mailbox::sync::machines::{HEARTBEAT, MachineNews, RemoteAgent},
     relay::{
         Keyring,
-        envelope::{Body, Verified},
-        mail_keys::Encrypted,
+        envelope::Body,
+        mail_keys::{Encrypted, Purpose},
         runner::{Disconnect, HEADER_BYTES, Runner, network_error},
+        settings::Settings,
     },
 };
 
@@ -39,19 +40,12 @@ pub(in crate::relay) struct Heartbeat {
     /// The version of agent-mail.
     program: String,
     trusts: Vec<String>,
-    encrypts: bool,
     /// Asks the others for a heartbeat now.
     hello: bool,
     /// The machine's clock, in Unix milliseconds, by which the times in the roster are to be read.
     now: i64,
-    roster: Option<Roster>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Roster {
-    Plain(Vec<RemoteAgent>),
-    Encrypted(Encrypted),
+    /// A list of `RemoteAgent`.
+    roster: Option<Encrypted>,
 }
 
 fn short(key: &str) -> String {
@@ -59,12 +53,12 @@ fn short(key: &str) -> String {
 }
 
 impl Runner<'_> {
-    /// The roster is left out until the relay `is_up_to_date`, since it may yet read that it must encrypt, or
-    /// must change its key.
+    /// The roster is left out until the relay `is_up_to_date`, since it may yet read that it must change its key.
     pub(in crate::relay) async fn exchange_heartbeats(
         &self,
         client: Client,
         keyring: &Keyring,
+        settings: &Settings,
         is_up_to_date: &Cell<bool>,
     ) -> Result<Infallible, Disconnect> {
         let failed = network_error("heartbeats cannot be exchanged");
@@ -84,13 +78,15 @@ impl Runner<'_> {
                     hello |= unopened.extract_if(.., |(owner, id)| keyring.mail_key(owner, id).is_some()).count() > 0;
                     let now = self.mailbox.version()?;
                     if is_up_to_date.get() && (is_due || roster.is_none() || (version != Some(now) && sent.is_none_or(|sent| sent.elapsed() >= pause))) {
-                        let current = Some(self.mailbox.local_roster()?);
+                        let current = Some(self.mailbox.local_roster(&settings.projects)?);
                         is_due |= current != roster;
                         (roster, version) = (current, Some(now));
                     }
                 }
             }
             if (is_due || hello) && sent.is_none_or(|sent| sent.elapsed() >= MIN_GAP) {
+                // A roster that is read after `untrust` or `init` has returned must not go out as before.
+                self.check_settings(settings)?;
                 let limit = client.server_info().max_payload.saturating_sub(HEADER_BYTES);
                 let envelope = heartbeat(keyring, roster.as_deref(), hello, limit);
                 pause = Duration::from_secs_f64(envelope.len() as f64 / BYTES_PER_SECOND);
@@ -105,44 +101,33 @@ impl Runner<'_> {
     /// Records a heartbeat, and gives whether it asks for one. If its roster needs a key that is not here, the
     /// owner and the id of that are put in `unopened`.
     fn hear(&self, envelope: &[u8], keyring: &Keyring, unopened: &mut Vec<(String, String)>) -> Result<bool> {
-        let Ok(verified) = Verified::new(envelope) else { return Ok(false) };
-        let (signer, Some(Body::Heartbeat(beat))) = (&verified.signer, verified.body()) else {
-            return Ok(false);
-        };
-        if !keyring.trusted.contains(signer) {
+        let Some((signer, Body::Heartbeat(beat))) = keyring.read_body(envelope) else { return Ok(false) };
+        if !keyring.trusted.contains(&signer) {
             // A machine that is trusted in one direction only learns of that from the answer.
-            return Ok(beat.hello && *signer != keyring.own);
+            return Ok(beat.hello && signer != keyring.own);
         }
         unopened.retain(|(owner, _)| *owner != signer.key);
-        let agents = match beat.roster {
-            Some(Roster::Plain(agents)) => Some(agents),
-            Some(Roster::Encrypted(encrypted)) => {
-                let key = keyring.mail_key(&signer.key, &encrypted.key_id);
-                unopened.extend(key.is_none().then(|| (signer.key.clone(), encrypted.key_id.clone())));
-                key.and_then(|key| key.decrypt(&encrypted))
-            }
-            None => None,
-        };
+        let agents = beat.roster.and_then(|roster| {
+            let key = keyring.mail_key(&signer.key, &roster.key_id);
+            unopened.extend(key.is_none().then(|| (signer.key.clone(), roster.key_id.clone())));
+            roster.open(&key?, &keyring.context(Purpose::Roster, &signer))
+        });
         let trusts_us = beat.trusts.contains(&short(&keyring.own.key));
-        let news =
-            MachineNews { version: beat.program, trusts_us, encrypts: beat.encrypts, now: beat.now, agents };
+        let news = MachineNews { version: beat.program, trusts_us, now: beat.now, agents };
         self.mailbox.note_heartbeat(&signer.machine, news).map(|()| beat.hello)
     }
 }
 
 /// A roster that does not fit in `limit` bytes loses its end, which has the agents that matter least.
 fn heartbeat(keyring: &Keyring, mut roster: Option<&[RemoteAgent]>, hello: bool, limit: usize) -> Vec<u8> {
+    let context = keyring.context(Purpose::Roster, &keyring.own);
     loop {
         let envelope = keyring.seal_body(&Body::Heartbeat(Heartbeat {
             program: env!("CARGO_PKG_VERSION").into(),
             trusts: keyring.trusted.iter().map(|signer| short(&signer.key)).collect(),
-            encrypts: keyring.sending_key.is_some(),
             hello,
             now: jiff::Timestamp::now().as_millisecond(),
-            roster: roster.map(|agents| match &keyring.sending_key {
-                Some(key) => Roster::Encrypted(key.encrypt(&agents)),
-                None => Roster::Plain(agents.to_vec()),
-            }),
+            roster: roster.map(|agents| Encrypted::new(&keyring.sending_key, &agents, &context)),
         }));
         match roster {
             Some(agents) if envelope.len() > limit && !agents.is_empty() => {

@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-const VERSION: &str = "1.";
+const VERSION: &str = "2.";
 /// A checksum tells a slip in copying from a refusal. It is no protection.
 const CHECKSUM_BYTES: usize = 4;
 
@@ -40,22 +40,22 @@ pub(in crate::relay) struct JoinRequest {
 }
 
 // An envelope's content starts with a brace, so no signature of these can pass for an envelope's.
-fn ticket_text(key: &str, expires: i64) -> String {
-    format!("agent-mail invitation {key} {expires}")
+fn ticket_text(fleet: &str, key: &str, expires: i64) -> String {
+    format!("agent-mail invitation {fleet} {key} {expires}")
 }
 
-fn proof_text(joiner: &Signer) -> String {
-    format!("agent-mail join {} {}", joiner.machine, joiner.key)
+fn proof_text(fleet: &str, joiner: &Signer) -> String {
+    format!("agent-mail join {fleet} {} {}", joiner.machine, joiner.key)
 }
 
 impl JoinRequest {
-    pub fn is_signed_for(&self, joiner: &Signer) -> bool {
+    pub fn is_signed_for(&self, joiner: &Signer, fleet: &str) -> bool {
         let Ticket { inviter, key, expires, signature } = &self.ticket;
         let holds = |key: &str, text: String, signature: &str| {
             parse_signature(signature.as_bytes()).is_some_and(|it| is_signed(key, text.as_bytes(), &it))
         };
-        holds(&inviter.key, ticket_text(key, *expires), signature)
-            && holds(key, proof_text(joiner), &self.proof)
+        holds(&inviter.key, ticket_text(fleet, key, *expires), signature)
+            && holds(key, proof_text(fleet, joiner), &self.proof)
     }
 }
 
@@ -71,7 +71,7 @@ pub struct Invitation {
     pub needs: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub projects: Vec<String>,
-    pub encrypt: bool,
+    pub fleet: String,
     pub inviter: Member,
     secret: String,
     expires: i64,
@@ -85,6 +85,7 @@ fn checksum(json: &[u8]) -> Vec<u8> {
 impl Invitation {
     pub fn new(settings: &Settings, keyring: &Keyring, inviter: Member, expires: i64) -> Result<Self> {
         let (secret, server) = (SecretKey::generate(), &settings.server);
+        server.check_secrecy()?;
         let ca =
             server.tls_ca.as_ref().map(|file| fs::read_to_string(file).map_err(|error| failed(file, error)));
         let own_files =
@@ -98,9 +99,9 @@ impl Invitation {
                 .map(|(flag, _)| (*flag).into())
                 .collect(),
             projects: settings.projects.clone(),
-            encrypt: settings.encrypt,
+            fleet: keyring.fleet.clone(),
             inviter,
-            signature: keyring.secret.sign(ticket_text(&secret.public(), expires).as_bytes()),
+            signature: keyring.secret.sign(ticket_text(&keyring.fleet, &secret.public(), expires).as_bytes()),
             secret: secret.reveal(),
             expires,
         })
@@ -117,14 +118,14 @@ impl Invitation {
         let (_, rest) = text.split_once(INVITATION_PREFIX).ok_or(FleetError::NotAnInvitation)?;
         let rest = rest.split(['"', '\'', '`']).next().unwrap_or_default();
         let Some(encoded) = rest.strip_prefix(VERSION) else {
-            return Err(if rest.contains('.') { FleetError::LaterVersion } else { FleetError::Damaged });
+            return Err(if rest.contains('.') { FleetError::OtherVersion } else { FleetError::Damaged });
         };
         let bytes = BASE64URL_NOPAD.decode(encoded.as_bytes()).unwrap_or_default();
         let json = bytes.split_at_checked(CHECKSUM_BYTES).filter(|(sum, json)| *sum == checksum(json));
         json.and_then(|(_, json)| serde_json::from_slice(json).ok()).ok_or(FleetError::Damaged)
     }
 
-    pub(super) fn request_for(&self, joiner: &Signer) -> Result<JoinRequest, FleetError> {
+    pub(in crate::relay) fn request_for(&self, joiner: &Signer) -> Result<JoinRequest, FleetError> {
         let secret = SecretKey::parse(&self.secret).ok_or(FleetError::Damaged)?;
         let ticket = Ticket {
             inviter: self.inviter.signer.clone(),
@@ -132,8 +133,8 @@ impl Invitation {
             expires: self.expires,
             signature: self.signature.clone(),
         };
-        let request = JoinRequest { ticket, proof: secret.sign(proof_text(joiner).as_bytes()) };
-        if request.is_signed_for(joiner) { Ok(request) } else { Err(FleetError::Damaged) }
+        let request = JoinRequest { ticket, proof: secret.sign(proof_text(&self.fleet, joiner).as_bytes()) };
+        if request.is_signed_for(joiner, &self.fleet) { Ok(request) } else { Err(FleetError::Damaged) }
     }
 }
 

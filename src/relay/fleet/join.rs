@@ -7,32 +7,35 @@ use super::{
     FleetError,
     invitation::{Invitation, JoinRequest},
     lookup::{Wanted, fetch, last_statement, stored_at},
+    members::Members,
     subject,
 };
 use crate::relay::{
     Keyring, connect,
-    envelope::{Body, Verified},
+    envelope::Body,
     runner::{Disconnect, SUBJECT, network_error},
     settings::Settings,
     stream,
 };
 
 /// Puts the members in `settings`. No member needs to be running: each finds the request in the stream.
-/// Gives whether the stream has anything from the inviter, which shows that this is the fleet's server.
-pub fn join(invitation: &Invitation, keyring: &Keyring, settings: &mut Settings) -> Result<bool, FleetError> {
+/// Gives whether the stream has a statement from the inviter, which shows that this is the fleet's server.
+pub fn join(
+    invitation: &Invitation,
+    keyring: &mut Keyring,
+    settings: &mut Settings,
+) -> Result<bool, FleetError> {
     let inviter = &invitation.inviter;
     if inviter.signer == keyring.own {
         return Err(FleetError::OwnInvitation);
     }
+    settings.check_free_to_join(invitation)?;
     if settings.members.is_removed(&keyring.own.key) {
         return Err(FleetError::Removed);
     }
-    let is_in_fleet = settings.members.current().any(|member| *member != keyring.own);
-    if is_in_fleet && settings.members.get(&inviter.signer.key).is_none() {
-        return Err(FleetError::OtherFleet);
-    }
+    keyring.fleet = invitation.fleet.clone();
     // The request is judged by the stream alone, since the members may never have seen an earlier one.
-    let mut judge = Settings { members: inviter.clone().into(), ..settings.clone() };
+    let mut members = Members::from(inviter.clone());
     let request = invitation.request_for(&keyring.own)?;
     connect::prepare_resolver();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -40,16 +43,22 @@ pub fn join(invitation: &Invitation, keyring: &Keyring, settings: &mut Settings)
     let unreachable = |problem| FleetError::Unreachable { url: url.clone(), problem };
     let runtime = runtime.map_err(|error| unreachable(error.to_string()))?;
     let has_inviter = runtime
-        .block_on(ask(request, keyring, &mut judge))
+        .block_on(ask(request, keyring, settings, &mut members))
         .map_err(|end| unreachable(end.into_problem()))??;
-    settings.encrypt = judge.encrypt;
-    settings.change_members(|members| {
-        let known = std::mem::replace(members, judge.members);
-        if is_in_fleet {
-            members.merge(&known, i64::MAX);
-        }
-    });
+    if settings.fleet.as_ref() == Some(&invitation.fleet) {
+        members.merge(&settings.members, i64::MAX);
+    }
+    settings.fleet = Some(invitation.fleet.clone());
+    settings.members = members;
     Ok(has_inviter)
+}
+
+impl Settings {
+    /// A machine's keys and queue are for one fleet, so it may change fleets only while it has always been alone.
+    pub fn check_free_to_join(&self, invitation: &Invitation) -> Result<(), FleetError> {
+        let is_elsewhere = self.members.has_grown() && self.fleet.as_ref() != Some(&invitation.fleet);
+        if is_elsewhere { Err(FleetError::OtherFleet) } else { Ok(()) }
+    }
 }
 
 /// Why a request to join is refused, if it is.
@@ -59,20 +68,25 @@ type Verdict = Result<(), FleetError>;
 async fn hear_next(
     jetstream: &Context,
     start: u64,
-    settings: &mut Settings,
+    keyring: &Keyring,
+    members: &mut Members,
 ) -> Result<Option<(u64, Verdict)>, Disconnect> {
     let message = fetch(jetstream, Wanted::FirstFrom(start)).await?;
     Ok(message.map(|message| {
         let at = stored_at(&message);
-        let said = Verified::new(&message.payload).ok().and_then(|it| Some((it.body()?, it.signer)));
-        (message.sequence, said.map_or(Ok(()), |(body, signer)| settings.hear(&signer, &body, at)))
+        let said = keyring.read_body(&message.payload);
+        (
+            message.sequence,
+            said.map_or(Ok(()), |(signer, body)| members.hear(&signer, &body, at, &keyring.fleet)),
+        )
     }))
 }
 
 async fn ask(
     request: JoinRequest,
     keyring: &Keyring,
-    settings: &mut Settings,
+    settings: &Settings,
+    members: &mut Members,
 ) -> Result<Result<bool, FleetError>, Disconnect> {
     let (lost, mut losses) = mpsc::unbounded_channel();
     let client = settings.server.connect(&settings.name, lost).await.map_err(Disconnect::Network)?;
@@ -81,18 +95,17 @@ async fn ask(
         stream::open(&jetstream, stream::MAIL, SUBJECT).await?;
         // The inviter's statement sums up the stream as far as it had read.
         let (inviter, mut next) = (&request.ticket.inviter, 1);
-        let statement = last_statement(&jetstream, inviter).await?;
-        let has_inviter =
-            statement.is_some() || fetch(&jetstream, Wanted::LastMailOf(inviter)).await?.is_some();
+        let statement = last_statement(&jetstream, inviter, keyring).await?;
+        let has_inviter = statement.is_some();
         if let Some((statement, at)) = statement {
             next = statement.position + 1;
-            let _ = settings.hear(inviter, &Body::Statement(statement), at);
+            let _ = members.hear(inviter, &Body::Statement(statement), at, &keyring.fleet);
         }
-        while let Some((sequence, _)) = hear_next(&jetstream, next, settings).await? {
+        while let Some((sequence, _)) = hear_next(&jetstream, next, keyring, members).await? {
             next = sequence + 1;
         }
         // These reasons can lapse, and a member that read the request only then would admit a key that is given up.
-        let mut trial = settings.members.clone();
+        let mut trial = members.clone();
         if let Err(refusal @ (FleetError::NameTaken { .. } | FleetError::Full)) =
             trial.admit(&keyring.own, &request, 0)
         {
@@ -102,7 +115,7 @@ async fn ask(
         let sent = async { Ok(jetstream.publish(subject(&settings.name), envelope.into()).await?.await?) };
         let own = sent.await.map_err(network_error("it did not store the request"))?.sequence;
         loop {
-            match hear_next(&jetstream, next.min(own), settings).await? {
+            match hear_next(&jetstream, next.min(own), keyring, members).await? {
                 Some((sequence, verdict)) if sequence == own => return Ok(verdict.map(|()| has_inviter)),
                 Some((sequence, _)) if sequence < own => next = sequence + 1,
                 _ => return Err(Disconnect::Network("it has lost the request".into())),

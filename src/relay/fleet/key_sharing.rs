@@ -20,46 +20,37 @@ const PASSED_ON_KEYS: usize = 16;
 const FORMER_MEMBERS: usize = 50;
 
 impl Statement {
-    /// The keys that `signer` gives this machine. Only a member may pass on another machine's.
+    /// The keys that `signer` gives this machine. Only a current member may pass on another machine's.
     fn keys(&self, signer: &Signer, keyring: &Keyring, members: &Members) -> Vec<(String, Vec<MailKey>)> {
-        let given = self.grants.iter().filter_map(|grant| grant.open(keyring)).flat_map(|keys| keys.0);
+        let given = self.grant.open(signer, keyring).into_iter().flat_map(|keys| keys.0);
         let may_give =
             |owner: &str| owner == signer.key || (members.has(signer) && members.get(owner).is_some());
         given.filter(|(owner, _)| may_give(owner)).collect()
     }
 }
 
-pub(super) fn grants(keyring: &Keyring, members: &Members) -> Vec<KeyGrant> {
-    let (held, own) = (&keyring.held.borrow().keys, &keyring.own);
+pub(super) fn grant(keyring: &Keyring) -> KeyGrant {
+    let held = &keyring.held.borrow().keys;
     let mut keys = KeysByOwner::default();
-    keys.add(&own.key, held.latest(&own.key, OWN_KEYS));
-    let (mut in_fleet, paired): (Vec<_>, Vec<_>) =
-        keyring.trusted.iter().partition(|other| members.has(own) && members.has(other));
-    let grant = |keys: &KeysByOwner, readers: &[&Signer]| {
-        (!readers.is_empty()).then(|| KeyGrant::new(keys, readers.iter().map(|reader| &*reader.key)))
-    };
-    let for_paired = grant(&keys, &paired);
+    keys.add(&keyring.own.key, held.latest(&keyring.own.key, OWN_KEYS));
     // With these, a new member can read the mail of one that is switched off or has been removed.
     let former = keyring.former.iter().take(FORMER_MEMBERS).map(|(signer, _)| signer);
-    for member in in_fleet.iter().copied().chain(former) {
+    for member in keyring.trusted.iter().chain(former) {
         keys.add(&member.key, held.latest(&member.key, PASSED_ON_KEYS));
     }
     // This machine needs them too, if it is restored from a backup.
-    in_fleet.push(own);
-    for_paired.into_iter().chain(grant(&keys, &in_fleet)).collect()
+    KeyGrant::new(&keys, keyring, keyring.trusted.iter().chain([&keyring.own]))
 }
 
 impl Runner<'_> {
-    /// The keyring for one connection, with a key to encrypt with if this machine encrypts.
+    /// The keyring for one connection, with the key to encrypt with.
     pub(in crate::relay) fn keyring(&self, settings: &Settings) -> Result<Keyring> {
         let mut keyring = self.folder.keyring(settings)?;
-        if settings.encrypt {
-            let (key, is_changed) = keyring.held.get_mut().sending_key(&keyring.own.key, settings);
-            if is_changed {
-                self.folder.save_mail_keys(&keyring)?;
-            }
-            keyring.sending_key = Some(key);
+        let (key, is_changed) = keyring.held.get_mut().sending_key(&keyring.own.key, settings);
+        if is_changed {
+            self.folder.save_mail_keys(&keyring)?;
         }
+        keyring.sending_key = key;
         self.mailbox.set_machines(&keyring.trusted).map(|()| keyring)
     }
 
@@ -77,10 +68,8 @@ impl Runner<'_> {
         };
         for signer in keyring.trusted.iter().chain([&keyring.own]) {
             // The statements of a large fleet add up, and a member's keys mostly come in order or with another's.
-            let may_lack =
-                !settings.members.has(signer) || (settings.encrypt && !keyring.has_key_of(&signer.key));
-            let is_needed = lacks_key_of(signer) || (may_lack && *signer != keyring.own);
-            let statement = if is_needed { last_statement(jetstream, signer).await? } else { None };
+            let is_needed = lacks_key_of(signer) || !keyring.has_key_of(&signer.key);
+            let statement = if is_needed { last_statement(jetstream, signer, keyring).await? } else { None };
             for (owner, keys) in
                 statement.iter().flat_map(|(it, _)| it.keys(signer, keyring, &settings.members))
             {

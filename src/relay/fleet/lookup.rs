@@ -6,17 +6,17 @@ use super::{statement::Statement, subject};
 use crate::{
     mail::change::Signer,
     relay::{
-        envelope::{Body, Verified},
+        Keyring,
+        envelope::Body,
         pace::{NO_TIMEOUT, SILENCE, patiently},
         reader::UNREADABLE,
-        runner::{Disconnect, SUBJECT},
+        runner::Disconnect,
         stream::{MAIL, message_if_any, refusal},
     },
 };
 
 pub(super) enum Wanted<'a> {
     LastOf(&'a Signer),
-    LastMailOf(&'a Signer),
     /// The first by any machine, from this place in the stream on.
     FirstFrom(u64),
 }
@@ -31,9 +31,6 @@ pub(super) async fn fetch(
     let answer = async {
         match wanted {
             Wanted::LastOf(signer) => stream.get_last_raw_message_by_subject(&subject(&signer.machine)).await,
-            Wanted::LastMailOf(signer) => {
-                stream.get_last_raw_message_by_subject(&format!("{SUBJECT}.{}", signer.machine)).await
-            }
             Wanted::FirstFrom(start) => stream.get_first_raw_message_by_subject(subject("*"), start).await,
         }
     };
@@ -52,10 +49,11 @@ pub(super) fn stored_at(message: &StreamMessage) -> i64 {
 pub(super) async fn last_statement(
     jetstream: &Context,
     of: &Signer,
+    keyring: &Keyring,
 ) -> Result<Option<(Statement, i64)>, Disconnect> {
     let Some(message) = fetch(jetstream, Wanted::LastOf(of)).await? else { return Ok(None) };
-    Ok(match Verified::new(&message.payload).ok().filter(|it| it.signer == *of).and_then(|it| it.body()) {
-        Some(Body::Statement(statement)) => Some((statement, stored_at(&message))),
+    Ok(match keyring.read_body(&message.payload) {
+        Some((signer, Body::Statement(statement))) if signer == *of => Some((statement, stored_at(&message))),
         _ => None,
     })
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{FleetError, invitation::JoinRequest};
 use crate::{
     mail::{address::check_machine, change::Signer, time::stamp_millis},
-    relay::signing::parse_public_key,
+    relay::signing::is_public_key,
 };
 
 pub const MAX_MEMBERS: usize = 100;
@@ -46,6 +46,15 @@ impl Members {
     /// Whether any machine besides the founder has ever asked to join.
     pub fn has_grown(&self) -> bool {
         self.0.len() > 1
+    }
+
+    pub fn founder(&self) -> Option<&Signer> {
+        self.0.first().filter(|member| member.at == 0).map(|member| &member.signer)
+    }
+
+    /// The current member of this name.
+    pub fn named(&self, name: &str) -> Option<&Signer> {
+        self.current().find(|member| member.machine == name)
     }
 
     pub fn get(&self, key: &str) -> Option<&Member> {
@@ -133,9 +142,8 @@ impl Members {
 
     /// Takes in what another member knew when the server's clock was at `at`, which no removal can be later than.
     pub fn merge(&mut self, other: &Self, at: i64) {
-        let is_sound = |Signer { machine, key }: &Signer| {
-            check_machine(machine).is_ok() && parse_public_key(key).is_ok_and(|parsed| parsed == *key)
-        };
+        let is_sound =
+            |Signer { machine, key }: &Signer| check_machine(machine).is_ok() && is_public_key(key);
         for member in &other.0 {
             if self.get(&member.signer.key).is_none() && is_sound(&member.signer) {
                 self.0.push(member.clone());

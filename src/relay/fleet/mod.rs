@@ -11,6 +11,7 @@ pub(super) mod statement;
 pub(super) mod warnings;
 
 pub use self::error::FleetError;
+pub(super) use self::error::REJOIN;
 use super::runner::SUBJECT;
 
 /// Statements and requests to join are in the mail's stream, so that every machine sees them in one order with the

@@ -1,4 +1,4 @@
-//! A machine's statement: the members that it knows of, and its mail keys for the machines that it trusts.
+//! A machine's statement: the members that it knows of, and its mail keys for them.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -7,13 +7,13 @@ use data_encoding::HEXLOWER;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{FleetError, key_sharing::grants, lookup::last_statement, members::Members, subject};
+use super::{FleetError, key_sharing::grant, lookup::last_statement, members::Members, subject};
 use crate::{
     mail::{change::Signer, error::Result},
     relay::{
         Keyring,
-        envelope::{Body, Verified},
-        mail_keys::{KeyGrant, MailKey},
+        envelope::Body,
+        mail_keys::KeyGrant,
         reader::Transfers,
         runner::{Disconnect, Runner},
         settings::Settings,
@@ -29,13 +29,11 @@ pub(in crate::relay) struct Statement {
     /// How far the machine had read the stream.
     pub position: u64,
     pub members: Members,
-    pub encrypt: bool,
-    pub grants: Vec<KeyGrant>,
+    pub grant: KeyGrant,
 }
 
 impl Runner<'_> {
-    /// Publishes this machine's statement, unless the stream has it. A machine that has only been paired, and
-    /// does not encrypt, has nothing to state.
+    /// Publishes this machine's statement, unless the stream has it. One that is in no fleet has nothing to state.
     pub(in crate::relay) async fn publish_statement(
         &self,
         jetstream: &Context,
@@ -43,27 +41,26 @@ impl Runner<'_> {
         settings: &Settings,
         transfers: &Transfers,
     ) -> Result<(), Disconnect> {
-        let Settings { members, encrypt, trusted, .. } = settings;
-        if !*encrypt && !members.has_grown() {
+        let members = &settings.members;
+        if members.is_empty() {
             return Ok(());
         }
-        let facts = serde_json::json!([members, trusted, keyring.sending_key.as_ref().map(MailKey::id)]);
+        let facts = serde_json::json!([members, keyring.sending_key.id()]);
         let digest = HEXLOWER.encode(&Sha256::digest(facts.to_string()));
-        if let Some((last, at)) = last_statement(jetstream, &keyring.own).await? {
+        if let Some((last, at)) = last_statement(jetstream, &keyring.own, keyring).await? {
             if last.digest == digest {
                 return Ok(());
             }
             // Settings that have been restored from a backup know less than the machine has already stated.
             let mut changed = settings.clone();
-            let _ = changed.hear(&keyring.own, &Body::Statement(last), at);
+            let _ = changed.members.hear(&keyring.own, &Body::Statement(last), at, &keyring.fleet);
             self.adopt(&changed, settings)?;
         }
         let envelope = keyring.seal_body(&Body::Statement(Statement {
             digest,
             position: self.mailbox.stream_position()?.seq as u64,
             members: members.clone(),
-            encrypt: *encrypt,
-            grants: if *encrypt { grants(keyring, members) } else { Vec::new() },
+            grant: grant(keyring),
         }));
         self.publish_other(jetstream, (subject(&settings.name), envelope), settings, transfers).await
     }
@@ -90,10 +87,9 @@ impl Runner<'_> {
         keyring: &Keyring,
         settings: &Settings,
     ) -> Result<(), Disconnect> {
-        let Ok(verified) = Verified::new(envelope) else { return Ok(()) };
-        let (signer, Some(body)) = (&verified.signer, verified.body()) else { return Ok(()) };
+        let Some((signer, body)) = keyring.read_body(envelope) else { return Ok(()) };
         let mut changed = settings.clone();
-        if let Err(FleetError::Used { by }) = changed.hear(signer, &body, at)
+        if let Err(FleetError::Used { by }) = changed.members.hear(&signer, &body, at, &keyring.fleet)
             && matches!(&body, Body::Join(request) if request.ticket.inviter == keyring.own)
         {
             self.warn_once(format!(
@@ -104,8 +100,8 @@ impl Runner<'_> {
         }
         self.adopt(&changed, settings)?;
         match body {
-            Body::Statement(statement) if keyring.accepts(signer, at) => {
-                self.take_keys((signer, &statement), keyring, &settings.members)
+            Body::Statement(statement) if keyring.accepts(&signer, at) => {
+                self.take_keys((&signer, &statement), keyring, &settings.members)
             }
             _ => Ok(()),
         }
@@ -117,8 +113,8 @@ impl Runner<'_> {
             return Ok(());
         }
         let _lock = self.folder.lock_for_change()?;
-        self.check_settings(settings)?;
-        if changed.trusted.keys().any(|name| !settings.trusted.contains_key(name)) {
+        self.check_unchanged(settings)?;
+        if changed.members.current().any(|member| !settings.members.has(member)) {
             self.mailbox.announce_homes()?;
         }
         self.folder.save(changed)?;
@@ -126,18 +122,20 @@ impl Runner<'_> {
     }
 }
 
-impl Settings {
-    /// Applies what `signer` says about the fleet. The error is why its request to join is refused.
-    pub(super) fn hear(&mut self, signer: &Signer, body: &Body, at: i64) -> Result<(), FleetError> {
-        self.change_members(|members| match body {
-            Body::Join(request) if request.is_signed_for(signer) => members.admit(signer, request, at),
-            Body::Statement(statement) if members.has(signer) => {
-                members.merge(&statement.members, at);
-                Ok(())
-            }
-            _ => Ok(()),
-        })?;
-        self.encrypt |= matches!(body, Body::Statement(it) if it.encrypt && self.members.has(signer));
+impl Members {
+    /// Applies what `signer` says about `fleet`. The error is why its request to join is refused.
+    pub(super) fn hear(
+        &mut self,
+        signer: &Signer,
+        body: &Body,
+        at: i64,
+        fleet: &str,
+    ) -> Result<(), FleetError> {
+        match body {
+            Body::Join(request) if request.is_signed_for(signer, fleet) => self.admit(signer, request, at)?,
+            Body::Statement(statement) if self.has(signer) => self.merge(&statement.members, at),
+            _ => {}
+        }
         Ok(())
     }
 }

@@ -5,10 +5,13 @@ use rusqlite::{Params, params};
 use super::hex;
 use crate::{
     mail::{
-        attachment::{Hash, Ticket, chunk_count},
+        attachment::{CHUNK_BYTES, Hash, NAME_DIGITS, Ticket, chunk_count},
         error::Result,
     },
-    store::{Tx, tx::maybe_text},
+    store::{
+        Tx,
+        tx::{maybe_text, text},
+    },
 };
 
 pub struct Transfer {
@@ -80,6 +83,21 @@ impl Tx<'_> {
             params![&*ticket.id, &*ticket.key, &*ticket.sha256, size, machine, send, chunk_count(size)],
         )
         .map(drop)
+    }
+
+    /// Makes the uploads that are unfinished, or whose message is still queued, start from their first chunk.
+    pub fn restart_uploads(&self) -> Result<()> {
+        let sql = "UPDATE attachment_transfers SET remaining = max(1, (size + ?1 - 1) / ?1)
+                   WHERE send NOT NULL AND (remaining > 0 OR send IN (SELECT created FROM relay_outbox))";
+        if self.has_attachments()? { self.run(sql, [CHUNK_BYTES as u32]).map(drop) } else { Ok(()) }
+    }
+
+    /// The sender and the recipient of the messages that have this content.
+    pub fn parties_to_content(&self, sha256: &Hash) -> Result<Vec<(String, String)>> {
+        // Every name of a content starts with the same digits, and '/' sorts right after '.'.
+        let sql = "SELECT DISTINCT sender, recipient FROM attachment_uses CROSS JOIN messages ON id = message
+                   WHERE file >= ?1 AND file < ?1 || '/' AND sha256 = ?2";
+        self.all(sql, [&sha256[..NAME_DIGITS], sha256], |row| Ok((text(row, 0)?, text(row, 1)?)))
     }
 
     /// Records that `chunks` more have moved. Gives false if the transfer has been dropped meanwhile.

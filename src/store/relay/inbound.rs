@@ -137,8 +137,7 @@ impl Tx<'_> {
         self.run(sql, [&signer.key, &signer.machine]).map(drop)
     }
 
-    /// False if another process has taken it first.
-    pub fn take_rejected(&self, id: i64) -> Result<bool> {
-        Ok(self.run("DELETE FROM relay_rejected WHERE id = ?", [id])? == 1)
+    pub fn drop_rejected(&self, id: i64) -> Result<()> {
+        self.run("DELETE FROM relay_rejected WHERE id = ?", [id]).map(drop)
     }
 }

@@ -14,7 +14,6 @@ pub struct MachineRow {
     pub heard: Option<i64>,
     pub version: Option<String>,
     pub trusts_us: Option<bool>,
-    pub encrypts: Option<bool>,
     pub is_locked: bool,
 }
 
@@ -30,13 +29,24 @@ impl Tx<'_> {
             "UPDATE relay SET position = 0, position_time = NULL WHERE EXISTS (SELECT 1 FROM missing_keys)",
             [],
         )?;
-        let drops = ["machines", "missing_keys", "own_heartbeat", "remote_agents"]
+        let drops = ["machines", "missing_keys", "own_heartbeat", "remote_agents", "settings_folder"]
             .map(|table| format!("DROP TABLE {table};"));
         Ok(self.connection.execute_batch(&drops.concat())?)
     }
 
     pub fn has_machine_tables(&self) -> Result<bool> {
         Ok(self.machine()?.is_some() && self.has_table("remote_agents")?)
+    }
+
+    pub fn settings_folder(&self) -> Result<Option<String>> {
+        if !self.has_table("settings_folder")? {
+            return Ok(None);
+        }
+        self.first("SELECT path FROM settings_folder", [], |row| text(row, 0))
+    }
+
+    pub fn put_settings_folder(&self, path: &str) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO settings_folder (rowid, path) VALUES (1, ?)", [path]).map(drop)
     }
 
     /// Forgets every other machine.
@@ -57,11 +67,11 @@ impl Tx<'_> {
         if !self.has_machine_tables()? {
             return Ok(Vec::new());
         }
-        let sql = "SELECT name, key, added, heard, version, trusts_us, encrypts, locked FROM machines ORDER BY name";
+        let sql = "SELECT name, key, added, heard, version, trusts_us, locked FROM machines ORDER BY name";
         self.all(sql, [], |row| {
-            let (machine, key, added, heard, version, trusts_us, encrypts, is_locked) = row.try_into()?;
+            let (machine, key, added, heard, version, trusts_us, is_locked) = row.try_into()?;
             let signer = Signer { machine, key };
-            Ok(MachineRow { signer, added, heard, version, trusts_us, encrypts, is_locked })
+            Ok(MachineRow { signer, added, heard, version, trusts_us, is_locked })
         })
     }
 
@@ -95,15 +105,9 @@ impl Tx<'_> {
         self.run("INSERT OR REPLACE INTO own_heartbeat (rowid, at) VALUES (1, ?)", [at]).map(drop)
     }
 
-    pub fn note_heartbeat(
-        &self,
-        machine: &str,
-        version: &str,
-        (trusts_us, encrypts): (bool, bool),
-        now: i64,
-    ) -> Result<()> {
-        let sql = "UPDATE machines SET heard = ?, version = ?, trusts_us = ?, encrypts = ? WHERE name = ?";
-        self.run(sql, params![now, version, trusts_us, encrypts, machine]).map(drop)
+    pub fn note_heartbeat(&self, machine: &str, version: &str, trusts_us: bool, now: i64) -> Result<()> {
+        let sql = "UPDATE machines SET heard = ?, version = ?, trusts_us = ? WHERE name = ?";
+        self.run(sql, params![now, version, trusts_us, machine]).map(drop)
     }
 
     /// Replaces what `machine` has said of its agents, with each address and its report.

@@ -4,6 +4,8 @@ mod inbound;
 mod machines;
 mod outbox;
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use rusqlite::params;
 
@@ -82,8 +84,6 @@ impl Tx<'_> {
             }
         }
         self.drop_machine_tables()?;
-        // A later relay has a new key, whose changes start afresh.
-        self.run("UPDATE relay SET published = 0", [])?;
         self.run("UPDATE mailbox SET machine = NULL", []).map(drop)
     }
 
@@ -95,6 +95,11 @@ impl Tx<'_> {
         self.run("UPDATE relay SET quiet = 1", [])?;
         let answer = job()?;
         self.run("UPDATE relay SET quiet = 0", []).map(|_| answer)
+    }
+
+    /// The mailbox's copy of the chosen projects, by which the triggers queue changes.
+    pub fn relayed_projects(&self) -> Result<BTreeSet<String>> {
+        Ok(self.all("SELECT name FROM relay_projects", [], |row| text(row, 0))?.into_iter().collect())
     }
 
     /// Whether the address is in one of the chosen projects.

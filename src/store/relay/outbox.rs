@@ -28,7 +28,7 @@ fn numbered(row: &Row) -> rusqlite::Result<Numbered> {
         },
         "deleted" => Change::Deleted { id: text(row, 1)? },
         "home" => Change::Home { agent: text(row, copy)?, rank: row.get(rank)? },
-        _ => Change::Unknown,
+        _ => Change::Tick,
     };
     Ok(Numbered { n: row.get(n)?, change })
 }
@@ -123,6 +123,11 @@ impl Tx<'_> {
     /// Records that the stream has this machine's changes up to `through`.
     pub fn raise_published(&self, through: i64) -> Result<()> {
         self.run("UPDATE relay SET published = max(published, ?)", [through]).map(drop)
+    }
+
+    /// The changes of a new key start afresh.
+    pub fn forget_published(&self) -> Result<()> {
+        self.run("UPDATE relay SET published = 0", []).map(drop)
     }
 
     pub fn mark_published(&self, through: i64) -> Result<()> {

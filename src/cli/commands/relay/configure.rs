@@ -1,6 +1,9 @@
 //! What `relay init` and `relay join` share: their flags, saving the settings, and their answer.
 
-use std::io::{self, BufRead, IsTerminal, Read};
+use std::{
+    io::{self, BufRead, IsTerminal, Read},
+    path::PathBuf,
+};
 
 use clap::{Arg, ArgAction};
 use serde_json::json;
@@ -25,23 +28,13 @@ use crate::{
 
 const MAX_SECRET_BYTES: u64 = 1 << 20;
 
-pub const OUTPUT_FIELDS: &[&str] = &[
-    "name",
-    "public_key",
-    "url",
-    "projects",
-    "mailbox",
-    "trusted",
-    "encrypt",
-    "on_other_machines",
-    "warnings",
-    "next",
-];
+pub const OUTPUT_FIELDS: &[&str] =
+    &["name", "public_key", "url", "projects", "mailbox", "trusted", "warnings", "next"];
 
 /// `url` and `project` are the two flags whose defaults differ between the commands.
 pub fn flags(url: Arg, project_help: &'static str) -> Vec<Arg> {
     vec![
-        text("name", "NAME", "This machine's name").required(true),
+        text("name", "NAME", "This machine's name. It is needed the first time"),
         url,
         text("project", "PROJECT", project_help)
             .num_args(1..)
@@ -52,6 +45,12 @@ pub fn flags(url: Arg, project_help: &'static str) -> Vec<Arg> {
         text("tls-ca", "FILE", "The authority that signed the server's certificate"),
         text("tls-cert", "FILE", "A client certificate"),
         text("tls-key", "FILE", "Its private key"),
+        text("unset", "SETTING", "Drop a setting, since one that is left out keeps its value")
+            .value_parser(["project", "password", "creds", "tls-ca", "tls-cert"])
+            .num_args(1..)
+            .allow_hyphen_values(false)
+            .value_delimiter(',')
+            .action(ArgAction::Append),
     ]
 }
 
@@ -78,45 +77,88 @@ pub fn secret(args: &Args, name: &str) -> Result<Option<String>> {
     Err(Error::Missing(format!("Standard input {problem}")))
 }
 
-/// The server's files as the flags give them, with no address.
-pub fn server_files(args: &Args) -> Server {
-    let file = |flag| args.text(flag).map(|path| refs::locate(&path, None));
-    Server {
-        creds: file("creds"),
-        tls_ca: file("tls-ca"),
-        tls_cert: file("tls-cert"),
-        tls_key: file("tls-key"),
-        ..Server::default()
+pub fn is_unset(args: &Args, setting: &str) -> bool {
+    args.texts("unset").is_some_and(|settings| settings.iter().any(|unset| unset == setting))
+}
+
+/// Refuses a setting that is both given and unset.
+fn check_unset(args: &Args) -> Result<()> {
+    let settings = ["project", "creds", "tls-ca", "tls-cert"].map(|flag| (flag, flag));
+    for (setting, flag) in settings.into_iter().chain([("tls-cert", "tls-key")]) {
+        if is_unset(args, setting) {
+            args.exclude("unset", &[flag], "Either give that setting a value, or drop it.")?;
+        }
+    }
+    Ok(())
+}
+
+/// `server` as the flags change it. `url` is the value of `--url`, which can be read from stdin only once.
+pub fn changed_server(args: &Args, mut server: Server, url: Option<&str>) -> Result<Server> {
+    if is_unset(args, "password") {
+        server.url = server.shown();
+    }
+    if let Some(url) = url {
+        server.set_url(url)?;
+    }
+    let file = |flag, setting, former: Option<PathBuf>| {
+        let given = args.text(flag).map(|path| refs::locate(&path, None));
+        given.or(former.filter(|_| !is_unset(args, setting)))
+    };
+    Ok(Server {
+        url: server.url,
+        creds: file("creds", "creds", server.creds),
+        tls_ca: file("tls-ca", "tls-ca", server.tls_ca),
+        tls_cert: file("tls-cert", "tls-cert", server.tls_cert),
+        tls_key: file("tls-key", "tls-cert", server.tls_key),
+    })
+}
+
+/// The projects, if the flags change them.
+pub fn changed_projects(args: &Args) -> Option<Vec<String>> {
+    args.texts("project").or(is_unset(args, "project").then(Vec::new))
+}
+
+/// This machine's name, which cannot change.
+fn name(args: &Args, former: Option<&Settings>) -> Result<String> {
+    match (args.text("name"), former) {
+        (Some(name), Some(former)) if name != former.name => {
+            Err(RelayError::AlreadyNamed { name: former.name.clone() }.into())
+        }
+        (_, Some(former)) => Ok(former.name.clone()),
+        (Some(name), None) => check_machine(&name).map(|()| name),
+        (None, None) => Err(Error::Missing(format!(
+            "{} needs --name NAME the first time, such as --name laptop.",
+            args.command
+        ))),
     }
 }
 
 /// Lets `change` complete the settings and give a warning, saves them and answers. A machine that has no relay yet is given a key.
 pub fn configure(
     args: &Args,
-    change: impl FnOnce(&Folder, &Keyring, &mut Settings) -> Result<Option<String>>,
+    change: impl FnOnce(&Folder, &mut Keyring, &mut Settings) -> Result<Option<String>>,
 ) -> Result<()> {
-    let name = args.text("name").unwrap_or_default();
-    check_machine(&name)?;
+    check_unset(args)?;
     args.texts("project").iter().flatten().try_for_each(|project| check_project(project))?;
     let folder = Folder::find()?;
+    // Taking the lock makes the folder, which a refused command should not leave behind.
+    name(args, folder.try_load()?.as_ref())?;
     let _lock = folder.lock_for_change()?;
     let former = folder.try_load()?;
-    if let Some(former) = former.as_ref().filter(|former| former.name != name) {
-        return Err(RelayError::AlreadyNamed { name: former.name.clone() }.into());
-    }
-    let (mailbox, pending) = changing_mailbox(former.as_ref())?;
+    let name = name(args, former.as_ref())?;
+    let (mailbox, pending) = changing_mailbox(&folder, former.as_ref())?;
     let mut settings = former.unwrap_or_else(|| Settings::new(&name, mailbox.path()));
-    settings.mailbox = mailbox.path().into();
-    let keyring = folder.keyring_or_new(&settings)?;
-    let warning = change(&folder, &keyring, &mut settings)?;
-    mailbox.join_relay(&settings.name, &settings.projects, settings.joined_us)?;
+    let mut keyring = folder.keyring_or_new(&settings)?;
+    let warning = change(&folder, &mut keyring, &mut settings)?;
+    folder.serve(&mailbox, &settings)?;
+    // The mailbox exists by now. A link that leads to it is followed here, and not by the unattended relay.
+    settings.mailbox = real(mailbox.path());
     mailbox.set_machines(&settings.signers())?;
     folder.keep_key(&keyring)?;
     folder.save(&settings)?;
 
-    let is_exposed = mailbox.path().parent().is_some_and(|shared| real(&folder.0).starts_with(real(shared)));
+    let is_exposed = settings.mailbox.parent().is_some_and(|shared| real(&folder.0).starts_with(shared));
     let more = json!({
-        "on_other_machines": (!settings.members.has_grown()).then(|| format!("agent-mail relay trust {} {}", settings.name, keyring.own.key)),
         "warnings": warning.into_iter().chain(is_exposed.then(|| format!(
             "The mailbox's folder holds {}, so never open it to a sandbox: an agent could take the key.",
             folder.0.display()

@@ -1,21 +1,22 @@
-use super::configure::{OUTPUT_FIELDS, configure, flags, secret, server_files};
+use super::configure::{OUTPUT_FIELDS, changed_projects, changed_server, configure, flags, secret};
 use crate::{
-    cli::spec::{Args, Spec, switch, text},
-    mail::error::Result,
+    cli::spec::{Args, Spec, text},
+    mail::error::{Error, Result},
     process::secrets::INVITATION_PREFIX,
-    relay::{Server, fleet::FleetError},
+    relay::{
+        Server,
+        fleet::FleetError,
+        settings::{Folder, INIT},
+    },
 };
 
 pub const SPEC: Spec = Spec {
     name: "relay init",
-    about: "Make this machine's key, and start queueing its mail. Run it again to change the server or the projects.",
+    about: "Make this machine's key, and start queueing its mail. Run it again with only the settings to change.",
     mutating: true,
     args: || {
         let url = "nats://HOST:PORT or tls://HOST:PORT; USER:PASSWORD@ or TOKEN@ may precede HOST. - reads it from stdin";
-        let mut args =
-            flags(text("url", "URL", url).required(true), "Relay only these projects (default: all)");
-        args.push(switch("encrypt", "Hide the mail from the server, from now on and for the whole fleet"));
-        args
+        flags(text("url", "URL", url), "Relay only these projects (default: all)")
     },
     needs: &[],
     output_fields: OUTPUT_FIELDS,
@@ -25,15 +26,24 @@ pub const SPEC: Spec = Spec {
 };
 
 fn run(args: &Args) -> Result<()> {
-    let server = Server { url: secret(args, "url")?.unwrap_or_default(), ..server_files(args) };
-    if server.url.contains(INVITATION_PREFIX) {
+    let url = secret(args, "url")?;
+    if url.as_ref().is_some_and(|url| url.contains(INVITATION_PREFIX)) {
         return Err(FleetError::InvitationAsUrl.into());
     }
-    server.check()?;
+    let checked = |former: Server| {
+        if url.is_none() && former.url.is_empty() {
+            return Err(Error::Missing(format!("relay init needs --name and --url the first time: {INIT}")));
+        }
+        let server = changed_server(args, former, url.as_deref())?;
+        server.check().map(|()| server)
+    };
+    // This comes before `configure` makes any file.
+    checked(Folder::find()?.try_load()?.map(|settings| settings.server).unwrap_or_default())?;
     configure(args, |_, _, settings| {
-        settings.server = server;
-        settings.projects = args.texts("project").unwrap_or_default();
-        settings.encrypt |= args.is_given("encrypt");
+        settings.server = checked(settings.server.clone())?;
+        if let Some(projects) = changed_projects(args) {
+            settings.projects = projects;
+        }
         Ok(None)
     })
 }

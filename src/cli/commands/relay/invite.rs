@@ -30,6 +30,7 @@ fn run(args: &Args) -> Result<()> {
     change_settings(&pending, |folder, settings| {
         let keyring = folder.keyring(settings)?;
         let inviter = settings.members.found(&keyring.own)?;
+        settings.fleet = Some(keyring.fleet.clone());
         invite = Invitation::new(settings, &keyring, inviter, expires)?.to_text();
         Ok(())
     })?;

@@ -1,10 +1,13 @@
-use super::configure::{configure, flags, secret, server_files};
+use super::configure::{changed_projects, changed_server, configure, flags, is_unset, secret};
 use crate::{
     cli::spec::{Args, Spec, positional, text},
-    mail::{address::check_project, error::Result},
+    mail::{
+        address::check_project,
+        error::{Error, Result},
+    },
     relay::{
-        Server,
-        fleet::{FleetError, invitation::Invitation, join::join},
+        RelayError, Server,
+        fleet::{FleetError, invitation::Invitation, join::join, members::Members},
         settings::{Folder, Settings},
     },
 };
@@ -30,16 +33,47 @@ fn run(args: &Args) -> Result<()> {
     let invitation = Invitation::parse(&secret(args, "invite")?.unwrap_or_default())?;
     invitation.projects.iter().try_for_each(|project| check_project(project))?;
     let url = secret(args, "url")?;
+    let attempt = || join_with(args, &invitation, url.as_deref());
+    match attempt() {
+        Err(error) if needs_new_key(&error) => give_up_key(&invitation).and_then(|()| attempt()),
+        outcome => outcome,
+    }
+}
+
+fn needs_new_key(error: &Error) -> bool {
+    let Error::Command(cause) = error else { return false };
+    matches!(cause.downcast_ref(), Some(FleetError::Removed))
+        || matches!(cause.downcast_ref(), Some(RelayError::SecretKeyUnusable { .. }))
+}
+
+/// Makes a machine that has been removed, or has lost its key, a newcomer that still has its settings and its queue.
+fn give_up_key(invitation: &Invitation) -> Result<()> {
+    let folder = Folder::find()?;
+    let _lock = folder.lock_for_change()?;
+    let Some(mut settings) = folder.try_load()? else { return folder.remove_keys() };
+    settings.check_free_to_join(invitation)?;
+    if folder.is_running() {
+        return Err(RelayError::StillRunning.into());
+    }
+    let own = folder.keyring(&settings).ok().map(|keyring| keyring.own);
+    let own = own.as_ref().or(settings.members.named(&settings.name));
+    settings.open_mailbox()?.change_relay_key(own.map(|own| &*own.key))?;
+    folder.remove_keys()?;
+    settings.fleet = None;
+    settings.members = Members::default();
+    folder.save(&settings)
+}
+
+fn join_with(args: &Args, invitation: &Invitation, url: Option<&str>) -> Result<()> {
     configure(args, |folder, keyring, settings| {
         let is_new = settings.server.url.is_empty();
-        settings.server = server(folder, settings, &invitation, url, server_files(args))?;
-        if let Some(projects) = args.texts("project").or(is_new.then(|| invitation.projects.clone())) {
+        settings.server = server(args, folder, settings, invitation, url)?;
+        if let Some(projects) = changed_projects(args).or(is_new.then(|| invitation.projects.clone())) {
             settings.projects = projects;
         }
-        settings.encrypt |= invitation.encrypt;
         // If the answer is lost, the fleet may have admitted this key, and only a second try with it can succeed.
         folder.keep_key(keyring)?;
-        let joined = join(&invitation, keyring, settings);
+        let joined = join(invitation, keyring, settings);
         let may_be_member =
             |it: &_| matches!(it, FleetError::Unreachable { .. } | FleetError::JoinedAs { .. });
         if is_new && joined.as_ref().is_err_and(|error| !may_be_member(error)) {
@@ -59,27 +93,18 @@ fn run(args: &Args) -> Result<()> {
 
 /// The flags come first, then what this machine already uses, and then the invitation.
 fn server(
+    args: &Args,
     folder: &Folder,
     settings: &Settings,
     invitation: &Invitation,
-    url: Option<String>,
-    given: Server,
+    url: Option<&str>,
 ) -> Result<Server> {
-    let (own, invited) =
-        (settings.server.clone(), Server { url: invitation.url.clone(), ..Server::default() });
-    let url = match url {
-        Some(url) => url,
-        None if own.url.is_empty() => invited.url,
-        None if own.shown() == invited.shown() => own.url,
-        None => return Err(FleetError::OtherServer { own: own.shown(), invited: invited.shown() }.into()),
-    };
-    let mut server = Server {
-        url,
-        creds: given.creds.or(own.creds),
-        tls_ca: given.tls_ca.or(own.tls_ca),
-        tls_cert: given.tls_cert.or(own.tls_cert),
-        tls_key: given.tls_key.or(own.tls_key),
-    };
+    let invited = Server { url: invitation.url.clone(), ..Server::default() };
+    let former = if settings.server.url.is_empty() { &invited } else { &settings.server };
+    if url.is_none() && former.shown() != invited.shown() {
+        return Err(FleetError::OtherServer { own: former.shown(), invited: invited.shown() }.into());
+    }
+    let mut server = changed_server(args, former.clone(), url)?;
     let files = [("creds", &server.creds), ("tls-cert", &server.tls_cert), ("tls-key", &server.tls_key)];
     let missing =
         files.iter().filter(|(flag, file)| file.is_none() && invitation.needs.iter().any(|it| it == flag));
@@ -87,7 +112,9 @@ fn server(
     if !flags.is_empty() {
         return Err(FleetError::NeedsFlags { flags: flags.join(" and ") }.into());
     }
-    if let (None, Some(pem)) = (&server.tls_ca, &invitation.ca) {
+    if let (None, Some(pem)) = (&server.tls_ca, &invitation.ca)
+        && !is_unset(args, "tls-ca")
+    {
         server.tls_ca = Some(folder.save_authority(pem)?);
     }
     server.check().map(|()| server)

@@ -8,13 +8,12 @@ mod join;
 mod remove;
 mod run;
 mod status;
-mod trust;
 mod untrust;
 
 use serde_json::{Value, json};
 
 use crate::{
-    cli::spec::{Spec, positional},
+    cli::spec::Spec,
     mail::error::{Error, Result},
     mailbox::Mailbox,
     process::answer::PendingAnswer,
@@ -38,11 +37,10 @@ pub const SPEC: Spec = Spec {
     },
 };
 
-pub const SUBCOMMANDS: [&Spec; 9] = [
+pub const SUBCOMMANDS: [&Spec; 8] = [
     &init::SPEC,
     &invite::SPEC,
     &join::SPEC,
-    &trust::SPEC,
     &untrust::SPEC,
     &run::SPEC,
     &status::SPEC,
@@ -50,16 +48,11 @@ pub const SUBCOMMANDS: [&Spec; 9] = [
     &remove::SPEC,
 ];
 
-fn machine() -> clap::Arg {
-    positional("name", "NAME", "The other machine's name").required(true)
-}
-
 /// An answer that holds the relay's settings, followed by the keys of `more`.
 fn with_settings(folder: &Folder, settings: &Settings, more: Value) -> Result<Value> {
     let mut answer = json!({
         "name": settings.name, "public_key": folder.keyring(settings)?.own.key, "url": settings.server.shown(),
-        "projects": settings.projects, "mailbox": settings.mailbox, "trusted": settings.trusted,
-        "encrypt": settings.encrypt,
+        "projects": settings.projects, "mailbox": settings.mailbox, "trusted": settings.trusted(),
     });
     for (key, value) in more.as_object().into_iter().flatten() {
         answer[key] = value.clone();
@@ -68,8 +61,12 @@ fn with_settings(folder: &Folder, settings: &Settings, more: Value) -> Result<Va
 }
 
 /// The mailbox that the relay serves, or the usual one if the relay has no settings yet.
-fn changing_mailbox(settings: Option<&Settings>) -> Result<(Mailbox, PendingAnswer)> {
-    PendingAnswer::guarding(settings.map_or_else(crate::process::unopened_mailbox, Settings::open_mailbox)?)
+fn changing_mailbox(folder: &Folder, settings: Option<&Settings>) -> Result<(Mailbox, PendingAnswer)> {
+    let mailbox = settings.map_or_else(crate::process::unopened_mailbox, Settings::open_mailbox)?;
+    if settings.is_none() {
+        folder.check_unserved(&mailbox)?;
+    }
+    PendingAnswer::guarding(mailbox)
 }
 
 /// Runs `change` on the settings and saves them, under a lock that keeps other relay commands out.

@@ -18,7 +18,6 @@ pub const SPEC: Spec = Spec {
         "projects",
         "mailbox",
         "trusted",
-        "encrypt",
         "connection",
         "error",
         "backlog",

@@ -1,17 +1,17 @@
 use serde_json::json;
 
-use super::{change_settings, machine};
+use super::change_settings;
 use crate::{
-    cli::spec::{Args, Spec},
-    mail::{change::Signer, error::Result},
+    cli::spec::{Args, Spec, positional},
+    mail::error::Result,
     process::{answer::PendingAnswer, output::without_empty},
     relay::RelayError,
 };
 
 pub const SPEC: Spec = Spec {
     name: "relay untrust",
-    about: "Accept no more mail from a machine. A member of the fleet is removed for all members.",
-    args: || vec![machine()],
+    about: "Remove a machine from the fleet, for all members. It can read no later mail.",
+    args: || vec![positional("name", "NAME", "The other machine's name").required(true)],
     output_fields: &["name", "trusted", "warnings"],
     examples: &["relay untrust server"],
     run,
@@ -23,17 +23,23 @@ fn run(args: &Args) -> Result<()> {
     let pending = PendingAnswer::open()?;
     let mut was_member = false;
     let (folder, settings) = change_settings(&pending, |_, settings| {
-        let Some(key) = settings.trusted.remove(&name) else {
-            let trusted = settings.trusted.keys().cloned().collect();
-            return Err(RelayError::NotTrusted { name: name.clone(), trusted }.into());
+        if settings.paired.remove(&name).is_some() {
+            return Ok(());
+        }
+        let trusted = settings.trusted();
+        let Some(key) = trusted.get(&name) else {
+            return Err(RelayError::NotTrusted {
+                name: name.clone(),
+                trusted: trusted.into_keys().collect(),
+            }
+            .into());
         };
-        let signer = Signer { machine: name.clone(), key };
-        was_member = settings.members.has(&signer);
+        was_member = true;
         // This machine's clock may be behind the server's, by which it has already accepted mail.
         let read_to =
             settings.open_mailbox().and_then(|mailbox| mailbox.stream_position()).ok().and_then(|it| it.time);
         let at = jiff::Timestamp::now().as_millisecond().max(read_to.unwrap_or_default() / 1_000_000 + 1);
-        settings.change_members(|members| was_member.then(|| members.remove(&signer.key, at)));
+        settings.members.remove(key, at);
         Ok(())
     })?;
     let forgotten = settings.open_mailbox().and_then(|mailbox| mailbox.set_machines(&settings.signers()));
@@ -41,6 +47,6 @@ fn run(args: &Args) -> Result<()> {
     let warnings = (was_member && !folder.is_running()).then(|| {
         [format!("The other members trust {name} until this machine tells them. Run: agent-mail relay run")]
     });
-    let answer = json!({ "name": name, "trusted": settings.trusted, "warnings": warnings });
+    let answer = json!({ "name": name, "trusted": settings.trusted(), "warnings": warnings });
     pending.finish(&without_empty(answer, &["warnings"]), || format!("{name} is not trusted"))
 }

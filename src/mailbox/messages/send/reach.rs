@@ -27,8 +27,8 @@ pub(super) fn about_machine(tx: &Tx, to: &str, now: i64) -> Result<Option<String
         machines.retain(|machine| machine.name == *home);
         if machines.is_empty() {
             return Ok(Some(format!(
-                "{to} lives on {home}, which is no longer trusted, so nobody reads its mail. On the machine that \
-                 should, run: agent-mail relay home {to}"
+                "{to} lives on {home}, which is not in this machine's fleet, so nobody reads its mail. If {home} has \
+                 yet to join, see `agent-mail relay status`. Otherwise, on the machine that should read it, run: agent-mail relay home {to}"
             )));
         }
     }
