@@ -36,7 +36,7 @@ test('describe says how to run a copy that is not the one on PATH', (t) => {
   for (const PATH of ['', other + path.delimiter + path.dirname(EXE)]) assert.ok(usage(PATH).includes(EXE.replaceAll('\\', '/')))
 })
 
-const RELAY = ['relay', ...['init', 'invite', 'join', 'trust', 'untrust', 'run', 'status', 'home', 'remove'].map((word) => `relay ${word}`)]
+const RELAY = ['relay', ...['init', 'invite', 'join', 'untrust', 'run', 'status', 'home', 'remove'].map((word) => `relay ${word}`)]
 const FOR_PEOPLE = ['view', 'log', 'notify', 'doctor', 'backup', 'export', 'import', 'completions']
 
 test('the commands for people stay out of describe, and their examples run', POSIX, (t) => {

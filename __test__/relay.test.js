@@ -33,20 +33,90 @@ test('a refused init leaves nothing behind', (t) => {
   assert.deepEqual(fs.readdirSync(box.home), [])
 })
 
-test('trust refuses a mistaken key or name, and reads settings as people save them', (t) => {
-  const box = new Scratch(t)
-  box.env.XDG_CONFIG_HOME = path.dirname(folderOf(box))
-  const [own, theirs, another] = [box, new Scratch(t), new Scratch(t)].map((machine) => machine.run(INIT).public_key)
-  for (let repeat = 0; repeat < 2; repeat++) assert.equal(box.run(['relay', 'trust', 'server', theirs.toUpperCase()]).public_key, theirs)
-  for (const key of [theirs.slice(1), '0'.repeat(64)]) assert.match(box.fail(['relay', 'trust', 'x', key]), /Invalid key/)
-  assert.match(box.fail(['relay', 'trust', 'x', own]), /own name or key/)
-  for (const pair of [['server', another], ['x', theirs]]) assert.match(box.fail(['relay', 'trust', ...pair]), /relay untrust server/)
-  assert.match(box.fail(['relay', 'untrust', 'sever']), /Use one of server/)
+const settingsOf = (box) => JSON.parse(fs.readFileSync(path.join(folderOf(box), 'relay.json'), 'utf8'))
 
+/** A machine that has been given every setting but credentials. */
+function configured(t) {
+  const box = new Scratch(t)
+  const pem = box.write('any.pem', '-----BEGIN CERTIFICATE-----\n')
+  box.run([...INIT, '--project', 'app', '--tls-ca', pem, '--tls-cert', pem, '--tls-key', pem])
+  return box
+}
+
+test('a setting that a second init leaves out keeps its value', (t) => {
+  const box = configured(t)
+  const before = settingsOf(box)
+  for (const args of [INIT, ['relay', 'init'], ['relay', 'init', '--url', box.run(['relay', 'status']).url]]) {
+    box.run(args)
+    assert.deepEqual(settingsOf(box), before, args.join(' '))
+  }
+})
+
+test('a password is kept for the same server, and is not taken to another', (t) => {
+  const box = configured(t)
+  const storedFor = (url) => (box.run(['relay', 'init', '--url', url]), settingsOf(box).server.url)
+  assert.deepEqual([storedFor('tls://127.0.0.1:1'), storedFor('tls://127.0.0.1:2')], ['tls://me:s3cret@127.0.0.1:1', 'tls://127.0.0.1:2'])
+})
+
+test('--unset drops the setting that it names, and no other', (t) => {
+  const changes = { project: { projects: [] }, password: { url: 'nats://127.0.0.1:1' }, 'tls-ca': { tls_ca: null }, 'tls-cert': { tls_cert: null, tls_key: null } }
+  for (const [setting, change] of Object.entries(changes)) {
+    const box = configured(t)
+    const chosen = () => ({ projects: settingsOf(box).projects, ...settingsOf(box).server })
+    const before = chosen()
+    box.run(['relay', 'init', '--unset', setting])
+    assert.deepEqual(chosen(), { ...before, ...change })
+  }
+  assert.match(configured(t).fail(['relay', 'init', '--unset', 'project', '--project', 'app']), /give that setting a value, or drop it/)
+})
+
+test('the first init needs a name and a URL', (t) => {
+  const box = new Scratch(t)
+  for (const args of [INIT.slice(0, 4), INIT.toSpliced(2, 2)]) assert.match(box.fail(args, 2), /needs --name.* the first time/)
+  assert.deepEqual(fs.readdirSync(box.home), [])
+})
+
+test('there is no way to turn encryption off or on, or to pair', (t) => {
+  const box = new Scratch(t)
+  assert.match(box.fail([...INIT, '--encrypt'], 2), /Unknown flag for relay init: --encrypt/)
+  assert.match(box.fail(['relay', 'trust', 'server', 'KEY'], 2), /Unknown command: 'trust'\. Commands: init, invite, join/)
+})
+
+test('settings are read as people save them', (t) => {
+  const box = configured(t)
+  const before = box.run(['relay', 'status'])
   const file = path.join(folderOf(box), 'relay.json')
   fs.writeFileSync(file, `\uFEFF${fs.readFileSync(file, 'utf8').replaceAll('\n', '\r\n')}`, 'utf16le')
-  assert.deepEqual(box.run(['relay', 'status']).trusted, { server: theirs })
-  assert.deepEqual(box.run(['relay', 'untrust', 'server']).trusted, {})
+  assert.deepEqual(box.run(['relay', 'status']), before)
+})
+
+test('the settings have the real path of a mailbox that is reached through a link', POSIX, (t) => {
+  const box = new Scratch(t)
+  box.run(SEND)
+  const link = path.join(box.home, 'link.db')
+  fs.symlinkSync(box.path, link)
+  box.run(INIT, { env: { AGENT_MAIL_DB: link } })
+  assert.equal(settingsOf(box).mailbox, box.path)
+})
+
+test('a mailbox has one relay, which another folder can take over only once its settings are gone', (t) => {
+  const box = new Scratch(t)
+  box.run(INIT)
+  box.run(SEND)
+  const elsewhere = { env: { XDG_CONFIG_HOME: path.join(box.home, 'elsewhere') } }
+  for (const args of [INIT, ['relay', 'remove', '--force']]) assert.match(box.fail(args, 1, elsewhere), /already has a relay, whose settings are in/)
+  fs.rmSync(folderOf(box), { recursive: true })
+  box.run(INIT, elsewhere)
+  assert.equal(box.run(['relay', 'status'], elsewhere).backlog, 1)
+})
+
+test('remove with a backlog is refused, and changes nothing', (t) => {
+  const box = new Scratch(t)
+  box.run(INIT)
+  box.run(SEND)
+  const before = box.run(['relay', 'status'])
+  assert.match(box.fail(['relay', 'remove']), /1 changes or files have yet to cross.*relay run.*relay remove --force/)
+  assert.deepEqual(box.run(['relay', 'status']), before)
 })
 
 test('with no relay running mail queues, and remove leaves the mailbox as it would have been', (t) => {
@@ -64,7 +134,7 @@ test('with no relay running mail queues, and remove leaves the mailbox as it wou
   box.sql('DROP TRIGGER relay_message')
   assert.match(box.run(['doctor', '--fix']).fixed.problems[0], /trigger relay_message/)
 
-  assert.deepEqual(box.run(['relay', 'remove']), { removed: true, unsent: 1 })
+  assert.deepEqual(box.run(['relay', 'remove', '--force']), { removed: true, unsent: 1 })
   assert.deepEqual([schema(), box.status().unread], [before, 2])
   assert.match(primer('2'), /:claude\. /)
   assert.ok(!fs.existsSync(path.join(folderOf(box), 'relay.key')))
@@ -81,7 +151,6 @@ test('init queues none of the mail that is there, whatever its dates', (t) => {
 
 test('the commands for people change nothing if they cannot answer', { skip: !fs.existsSync('/dev/full') }, (t) => {
   const box = new Scratch(t)
-  const [one, another] = [new Scratch(t), new Scratch(t)].map((machine) => machine.run(INIT).public_key)
   const unanswered = (...args) => assert.match(box.shell('"$0" "$@" >/dev/full', ...args).stderr, /Nothing was changed/, args.join(' '))
   box.run(SEND)
   box.sql('DELETE FROM tally')
@@ -91,9 +160,13 @@ test('the commands for people change nothing if they cannot answer', { skip: !fs
   assert.ok(!fs.existsSync(path.join(folderOf(box), 'relay.key')))
 
   box.run(INIT)
-  box.run(['relay', 'trust', 'server', one])
+  box.run(['relay', 'invite'])
+  const settings = settingsOf(box)
+  settings.members.push({ machine: 'server', key: new Scratch(t).run(INIT).public_key, at: 1 })
+  fs.writeFileSync(path.join(folderOf(box), 'relay.json'), JSON.stringify(settings))
+  assert.match(box.fail(['relay', 'untrust', 'sever']), /Use one of server/)
   const before = box.run(['relay', 'status'])
-  for (const args of [['trust', 'other', another], ['untrust', 'server'], ['home', 'a:b'], ['remove']]) unanswered('relay', ...args)
+  for (const args of [['invite'], ['untrust', 'server'], ['home', 'a:b'], ['remove']]) unanswered('relay', ...args)
   assert.deepEqual(box.run(['relay', 'status']), before)
 })
 
@@ -119,7 +192,7 @@ test('an invitation or a password that is put in the wrong place is not shown', 
   const { invite } = box.run(['relay', 'invite'])
   const url = 'nats://me:s3cret@127.0.0.1:1'
   for (const secret of [invite, url, url.replace('s3cret', 's3cret'.repeat(99))]) {
-    for (const args of [['join', 'server', secret], ['trust', 'server', secret], ['untrust', secret], ['join', invite, '--name', secret], [secret], ['init', secret]]) {
+    for (const args of [['join', 'server', secret], ['init', '--unset', secret], ['untrust', secret], ['join', invite, '--name', secret], [secret], ['init', secret]]) {
       const { status, stdout, stderr } = box.exec(['relay', ...args])
       assert.notEqual(status, 0)
       assert.doesNotMatch(stdout + stderr, new RegExp(`s3cret|${invite.slice(30, 42).replaceAll(/[-_]/g, '.')}`, 'i'), args[0])

@@ -1,10 +1,10 @@
 'use strict'
-// What encryption costs, and a fleet of ten machines that joined by invitation.
+// A fleet of ten machines.
 
 const fs = require('node:fs')
 const { setTimeout: sleep } = require('node:timers/promises')
-const { COUNT, DRAFT, crossing, inLots, machine, startRelays, startServer, trustEachOther } = require('./relay-tools.js')
-const { figure, interleave, ms, peer, quantile, released, run } = require('./tools.js')
+const { COUNT, DRAFT, crossing, formFleet, machine, startRelays, startServer } = require('./relay-tools.js')
+const { figure, interleave, ms, peer, quantile, run } = require('./tools.js')
 
 /** @import { Row } from './tools.js' */
 /** @import { Machine } from './relay-tools.js' */
@@ -22,52 +22,14 @@ async function cleanUp() {
   for (const cleanup of cleanups.splice(0).toReversed()) await cleanup()
 }
 
-/** @param {(url: string) => Machine[]} make */
-async function startFleet(make) {
+async function startFleet() {
   const { server, url } = await startServer()
   cleanups.push(() => server.kill())
-  const machines = make(url)
+  const machines = Array.from({ length: MACHINES }, (_, at) => machine(`m${at}`, url))
+  formFleet(machines)
   const relays = await startRelays(machines)
   cleanups.push(...relays.map((relay) => () => relay.kill()), ...machines.map(({ mail }) => () => mail.close()))
   return { url, machines, relays }
-}
-
-/**
- * Gives a function that sends COUNT messages from one machine to another, in lots, and gives the time taken.
- * @param {Parameters<typeof machine>[2]} options
- */
-async function startPair(options) {
-  const { machines: [a, b] } = await startFleet((url) => {
-    const pair = ['a', 'b'].map((name) => machine(name, url, options))
-    trustEachOther(pair)
-    return pair
-  })
-  const arrivals = b.mail.listen('app:worker')[Symbol.asyncIterator]()
-  return (/** @type {number} */ size) => {
-    const lot = Array.from({ length: size }, () => DRAFT)
-    return crossing(inLots(size, () => a.mail.sendMany(lot)), arrivals, COUNT)
-  }
-}
-
-/** @returns {Promise<Row[]>} */
-async function encryption() {
-  const [encrypted, plain, release] = [await startPair({ flags: ['--encrypt'] }), await startPair({}), await startPair({ program: released })]
-  const rows = []
-  for (const [size, how] of /** @type {const} */ ([[1, 'one at a time'], [500, '500 at a time']])) {
-    const taken = await interleave(3, { encrypted: () => encrypted(size), plain: () => plain(size), release: () => release(size) })
-    const rate = (/** @type {number[]} */ samples) => (1000 * COUNT) / quantile(samples)
-    for (const [other, samples] of /** @type {const} */ ([['unencrypted', taken.plain], ["the release's relay", taken.release]])) {
-      const ratio = rate(taken.encrypted) / rate(samples)
-      rows.push({
-        measure: `Encrypted messages through, sent ${how}`,
-        ours: `${figure(rate(taken.encrypted))}/s`,
-        other: `${other} ${figure(rate(samples))}/s: ${figure(ratio)}×`,
-        target: '≥ 0.8×',
-        met: ratio >= 0.8,
-      })
-    }
-  }
-  return rows
 }
 
 /** @param {number | undefined} pid */
@@ -78,11 +40,7 @@ function cpuSeconds(pid) {
 
 /** @returns {Promise<Row[]>} */
 async function tenMachines() {
-  const { url, machines, relays } = await startFleet((address) => {
-    const all = Array.from({ length: MACHINES }, (_, at) => machine(`m${at}`, address, { flags: ['--encrypt'] }))
-    for (const { name, tool } of all.slice(1)) run(tool('relay', 'join', JSON.parse(run(all[0].tool('relay', 'invite'))).invite, '--name', name))
-    return all
-  })
+  const { url, machines, relays } = await startFleet()
   for (const { name, tool } of machines) for (let at = 0; at < AGENTS; at++) run(tool('join', `app:${name}-${at}`, '--role', 'Reviews the schema'))
   const inboxes = machines.map(({ name, mail }) => mail.listen(`app:${name}`)[Symbol.asyncIterator]())
   /** @type {(from: number, count: number) => Promise<number>} */
@@ -132,4 +90,4 @@ async function tenMachines() {
 }
 
 /** @returns {Promise<Row[]>} */
-exports.fleet = async () => [...(await encryption().finally(cleanUp)), ...(await tenMachines().finally(cleanUp))]
+exports.fleet = () => tenMachines().finally(cleanUp)

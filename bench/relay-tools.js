@@ -26,13 +26,13 @@ async function startServer() {
 /**
  * @param {string} name
  * @param {string} url
- * @param {{ program?: typeof ours, flags?: string[] }} [options] whose relay it runs, and more flags for `relay init`
  */
-function machine(name, url, { program = ours, flags = [] } = {}) {
+function machine(name, url) {
   const file = newMailbox()
   /** @type {Tool} */
-  const tool = (...args) => ({ argv: program(file)(...args).argv, env: { HOME: path.dirname(file), AGENT_MAIL_DB: file } })
-  return { name, tool, key: JSON.parse(run(tool('relay', 'init', '--name', name, '--url', url, ...flags))).public_key, mail: new Mailbox({ path: file }) }
+  const tool = (...args) => ({ argv: ours(file)(...args).argv, env: { HOME: path.dirname(file), AGENT_MAIL_DB: file } })
+  run(tool('relay', 'init', '--name', name, '--url', url))
+  return { name, tool, mail: new Mailbox({ path: file }) }
 }
 
 /**
@@ -51,8 +51,8 @@ async function crossing(send, arrivals, count = 1) {
 }
 
 /** @param {Machine[]} machines */
-function trustEachOther(machines) {
-  for (const one of machines) for (const other of machines) if (one !== other) run(one.tool('relay', 'trust', other.name, other.key))
+function formFleet([founder, ...others]) {
+  for (const { tool } of others) run(tool('relay', 'join', JSON.parse(run(founder.tool('relay', 'invite'))).invite))
 }
 
 /** @param {Machine[]} machines */
@@ -67,4 +67,4 @@ const inLots = (size, send) => async () => {
   for (let done = 0; done < COUNT; done += size) await send()
 }
 
-module.exports = { COUNT, DRAFT, crossing, inLots, machine, startRelays, startServer, trustEachOther }
+module.exports = { COUNT, DRAFT, crossing, formFleet, inLots, machine, startRelays, startServer }

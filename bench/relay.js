@@ -2,7 +2,7 @@
 // Two relayed mailboxes on one machine, against publishing straight to the same JetStream server.
 
 const { setTimeout: sleep } = require('node:timers/promises')
-const { COUNT, DRAFT, crossing, inLots, machine, startRelays, startServer, trustEachOther } = require('./relay-tools.js')
+const { COUNT, DRAFT, crossing, formFleet, inLots, machine, startRelays, startServer } = require('./relay-tools.js')
 const { BODY, figure, interleave, ms, ours, peer, quantile, time } = require('./tools.js')
 
 /** @import { Row, Tool } from './tools.js' */
@@ -11,7 +11,7 @@ const { BODY, figure, interleave, ms, ours, peer, quantile, time } = require('./
 exports.relay = async () => {
   const { server, url } = await startServer()
   const [a, b] = [machine('a', url), machine('b', url)]
-  trustEachOther([a, b])
+  formFleet([a, b])
   const relays = await startRelays([a, b])
   const connection = await peer('@nats-io/transport-node').connect({ servers: url })
   try {

@@ -9,10 +9,9 @@ const { until } = require('../support.js')
 const { chain, content, invite, join, joining, newcomer, tap, trusts, warnings } = require('./fleet-support.js')
 const { Machine, Server, settled } = require('./support.js')
 
-const keysFile = (machine) => path.join(machine.home, '.config/agent-mail/relay.keys')
 /** The mail keys that `machine` holds: all of them, or those of `owners`. */
 function heldKeys(machine, owners) {
-  const { keys } = JSON.parse(fs.readFileSync(keysFile(machine), 'utf8'))
+  const keys = machine.mailKeys()
   return owners ? owners.flatMap(({ key }) => keys[key]) : Object.values(keys).flat()
 }
 const stateOf = (machine, agent) => machine.run(['who', '--agent', agent])[0]?.state
@@ -20,9 +19,8 @@ const stateOf = (machine, agent) => machine.run(['who', '--agent', agent])[0]?.s
 test('the server sees no subject, body, address, ref, file, role or key', async (t) => {
   const server = await Server.start(t)
   const seen = await tap(server)
-  const a = new Machine(t, 'a', server.url, '--encrypt')
+  const a = new Machine(t, 'a', server.url)
   const b = join(t, 'b', a)
-  assert.equal(b.report().encrypt, true)
   for (const machine of [a, b]) await machine.up()
   b.run(['join', 'zebra:walrus', '--role', 'giraffe'])
   b.start(['listen', 'zebra:walrus'])
@@ -36,21 +34,31 @@ test('the server sees no subject, body, address, ref, file, role or key', async 
 
   const secrets = new RegExp(['zebra|walrus|giraffe|otter|pelican|flamingo|buffalo|badger|antelope|penguin', id, ...heldKeys(a), ...heldKeys(b)].join('|'))
   const published = seen.filter(({ subject }) => /^agent-mail(-live)?\./.test(subject))
-  for (const kind of ['encrypted', 'statement', 'join', 'heartbeat']) assert.ok(published.some(({ text }) => content(text)[kind]), kind)
+  for (const kind of ['batch', 'statement', 'join', 'heartbeat']) assert.ok(published.some(({ text }) => content(text)[kind]), kind)
   assert.ok(seen.some(({ subject }) => subject.startsWith('agent-mail-files.')))
   assert.ok(!seen.some(({ text }) => text.includes('tickets')))
   for (const { subject, text } of seen) {
     const decoded = (text.match(/[\w-]{40,}/g) ?? []).map((run) => Buffer.from(run, 'base64url').toString('latin1'))
     assert.doesNotMatch([subject, text, ...decoded].join(), secrets)
   }
-  assert.equal(fs.statSync(keysFile(a)).mode & 0o777, 0o600)
+  assert.equal(fs.statSync(a.configFile('relay.keys')).mode & 0o777, 0o600)
   for (const name of fs.readdirSync(path.dirname(a.path)).filter((it) => it.startsWith('mail.db') && fs.statSync(path.join(path.dirname(a.path), it)).isFile())) {
     assert.ok(!heldKeys(a).some((key) => fs.readFileSync(path.join(path.dirname(a.path), name), 'latin1').includes(key)), name)
   }
 })
 
+test("the server's store holds no mail in clear", async (t) => {
+  const [server, a, b] = await chain(t, ['a', 'b'])
+  await b.has(a.send('pelican', '--body', 'flamingo'))
+  await server.down()
+  const files = fs.readdirSync(path.join(server.home, 'store'), { recursive: true }).filter((name) => name.endsWith('.blk'))
+  const stored = files.map((name) => fs.readFileSync(path.join(server.home, 'store', name), 'latin1')).join()
+  assert.match(stored, /"batch"/)
+  assert.doesNotMatch(stored, /pelican|flamingo|app:worker/)
+})
+
 test('a removed machine reads nothing that is sent afterwards, even by a member that was off at the time', async (t) => {
-  const [, a, b, c, gone] = await chain(t, ['a', 'b', 'c', 'gone'], '--encrypt')
+  const [, a, b, c, gone] = await chain(t, ['a', 'b', 'c', 'gone'])
   for (const machine of [a, b, c]) await gone.has(machine.send('before'))
   await c.down()
   c.send('queued')
@@ -74,7 +82,7 @@ test('a removed machine reads nothing that is sent afterwards, even by a member 
 })
 
 test('a new member reads the earlier mail once any member is running, though its sender is off', async (t) => {
-  const [, a, b, old] = await chain(t, ['a', 'b', 'old'], '--encrypt')
+  const [, a, b, old] = await chain(t, ['a', 'b', 'old'])
   await b.has(a.send('1'))
   b.run(['relay', 'untrust', 'old'])
   await trusts(a, 'b')
@@ -82,16 +90,16 @@ test('a new member reads the earlier mail once any member is running, though its
   await Promise.all([a, b, old].map((machine) => machine.down()))
   const c = join(t, 'c', b)
   await c.up()
-  await until(() => /a encrypts its mail, and has not yet given this machine the key/.test(warnings(c)))
+  await until(() => /a has not yet given this machine the key/.test(warnings(c)))
   assert.deepEqual(c.subjects(), [])
   await b.up()
   await until(() => c.subjects().length === 2)
   assert.deepEqual([c.subjects(), c.report().missed, c.report().kept], [['1', '2'], undefined, 0])
-  assert.doesNotMatch(warnings(c), /encrypts/)
+  assert.doesNotMatch(warnings(c), /the key/)
 })
 
 test('the thief of an invitation reads the mail only by joining in time, where every member sees it', async (t) => {
-  const [server, a, b] = await chain(t, ['a', 'b'], '--encrypt')
+  const [server, a, b] = await chain(t, ['a', 'b'])
   await b.has(a.send('secret'))
   const [used, unused] = [invite(a), invite(a)]
   assert.ok(!heldKeys(a).some((key) => Buffer.from(used.split('.')[1], 'base64url').includes(key)))
@@ -99,9 +107,12 @@ test('the thief of an invitation reads the mail only by joining in time, where e
   c.run(joining(c), { input: used })
   const late = new Machine(t, 'late', server.url)
   late.fail(joining(late), 1, { input: used })
-  for (const other of [a, b]) late.trust(other)
+  // It writes itself into its own list of members, which no member does.
+  const [settings, { fleet, members }] = [late, a].map((machine) => JSON.parse(fs.readFileSync(machine.configFile('relay.json'), 'utf8')))
+  fs.writeFileSync(late.configFile('relay.json'), JSON.stringify({ ...settings, fleet, members: [...members, { machine: 'late', key: late.key, at: Date.now() }] }))
   await late.up()
   await until(() => late.sql('SELECT 1 FROM machines WHERE locked').length === 1)
+  await until(() => /a does not trust this machine/.test(warnings(late)))
   assert.deepEqual(late.subjects(), [])
 
   const quick = newcomer(t, 'quick')
@@ -111,48 +122,8 @@ test('the thief of an invitation reads the mail only by joining in time, where e
   await until(() => b.report().machines.some(({ name }) => name === 'quick'))
 })
 
-test('one member turns encryption on for all, and running init again does not turn it off', async (t) => {
-  const [server, a, b] = await chain(t, ['a', 'b'])
-  const [seen, early] = [await tap(server), invite(a)]
-  await b.down()
-  b.send('walrus')
-  a.run(['relay', 'init', '--name', 'a', '--url', server.url, '--encrypt'])
-  a.send('pelican')
-  assert.equal(a.run(['relay', 'init', '--name', 'a', '--url', server.url]).encrypt, true)
-  await a.drained()
-  const c = newcomer(t, 'c')
-  assert.equal(c.run(joining(c), { input: early }).encrypt, true)
-  await b.up()
-  await until(() => a.subjects().length === 2 && b.subjects().length === 2)
-  assert.doesNotMatch(JSON.stringify(seen), /walrus|pelican/)
-})
-
-test('paired machines encrypt for each other, in whatever order they come to trust', async (t) => {
-  const [server, a, b] = await chain(t, ['a', 'b'], '--encrypt')
-  const p = new Machine(t, 'p', server.url)
-  await p.up()
-  await a.has(b.send('from b'))
-  a.send('1')
-  await a.drained()
-  a.trust(p)
-  a.send('2')
-  await until(() => p.report().kept === 3)
-  for (const other of [a, b]) p.trust(other)
-  await until(() => p.subjects().length === 2)
-  // A member's key is passed on to members only.
-  assert.deepEqual(p.subjects(), ['1', '2'])
-  await until(() => /p does not encrypt/.test(warnings(a)))
-  b.trust(p)
-  await until(() => p.subjects().includes('from b'))
-
-  a.run(['relay', 'untrust', 'p'])
-  await b.has(a.send('3'))
-  await p.has(b.send('4'))
-  assert.ok(!p.subjects().includes('3'))
-})
-
 test('a deleted mailbox gets its encrypted mail back, and a relay killed while publishing doubles none', async (t) => {
-  const [, a, b] = await chain(t, ['a', 'b'], '--encrypt')
+  const [, a, b] = await chain(t, ['a', 'b'])
   await a.has(b.send('from b'))
   for (let round = 0; round < 5; round++) {
     a.fill(200)

@@ -7,7 +7,7 @@ const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
 const { until } = require('../support.js')
-const { CHUNK, FILES, asOperator, contentOf, held, holds, linkedFleet, signedBy, transfers, uploaded } = require('./files-support.js')
+const { CHUNK, FILES, asOperator, contentOf, held, holds, linkedFleet, transfers, uploaded } = require('./files-support.js')
 const { fleet } = require('./support.js')
 
 const DAY_MS = 24 * 60 * 60 * 1000
@@ -72,26 +72,26 @@ test('a file that never comes is given up after a day of asking, and can be sent
 })
 
 test('a trusted machine chooses no path, and passes off no other content', async (t) => {
-  const { server, a, b, id, content } = await published(t)
-  const [envelope] = await asOperator(server, ({ all }) => all('AGENT_MAIL'))
-  const { through, changes } = JSON.parse(Buffer.from(envelope.data).toString().split('\n')[1])
-  const { message } = changes.find((change) => change.message?.id === id)
-  const [[attachment], [ticket], sha256] = [message.headers.attachments, message.tickets, 'f'.repeat(64)]
-  let n = through
-  const deliver = async (change, rest) => {
-    const hostile = { ...message, id: randomUUID(), headers: { attachments: [{ ...attachment, ...change }] }, ...rest }
-    await asOperator(server, ({ publish }) => publish('agent-mail.a', signedBy(a, ++n, hostile)))
-    await b.has(hostile.id)
-    return b.run(['show', hostile.id])
+  const { a, b, id, content } = await published(t)
+  const [[attachment], sha256] = [a.run(['show', id]).attachments, 'f'.repeat(64)]
+  a.sql(`INSERT INTO attachment_chunks SELECT '${sha256}', n, bytes FROM attachment_chunks; INSERT INTO attachment_uses VALUES ('${id}', '${sha256}', '${sha256.slice(0, 32)}')`)
+  // The sender's relay publishes whatever is written into its mailbox.
+  const deliver = async (change, { refs = ['/file'] } = {}) => {
+    const [hostile, headers] = [randomUUID(), JSON.stringify({ attachments: [{ ...attachment, ...change }] })]
+    a.sql(`BEGIN; INSERT INTO messages (id, sender, recipient, subject, body, refs, created)
+      VALUES ('${hostile}', 'app:a', 'app:worker', 's', '', '${JSON.stringify(refs)}', '${new Date().toISOString()}');
+      INSERT INTO message_headers SELECT seq, '${headers}' FROM messages WHERE id = '${hostile}'; COMMIT`)
+    await b.has(hostile)
+    return b.run(['show', hostile])
   }
   await b.up()
   await b.has(id)
   const named = await deliver({ name: '../../.ssh/authorized_keys' }, { refs: [`b:${b.home}/.ssh/authorized_keys`] })
   assert.deepEqual([named.refs, named.attachments[0].name], [[path.join(`${b.path}-files`, attachment.sha256.slice(0, 32))], 'authorized_keys'])
   assert.ok(fs.readFileSync(named.refs[0]).equals(content) && !fs.existsSync(path.join(b.home, '.ssh')))
-  assert.equal((await deliver({ sha256 }, { tickets: [{ ...ticket, sha256 }] })).attachments[0].missing, true)
+  assert.equal((await deliver({ sha256 })).attachments[0].missing, true)
   assert.equal((await deliver({ size: 0 })).attachments[0].missing, true)
-  assert.equal((await deliver({ sha256, size: 2 ** 31 }, { tickets: [{ ...ticket, sha256 }] })).attachments, undefined)
+  assert.equal((await deliver({ sha256, size: 2 ** 31 })).attachments, undefined)
   assert.ok(contentOf(b, id).equals(content))
   assert.deepEqual([fs.readdirSync(`${b.path}-files`).length, transfers(b)], [2, []])
 })
@@ -108,14 +108,15 @@ test('a stream that refuses chunks holds up no mail, and the file goes once it h
   assert.ok(contentOf(b, id).equals(content))
 })
 
-test('relay remove shows what has waited, and counts the files that never left', async (t) => {
+test('relay remove is refused while a file is on its way; forced, it shows what has waited and counts what never left', async (t) => {
   const [, a, b] = await linkedFleet(t, ['a', 'b'])
   a.link.allowance = 0
   const id = a.send('s', '--attach', a.write('file', 'x'))
   await holds(b, id)
   await a.drained()
   for (const machine of [a, b]) await machine.down()
-  assert.deepEqual([a, b].map((machine) => machine.run(['relay', 'remove']).unsent), [1, 0])
+  for (const machine of [a, b]) assert.match(machine.fail(['relay', 'remove']), /1 changes or files have yet to cross/)
+  assert.deepEqual([a, b].map((machine) => machine.run(['relay', 'remove', '--force']).unsent), [1, 0])
   assert.deepEqual([`${contentOf(a, id)}`, b.run(['show', id]).attachments[0].missing, held(b)], ['x', true, []])
 })
 

@@ -1,14 +1,12 @@
 'use strict'
 // A link that can hold files back, and the means to look at them on both sides of it.
 
-const { createPrivateKey, sign } = require('node:crypto')
 const { once } = require('node:events')
 const fs = require('node:fs')
 const net = require('node:net')
-const path = require('node:path')
 const { setTimeout: sleep } = require('node:timers/promises')
 const { until } = require('../support.js')
-const { Machine, Server, peer } = require('./support.js')
+const { Machine, Server, enlist, peer } = require('./support.js')
 
 const FILES = 'AGENT_MAIL_FILES'
 const CHUNK = 32 << 10
@@ -60,9 +58,7 @@ async function linkedFleet(t, names) {
     const link = await Link.start(server)
     machines.push(Object.assign(new Machine(t, name, link.url), { link }))
   }
-  for (const one of machines) for (const other of machines) if (one !== other) one.trust(other)
-  for (const machine of machines) await machine.up()
-  return [server, ...machines]
+  return [server, ...(await enlist(machines))]
 }
 
 /** Runs `job` with a client that may administer the server. */
@@ -77,14 +73,6 @@ async function asOperator(server, job) {
   return job({ streams, all, publish }).finally(() => connection.close())
 }
 
-/** A relay envelope with one message, signed as `machine` would sign it. */
-function signedBy(machine, n, message) {
-  const seed = fs.readFileSync(path.join(machine.home, '.config/agent-mail/relay.key'), 'utf8').trim()
-  const key = createPrivateKey({ key: Buffer.from(`302e020100300506032b657004220420${seed}`, 'hex'), format: 'der', type: 'pkcs8' })
-  const content = JSON.stringify({ version: 1, machine: machine.name, key: machine.key, after: n - 1, through: n, changes: [{ n, kind: 'message', message }] })
-  return Buffer.from(`${sign(null, Buffer.from(content), key).toString('base64url')}\n${content}`)
-}
-
 const rows = (machine, table, which) => (machine.sql(`SELECT 1 FROM sqlite_schema WHERE name = '${table}'`).length ? machine.sql(`SELECT * FROM ${table} WHERE ${which}`) : [])
 const transfers = (machine) => rows(machine, 'attachment_transfers', 'remaining > 0')
 const held = (machine) => rows(machine, 'held_changes', 'true')
@@ -92,4 +80,4 @@ const holds = (machine, id) => until(() => held(machine).some((row) => row.messa
 const uploaded = async (machine) => (await machine.drained(), until(() => transfers(machine).length === 0))
 const contentOf = (machine, id) => fs.readFileSync(machine.run(['show', id]).refs.at(-1))
 
-module.exports = { CHUNK, FILES, asOperator, contentOf, held, holds, linkedFleet, signedBy, transfers, uploaded }
+module.exports = { CHUNK, FILES, asOperator, contentOf, held, holds, linkedFleet, transfers, uploaded }

@@ -45,7 +45,7 @@ async function tap(server) {
   return seen
 }
 
-const content = (text) => JSON.parse(text.slice(text.indexOf('\n')))
+const content = (text) => JSON.parse(text.split('\n')[1])
 const warnings = (machine) => (machine.report().warnings ?? []).join('\n')
 
 module.exports = { chain, content, invite, join, joining, newcomer, tap, trusted, trusts, warnings }

@@ -2,12 +2,12 @@
 // Adding machines with invitations, and removing them.
 
 const assert = require('node:assert/strict')
-const { generateKeyPairSync, randomUUID, sign } = require('node:crypto')
+const { generateKeyPairSync, sign } = require('node:crypto')
 const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
 const { until } = require('../support.js')
-const { asOperator, signedBy } = require('./files-support.js')
+const { asOperator } = require('./files-support.js')
 const { chain, content, invite, join, joining, newcomer, tap, trusted, trusts, warnings } = require('./fleet-support.js')
 const { Machine, Server, settled } = require('./support.js')
 
@@ -84,7 +84,7 @@ test('the request that the server holds cannot be used for another key', async (
   // The same request under another machine's own, sound signature comes first in the stream.
   const { privateKey, publicKey } = generateKeyPairSync('ed25519')
   const key = Buffer.from(publicKey.export({ format: 'jwk' }).x, 'base64url').toString('hex')
-  const copied = JSON.stringify({ ...content(request.text), key })
+  const copied = `${JSON.stringify({ ...content(request.text), key })}\n`
   await server.stream(async ({ streams, publish }) => {
     await streams.purge('AGENT_MAIL')
     await publish(`${sign(null, Buffer.from(copied), privateKey).toString('base64url')}\n${copied}`)
@@ -114,7 +114,7 @@ test('a name is refused while it is taken, which does not use the invitation up'
 })
 
 test('untrust on any member removes a machine for all, and keeps what it sent before', async (t) => {
-  const [server, a, b, c, d] = await chain(t, ['a', 'b', 'c', 'd'])
+  const [, a, b, c, d] = await chain(t, ['a', 'b', 'c', 'd'])
   await d.down()
   await c.has(a.send('before'))
   await c.down()
@@ -122,24 +122,14 @@ test('untrust on any member removes a machine for all, and keeps what it sent be
   await c.up()
   await trusts(b, 'c,d')
   await until(() => /has been removed/.test(warnings(a)))
-  await asOperator(server, ({ publish }) => publish('agent-mail.a', signedBy(a, Date.now() * 1000, { id: randomUUID(), from: 'app:a', to: 'app:b', subject: 'after', body: '', date: new Date().toISOString(), refs: [] })))
-  await until(() => b.report().rejected.untrusted === 1)
   a.send('queued')
   // The machines that the founder invited stay. It has no say any more: neither its removals nor its invitations count.
   a.run(['relay', 'untrust', 'b'])
   assert.match(a.fail(['relay', 'invite']), /has been removed/)
   await d.up()
   const last = d.send('last')
-  // With no encryption, the removed machine goes on reading.
-  await Promise.all([b.has(last), a.has(last)])
+  await b.has(last)
   assert.deepEqual([b.subjects(), d.subjects(), trusted(d)], [['before', 'last'], ['before', 'last'], 'b,c'])
-  assert.match(refusal(a, invite(b)), /relay remove/)
-
-  await a.down()
-  assert.equal(a.run(['relay', 'remove']).unsent, 1)
-  a.run(joining(a), { input: invite(b) })
-  await a.up()
-  await d.has(a.send('back'))
 })
 
 test('a member from which the server withholds a removal goes on trusting that machine', async (t) => {
@@ -156,21 +146,37 @@ test('a member from which the server withholds a removal goes on trusting that m
   await trusts(b, 'a')
 })
 
-test('a paired machine is trusted by its partner alone, and untrusting it removes it there alone', async (t) => {
-  const [server, a, b] = await chain(t, ['a', 'b'])
-  const p = new Machine(t, 'p', server.url)
-  for (const [one, other] of [[a, p], [p, a], [b, p]]) one.trust(other)
-  await p.up()
-  const c = join(t, 'c', a)
+test('a machine that is alone keeps its mail queued, and sends it to the fleet that it joins', async (t) => {
+  const [server, a] = await chain(t, ['a', 'b'])
+  const early = a.send('early')
+  await a.drained()
+  const c = new Machine(t, 'c', server.url)
+  invite(c)
   await c.up()
-  await b.has(p.send('from p'))
-  a.run(['relay', 'untrust', 'p'])
-  await c.has(a.send('from a'))
-  await b.has(p.send('still'))
-  assert.deepEqual([trusted(a), trusted(b), trusted(c), trusted(p), c.subjects()], ['b,c', 'a,c,p', 'a,b', 'a', ['from a']])
+  const id = c.send('queued', '--attach', c.write('file', 'x'))
+  await until(() => c.report().untrusted)
+  assert.match(warnings(c), /No other machine is in a fleet with this one.*relay invite/)
+  await c.join(a)
+  await Promise.all([a.has(id), c.has(early)])
+  assert.deepEqual([a.run(['show', id]).attachments[0].missing, c.report().kept], [undefined, 0])
+})
 
-  assert.equal(p.run(joining(p), { input: invite(b) }).public_key, p.key)
-  await until(() => c.subjects().includes('still'))
+test('a member of one fleet cannot take its keys and its queue to another', async (t) => {
+  const [server, a, b] = await chain(t, ['a', 'b'])
+  a.run(['relay', 'untrust', 'b'])
+  await until(() => /has been removed/.test(warnings(b)))
+  const stranger = new Machine(t, 'stranger', server.url)
+  for (const machine of [a, b]) {
+    await machine.down()
+    assert.match(refusal(machine, invite(stranger)), /member of another fleet/)
+  }
+})
+
+test('join keeps the settings that a machine has, unless its flags change them', async (t) => {
+  const [server, a] = await chain(t, ['a', 'b'], '--project', 'app')
+  const c = new Machine(t, 'c', server.url, '--project', 'web')
+  const joinWith = (...flags) => c.run(['relay', 'join', invite(a), ...flags]).projects
+  assert.deepEqual([joinWith(), joinWith('--project', 'docs'), joinWith(), joinWith('--unset', 'project'), joinWith()], [['web'], ['docs'], ['docs'], [], []])
 })
 
 test('members that missed a join learn of it from the others', async (t) => {
@@ -197,7 +203,7 @@ test('an invitation is read as people pass it on, and a mistake is named without
   const [secret, b] = [invite(a), newcomer(t, 'b')]
   assert.match(Buffer.from(secret.split('.')[1], 'base64url').toString(), /s3cret/)
   const altered = secret.slice(0, 60) + (secret[60] === 'A' ? 'B' : 'A') + secret.slice(61)
-  for (const [input, expected] of [['hello', /not an invitation/], [secret.slice(0, -9), /cut short/], [altered, /cut short or altered/], [secret.replace('1.', '2.'), /Upgrade/]]) {
+  for (const [input, expected] of [['hello', /not an invitation/], [secret.slice(0, -9), /cut short/], [altered, /cut short or altered/], [secret.replace('2.', '1.'), /Upgrade/]]) {
     assert.match(refusal(b, input), expected)
   }
   for (const [input, expected] of [['', /is empty/], ['x'.repeat(2 << 20), /over 1 MiB/]]) assert.match(b.fail(joining(b), 2, { input }), expected)
@@ -238,7 +244,7 @@ test('a join that no member can have seen is warned of, or refused', async (t) =
   const secret = invite(a)
   assert.match(stray.run(joining(stray, '--url', url), { input: secret }).warnings[0], /nothing from a yet.*--url/)
   const mended = stray.run(joining(stray, '--url', server.url.replace('127.0.0.1', 'localhost')), { input: secret })
-  assert.deepEqual([mended.warnings, mended.on_other_machines], [undefined, null])
+  assert.equal(mended.warnings, undefined)
   await trusts(a, 'b,stray')
 
   const lone = new Machine(t, 'lone', url)

@@ -27,7 +27,7 @@ for (const [version, file] of Object.entries(SERVERS)) {
         await a.down()
         const early = b.send('early')
         await b.drained()
-        await server.stream(({ publish }) => publish(Buffer.alloc(90_000)))
+        const { seq } = await server.stream(async ({ publish }) => (await publish(Buffer.alloc(90_000))).json())
         a.fill(30, { body: 'x'.repeat(2000) })
         await a.up()
         const { connection, error, backlog, warnings } = await a.reports((report) => report.error)
@@ -40,7 +40,7 @@ for (const [version, file] of Object.entries(SERVERS)) {
         await sleep(3000)
         assert.equal(a.report().error, error)
 
-        await server.stream(({ streams }) => streams.deleteMessage('AGENT_MAIL', 2, false))
+        await server.stream(({ streams }) => streams.deleteMessage('AGENT_MAIL', seq, false))
         await a.reports((report) => report.backlog === 0 && !report.error)
         await settled(a, b)
         assert.deepEqual(b.subjects(), ['early', ...range(30).map(String)])

@@ -107,7 +107,7 @@ describe('a poor link', { concurrency: true }, () => {
   for (const [version, file] of Object.entries(SERVERS)) {
     test(`a server whose disk is full is named as that (${version} server)`, async (t) => {
       const onSmallDisk = `mkdir store && mount -t tmpfs -o size=200k small store && exec "$0" -js "$@"`
-      const [, a] = await fleet(t, ['a'], 'jetstream { max_file_store: 1GB }', { file: 'unshare', flags: ['-rm', 'sh', '-c', onSmallDisk, file] })
+      const [, a] = await fleet(t, ['a', 'b'], 'jetstream { max_file_store: 1GB }', { file: 'unshare', flags: ['-rm', 'sh', '-c', onSmallDisk, file] })
       a.fill(300, BODY)
       const { backlog } = await a.reports(({ error }) => /its disk.*room.*restart it/i.test(error))
       assert.ok(backlog > 0)
@@ -127,15 +127,10 @@ describe('a poor link', { concurrency: true }, () => {
   })
 
   test('machines with one name and two keys each have a consumer', async (t) => {
-    const [server, sender] = await fleet(t, ['sender'])
+    const server = await Server.start(t)
     const twins = range(2).map(() => new Machine(t, 'twin', server.url))
-    for (const twin of twins) {
-      twin.trust(sender)
-      await twin.up()
-    }
-    sender.send('to both')
-    for (const twin of twins) await twin.reports(() => count(twin) === 1)
-    assert.equal((await consumersOf(server)).length, 3)
+    for (const twin of twins) await twin.up()
+    assert.equal((await consumersOf(server)).length, 2)
     for (const twin of twins) assert.deepEqual(await twin.log(), QUIET)
   })
 })

@@ -6,7 +6,7 @@ const { test } = require('node:test')
 const { version } = require('../../package.json')
 const { until } = require('../support.js')
 const { chain, tap, warnings } = require('./fleet-support.js')
-const { Machine, Server, fleet, settled } = require('./support.js')
+const { Machine, Server, fleet, joined, settled } = require('./support.js')
 
 const row = (machine, agent) => machine.run(['who', '--agent', agent])[0]
 const reaches = (machine, agent, state) => until(() => row(machine, agent)?.state === state)
@@ -58,42 +58,32 @@ test('a task goes to a free agent on another machine, and only its sender\'s hom
   for (const machine of [b, c]) assert.equal(machine.subjects().length, 2)
 })
 
-test('a project that is not relayed stays out of the roster', async (t) => {
-  const server = await Server.start(t)
-  const seen = await tap(server)
-  const [a, b] = [new Machine(t, 'a', server.url), new Machine(t, 'b', server.url, '--project', 'app')]
-  a.trust(b)
-  for (const agent of ['private:x', 'app:x']) b.run(['join', agent, '--role', 'r'])
-  for (const machine of [a, b]) await machine.up()
-  await until(() => row(a, 'app:x'))
-  assert.doesNotMatch(JSON.stringify(seen), /private/)
-})
-
-test('trust in one direction shows in status, doctor and send, until it is returned', async (t) => {
-  const server = await Server.start(t)
-  const [a, b] = ['a', 'b'].map((name) => new Machine(t, name, server.url))
-  a.trust(b)
-  assert.deepEqual(a.report().machines, [{ name: 'b', last_heard: null, trusts_us: null, version: null }])
+test('a member that has not heard of this machine shows in status, doctor and send, until it has', async (t) => {
+  const [server, b, c] = await fleet(t, ['b', 'c'])
   b.run(['read', 'app:worker'])
+  await b.drained()
+  await Promise.all([b.down(), c.down()])
+  const a = new Machine(t, 'a', server.url)
+  await a.join(b)
+  assert.deepEqual(a.report().machines[0], { name: 'b', last_heard: null, trusts_us: null, version: null })
+  await server.stream(({ streams }) => streams.purge('AGENT_MAIL', { filter: 'agent-mail.*.fleet' }))
   for (const machine of [b, a]) await machine.up()
   await until(() => a.report().machines[0].trusts_us === false)
-  await until(() => a.status('app:worker')?.home)
-  assert.match(findings(a), new RegExp(`b does not trust this machine.*relay trust a ${a.key}`))
-  assert.match(sendWarnings(a, 'app:worker'), /app:worker lives on b, which does not trust this machine/)
-  assert.match(sendWarnings(a, 'app:new'), /app:new may live on b/)
-  await until(() => findings(b).includes(`relay trust a ${a.key}`))
+  assert.match(findings(a), /b does not trust this machine.*relay invite` on b/)
+  assert.match(sendWarnings(a, 'app:new'), /app:new may live on b, which does not trust this machine/)
+  await until(() => /signs as a sends mail, and is no member/.test(findings(b)))
 
-  b.trust(a)
-  await until(() => a.report().machines[0].trusts_us)
+  await a.join(b)
+  await until(() => a.report().machines[0].trusts_us && a.status('app:worker')?.home)
   const [{ last_heard, ...rest }] = a.report().machines
-  assert.deepEqual([rest, findings(a), findings(b)], [{ name: 'b', trusts_us: true, version }, '', ''])
+  assert.deepEqual(rest, { name: 'b', trusts_us: true, version })
   assert.ok(Math.abs(Date.now() - Date.parse(last_heard)) < 60_000)
   assert.doesNotMatch(sendWarnings(a, 'app:worker'), /lives on/)
 })
 
 test('a silent machine is warned of, and the state of its agents is unknown', async (t) => {
   const [server, a, b] = await fleet(t, ['a', 'b'])
-  a.trust(new Machine(t, 'c', server.url))
+  await new Machine(t, 'c', server.url).join(a)
   b.start(['listen', 'app:worker'])
   await reaches(a, 'app:worker', 'idle')
   await b.down()
@@ -117,12 +107,10 @@ test('a silent machine is warned of, and the state of its agents is unknown', as
 })
 
 test('a NATS user that may not send heartbeats still exchanges mail, on one connection', async (t) => {
-  const permissions = 'permissions: { publish: ["agent-mail.a", "agent-mail.b", "$JS.API.>"], subscribe: ["_INBOX.>"] }'
+  const permissions = 'permissions: { publish: ["agent-mail.>", "$JS.API.>"], subscribe: ["_INBOX.>"] }'
   const server = await Server.start(t, `authorization { users: [{ user: u, password: p, ${permissions} }] }`)
-  const [a, b] = ['a', 'b'].map((name) => new Machine(t, name, server.url.replace('//', '//u:p@')))
-  a.trust(b)
-  b.trust(a)
-  for (const machine of [a, b]) await machine.up()
+  const url = server.url.replace('//', '//u:p@')
+  const [a, b] = await joined(t, { a: url, b: url })
   await b.has(a.send('there'))
   await a.has(b.send('back'))
   a.relay.kill('SIGTERM')

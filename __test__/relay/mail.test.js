@@ -69,7 +69,7 @@ test('only mail sent after init, within both machines\' projects, crosses', asyn
   a.send('before')
   a.key = a.run(['relay', 'init', '--name', 'a', '--url', server.url, '--project', 'app', 'ours']).public_key
   const b = new Machine(t, 'b', server.url, '--project', 'app,theirs')
-  b.trust(a)
+  await b.join(a)
   for (const to of ['apple:x', 'ours:x', 'theirs:x', '*']) a.send(to, '--to', to)
   a.run(['send', '--from', 'secret:x', '--to', '*', '--subject', 'secret'])
   for (const machine of [a, b]) assert.equal(machine.run(['read', 'apple:x']).agent, 'apple:x')
@@ -77,7 +77,11 @@ test('only mail sent after init, within both machines\' projects, crosses', asyn
   for (const machine of [a, b]) await machine.up()
   await b.has(last)
   assert.deepEqual(b.subjects(), ['*', 'after'])
-  await server.stream(async (stream) => assert.deepEqual(`${await stream.last()}`.match(/(?<="subject":")[^"]*/g), ['ours:x', '*', 'after']))
+  const everything = new Machine(t, 'everything', server.url)
+  await everything.join(a)
+  await everything.up()
+  await everything.has(last)
+  assert.deepEqual(everything.subjects(), ['ours:x', '*', 'after'])
 })
 
 test('only the home delivers and settles, until the address is moved', async (t) => {
@@ -142,15 +146,14 @@ test('the Python tool cannot settle mail for a home elsewhere', async (t) => {
 })
 
 test('a new machine learns homes that have left the stream, and has missed nothing', async (t) => {
-  const [server, a] = await fleet(t, ['a'])
+  const [server, a] = await fleet(t, ['a', 'other'])
   a.run(['read', 'app:worker'])
   await a.drained()
   await server.stream(({ streams }) => streams.purge('AGENT_MAIL'))
   a.send('still in the stream')
   await a.drained()
   const b = new Machine(t, 'b', server.url)
-  b.trust(a)
-  a.trust(b)
+  await b.join(a)
   await b.up()
   await until(() => b.status('app:worker')?.home === 'a')
   assert.equal(b.report().missed, undefined)
@@ -219,10 +222,9 @@ test('a machine keeps its place and its homes through a change of key', async (t
   await settled(a, b)
   await a.down('SIGTERM')
   a.run(['relay', 'remove'])
-  a.key = a.run(['relay', 'init', '--name', 'a', '--url', server.url]).public_key
+  a.run(['relay', 'init', '--name', 'a', '--url', server.url])
   b.run(['relay', 'untrust', 'a'])
-  b.trust(a)
-  a.trust(b)
+  await until(() => a.exec(['relay', 'join', b.run(['relay', 'invite']).invite]).status === 0)
   a.run(['ack', 'app:worker', id])
   assert.match(a.fail(['read', 'app:b']), /is the machine b/)
   await a.up()

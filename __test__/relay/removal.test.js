@@ -23,43 +23,41 @@ async function snapshot(machine, ...folders) {
   return () => whileDown((folder) => (fs.rmSync(folder, { recursive: true }), copy(`${folder}.saved`, folder)))
 }
 
-for (const flags of [[], ['--encrypt']]) {
-  test(`a machine that replaces a removed one does not do its finished tasks again ${flags}`, async (t) => {
-    const [, a, d] = await chain(t, ['a', 'd'], ...flags)
-    const id = a.send('task', '--to', 'app:d', '--task')
-    await d.has(id)
-    d.run(['finish', 'app:d', id, '--body', 'done'])
-    await settled(a, d)
-    a.run(['relay', 'untrust', 'd'])
-    await until(() => /has been removed/.test(warnings(d)))
-    assert.match(sendTo(a, 'app:d'), /lives on d, which is no longer trusted.*relay home app:d/)
+test('a machine that replaces a removed one does not do its finished tasks again', async (t) => {
+  const [, a, d] = await chain(t, ['a', 'd'])
+  const id = a.send('task', '--to', 'app:d', '--task')
+  await d.has(id)
+  d.run(['finish', 'app:d', id, '--body', 'done'])
+  await settled(a, d)
+  a.run(['relay', 'untrust', 'd'])
+  await until(() => /has been removed/.test(warnings(d)))
+  assert.match(sendTo(a, 'app:d'), /lives on d, which is not in this machine's fleet.*relay home app:d/)
 
-    const next = join(t, 'd', a)
-    await next.up()
-    await until(() => next.subjects().length === 3)
-    assert.deepEqual(next.run(['read', 'app:d']).messages.map(({ subject }) => subject), ['to app:d'])
-    assert.deepEqual([next.report().kept, next.report().missed], [0, undefined])
-  })
+  const next = join(t, 'd', a)
+  await next.up()
+  await until(() => next.subjects().length === 3)
+  assert.deepEqual(next.run(['read', 'app:d']).messages.map(({ subject }) => subject), ['to app:d'])
+  assert.deepEqual([next.report().kept, next.report().missed], [0, undefined])
+})
 
-  test(`a member that removes a machine while it is behind, or is restored afterwards, gets its earlier mail ${flags}`, async (t) => {
-    const [, a, c, d] = await chain(t, ['a', 'c', 'd'], ...flags)
-    const restore = await snapshot(a, 'mail')
-    await c.down()
-    const id = d.send('before')
-    await a.has(id)
-    c.run(['relay', 'untrust', 'd'])
-    d.send('after')
-    await d.drained()
-    await c.up()
-    await trusts(a, 'c')
-    await restore()
-    await until(() => c.report().kept === 1 && a.report().kept === 1)
-    assert.deepEqual([a.subjects(), c.subjects()], [['before'], ['before']])
-  })
-}
+test('a member that removes a machine while it is behind, or is restored afterwards, gets its earlier mail', async (t) => {
+  const [, a, c, d] = await chain(t, ['a', 'c', 'd'])
+  const restore = await snapshot(a, 'mail')
+  await c.down()
+  const id = d.send('before')
+  await a.has(id)
+  c.run(['relay', 'untrust', 'd'])
+  d.send('after')
+  await d.drained()
+  await c.up()
+  await trusts(a, 'c')
+  await restore()
+  await until(() => c.report().kept === 1 && a.report().kept === 1)
+  assert.deepEqual([a.subjects(), c.subjects()], [['before'], ['before']])
+})
 
 test('a machine that is removed and joins again gets what was sent meanwhile, and nothing twice', async (t) => {
-  const [, q, r] = await chain(t, ['q', 'r'], '--encrypt')
+  const [, q, r] = await chain(t, ['q', 'r'])
   await q.has(r.send('cleaned up'))
   r.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'")
   r.run(['cleanup', '--older-than', '1'])
@@ -74,8 +72,29 @@ test('a machine that is removed and joins again gets what was sent meanwhile, an
   assert.deepEqual([r.subjects(), r.report().missed], [['meanwhile'], undefined])
 })
 
+for (const hasHeard of [true, false]) {
+  test(`a removed machine that ${hasHeard ? 'has' : 'has not'} heard of it joins again with a new key, and sends its queue`, async (t) => {
+    const [, q, r, s] = await chain(t, ['q', 'r', 's'])
+    await q.has(r.send('before'))
+    if (!hasHeard) await r.down()
+    q.run(['relay', 'untrust', 'r'])
+    await trusts(s, 'q')
+    if (hasHeard) {
+      await until(() => /has been removed.*relay invite.*relay join/.test(warnings(r)))
+      assert.match(r.fail(joining(r), 1, { input: invite(q) }), /Stop `agent-mail relay run` first/)
+      await r.down()
+    }
+    const [queued, meanwhile] = [r.send('queued', '--attach', r.write('file', 'content')), q.send('meanwhile')]
+    assert.notEqual(r.run(joining(r), { input: invite(q) }).public_key, r.key)
+    await r.up()
+    await Promise.all([q.has(queued), r.has(meanwhile)])
+    assert.equal(fs.readFileSync(q.run(['show', queued]).refs[0], 'utf8'), 'content')
+    for (const machine of [q, r]) assert.deepEqual([machine.subjects().toSorted(), machine.report().missed], [['before', 'meanwhile', 'queued'], undefined])
+  })
+}
+
 test('restoring the settings alone does not undo a removal', async (t) => {
-  const [, k, l, o] = await chain(t, ['k', 'l', 'o'], '--encrypt')
+  const [, k, l, o] = await chain(t, ['k', 'l', 'o'])
   const restore = await snapshot(l, '.config')
   k.run(['relay', 'untrust', 'o'])
   await l.has(k.send('1'))
@@ -88,7 +107,7 @@ test('restoring the settings alone does not undo a removal', async (t) => {
 })
 
 test('a machine restored from before it changed its key gets its own later mail back', async (t) => {
-  const [, a, b] = await chain(t, ['a', 'b', 'c'], '--encrypt')
+  const [, a, b] = await chain(t, ['a', 'b', 'c'])
   const restore = await snapshot(a, '.config', 'mail')
   b.run(['relay', 'untrust', 'c'])
   await trusts(a, 'b')
@@ -100,7 +119,7 @@ test('a machine restored from before it changed its key gets its own later mail 
 })
 
 test('a member whose keys are damaged or lost is told what to do', async (t) => {
-  const [, a, b] = await chain(t, ['a', 'b'], '--encrypt')
+  const [, a, b] = await chain(t, ['a', 'b'])
   await b.has(a.send('1'))
   await b.down()
   const file = b.write('.config/agent-mail/relay.keys', '{')
@@ -113,6 +132,10 @@ test('a member whose keys are damaged or lost is told what to do', async (t) => 
   await b.down()
   const { url } = b.report()
   fs.rmSync(path.join(path.dirname(file), 'relay.key'))
-  assert.match(b.fail(['relay', 'init', '--name', 'b', '--url', url]), /relay remove.*relay untrust.*join/)
-  assert.equal(b.run(['relay', 'remove']).removed, true)
+  assert.match(b.fail(['relay', 'init', '--name', 'b', '--url', url]), /relay untrust.*relay invite.*relay join/)
+  const queued = b.send('queued')
+  a.run(['relay', 'untrust', 'b'])
+  await until(() => b.exec(joining(b), { input: invite(a) }).status === 0)
+  await b.up()
+  await a.has(queued)
 })

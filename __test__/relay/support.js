@@ -3,6 +3,7 @@
 
 const assert = require('node:assert/strict')
 const { once } = require('node:events')
+const fs = require('node:fs')
 const net = require('node:net')
 const path = require('node:path')
 const { setTimeout: sleep } = require('node:timers/promises')
@@ -87,12 +88,30 @@ class Machine extends Scratch {
   constructor(t, name, url, ...flags) {
     super(t)
     this.name = name
+    this.url = url
     this.path = this.env.AGENT_MAIL_DB = path.join(this.home, 'mail/mail.db')
     this.key = this.run(['relay', 'init', '--name', name, '--url', url, ...flags]).public_key
   }
 
-  trust(other) {
-    return this.run(['relay', 'trust', other.name, other.key])
+  /** Joins the fleet of `inviter`. It does not block, since its link may run in this process. */
+  async join(inviter) {
+    const { invite } = inviter.run(['relay', 'invite'])
+    const { status, stdout, stderr } = await until(async () => {
+      const end = await this.start(['relay', 'join', invite, '--url', this.url]).done()
+      // A cluster's new stream has no leader at first.
+      return !end.stderr.includes('JetStream is not answering') && end
+    })
+    assert.equal(status, 0, stderr)
+    this.key = JSON.parse(stdout).public_key
+  }
+
+  configFile(name) {
+    return path.join(this.home, '.config/agent-mail', name)
+  }
+
+  /** The mail keys that it holds, by their owner's public key. */
+  mailKeys() {
+    return JSON.parse(fs.readFileSync(this.configFile('relay.keys'), 'utf8')).keys
   }
 
   /** Starts the relay, and waits for it to connect. */
@@ -142,13 +161,21 @@ class Machine extends Scratch {
   }
 }
 
-/** Machines that all trust each other, with their relays running. `urls` gives each name its way to the server. */
-async function joined(t, urls, ...flags) {
-  const machines = Object.entries(urls).map(([name, url]) => new Machine(t, name, url, ...flags))
-  for (const one of machines) for (const other of machines) if (one !== other) one.trust(other)
+/** Makes a fleet of `machines`, and leaves their relays running with nothing more to learn of each other. */
+async function enlist(machines) {
+  for (const machine of machines.slice(1)) await machine.join(machines[0])
   for (const machine of machines) await machine.up()
+  await until(() => machines.every((one) => machines.every((other) => one.mailKeys()[other.key])))
+  // A relay connects again when it learns of a member, which a test would count as a lost connection.
+  for (const machine of machines) {
+    await machine.down('SIGTERM')
+    await machine.up()
+  }
   return machines
 }
+
+/** The running machines of a fleet. `urls` gives each name its way to the server. */
+const joined = (t, urls, ...flags) => enlist(Object.entries(urls).map(([name, url]) => new Machine(t, name, url, ...flags)))
 
 /** A server, and machines that have joined it. */
 async function fleet(t, names, config, options) {
@@ -174,4 +201,4 @@ async function settled(...machines) {
   await until(() => machines.every((one) => machines.every((other) => one === other || silent(other) || reached(one, other)) && seen(one) === seen(machines[0])))
 }
 
-module.exports = { Machine, SERVERS, Server, fleet, freePort, joined, peer, refused, settled }
+module.exports = { Machine, SERVERS, Server, enlist, fleet, freePort, joined, peer, refused, settled }
