@@ -110,6 +110,13 @@ test('a mailbox has one relay, which another folder can take over only once its 
   assert.equal(box.run(['relay', 'status'], elsewhere).backlog, 1)
 })
 
+test('delete takes the words of a message out of the queue, and archive does not', (t) => {
+  const box = new Scratch(t)
+  box.run(INIT)
+  for (const command of ['delete', 'archive']) box.run([command, 'a:b', box.run([...SEND, '--body', command]).id])
+  assert.deepEqual(box.sql("SELECT subject, body FROM relay_outbox WHERE kind = 'message'"), [{ subject: '', body: '' }, { subject: 's', body: 'archive' }])
+})
+
 test('remove with a backlog is refused, and changes nothing', (t) => {
   const box = new Scratch(t)
   box.run(INIT)

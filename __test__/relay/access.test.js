@@ -52,7 +52,7 @@ test('a credentials file works', async (t) => {
   await reach(t, [server.url, '--creds', saved], [server.url], /authorization/i)
 })
 
-/** A stand-in for a server, on loopback. It greets with `info`, and records its connections and all that it is sent. */
+/** A stand-in for a server, on loopback. It greets with `info`, records what it is sent, and hangs up once a client has logged in. */
 async function listener(t, info = {}) {
   const heard = { connections: 0, text: '' }
   const server = net.createServer((socket) => {
@@ -60,7 +60,7 @@ async function listener(t, info = {}) {
     socket.on('error', () => {}).write(`INFO ${JSON.stringify({ max_payload: 1 << 20, ...info })}\r\n`)
     socket.on('data', (data) => {
       heard.text += data
-      socket.destroy()
+      if (`${data}`.includes('PING')) socket.end('PONG\r\n')
     })
   })
   await once(server.listen(0, '127.0.0.1'), 'listening')
@@ -114,6 +114,6 @@ test('a server that another advertises is never connected to', async (t) => {
   const advertised = await listener(t)
   const chosen = await listener(t, { connect_urls: [`127.0.0.1:${advertised.port}`] })
   new Machine(t, 'a', `nats://me:s3cret@127.0.0.1:${chosen.port}`).start(['relay', 'run'])
-  await until(() => chosen.connections > 4)
+  await until(() => chosen.connections > 20)
   assert.deepEqual([/s3cret/.test(chosen.text), advertised.connections], [true, 0])
 })

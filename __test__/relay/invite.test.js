@@ -116,7 +116,8 @@ test('a name is refused while it is taken, which does not use the invitation up'
 test('untrust on any member removes a machine for all, and keeps what it sent before', async (t) => {
   const [, a, b, c, d] = await chain(t, ['a', 'b', 'c', 'd'])
   await d.down()
-  await c.has(a.send('before'))
+  const before = a.send('before')
+  await c.has(before)
   await c.down()
   assert.match(c.run(['relay', 'untrust', 'a']).warnings[0], /until this machine tells them/)
   await c.up()
@@ -127,6 +128,7 @@ test('untrust on any member removes a machine for all, and keeps what it sent be
   a.run(['relay', 'untrust', 'b'])
   assert.match(a.fail(['relay', 'invite']), /has been removed/)
   await d.up()
+  await d.has(before)
   const last = d.send('last')
   await b.has(last)
   assert.deepEqual([b.subjects(), d.subjects(), trusted(d)], [['before', 'last'], ['before', 'last'], 'b,c'])

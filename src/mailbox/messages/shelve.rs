@@ -35,7 +35,9 @@ impl Mailbox {
             if let Some((task, _)) = selected.iter().find(|(message, _)| message.is_open_task()) {
                 return Err(TaskError::StillOpen { agent: agent.to_string(), id: task.id.clone() }.into());
             }
-            selected.into_iter().map(|(message, _)| action(acting, &message).map(|()| message.id)).collect()
+            selected.iter().try_for_each(|(message, _)| action(acting, message))?;
+            let ids: Vec<_> = selected.into_iter().map(|(message, _)| message.id).collect();
+            acting.tx.blank_deleted_in_outbox(&ids).map(|()| ids)
         })
     }
 }

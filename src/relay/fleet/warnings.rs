@@ -52,7 +52,7 @@ fn how_to_add(name: &str) -> String {
 /// The machines that were only paired with this one, and have yet to be linked to it by an invitation.
 pub(in crate::relay) fn about_pairings(settings: &Settings) -> Vec<Warning> {
     let mut partners = settings.paired.keys();
-    if !settings.members.has_grown() {
+    if settings.fleet.is_none() {
         let rejoin = |partner| {
             (
                 format!(

@@ -57,6 +57,24 @@ impl Tx<'_> {
         self.number("SELECT count(*) FROM relay_outbox", [])
     }
 
+    /// Takes the words out of the queued copy of each of these messages that has been deleted. The empty message is
+    /// still published, just before its deletion, because other machines may wait for the outcome of a task.
+    pub fn blank_deleted_in_outbox(&self, ids: &[String]) -> Result<()> {
+        if self.machine()?.is_none() {
+            return Ok(());
+        }
+        let mut deleted = Vec::new();
+        for id in ids {
+            deleted.extend(self.was_deleted(id)?.then_some(id));
+        }
+        if deleted.is_empty() {
+            return Ok(());
+        }
+        let sql = "UPDATE relay_outbox SET subject = '', body = '', refs = NULL
+                   WHERE kind = 'message' AND id IN (SELECT value FROM json_each(?))";
+        self.run(sql, [serde_json::json!(deleted).to_string()]).map(drop)
+    }
+
     pub fn announce_home(&self, agent: &str, rank: i64) -> Result<()> {
         let sql = "INSERT INTO relay_outbox (n, kind, agent, rank) SELECT n, 'home', ?, ? FROM relay_next";
         self.run(sql, params![agent, rank]).map(drop)
