@@ -233,7 +233,10 @@ impl Fleet {
             Operation::Delete => self.deleted.extend(mail.delete(&worker, vec![id])?),
             Operation::Claim => {
                 machine.f.pass("1ms");
-                let request = ClaimRequest { consumer: Some(format!("c{pick}")), lease_ms: None };
+                // A claim that takes over a lease is relayed because the lease's end changes. These clocks stand
+                // still, so without this two machines' leases could end in the very same millisecond.
+                let lease_ms = Some(30 * 60 * 1000 + 200 * at as u32);
+                let request = ClaimRequest { consumer: Some(format!("c{pick}")), lease_ms };
                 let claim = mail.claim(&Claimant::named(worker, request)?)?;
                 machine.token = claim.delivery.map(|it| it.token).unwrap_or_default();
             }
