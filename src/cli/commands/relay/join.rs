@@ -112,7 +112,10 @@ fn server(
     if !flags.is_empty() {
         return Err(FleetError::NeedsFlags { flags: flags.join(" and ") }.into());
     }
+    // A member that has no authority has chosen that, and a second `join` leaves it so.
+    let is_member = settings.fleet.as_ref() == Some(&invitation.fleet);
     if let (None, Some(pem)) = (&server.tls_ca, &invitation.ca)
+        && !is_member
         && !is_unset(args, "tls-ca")
     {
         server.tls_ca = Some(folder.save_authority(pem)?);
