@@ -36,7 +36,7 @@ test('describe says how to run a copy that is not the one on PATH', (t) => {
   for (const PATH of ['', other + path.delimiter + path.dirname(EXE)]) assert.ok(usage(PATH).includes(EXE.replaceAll('\\', '/')))
 })
 
-const RELAY = ['relay', ...['init', 'invite', 'join', 'trust', 'untrust', 'run', 'status', 'home', 'remove'].map((word) => `relay ${word}`)]
+const RELAY = ['relay', ...['init', 'invite', 'join', 'untrust', 'run', 'status', 'home', 'remove'].map((word) => `relay ${word}`)]
 const FOR_PEOPLE = ['view', 'log', 'notify', 'doctor', 'backup', 'export', 'import', 'completions']
 
 test('the commands for people stay out of describe, and their examples run', POSIX, (t) => {
@@ -94,7 +94,7 @@ test('help and errors keep their wording', POSIX, (t) => {
     'who --agent a:b --project a', 'who a:b', 'join', `join a:b --role ${'x'.repeat(2001)}`, 'retire', 'retire a:nobody', 'reserve', 'reserve a:b',
     'reserve a:b src/*.rs', 'reserve a:b src --minutes 0', 'unreserve a:b', 'unreserve a:b src --all',
     'finish', 'finish a:b', `finish a:b ${unknown} --fail`, 'tasks a:b', 'tasks --to lead', `cancel a:b ${unknown} ${unknown}`, `reassign a:b ${unknown}`,
-    'relay', 'relay stats', 'relay init', 'relay trust a', 'relay run --from',
+    'relay', 'relay stats', 'relay init', 'relay untrust', 'relay run --from',
     ...[
       '--body x --body-file y', '--body-file gone', '--ref gone', '--ref=', '--ref https://example.com/x', '--ref src/a.rs:12',
       '--refs ["gone"]', '--refs [gone]', '--ref . --refs []', '--to *', '--to b:*', '--key=', '--due 1h', '--task --due soon', '--priority high', `--body ${'x'.repeat(2001)} --to A:B --no-ack --key k --ref .`,

@@ -63,7 +63,7 @@ impl MailboxFile {
             file if file.is_symlink() => Err(failure::storage(
                 self,
                 "it is a symbolic link, which hooks, the MCP server and the relay do not follow",
-                "If the user made that link, they should set AGENT_MAIL_DB to the file itself and run setup again. \
+                "If the user made that link, they should set AGENT_MAIL_DB to the file itself and run setup, or relay init, again. \
                  Otherwise they should remove it.",
             )),
             _ => Err(failure::storage(self, "it is not a regular file", ANOTHER_PATH)),

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::home;
 use crate::{
     mail::{
-        address::{EVERYONE, is_address},
+        address::is_address,
         attachment::Attachment,
-        change::{Batch, Change, Numbered, Opened, Rejection, Signer},
+        change::{Batch, Change, Numbered, Opened, Rejection, Signer, owner},
         error::Result,
         message::{Headers, State},
         record::Record,
@@ -24,6 +24,7 @@ use crate::{
 pub struct Received {
     pub rejected: Vec<Rejection>,
     pub has_missed: bool,
+    pub(in crate::mailbox) has_deleted: bool,
     /// The addresses whose waits should look again.
     pub(in crate::mailbox) to_ring: BTreeSet<String>,
     /// The attachments whose files are to be written before that.
@@ -217,6 +218,7 @@ impl Intake<'_> {
                 tx.put_task_state(message.seq, merged_task_state(before, said, wins, &copy))
             }
             Change::Deleted { .. } if !message.is_broadcast() => {
+                self.outcome.has_deleted = true;
                 tx.keep_position(&message, self.now).and_then(|()| tx.erase(&message))
             }
             _ => Ok(()),
@@ -224,7 +226,7 @@ impl Intake<'_> {
     }
 
     fn is_shared(&self, from: &str, to: &str) -> Result<bool> {
-        self.tx.is_relayed(if to == EVERYONE { from } else { to })
+        self.tx.is_relayed(owner(from, to))
     }
 }
 

@@ -113,6 +113,20 @@ fn no_operation_costs_more_on_a_hundred_times_the_mail() {
 }
 
 #[test]
+fn a_project_pays_nothing_for_the_mail_of_others() {
+    let [small, large] = [100, 10_000].map(|size| {
+        let mut fixture = Fixture::new();
+        fill(&fixture, 3, "own", "b:lead", "b:worker", "NULL");
+        fill(&fixture, size, "other", "a:lead", "a:worker", "NULL");
+        fixture.mail.show_only("b");
+        let steps = fixture.mail.store.steps();
+        assert_eq!(fixture.mail.search(&SearchRequest::default()).unwrap().len(), 3);
+        steps.load(Ordering::Relaxed)
+    });
+    assert!(large <= small, "{small} steps beside 100 messages, {large} beside 10,000");
+}
+
+#[test]
 fn a_large_import_costs_no_more_into_a_hundred_times_the_mail() {
     let record = |n: u32| {
         let to = if n.is_multiple_of(10) { "*" } else { "a:done" };

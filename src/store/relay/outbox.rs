@@ -28,7 +28,7 @@ fn numbered(row: &Row) -> rusqlite::Result<Numbered> {
         },
         "deleted" => Change::Deleted { id: text(row, 1)? },
         "home" => Change::Home { agent: text(row, copy)?, rank: row.get(rank)? },
-        _ => Change::Unknown,
+        _ => Change::Tick,
     };
     Ok(Numbered { n: row.get(n)?, change })
 }
@@ -55,6 +55,24 @@ impl Tx<'_> {
 
     pub fn backlog(&self) -> Result<i64> {
         self.number("SELECT count(*) FROM relay_outbox", [])
+    }
+
+    /// Takes the words out of the queued copy of each of these messages that has been deleted. The empty message is
+    /// still published, just before its deletion, because other machines may wait for the outcome of a task.
+    pub fn blank_deleted_in_outbox(&self, ids: &[String]) -> Result<()> {
+        if self.machine()?.is_none() {
+            return Ok(());
+        }
+        let mut deleted = Vec::new();
+        for id in ids {
+            deleted.extend(self.was_deleted(id)?.then_some(id));
+        }
+        if deleted.is_empty() {
+            return Ok(());
+        }
+        let sql = "UPDATE relay_outbox SET subject = '', body = '', refs = NULL
+                   WHERE kind = 'message' AND id IN (SELECT value FROM json_each(?))";
+        self.run(sql, [serde_json::json!(deleted).to_string()]).map(drop)
     }
 
     pub fn announce_home(&self, agent: &str, rank: i64) -> Result<()> {
@@ -123,6 +141,11 @@ impl Tx<'_> {
     /// Records that the stream has this machine's changes up to `through`.
     pub fn raise_published(&self, through: i64) -> Result<()> {
         self.run("UPDATE relay SET published = max(published, ?)", [through]).map(drop)
+    }
+
+    /// The changes of a new key start afresh.
+    pub fn forget_published(&self) -> Result<()> {
+        self.run("UPDATE relay SET published = 0", []).map(drop)
     }
 
     pub fn mark_published(&self, through: i64) -> Result<()> {
