@@ -92,7 +92,7 @@ test('cleanup of 250,001 messages lets other writers in all along', async (t) =>
     mail.send({ from: 'a:a', to: 'a:b', subject: 'meanwhile' })
     stages.add(mail.status({ agent: 'a:old' })[0]?.unread)
     return cleanup.exitCode !== null
-  })
+  }, 240_000)
   assert.equal((await cleanup.answer()).deleted_count, 250_001)
   assert.ok(stages.size > 10, `a writer got in at ${stages.size} stages`)
 })

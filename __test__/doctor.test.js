@@ -115,14 +115,15 @@ test('doctor warns of open permissions, a broken wake path and stranded mail', P
 })
 
 for (const command of [['doctor', '--fix'], ['setup', 'claude']]) {
-  test(`${command.join(' ')} makes the mailbox and its WAL private`, POSIX, async (t) => {
+  test(`${command.join(' ')} makes the mailbox and its working files private`, POSIX, async (t) => {
     const box = used(t)
     box.start(['listen', 'a:listener'])
     await box.armed('a:listener')
-    const files = ['', '-wal', '-shm'].map((suffix) => box.path + suffix)
-    for (const file of files) fs.chmodSync(file, 0o644)
+    box.run([...SEND, '--attach', box.write('notes.txt', '')])
+    const files = ['', '-wal', '-shm', '-files', '-wake'].map((suffix) => box.path + suffix)
+    for (const file of files) fs.chmodSync(file, fs.statSync(file).mode | 0o044)
     box.run(command)
-    assert.deepEqual(files.map((file) => fs.statSync(file).mode & 0o777), [0o600, 0o600, 0o600])
+    assert.deepEqual(files.map((file) => fs.statSync(file).mode & 0o777), [0o600, 0o600, 0o600, 0o700, 0o700])
   })
 }
 

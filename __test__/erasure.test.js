@@ -75,6 +75,13 @@ for (const format of [1, 2]) {
   })
 }
 
+test('delete wipes the subject that an earlier release kept with a key', (t) => {
+  const box = withReleasedMailbox(t, 2)
+  box.run(['delete', 'app:b', box.run(['search', 'keyed'])[0].id])
+  box.run(['backup', 'copy.db'])
+  assert.deepEqual(traces(box, ['keyed']), [])
+})
+
 test('a backup has no word of a message that another program has deleted', (t) => {
   const box = new Scratch(t)
   const { id } = sendSecret(box)

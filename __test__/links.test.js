@@ -88,3 +88,13 @@ for (const suffix of ['-wal', '-shm', '-journal']) {
     assertUntouched()
   })
 }
+
+test("doctor reports a link in the place of a runtime's mailbox, and --fix does not follow it", POSIX, (t) => {
+  const box = new Scratch(t)
+  box.run(['setup', 'claude'])
+  const target = box.write('outside/empty', '')
+  fs.rmSync(box.path)
+  fs.symlinkSync(target, box.path)
+  const { ok, findings } = JSON.parse(box.exec(['doctor', '--fix']).stdout)
+  assert.deepEqual([ok, findings[0].check, fs.statSync(target).size], [false, 'link', 0])
+})

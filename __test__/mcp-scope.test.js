@@ -40,6 +40,8 @@ test("Cursor's server, which cannot tell its chats apart, acts as one in its own
   const mcp = await connect(box, { args: [], name: 'cursor-vscode', cwd: app })
   for (const agent of ['app:cursor', 'app:cursor-2']) assert.equal((await mcp.run('read', { agent })).agent, agent)
   assert.match(await mcp.fail('read', { agent: 'other:cursor' }), /act only as app:cursor/)
+  const named = await connect(box, { args: ['--agent', 'app:cursor'], name: 'cursor-vscode', cwd: app })
+  assert.match(await named.fail('read', { agent: 'app:cursor-2' }), /act only as app:cursor,/)
 })
 
 /** A mailbox in which `payroll` has a failed task of its own, and so a notice, and has also written to others. */
@@ -101,6 +103,18 @@ test("a project named agent-mail does not see the postmaster's mail with others"
   }
 })
 
+test("who gives the state of another project's agents, but not what they work on", async (t) => {
+  const box = new Scratch(t)
+  for (const agent of ['oss:codex', 'payroll:lead']) {
+    startConversation(box, 'claude', { hook_event_name: 'SessionStart', session_id: agent, cwd: box.home }, '--agent', agent)
+    box.run(['join', agent, '--role', 'Works'])
+    box.run(['reserve', agent, agent.replace(':', '-')])
+  }
+  const rows = await (await serverFor(box, 'oss:claude')).run('who')
+  const details = (row) => ['state', 'role', 'folder', 'reserved'].filter((key) => key in row)
+  assert.deepEqual(rows.map(details), [['state', 'role', 'folder', 'reserved'], ['state']])
+})
+
 test('sending to another project, and answering it, still work', async (t) => {
   const { box, received } = withTwoProjects(t)
   const mcp = await serverFor(box, 'oss:claude')
@@ -138,6 +152,17 @@ test('mail_join is refused the name of a live conversation until that ends', asy
   assert.match(await mcp.fail('join', { agent: 'app:lead' }), /^app:lead is in use.*mail_who/)
   event('SessionEnd')
   assert.equal((await mcp.run('join', { agent: 'app:lead' })).agent, 'app:lead')
+})
+
+test('mail_join is refused the name of another server, from its start and through a join, until it ends', async (t) => {
+  const box = new Scratch(t)
+  const [lead, worker] = [await serverFor(box, 'app:lead'), await serverFor(box, 'app:worker')]
+  assert.match(await worker.fail('join', { agent: 'app:lead' }), /is in use/)
+  await lead.run('join', { agent: 'app:chief' })
+  assert.match(await worker.fail('join', { agent: 'app:chief' }), /is in use/)
+  await worker.run('join', { agent: 'app:lead' })
+  await lead.close()
+  await worker.run('join', { agent: 'app:chief' })
 })
 
 test('mail_join is refused the name of a program that waits for mail', async (t) => {

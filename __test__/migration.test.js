@@ -12,23 +12,22 @@ const formats = (box) => Object.values(box.sql('SELECT user_version, format FROM
 const findings = (box, ...flags) => JSON.parse(box.exec(['doctor', ...flags], { env: { PATH: '' } }).stdout).findings.map(({ severity, check }) => `${severity} ${check}`)
 const errors = (box, ...flags) => findings(box, ...flags).filter((finding) => finding.startsWith('error'))
 
-test('doctor, describe and backup leave an earlier format as it is', (t) => {
+test('doctor, describe, backup and export leave an earlier format as it is', (t) => {
   const box = withReleasedMailbox(t, 1)
   const [{ count }] = box.sql('SELECT count(*) AS count FROM messages')
   const before = fs.readFileSync(box.path)
   assert.deepEqual(findings(box), ['info format'])
   assert.equal(box.run(['describe']).storage.messages, count)
   assert.equal(box.run(['backup', 'copy.db']).messages, count)
+  assert.equal(box.exec(['export']).stdout.trim().split('\n').length, count + 1)
   assert.ok(fs.readFileSync(box.path).equals(before))
 })
 
-for (const command of [['view', '--once'], ['export']]) {
-  test(`${command[0]} upgrades an earlier format, and shows its mail`, (t) => {
-    const box = withReleasedMailbox(t, 1)
-    assert.match(box.exec(command).stdout, /app:pool/)
-    assert.deepEqual(formats(box), [FORMAT, FORMAT])
-  })
-}
+test('view upgrades an earlier format, and shows its mail', (t) => {
+  const box = withReleasedMailbox(t, 1)
+  assert.match(box.exec(['view', '--once']).stdout, /app:pool/)
+  assert.deepEqual(formats(box), [FORMAT, FORMAT])
+})
 
 test('16 processes upgrade format 1 together', async (t) => {
   const box = withReleasedMailbox(t, 1)

@@ -18,15 +18,13 @@ function withImported(t, id, headers) {
   return box
 }
 
-/** The words that a shell passes for a command of ours. */
-const wordsOf = (box, command) => box.obey(command.replace(/^agent-mail/, "printf '%s\\n'")).stdout.trimEnd().split('\n')
-
 for (const id of ['$(>x)', "it's; >x", '-$(>x)']) {
   test(`read --text quotes the id ${id} in its hints`, POSIX, (t) => {
     for (const headers of [undefined, { task: { state: 'pending' } }]) {
       const box = withImported(t, id, headers)
       const [, hint] = /^(?:To answer|When it is done): (.*)$/m.exec(box.exec(['read', 'a:b', '--text']).stdout)
-      assert.ok(wordsOf(box, hint).includes(id), hint)
+      box.obey(hint)
+      assert.equal(box.run(['read', 'a:a']).messages[0].reply_to, id, hint)
       assert.ok(!fs.existsSync(path.join(box.home, 'x')))
     }
   })
@@ -38,7 +36,8 @@ for (const id of ['$(>x)', "it's; >x", '-$(>x)']) {
     assert.match(body, /^Task '.*' has failed/)
     const [retry, reassign] = [...body.matchAll(/`(.*?)`/g)].map((match) => match[1])
     assert.deepEqual(JSON.parse(box.obey(retry).stdout).message_ids, [id])
-    assert.ok(wordsOf(box, reassign).includes(id), reassign)
+    box.run(['join', 'a:c'])
+    assert.equal(JSON.parse(box.obey(reassign).stdout).recipient, 'a:c')
     assert.ok(!fs.existsSync(path.join(box.home, 'x')))
   })
 }

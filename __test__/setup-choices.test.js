@@ -46,11 +46,27 @@ test('a flag changes its own choice and no other', (t) => {
   }
 })
 
+test('a new runtime takes the mailbox that the others use', (t) => {
+  const box = scratch(t)
+  const own = path.join(box.home, 'own/mail.db')
+  box.setup(['claude', '--db', own])
+  assert.deepEqual([choices(box, ['codex']).mailbox, choices(box, ['gemini', '--project'], inRepository(box)).mailbox], [own, own])
+})
+
+test("doctor says when a runtime's mailbox is not the shell's", (t) => {
+  const box = scratch(t)
+  const own = path.join(box.home, 'own/mail.db')
+  box.setup(['claude', '--db', own])
+  const problems = (env) => box.run(['doctor'], { env }).findings.filter(({ check }) => check === 'setup').map(({ problem }) => problem)
+  assert.deepEqual(problems({}), [`claude is set up for the mailbox ${own}, and sees none of the mail in this one.`])
+  assert.deepEqual(problems({ AGENT_MAIL_DB: own }), [])
+})
+
 test('runtimes that are named together keep their own choices', (t) => {
   const box = scratch(t)
   const [own, usual] = ['own', '.agent-mail'].map((name) => path.join(box.home, name, 'mail.db'))
   box.setup(['claude', '--no-allow-tools', '--db', own])
-  box.setup(['codex', '--agent', 'a:b'])
+  box.setup(['codex', '--agent', 'a:b', '--db', usual])
   assert.deepEqual(box.run(['setup', 'claude', 'codex', 'qwen']).runtimes.map((it) => it.choices), [
     { agent: null, mailbox: own, allow_tools: false },
     { agent: 'a:b', mailbox: usual },
@@ -146,7 +162,7 @@ test("a repository's hooks and the user's, which both run, cannot be given diffe
       const options = inRepository(box)
       box.setup(['gemini', ...first, ...flags], options)
       const before = box.tree()
-      const error = box.fail(['setup', 'gemini', ...second], 1, options)
+      const error = box.fail(['setup', 'gemini', ...second, '--db', '~/.agent-mail/mail.db'], 1, options)
       assert.ok(what.test(error) && error.endsWith(['setup gemini', ...first, '--remove'].join(' ')), error)
       assert.deepEqual(box.tree(), before)
       assert.ok(box.setup(['gemini', ...second, ...flags], options).length > 0)

@@ -27,6 +27,8 @@ function varied(t) {
   mail.archive('a:a', [mail.send({ from: 'a:a', to: 'a:a', subject: 'note' }).id])
   box.insert({ id: 'odd', sender: 'Not An Address', body: `${'x'.repeat(100_000)}\0\x1b`, refs: 'not json', created: 'then', type: 'memo' })
   box.insert({ refs: '["caf\\u00e9"]' })
+  // An export has no `ttl_hours`, since our mail never expires.
+  box.sql('UPDATE messages SET ttl_hours = (SELECT max(ttl_hours) FROM messages)')
   mail.close()
   return Object.assign(box, { leased })
 }

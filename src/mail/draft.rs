@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::{
     address::{Address, Audience, EVERYONE, MAX_RECIPIENTS},
     bad_input::BadInput,
-    error::{Error, Result, check_id},
+    error::{Error, Result},
     refs,
     task::{Priority, TaskState},
     task_error::{TaskError, finish_call},
@@ -133,9 +133,6 @@ impl Draft {
                 problems.push(self.too_long(name, length, limit));
             }
             gather(problems, check_characters(name, text));
-        }
-        if let Some(id) = &self.reply_to {
-            gather(problems, check_id(id));
         }
         if let Some(complete) = &self.complete {
             gather(problems, token::parse(complete));

@@ -36,12 +36,15 @@ use self::{
 };
 use crate::{
     mail::{
-        address::project_of,
+        address::{Address, project_of},
         error::{Error, Result},
         text::clip,
     },
-    process::{output, signals},
-    runtimes::{self, server::Caller},
+    process::{output, signals, unopened_mailbox_refusing_link},
+    runtimes::{
+        self,
+        server::{self, Caller},
+    },
 };
 
 const INSTRUCTIONS: &str = "Mail between coding agents. Addresses are project:name. Keep messages short, \
@@ -61,6 +64,9 @@ struct Server {
 
 pub fn serve(agent: Option<String>) -> Result<()> {
     output::wait_until_writable()?;
+    if let (Some(agent), Ok(mailbox)) = (&agent, unopened_mailbox_refusing_link()) {
+        server::hold_name(&mailbox, &Address::parse(agent)?);
+    }
     let capacity = Capacity::new();
     let failed = |cause: &dyn std::fmt::Display| Error::Output(format!("The MCP server failed: {cause}."));
     let (after_writes, ending) = (Arc::new(AfterWrites::default()), CancellationToken::new());
@@ -92,6 +98,7 @@ pub fn serve(agent: Option<String>) -> Result<()> {
     });
     ending.cancel();
     spare.close();
+    server::release_name();
     companion.get().into_iter().flatten().for_each(let_finish);
     // A thread may still be blocked on a stdout that nobody reads.
     runtime.shutdown_background();

@@ -13,15 +13,34 @@ use super::{
     identity::{self, Clues, slug, work_tree},
 };
 use crate::{
-    mail::{address::Address, conversation::Conversation, error::Result},
+    mail::{
+        address::{Address, project_of},
+        conversation::Conversation,
+        error::Result,
+    },
     mailbox::{
         Mailbox,
         team::membership::{JoinRequest, Joined, ToolCaller},
     },
+    wake::running_lock::RunningLock,
 };
 
 /// The address that `mail_join` took for a client whose conversation is not known. A server has one client.
 static JOINED: Mutex<Option<String>> = Mutex::new(None);
+/// The address of such a client, and the lock that shows others that it is in use.
+static HELD: Mutex<Option<(Address, RunningLock)>> = Mutex::new(None);
+
+/// Shows that this server is `agent`, and no longer any address that it held before.
+pub fn hold_name(mailbox: &Mailbox, agent: &Address) {
+    let mut held = HELD.lock().unwrap_or_else(PoisonError::into_inner);
+    if held.as_ref().is_none_or(|(name, _)| name != agent) {
+        *held = mailbox.hold_name(agent).map(|lock| (agent.clone(), lock));
+    }
+}
+
+pub fn release_name() {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner).take();
+}
 
 pub struct Caller {
     flag: Option<String>,
@@ -97,11 +116,20 @@ impl Caller {
 
     /// The caller's address. The tools are approved in advance, so the address that a call has `named` must be that one.
     pub fn agent(&self, mailbox: &Mailbox, named: Option<&str>) -> Result<Address> {
-        let own = self.name_for(mailbox, self.stored(mailbox)?, true)?;
+        let stored = self.stored(mailbox)?;
+        let is_recorded = stored.is_some();
+        let own = self.name_for(mailbox, stored, true)?;
+        if is_recorded {
+            release_name()
+        } else {
+            hold_name(mailbox, &own)
+        }
         let Some(named) = named.filter(|named| *named != &*own) else { return Ok(own) };
         // Where only the folder links a server to its conversations, any of those may be the caller.
-        let is_guess = self.runtime.is_some_and(|runtime| runtime.starts_hooks_elsewhere());
+        let is_guess =
+            self.flag.is_none() && self.runtime.is_some_and(|runtime| runtime.starts_hooks_elsewhere());
         if is_guess
+            && project_of(named) == project_of(&own)
             && self.conversations_in_folder(mailbox)?.iter().any(|conversation| conversation.agent == named)
         {
             return Address::parse(named);
@@ -132,6 +160,7 @@ impl Caller {
         let mut joined = mailbox.join(&agent, &JoinRequest { session, role, tool_caller })?;
         if is_unknown {
             *JOINED.lock().unwrap_or_else(PoisonError::into_inner) = Some(agent.to_string());
+            hold_name(mailbox, &agent);
         }
         // The id came from the runtime, and is of no use to the model.
         joined.session = None;

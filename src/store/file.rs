@@ -84,14 +84,18 @@ impl MailboxFile {
         self.shared_disk().map_or(Ok(()), |(cause, remedy)| Err(failure::storage(self, cause, remedy)))
     }
 
-    /// The database and its WAL files, if other users may open them.
+    /// Those of the database, its WAL files and the folders beside it that other users may open.
     #[cfg(unix)]
     pub fn exposed_files(&self) -> Vec<PathBuf> {
         use std::os::unix::fs::MetadataExt;
         let is_exposed = |path: &PathBuf| {
-            path.symlink_metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o066 != 0)
+            path.symlink_metadata().is_ok_and(|file| !file.is_symlink() && file.mode() & 0o066 != 0)
         };
-        ["", "-wal", "-shm"].map(|suffix| self.beside(suffix)).into_iter().filter(is_exposed).collect()
+        ["", "-wal", "-shm", "-files", "-wake"]
+            .map(|suffix| self.beside(suffix))
+            .into_iter()
+            .filter(is_exposed)
+            .collect()
     }
 
     /// On Windows a file takes its permissions from its folder, and we leave them alone.
@@ -115,7 +119,7 @@ impl MailboxFile {
                         "other users may open {}, and that cannot be changed: {error}",
                         path.display()
                     );
-                    return Err(failure::storage(self, cause, "Have its owner give it the mode 600."));
+                    return Err(failure::storage(self, cause, "Have its owner run `chmod go=` on it."));
                 }
                 _ => {}
             }

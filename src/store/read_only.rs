@@ -10,7 +10,7 @@ use rusqlite::{
 use super::{
     MailboxFile, Tx,
     connection::{FileConnection, connect},
-    failure, migrations, retry_while_busy, search, wipe,
+    failure, migrations, retry_while_busy, wipe,
 };
 use crate::mail::error::{Error, Result};
 
@@ -92,7 +92,7 @@ impl ReadOnlyConnection {
         // The pages have brought along the WAL mode, and whatever is left of deleted mail in free space and in the index.
         copy.execute_batch(unsynced).map_err(failed)?;
         if format > 0 {
-            copy.execute_batch(search::DROP_INDEX).map_err(failed)?;
+            wipe::drop_derived_text(&copy).map_err(failed)?;
         }
         wipe::rebuild(&copy).map_err(failed)?;
         report(1, 1).map(|()| count)

@@ -74,10 +74,6 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub(super) fn drop_search_index(&self) -> Result<()> {
-        Ok(self.connection.execute_batch(DROP_INDEX)?)
-    }
-
     /// Indexes up to `batch` more messages, going no further than `end`. Returns how far the index reaches.
     pub fn index_more(&self, end: Seq, batch: i64) -> Result<Seq> {
         if !self.knows_table("search")? {

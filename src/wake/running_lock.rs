@@ -12,7 +12,7 @@ use crate::mail::working_folder::{self, file_options};
 pub struct RunningLock {
     folder: PathBuf,
     file_name: String,
-    _lock: File,
+    lock: File,
 }
 
 /// A name may hold anything, so the file is named for its digest.
@@ -22,11 +22,13 @@ fn file_name(name: &str) -> String {
 }
 
 impl RunningLock {
+    /// Several processes may hold one name.
     pub fn hold(folder: &Path, name: &str) -> Option<Self> {
         let file_name = file_name(name);
         let opened = working_folder::open_or_create(folder).ok()?;
-        let file = opened.open_with(&file_name, file_options().write(true).create_new(true)).ok()?.into_std();
-        file.lock_shared().ok().map(|()| Self { folder: folder.into(), file_name, _lock: file })
+        let file =
+            opened.open_with(&file_name, file_options().write(true).read(true).create(true)).ok()?.into_std();
+        file.lock_shared().ok().map(|()| Self { folder: folder.into(), file_name, lock: file })
     }
 
     pub fn is_held(folder: &Path, name: &str) -> bool {
@@ -38,6 +40,10 @@ impl RunningLock {
 
 impl Drop for RunningLock {
     fn drop(&mut self) {
-        let _ = working_folder::open(&self.folder).and_then(|folder| folder.remove_file(&self.file_name));
+        let is_last_holder = self.lock.unlock().is_ok() && self.lock.try_lock().is_ok();
+        if is_last_holder {
+            let _ = working_folder::open(&self.folder).and_then(|folder| folder.remove_file(&self.file_name));
+            let _ = std::fs::remove_dir(&self.folder);
+        }
     }
 }

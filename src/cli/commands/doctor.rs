@@ -61,13 +61,16 @@ fn run(args: &Args) -> Result<()> {
     let (mut findings, mut fixed) = (examine(&mailbox, integrity)?, None);
     let size = || mailbox.path().metadata().map(|file| file.len()).ok();
     let size_before = size();
-    if args.is_given("fix") && mailbox.repair(integrity)? {
+    let about_setup = setup::audit(mailbox.path())?;
+    // A sandboxed agent may have made the link, to have us write elsewhere.
+    let has_link = about_setup.iter().any(|finding| finding.check == setup::LINK_CHECK);
+    if args.is_given("fix") && !has_link && mailbox.repair(integrity)? {
         let before = std::mem::replace(&mut findings, examine(&mailbox, integrity)?);
         let solved = before.into_iter().filter(|old| findings.iter().all(|new| new.check != old.check));
         problems = solved.map(|finding| finding.problem).collect();
         fixed = Some(json!({ "problems": problems, "size_bytes_before": size_before, "size_bytes": size() }));
     }
-    findings.extend(setup::audit()?);
+    findings.extend(about_setup);
     // Asking about the relay would upgrade the file.
     match (!mailbox.needs_upgrade().unwrap_or_default()).then(|| Status::of(&mailbox)) {
         Some(Ok(relay)) => findings.extend(relay.findings()),

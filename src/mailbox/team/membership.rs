@@ -15,6 +15,7 @@ use crate::{
     },
     mailbox::{Mailbox, tasks::lookout::Survey},
     store::{Tx, agents::Scope, members::Member},
+    wake::running_lock::RunningLock,
 };
 
 const MAX_SESSION: usize = 200;
@@ -121,6 +122,12 @@ impl Mailbox {
         Ok(joined)
     }
 
+    /// Keeps `mail_join` from taking `agent` until the result is dropped. It is for an MCP server whose conversation no
+    /// hook has recorded.
+    pub fn hold_name(&self, agent: &Address) -> Option<RunningLock> {
+        RunningLock::hold(self.bells(), agent)
+    }
+
     /// Refuses a name that would give the caller another agent's mail, or another project's.
     fn check_name_for(&self, tx: &Tx, caller: &ToolCaller, agent: &Address) -> Result<()> {
         if *agent == caller.address {
@@ -132,7 +139,10 @@ impl Mailbox {
         if !is_new && project != own && project != project_of(&caller.original_address) {
             return Err(BadInput::OtherProject { agent: agent.to_string(), own: own.into() }.into());
         }
-        if self.has_live_conversation(tx, agent)? || self.state_of(tx, agent)?.state.is_live() {
+        if self.is_running_lock_held(agent)
+            || self.has_live_conversation(tx, agent)?
+            || self.state_of(tx, agent)?.state.is_live()
+        {
             return Err(BadInput::NameInUse { agent: agent.to_string() }.into());
         }
         Ok(())

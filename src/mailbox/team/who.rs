@@ -130,7 +130,7 @@ impl Mailbox {
         let (home, said) = remote.map_or((None, None), |it| (Some(it.machine), it.report));
         let (said_role, said_runtime, said_branch) =
             said.map(|it| (it.role, it.runtime, it.branch)).unwrap_or_default();
-        Ok(Some(WhoRow {
+        let row = WhoRow {
             state,
             since: since.map(stamp_millis),
             reason,
@@ -152,6 +152,11 @@ impl Mailbox {
                 .map(|it| it.path.shown)
                 .collect(),
             agent,
+        };
+        // An agent can write to any project, and so learns who is there, but not what they work on.
+        Ok(Some(match tx.project().is_none_or(|own| own == project_of(&row.agent)) {
+            true => row,
+            false => WhoRow { role: None, folder: None, branch: None, reserved: Vec::new(), ..row },
         }))
     }
 

@@ -110,7 +110,7 @@ impl Mailbox {
 
     /// Gives `emit` one snapshot of all mail, or of the thread around an id, in arrival order.
     pub fn export(&self, thread: Option<&str>, mut emit: impl FnMut(Exported) -> Result<()>) -> Result<()> {
-        if self.store.path().shared_disk().is_some() {
+        if self.store.path().shared_disk().is_some() || self.needs_upgrade()? {
             return self.export_local_copy(thread, emit);
         }
         let exported = self.inspect(|tx| {
@@ -135,7 +135,7 @@ impl Mailbox {
         exported.ok_or_else(|| self.absent())
     }
 
-    /// A mailbox on a shared disk may need an upgrade, which must not be written there.
+    /// The mailbox may be an old backup or on a shared disk, so an upgrade is written to a copy.
     fn export_local_copy(
         &self,
         thread: Option<&str>,

@@ -27,10 +27,12 @@ use crate::{
     runtimes::{self, Runtime},
 };
 
+pub const LINK_CHECK: &str = "link";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Checks the user's settings, this repository's, and those that `setup` remembers.
-pub fn audit() -> Result<Vec<Finding>> {
+/// Checks the user's settings, this repository's, and those that `setup` remembers. `mailbox` is the one that
+/// commands use here.
+pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
     let mut findings = rivals();
     // With no home folder there are no settings.
     let Ok(user) = Setup::new(false) else { return Ok(findings) };
@@ -40,6 +42,8 @@ pub fn audit() -> Result<Vec<Finding>> {
         let (mut seen, mut hooks_off) = (BTreeSet::new(), Vec::new());
         for setup in [&user, &project] {
             let (plan, mut programs, mut is_set_up) = (setup.plan(runtime), BTreeMap::new(), false);
+            // In the home folder, the repository's settings are the user's.
+            let is_new_scope = plan.changes.iter().all(|change| !seen.contains(&resolve(&change.file)));
             for change in plan.changes.iter().filter(|change| seen.insert(resolve(&change.file))) {
                 let file = &change.file;
                 if file.extension().is_some_and(|ending| ending == "js" || ending == "mjs") {
@@ -65,6 +69,9 @@ pub fn audit() -> Result<Vec<Finding>> {
             findings
                 .extend(programs.iter().filter_map(|(program, file)| setup.judge(runtime, program, file)));
             findings.extend(record.as_ref().filter(|_| is_set_up).and_then(|it| setup.exposure(runtime, it)));
+            let standing = record.as_ref().and_then(|record| setup.as_it_stands(runtime, record));
+            findings
+                .extend(standing.filter(|_| is_new_scope).and_then(|it| it.check_mailbox(runtime, mailbox)));
             for off in plan.hooks_off {
                 if is_set_up && !hooks_off.contains(&off) {
                     findings.push(Severity::Warning.finding("setup", off.problem(runtime.name()), &off.fix));
@@ -124,6 +131,28 @@ impl Setup {
             format!("{} runs {}, which {fault}.", file.display(), program.display()),
             format!("{stray}{}", self.rerun(runtime)),
         ))
+    }
+
+    /// A finding if `runtime` cannot use its mailbox, or if that is not the one that `commands` use.
+    fn check_mailbox(&self, runtime: &dyn Runtime, commands: &Path) -> Option<Finding> {
+        let (own, name, rerun) = (self.mailbox(), runtime.name(), self.command(runtime));
+        if own.is_symlink() {
+            let problem =
+                format!("{name} refuses its mailbox, because {} is a symbolic link.", own.display());
+            let fix = format!(
+                "If you made that link, run: {rerun} --db {}. Otherwise remove it.",
+                path_word(&resolve(own))
+            );
+            return Some(Severity::Error.finding(LINK_CHECK, problem, fix));
+        }
+        (resolve(own) != resolve(commands)).then(|| {
+            let problem = format!(
+                "{name} is set up for the mailbox {}, and sees none of the mail in this one.",
+                own.display()
+            );
+            let fix = format!("Set AGENT_MAIL_DB to that path, or run: {rerun} --db {}", path_word(commands));
+            Severity::Warning.finding("setup", problem, fix)
+        })
     }
 
     /// A finding if the mailbox's folder is open to the sandbox of `runtime`, and holds more than the mailbox.

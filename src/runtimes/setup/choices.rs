@@ -25,7 +25,7 @@ use crate::{
     mail::{address::Address, error::Result},
     mailbox::location::{self, Location},
     process::invocation::path_word,
-    runtimes::{Runtime, plugin},
+    runtimes::{ALL, Runtime, plugin},
 };
 
 /// What the flags of one run change. None leaves a choice as it is.
@@ -98,10 +98,11 @@ impl Setup {
     ) -> Result<Option<PathBuf>> {
         let variable = env::var_os(location::VARIABLE).filter(|path| !path.is_empty());
         let variable = variable.map(|path| Location::usual(Some(path))).transpose()?.map(|it| it.path);
+        let team = self.team_mailbox(record);
         let named = match (&flags.mailbox, earlier) {
             (Some(flag), _) => Some(flag).filter(|flag| **flag != self.default_mailbox),
             (None, Some(earlier)) => earlier.choices.mailbox.as_ref(),
-            (None, None) => variable.as_ref(),
+            (None, None) => variable.as_ref().or(team.as_ref()),
         };
         let (path, rerun) = (named.unwrap_or(&self.default_mailbox), self.command(runtime));
         let real = self.real_mailbox(runtime, path, record)?;
@@ -124,6 +125,13 @@ impl Setup {
         }
         // Hooks and servers do not follow a link at the mailbox's own name.
         Ok((named.is_some() || path.is_symlink()).then_some(real))
+    }
+
+    /// The mailbox that the user's settings name for every runtime that is set up. A new one would be alone in any other.
+    fn team_mailbox(&self, record: &Record) -> Option<PathBuf> {
+        let set_ups = ALL.into_iter().filter_map(|runtime| self.in_scope(None).as_it_stands(runtime, record));
+        let mut mailboxes = BTreeSet::from_iter(set_ups.map(|setup| setup.choices.mailbox));
+        mailboxes.pop_first().filter(|_| mailboxes.is_empty()).flatten()
     }
 
     fn is_recorded(&self, runtime: &dyn Runtime, record: &Record) -> bool {

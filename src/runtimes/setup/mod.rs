@@ -31,7 +31,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-pub use self::{audit::audit, choices::Flags};
+pub use self::{
+    audit::{LINK_CHECK, audit},
+    choices::Flags,
+};
 pub(super) use self::{
     change::Edit,
     document::{consult, path_of},

@@ -8,7 +8,7 @@ use crate::{
         address::{Audience, EVERYONE, MAX_RECIPIENTS, is_person, project_of},
         bad_input::BadInput,
         draft::{check_recipient_count, gather},
-        error::{Error, Result, check_id},
+        error::{Error, Result},
         message::{Envelope, State},
         task::POSTMASTER,
         task_error::TaskError,
@@ -26,7 +26,7 @@ const MAX_STATES_SHOWN: usize = 30;
 impl Prepared {
     /// Checks the draft against the mailbox. If it passes, this finds the original and the recipients.
     pub(super) fn resolve(&mut self, mailbox: &Mailbox, tx: &Tx) -> Result<Vec<String>> {
-        if let Some(id) = self.draft.reply_to.as_deref().filter(|id| check_id(id).is_ok()) {
+        if let Some(id) = self.draft.reply_to.as_deref() {
             self.original = match tx.get(id) {
                 Err(error @ Error::Sqlite(_)) => return Err(error),
                 found => gather(&mut self.problems, found),
