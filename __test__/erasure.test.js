@@ -54,6 +54,17 @@ for (const [name, remove] of Object.entries(DELETIONS)) {
   })
 }
 
+test('a cleanup of much of the mail leaves none of its words either, and the rest is still found', (t) => {
+  const box = new Scratch(t)
+  box.fill(100, { body: SECRETS.body })
+  box.sql("UPDATE messages SET created = '2001' || substr(created, 5)")
+  box.fill(3, { body: 'kept' })
+  assert.equal(box.run(['search', SECRETS.body]).length, 50)
+  box.run(['cleanup', '--older-than', '1', '--unread'])
+  assert.deepEqual(traces(box, [SECRETS.body]), [])
+  assert.equal(box.run(['search', 'kept']).length, 3)
+})
+
 test('a key still sends once after its message is deleted', (t) => {
   const box = new Scratch(t)
   const { id, args } = sendSecret(box)

@@ -159,6 +159,6 @@ impl Tx<'_> {
             [],
         )?;
         self.run("DELETE FROM tally WHERE n = 0", [])?;
-        Ok(self.reindex_stale(batch)? || [watches, keys, removed].contains(&(batch as usize)))
+        Ok([watches, keys, removed].contains(&(batch as usize)))
     }
 }

@@ -177,7 +177,7 @@ impl Tx<'_> {
     }
 
     /// How many messages there are, by the counters.
-    pub(super) fn count_messages_quickly(&self) -> Result<i64> {
+    pub fn count_messages_quickly(&self) -> Result<i64> {
         self.number("SELECT sum(n) FROM tally WHERE agent = '*' OR NOT broadcast", [])
     }
 
@@ -200,7 +200,6 @@ impl Tx<'_> {
     pub fn erase(&self, message: &Envelope) -> Result<()> {
         self.run("DELETE FROM messages WHERE seq = ?", [message.seq])?;
         self.run("DELETE FROM broadcast_acks WHERE message_id = ?", [&message.id])?;
-        self.unindex_if_stale(message.seq)?;
         if message.headers.attachments.is_empty() { Ok(()) } else { self.release_contents(&message.id) }
     }
 }

@@ -51,27 +51,24 @@ impl Tx<'_> {
         self.number("SELECT searchable FROM mailbox", [])
     }
 
-    /// Whether the index is right for every message up to `end`.
-    pub fn is_searchable(&self, end: Seq) -> Result<bool> {
-        Ok(self.searchable()? >= end && self.number("SELECT 1 FROM search_stale LIMIT 1", [])? == 0)
+    /// How many messages have changed or gone since they were indexed.
+    pub fn count_stale(&self) -> Result<i64> {
+        self.number("SELECT count(*) FROM search_stale", [])
+    }
+
+    pub fn drop_search_index(&self) -> Result<()> {
+        Ok(self.connection.execute_batch(DROP_INDEX)?)
     }
 
     /// Brings up to `batch` changed or deleted messages up to date, and says whether more may remain.
     pub fn reindex_stale(&self, batch: i64) -> Result<bool> {
         let stale: Vec<Seq> = self.all("SELECT seq FROM search_stale LIMIT +?", [batch], |row| row.get(0))?;
         for seq in &stale {
-            self.unindex_if_stale(*seq)?;
+            self.run("DELETE FROM search WHERE rowid = ?", [seq])?;
+            self.run("DELETE FROM search_stale WHERE seq = ?", [seq])?;
             self.index(seq - 1, *seq, 1)?;
         }
         Ok(stale.len() as i64 == batch)
-    }
-
-    /// Takes a message out of the index, if it has changed or gone since it was indexed.
-    pub(super) fn unindex_if_stale(&self, seq: Seq) -> Result<()> {
-        if self.run("DELETE FROM search_stale WHERE seq = ?", [seq])? > 0 {
-            self.run("DELETE FROM search WHERE rowid = ?", [seq])?;
-        }
-        Ok(())
     }
 
     /// Indexes up to `batch` more messages, going no further than `end`. Returns how far the index reaches.

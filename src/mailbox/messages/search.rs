@@ -11,18 +11,21 @@ use crate::{
         address::{EVERYONE, check_address},
         bad_input::BadInput,
         error::Result,
-        message::Envelope,
+        message::{Envelope, Seq},
         time::parse_since,
         words::snippet,
     },
     mailbox::{Mailbox, let_others_write},
     store::{
+        Tx,
         long_job::Job,
         search::{Criteria, phrases},
     },
 };
 
 const BATCH: i64 = 4000;
+/// Taking a message out of the index costs about this many times as much as putting it in.
+const REMOVAL_COST: i64 = 100;
 const MAX_TEXT: usize = 2000;
 
 /// MCP shows the comment of each field.
@@ -63,44 +66,62 @@ impl Mailbox {
         }
         let since = query.since.as_deref().map(|when| parse_since(when, self.now())).transpose()?;
         let limit = page_size(query.limit)?;
-        if phrases(text).is_some() {
-            self.catch_up()?;
-        }
-        let found = self.store.read(|tx| {
-            tx.search(&Criteria {
-                text,
-                from,
-                to,
-                since,
-                before: before(tx, query.before.as_deref())?,
-                limit,
-            })
-        })?;
+        let found = loop {
+            let end = if phrases(text).is_some() { self.catch_up()? } else { 0 };
+            let found = self.store.read(|tx| {
+                let criteria =
+                    Criteria { text, from, to, since, before: before(tx, query.before.as_deref())?, limit };
+                // Another process may have dropped the index since it caught up.
+                (tx.searchable()? >= end).then(|| tx.search(&criteria)).transpose()
+            })?;
+            if let Some(found) = found {
+                break found;
+            }
+        };
         Ok(found
             .into_iter()
             .map(|(envelope, body)| Hit { envelope, snippet: snippet(&body, text) })
             .collect())
     }
 
-    /// Indexes what has arrived or changed, in batches that each stand if the process is killed.
-    fn catch_up(&self) -> Result<()> {
-        let (start, end, mut done) = self.store.read(|tx| {
-            let end = tx.last_seq()?;
-            Ok((tx.searchable()?, end, tx.is_searchable(end)?))
-        })?;
-        let job = self.store.long_job(Job::Index, end - start);
-        while !done {
-            let mut locked_at = Instant::now();
-            done = self.store.write_derived(|tx| {
-                locked_at = Instant::now();
+    /// Indexes what has arrived or changed, in batches that each stand if the process is killed. Gives the last
+    /// message that the index then has.
+    fn catch_up(&self) -> Result<Seq> {
+        self.refresh_index()?;
+        let (start, end) = self.store.read(|tx| Ok((tx.searchable()?, tx.last_seq()?)))?;
+        if start < end {
+            let job = self.store.long_job(Job::Index, end - start);
+            self.write_in_batches(|tx| {
                 let reached = tx.index_more(end, BATCH)?;
                 job.iter().for_each(|job| job.report(reached - start, end - start));
-                Ok(reached >= end && !tx.reindex_stale(BATCH)?)
+                Ok(reached < end)
             })?;
-            if !done {
-                let_others_write(locked_at);
-            }
         }
-        Ok(())
+        Ok(end)
+    }
+
+    /// Takes the former words of changed and deleted messages out of the index. If building the index again is the
+    /// smaller job, this drops it and leaves that to the next search.
+    pub(in crate::mailbox) fn refresh_index(&self) -> Result<()> {
+        let (stale, total) = self.store.read(|tx| Ok((tx.count_stale()?, tx.count_messages_quickly()?)))?;
+        if stale * REMOVAL_COST > total.max(BATCH) {
+            let _job = self.store.long_job(Job::Index, total + stale);
+            self.store.write_derived(|tx| tx.drop_search_index())
+        } else if stale > 0 {
+            self.write_in_batches(|tx| tx.reindex_stale(BATCH / REMOVAL_COST))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Repeats `batch` for as long as it says that there is more, and lets other writers in between.
+    fn write_in_batches(&self, batch: impl Fn(&Tx) -> Result<bool>) -> Result<()> {
+        loop {
+            let (locked_at, has_more) = self.store.write_derived(|tx| Ok((Instant::now(), batch(tx)?)))?;
+            if !has_more {
+                return Ok(());
+            }
+            let_others_write(locked_at);
+        }
     }
 }

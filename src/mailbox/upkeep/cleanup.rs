@@ -163,7 +163,7 @@ impl Mailbox {
     pub(in crate::mailbox) fn wipe(&self) -> Result<()> {
         let note =
             "The mail is deleted, but its text may still be in the file until: agent-mail doctor --fix";
-        self.store.wipe().map_err(|error| error.noting(note))
+        self.refresh_index().and_then(|()| self.store.wipe()).map_err(|error| error.noting(note))
     }
 
     /// Removes the attachments of messages that other programs have deleted, and files that belong to none.
