@@ -98,7 +98,7 @@ impl Runner<'_> {
                 (id, envelope) = keyring.seal(&batch);
             }
             if envelope.len() > limit {
-                self.mailbox.set_aside(batch.through, &envelope)?;
+                self.mailbox.set_aside(batch.through)?;
                 self.warn_rejected(Rejection::TooLarge);
                 continue;
             }

@@ -1,5 +1,7 @@
 //! Finding what is old, in batches small enough to let other writers in between.
 
+use std::collections::HashSet;
+
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::params;
 
@@ -7,6 +9,7 @@ use super::{
     Tx,
     messages::{AFTER_ENVELOPE, ENVELOPE, envelope},
     tasks::IS_OPEN,
+    tx::text,
 };
 use crate::mail::{
     error::Result,
@@ -44,6 +47,9 @@ pub struct Progress {
     version_seq: Seq,
     /// The last row of `message_headers` that has been examined.
     headers_seq: Seq,
+    /// The ids in the relay's outbox, up to the number `queued_through`.
+    queued: HashSet<String>,
+    queued_through: i64,
 }
 
 /// The UTC date `hours` after `at`, as a bound on the text of `created`. Callers choose `hours` to leave
@@ -92,6 +98,21 @@ impl Tx<'_> {
             (progress.created, progress.seq) = (last.envelope.date.clone(), last.envelope.seq);
         }
         Ok(seen.into_iter().filter_map(|(old, is_old)| is_old.then_some(old)).collect())
+    }
+
+    /// Takes out of `old` the messages that have a change in the relay's outbox. The outbox has no index by id, which
+    /// every send would pay for, so a cleanup reads each of its rows once.
+    pub fn spare_queued(&self, old: &mut Vec<Old>, progress: &mut Progress) -> Result<()> {
+        if old.is_empty() || self.machine()?.is_none() {
+            return Ok(());
+        }
+        let sql = "SELECT n, id FROM relay_outbox WHERE n > ? AND id NOT NULL ORDER BY n";
+        for (n, id) in self.all(sql, [progress.queued_through], |row| Ok((row.get(0)?, text(row, 1)?)))? {
+            progress.queued_through = n;
+            progress.queued.insert(id);
+        }
+        old.retain(|it| !progress.queued.contains(&it.envelope.id));
+        Ok(())
     }
 
     /// Deletes a batch of the rows whose message is gone, and says whether more may remain. No trigger
@@ -158,6 +179,7 @@ impl Tx<'_> {
                SELECT 1 FROM copies WHERE seq = message AND agent = urgent.agent AND stamps < 2)",
             [],
         )?;
+        self.drop_old_envelopes()?;
         self.run("DELETE FROM tally WHERE n = 0", [])?;
         Ok(self.reindex_stale(batch)? || [watches, keys, removed].contains(&(batch as usize)))
     }

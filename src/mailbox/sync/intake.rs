@@ -64,8 +64,8 @@ impl Intake<'_> {
             Opened::Accepted(signer, _) => (Rejection::Replay, Some(signer)),
             Opened::Rejected(reason, signer) => (*reason, signer.as_ref()),
         };
-        if is_new || reason == Rejection::Untrusted {
-            self.tx.keep_rejected((reason, signer), payload, time, self.now)?;
+        if let (Rejection::Untrusted, Some(signer)) = (reason, signer) {
+            self.tx.keep_untrusted(signer, payload, time, self.now)?;
         }
         if is_new {
             self.tx.count_rejection(reason)?;

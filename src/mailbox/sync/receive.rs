@@ -7,7 +7,7 @@ pub use super::intake::Received;
 pub use crate::store::relay::Position;
 use crate::{
     mail::{
-        change::{Opened, Signer},
+        change::{Opened, Rejection, Signer},
         error::Result,
     },
     mailbox::{Mailbox, let_others_write},
@@ -66,9 +66,7 @@ impl Mailbox {
                 intake.process(payload, opened, position.time, position.time > Some(state.judged_time))?;
                 reached = *position;
             }
-            if !intake.outcome.rejected.is_empty()
-                || envelopes.iter().any(|it| matches!(it.opened, Opened::Rejected(..)))
-            {
+            if envelopes.iter().any(|it| matches!(it.opened, Opened::Rejected(Rejection::Untrusted, _))) {
                 intake.tx.trim_rejected()?;
             }
             intake.tx.put_position(reached, incoming)

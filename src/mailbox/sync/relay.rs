@@ -127,6 +127,7 @@ impl Mailbox {
             // and they have passed over whatever machines that were upgraded earlier have sent.
             if tx.machine()?.is_some() && tx.settings_folder()?.is_none() {
                 tx.restart_uploads()?;
+                tx.drop_old_envelopes()?;
                 tx.put_position(Position::default(), 0)?;
             }
             tx.add_relay(machine, projects, joined)?;
@@ -209,12 +210,10 @@ impl Mailbox {
         self.store.write_derived(|tx| tx.mark_published(through))
     }
 
-    /// Keeps an envelope that can never be published, so that it holds up no later one.
-    pub fn set_aside(&self, through: i64, payload: &[u8]) -> Result<()> {
-        self.change(|tx, now| {
-            tx.keep_rejected((Rejection::TooLarge, None), payload, None, now)?;
+    /// Passes over a change that can never be published, so that it holds up no later one.
+    pub fn set_aside(&self, through: i64) -> Result<()> {
+        self.change(|tx, _| {
             tx.count_rejection(Rejection::TooLarge)?;
-            tx.trim_rejected()?;
             tx.mark_published(through)
         })
     }

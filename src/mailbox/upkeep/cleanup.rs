@@ -100,17 +100,18 @@ struct Batch {
     skipped_unread: i64,
 }
 
-/// The next batch of old messages. One whose attachments have yet to leave for other machines is spared.
+/// The next batch of old messages. One with a change or a file that has yet to leave for other machines is spared.
 fn next_batch(tx: &Tx, cutoff: Timestamp, takes_unread: bool, progress: &mut Progress) -> Result<Batch> {
     let mut batch = Batch::default();
     for old in tx.old_messages(cutoff, progress, BATCH)? {
         let Envelope { id, date, headers, .. } = &old.envelope;
         if old.unread && !takes_unread {
             batch.skipped_unread += 1;
-        } else if headers.attachments.is_empty() || !tx.is_leaving(id, date)? {
+        } else if headers.attachments.is_empty() || !tx.is_uploading(id, date)? {
             batch.doomed.push(old);
         }
     }
+    tx.spare_queued(&mut batch.doomed, progress)?;
     Ok(batch)
 }
 

@@ -122,9 +122,9 @@ impl Tx<'_> {
         downloads.iter().try_for_each(|download| self.drop_transfer(&download.ticket.id))
     }
 
-    /// Whether the message `id` has yet to be published, or its files have. `send` is its date.
-    pub fn is_leaving(&self, id: &str, send: &str) -> Result<bool> {
-        let sql = "SELECT EXISTS (SELECT 1 FROM relay_outbox WHERE id = ?1 AND kind = 'message') OR EXISTS (
+    /// Whether a file of the message `id` is still being published. `send` is the message's date.
+    pub fn is_uploading(&self, id: &str, send: &str) -> Result<bool> {
+        let sql = "SELECT EXISTS (
                      SELECT 1 FROM attachment_uses CROSS JOIN attachment_transfers USING (sha256)
                      WHERE message = ?1 AND send = ?2 AND remaining > 0)";
         Ok(self.machine()?.is_some() && self.has_attachments()? && self.number(sql, [id, send])? == 1)

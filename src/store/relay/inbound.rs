@@ -15,7 +15,6 @@ use crate::{
     store::{Tx, tx::text},
 };
 
-/// For each reason, so that a flood of one kind pushes out no other.
 const MAX_REJECTED: i64 = 1000;
 const MAX_REJECTED_BYTES: i64 = 16 << 20;
 const MAX_EARLY: i64 = 100_000;
@@ -75,19 +74,19 @@ impl Tx<'_> {
         Ok(kept.iter().filter_map(|change| serde_json::from_str(change).ok()).collect())
     }
 
-    pub fn keep_rejected(
+    /// Keeps an envelope whose signer may turn out to be a member. No other rejected envelope can ever be applied.
+    pub fn keep_untrusted(
         &self,
-        (reason, signer): (Rejection, Option<&Signer>),
+        Signer { machine, key }: &Signer,
         payload: &[u8],
         stream_time: Option<i64>,
         now: Timestamp,
     ) -> Result<()> {
-        let (machine, key) = signer.map(|signer| (&signer.machine, &signer.key)).unzip();
         let digest = Sha256::digest(payload);
         self.run(
             "INSERT OR IGNORE INTO relay_rejected (reason, machine, key, at, stream_time, digest, size, payload)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, length(?7), ?7)",
-            params![reason.name(), machine, key, now.as_millisecond(), stream_time, digest.as_slice(), payload],
+             VALUES ('untrusted', ?1, ?2, ?3, ?4, ?5, length(?6), ?6)",
+            params![machine, key, now.as_millisecond(), stream_time, digest.as_slice(), payload],
         )?;
         Ok(())
     }
@@ -97,9 +96,20 @@ impl Tx<'_> {
         let sql = "DELETE FROM relay_rejected WHERE id IN (
                      SELECT id FROM (
                        SELECT id, row_number() OVER newer AS count, sum(size) OVER newer AS bytes
-                       FROM relay_rejected WINDOW newer AS (PARTITION BY reason ORDER BY id DESC)
+                       FROM relay_rejected WINDOW newer AS (ORDER BY id DESC)
                      ) WHERE count > ? OR bytes > ?)";
         self.run(sql, [MAX_REJECTED, MAX_REJECTED_BYTES]).map(drop)
+    }
+
+    /// Drops the envelopes that versions 0.6 and 0.7 kept, which may hold mail in clear and which this one cannot apply.
+    /// Their envelopes give the version right after the signature, and they recorded no folder.
+    pub fn drop_old_envelopes(&self) -> Result<()> {
+        if self.machine()?.is_none() || self.settings_folder()?.is_some() {
+            return Ok(());
+        }
+        let sql = r#"DELETE FROM relay_rejected
+                     WHERE reason <> 'untrusted' OR CAST(substr(payload, 1, 120) AS TEXT) GLOB '*{"version":[12],*'"#;
+        self.run(sql, []).map(drop)
     }
 
     pub fn count_rejection(&self, reason: Rejection) -> Result<()> {

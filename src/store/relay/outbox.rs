@@ -70,6 +70,7 @@ impl Tx<'_> {
         if deleted.is_empty() {
             return Ok(());
         }
+        self.drop_old_envelopes()?;
         let sql = "UPDATE relay_outbox SET subject = '', body = '', refs = NULL
                    WHERE kind = 'message' AND id IN (SELECT value FROM json_each(?))";
         self.run(sql, [serde_json::json!(deleted).to_string()]).map(drop)
