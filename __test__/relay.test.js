@@ -111,12 +111,13 @@ test('the relay follows no link that takes the place of its mailbox, unless the 
 
 test('a mailbox has one relay, which another folder can take over only once its settings are gone', (t) => {
   const box = new Scratch(t)
-  box.run(INIT)
+  box.run([...INIT, '--project', 'a'])
   box.run(SEND)
   const elsewhere = { env: { XDG_CONFIG_HOME: path.join(box.home, 'elsewhere') } }
-  for (const args of [INIT, ['relay', 'remove', '--force']]) assert.match(box.fail(args, 1, elsewhere), /already has a relay, whose settings are in/)
+  for (const args of [INIT, [...INIT, '--force'], ['relay', 'status'], ['relay', 'remove', '--force']]) assert.match(box.fail(args, 1, elsewhere), /already has a relay, whose settings are in/)
+  assert.match(box.run(['doctor'], elsewhere).findings.find(({ check }) => check === 'relay').fix, /XDG_CONFIG_HOME/)
   fs.rmSync(folderOf(box), { recursive: true })
-  box.run(INIT, elsewhere)
+  assert.deepEqual(box.run(INIT, elsewhere).projects, ['a'])
   assert.equal(box.run(['relay', 'status'], elsewhere).backlog, 1)
 })
 
@@ -132,8 +133,54 @@ test('remove with a backlog is refused, and changes nothing', (t) => {
   box.run(INIT)
   box.run(SEND)
   const before = box.run(['relay', 'status'])
-  assert.match(box.fail(['relay', 'remove']), /1 changes or files have yet to cross.*relay run.*relay remove --force/)
+  assert.match(box.fail(['relay', 'remove']), /1 change or file has yet to cross.*relay run.*relay remove --force/)
   assert.deepEqual(box.run(['relay', 'status']), before)
+})
+
+test('dropping a project whose mail is queued is refused unless forced', (t) => {
+  const box = new Scratch(t)
+  box.run([...INIT, '--project', 'a', 'idle'])
+  box.run(SEND)
+  assert.deepEqual(box.run(['relay', 'init', '--project', 'a']).projects, ['a'])
+  const before = box.run(['relay', 'status'])
+  assert.match(box.fail(['relay', 'init', '--project', 'ops']), /1 change or file has yet to cross for projects other than ops.*--force/)
+  assert.deepEqual(box.run(['relay', 'status']), before)
+  assert.deepEqual(box.run(['relay', 'init', '--project', 'ops', '--force']).projects, ['ops'])
+})
+
+test('cleanup spares a message while it has a queued change of any kind', (t) => {
+  const box = new Scratch(t)
+  box.run(INIT)
+  const [unsent, marked] = ['unsent', 'marked', 'crossed'].map((body) => box.run([...SEND, '--body', body]).id)
+  box.run(['read', 'a:b', '--ack'])
+  box.sql(`DELETE FROM relay_outbox WHERE NOT (id = '${unsent}' AND kind = 'message' OR id = '${marked}' AND kind = 'state')`)
+  box.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'")
+  assert.equal(box.run(['cleanup', '--older-than', '1', '--dry-run']).would_delete, 1)
+  box.run(['cleanup', '--older-than', '1'])
+  assert.deepEqual(box.sql('SELECT body FROM messages ORDER BY seq'), [{ body: 'unsent' }, { body: 'marked' }])
+})
+
+test('an address with no scheme keeps the TLS of the same server', (t) => {
+  const box = new Scratch(t)
+  box.run(INIT.with(5, 'tls://127.0.0.1:1'))
+  const shownFor = (url) => box.run(['relay', 'init', '--url', url]).url
+  assert.deepEqual([shownFor('127.0.0.1:1'), shownFor('nats://127.0.0.1:1')], ['tls://127.0.0.1:1', 'nats://127.0.0.1:1'])
+})
+
+test('the error for another scheme shows it, and not the password', (t) => {
+  assert.match(new Scratch(t).fail(INIT.with(5, 'wss://me:s3cret@127.0.0.1:1')), /'wss:\/\/127.0.0.1:1'/)
+})
+
+test('a founder that is alone and has lost its key gets a new one from init, and keeps its queue', (t) => {
+  const box = new Scratch(t)
+  box.run(INIT)
+  box.run(SEND)
+  box.run(['relay', 'invite'])
+  fs.rmSync(path.join(folderOf(box), 'relay.key'))
+  assert.match(box.fail(['relay', 'invite']), /for a new one run: agent-mail relay init/)
+  box.run(['relay', 'init'])
+  box.run(['relay', 'invite'])
+  assert.equal(box.run(['relay', 'status']).backlog, 1)
 })
 
 test('with no relay running mail queues, and remove leaves the mailbox as it would have been', (t) => {

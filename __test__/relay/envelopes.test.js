@@ -2,6 +2,7 @@
 // Envelopes that are forged, repeated, too large, or from a machine that is not yet known.
 
 const assert = require('node:assert/strict')
+const { generateKeyPairSync, sign } = require('node:crypto')
 const { test } = require('node:test')
 const { range, until } = require('../support.js')
 const { trusts } = require('./fleet-support.js')
@@ -13,7 +14,7 @@ test('unsigned, altered, forged and repeated envelopes reach no inbox and block 
   const [server, a, b] = await fleet(t, ['a', 'b'])
   await b.has(a.send('genuine'))
   b.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'")
-  b.run(['cleanup', '--older-than', '1'])
+  b.run(['cleanup', '--older-than', '1', '--unread'])
   await server.stream(async ({ publish, last }) => {
     const envelope = (await last()).toString('latin1')
     const flipped = envelope.slice(0, -1) + String.fromCharCode(envelope.charCodeAt(envelope.length - 1) ^ 1)
@@ -28,7 +29,7 @@ test('unsigned, altered, forged and repeated envelopes reach no inbox and block 
   await b.has(a.send('next'))
   assert.deepEqual(b.subjects(), ['next'])
   const { rejected, kept, untrusted } = b.report()
-  assert.deepEqual([rejected, kept], [{ ...NONE, unsigned: 3, altered: 2, untrusted: 1, replay: 1 }, 7])
+  assert.deepEqual([rejected, kept], [{ ...NONE, unsigned: 3, altered: 2, untrusted: 1, replay: 1 }, 1])
   assert.deepEqual(untrusted, [{ name: 'a', public_key: impostor.key, kept: 1 }])
 
   await b.down()
@@ -60,21 +61,24 @@ test('mail from a member that is learnt of later arrives in order, with what oth
   assert.deepEqual([c.subjects(), c.status('app:worker').unacked, c.report().kept], [['from b', '1', '2', '3', '4'], 4, 0])
 })
 
-test('rejected envelopes are kept within a bound for each reason', async (t) => {
-  const [server, a, b] = await fleet(t, ['a', 'b'])
-  await b.has(a.send('repeated'))
-  await a.down()
-  await server.stream(async ({ publish, last }) => publish(await last()))
+test("only a stranger's envelopes are kept, within a bound", async (t) => {
+  const [server, , b] = await fleet(t, ['a', 'b'])
+  const { privateKey, publicKey } = generateKeyPairSync('ed25519')
+  const key = Buffer.from(publicKey.export({ format: 'jwk' }).x, 'base64url').toString('hex')
+  const signed = (text) => {
+    const content = `${JSON.stringify({ version: 3, fleet: key, machine: 'stranger', key, batch: { key_id: '0' } })}\n${text}`
+    return `${sign(null, Buffer.from(content), privateKey).toString('base64url')}\n${content}`
+  }
   await server.stream(async ({ publish }) => {
-    for (const at of range(1100)) await publish(`junk ${at}`)
+    for (const at of range(1100)) await publish(signed(at))
+    await publish('junk')
   })
-  await until(() => b.report().rejected.unsigned === 1100)
-  assert.equal(b.report().kept, 1001)
+  await b.reports(({ rejected }) => rejected.unsigned === 1)
+  assert.deepEqual(b.sql('SELECT reason, count(*) AS n FROM relay_rejected GROUP BY 1'), [{ reason: 'untrusted', n: 1000 }])
   await server.stream(async ({ publish }) => {
-    for (const at of range(20)) await publish(`${at}`.padEnd(1_000_000))
+    for (const at of range(20)) await publish(signed(`${at}`.padEnd(1_000_000)))
   })
-  await until(() => b.report().rejected.unsigned === 1120)
-  assert.equal(b.report().kept, 17)
+  assert.equal((await b.reports(({ rejected }) => rejected.untrusted === 1120)).kept, 16)
 })
 
 test('a change too large for the server is set aside, and large batches are split', async (t) => {

@@ -100,6 +100,8 @@ test('a server that has lost its store is noticed, and its new stream is read fr
     for (const victim of [b, server]) await victim.down()
     fs.rmSync(path.join(server.home, 'store'), { recursive: true })
     await server.up()
+    // The new stream needs a sign of b, or a would hold its queue until b's relay ran.
+    await b.join(a)
     for (const at of range(count)) {
       a.send(`${at}`)
       await a.drained()

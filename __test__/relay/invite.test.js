@@ -256,3 +256,55 @@ test('a join that no member can have seen is warned of, or refused', async (t) =
   await until(() => Date.now() > Date.parse(expires_at))
   assert.match(refusal(c, brief), /expired/)
 })
+
+test("mail and files queue at a server that has no sign of a member, and cross at the fleet's", async (t) => {
+  const [server, a] = await chain(t, ['a', 'b'])
+  const [wrong, stray, input] = [await Server.start(t), newcomer(t, 'stray'), invite(a)]
+  stray.run(joining(stray, '--url', wrong.url), { input })
+  const id = stray.send('queued', '--attach', stray.write('file', 'x'))
+  await stray.up()
+  const { connection, backlog } = await stray.reports(({ error }) => /no sign of another member/.test(error))
+  assert.deepEqual([connection, backlog], ['connected', 1])
+  stray.run(joining(stray, '--url', server.url), { input })
+  await a.has(id)
+  assert.equal(a.run(['show', id]).attachments[0].missing, undefined)
+})
+
+test('a member that has joined and never run gets what was published meanwhile', async (t) => {
+  const a = new Machine(t, 'a', (await Server.start(t)).url)
+  const [b, id] = [join(t, 'b', a), a.send('meanwhile')]
+  await a.up()
+  await a.drained()
+  await a.down()
+  await b.up()
+  await b.has(id)
+})
+
+for (const where of ['the same', 'another']) {
+  test(`a founder cannot leave a machine that has joined it unseen, for a fleet on ${where} server`, async (t) => {
+    const server = await Server.start(t)
+    const { url } = where === 'another' ? await Server.start(t) : server
+    const [a, c] = [new Machine(t, 'a', server.url), new Machine(t, 'c', url)]
+    join(t, 'b', a)
+    assert.match(refusal(a, invite(c), '--url', url), /b has joined this machine's fleet.*relay invite` here.*on c/)
+  })
+
+  test(`the invitations of a founder are void once it has joined a fleet on ${where} server`, async (t) => {
+    const server = await Server.start(t)
+    const { url } = where === 'another' ? await Server.start(t) : server
+    const [a, c] = [new Machine(t, 'a', server.url), new Machine(t, 'c', url)]
+    const stale = invite(a)
+    a.run(joining(a, '--url', url), { input: invite(c) })
+    assert.match(refusal(newcomer(t, 'b'), stale), /void, because a/)
+  })
+}
+
+test('two machines that join each other at once end in one fleet', async (t) => {
+  const { url } = await Server.start(t)
+  const [a, b] = ['a', 'b'].map((name) => new Machine(t, name, url))
+  const [fromA, fromB] = [invite(a), invite(b)]
+  const ends = await Promise.all([a.start(['relay', 'join', fromB]).done(), b.start(['relay', 'join', fromA]).done()])
+  assert.deepEqual(ends.map(({ status }) => status).toSorted((one, other) => one - other), [0, 1])
+  await Promise.all([a.up(), b.up()])
+  await Promise.all([a.has(b.send('from b')), b.has(a.send('from a'))])
+})

@@ -45,7 +45,7 @@ test('what was queued for a project is not published once that project is droppe
   const [server, a, watcher] = await watched(t, 'app', 'payroll')
   await a.down()
   workOnPayroll(a)
-  a.run(['relay', 'init', '--project', 'app'])
+  a.run(['relay', 'init', '--project', 'app', '--force'])
   await a.up()
   await assertNoPayroll(server, a, watcher)
 })
@@ -73,4 +73,23 @@ test("an upload that is written into the mailbox does not publish another projec
   a.sql(`INSERT INTO attachment_transfers (id, key, sha256, size, send, remaining) VALUES ('${'1'.repeat(32)}', '${'2'.repeat(64)}', '${sha256}', ${size}, 'now', 1)`)
   await until(() => transfers(a).length === 0)
   assert.equal((await asOperator(server, ({ all }) => all(FILES))).length, 1)
+})
+
+test('dropping a project whose file is half sent is refused', async (t) => {
+  const [, a, watcher] = await watched(t, 'app')
+  await watcher.has(a.send('shared', '--attach', a.write('shared', 'shared')))
+  await Promise.all([uploaded(a), a.drained()])
+  await a.down()
+  a.sql('UPDATE attachment_transfers SET remaining = 1')
+  assert.match(a.fail(['relay', 'init', '--project', 'ops']), /1 change or file has yet to cross/)
+})
+
+test("an invitation's projects replace a default that nobody chose, and not a choice of all", async (t) => {
+  const server = await Server.start(t)
+  const a = new Machine(t, 'a', server.url, '--project', 'app')
+  const [plain, busy, all] = [['plain'], ['busy'], ['all', '--unset', 'project']].map(([name, ...flags]) => new Machine(t, name, server.url, ...flags))
+  const joining = (...flags) => ['relay', 'join', a.run(['relay', 'invite']).invite, ...flags]
+  busy.send('salaries', '--to', 'payroll:clerk')
+  assert.match(busy.fail(joining()), /projects other than app.*--force/)
+  assert.deepEqual([plain.run(joining()), busy.run(joining('--force')), all.run(joining())].map(({ projects }) => projects), [['app'], ['app'], []])
 })

@@ -8,7 +8,7 @@ const { test } = require('node:test')
 const { gunzipSync } = require('node:zlib')
 const { ROOT, until } = require('../support.js')
 const { contentOf } = require('./files-support.js')
-const { newcomer, trusted, trusts, warnings } = require('./fleet-support.js')
+const { invite, joining, newcomer, trusted, trusts, warnings } = require('./fleet-support.js')
 const { Server, settled } = require('./support.js')
 
 const PAIRED = [['format-1', 'paired'], ['format-2', 'paired']]
@@ -37,8 +37,8 @@ const stored = (machine) => ['SELECT id, sender, recipient, subject, body, read_
 
 /** Runs the two commands that `machine` is told to. */
 function rejoin(machine, partner) {
-  const [, inviting, joining] = warnings(machine).match(new RegExp(`\`agent-mail (.*?)\` on ${partner.name}, and give the answer to \`agent-mail (.*?)\` here`))
-  return machine.run(joining.split(' '), { input: partner.exec(inviting.split(' ')).stdout })
+  const [, inviting, accepting] = warnings(machine).match(new RegExp(`\`agent-mail (.*?)\` on ${partner.name}, and give the answer to \`agent-mail (.*?)\` here`))
+  return machine.run(accepting.split(' '), { input: partner.exec(inviting.split(' ')).stdout })
 }
 
 async function assertQueuesDelivered([format], a, b) {
@@ -111,6 +111,9 @@ test('untrust forgets a paired machine that will not return', async (t) => {
 
 test('a member that is upgraded late gets the envelopes that its old relay passed over', async (t) => {
   const [server, a, b] = await thawPair(t, FLEETS[0])
+  // This leaves a sign of b in the stream, without which a would hold its queue.
+  b.run(joining(b), { input: invite(a) })
+  b.sql('DROP TABLE settings_folder')
   await a.up()
   await settled(a)
   // An old relay would have moved its position to the end of the stream.
@@ -118,4 +121,37 @@ test('a member that is upgraded late gets the envelopes that its old relay passe
   b.sql(`UPDATE relay SET position = ${last_seq}, position_time = NULL`)
   await b.up()
   await arrival(b, 'queued by a')
+})
+
+test('paired machines name one inviter, and stay in one fleet if each is given an invitation', async (t) => {
+  const [, a, b] = await thawPair(t, PAIRED[1])
+  assert.match(warnings(a), /relay invite` here.*--name b` there/)
+  assert.match(warnings(b), /relay invite` on a.*--name b` here/)
+  const [fromA, fromB] = [invite(a), invite(b)]
+  a.run(joining(a), { input: fromB })
+  assert.match(b.fail(joining(b), 1, { input: fromA }), /linked already/)
+  for (const machine of [a, b]) await machine.up()
+  await assertQueuesDelivered(PAIRED[1], a, b)
+})
+
+test('another folder cannot take a mailbox whose relay has not run since the upgrade, unless told that its settings are gone', (t) => {
+  const a = thaw(t, FLEETS[0], 'a', 'nats://127.0.0.1:1')
+  const [init, elsewhere] = [['relay', 'init', '--name', 'a', '--url', 'nats://127.0.0.1:1'], { env: { XDG_CONFIG_HOME: path.join(a.home, 'elsewhere') } }]
+  assert.match(a.fail([...init, '--force'], 1, elsewhere), /whose settings are in/)
+  fs.renameSync(a.configFile(''), path.join(a.home, 'unknown'))
+  for (const args of [init, ['relay', 'remove']]) assert.match(a.fail(args, 1, elsewhere), /already has a relay, named a.*--force/)
+  const queue = a.sql('SELECT * FROM relay_outbox')
+  assert.deepEqual([a.run([...init, '--force'], elsewhere).projects, a.sql('SELECT * FROM relay_outbox')], [['app'], queue])
+})
+
+test('the envelopes that an old relay kept in clear go with the first init, delete or cleanup', (t) => {
+  for (const command of [() => ['relay', 'init'], (a) => ['delete', 'app:new', a.send('new', '--to', 'app:new')], () => ['cleanup', '--older-than', '1']]) {
+    const a = thaw(t, FLEETS[0], 'a', 'nats://127.0.0.1:1')
+    const envelope = `${'A'.repeat(86)}\n{"version":1,"machine":"x","body":"IN-CLEAR"}`
+    for (const reason of ['untrusted', 'replay']) {
+      a.sql(`INSERT INTO relay_rejected (reason, machine, key, at, digest, size, payload) VALUES ('${reason}', 'x', 'x', 0, x'00', 1, CAST('${envelope}' AS BLOB))`)
+    }
+    a.run(command(a))
+    assert.equal(a.report().kept, 0)
+  }
 })

@@ -51,9 +51,13 @@ impl Server {
             (["nats", "tls"].contains(&url.scheme()) && url.has_host() && !has_tail && !is_rest_of_secret)
                 .then_some(address)
         };
-        // The error shows only what follows the last @, so that it cannot reveal a password.
+        // The error shows only the scheme and what follows the last @, so that it cannot reveal a password.
         let invalid = || {
-            RelayError::InvalidUrl { shown: self.url.rsplit('@').next().unwrap_or_default().into() }.into()
+            let (hidden, host) = self.url.rsplit_once('@').unwrap_or(("", &self.url));
+            let scheme =
+                hidden.split_once("://").filter(|(it, _)| it.chars().all(|it| it.is_ascii_alphabetic()));
+            let shown = scheme.map_or(host.into(), |(scheme, _)| format!("{scheme}://{host}"));
+            RelayError::InvalidUrl { shown }.into()
         };
         self.url.split(',').enumerate().map(|(at, url)| parse(at, url).ok_or_else(invalid)).collect()
     }
@@ -69,13 +73,18 @@ impl Server {
     }
 
     /// Changes the address. If `url` has no password or token, and names a host and port that the former address
-    /// did, the former's is kept: answers show the address without it, so it is easily left out.
+    /// did, the former's is kept: answers show the address without it, so it is easily left out. So is its TLS, if
+    /// `url` has no scheme.
     pub fn set_url(&mut self, url: &str) -> Result<()> {
         let former = self.addresses().unwrap_or_default();
         self.url = url.into();
-        let given = self.addresses()?;
+        let mut given = self.addresses()?;
         let is_known =
             |new: &ServerAddr| former.iter().any(|old| (old.host(), old.port()) == (new.host(), new.port()));
+        if !url.contains("://") && given.iter().any(is_known) && former.iter().any(ServerAddr::tls_required) {
+            self.url = url.split(',').map(|it| format!("tls://{}", it.trim())).collect::<Vec<_>>().join(",");
+            given = self.addresses()?;
+        }
         if let Some(secret) = former.iter().find(|address| address.has_user_pass())
             && given.iter().any(is_known)
             && !given.iter().any(has_secret)

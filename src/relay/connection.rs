@@ -64,6 +64,7 @@ impl Runner<'_> {
         let client = settings.server.connect(&settings.name, lost).await.map_err(Disconnect::Network)?;
         let (limit, jetstream) = (client.server_info().max_payload, jetstream::new(client));
         let transfers = Transfers::default();
+        self.uploads.allow(None);
         let work = async {
             let stream = stream::open(&jetstream, stream::MAIL, SUBJECT).await?;
             let limit = usize::try_from(stream.cached_info().config.max_message_size)
@@ -85,15 +86,15 @@ impl Runner<'_> {
                 // would advance the outbox past them, and they would be taken for ones that it has.
                 caught_up.notified().await;
                 self.publish_statement(&jetstream, &keyring, settings, &transfers).await?;
-                // While no member could take this machine's changes, they stay in its backlog.
-                while !settings.members.has_grown() || settings.members.is_removed(&keyring.own.key) {
-                    sleep(POLL_INTERVAL).await;
-                    self.check_settings(settings)?;
-                }
-                is_up_to_date.set(true);
-                let limit = limit.saturating_sub(HEADER_BYTES);
+                let changes = async {
+                    self.wait_for_audience(&jetstream, &keyring, settings).await?;
+                    is_up_to_date.set(true);
+                    self.uploads.allow(Some(settings));
+                    let limit = limit.saturating_sub(HEADER_BYTES);
+                    self.publish(&jetstream, &keyring, settings, limit, &transfers).await
+                };
                 tokio::select! {
-                    end = self.publish(&jetstream, &keyring, settings, limit, &transfers) => end,
+                    end = changes => end,
                     end = self.keep_statement(&jetstream, &keyring, settings, &transfers) => end,
                 }
             };

@@ -84,6 +84,9 @@ impl Runner<'_> {
                 let time = info.published.unix_timestamp_nanos() as i64;
                 let position = Position { seq: info.stream_sequence as i64, time: Some(time) };
                 let opened = keyring.open_stored(&message.payload, time / 1_000_000);
+                if let Opened::Accepted(signer, _) | Opened::Locked { signer, .. } = &opened {
+                    keyring.meet(signer);
+                }
                 if let Opened::Locked { key_id, .. } = &opened {
                     lacks_new_key |= lacking.insert(key_id.clone());
                 }

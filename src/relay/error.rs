@@ -12,7 +12,7 @@ use crate::{
 /// Why the relay's flags, files or state do not allow a command.
 #[derive(Debug, thiserror::Error)]
 pub enum RelayError {
-    /// `shown` is the part of the address that follows any password.
+    /// `shown` is the address without any password.
     #[error(
         "Invalid --url: '{}'. Give nats://HOST:PORT or tls://HOST:PORT, with any password percent-encoded.",
         clip(shown)
@@ -59,6 +59,13 @@ pub enum RelayError {
     )]
     ServedElsewhere { folder: PathBuf },
 
+    #[error(
+        "This mailbox already has a relay, named {name}, whose settings are not in this configuration folder. Run the \
+         command with the XDG_CONFIG_HOME that it was set up with. If those settings are gone, add --force to `agent-mail \
+         relay init`, `join` or `remove`."
+    )]
+    ServedFromUnknown { name: String },
+
     #[error("Cannot use {}: {cause}. Correct that and run the command again.", file.display())]
     FileUnusable { file: PathBuf, cause: io::Error },
 
@@ -74,6 +81,13 @@ pub enum RelayError {
         file.display()
     )]
     SecretKeyUnusable { file: PathBuf },
+
+    #[error(
+        "The key {} is missing or damaged. Restore it; or delete what is left of it, and for a new one run: agent-mail \
+         relay init",
+        file.display()
+    )]
+    LoneKeyUnusable { file: PathBuf },
 
     #[error("{} is damaged or unreadable. Delete it, and the relay gets the keys from the stream again.", file.display())]
     MailKeysUnusable { file: PathBuf },
@@ -93,11 +107,26 @@ pub enum RelayError {
     AlreadyNamed { name: String },
 
     #[error(
-        "Nothing was removed, because {waiting} changes or files have yet to cross, and would be lost. Keep `agent-mail \
+        "Nothing was removed, because {} yet to cross, and would be lost. Keep `agent-mail \
          relay run` going until `relay status` shows no backlog and no files on their way; a machine that is alone or \
-         has been removed must first `relay join`. To give them up: agent-mail relay remove --force"
+         has been removed must first `relay join`. To give them up: agent-mail relay remove --force",
+        changes_have(*waiting)
     )]
     WouldLose { waiting: i64 },
+
+    #[error(
+        "Nothing was removed, because the server has mail that this machine has not read. Keep `agent-mail relay run` \
+         going until `relay status` shows `incoming: 0`. To give that mail up: agent-mail relay remove --force"
+    )]
+    UnreadInStream,
+
+    #[error(
+        "Nothing was changed, because {} yet to cross for projects other than {}, and would never be sent. Keep \
+         `agent-mail relay run` going until `relay status` shows no backlog and no files; or relay those projects too, \
+         with --project or `--unset project`. To keep that mail on this machine only, add --force.",
+        changes_have(*waiting), clip(&projects.join(", "))
+    )]
+    WouldDrop { waiting: i64, projects: Vec<String> },
 
     #[error("'{}' is not trusted. {}", clip(name), choices(trusted))]
     NotTrusted { name: String, trusted: Vec<String> },
@@ -107,6 +136,10 @@ impl From<RelayError> for Error {
     fn from(error: RelayError) -> Self {
         Self::Command(Box::new(error))
     }
+}
+
+fn changes_have(count: i64) -> String {
+    if count == 1 { "1 change or file has".into() } else { format!("{count} changes or files have") }
 }
 
 fn choices(trusted: &[String]) -> String {

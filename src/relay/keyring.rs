@@ -1,6 +1,6 @@
 //! This machine's keys, and the machines that it trusts.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use super::{
     mail_keys::{Context, HeldKeys, KeysByOwner, MailKey, Purpose},
@@ -23,6 +23,8 @@ pub struct Keyring {
     /// Keys from statements that lie ahead in the stream. They are neither saved nor passed on, since a removal
     /// that this machine has yet to read may lie before them.
     pub(super) previewed: RefCell<KeysByOwner>,
+    /// Whether the server of this connection has shown something that another member signed.
+    pub(super) has_met_member: Cell<bool>,
 }
 
 impl Keyring {
@@ -38,7 +40,13 @@ impl Keyring {
             sending_key: MailKey::generate(),
             held: RefCell::default(),
             previewed: RefCell::default(),
+            has_met_member: Cell::default(),
         }
+    }
+
+    /// This machine's name and signing key alone, for use in `fleet`.
+    pub(super) fn in_fleet(&self, fleet: &str) -> Self {
+        Self { fleet: fleet.into(), ..Self::new(&self.own.machine, self.secret.clone()) }
     }
 
     /// The context of a ciphertext that `maker` has made in this fleet.
@@ -51,6 +59,13 @@ impl Keyring {
         *signer == self.own
             || self.trusted.contains(signer)
             || self.former.iter().any(|(former, removed)| former == signer && at < *removed)
+    }
+
+    /// The server has given an envelope of this fleet that `signer` made.
+    pub(super) fn meet(&self, signer: &Signer) {
+        if self.trusted.contains(signer) {
+            self.has_met_member.set(true);
+        }
     }
 
     pub(super) fn has_key_of(&self, owner: &str) -> bool {

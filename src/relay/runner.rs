@@ -8,7 +8,7 @@ use tokio::{sync::Notify, time::timeout};
 
 use super::{
     RelayError, connect,
-    files::FileThread,
+    files::{FileThread, UploadGate},
     fleet::warnings::about_pairings,
     settings::{Folder, Settings},
     status::MISSED,
@@ -66,6 +66,7 @@ pub(super) struct Runner<'a> {
     pub mailbox: &'a Mailbox,
     /// Notified whenever an agent-mail process changes the mailbox.
     pub changed: Arc<Notify>,
+    pub uploads: UploadGate,
     /// The warnings printed so far. None is repeated, because a flood could fill stderr's pipe and block the relay.
     pub warned: RefCell<HashSet<String>>,
 }
@@ -95,8 +96,9 @@ pub fn run(folder: &Folder, from_start: bool) -> Result<()> {
     // The NATS client runs on a worker thread, so that it answers pings while this thread waits for the mailbox.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let runtime = runtime.map_err(|error| Error::Output(format!("The relay cannot start: {error}.")))?;
-    let runner = Runner { folder, mailbox: &mailbox, changed, warned: RefCell::default() };
-    let mut files = FileThread::start(folder, &settings, runtime.handle().clone())?;
+    let uploads = UploadGate::default();
+    let mut files = FileThread::start(folder, &settings, uploads.clone(), runtime.handle().clone())?;
+    let runner = Runner { folder, mailbox: &mailbox, changed, uploads, warned: RefCell::default() };
     let outcome = runtime.block_on(async {
         let stopped = async {
             while !signals::is_stopping() {

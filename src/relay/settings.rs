@@ -17,18 +17,21 @@ use crate::{
         change::Signer,
         error::{Error, Result},
         refs::real,
+        text::{clip, visible_line},
     },
     mailbox::{
         Mailbox,
         location::{self, Location},
         upkeep::atomic_file::{PRIVATE, stage, sync_folder},
     },
-    process::{folder, text::decode, unopened_mailbox_at},
+    process::{folder, text::decode, unopened_mailbox, unopened_mailbox_at},
     store::open_private,
 };
 
 const SETTINGS: &str = "relay.json";
 const KEY: &str = "relay.key";
+/// The key with which a machine is asking to join again. It replaces the other once the machine is admitted.
+const NEXT_KEY: &str = "relay.key.next";
 const MAIL_KEYS: &str = "relay.keys";
 /// The authority's certificate that came in an invitation.
 const AUTHORITY: &str = "relay-ca.pem";
@@ -46,6 +49,9 @@ pub struct Settings {
     pub server: Server,
     /// The projects whose mail is relayed. An empty list means all projects.
     pub projects: Vec<String>,
+    /// Whether the user has asked for all projects. If not, an empty list gives way to an invitation's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub chose_all_projects: bool,
     /// The fleet's id, which is the public key that its founder had. It is None until the machine invites or joins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fleet: Option<String>,
@@ -65,6 +71,7 @@ impl Settings {
             joined_us: jiff::Timestamp::now().as_microsecond(),
             server: Server::default(),
             projects: Vec::new(),
+            chose_all_projects: false,
             fleet: None,
             members: Members::default(),
             paired: BTreeMap::new(),
@@ -88,6 +95,11 @@ impl Settings {
             self.members.current().filter(|member| member.machine != self.name).cloned().collect();
         others.sort_by(|one, other| one.machine.cmp(&other.machine));
         others
+    }
+
+    /// Whether no other machine is a member, as far as this one has read.
+    pub fn is_alone(&self) -> bool {
+        self.signers().is_empty()
     }
 
     /// The public key of each other member, by its name.
@@ -125,6 +137,33 @@ pub fn rejoin(mailbox: &Mailbox) -> Result<()> {
     }
 }
 
+/// For a folder with no settings: refuses a mailbox that another folder's relay serves. Two relays would each take
+/// part of one queue. A folder that has settings never asks, since agents can write the mailbox.
+///
+/// Versions 0.6 and 0.7 recorded no folder, so only the user can say that theirs `is_gone`.
+pub fn check_unserved(mailbox: &Mailbox, is_gone: bool) -> Result<()> {
+    let Some(name) = mailbox.machine()? else { return Ok(()) };
+    let serves = |other: &Folder| {
+        other.0.join(SETTINGS).is_file()
+            && other.try_load().is_ok_and(|settings| settings.is_some_and(|it| it.serves(mailbox.path())))
+    };
+    let recorded = mailbox.settings_folder()?;
+    let other = Folder(recorded.clone().unwrap_or_else(|| usual_parent().join("agent-mail")));
+    if serves(&other) {
+        Err(RelayError::ServedElsewhere { folder: other.0 }.into())
+    } else if recorded.is_none() && !is_gone {
+        Err(RelayError::ServedFromUnknown { name: visible_line(&clip(&name)).to_string() }.into())
+    } else {
+        Ok(())
+    }
+}
+
+/// Where configuration is kept if XDG_CONFIG_HOME is not set.
+fn usual_parent() -> PathBuf {
+    let home = env::home_dir().unwrap_or_default();
+    if cfg!(windows) { folder("APPDATA", home.join("AppData/Roaming")) } else { home.join(".config") }
+}
+
 pub struct Folder(pub PathBuf);
 
 pub(super) fn failed(file: &Path, cause: impl Into<io::Error>) -> Error {
@@ -133,13 +172,8 @@ pub(super) fn failed(file: &Path, cause: impl Into<io::Error>) -> Error {
 
 impl Folder {
     pub fn find() -> Result<Self> {
-        let home = env::home_dir().unwrap_or_default();
-        let usual = if cfg!(windows) {
-            folder("APPDATA", home.join("AppData/Roaming"))
-        } else {
-            home.join(".config")
-        };
-        let found = Some(folder("XDG_CONFIG_HOME", usual).join("agent-mail")).filter(|it| it.is_absolute());
+        let found =
+            Some(folder("XDG_CONFIG_HOME", usual_parent()).join("agent-mail")).filter(|it| it.is_absolute());
         found.map(Self).ok_or(RelayError::NoHomeFolder.into())
     }
 
@@ -182,7 +216,12 @@ impl Folder {
     }
 
     pub fn load(&self) -> Result<Settings> {
-        self.try_load()?.ok_or_else(|| RelayError::NotInitialized.into())
+        if let Some(settings) = self.try_load()? {
+            return Ok(settings);
+        }
+        // The error advises `relay init`, unless that would be refused.
+        check_unserved(&unopened_mailbox()?, false)?;
+        Err(RelayError::NotInitialized.into())
     }
 
     pub fn save(&self, settings: &Settings) -> Result<()> {
@@ -199,22 +238,38 @@ impl Folder {
         self.write(AUTHORITY, pem).map(|()| self.0.join(AUTHORITY))
     }
 
-    /// The saved key, or else a new one, which lasts once `keep_key` has saved it.
-    pub fn keyring_or_new(&self, settings: &Settings) -> Result<Keyring> {
-        // The fleet knows a member by its key, so a new one would be of no use.
-        if self.0.join(KEY).exists() || settings.members.has_grown() {
-            return self.keyring(settings);
-        }
-        Ok(Keyring::new(&settings.name, SecretKey::generate()))
+    pub fn remove_authority(&self) -> Result<()> {
+        self.remove_files(&[AUTHORITY])
     }
 
-    pub fn keep_key(&self, keyring: &Keyring) -> Result<()> {
-        if self.0.join(KEY).exists() { Ok(()) } else { self.write(KEY, &keyring.secret.reveal()) }
+    pub fn has_key(&self) -> bool {
+        self.0.join(KEY).exists()
+    }
+
+    /// A key to take the place of one that is lost, removed or not yet made. It is kept, because the fleet may admit it
+    /// though the answer is lost, and then only a second try with the same key can succeed.
+    pub fn next_keyring(&self, machine: &str) -> Result<Keyring> {
+        let kept = self.read(NEXT_KEY)?.and_then(|text| SecretKey::parse(text.trim()));
+        let secret = kept.unwrap_or_else(SecretKey::generate);
+        self.write(NEXT_KEY, &secret.reveal()).map(|()| Keyring::new(machine, secret))
+    }
+
+    pub fn remove_next_key(&self) -> Result<()> {
+        self.remove_files(&[NEXT_KEY])
+    }
+
+    pub fn replace_key(&self, keyring: &Keyring) -> Result<()> {
+        self.remove_files(&[MAIL_KEYS])?;
+        self.write(KEY, &keyring.secret.reveal())?;
+        self.remove_next_key()
     }
 
     pub fn keyring(&self, settings: &Settings) -> Result<Keyring> {
-        let secret = SecretKey::parse(self.read(KEY)?.unwrap_or_default().trim());
-        let secret = secret.ok_or_else(|| RelayError::SecretKeyUnusable { file: self.0.join(KEY) })?;
+        let (secret, file) = (SecretKey::parse(self.read(KEY)?.unwrap_or_default().trim()), self.0.join(KEY));
+        let secret = secret.ok_or_else(|| match settings.is_alone() {
+            true => RelayError::LoneKeyUnusable { file },
+            false => RelayError::SecretKeyUnusable { file },
+        })?;
         let held = self
             .read_json(MAIL_KEYS)
             .map_err(|_| RelayError::MailKeysUnusable { file: self.0.join(MAIL_KEYS) })?;
@@ -233,25 +288,8 @@ impl Folder {
         mailbox.join_relay_from(&self.0, &settings.name, &settings.projects, settings.joined_us)
     }
 
-    /// For a folder with no settings: refuses a mailbox that another folder's relay serves. Two relays would each
-    /// take part of one queue. A folder that has settings never asks, since agents can write the mailbox.
-    pub fn check_unserved(&self, mailbox: &Mailbox) -> Result<()> {
-        let serves = |other: &Self| {
-            other.0.join(SETTINGS).is_file()
-                && other.load().is_ok_and(|settings| settings.serves(mailbox.path()))
-        };
-        match mailbox.settings_folder()?.map(Self).filter(serves) {
-            Some(Self(folder)) => Err(RelayError::ServedElsewhere { folder }.into()),
-            None => Ok(()),
-        }
-    }
-
-    pub fn remove_keys(&self) -> Result<()> {
-        self.remove_files(&[KEY, MAIL_KEYS])
-    }
-
     pub fn remove(&self) -> Result<()> {
-        self.remove_files(&[SETTINGS, KEY, MAIL_KEYS, LAST_NUMBER, AUTHORITY])
+        self.remove_files(&[SETTINGS, KEY, NEXT_KEY, MAIL_KEYS, LAST_NUMBER, AUTHORITY])
     }
 
     fn remove_files(&self, names: &[&str]) -> Result<()> {

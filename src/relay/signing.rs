@@ -37,6 +37,7 @@ pub(super) fn seal_for(key: &str, secret: &[u8]) -> Option<String> {
     Some(BASE64URL_NOPAD.encode(&reader.seal(&mut OsRng, secret).ok()?))
 }
 
+#[derive(Clone)]
 pub struct SecretKey(SigningKey);
 
 impl SecretKey {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     fleet,
-    settings::{Folder, INIT, Settings},
+    settings::{Folder, INIT, Settings, check_unserved},
 };
 use crate::{
     mail::{change::Signer, error::Result, time::stamp_millis},
@@ -20,8 +20,9 @@ use crate::{
 
 pub(super) const MISSED: &str = "Mail may be missing here: this machine fell behind the stream's retention, or envelopes \
     were lost or rejected.";
-/// Starts the one problem that a relay can have while it is connected.
+/// These start the two problems that a relay can have while it is connected.
 pub(super) const STORE_FULL: &str = "The server's store is full, so mail from here queues";
+pub(super) const NO_MEMBER_HERE: &str = "This server has no sign of another member, so mail from here queues";
 const RECOVER: &str = "On a machine that has the mail run `agent-mail export`, and import that here.";
 
 pub struct Status {
@@ -30,6 +31,8 @@ pub struct Status {
     report: Option<RelayReport>,
     is_running: bool,
     secrets: Vec<PathBuf>,
+    /// Why `relay init` would be refused from here.
+    refusal: Option<String>,
 }
 
 impl Status {
@@ -38,6 +41,7 @@ impl Status {
         let folder = Folder::find().ok();
         let settings = folder.as_ref().map(Folder::try_load).transpose()?.flatten();
         let settings = settings.filter(|settings| settings.serves(mailbox.path()));
+        let refusal = settings.is_none().then(|| check_unserved(mailbox, false).err()).flatten();
         let folder = folder.filter(|_| settings.is_some());
         let keyring = folder.as_ref().zip(settings.as_ref()).and_then(|(folder, it)| folder.keyring(it).ok());
         Ok(Self {
@@ -45,6 +49,7 @@ impl Status {
             report: mailbox.relay_report(&settings.as_ref().map(Settings::signers).unwrap_or_default())?,
             is_running: folder.as_ref().is_some_and(Folder::is_running),
             secrets: folder.iter().flat_map(Folder::secrets).collect(),
+            refusal: refusal.map(|error| error.to_string()),
             settings,
         })
     }
@@ -53,8 +58,13 @@ impl Status {
         self.report.as_ref().filter(|_| self.is_running)?.state.problem.as_deref()
     }
 
-    fn is_store_full(&self) -> bool {
-        self.problem().is_some_and(|problem| problem.starts_with(STORE_FULL))
+    fn problem_is(&self, start: &str) -> bool {
+        self.problem().is_some_and(|problem| problem.starts_with(start))
+    }
+
+    fn is_connected(&self) -> bool {
+        self.is_running
+            && (self.problem().is_none() || self.problem_is(STORE_FULL) || self.problem_is(NO_MEMBER_HERE))
     }
 
     /// What keeps mail from crossing, in a few words.
@@ -63,7 +73,8 @@ impl Status {
             (None, None) => None,
             _ if !self.is_running => Some("relay stopped"),
             (Some(settings), _) if !settings.paired.is_empty() => Some("relay needs an invitation"),
-            _ if self.is_store_full() => Some("relay server full"),
+            _ if self.problem_is(STORE_FULL) => Some("relay server full"),
+            _ if self.problem_is(NO_MEMBER_HERE) => Some("relay finds no member"),
             _ if self.problem().is_some() => Some("relay offline"),
             (_, report) => {
                 report.as_ref().filter(|report| report.has_missed_lately).map(|_| "relay missed mail")
@@ -82,7 +93,9 @@ impl Status {
                     "The mailbox queues mail as the machine {}, but this user has no relay for it.",
                     report.machine
                 ),
-                &format!("Run `{INIT}`, or to stop queueing: agent-mail relay remove"),
+                self.refusal
+                    .as_ref()
+                    .unwrap_or(&format!("Run `{INIT}`, or to stop queueing: agent-mail relay remove")),
             ),
             (Some(_), None) => {
                 warn("The mailbox was replaced, and queues nothing for the relay.".into(), run)
@@ -98,7 +111,7 @@ impl Status {
             warn(format!("{cause}."), fix);
         }
         match self.problem() {
-            Some(problem) if self.is_store_full() => {
+            Some(problem) if self.is_connected() => {
                 let (cause, fix) = problem.split_once(". ").unwrap_or((problem, ""));
                 warn(format!("{cause}."), fix);
             }
@@ -112,8 +125,7 @@ impl Status {
             warn(MISSED.into(), RECOVER);
         }
         if let (Some(own), Some(settings), Some(report)) = (&self.own, &self.settings, &self.report) {
-            let is_connected = self.is_running && (self.problem().is_none() || self.is_store_full());
-            for (problem, fix) in fleet::warnings::warnings(own, settings, report, is_connected) {
+            for (problem, fix) in fleet::warnings::warnings(own, settings, report, self.is_connected()) {
                 warn(problem, &fix);
             }
         }
@@ -125,7 +137,7 @@ impl Status {
     pub fn describe(&self) -> Value {
         let connection = match self.problem() {
             _ if !self.is_running => "stopped",
-            Some(_) if !self.is_store_full() => "disconnected",
+            Some(_) if !self.is_connected() => "disconnected",
             _ => "connected",
         };
         let warnings: Vec<_> =

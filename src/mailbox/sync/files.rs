@@ -82,6 +82,12 @@ fn add_tickets(tx: &Tx, message: &mut Record) -> Result<()> {
     Ok(())
 }
 
+/// Whether a message of `projects` has the content of `upload`.
+pub(super) fn may_upload(tx: &Tx, upload: &Transfer, projects: &[String]) -> Result<bool> {
+    let parties = tx.parties_to_content(&upload.ticket.sha256)?;
+    Ok(parties.iter().any(|(from, to)| is_in_projects(owner(from, to), projects)))
+}
+
 impl Mailbox {
     /// Completes the messages among `changes` for publishing. The tickets are synced before any of them leaves.
     pub(super) fn issue_tickets(&self, changes: &mut [Numbered]) -> Result<()> {
@@ -133,9 +139,11 @@ impl Mailbox {
     pub fn chunks_to_send(&self, upload: &Transfer, limit: u32, projects: &[String]) -> Result<Vec<Vec<u8>>> {
         let sha256 = &upload.ticket.sha256;
         self.store.read(|tx| {
-            let parties = tx.parties_to_content(sha256)?;
-            let is_relayed = parties.iter().any(|(from, to)| is_in_projects(owner(from, to), projects));
-            if is_relayed { tx.chunks(sha256, upload.next_chunk(), limit) } else { Ok(Vec::new()) }
+            if may_upload(tx, upload, projects)? {
+                tx.chunks(sha256, upload.next_chunk(), limit)
+            } else {
+                Ok(Vec::new())
+            }
         })
     }
 

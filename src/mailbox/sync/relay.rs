@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::{
-    files::{self, FilesReport},
+    files::{self, FilesReport, may_upload},
     machines::{MachineReport, machine_reports},
 };
 pub use crate::store::relay::RelayState;
@@ -106,6 +106,14 @@ impl Mailbox {
         })
     }
 
+    /// The mailbox's copy of the projects, which is empty if it is not relayed.
+    pub fn relayed_projects(&self) -> Result<Vec<String>> {
+        if self.machine()?.is_none() {
+            return Ok(Vec::new());
+        }
+        Ok(self.store.read(|tx| tx.relayed_projects())?.into_iter().collect())
+    }
+
     /// Where the mailbox says that its relay's settings are.
     pub fn settings_folder(&self) -> Result<Option<PathBuf>> {
         if self.machine()?.is_none() {
@@ -147,6 +155,28 @@ impl Mailbox {
             return Ok(0);
         }
         self.store.read(|tx| Ok(tx.backlog()? + tx.open_transfers()?.len() as i64))
+    }
+
+    /// How many of the changes and files that wait to be published under `former` would not be under `projects`.
+    pub fn count_dropped(&self, former: &[String], projects: &[String]) -> Result<i64> {
+        if former == projects || projects.is_empty() || self.machine()?.is_none() {
+            return Ok(0);
+        }
+        self.store.read(|tx| {
+            let (mut dropped, mut first) = (0, 0);
+            while let queued @ [.., last] = &tx.outbox(first, MAX_CHANGES as i64)?[..] {
+                for it in queued {
+                    dropped += i64::from(
+                        may_publish(tx, &it.change, former)? && !may_publish(tx, &it.change, projects)?,
+                    );
+                }
+                first = last.n + 1;
+            }
+            for upload in tx.open_transfers()?.iter().filter(|it| it.machine.is_none()) {
+                dropped += i64::from(may_upload(tx, upload, former)? && !may_upload(tx, upload, projects)?);
+            }
+            Ok(dropped)
+        })
     }
 
     /// Keeps the queue, to be published under a new key. `own_key` is the public key that is given up.

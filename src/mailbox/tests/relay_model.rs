@@ -17,6 +17,7 @@ use crate::{
         messages::ack::Selection,
         sync::receive::{Arrived, Position},
         tasks::{cancel::CancelRequest, finish::FinishRequest},
+        upkeep::cleanup::CleanupRequest,
     },
 };
 
@@ -328,4 +329,24 @@ fn a_later_change_wins_over_one_from_a_clock_that_is_ahead() {
     use Operation::*;
     let moves = [(0, 0, Send), (0, 0, ForeignAck), (0, 0, Sync), (1, 0, Sync), (1, 0, Archive)];
     assert_eq!(play([1, 0, 0, 0], &moves).machines[0].ids("SELECT place FROM copies"), ["archived"]);
+}
+
+#[test]
+fn the_cost_of_cleanup_grows_in_step_with_a_backlog_that_it_spares() {
+    use std::sync::atomic::Ordering;
+
+    let [small, large] = [1000, 8000].map(|size| {
+        let mut f = Fixture::new();
+        f.mail.join_relay("a", &[], 0).unwrap();
+        f.sql(&format!(
+            "WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < {size})
+             INSERT INTO messages (id, sender, recipient, subject, body, created, read_at)
+             SELECT 'm' || i, 'a:b', 'a:c', 'subject', 'body', '2001-01-01T00:00:00Z', 'then' FROM n"
+        ));
+        let steps = f.mail.store.steps();
+        let request = CleanupRequest { older_than_days: Some(1), ..CleanupRequest::default() };
+        assert_eq!(f.mail.cleanup(&request).unwrap().count, 0);
+        steps.load(Ordering::Relaxed)
+    });
+    assert!(large < small * 9, "{small} steps, and then {large}");
 }

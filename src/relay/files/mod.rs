@@ -8,7 +8,7 @@ mod link;
 
 use std::{
     collections::{BTreeMap, HashSet},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
     thread::JoinHandle,
     time::{Duration, Instant},
 };
@@ -69,7 +69,22 @@ impl Pace {
     }
 }
 
+/// Holds files back whenever mail is held: it has the settings under which the relay has found a member to read them.
+#[derive(Clone, Default)]
+pub(super) struct UploadGate(Arc<Mutex<Option<Settings>>>);
+
+impl UploadGate {
+    pub fn allow(&self, settings: Option<&Settings>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = settings.cloned();
+    }
+
+    fn allows(&self, settings: &Settings) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).as_ref() == Some(settings)
+    }
+}
+
 struct Mover {
+    uploads: UploadGate,
     folder: Folder,
     mailbox: Mailbox,
     /// Open only while there is a file to move. The receiver is told why the connection has broken.
@@ -87,11 +102,18 @@ pub(super) struct FileThread {
 }
 
 impl FileThread {
-    pub fn start(folder: &Folder, settings: &Settings, runtime: Handle) -> Result<Self> {
+    pub fn start(folder: &Folder, settings: &Settings, uploads: UploadGate, runtime: Handle) -> Result<Self> {
         let (folder, mailbox) = (Folder(folder.0.clone()), settings.open_mailbox()?);
         let (mut fail, failure) = oneshot::channel();
         let work = async move || {
-            let mover = Mover { folder, mailbox, link: None, paces: BTreeMap::new(), warned: HashSet::new() };
+            let mover = Mover {
+                uploads,
+                folder,
+                mailbox,
+                link: None,
+                paces: BTreeMap::new(),
+                warned: HashSet::new(),
+            };
             tokio::select! {
                 error = mover.run() => drop(fail.send(error)),
                 () = fail.closed() => {}
@@ -167,7 +189,9 @@ impl Mover {
                 (Turn::Nothing, Some(problem))
             }
             Err(Disconnect::Busy(error) | Disconnect::Fatal(error)) => return Err(error),
-            Err(Disconnect::SettingsChanged) => return Ok(pace),
+            Err(Disconnect::SettingsChanged) => {
+                return Ok(Pace { due: Instant::now() + POLL_INTERVAL, ..pace });
+            }
         };
         let pause = (pace.pause * 3 / 2).clamp(MIN_PAUSE, MAX_PAUSE);
         let reason = match turn {
@@ -191,6 +215,9 @@ impl Mover {
     /// Connects if need be. A connection on which anything has failed is not used again.
     async fn over_link(&mut self, transfer: &Transfer, window: u32) -> Result<Turn, Disconnect> {
         let settings = self.folder.load()?;
+        if transfer.machine.is_none() && !self.uploads.allows(&settings) {
+            return Err(Disconnect::SettingsChanged);
+        }
         let (link, mut losses) = match self.link.take() {
             Some((link, losses)) if link.settings == settings && losses.is_empty() => (link, losses),
             _ => {

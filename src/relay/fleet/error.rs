@@ -34,10 +34,22 @@ pub enum FleetError {
     InviterRemoved { inviter: String },
 
     #[error(
-        "The fleet already has a machine named {name}. Choose another --name; or, to replace that machine, first run \
-         on a member: agent-mail relay untrust {name}"
+        "The fleet already has a machine named {name}. To replace it, first run on a member whose relay is running: \
+         agent-mail relay untrust {name}. Or choose another --name, after `agent-mail relay remove` if this machine has one."
     )]
     NameTaken { name: String },
+
+    #[error(
+        "The fleet still knows {name} by its former key. Restore relay.key; or run `agent-mail relay untrust {name}` on a \
+         member whose relay is running, and then this command again."
+    )]
+    StillMember { name: String },
+
+    #[error(
+        "{inviter} has removed a machine, and has not told the fleet which. Run `agent-mail relay run` on {inviter}, and \
+         then this command again."
+    )]
+    RemovalUntold { inviter: String },
 
     #[error(
         "The fleet is full: it holds {MAX_MEMBERS} machines, and {MAX_ENTRIES} in all its life. Remove one with `agent-mail relay \
@@ -55,9 +67,27 @@ pub enum FleetError {
     OwnInvitation,
 
     #[error(
-        "This machine is a member of another fleet. To leave that, stop its relay and first run: agent-mail relay remove"
+        "This machine is a member of another fleet. To link the two machines, run `agent-mail relay invite` here, and \
+         `agent-mail relay join -` on the other. To leave this fleet, stop its relay and first run: agent-mail relay remove"
     )]
     OtherFleet,
+
+    #[error(
+        "{with} has joined this machine's fleet, so the two are linked already. On each, run: agent-mail relay run"
+    )]
+    AlreadyLinked { with: String },
+
+    #[error(
+        "{member} has joined this machine's fleet, and would be left behind. Run `agent-mail relay invite` here, and \
+         `agent-mail relay join -` on {inviter}. To leave all the same, first run: agent-mail relay remove"
+    )]
+    WouldStrand { member: String, inviter: String },
+
+    #[error(
+        "This machine has made invitations for {url}, and cannot see whether one was used: {problem}. Start that server; \
+         or, if it has gone, first run `agent-mail relay init --url URL` with the new one."
+    )]
+    FormerUnreachable { url: String, problem: String },
 
     #[error(
         "This machine's relay uses {own}, and the invitation is for {invited}. Give --url with the one to use."

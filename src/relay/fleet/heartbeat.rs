@@ -106,6 +106,7 @@ impl Runner<'_> {
             // A machine that is trusted in one direction only learns of that from the answer.
             return Ok(beat.hello && signer != keyring.own);
         }
+        keyring.meet(&signer);
         unopened.retain(|(owner, _)| *owner != signer.key);
         let agents = beat.roster.and_then(|roster| {
             let key = keyring.mail_key(&signer.key, &roster.key_id);

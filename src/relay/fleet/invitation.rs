@@ -73,6 +73,9 @@ pub struct Invitation {
     pub projects: Vec<String>,
     pub fleet: String,
     pub inviter: Member,
+    /// How many removals the inviter knew of, which its relay may not have announced yet.
+    #[serde(default)]
+    pub removals: usize,
     secret: String,
     expires: i64,
     signature: String,
@@ -101,6 +104,7 @@ impl Invitation {
             projects: settings.projects.clone(),
             fleet: keyring.fleet.clone(),
             inviter,
+            removals: settings.members.removals(),
             signature: keyring.secret.sign(ticket_text(&keyring.fleet, &secret.public(), expires).as_bytes()),
             secret: secret.reveal(),
             expires,

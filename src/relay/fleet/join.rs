@@ -1,51 +1,67 @@
 //! Joining a fleet: publishing a request, and judging it as the members will.
 
-use async_nats::jetstream::{self, Context};
-use tokio::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use async_nats::jetstream::Context;
+use tokio::time::sleep;
 
 use super::{
     FleetError,
     invitation::{Invitation, JoinRequest},
-    lookup::{Wanted, fetch, last_statement, stored_at},
+    lookup::last_statement,
     members::Members,
-    subject,
+    visit::{Roll, tell, visit},
 };
-use crate::relay::{
-    Keyring, connect,
-    envelope::Body,
-    runner::{Disconnect, SUBJECT, network_error},
-    settings::Settings,
-    stream,
-};
+use crate::relay::{Keyring, Server, envelope::Body, runner::Disconnect, settings::Settings};
 
-/// Puts the members in `settings`. No member needs to be running: each finds the request in the stream.
+/// How long a member's running relay may take to announce an `untrust` that has just returned.
+const REMOVAL_WAIT: Duration = Duration::from_secs(5);
+const REMOVAL_POLL: Duration = Duration::from_millis(100);
+
+/// Puts the members in `settings`, which a refusal leaves as they were. No member needs to be running: each finds the
+/// request in the stream. `former_server` is the one that this machine has used until now.
 /// Gives whether the stream has a statement from the inviter, which shows that this is the fleet's server.
 pub fn join(
     invitation: &Invitation,
-    keyring: &mut Keyring,
+    keyring: &Keyring,
     settings: &mut Settings,
+    former_server: &Server,
 ) -> Result<bool, FleetError> {
     let inviter = &invitation.inviter;
     if inviter.signer == keyring.own {
         return Err(FleetError::OwnInvitation);
     }
-    settings.check_free_to_join(invitation)?;
-    if settings.members.is_removed(&keyring.own.key) {
+    let is_same_fleet = settings.fleet.as_ref() == Some(&invitation.fleet);
+    // A machine's keys and queue are for one fleet, so it may change fleets only while it has always been alone.
+    if settings.members.has_grown() && !is_same_fleet {
+        return Err(FleetError::OtherFleet);
+    }
+    if is_same_fleet && settings.members.is_removed(&keyring.own.key) {
         return Err(FleetError::Removed);
     }
-    keyring.fleet = invitation.fleet.clone();
-    // The request is judged by the stream alone, since the members may never have seen an earlier one.
-    let mut members = Members::from(inviter.clone());
     let request = invitation.request_for(&keyring.own)?;
-    connect::prepare_resolver();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let url = settings.server.shown();
-    let unreachable = |problem| FleetError::Unreachable { url: url.clone(), problem };
-    let runtime = runtime.map_err(|error| unreachable(error.to_string()))?;
-    let has_inviter = runtime
-        .block_on(ask(request, keyring, settings, &mut members))
-        .map_err(|end| unreachable(end.into_problem()))??;
-    if settings.fleet.as_ref() == Some(&invitation.fleet) {
+    let founder = settings.fleet.as_ref().filter(|_| !is_same_fleet).map(|fleet| keyring.in_fleet(fleet));
+    let founded =
+        || founder.as_ref().map(|keyring| Roll { keyring, members: settings.members.clone(), next: 1 });
+    // Its own invitations name the server that it has used.
+    let mut elsewhere = founded().filter(|_| former_server.shown() != settings.server.shown());
+    if let Some(roll) = &mut elsewhere {
+        visit(former_server, &settings.name, async |jetstream| roll.catch_up(jetstream).await)
+            .map_err(|problem| FleetError::FormerUnreachable { url: former_server.shown(), problem })?;
+        roll.check_nobody_joined(&inviter.signer)?;
+    }
+    // The request is judged by the stream alone, since the members may never have seen an earlier one.
+    let joiner = keyring.in_fleet(&invitation.fleet);
+    let mut roll = Roll { keyring: &joiner, members: Members::from(inviter.clone()), next: 1 };
+    let asking = async |jetstream: &Context| ask(jetstream, invitation, request, &mut roll, founded()).await;
+    let has_inviter = visit(&settings.server, &settings.name, asking)
+        .map_err(|problem| FleetError::Unreachable { url: settings.server.shown(), problem })??;
+    if let Some(roll) = &elsewhere {
+        // This machine has been admitted, so a failure here cannot refuse the command.
+        let _ = visit(former_server, &settings.name, async |jetstream| roll.close(jetstream).await);
+    }
+    let mut members = roll.members;
+    if is_same_fleet && settings.members.has(&keyring.own) {
         members.merge(&settings.members, i64::MAX);
     }
     settings.fleet = Some(invitation.fleet.clone());
@@ -53,77 +69,67 @@ pub fn join(
     Ok(has_inviter)
 }
 
-impl Settings {
-    /// A machine's keys and queue are for one fleet, so it may change fleets only while it has always been alone.
-    pub fn check_free_to_join(&self, invitation: &Invitation) -> Result<(), FleetError> {
-        let is_elsewhere = self.members.has_grown() && self.fleet.as_ref() != Some(&invitation.fleet);
-        if is_elsewhere { Err(FleetError::OtherFleet) } else { Ok(()) }
+/// Catches up, and gives a removal that would free this machine's name, or retire its key, time to be announced.
+/// Gives false if that key may have been removed without the stream saying so.
+async fn wait_for_removal(
+    jetstream: &Context,
+    invitation: &Invitation,
+    roll: &mut Roll<'_>,
+) -> Result<bool, Disconnect> {
+    let (own, deadline) = (&roll.keyring.own, Instant::now() + REMOVAL_WAIT);
+    loop {
+        roll.catch_up(jetstream).await?;
+        let holder = roll.members.named(&own.machine);
+        let is_in_doubt = holder == Some(own) && roll.members.removals() < invitation.removals;
+        if !(is_in_doubt || holder.is_some_and(|holder| holder != own)) || Instant::now() > deadline {
+            return Ok(!is_in_doubt);
+        }
+        sleep(REMOVAL_POLL).await;
     }
 }
 
-/// Why a request to join is refused, if it is.
-type Verdict = Result<(), FleetError>;
-
-/// Applies the first envelope about the fleet from `start` on, and gives its place in the stream.
-async fn hear_next(
-    jetstream: &Context,
-    start: u64,
-    keyring: &Keyring,
-    members: &mut Members,
-) -> Result<Option<(u64, Verdict)>, Disconnect> {
-    let message = fetch(jetstream, Wanted::FirstFrom(start)).await?;
-    Ok(message.map(|message| {
-        let at = stored_at(&message);
-        let said = keyring.read_body(&message.payload);
-        (
-            message.sequence,
-            said.map_or(Ok(()), |(signer, body)| members.hear(&signer, &body, at, &keyring.fleet)),
-        )
-    }))
-}
-
+/// `founded` is the fleet that this machine would leave.
 async fn ask(
+    jetstream: &Context,
+    invitation: &Invitation,
     request: JoinRequest,
-    keyring: &Keyring,
-    settings: &Settings,
-    members: &mut Members,
+    roll: &mut Roll<'_>,
+    mut founded: Option<Roll<'_>>,
 ) -> Result<Result<bool, FleetError>, Disconnect> {
-    let (lost, mut losses) = mpsc::unbounded_channel();
-    let client = settings.server.connect(&settings.name, lost).await.map_err(Disconnect::Network)?;
-    let jetstream = jetstream::new(client);
-    let work = async {
-        stream::open(&jetstream, stream::MAIL, SUBJECT).await?;
-        // The inviter's statement sums up the stream as far as it had read.
-        let (inviter, mut next) = (&request.ticket.inviter, 1);
-        let statement = last_statement(&jetstream, inviter, keyring).await?;
-        let has_inviter = statement.is_some();
-        if let Some((statement, at)) = statement {
-            next = statement.position + 1;
-            let _ = members.hear(inviter, &Body::Statement(statement), at, &keyring.fleet);
-        }
-        while let Some((sequence, _)) = hear_next(&jetstream, next, keyring, members).await? {
-            next = sequence + 1;
-        }
-        // These reasons can lapse, and a member that read the request only then would admit a key that is given up.
-        let mut trial = members.clone();
-        if let Err(refusal @ (FleetError::NameTaken { .. } | FleetError::Full)) =
-            trial.admit(&keyring.own, &request, 0)
-        {
+    let (inviter, keyring) = (&invitation.inviter.signer, roll.keyring);
+    if let Some(founded) = &mut founded {
+        founded.catch_up(jetstream).await?;
+        if let Err(refusal) = founded.check_nobody_joined(inviter) {
             return Ok(Err(refusal));
         }
-        let envelope = keyring.seal_body(&Body::Join(request));
-        let sent = async { Ok(jetstream.publish(subject(&settings.name), envelope.into()).await?.await?) };
-        let own = sent.await.map_err(network_error("it did not store the request"))?.sequence;
-        loop {
-            match hear_next(&jetstream, next.min(own), keyring, members).await? {
-                Some((sequence, verdict)) if sequence == own => return Ok(verdict.map(|()| has_inviter)),
-                Some((sequence, _)) if sequence < own => next = sequence + 1,
-                _ => return Err(Disconnect::Network("it has lost the request".into())),
-            }
-        }
-    };
-    tokio::select! {
-        end = work => end,
-        Some(cause) = losses.recv() => Err(Disconnect::Network(cause)),
     }
+    // The inviter's statement sums up the stream as far as it had read.
+    let statement = last_statement(jetstream, inviter, keyring).await?;
+    let has_inviter = statement.is_some();
+    if let Some((statement, at)) = statement {
+        roll.next = statement.position + 1;
+        let _ = roll.members.hear(inviter, &Body::Statement(statement), at, &keyring.fleet);
+    }
+    if !wait_for_removal(jetstream, invitation, roll).await? {
+        return Ok(Err(FleetError::RemovalUntold { inviter: inviter.machine.clone() }));
+    }
+    // These reasons can lapse, and a member that read the request only then would admit a key that is given up.
+    if let Err(refusal @ (FleetError::NameTaken { .. } | FleetError::Full)) =
+        roll.members.clone().admit(&keyring.own, &request, 0)
+    {
+        return Ok(Err(refusal));
+    }
+    let own = tell(jetstream, keyring, &Body::Join(request)).await?;
+    roll.next = roll.next.min(own);
+    let verdict = roll.read_to(jetstream, own).await?;
+    let mut verdict = verdict.ok_or_else(|| Disconnect::Network("it has lost the request".into()))?;
+    if let Some(founded) = &mut founded {
+        // Of two machines that join each other at once, the one whose request came second stays where it is.
+        founded.read_to(jetstream, own).await?;
+        verdict = founded.check_nobody_joined(inviter).and(verdict);
+        if verdict.is_ok() {
+            founded.close(jetstream).await?;
+        }
+    }
+    Ok(verdict.map(|()| has_inviter))
 }

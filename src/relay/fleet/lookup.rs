@@ -17,8 +17,8 @@ use crate::{
 
 pub(super) enum Wanted<'a> {
     LastOf(&'a Signer),
-    /// The first by any machine, from this place in the stream on.
-    FirstFrom(u64),
+    /// The first on these subjects, from this place in the stream on.
+    FirstFrom(&'a str, u64),
 }
 
 pub(super) async fn fetch(
@@ -31,7 +31,9 @@ pub(super) async fn fetch(
     let answer = async {
         match wanted {
             Wanted::LastOf(signer) => stream.get_last_raw_message_by_subject(&subject(&signer.machine)).await,
-            Wanted::FirstFrom(start) => stream.get_first_raw_message_by_subject(subject("*"), start).await,
+            Wanted::FirstFrom(subjects, start) => {
+                stream.get_first_raw_message_by_subject(subjects, start).await
+            }
         }
     };
     match patiently(&jetstream.client(), SILENCE, answer).await {
@@ -56,4 +58,24 @@ pub(super) async fn last_statement(
         Some((signer, Body::Statement(statement))) if signer == *of => Some((statement, stored_at(&message))),
         _ => None,
     })
+}
+
+/// Whether the stream has an envelope that another member made, from `start` on. `subject_of` is given its name.
+pub(super) async fn has_envelope_of_member(
+    jetstream: &Context,
+    keyring: &Keyring,
+    subject_of: fn(&str) -> String,
+    start: u64,
+) -> Result<bool, Disconnect> {
+    for member in &keyring.trusted {
+        let (subject, mut next) = (subject_of(&member.machine), start);
+        // Another key may have had the name, and another fleet may share the server.
+        while let Some(message) = fetch(jetstream, Wanted::FirstFrom(&subject, next)).await? {
+            if keyring.read_body(&message.payload).is_some_and(|(signer, _)| signer == *member) {
+                return Ok(true);
+            }
+            next = message.sequence + 1;
+        }
+    }
+    Ok(false)
 }

@@ -1,13 +1,16 @@
 //! What machines tell each other besides mail: who is a member, their keys, and that they are there.
 
+mod audience;
 mod error;
 pub(super) mod heartbeat;
 pub mod invitation;
 pub mod join;
 mod key_sharing;
+pub mod leave;
 mod lookup;
 pub mod members;
 pub(super) mod statement;
+mod visit;
 pub(super) mod warnings;
 
 pub use self::error::FleetError;

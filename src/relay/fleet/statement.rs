@@ -32,6 +32,14 @@ pub(in crate::relay) struct Statement {
     pub grant: KeyGrant,
 }
 
+impl Statement {
+    /// The last statement of a machine that leaves a fleet in which it was alone. It voids that machine's invitations.
+    pub(super) fn farewell(keyring: &Keyring, mut members: Members) -> Self {
+        members.remove(&keyring.own.key, i64::MAX);
+        Self { digest: String::new(), position: 0, members, grant: grant(keyring) }
+    }
+}
+
 impl Runner<'_> {
     /// Publishes this machine's statement, unless the stream has it. One that is in no fleet has nothing to state.
     pub(in crate::relay) async fn publish_statement(
@@ -88,6 +96,7 @@ impl Runner<'_> {
         settings: &Settings,
     ) -> Result<(), Disconnect> {
         let Some((signer, body)) = keyring.read_body(envelope) else { return Ok(()) };
+        keyring.meet(&signer);
         let mut changed = settings.clone();
         if let Err(FleetError::Used { by }) = changed.members.hear(&signer, &body, at, &keyring.fleet)
             && matches!(&body, Body::Join(request) if request.ticket.inviter == keyring.own)

@@ -25,7 +25,7 @@ pub(in crate::relay) fn warnings(
         )];
     }
     let mut found = about_pairings(settings);
-    if found.is_empty() && !members.has_grown() && report.backlog > 0 {
+    if found.is_empty() && settings.is_alone() && report.backlog > 0 {
         found.push((
             "No other machine is in a fleet with this one, so its mail queues.".into(),
             how_to_add("NAME"),
@@ -51,27 +51,31 @@ fn how_to_add(name: &str) -> String {
 
 /// The machines that were only paired with this one, and have yet to be linked to it by an invitation.
 pub(in crate::relay) fn about_pairings(settings: &Settings) -> Vec<Warning> {
-    let mut partners = settings.paired.keys();
-    if settings.fleet.is_none() {
-        let rejoin = |partner| {
-            (
-                format!(
-                    "This machine was paired with {partner}, and now needs an invitation. Its mail queues until then."
-                ),
-                format!(
-                    "Run `agent-mail relay invite` on {partner}, and give the answer to `agent-mail relay join - --name {}` here.",
-                    settings.name
-                ),
-            )
-        };
-        return partners.next().map(rejoin).into_iter().collect();
+    let partners = settings.paired.keys();
+    // Each machine must name the same inviter, or they would found several fleets.
+    let first = partners.clone().next().filter(|first| settings.is_alone() && **first < settings.name);
+    if let Some(first) = first {
+        return vec![(
+            format!(
+                "This machine was paired with {first}, and now needs an invitation. Its mail queues until then."
+            ),
+            format!(
+                "Run `agent-mail relay invite` on {first}, and give the answer to `agent-mail relay join - --name {}` here.",
+                settings.name
+            ),
+        )];
     }
+    let otherwise =
+        if settings.is_alone() { " If it is in a fleet already, invite there and join here." } else { "" };
     let invite = |partner: &String| {
         (
             format!(
                 "{partner} was paired with this machine, and gets none of its mail until it joins the fleet."
             ),
-            format!("{} If it has gone for good: agent-mail relay untrust {partner}", how_to_add(partner)),
+            format!(
+                "{}{otherwise} If it has gone for good: agent-mail relay untrust {partner}",
+                how_to_add(partner)
+            ),
         )
     };
     partners.map(invite).collect()

@@ -12,13 +12,14 @@ use super::{changing_mailbox, with_settings};
 use crate::{
     cli::{
         body::STDIN,
-        spec::{Args, text},
+        spec::{Args, switch, text},
     },
     mail::{
         address::{check_machine, check_project},
         error::{Error, Result},
         refs::{self, real},
     },
+    mailbox::Mailbox,
     process::{output, text::decode},
     relay::{
         Keyring, RelayError, Server,
@@ -51,6 +52,10 @@ pub fn flags(url: Arg, project_help: &'static str) -> Vec<Arg> {
             .allow_hyphen_values(false)
             .value_delimiter(',')
             .action(ArgAction::Append),
+        switch(
+            "force",
+            "Give up what is queued for a dropped project, or take over from settings that are gone",
+        ),
     ]
 }
 
@@ -113,9 +118,25 @@ pub fn changed_server(args: &Args, mut server: Server, url: Option<&str>) -> Res
     })
 }
 
-/// The projects, if the flags change them.
-pub fn changed_projects(args: &Args) -> Option<Vec<String>> {
-    args.texts("project").or(is_unset(args, "project").then(Vec::new))
+/// Sets the projects: the flags come first, then an earlier choice, and then `invited`.
+fn choose_projects(
+    args: &Args,
+    mailbox: &Mailbox,
+    settings: &mut Settings,
+    invited: &[String],
+) -> Result<()> {
+    let former = settings.projects.clone();
+    if let Some(chosen) = args.texts("project").or(is_unset(args, "project").then(Vec::new)) {
+        (settings.chose_all_projects, settings.projects) = (chosen.is_empty(), chosen);
+    } else if former.is_empty() && !settings.chose_all_projects {
+        settings.projects = invited.to_vec();
+    }
+    match mailbox.count_dropped(&former, &settings.projects)? {
+        waiting if waiting > 0 && !args.is_given("force") => {
+            Err(RelayError::WouldDrop { waiting, projects: settings.projects.clone() }.into())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// This machine's name, which cannot change.
@@ -133,28 +154,49 @@ fn name(args: &Args, former: Option<&Settings>) -> Result<String> {
     }
 }
 
-/// Lets `change` complete the settings and give a warning, saves them and answers. A machine that has no relay yet is given a key.
+/// What a command has come to, besides the settings.
+#[derive(Default)]
+pub struct Outcome {
+    /// It takes the place of any key that the machine has.
+    pub new_key: Option<Keyring>,
+    pub warning: Option<String>,
+}
+
+/// Lets `change` complete the settings, saves them and answers. Nothing is saved unless it succeeds. `invited` are the
+/// projects of an invitation.
 pub fn configure(
     args: &Args,
-    change: impl FnOnce(&Folder, &mut Keyring, &mut Settings) -> Result<Option<String>>,
+    invited: &[String],
+    change: impl FnOnce(&Folder, &mut Settings) -> Result<Outcome>,
 ) -> Result<()> {
     check_unset(args)?;
     args.texts("project").iter().flatten().try_for_each(|project| check_project(project))?;
     let folder = Folder::find()?;
     // Taking the lock makes the folder, which a refused command should not leave behind.
-    name(args, folder.try_load()?.as_ref())?;
+    let unlocked = folder.try_load()?;
+    name(args, unlocked.as_ref())?;
+    drop(changing_mailbox(args, unlocked.as_ref())?);
     let _lock = folder.lock_for_change()?;
     let former = folder.try_load()?;
     let name = name(args, former.as_ref())?;
-    let (mailbox, pending) = changing_mailbox(&folder, former.as_ref())?;
-    let mut settings = former.unwrap_or_else(|| Settings::new(&name, mailbox.path()));
-    let mut keyring = folder.keyring_or_new(&settings)?;
-    let warning = change(&folder, &mut keyring, &mut settings)?;
+    let (mailbox, pending) = changing_mailbox(args, former.as_ref())?;
+    let mut settings = match former {
+        Some(former) => former,
+        // A mailbox whose settings are gone still knows which projects were chosen.
+        None => Settings { projects: mailbox.relayed_projects()?, ..Settings::new(&name, mailbox.path()) },
+    };
+    let former_key = folder.keyring(&settings).ok().map(|keyring| keyring.own);
+    let former_key = former_key.or(settings.members.named(&name).cloned()).map(|own| own.key);
+    choose_projects(args, &mailbox, &mut settings, invited)?;
+    let Outcome { new_key, warning } = change(&folder, &mut settings)?;
     folder.serve(&mailbox, &settings)?;
     // The mailbox exists by now. A link that leads to it is followed here, and not by the unattended relay.
     settings.mailbox = real(mailbox.path());
     mailbox.set_machines(&settings.signers())?;
-    folder.keep_key(&keyring)?;
+    if let Some(keyring) = new_key {
+        mailbox.change_relay_key(former_key.as_deref())?;
+        folder.replace_key(&keyring)?;
+    }
     folder.save(&settings)?;
 
     let is_exposed = settings.mailbox.parent().is_some_and(|shared| real(&folder.0).starts_with(shared));

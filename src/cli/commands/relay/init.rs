@@ -1,11 +1,11 @@
-use super::configure::{OUTPUT_FIELDS, changed_projects, changed_server, configure, flags, secret};
+use super::configure::{OUTPUT_FIELDS, Outcome, changed_server, configure, flags, secret};
 use crate::{
     cli::spec::{Args, Spec, text},
     mail::error::{Error, Result},
     process::secrets::INVITATION_PREFIX,
     relay::{
         Server,
-        fleet::FleetError,
+        fleet::{FleetError, members::Members},
         settings::{Folder, INIT},
     },
 };
@@ -16,7 +16,7 @@ pub const SPEC: Spec = Spec {
     mutating: true,
     args: || {
         let url = "nats://HOST:PORT or tls://HOST:PORT; USER:PASSWORD@ or TOKEN@ may precede HOST. - reads it from stdin";
-        flags(text("url", "URL", url), "Relay only these projects (default: all)")
+        flags(text("url", "URL", url), "Relay only these projects (default: as before, and at first all)")
     },
     needs: &[],
     output_fields: OUTPUT_FIELDS,
@@ -39,11 +39,13 @@ fn run(args: &Args) -> Result<()> {
     };
     // This comes before `configure` makes any file.
     checked(Folder::find()?.try_load()?.map(|settings| settings.server).unwrap_or_default())?;
-    configure(args, |_, _, settings| {
+    configure(args, &[], |folder, settings| {
         settings.server = checked(settings.server.clone())?;
-        if let Some(projects) = changed_projects(args) {
-            settings.projects = projects;
+        // The other members know this machine by its key, so a new one would be of no use.
+        if folder.has_key() || !settings.is_alone() {
+            return folder.keyring(settings).map(|_| Outcome::default());
         }
-        Ok(None)
+        (settings.fleet, settings.members) = (None, Members::default());
+        Ok(Outcome { new_key: Some(folder.next_keyring(&settings.name)?), warning: None })
     })
 }

@@ -13,11 +13,11 @@ mod untrust;
 use serde_json::{Value, json};
 
 use crate::{
-    cli::spec::Spec,
+    cli::spec::{Args, Spec},
     mail::error::{Error, Result},
     mailbox::Mailbox,
     process::answer::PendingAnswer,
-    relay::settings::{Folder, Settings},
+    relay::settings::{Folder, Settings, check_unserved},
 };
 
 pub const SPEC: Spec = Spec {
@@ -61,10 +61,10 @@ fn with_settings(folder: &Folder, settings: &Settings, more: Value) -> Result<Va
 }
 
 /// The mailbox that the relay serves, or the usual one if the relay has no settings yet.
-fn changing_mailbox(folder: &Folder, settings: Option<&Settings>) -> Result<(Mailbox, PendingAnswer)> {
+fn changing_mailbox(args: &Args, settings: Option<&Settings>) -> Result<(Mailbox, PendingAnswer)> {
     let mailbox = settings.map_or_else(crate::process::unopened_mailbox, Settings::open_mailbox)?;
     if settings.is_none() {
-        folder.check_unserved(&mailbox)?;
+        check_unserved(&mailbox, args.is_given("force"))?;
     }
     PendingAnswer::guarding(mailbox)
 }

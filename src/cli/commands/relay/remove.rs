@@ -4,14 +4,15 @@ use super::changing_mailbox;
 use crate::{
     cli::spec::{Args, Spec, switch},
     mail::error::Result,
-    relay::{RelayError, settings::Folder},
+    process::output::without_empty,
+    relay::{RelayError, fleet::leave::has_unread_mail, settings::Folder},
 };
 
 pub const SPEC: Spec = Spec {
     name: "relay remove",
     about: "Stop queueing, and delete this machine's key and settings. The mail stays.",
     args: || vec![switch("force", "Give up the changes and files that have yet to cross")],
-    output_fields: &["removed", "unsent"],
+    output_fields: &["removed", "unsent", "warnings"],
     examples: &["relay remove"],
     run,
     ..super::init::SPEC
@@ -20,7 +21,7 @@ pub const SPEC: Spec = Spec {
 fn run(args: &Args) -> Result<()> {
     let folder = Folder::find()?;
     let settings = folder.try_load()?;
-    let (mailbox, pending) = changing_mailbox(&folder, settings.as_ref())?;
+    let (mailbox, pending) = changing_mailbox(args, settings.as_ref())?;
     if folder.is_running() {
         return Err(RelayError::StillRunning.into());
     }
@@ -34,8 +35,28 @@ fn run(args: &Args) -> Result<()> {
     check(mailbox.count_waiting()?)?;
     let removed = settings.is_some() || mailbox.machine()?.is_some();
     let keyring = settings.as_ref().and_then(|settings| folder.keyring(settings).ok());
+    let member = settings.as_ref().filter(|it| !it.is_alone() && it.members.named(&it.name).is_some());
+    let mut warnings = Vec::new();
+    if let (Some(settings), Some(keyring), Some(_)) = (member, &keyring, mailbox.machine()?)
+        && !args.is_given("force")
+    {
+        match has_unread_mail(settings, keyring, mailbox.stream_position()?.seq as u64) {
+            Some(true) => return Err(RelayError::UnreadInStream.into()),
+            Some(false) => {}
+            None => warnings.push(
+                "The server could not be asked for unread mail. Any that it has comes if this machine joins again.".into(),
+            ),
+        }
+    }
+    warnings.extend(member.map(|it| {
+        format!(
+            "The other members still count on this machine. On one of them, run: agent-mail relay untrust {}",
+            it.name
+        )
+    }));
     let unsent = mailbox.leave_relay(keyring.as_ref().map(|keyring| &*keyring.own.key), check)?;
     pending.begin()?;
     folder.remove()?;
-    pending.finish(&json!({ "removed": removed, "unsent": unsent }), || "the relay is removed".into())
+    let answer = json!({ "removed": removed, "unsent": unsent, "warnings": warnings });
+    pending.finish(&without_empty(answer, &["warnings"]), || "the relay is removed".into())
 }

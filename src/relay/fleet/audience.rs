@@ -1,0 +1,42 @@
+//! Holding the queue while no other member could read it, since a change is forgotten here once the server has it.
+
+use async_nats::jetstream::Context;
+use tokio::time::sleep;
+
+use super::{lookup::has_envelope_of_member, subject};
+use crate::relay::{
+    Keyring,
+    runner::{Disconnect, POLL_INTERVAL, Runner},
+    settings::Settings,
+    status::NO_MEMBER_HERE,
+};
+
+impl Runner<'_> {
+    /// Returns once this machine is a member, and another has shown that it uses this server. That one may be switched
+    /// off, since its statement or its request to join stays in the stream.
+    pub(in crate::relay) async fn wait_for_audience(
+        &self,
+        jetstream: &Context,
+        keyring: &Keyring,
+        settings: &Settings,
+    ) -> Result<(), Disconnect> {
+        // Only a change of the settings ends this, and with it the connection.
+        while keyring.trusted.is_empty() || settings.members.is_removed(&keyring.own.key) {
+            sleep(POLL_INTERVAL).await;
+            self.check_settings(settings)?;
+        }
+        if keyring.has_met_member.get() || has_envelope_of_member(jetstream, keyring, subject, 1).await? {
+            return Ok(());
+        }
+        self.mailbox.note_connection(Some(&format!(
+            "{NO_MEMBER_HERE}. Run `agent-mail relay run` on another member; or, if {} is not the fleet's server, run \
+             `agent-mail relay join - --url URL` here with an invitation.",
+            settings.server.shown()
+        )))?;
+        while !keyring.has_met_member.get() {
+            sleep(POLL_INTERVAL).await;
+            self.check_settings(settings)?;
+        }
+        Ok(self.mailbox.note_connection(None)?)
+    }
+}
