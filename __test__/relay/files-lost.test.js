@@ -115,7 +115,7 @@ test('relay remove is refused while a file is on its way; forced, it shows what 
   await holds(b, id)
   await a.drained()
   for (const machine of [a, b]) await machine.down()
-  for (const machine of [a, b]) assert.match(machine.fail(['relay', 'remove']), /1 changes or files have yet to cross/)
+  for (const machine of [a, b]) assert.match(machine.fail(['relay', 'remove']), /1 change or file has yet to cross/)
   assert.deepEqual([a, b].map((machine) => machine.run(['relay', 'remove', '--force']).unsent), [1, 0])
   assert.deepEqual([`${contentOf(a, id)}`, b.run(['show', id]).attachments[0].missing, held(b)], ['x', true, []])
 })

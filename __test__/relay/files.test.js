@@ -157,11 +157,11 @@ test('cleanup spares a file that has yet to leave, and a lost mailbox fetches it
   const id = a.send('old', '--attach', a.write('old', 'old'))
   await holds(b, id)
   a.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'; UPDATE attachment_transfers SET send = '2001-01-01T00:00:00Z'")
-  assert.equal(a.run(['cleanup', '--older-than', '1']).deleted_count, 0)
+  assert.equal(a.run(['cleanup', '--older-than', '1', '--unread']).deleted_count, 0)
   a.link.allowance = Infinity
   await b.has(id)
   await uploaded(a)
-  assert.equal(a.run(['cleanup', '--older-than', '1']).deleted_count, 1)
+  assert.equal(a.run(['cleanup', '--older-than', '1', '--unread']).deleted_count, 1)
 
   await a.down()
   fs.rmSync(path.dirname(a.path), { recursive: true })

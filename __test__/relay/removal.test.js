@@ -57,10 +57,11 @@ test('a member that removes a machine while it is behind, or is restored afterwa
 })
 
 test('a machine that is removed and joins again gets what was sent meanwhile, and nothing twice', async (t) => {
-  const [, q, r] = await chain(t, ['q', 'r'])
+  const [, q, r] = await chain(t, ['q', 'r', 's'])
   await q.has(r.send('cleaned up'))
+  await r.drained()
   r.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'")
-  r.run(['cleanup', '--older-than', '1'])
+  r.run(['cleanup', '--older-than', '1', '--unread'])
   q.run(['relay', 'untrust', 'r'])
   const id = q.send('meanwhile')
   await until(() => r.sql('SELECT 1 FROM missing_keys').length)
