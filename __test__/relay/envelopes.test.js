@@ -4,7 +4,7 @@
 const assert = require('node:assert/strict')
 const { generateKeyPairSync, sign } = require('node:crypto')
 const { test } = require('node:test')
-const { range, until } = require('../support.js')
+const { range } = require('../support.js')
 const { trusts } = require('./fleet-support.js')
 const { Machine, fleet, settled } = require('./support.js')
 

@@ -121,9 +121,9 @@ pub enum RelayError {
     UnreadInStream,
 
     #[error(
-        "Nothing was changed, because {} yet to cross for projects other than {}, and would never be sent. Keep \
-         `agent-mail relay run` going until `relay status` shows no backlog and no files; or relay those projects too, \
-         with --project or `--unset project`. To keep that mail on this machine only, add --force.",
+        "Nothing was changed, because {} yet to cross for projects other than {}, and would never be sent. To keep \
+         that mail on this machine only, add --force. To send it, relay those projects too, with --project or `--unset \
+         project`, until `agent-mail relay status` shows no backlog and no files.",
         changes_have(*waiting), clip(&projects.join(", "))
     )]
     WouldDrop { waiting: i64, projects: Vec<String> },
