@@ -57,10 +57,11 @@ test('a member that removes a machine while it is behind, or is restored afterwa
 })
 
 test('a machine that is removed and joins again gets what was sent meanwhile, and nothing twice', async (t) => {
-  const [, q, r] = await chain(t, ['q', 'r'])
+  const [, q, r] = await chain(t, ['q', 'r', 's'])
   await q.has(r.send('cleaned up'))
+  await r.drained()
   r.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'")
-  r.run(['cleanup', '--older-than', '1'])
+  r.run(['cleanup', '--older-than', '1', '--unread'])
   q.run(['relay', 'untrust', 'r'])
   const id = q.send('meanwhile')
   await until(() => r.sql('SELECT 1 FROM missing_keys').length)
@@ -135,7 +136,58 @@ test('a member whose keys are damaged or lost is told what to do', async (t) => 
   assert.match(b.fail(['relay', 'init', '--name', 'b', '--url', url]), /relay untrust.*relay invite.*relay join/)
   const queued = b.send('queued')
   a.run(['relay', 'untrust', 'b'])
-  await until(() => b.exec(joining(b), { input: invite(a) }).status === 0)
+  b.run(joining(b), { input: invite(a) })
   await b.up()
   await a.has(queued)
+})
+
+test('a refused join changes no file, and the fix that it names works', async (t) => {
+  const [, a, b] = await chain(t, ['a', 'b'])
+  await a.has(b.send('before'))
+  await b.down()
+  fs.appendFileSync(b.configFile('relay.key'), 'x')
+  const files = () => [fs.readdirSync(b.configFile('')).map((name) => [name, fs.readFileSync(b.configFile(name), 'utf8')]), b.sql('SELECT * FROM relay')]
+  const [before, input] = [files(), invite(a)]
+  const [, fix] = b.fail(joining(b), 1, { input }).match(/run `agent-mail (.*?)` on a member/)
+  assert.deepEqual(files(), before)
+  a.run(fix.split(' '))
+  b.run(joining(b), { input })
+  await b.up()
+  await a.has(b.send('after'))
+})
+
+test('join waits for a removal that the inviter has yet to announce, and never keeps the removed key', async (t) => {
+  const [, a, b] = await chain(t, ['a', 'b'])
+  await Promise.all([a.down(), b.down()])
+  a.run(['relay', 'untrust', 'b'])
+  const secret = invite(a)
+  assert.match(b.fail(joining(b), 1, { input: secret }), /relay run` on a, and then this command again/)
+  const waiting = b.start(['relay', 'join', secret])
+  await a.up()
+  assert.notEqual((await waiting.answer()).public_key, b.key)
+})
+
+test('the last member keeps its mail queued for the next', async (t) => {
+  const [, a, b] = await chain(t, ['a', 'b'])
+  a.run(['relay', 'untrust', 'b'])
+  const id = a.send('alone')
+  await until(() => /has been removed/.test(warnings(b)))
+  assert.match((await a.reports(({ connection }) => connection === 'connected')).warnings[0], /No other machine is in a fleet/)
+  await a.down()
+  assert.match(a.fail(['relay', 'remove']), /1 change or file has yet to cross/)
+  const c = join(t, 'c', a)
+  await Promise.all([a.up(), c.up()])
+  await c.has(id)
+})
+
+test('remove is refused while the stream has unread mail, and then says to untrust this machine', async (t) => {
+  const [, a, b] = await chain(t, ['a', 'b'])
+  await b.down()
+  const id = a.send('unread')
+  await a.drained()
+  assert.match(b.fail(['relay', 'remove']), /server has mail that this machine has not read/)
+  await b.up()
+  await b.has(id)
+  await b.down()
+  assert.match(b.run(['relay', 'remove']).warnings.join(), /^The other members.*relay untrust b$/)
 })

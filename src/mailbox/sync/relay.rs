@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::{
-    files::{self, FilesReport},
+    files::{self, FilesReport, may_upload},
     machines::{MachineReport, machine_reports},
 };
 pub use crate::store::relay::RelayState;
@@ -106,6 +106,14 @@ impl Mailbox {
         })
     }
 
+    /// The mailbox's copy of the projects, which is empty if it is not relayed.
+    pub fn relayed_projects(&self) -> Result<Vec<String>> {
+        if self.machine()?.is_none() {
+            return Ok(Vec::new());
+        }
+        Ok(self.store.read(|tx| tx.relayed_projects())?.into_iter().collect())
+    }
+
     /// Where the mailbox says that its relay's settings are.
     pub fn settings_folder(&self) -> Result<Option<PathBuf>> {
         if self.machine()?.is_none() {
@@ -127,6 +135,7 @@ impl Mailbox {
             // and they have passed over whatever machines that were upgraded earlier have sent.
             if tx.machine()?.is_some() && tx.settings_folder()?.is_none() {
                 tx.restart_uploads()?;
+                tx.drop_old_envelopes()?;
                 tx.put_position(Position::default(), 0)?;
             }
             tx.add_relay(machine, projects, joined)?;
@@ -146,6 +155,28 @@ impl Mailbox {
             return Ok(0);
         }
         self.store.read(|tx| Ok(tx.backlog()? + tx.open_transfers()?.len() as i64))
+    }
+
+    /// How many of the changes and files that wait to be published under `former` would not be under `projects`.
+    pub fn count_dropped(&self, former: &[String], projects: &[String]) -> Result<i64> {
+        if former == projects || projects.is_empty() || self.machine()?.is_none() {
+            return Ok(0);
+        }
+        self.store.read(|tx| {
+            let (mut dropped, mut first) = (0, 0);
+            while let queued @ [.., last] = &tx.outbox(first, MAX_CHANGES as i64)?[..] {
+                for it in queued {
+                    dropped += i64::from(
+                        may_publish(tx, &it.change, former)? && !may_publish(tx, &it.change, projects)?,
+                    );
+                }
+                first = last.n + 1;
+            }
+            for upload in tx.open_transfers()?.iter().filter(|it| it.machine.is_none()) {
+                dropped += i64::from(may_upload(tx, upload, former)? && !may_upload(tx, upload, projects)?);
+            }
+            Ok(dropped)
+        })
     }
 
     /// Keeps the queue, to be published under a new key. `own_key` is the public key that is given up.
@@ -209,12 +240,10 @@ impl Mailbox {
         self.store.write_derived(|tx| tx.mark_published(through))
     }
 
-    /// Keeps an envelope that can never be published, so that it holds up no later one.
-    pub fn set_aside(&self, through: i64, payload: &[u8]) -> Result<()> {
-        self.change(|tx, now| {
-            tx.keep_rejected((Rejection::TooLarge, None), payload, None, now)?;
+    /// Passes over a change that can never be published, so that it holds up no later one.
+    pub fn set_aside(&self, through: i64) -> Result<()> {
+        self.change(|tx, _| {
             tx.count_rejection(Rejection::TooLarge)?;
-            tx.trim_rejected()?;
             tx.mark_published(through)
         })
     }
