@@ -93,6 +93,7 @@ test("another project's id is not found, whole or shortened", async (t) => {
     for (const [tool, given] of [['show', { id }], ['send', { reply_to: id }], ['ack', { ids: [id] }], ['finish', { id }], ['cancel', { id }]]) {
       assert.match(await mcp.fail(tool, given), /^Message not found/, tool)
     }
+    assert.match(await mcp.fail('send', { reply_to: id, priority: 'wrong' }), /^2 problems[^]*Message not found/)
   }
 })
 

@@ -159,7 +159,9 @@ impl Mailbox {
             *read_only = None;
             *read_only = ReadOnlyConnection::open(self.store.path())?;
         }
-        read_only.as_ref().map(job).transpose()
+        let Some(file) = read_only.as_mut() else { return Ok(None) };
+        file.project = self.store.project();
+        job(file).map(Some)
     }
 
     /// One change to the mail. The time is read under the lock, so that it rises with arrival order.

@@ -196,7 +196,7 @@ impl Store {
         };
         self.when_free(queue, || {
             let mut tx = Tx::begin(&database.connection, statement)?;
-            tx.project = self.project.borrow().clone();
+            tx.project = self.project();
             // The format is checked each time, since a newer version may migrate the file under a long-lived process.
             let format = migrations::current_format(&tx, &self.path)?;
             Ok((tx, format))

@@ -20,6 +20,8 @@ pub struct ReadOnlyConnection {
     path: MailboxFile,
     connection: FileConnection,
     busy_timeout: Duration,
+    /// As in `Store::show_only`.
+    pub project: Option<String>,
 }
 
 impl ReadOnlyConnection {
@@ -42,7 +44,7 @@ impl ReadOnlyConnection {
         let connection = FileConnection::open(path, &file, busy_timeout)
             .map_err(|error| failure::explained(path, error))?;
         connection.execute_batch("PRAGMA query_only = ON").map_err(|error| failure::explain(path, &error))?;
-        Ok(Some(Self { path: path.clone(), connection, busy_timeout }))
+        Ok(Some(Self { path: path.clone(), connection, busy_timeout, project: None }))
     }
 
     pub fn is_in_place(&self) -> bool {
@@ -52,7 +54,8 @@ impl ReadOnlyConnection {
     /// Runs `job` on one snapshot of the file as it is, and tells it the format.
     pub fn read_as_it_is<T>(&self, job: impl FnOnce(&Tx, i64) -> Result<T>) -> Result<T> {
         let begin = || {
-            let tx = Tx::begin(&self.connection, "BEGIN")?;
+            let mut tx = Tx::begin(&self.connection, "BEGIN")?;
+            tx.project = self.project.clone();
             let format = migrations::usable_format(&tx, &self.path);
             self.connection.track_wal();
             Ok((tx, format?))
@@ -70,7 +73,8 @@ impl ReadOnlyConnection {
     /// `report` is given the pages copied and the total, and can stop the copy by returning an error.
     pub fn copy_to(&self, to: &Path, report: impl Fn(i64, i64) -> Result<()>) -> Result<i64> {
         let failed = |error: rusqlite::Error| match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseCorrupt) => failure::explain(&self.path, &error),
+            // The second is what a missing table gives.
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::Unknown) => failure::explain(&self.path, &error),
             _ => Error::Output(format!("Cannot write the copy: {error}. Check the disk's free space.")),
         };
         // The exclusive mode needs no shared memory, which the copy's disk may lack.

@@ -15,6 +15,10 @@ impl Store {
     pub fn show_only(&self, project: &str) {
         self.project.replace(Some(project.into()));
     }
+
+    pub fn project(&self) -> Option<String> {
+        self.project.borrow().clone()
+    }
 }
 
 impl Tx<'_> {
