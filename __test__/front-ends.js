@@ -203,6 +203,8 @@ class Mcp extends Driver {
     if (operation !== 'status') this.#caller = agent ?? this.#caller
     const client = await this.#client(this.#caller)
     const { content, isError } = await client.callTool({ name, arguments: mapKeys(operation === 'status' ? given : rest, snake) })
+    // Mail is marked after its result is written. Only the same server waits for that before its next call.
+    if (name === 'mail_read') await client.callTool({ name: 'mail_status', arguments: {} })
     const answer = JSON.parse(content[0].text)
     return isError ? { error: answer.error } : { answer }
   }
