@@ -63,6 +63,8 @@ test('a removed machine reads nothing that is sent afterwards, even by a member 
   await c.down()
   c.send('queued')
   const stolen = () => heldKeys(gone, [a, b, c])
+  // Mail can be read before the statement that gives its key is saved.
+  await until(() => [a, b, c].every(({ key }) => gone.mailKeys()[key]?.length))
   const before = stolen()
   a.run(['relay', 'untrust', 'gone'])
   await b.has(a.send('from a'))

@@ -84,7 +84,8 @@ test('a machine that has fallen behind the retention is told so, and goes on', a
   await b.up()
   assert.equal(b.report().missed.envelopes, 2)
   await b.has(a.send('later'))
-  const { missed, warnings } = b.report()
+  // The purge has also left it with no sign of another member, until a moment after it hears from one.
+  const { missed, warnings } = await b.reports((report) => !/no sign of another member/.test(report.warnings[0]))
   assert.deepEqual([missed.envelopes, missed.from, b.subjects()], [2, ['a'], ['seen', 'later']])
   assert.match(warnings[0], /retention.*export/)
   assert.equal(b.run(['import', '-'], { input: a.exec(['export']).stdout }).imported, 2)

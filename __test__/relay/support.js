@@ -165,7 +165,7 @@ class Machine extends Scratch {
 async function enlist(machines) {
   for (const machine of machines.slice(1)) await machine.join(machines[0])
   for (const machine of machines) await machine.up()
-  await until(() => machines.every((one) => machines.every((other) => one.mailKeys()[other.key])))
+  await until(() => machines.every((one) => machines.every((other) => one.mailKeys()[other.key]?.length)))
   // A relay connects again when it learns of a member, which a test would count as a lost connection.
   for (const machine of machines) {
     await machine.down('SIGTERM')
