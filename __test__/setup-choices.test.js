@@ -58,7 +58,7 @@ test("doctor says when a runtime's mailbox is not the shell's", (t) => {
   const own = path.join(box.home, 'own/mail.db')
   box.setup(['claude', '--db', own])
   const problems = (env) => box.run(['doctor'], { env }).findings.filter(({ check }) => check === 'setup').map(({ problem }) => problem)
-  assert.deepEqual(problems({}), [`claude is set up for the mailbox ${own}, and sees none of the mail in this one.`])
+  assert.deepEqual(problems({}), [`claude is set up for the mailbox ${own.replaceAll('\\', '/')}, and sees none of the mail in this one.`])
   assert.deepEqual(problems({ AGENT_MAIL_DB: own }), [])
 })
 
