@@ -9,7 +9,7 @@ const net = require('node:net')
 const { test } = require('node:test')
 const { until } = require('../support.js')
 const { invite, joining, newcomer, warnings } = require('./fleet-support.js')
-const { Machine, Server, joined, peer } = require('./support.js')
+const { Machine, Server, joined, mutualTls, peer } = require('./support.js')
 
 /** Mail crosses with `url` and `flags`. With `wrongUrl` and `wrongFlags`, the status gives `cause`. */
 async function reach(t, [url, ...flags], [wrongUrl, ...wrongFlags], cause) {
@@ -30,12 +30,7 @@ test('a password or a token in the URL works, and is never shown', async (t) => 
 })
 
 test('TLS works, with a private authority and a client certificate', async (t) => {
-  const server = await Server.start(t, (box) => {
-    const make = (name, ...flags) => box.exec(['req', '-x509', '-nodes', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-subj', `/CN=${name}`, '-keyout', `${name}.key`, '-out', `${name}.pem`, ...flags], { file: 'openssl' })
-    make('ca')
-    make('leaf', '-CA', 'ca.pem', '-CAkey', 'ca.key', '-addext', 'basicConstraints=CA:FALSE', '-addext', 'subjectAltName=DNS:localhost')
-    return 'tls { cert_file: leaf.pem, key_file: leaf.key, ca_file: ca.pem, verify: true }'
-  })
+  const server = await Server.start(t, mutualTls)
   const [url, client] = [`tls://localhost:${server.port}`, ['--tls-cert', `${server.home}/leaf.pem`, '--tls-key', `${server.home}/leaf.key`]]
   await reach(t, [url, '--tls-ca', `${server.home}/ca.pem`, ...client], [url, ...client], /certificate/)
 })

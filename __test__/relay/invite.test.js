@@ -9,7 +9,7 @@ const { test } = require('node:test')
 const { until } = require('../support.js')
 const { asOperator } = require('./files-support.js')
 const { chain, content, invite, join, joining, newcomer, tap, trusted, trusts, warnings } = require('./fleet-support.js')
-const { Machine, Server, settled } = require('./support.js')
+const { Machine, Server, mutualTls, settled } = require('./support.js')
 
 const refusal = (machine, input, ...flags) => machine.fail(joining(machine, ...flags), 1, { input })
 const rejections = (machine) => Object.values(machine.report().rejected).reduce((sum, count) => sum + count)
@@ -222,12 +222,7 @@ test('an invitation is read as people pass it on, and a mistake is named without
 })
 
 test("an invitation carries the server's authority, and no private key", async (t) => {
-  const server = await Server.start(t, (box) => {
-    const make = (name, ...flags) => box.exec(['req', '-x509', '-nodes', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-subj', `/CN=${name}`, '-keyout', `${name}.key`, '-out', `${name}.pem`, ...flags], { file: 'openssl' })
-    make('ca')
-    make('leaf', '-CA', 'ca.pem', '-CAkey', 'ca.key', '-addext', 'basicConstraints=CA:FALSE', '-addext', 'subjectAltName=DNS:localhost')
-    return 'tls { cert_file: leaf.pem, key_file: leaf.key, ca_file: ca.pem, verify: true }'
-  })
+  const server = await Server.start(t, mutualTls)
   const file = (name) => path.join(server.home, name)
   const bundle = server.write('bundle.pem', fs.readFileSync(file('ca.key'), 'utf8') + fs.readFileSync(file('ca.pem'), 'utf8'))
   const client = ['--tls-cert', file('leaf.pem'), '--tls-key', file('leaf.key')]

@@ -84,6 +84,14 @@ class Server extends Scratch {
   }
 }
 
+/** Makes an authority and one certificate for both ends in the server's home, and gives the configuration that demands it. */
+function mutualTls(box) {
+  const make = (name, ...flags) => box.exec(['req', '-x509', '-nodes', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-subj', `/CN=${name}`, '-keyout', `${name}.key`, '-out', `${name}.pem`, ...flags], { file: 'openssl' })
+  make('ca')
+  make('leaf', '-CA', 'ca.pem', '-CAkey', 'ca.key', '-addext', 'basicConstraints=CA:FALSE', '-addext', 'subjectAltName=DNS:localhost')
+  return 'tls { cert_file: leaf.pem, key_file: leaf.key, ca_file: ca.pem, verify: true }'
+}
+
 class Machine extends Scratch {
   constructor(t, name, url, ...flags) {
     super(t)
@@ -201,4 +209,4 @@ async function settled(...machines) {
   await until(() => machines.every((one) => machines.every((other) => one === other || silent(other) || reached(one, other)) && seen(one) === seen(machines[0])))
 }
 
-module.exports = { Machine, SERVERS, Server, enlist, fleet, freePort, joined, peer, refused, settled }
+module.exports = { Machine, SERVERS, Server, enlist, fleet, freePort, joined, mutualTls, peer, refused, settled }
