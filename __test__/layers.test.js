@@ -8,10 +8,10 @@ const { test } = require('node:test')
 
 const SRC = path.join(__dirname, '..', 'src')
 /** A module may use those of any later layer. */
-const LAYERS = [['main', 'lib'], ['cli'], ['mcp', 'view', 'relay', 'runtimes'], ['process'], ['mailbox'], ['store', 'wake'], ['mail']]
+const LAYERS = [['main', 'lib'], ['cli'], ['mcp', 'view', 'relay', 'runtimes'], ['process'], ['mailbox'], ['store'], ['platform'], ['mail']]
 const ALLOWED = Object.fromEntries(LAYERS.flatMap((layer, at) => layer.map((name) => [name, LAYERS.slice(at + 1).flat()])))
 ALLOWED.mcp.push('runtimes')
-ALLOWED.node = ['mailbox', 'mail']
+ALLOWED.node = ['mailbox', 'platform', 'mail']
 
 /** Comments, raw strings, strings, characters, words, `::`, and any other sign. */
 const TOKEN = /\/\/.*|\/\*[^]*?\*\/|[bc]?r(#*)"[^]*?"\1|"(?:\\[^]|[^"\\])*"|'(?:\\.[^']*|[^'\\])'|\w+|::|\S/gu
@@ -121,7 +121,7 @@ test('only store has SQL', () => assert.deepEqual(faults.sql, []))
 test('the check finds an import however it is written', () => {
   for (const [file, text, expected] of [
     ['store/a.rs', 'use crate::mailbox::Mailbox;', 'store uses mailbox'],
-    ['store/a.rs', 'use crate::{mail::{a::B, c as d}, wake::{self, Bell},};', 'store uses wake'],
+    ['store/a.rs', 'use crate::{mail::{a::B, c as d}, view::{self, Bell},};', 'store uses view'],
     ['view/a.rs', `fn f<'a>(x: &'a str) { g('"', "//"); crate::relay::status::<u8>() }`, 'view uses relay'],
     ['mail/a/b.rs', 'use super::super::super::store::Store;', 'mail uses store'],
     ['mail/a/mod.rs', 'use super::{x, super::{cli}};', 'mail uses cli'],
@@ -130,7 +130,7 @@ test('the check finds an import however it is written', () => {
     ['runtimes/a.rs', 'use crate::mcp;', 'runtimes uses mcp'],
     ['node/a.rs', '#[cfg(not(test))] use crate::process;', 'node uses process'],
     ['cli/a.rs', '#[cfg(test)] mod tests { } use crate::node;', 'cli uses node'],
-    ['wake/a.rs', 'struct S { #[cfg(test)] a: u8, b: crate::store::B }', 'wake uses store'],
+    ['platform/a.rs', 'struct S { #[cfg(test)] a: u8, b: crate::store::B }', 'platform uses store'],
   ]) {
     assert.deepEqual(check({ [file]: text }).imports, [`src/${file}:1: ${expected}`])
   }

@@ -20,6 +20,7 @@ mod mailbox;
 mod mcp;
 #[cfg(all(feature = "node", not(test)))]
 mod node;
+mod platform;
 #[cfg(feature = "cli")]
 mod process;
 #[cfg(feature = "cli")]
@@ -29,7 +30,6 @@ mod runtimes;
 mod store;
 #[cfg(feature = "cli")]
 mod view;
-mod wake;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

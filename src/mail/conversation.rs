@@ -11,7 +11,7 @@ pub struct Conversation {
     /// `join` chose the agent.
     pub joined: bool,
     pub runtime: String,
-    /// The runtime's process, as `wake::host` names it.
+    /// The runtime's process, as `platform::host` names it.
     pub host: String,
     /// The conversation has started, and nobody has reported its end.
     pub live: bool,

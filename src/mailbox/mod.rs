@@ -25,8 +25,8 @@ use self::location::Location;
 pub use crate::store::{Durability, long_job::Event, sqlite_version};
 use crate::{
     mail::{attachment::Attachment, bad_input::BadInput, error::Result},
+    platform::wake,
     store::{MailboxFile, ReadOnlyConnection, Store, Tx, acting::Acting, watches::Session},
-    wake,
 };
 
 /// How long a call waits for another writer before it fails as busy.

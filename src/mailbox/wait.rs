@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use super::{Mailbox, tasks::lookout::Lookout, team::presence::Presence};
 use crate::{
     mail::{address::Address, error::Result},
+    platform::wake::{self, Subscription},
     store::Version,
-    wake::{self, Subscription},
 };
 
 /// How soon a wait notices a change that rang no bell, such as one by the Python tool or a killed sender.

@@ -19,8 +19,8 @@ use crate::{
         conversation::{Conversation, TurnEvent},
         error::Result,
     },
+    platform::host,
     process::unopened_mailbox_refusing_link,
-    wake::host,
 };
 
 pub struct Claude;

@@ -8,11 +8,10 @@ use crate::{
         address::{MAX_ADDRESS, check_address, is_person, is_reserved},
         conversation::{Conversation, Naming},
         error::Result,
-        repository::Checkout,
     },
     mailbox::Mailbox,
+    platform::{host, repository::Checkout},
     process::{default_agent, signals::LAUNCHER_VARIABLE},
-    wake::host,
 };
 
 /// Room for the number of a second conversation's name, such as `-2`.

@@ -43,7 +43,7 @@ use crate::{
         conversation::{Conversation, TurnEvent},
         error::Result,
     },
-    wake::host,
+    platform::host,
 };
 
 pub const ALL: [&dyn Runtime; 8] = [

@@ -7,11 +7,12 @@ use std::path::Path;
 
 use super::identity::slug;
 use crate::{
-    mail::{error::Result, repository::Checkout},
+    mail::error::Result,
     mailbox::{
         Mailbox,
         team::project::{Repository, digest},
     },
+    platform::repository::Checkout,
 };
 
 /// The project of the repository that holds `cwd`, or of that folder if none does. This opens the

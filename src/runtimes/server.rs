@@ -22,7 +22,7 @@ use crate::{
         Mailbox,
         team::membership::{JoinRequest, Joined, ToolCaller},
     },
-    wake::running_lock::RunningLock,
+    platform::running_lock::RunningLock,
 };
 
 /// The address that `mail_join` took for a client whose conversation is not known. A server has one client.

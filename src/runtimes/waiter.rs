@@ -15,8 +15,8 @@ use crate::{
         text::clip,
     },
     mailbox::team::waiter::{Waited, WakeRules},
+    platform::host,
     process::waiting::Waiting,
-    wake::host,
 };
 
 /// A host that wants a single answer closes the conversation as soon as it has one. A wake-up before that

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{MailboxFile, Store};
-use crate::mail::working_folder;
+use crate::platform::working_folder;
 
 /// A job on fewer messages than this is too quick to be worth reporting.
 const LARGE: i64 = 20_000;

@@ -3,7 +3,7 @@
 use rusqlite::{Params, params};
 
 use super::Tx;
-use crate::mail::{error::Result, work_path::WorkPath};
+use crate::{mail::error::Result, platform::work_path::WorkPath};
 
 #[derive(Clone)]
 pub struct Reservation {

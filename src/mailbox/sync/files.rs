@@ -14,8 +14,8 @@ use crate::{
         record::Record,
     },
     mailbox::Mailbox,
+    platform::wake::{self, Subscription},
     store::Tx,
-    wake::{self, Subscription},
 };
 
 /// The address on which a running relay is rung when there is a file to move.

@@ -16,8 +16,8 @@ use crate::{
         error::Result,
     },
     mailbox::Mailbox,
+    platform::wake::{self, Subscription},
     store::{Tx, relay::Position},
-    wake::{self, Subscription},
 };
 
 /// The address on which a running relay is rung for each change.

@@ -10,11 +10,11 @@ use crate::{
         message::{Seq, State},
     },
     mailbox::{Mailbox, tasks::lookout::Survey},
+    platform::host,
     store::{
         Tx,
         inbox::{Only, Page},
     },
-    wake::host,
 };
 
 /// How long a conversation counts as live after its last sign, if its process cannot be checked.

@@ -3,8 +3,9 @@
 use std::{cell::LazyCell, path::PathBuf};
 
 use crate::{
-    mail::{error::Result, refs::MAX_PATH_BYTES, work_path::WorkPath},
+    mail::{error::Result, refs::MAX_PATH_BYTES},
     mailbox::Mailbox,
+    platform::work_path::WorkPath,
     store::Tx,
 };
 

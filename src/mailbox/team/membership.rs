@@ -14,8 +14,8 @@ use crate::{
         text::nearest,
     },
     mailbox::{Mailbox, tasks::lookout::Survey},
+    platform::running_lock::RunningLock,
     store::{Tx, agents::Scope, members::Member},
-    wake::running_lock::RunningLock,
 };
 
 const MAX_SESSION: usize = 200;

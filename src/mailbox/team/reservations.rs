@@ -13,9 +13,9 @@ use crate::{
         refs,
         terms::Call,
         time::stamp_millis,
-        work_path::WorkPath,
     },
     mailbox::Mailbox,
+    platform::work_path::WorkPath,
     store::{Tx, reservations::Reservation},
 };
 

@@ -14,8 +14,8 @@ use crate::{
         time::{millis, stamp_millis},
     },
     mailbox::{Mailbox, sync::machines::Remote},
+    platform::host,
     store::{Tx, watches::RecordedWatch},
-    wake::host,
 };
 
 /// A watch beats only every few seconds, so its process may have used the mailbox this long after the last beat.

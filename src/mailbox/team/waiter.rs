@@ -18,8 +18,8 @@ use crate::{
         Mailbox,
         wait::{Check, WaitCondition},
     },
+    platform::running_lock::RunningLock,
     store::Tx,
-    wake::running_lock::RunningLock,
 };
 
 const ASK_RUNTIME_EVERY: SignedDuration = SignedDuration::from_millis(400);

@@ -12,10 +12,10 @@ use crate::{
         bad_input::BadInput,
         error::Result,
         message::State,
-        repository::Checkout,
         time::{millis, stamp_millis},
     },
     mailbox::{Mailbox, tasks::lookout::Survey},
+    platform::repository::Checkout,
     store::{
         Tx,
         agents::Scope,

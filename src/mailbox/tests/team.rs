@@ -11,7 +11,7 @@ use crate::{
         state::AgentState,
         who::{WhoRequest, WhoRow},
     },
-    wake::host,
+    platform::host,
 };
 
 impl Fixture {

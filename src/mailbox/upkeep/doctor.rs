@@ -16,8 +16,8 @@ use crate::{
         Mailbox,
         team::state::{AgentState, StateReport},
     },
+    platform::wake,
     store::{FORMAT, MailboxFile, ReadOnlyConnection, Tx, agents::Scope},
-    wake,
 };
 
 const FIX: &str = "Run: agent-mail doctor --fix";

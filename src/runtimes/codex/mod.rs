@@ -27,7 +27,7 @@ use crate::{
         conversation::{Conversation, TurnEvent},
         error::Result,
     },
-    wake::host,
+    platform::host,
 };
 
 pub struct Codex;

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     mail::{conversation::TurnEvent, error::Result},
-    wake::host,
+    platform::host,
 };
 
 pub struct Copilot;

@@ -5,9 +5,9 @@ use std::{env, path::Path};
 use percent_encoding::percent_decode_str;
 
 use super::{git_config, path_key};
-use crate::mail::{
-    refs::{locate, real},
-    repository::Checkout,
+use crate::{
+    mail::refs::{locate, real},
+    platform::repository::Checkout,
 };
 
 /// Names the remote `origin`, or without one the first. The name holds no user, password or token.

@@ -12,9 +12,12 @@ use std::{
 
 use cap_std::fs::{Dir, Metadata};
 
-use crate::mail::{
-    attachment::{Attachment, is_file_name},
-    token, working_folder,
+use crate::{
+    mail::{
+        attachment::{Attachment, is_file_name},
+        token,
+    },
+    platform::working_folder,
 };
 
 /// Each file is given this time, the start of the year 2000, so that any edit shows without reading it.

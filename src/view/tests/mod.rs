@@ -32,7 +32,7 @@ const ESCAPES: &str = "char(27) || ']0;x' || char(7, 155, 8238, 8294, 13, 10) ||
 
 /// Starts a conversation of `agent` in this process, with the agent's name as its id, and plays `events` in it.
 fn converse(fixture: &Fixture, agent: &str, events: &[TurnEvent]) {
-    let (host, runtime) = (crate::wake::host::own().into(), "claude".into());
+    let (host, runtime) = (crate::platform::host::own().into(), "claude".into());
     let it = Conversation { id: agent.into(), agent: agent.into(), host, runtime, ..Conversation::default() };
     fixture.mail.begin(&it, false).unwrap();
     for event in events {

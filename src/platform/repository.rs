@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::refs::real;
+use crate::mail::refs::real;
 
 /// No more than this is read of any of git's files.
 const MAX_FILE_BYTES: u64 = 4 << 20;

@@ -7,7 +7,7 @@ use std::{
 
 use sha2::{Digest, Sha256};
 
-use crate::mail::working_folder::{self, file_options};
+use crate::platform::working_folder::{self, file_options};
 
 pub struct RunningLock {
     folder: PathBuf,

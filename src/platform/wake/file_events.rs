@@ -6,7 +6,7 @@ use std::{io::Write, path::Path};
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::file_name;
-use crate::mail::{address::EVERYONE, working_folder};
+use crate::{mail::address::EVERYONE, platform::working_folder};
 
 const EVERYONE_FILE: &str = "everyone";
 /// This prefix keeps a project called `con` or `nul` from naming a device.

@@ -17,7 +17,7 @@ use cap_std::fs::Dir;
 use rustix::fs::OFlags;
 
 use super::file_name;
-use crate::mail::{address::EVERYONE, working_folder};
+use crate::{mail::address::EVERYONE, platform::working_folder};
 
 const SUFFIX: &str = ".bell";
 

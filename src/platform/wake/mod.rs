@@ -10,8 +10,6 @@ mod bell;
 #[cfg(windows)]
 #[path = "file_events.rs"]
 mod bell;
-pub mod host;
-pub mod running_lock;
 
 use std::{
     collections::BTreeMap,

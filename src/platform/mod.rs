@@ -1,0 +1,8 @@
+//! What we ask of the machine: processes, git, files, folders and waking.
+
+pub mod host;
+pub mod repository;
+pub mod running_lock;
+pub mod wake;
+pub mod work_path;
+pub mod working_folder;
