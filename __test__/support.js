@@ -15,7 +15,7 @@ const { PLATFORM, executableOf, locate } = require('../npm/platform.js')
 const ROOT = path.join(__dirname, '..')
 const EXE = locate(executableOf(PLATFORM))
 const SQL = path.resolve(ROOT, process.env.CARGO_TARGET_DIR ?? 'target', 'debug/examples/sql')
-const PYTHON_TABLES = fs.readFileSync(path.join(ROOT, 'tests/support/python-0.1.sql'), 'utf8')
+const PYTHON_TABLES = fs.readFileSync(path.join(ROOT, '__test__/sql/python-0.1.sql'), 'utf8')
 const IS_WINDOWS = process.platform === 'win32'
 /** Options for a test that needs signals, permissions, symbolic links or a POSIX shell. */
 const POSIX = { skip: IS_WINDOWS }

@@ -25,7 +25,7 @@ async function listen(file) {
  * @param {string} file
  */
 function poll(file) {
-  const database = new (require(path.join(__dirname, '../peers/node_modules/better-sqlite3')))(file)
+  const database = new (require(path.join(__dirname, '../__test__/peers/node_modules/better-sqlite3')))(file)
   const version = database.prepare('PRAGMA data_version').pluck()
   const newer = database.prepare("SELECT seq, id, sender, subject, created FROM messages WHERE recipient = 'app:worker' AND seq > ?")
   let [seen, cursor] = [version.get(), 0]
@@ -40,7 +40,7 @@ function poll(file) {
 async function api() {
   const { BODY, figure, interleave, ms, newMailbox, peer, python, quantile, run } = require('./tools.js')
   const draft = { from: 'app:lead', to: 'app:worker', subject: 'Review', body: BODY }
-  const [Database, { better, defineQueue }] = [peer('better-sqlite3'), await import(path.join(__dirname, '../peers/node_modules/plainjob/dist/plainjob.js'))]
+  const [Database, { better, defineQueue }] = [peer('better-sqlite3'), await import(path.join(__dirname, '../__test__/peers/node_modules/plainjob/dist/plainjob.js'))]
 
   /** @param {string} kind */
   async function listener(kind) {

@@ -30,7 +30,7 @@ delete process.env.NODE_EXTRA_CA_CERTS
 const newMailbox = () => path.join(fs.mkdtempSync(path.join(SCRATCH, 'box-')), 'mail.db')
 
 /** @param {string} name */
-const peer = (name) => require(require.resolve(name, { paths: [path.join(ROOT, 'peers')] }))
+const peer = (name) => require(require.resolve(name, { paths: [path.join(ROOT, '__test__/peers')] }))
 
 /**
  * @param {string[]} command
@@ -40,7 +40,7 @@ const onMailbox = (...command) => (mailbox = newMailbox()) => (...args) => ({ ar
 
 const ours = onMailbox(EXE)
 const launcher = onMailbox(process.execPath, path.join(ROOT, 'npm/cli.js'))
-const python = onMailbox(path.join(ROOT, 'peers/python/agent-mail-cli-0.5.1/bin/agent-mail'))
+const python = onMailbox(path.join(ROOT, '__test__/peers/python/agent-mail-cli-0.5.1/bin/agent-mail'))
 
 /** @returns {Tool} an hcom that installs no hooks and makes no update check */
 function hcom() {
@@ -49,7 +49,7 @@ function hcom() {
   fs.writeFileSync(path.join(home, 'hcom/.tmp/flags/update_check'), '')
   const env = { HOME: home, HCOM_DIR: path.join(home, 'hcom'), HCOM_RELAY_ENABLED: '0', PATH: '' }
   /** @type {Tool} */
-  const tool = (...args) => ({ argv: [path.join(ROOT, 'peers/python/hcom-0.7.31/bin/hcom'), ...args], env })
+  const tool = (...args) => ({ argv: [path.join(ROOT, '__test__/peers/python/hcom-0.7.31/bin/hcom'), ...args], env })
   for (const name of ['lead', 'worker']) run(tool('start', '--as', name))
   return tool
 }

@@ -6,7 +6,7 @@ const { randomUUID } = require('node:crypto')
 const path = require('node:path')
 
 const [kind, file, body] = process.argv.slice(2)
-const openPlain = () => new (require(path.join(__dirname, '../peers/node_modules/better-sqlite3')))(file, { timeout: 10_000 })
+const openPlain = () => new (require(path.join(__dirname, '../__test__/peers/node_modules/better-sqlite3')))(file, { timeout: 10_000 })
 
 /** @type {Record<string, () => () => unknown>} */
 const KINDS = {

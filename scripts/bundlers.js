@@ -1,10 +1,10 @@
 'use strict'
-// The bundlers in peers/, each with the least settings that it needs for a Node program. The smoke test uses them.
+// The bundlers in __test__/peers/, each with the least settings that it needs for a Node program. The smoke test uses them.
 
 const { createRequire } = require('node:module')
 const path = require('node:path')
 
-const peer = createRequire(path.join(__dirname, '../peers/package.json'))
+const peer = createRequire(path.join(__dirname, '../__test__/peers/package.json'))
 
 /** @typedef {(entry: string, file: string, format: 'cjs' | 'esm') => Promise<unknown[]>} Bundler gives its warnings */
 

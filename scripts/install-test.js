@@ -40,7 +40,7 @@ async function main() {
   fs.writeFileSync(npmrc, `//${host}/:_authToken=none\n`)
   Object.assign(process.env, { npm_config_registry: `http://${host}/`, npm_config_userconfig: npmrc })
 
-  const registry = fork(path.join(__dirname, '../peers/node_modules/verdaccio/bin/verdaccio'), ['--config', config, '--listen', host])
+  const registry = fork(path.join(__dirname, '../__test__/peers/node_modules/verdaccio/bin/verdaccio'), ['--config', config, '--listen', host])
   const exited = once(registry, 'exit')
   try {
     await Promise.race([once(registry, 'message'), exited])

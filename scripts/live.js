@@ -1,6 +1,6 @@
 'use strict'
 // node scripts/live.js [--quick] [--latest] [--test-name-pattern=…] [FILE…]
-// Installs the agent runtimes pinned in peers/runtimes, then runs __test__/live against them.
+// Installs the agent runtimes pinned in __test__/peers/runtimes, then runs __test__/live against them.
 // --quick runs the handoff, a lead's tasks, the plugin and one case for each runtime. --latest installs each runtime's newest version.
 // Each file runs with only loopback for a network, in a PID namespace that takes every daemon with it.
 
@@ -10,7 +10,7 @@ const path = require('node:path')
 const { parseArgs } = require('node:util')
 const { installNode } = require('./peers.js')
 
-const RUNTIMES = path.join(__dirname, '../peers/runtimes')
+const RUNTIMES = path.join(__dirname, '../__test__/peers/runtimes')
 const TESTS = path.join(__dirname, '../__test__/live')
 
 /** Pi and Qwen Code need Node 22.19. Under an older one, the tests get a newer one from conda-forge. */

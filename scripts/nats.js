@@ -5,7 +5,7 @@ const { execFileSync } = require('node:child_process')
 const fs = require('node:fs')
 const path = require('node:path')
 
-const FOLDER = path.join(__dirname, '..', 'peers/nats')
+const FOLDER = path.join(__dirname, '..', '__test__/peers/nats')
 const RECENT_NATS = path.join(FOLDER, 'usr/sbin/nats-server')
 const SUITE = 'trixie'
 

@@ -1,12 +1,12 @@
 'use strict'
-// Installs, under peers/, the other people's programs that the interoperability and install tests need.
+// Installs, under __test__/peers/, the other people's programs that the interoperability and install tests need.
 // --bench adds those of the benchmark.
 
 const { execFileSync, execSync } = require('node:child_process')
 const fs = require('node:fs')
 const path = require('node:path')
 
-const PEERS = path.join(__dirname, '..', 'peers')
+const PEERS = path.join(__dirname, '..', '__test__/peers')
 
 /**
  * Gives each release an environment of its own, since they all install the same command.

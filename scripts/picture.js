@@ -28,7 +28,7 @@ function capture() {
   execFileSync(exe, ['status'], { env })
   const sql = (/** @type {string} */ text) =>
     execFileSync(path.join(root, 'target/debug/examples/sql'), [path.join(home, '.agent-mail/mail.db')], { input: text.replaceAll('\n', ' ') })
-  for (const file of ['fleet.sql', 'team.sql']) sql(fs.readFileSync(path.join(root, 'tests/support', file), 'utf8'))
+  for (const file of ['fleet.sql', 'team.sql']) sql(fs.readFileSync(path.join(root, '__test__/sql', file), 'utf8'))
   for (const [agent, branch, last] of CONVERSATIONS) {
     const cwd = path.join(home, branch)
     fs.mkdirSync(path.join(cwd, '.git'), { recursive: true })

@@ -1,7 +1,7 @@
 'use strict'
 // node scripts/smoke.js @SCOPE/agent-mail@VERSION
 // Installs the package from npm's configured registry as users do, outside the checkout and with
-// install scripts off, then uses it every way. It needs `npm ci --ignore-scripts` here and in peers/.
+// install scripts off, then uses it every way. It needs `npm ci --ignore-scripts` here and in __test__/peers/.
 
 const assert = require('node:assert/strict')
 const { spawnSync } = require('node:child_process')
@@ -15,7 +15,7 @@ const { LICENCES_FILE } = require('./licences.js')
 const spec = process.argv[2] ?? ''
 const [, name, version] = /^(@.+)@(.+)$/.exec(spec) ?? assert.fail(`'${spec}' is not a release. Run: node scripts/smoke.js @SCOPE/agent-mail@VERSION`)
 const scratch = fs.realpathSync.native(fs.mkdtempSync(path.join(os.tmpdir(), 'agent-mail-smoke-')))
-const tools = ['../node_modules/.bin', '../peers/node_modules/.bin'].map((folder) => path.join(__dirname, folder))
+const tools = ['../node_modules/.bin', '../__test__/peers/node_modules/.bin'].map((folder) => path.join(__dirname, folder))
 const env = {
   // Less what `npm run` adds, which would point npm back at the checkout.
   ...Object.fromEntries(Object.entries(process.env).filter(([key]) => !/^(path$|npm_(?!config_(registry|userconfig)$))/i.test(key))),

@@ -34,5 +34,5 @@ jobs:
           npm ci
           npm test
           npm run lint
-          npm ci --ignore-scripts --prefix peers
+          npm ci --ignore-scripts --prefix __test__/peers
           npm run test:install

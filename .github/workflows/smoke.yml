@@ -48,7 +48,7 @@ jobs:
           PACKAGE: ${{ inputs.package }}
         run: |
           if [ -n "$PACKAGE" ]; then script="smoke.js $PACKAGE"; else script='install-test.js dist'; fi
-          steps="npm ci --ignore-scripts && npm ci --ignore-scripts --prefix peers && node scripts/$script"
+          steps="npm ci --ignore-scripts && npm ci --ignore-scripts --prefix __test__/peers && node scripts/$script"
           case $PLATFORM in
             *-musl) docker run --rm --volume "$PWD:/repo" --workdir /repo node:20-alpine sh -c "$steps" ;;
             *) sh -c "$steps" ;;

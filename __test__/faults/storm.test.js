@@ -9,7 +9,7 @@ const { isDeepStrictEqual } = require('node:util')
 const { EXE, ROOT, Scratch, range } = require('../support.js')
 
 const KILLS = Number(process.env.KILLS ?? 1600)
-const PYTHON = path.join(ROOT, 'peers/python/agent-mail-cli-0.5.1/bin/agent-mail')
+const PYTHON = path.join(ROOT, '__test__/peers/python/agent-mail-cli-0.5.1/bin/agent-mail')
 
 const OLD_MAIL = `WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 1200)
   INSERT INTO messages (id, sender, recipient, subject, created)

@@ -6,7 +6,7 @@ const path = require('node:path')
 const { test } = require('node:test')
 const { ROOT, SEND, Scratch, ids, range, subjects } = require('../support.js')
 
-const python = (version) => ({ file: path.join(ROOT, `peers/python/agent-mail-cli-${version}/bin/agent-mail`) })
+const python = (version) => ({ file: path.join(ROOT, `__test__/peers/python/agent-mail-cli-${version}/bin/agent-mail`) })
 const US = {}
 /** 0.4.0 answers `read` with a bare array. */
 const messages = (answer) => answer.messages ?? answer

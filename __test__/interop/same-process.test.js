@@ -5,10 +5,10 @@ const assert = require('node:assert/strict')
 const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
-const Database = require('../../peers/node_modules/better-sqlite3')
+const Database = require('../peers/node_modules/better-sqlite3')
 const { ROOT, SEND, Scratch, ids, range } = require('../support.js')
 
-const PYTHON = { file: path.join(ROOT, 'peers/python/agent-mail-cli-0.5.1/bin/agent-mail') }
+const PYTHON = { file: path.join(ROOT, '__test__/peers/python/agent-mail-cli-0.5.1/bin/agent-mail') }
 
 function using(file, job) {
   const database = new Database(file)

@@ -8,7 +8,7 @@ const path = require('node:path')
 const { test } = require('node:test')
 const { ROOT, SEND, Scratch } = require('../support.js')
 
-const PEER = path.join(ROOT, 'peers/python/agent-mail-cli-0.5.1/bin')
+const PEER = path.join(ROOT, '__test__/peers/python/agent-mail-cli-0.5.1/bin')
 const TIME = '2001-01-01T00:00:00.999700+00:00'
 const watch = (id) => `INSERT INTO watch_sessions (id, agent, started_at, last_seen) VALUES ('${id}', 'a:b', '${TIME}', '${TIME}');`
 const FORMAT_1 = ['messages', 'python', 'tables', 'triggers']

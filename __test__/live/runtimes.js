@@ -5,7 +5,7 @@
 const path = require('node:path')
 const { ROOT } = require('../support.js')
 
-const installed = (file) => path.join(ROOT, 'peers/runtimes/node_modules', file)
+const installed = (file) => path.join(ROOT, '__test__/peers/runtimes/node_modules', file)
 const KEY = 'a-dummy-key-for-the-stand-in-model'
 
 module.exports = {

@@ -8,7 +8,7 @@ const { test } = require('node:test')
 const { ROOT, subjects, until } = require('../support.js')
 const { Machine, Server, fleet, settled } = require('./support.js')
 
-const PYTHON = { file: path.join(ROOT, 'peers/python/agent-mail-cli-0.5.1/bin/agent-mail') }
+const PYTHON = { file: path.join(ROOT, '__test__/peers/python/agent-mail-cli-0.5.1/bin/agent-mail') }
 const states = (machine) => machine.sql('SELECT id, agent, place, stamps, reason FROM messages JOIN copies USING (seq) ORDER BY id, agent')
 
 test('a watch, a thread and receipts work across machines, and refs name their machine', async (t) => {

@@ -10,7 +10,7 @@ const { setTimeout: sleep } = require('node:timers/promises')
 const { RECENT_NATS } = require('../../scripts/nats.js')
 const { ROOT, Scratch, until } = require('../support.js')
 
-const peer = (name) => require(require.resolve(name, { paths: [path.join(ROOT, 'peers')] }))
+const peer = (name) => require(require.resolve(name, { paths: [path.join(ROOT, '__test__/peers')] }))
 
 async function kill(child, signal = 'SIGKILL') {
   child.kill(signal)

@@ -270,7 +270,7 @@ proptest! {
     #[test]
     fn every_answer_follows_the_model(before_migration in operations(), after in operations()) {
         let (f, mut model) = (Fixture::unopened(), Model::default());
-        f.sql(concat!(include_str!("../../../tests/support/python-0.1.sql"), "PRAGMA journal_mode = WAL"));
+        f.sql(concat!(include_str!("../../../__test__/sql/python-0.1.sql"), "PRAGMA journal_mode = WAL"));
         for operation in before_migration.into_iter().filter(|operation| operation.kind < OURS) {
             by_outsider(&f, &mut model, operation);
         }

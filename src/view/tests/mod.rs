@@ -42,7 +42,7 @@ fn converse(fixture: &Fixture, agent: &str, events: &[TurnEvent]) {
 
 fn fleet() -> Fixture {
     let fixture = Fixture::new();
-    fixture.sql(&include_str!("../../../tests/support/fleet.sql").replace("'now'", "'2030-01-01 00:00:00'"));
+    fixture.sql(&include_str!("../../../__test__/sql/fleet.sql").replace("'now'", "'2030-01-01 00:00:00'"));
     converse(&fixture, "shop:api", &[TurnEvent::ToolUsed]);
     converse(&fixture, "shop:web", &[TurnEvent::PermissionAsked]);
     converse(&fixture, "shop:reviewer", &[]);
@@ -52,7 +52,7 @@ fn fleet() -> Fixture {
 
 fn team() -> Fixture {
     let fixture = fleet();
-    fixture.sql(&include_str!("../../../tests/support/team.sql").replace("'now'", "'2030-01-01 00:00:00'"));
+    fixture.sql(&include_str!("../../../__test__/sql/team.sql").replace("'now'", "'2030-01-01 00:00:00'"));
     fixture
 }
 
