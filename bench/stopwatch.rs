@@ -28,8 +28,18 @@ struct Request {
 impl Program {
     fn command(&self) -> std::io::Result<Command> {
         let mut command = Command::new(&self.argv[0]);
-        let stdin = self.stdin.as_ref().map(File::open).transpose()?.map_or(Stdio::null(), Stdio::from);
-        command.args(&self.argv[1..]).env_clear().envs(&self.env).stdin(stdin).stdout(Stdio::piped());
+        let stdin = self
+            .stdin
+            .as_ref()
+            .map(File::open)
+            .transpose()?
+            .map_or(Stdio::null(), Stdio::from);
+        command
+            .args(&self.argv[1..])
+            .env_clear()
+            .envs(&self.env)
+            .stdin(stdin)
+            .stdout(Stdio::piped());
         Ok(command)
     }
 }
@@ -54,7 +64,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                 return Err(format!("{:?} failed", run.argv).into());
             }
         }
-        println!("{}", woken.unwrap_or(start.elapsed()).as_secs_f64() * 1000.0);
+        println!(
+            "{}",
+            woken.unwrap_or(start.elapsed()).as_secs_f64() * 1000.0
+        );
     }
     Ok(())
 }

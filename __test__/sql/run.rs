@@ -18,7 +18,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                     .map(|(at, name)| (name.clone(), json(row.get_ref_unwrap(at))))
                     .collect())
             };
-            found = statement.query_map([], columns)?.collect::<Result<Vec<Map<_, _>>, _>>()?;
+            found = statement
+                .query_map([], columns)?
+                .collect::<Result<Vec<Map<_, _>>, _>>()?;
         }
         println!("{}", Value::from(found));
     }

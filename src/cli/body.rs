@@ -36,10 +36,16 @@ enum BodyError {
     )]
     NotFound { name: String, path: PathBuf },
 
-    #[error("{} is a folder. Give a file, or send the folder with --ref.", label(name))]
+    #[error(
+        "{} is a folder. Give a file, or send the folder with --ref.",
+        label(name)
+    )]
     Folder { name: String },
 
-    #[error("{} cannot be read: {cause}. Give a readable file, or use --body.", label(name))]
+    #[error(
+        "{} cannot be read: {cause}. Give a readable file, or use --body.",
+        label(name)
+    )]
     Unreadable { name: String, cause: io::Error },
 
     #[error(
@@ -52,7 +58,10 @@ enum BodyError {
     #[error("{} {cause}", label(name))]
     NotText { name: String, cause: DecodeError },
 
-    #[error("{} has a byte-order mark but no text. Write the body into it.", label(name))]
+    #[error(
+        "{} has a byte-order mark but no text. Write the body into it.",
+        label(name)
+    )]
     OnlyByteOrderMark { name: String },
 }
 
@@ -67,18 +76,30 @@ fn is_stdin(name: &str) -> bool {
 }
 
 fn label(name: &str) -> String {
-    if is_stdin(name) { "Standard input".into() } else { format!("--body-file {}", clip(name)) }
+    if is_stdin(name) {
+        "Standard input".into()
+    } else {
+        format!("--body-file {}", clip(name))
+    }
 }
 
 /// The body that `--body` or `--body-file` gives, and the name of its file if that can be sent as a ref instead.
 pub fn from_flags(args: &Args, problems: &mut Vec<Error>) -> (Option<String>, Option<String>) {
-    gather(problems, args.exclude("body", &["body-file"], "Choose one."));
+    gather(
+        problems,
+        args.exclude("body", &["body-file"], "Choose one."),
+    );
     let file = match args.text("body") {
         Some(body) if body != STDIN => return (Some(body), None),
         dash => dash.or_else(|| args.text("body-file")),
     };
-    let body = file.clone().and_then(|file| gather(problems, read_text(file).map_err(Error::from)));
-    (body, file.filter(|file| Path::new(file).is_file() && !file.starts_with("/dev/")))
+    let body = file
+        .clone()
+        .and_then(|file| gather(problems, read_text(file).map_err(Error::from)));
+    (
+        body,
+        file.filter(|file| Path::new(file).is_file() && !file.starts_with("/dev/")),
+    )
 }
 
 fn read_text(name: String) -> Result<String, BodyError> {
@@ -87,16 +108,23 @@ fn read_text(name: String) -> Result<String, BodyError> {
         return Err(BodyError::Terminal);
     }
     let path = refs::locate(&name, None);
-    let input: io::Result<Box<dyn Read>> =
-        if is_stdin { Ok(Box::new(io::stdin())) } else { File::open(&path).map(|file| Box::new(file) as _) };
+    let input: io::Result<Box<dyn Read>> = if is_stdin {
+        Ok(Box::new(io::stdin()))
+    } else {
+        File::open(&path).map(|file| Box::new(file) as _)
+    };
     match input.and_then(read_bounded) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(BodyError::NotFound { name, path }),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Err(BodyError::NotFound { name, path })
+        }
         Err(_) if path.is_dir() => Err(BodyError::Folder { name }),
         Err(cause) => Err(BodyError::Unreadable { name, cause }),
         Ok(bytes) if bytes.len() as u64 > MAX_BYTES => Err(BodyError::TooLarge { name }),
         Ok(bytes) if bytes.is_empty() && is_stdin => Err(BodyError::EmptyStdin),
         Ok(bytes) => match decode(&bytes) {
-            Ok(text) if text.is_empty() && !bytes.is_empty() => Err(BodyError::OnlyByteOrderMark { name }),
+            Ok(text) if text.is_empty() && !bytes.is_empty() => {
+                Err(BodyError::OnlyByteOrderMark { name })
+            }
             decoded => decoded.map_err(|cause| BodyError::NotText { name, cause }),
         },
     }

@@ -32,8 +32,15 @@ pub const MESSAGE_FIELDS: &[&str] = &[
     "acked_at",
 ];
 
-pub const OCCASIONAL_FIELDS: &[&str] =
-    &["origin", "task", "outcome", "notice", "priority", "also_to", "attachments"];
+pub const OCCASIONAL_FIELDS: &[&str] = &[
+    "origin",
+    "task",
+    "outcome",
+    "notice",
+    "priority",
+    "also_to",
+    "attachments",
+];
 
 /// Headers came after the Python tool, so they keep their own names.
 fn with_headers(mut row: Value, headers: &Headers) -> Value {
@@ -43,8 +50,24 @@ fn with_headers(mut row: Value, headers: &Headers) -> Value {
     row
 }
 
-pub fn message(Stamped { message, read_at, acked_at }: &Stamped) -> Value {
-    let Envelope { id, from, to, subject, date, kind, origin, headers, .. } = &message.envelope;
+pub fn message(
+    Stamped {
+        message,
+        read_at,
+        acked_at,
+    }: &Stamped,
+) -> Value {
+    let Envelope {
+        id,
+        from,
+        to,
+        subject,
+        date,
+        kind,
+        origin,
+        headers,
+        ..
+    } = &message.envelope;
     let message = json!({
         "id": id, "sender": from, "recipient": to, "subject": subject, "body": message.body,
         "refs": message.refs, "reply_to": message.reply_to, "type": kind, "created": date,
@@ -53,16 +76,43 @@ pub fn message(Stamped { message, read_at, acked_at }: &Stamped) -> Value {
     with_headers(without_empty(message, &["origin"]), headers)
 }
 
-pub fn envelope(Envelope { id, from, subject, date, kind, origin, headers, .. }: &Envelope) -> Value {
+pub fn envelope(
+    Envelope {
+        id,
+        from,
+        subject,
+        date,
+        kind,
+        origin,
+        headers,
+        ..
+    }: &Envelope,
+) -> Value {
     let envelope = json!({ "id": id, "sender": from, "subject": subject, "type": kind, "created": date, "origin": origin });
     with_headers(without_empty(envelope, &["origin"]), headers)
 }
 
-pub fn example(Envelope { id, from, subject, .. }: &Envelope) -> Value {
+pub fn example(
+    Envelope {
+        id, from, subject, ..
+    }: &Envelope,
+) -> Value {
     json!({ "id": id, "sender": from, "subject": subject })
 }
 
-pub fn receipt(Receipt { id, from, to, subject, date, acked, duplicate, headers, .. }: &Receipt) -> Value {
+pub fn receipt(
+    Receipt {
+        id,
+        from,
+        to,
+        subject,
+        date,
+        acked,
+        duplicate,
+        headers,
+        ..
+    }: &Receipt,
+) -> Value {
     let kind = usual_kind(to);
     let receipt = json!({
         "id": id, "sender": from, "recipient": to, "subject": subject, "type": kind, "created": date,
@@ -83,7 +133,11 @@ impl Fields {
     /// The `occasional` fields are valid too, but most rows lack them, so `describe` omits them.
     pub fn parse(args: &Args, valid: &'static [&'static str], occasional: &[&str]) -> Result<Self> {
         let given = args.text("fields").unwrap_or_default();
-        let names: Vec<_> = given.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+        let names: Vec<_> = given
+            .split(',')
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .collect();
         let unknown: Vec<_> = names
             .iter()
             .filter(|name| !valid.contains(name) && !occasional.contains(name))
@@ -103,7 +157,10 @@ impl Fields {
         if self.0.is_empty() {
             row
         } else {
-            self.0.iter().map(|name| (name.clone(), row[name].clone())).collect()
+            self.0
+                .iter()
+                .map(|name| (name.clone(), row[name].clone()))
+                .collect()
         }
     }
 }

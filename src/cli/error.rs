@@ -5,7 +5,10 @@ use crate::mail::{error::Error, text::clip};
 #[derive(Debug, thiserror::Error)]
 pub enum CliError {
     #[error("Unknown --fields: {}. Choose from {}.", clip(&unknown.join(",")), valid.join(","))]
-    UnknownFields { unknown: Vec<String>, valid: &'static [&'static str] },
+    UnknownFields {
+        unknown: Vec<String>,
+        valid: &'static [&'static str],
+    },
 
     #[error(
         "Invalid --refs JSON: {}. It must be a JSON array of strings. Use --ref PATH instead, once for each \
@@ -19,17 +22,29 @@ pub enum CliError {
     UnknownCommand { explanation: String },
 
     #[error("watch has no --{flag}. {instead}")]
-    GuessedWatchFlag { flag: &'static str, instead: &'static str },
+    GuessedWatchFlag {
+        flag: &'static str,
+        instead: &'static str,
+    },
 
     #[error(
         "Cannot start '{}': {cause}. Give a program that is on PATH, or its path; for shell syntax use \
          -- sh -c 'exec …'. The message was not presented.",
         clip(program)
     )]
-    CannotStart { program: String, cause: std::io::Error },
+    CannotStart {
+        program: String,
+        cause: std::io::Error,
+    },
 
-    #[error("Cannot run {}: {cause}. Give a program that is on PATH, or its path.", clip(program))]
-    CannotNotify { program: String, cause: std::io::Error },
+    #[error(
+        "Cannot run {}: {cause}. Give a program that is on PATH, or its path.",
+        clip(program)
+    )]
+    CannotNotify {
+        program: String,
+        cause: std::io::Error,
+    },
 }
 
 impl From<CliError> for Error {

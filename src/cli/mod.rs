@@ -50,7 +50,9 @@ pub fn main() -> ExitCode {
 /// `--db FILE` or `--db=FILE` before the command sets `AGENT_MAIL_DB`, for this process and those that it starts.
 #[allow(unsafe_code, reason = "the environment has no safe setter")]
 fn take_mailbox_flag(args: &mut Vec<OsString>) {
-    let joined = args.first().and_then(|flag| flag.to_str()?.strip_prefix("--db="));
+    let joined = args
+        .first()
+        .and_then(|flag| flag.to_str()?.strip_prefix("--db="));
     let (file, words) = match (&args[..], joined) {
         (_, Some(file)) => (file.into(), 1),
         ([flag, file, ..], _) if flag == "--db" => (file.clone(), 2),

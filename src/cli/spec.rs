@@ -37,7 +37,11 @@ pub struct Spec {
 
 impl Spec {
     pub fn summary(&self) -> &'static str {
-        self.about.split_inclusive(". ").next().unwrap_or_default().trim_end()
+        self.about
+            .split_inclusive(". ")
+            .next()
+            .unwrap_or_default()
+            .trim_end()
     }
 
     /// Returns the last word of the command's name.
@@ -54,21 +58,32 @@ impl Spec {
     }
 
     pub fn command(&self) -> Command {
-        let examples: String =
-            self.examples.iter().map(|example| format!("\n  agent-mail {example}")).collect();
+        let examples: String = self
+            .examples
+            .iter()
+            .map(|example| format!("\n  agent-mail {example}"))
+            .collect();
         Command::new(self.word())
             .bin_name(format!("agent-mail {}", self.name))
             .no_binary_name(true)
             .about(self.about)
             .args((self.args)())
-            .subcommands(self.subcommands().iter().map(|spec| spec.command().about(spec.summary())))
+            .subcommands(
+                self.subcommands()
+                    .iter()
+                    .map(|spec| spec.command().about(spec.summary())),
+            )
             .disable_help_subcommand(true)
             .after_help(format!("Examples:{examples}"))
     }
 }
 
 pub fn text(name: &'static str, value: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).value_name(value).help(help).allow_hyphen_values(true)
+    Arg::new(name)
+        .long(name)
+        .value_name(value)
+        .help(help)
+        .allow_hyphen_values(true)
 }
 
 pub fn integer(name: &'static str, help: &'static str) -> Arg {
@@ -80,7 +95,11 @@ pub fn number(name: &'static str, help: &'static str) -> Arg {
 }
 
 pub fn switch(name: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).help(help).action(ArgAction::SetTrue).overrides_with(name)
+    Arg::new(name)
+        .long(name)
+        .help(help)
+        .action(ArgAction::SetTrue)
+        .overrides_with(name)
 }
 
 /// The id of `--text`, which differs from its name because `search` has an argument called `text`.
@@ -95,15 +114,23 @@ pub fn positional(name: &'static str, value: &'static str, help: &'static str) -
 }
 
 pub fn file(help: &'static str) -> Arg {
-    positional("file", "FILE", help).required(true).value_hint(ValueHint::FilePath)
+    positional("file", "FILE", help)
+        .required(true)
+        .value_hint(ValueHint::FilePath)
 }
 
 pub fn agent() -> Arg {
-    positional("agent", "AGENT", "Your address (default: $AGENT_MAIL_AGENT)")
+    positional(
+        "agent",
+        "AGENT",
+        "Your address (default: $AGENT_MAIL_AGENT)",
+    )
 }
 
 pub fn ids(help: &'static str) -> Arg {
-    positional("message_id", "ID", help).num_args(1..).action(ArgAction::Append)
+    positional("message_id", "ID", help)
+        .num_args(1..)
+        .action(ArgAction::Append)
 }
 
 /// It is required, but the parser cannot insist, since AGENT before it may be left out.
@@ -124,7 +151,10 @@ impl Args {
 
     /// The value on the command line. Defaults are the core's to apply; the parser only shows them.
     pub fn get<T: Clone + Send + Sync + 'static>(&self, name: &str) -> Option<T> {
-        self.matches.get_one(name).filter(|_| self.is_given(name)).cloned()
+        self.matches
+            .get_one(name)
+            .filter(|_| self.is_given(name))
+            .cloned()
     }
 
     pub fn text(&self, name: &str) -> Option<String> {
@@ -147,8 +177,9 @@ impl Args {
             Some(name) => (name.to_lower_camel_case(), false.into()),
             None => (id.to_lower_camel_case(), self.value(id).unwrap_or_default()),
         };
-        serde_json::from_value(given.map(field).collect::<Map<_, _>>().into())
-            .map_err(|error| Error::Missing(format!("Invalid arguments for {}: {error}.", self.command)))
+        serde_json::from_value(given.map(field).collect::<Map<_, _>>().into()).map_err(|error| {
+            Error::Missing(format!("Invalid arguments for {}: {error}.", self.command))
+        })
     }
 
     fn value(&self, id: &str) -> Option<Value> {
@@ -158,28 +189,48 @@ impl Args {
         ) -> Option<Value> {
             Some(matches.try_get_one::<T>(id).ok()??.clone().into())
         }
-        [one::<String>, one::<i64>, one::<f64>, one::<bool>].iter().find_map(|get| get(&self.matches, id))
+        [one::<String>, one::<i64>, one::<f64>, one::<bool>]
+            .iter()
+            .find_map(|get| get(&self.matches, id))
     }
 
     /// Where to print for people, if `--text` is given.
     pub fn printer(&self) -> Result<Option<Printer>> {
         let has_fields = self.matches.try_contains_id("fields").unwrap_or(false);
         if self.is_given(FOR_PEOPLE) && has_fields {
-            return Err(
-                BadInput::conflict("text", "fields", "The second selects keys of JSON; choose one.").into()
-            );
+            return Err(BadInput::conflict(
+                "text",
+                "fields",
+                "The second selects keys of JSON; choose one.",
+            )
+            .into());
         }
         Ok(self.is_given(FOR_PEOPLE).then(Printer::for_stdout))
     }
 
     /// Prints the answer as JSON, or with `--text` for people.
-    pub fn answer(&self, json: impl FnOnce() -> Value, text: impl FnOnce(&Printer) -> String) -> Result<()> {
-        self.printer()?.map_or_else(|| output::answer(&json()), |printer| output::text(&text(&printer)))
+    pub fn answer(
+        &self,
+        json: impl FnOnce() -> Value,
+        text: impl FnOnce(&Printer) -> String,
+    ) -> Result<()> {
+        self.printer()?.map_or_else(
+            || output::answer(&json()),
+            |printer| output::text(&text(&printer)),
+        )
     }
 
     /// Refuses any of `others` beside `name`.
-    pub fn exclude(&self, name: &'static str, others: &[&'static str], fix: &'static str) -> Result<()> {
-        match others.iter().find(|other| self.is_given(name) && self.is_given(other)) {
+    pub fn exclude(
+        &self,
+        name: &'static str,
+        others: &[&'static str],
+        fix: &'static str,
+    ) -> Result<()> {
+        match others
+            .iter()
+            .find(|other| self.is_given(name) && self.is_given(other))
+        {
             Some(other) => Err(BadInput::conflict(name, other, fix).into()),
             None => Ok(()),
         }
@@ -205,7 +256,10 @@ impl Args {
 
     /// Parses `AGENT ID…`. If the first word is a message id, the caller has left AGENT out.
     pub fn agent_and_ids(&self) -> Result<(Address, Vec<String>)> {
-        let (mut first, mut ids) = (self.text("agent"), self.texts("message_id").unwrap_or_default());
+        let (mut first, mut ids) = (
+            self.text("agent"),
+            self.texts("message_id").unwrap_or_default(),
+        );
         if let Some(id) = first.take_if(|word| check_id(word).is_ok()) {
             ids.insert(0, id);
         }
@@ -216,7 +270,10 @@ impl Args {
     pub fn agent_and_id(&self) -> Result<(Address, String)> {
         let (agent, ids) = self.agent_and_ids()?;
         let [id] = ids.try_into().map_err(|_| {
-            Error::Missing(format!("{0} takes one id: agent-mail {0} {agent} ID", self.command))
+            Error::Missing(format!(
+                "{0} takes one id: agent-mail {0} {agent} ID",
+                self.command
+            ))
         })?;
         Ok((agent, id))
     }
@@ -224,9 +281,13 @@ impl Args {
     /// `AGENT (ID… | --all)`.
     pub fn agent_and_selection(&self) -> Result<(Address, Selection)> {
         let (agent, ids) = self.agent_and_ids()?;
-        let request =
-            SelectionRequest { ids: Some(ids).filter(|ids| !ids.is_empty()), all: self.is_given("all") };
-        request.check(self.command, &agent).map(|selection| (agent, selection))
+        let request = SelectionRequest {
+            ids: Some(ids).filter(|ids| !ids.is_empty()),
+            all: self.is_given("all"),
+        };
+        request
+            .check(self.command, &agent)
+            .map(|selection| (agent, selection))
     }
 }
 
@@ -236,7 +297,9 @@ pub fn minutes(
     name: &'static str,
     range: std::ops::RangeInclusive<f64>,
 ) -> Result<Option<Duration>> {
-    let Some(minutes) = args.get::<f64>(name) else { return Ok(None) };
+    let Some(minutes) = args.get::<f64>(name) else {
+        return Ok(None);
+    };
     BadInput::check_range(name, minutes, range)?;
     Ok(Some(Duration::from_secs_f64(minutes * 60.0)))
 }

@@ -31,10 +31,14 @@ pub fn parse(args: Vec<OsString>) -> Result<Request> {
     let spec = match &*first.to_string_lossy() {
         "--version" | "-V" => {
             let (ours, sqlite) = (env!("CARGO_PKG_VERSION"), crate::mailbox::sqlite_version());
-            return Ok(Request::Print(format!("agent-mail {ours} (SQLite {sqlite})\n")));
+            return Ok(Request::Print(format!(
+                "agent-mail {ours} (SQLite {sqlite})\n"
+            )));
         }
         "--help" | "-h" | "help" => {
-            let command = args.next().map(|name| descend(&name.to_string_lossy(), &mut args));
+            let command = args
+                .next()
+                .map(|name| descend(&name.to_string_lossy(), &mut args));
             let mut command = command.transpose()?.map_or_else(overview, Spec::command);
             return Ok(Request::Print(command.render_help().to_string()));
         }
@@ -46,7 +50,13 @@ pub fn parse(args: Vec<OsString>) -> Result<Request> {
     }
     // Only the command in use is built, which keeps start-up short.
     match spec.command().try_get_matches_from(args) {
-        Ok(matches) => Ok(Request::Run(spec, Args { command: spec.name, matches })),
+        Ok(matches) => Ok(Request::Run(
+            spec,
+            Args {
+                command: spec.name,
+                matches,
+            },
+        )),
         Err(help) if help.kind() == ErrorKind::DisplayHelp => Ok(Request::Print(help.to_string())),
         Err(error) => Err(Error::Missing(explain(spec, &error))),
     }
@@ -56,13 +66,30 @@ pub fn parse(args: Vec<OsString>) -> Result<Request> {
 fn check_slips(spec: &Spec, words: &[OsString]) -> Result<()> {
     let args = (spec.args)();
     let flags = || args.iter().filter_map(|arg| arg.get_long());
-    for word in words.iter().filter_map(|word| word.to_str()).take_while(|word| *word != "--") {
-        let Some(name) = word.strip_prefix("--").and_then(|rest| rest.split('=').next()) else { continue };
+    for word in words
+        .iter()
+        .filter_map(|word| word.to_str())
+        .take_while(|word| *word != "--")
+    {
+        let Some(name) = word
+            .strip_prefix("--")
+            .and_then(|rest| rest.split('=').next())
+        else {
+            continue;
+        };
         let meant = nearest(name, flags()).or_else(|| flags().find(|flag| flag.starts_with(name)));
         if let Some(meant) = meant.filter(|meant| *meant != name) {
-            return Err(Error::Missing(unknown_flag(spec, &format!("--{name}"), &format!("--{meant}"))));
+            return Err(Error::Missing(unknown_flag(
+                spec,
+                &format!("--{name}"),
+                &format!("--{meant}"),
+            )));
         }
-        let has_flag = |other: &&Spec| (other.args)().iter().any(|arg| arg.get_long() == Some(name));
+        let has_flag = |other: &&Spec| {
+            (other.args)()
+                .iter()
+                .any(|arg| arg.get_long() == Some(name))
+        };
         if let Some(owner) = specs().filter(|_| meant.is_none()).find(has_flag) {
             output::warning(&format!(
                 "--{name} is a flag of {}, not of search, so it was searched for as text. If you meant that, put -- before it.",
@@ -78,15 +105,26 @@ pub fn overview() -> Command {
         .version(env!("CARGO_PKG_VERSION"))
         .about("A mailbox for coding agents. Agents: run `agent-mail describe`.")
         // `take_mailbox_flag` reads this flag, which is here only to be shown.
-        .arg(super::spec::text("db", "FILE", "Before the command: the mailbox, in place of $AGENT_MAIL_DB"))
+        .arg(super::spec::text(
+            "db",
+            "FILE",
+            "Before the command: the mailbox, in place of $AGENT_MAIL_DB",
+        ))
         .subcommands(specs().map(|spec| spec.command().about(spec.summary())))
 }
 
 /// The command `name`, or the subcommand of it that the next word names.
-fn descend(name: &str, rest: &mut Peekable<impl Iterator<Item = OsString>>) -> Result<&'static Spec> {
+fn descend(
+    name: &str,
+    rest: &mut Peekable<impl Iterator<Item = OsString>>,
+) -> Result<&'static Spec> {
     let spec = among(specs().collect(), name).map_err(Error::Missing)?;
-    match rest.next_if(|word| !spec.subcommands().is_empty() && !word.as_encoded_bytes().starts_with(b"-")) {
-        Some(word) => among(spec.subcommands().into(), &word.to_string_lossy()).map_err(Error::Missing),
+    match rest.next_if(|word| {
+        !spec.subcommands().is_empty() && !word.as_encoded_bytes().starts_with(b"-")
+    }) {
+        Some(word) => {
+            among(spec.subcommands().into(), &word.to_string_lossy()).map_err(Error::Missing)
+        }
         None => Ok(spec),
     }
 }
@@ -94,21 +132,35 @@ fn descend(name: &str, rest: &mut Peekable<impl Iterator<Item = OsString>>) -> R
 /// The command of this full name, such as `send` or `relay run`.
 pub fn find(name: &str) -> Result<&'static Spec, String> {
     let mut subcommands = specs().flat_map(|spec| spec.subcommands().iter().copied());
-    subcommands.find(|spec| spec.name == name).map_or_else(|| among(specs().collect(), name), Ok)
+    subcommands
+        .find(|spec| spec.name == name)
+        .map_or_else(|| among(specs().collect(), name), Ok)
 }
 
 fn among(specs: Vec<&'static Spec>, name: &str) -> Result<&'static Spec, String> {
-    specs.iter().copied().find(|spec| spec.word() == name).ok_or_else(|| {
-        let names: Vec<_> = specs.iter().map(|spec| spec.word()).collect();
-        let hint =
-            nearest(name, names.clone()).map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
-        format!("Unknown command: '{}'.{hint} Commands: {}.", clip(name), names.join(", "))
-    })
+    specs
+        .iter()
+        .copied()
+        .find(|spec| spec.word() == name)
+        .ok_or_else(|| {
+            let names: Vec<_> = specs.iter().map(|spec| spec.word()).collect();
+            let hint = nearest(name, names.clone())
+                .map(|name| format!(" Did you mean {name}?"))
+                .unwrap_or_default();
+            format!(
+                "Unknown command: '{}'.{hint} Commands: {}.",
+                clip(name),
+                names.join(", ")
+            )
+        })
 }
 
 fn explain(spec: &Spec, error: &clap::Error) -> String {
     let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
-    let (arg, value) = (context(ContextKind::InvalidArg), context(ContextKind::InvalidValue));
+    let (arg, value) = (
+        context(ContextKind::InvalidArg),
+        context(ContextKind::InvalidValue),
+    );
     let flag = clip(arg.split([' ', '=']).next().unwrap_or_default());
     let usage = || usage_line(spec);
     match error.kind() {
@@ -122,25 +174,44 @@ fn explain(spec: &Spec, error: &clap::Error) -> String {
             )
         }
         ErrorKind::UnknownArgument => {
-            format!("Unexpected argument: '{}'. Quote a value that has spaces. {}", clip(&arg), usage())
+            format!(
+                "Unexpected argument: '{}'. Quote a value that has spaces. {}",
+                clip(&arg),
+                usage()
+            )
         }
         ErrorKind::ArgumentConflict => format!("{flag} was given more than once. Give it once."),
         ErrorKind::TooManyValues => {
-            format!("{flag} takes no value, got '{}'. Give {flag} alone.", clip(&value))
+            format!(
+                "{flag} takes no value, got '{}'. Give {flag} alone.",
+                clip(&value)
+            )
         }
         ErrorKind::InvalidValue if value.is_empty() => format!("{flag} needs a value: {arg}."),
         ErrorKind::InvalidValue => {
-            let (name, valid) = (flag.trim_matches(['<', '>']), context(ContextKind::ValidValue));
+            let (name, valid) = (
+                flag.trim_matches(['<', '>']),
+                context(ContextKind::ValidValue),
+            );
             format!("Unknown {name}: '{}'. Use one of {valid}.", clip(&value))
         }
         ErrorKind::ValueValidation => {
             let whole = (spec.args)()
                 .iter()
                 .any(|it| it.get_long() == flag.get(2..) && describe::type_of(it) == "int");
-            format!("{flag} must be a {}number, got '{}'.", if whole { "whole " } else { "" }, clip(&value))
+            format!(
+                "{flag} must be a {}number, got '{}'.",
+                if whole { "whole " } else { "" },
+                clip(&value)
+            )
         }
         ErrorKind::MissingRequiredArgument => {
-            format!("{} needs {}. {}", spec.name, arg.replace(['<', '>', '.'], ""), usage())
+            format!(
+                "{} needs {}. {}",
+                spec.name,
+                arg.replace(['<', '>', '.'], ""),
+                usage()
+            )
         }
         ErrorKind::InvalidUtf8 => {
             "An argument is not valid UTF-8. Convert it, or use --body-file for a body.".into()
@@ -150,21 +221,32 @@ fn explain(spec: &Spec, error: &clap::Error) -> String {
 }
 
 fn unknown_flag(spec: &Spec, flag: &str, suggested: &str) -> String {
-    let hint = if suggested.is_empty() { usage_line(spec) } else { format!("Did you mean {suggested}?") };
+    let hint = if suggested.is_empty() {
+        usage_line(spec)
+    } else {
+        format!("Did you mean {suggested}?")
+    };
     format!("Unknown flag for {}: {flag}. {hint}", spec.name)
 }
 
 fn usage_line(spec: &Spec) -> String {
-    let words = (spec.args)().into_iter().filter(|arg| !arg.is_hide_set()).map(|arg| {
-        let value = arg.get_value_names().map(|names| names[0].to_string());
-        let flag = arg.get_long().map(|long| format!("--{long}"));
-        let flag = flag.or(arg.is_last_set().then(|| "--".into()));
-        let word = flag.into_iter().chain(value).collect::<Vec<_>>().join(" ");
-        if arg.is_required_set() || spec.needs.contains(&arg.get_id().as_str()) {
-            word
-        } else {
-            format!("[{word}]")
-        }
-    });
-    format!("Usage: agent-mail {} {}", spec.name, words.collect::<Vec<_>>().join(" "))
+    let words = (spec.args)()
+        .into_iter()
+        .filter(|arg| !arg.is_hide_set())
+        .map(|arg| {
+            let value = arg.get_value_names().map(|names| names[0].to_string());
+            let flag = arg.get_long().map(|long| format!("--{long}"));
+            let flag = flag.or(arg.is_last_set().then(|| "--".into()));
+            let word = flag.into_iter().chain(value).collect::<Vec<_>>().join(" ");
+            if arg.is_required_set() || spec.needs.contains(&arg.get_id().as_str()) {
+                word
+            } else {
+                format!("[{word}]")
+            }
+        });
+    format!(
+        "Usage: agent-mail {} {}",
+        spec.name,
+        words.collect::<Vec<_>>().join(" ")
+    )
 }

@@ -17,12 +17,19 @@ pub struct Address(String);
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
         check_address(text)?;
-        if text == POSTMASTER { Err(BadInput::Postmaster.into()) } else { Ok(Self(text.into())) }
+        if text == POSTMASTER {
+            Err(BadInput::Postmaster.into())
+        } else {
+            Ok(Self(text.into()))
+        }
     }
 
     pub fn check_for_conversation(&self) -> Result<()> {
         if is_person(self) {
-            Err(BadInput::PersonAsConversation { agent: self.to_string() }.into())
+            Err(BadInput::PersonAsConversation {
+                agent: self.to_string(),
+            }
+            .into())
         } else {
             Ok(())
         }
@@ -49,7 +56,10 @@ fn is_part(part: &str) -> bool {
 }
 
 pub fn is_address(text: &str) -> bool {
-    text.len() <= MAX_ADDRESS && text.split_once(':').is_some_and(|(a, b)| is_part(a) && is_part(b))
+    text.len() <= MAX_ADDRESS
+        && text
+            .split_once(':')
+            .is_some_and(|(a, b)| is_part(a) && is_part(b))
 }
 
 /// Refuses text that is no address. Unlike `Address::parse` it takes the postmaster's, as a recipient or a filter may be.
@@ -57,7 +67,11 @@ pub fn check_address(text: &str) -> Result<()> {
     if is_address(text) {
         return Ok(());
     }
-    Err(BadInput::Address { given: text.into(), fixed: respell(text) }.into())
+    Err(BadInput::Address {
+        given: text.into(),
+        fixed: respell(text),
+    }
+    .into())
 }
 
 /// Whether this is the person's address or the postmaster's. No conversation has either.
@@ -72,7 +86,9 @@ pub fn is_for_conversation(text: &str) -> bool {
 /// Respells a part such as `Web_App` as `web-app`. Returns None if letters would be lost, because the result
 /// would not be an evident correction.
 fn respell_part(part: &str) -> Option<String> {
-    let words = part.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words = part
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
     Some(words.collect::<Vec<_>>().join("-").to_lowercase()).filter(|fixed| is_part(fixed))
 }
 
@@ -82,7 +98,12 @@ fn respell(text: &str) -> Option<String> {
     if text.len() > 2 * MAX_ADDRESS || name.contains(':') {
         return None;
     }
-    Some(format!("{}:{}", respell_part(project)?, respell_part(name)?)).filter(|fixed| is_address(fixed))
+    Some(format!(
+        "{}:{}",
+        respell_part(project)?,
+        respell_part(name)?
+    ))
+    .filter(|fixed| is_address(fixed))
 }
 
 /// Refuses text that cannot be the project half of an address.
@@ -91,7 +112,11 @@ pub fn check_project(project: &str) -> Result<()> {
         return Ok(());
     }
     let fixed = respell_part(project_of(project));
-    Err(BadInput::Project { given: project.into(), fixed }.into())
+    Err(BadInput::Project {
+        given: project.into(),
+        fixed,
+    }
+    .into())
 }
 
 /// Refuses text that cannot name a machine. Such a name becomes part of addresses.
@@ -103,7 +128,11 @@ pub fn check_machine(name: &str) -> Result<()> {
     let fixed = respell_part(name)
         .filter(|fixed| fixed.len() <= MAX_MACHINE && !name.contains("://"))
         .unwrap_or("laptop".into());
-    Err(BadInput::Machine { given: name.into(), fixed }.into())
+    Err(BadInput::Machine {
+        given: name.into(),
+        fixed,
+    }
+    .into())
 }
 
 /// One entry of `--to`.

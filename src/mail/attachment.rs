@@ -22,8 +22,9 @@ pub const NAME_DIGITS: usize = 32;
 
 /// The endings that a stored file may keep, because viewers go by them. No tool runs or loads a file for one of these.
 const ENDINGS: [&str; 26] = [
-    "csv", "diff", "docx", "gif", "gz", "html", "ipynb", "jpeg", "jpg", "json", "jsonl", "log", "md",
-    "patch", "pdf", "png", "pptx", "svg", "tar", "tgz", "tsv", "txt", "webp", "xlsx", "xml", "zip",
+    "csv", "diff", "docx", "gif", "gz", "html", "ipynb", "jpeg", "jpg", "json", "jsonl", "log",
+    "md", "patch", "pdf", "png", "pptx", "svg", "tar", "tgz", "tsv", "txt", "webp", "xlsx", "xml",
+    "zip",
 ];
 
 /// `BYTES` bytes as lowercase hex. Whoever has written it, it is safe in a path and in a NATS subject.
@@ -36,7 +37,8 @@ pub type Hash = Hex<32>;
 impl<const BYTES: usize> Hex<BYTES> {
     pub fn random() -> Result<Self> {
         let mut bytes = [0; BYTES];
-        getrandom::fill(&mut bytes).map_err(|error| Error::Output(format!("Cannot make a key: {error}.")))?;
+        getrandom::fill(&mut bytes)
+            .map_err(|error| Error::Output(format!("Cannot make a key: {error}.")))?;
         Ok(Self(HEXLOWER.encode(&bytes)))
     }
 
@@ -61,7 +63,11 @@ impl<const BYTES: usize> TryFrom<String> for Hex<BYTES> {
         if is_hex(&text, 2 * BYTES) {
             return Ok(Self(text));
         }
-        Err(format!("'{}' is not {} lowercase hex digits", clip(&text), 2 * BYTES))
+        Err(format!(
+            "'{}' is not {} lowercase hex digits",
+            clip(&text),
+            2 * BYTES
+        ))
     }
 }
 
@@ -80,7 +86,10 @@ impl<const BYTES: usize> fmt::Display for Hex<BYTES> {
 }
 
 fn is_hex(text: &str, digits: usize) -> bool {
-    text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    text.len() == digits
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// A message's attachments are its last refs, in the same order.
@@ -99,7 +108,9 @@ impl Attachment {
     /// The name on disk: the start of the hash, and one of our own endings if the sender's name has it.
     pub fn file_name(&self) -> String {
         let given = self.name.rsplit_once('.').map_or("", |(_, ending)| ending);
-        let ending = ENDINGS.iter().find(|ending| ending.eq_ignore_ascii_case(given));
+        let ending = ENDINGS
+            .iter()
+            .find(|ending| ending.eq_ignore_ascii_case(given));
         let stem = &self.sha256[..NAME_DIGITS];
         ending.map_or(stem.into(), |ending| format!("{stem}.{ending}"))
     }
@@ -107,8 +118,17 @@ impl Attachment {
 
 /// The refs for people, each attachment's with its name.
 pub fn labelled(mut refs: Vec<String>, attachments: &[Attachment]) -> Vec<String> {
-    for (path, Attachment { name, missing, .. }) in refs.iter_mut().rev().zip(attachments.iter().rev()) {
-        *path += &format!(" ({name}, {})", if *missing { "attached but missing here" } else { "attached" });
+    for (path, Attachment { name, missing, .. }) in
+        refs.iter_mut().rev().zip(attachments.iter().rev())
+    {
+        *path += &format!(
+            " ({name}, {})",
+            if *missing {
+                "attached but missing here"
+            } else {
+                "attached"
+            }
+        );
     }
     refs
 }
@@ -125,20 +145,37 @@ pub fn is_file_name(name: &str) -> bool {
 pub fn shown_name(name: &str) -> String {
     let last = name.rsplit(['/', '\\']).next().unwrap_or_default();
     let excess = last.chars().count().saturating_sub(MAX_NAME);
-    let clean = |c: char| if c.is_control() || disturbs_line(c) { '_' } else { c };
+    let clean = |c: char| {
+        if c.is_control() || disturbs_line(c) {
+            '_'
+        } else {
+            c
+        }
+    };
     let name: String = last.chars().skip(excess).map(clean).collect();
-    if name.chars().all(|c| c == '.') { "_".into() } else { name }
+    if name.chars().all(|c| c == '.') {
+        "_".into()
+    } else {
+        name
+    }
 }
 
 /// Refuses a list that no `send` makes, on a message with `refs` refs.
 pub fn check(attachments: &[Attachment], refs: usize) -> Result<(), String> {
-    let (count, bytes) = (attachments.len(), attachments.iter().map(|it| u64::from(it.size)).sum::<u64>());
+    let (count, bytes) = (
+        attachments.len(),
+        attachments.iter().map(|it| u64::from(it.size)).sum::<u64>(),
+    );
     if count > MAX_FILES || bytes > MAX_BYTES {
         return Err(format!(
             "it has {count} attachments of {bytes} bytes, and the limits are {MAX_FILES} and {MAX_BYTES}"
         ));
     }
-    if count > refs { Err(format!("it has {count} attachments, but only {refs} refs")) } else { Ok(()) }
+    if count > refs {
+        Err(format!("it has {count} attachments, but only {refs} refs"))
+    } else {
+        Ok(())
+    }
 }
 
 /// An empty file has one chunk too, so that having it differs from lacking it.
@@ -168,8 +205,13 @@ fn no_name_gives_a_file_more_than_an_ending_of_ours() {
         ("x.pth", "x.pth", ""),
         (&long, &long[long.len() - 196..], ".png"),
     ] {
-        let file =
-            Attachment { name: name.into(), size: 0, sha256: sha256.clone(), missing: false }.file_name();
+        let file = Attachment {
+            name: name.into(),
+            size: 0,
+            sha256: sha256.clone(),
+            missing: false,
+        }
+        .file_name();
         assert_eq!(file, format!("e3b0c44298fc1c149afbf4c8996fb924{ending}"));
         assert!(is_file_name(&file) && !is_file_name(name));
         assert_eq!(shown_name(name), shown);

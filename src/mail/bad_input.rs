@@ -200,7 +200,10 @@ pub enum BadInput {
 
 impl BadInput {
     pub fn conflict(one: &'static str, other: &'static str, advice: &'static str) -> Self {
-        Self::Conflict { options: [one, other], advice }
+        Self::Conflict {
+            options: [one, other],
+            advice,
+        }
     }
 
     /// Refuses a number outside `range`, and one that is not a number.
@@ -210,12 +213,22 @@ impl BadInput {
         range: std::ops::RangeInclusive<f64>,
     ) -> Result<(), Self> {
         let (least, most) = (*range.start(), *range.end());
-        if range.contains(&given) { Ok(()) } else { Err(Self::OutOfRange { option, given, least, most }) }
+        if range.contains(&given) {
+            Ok(())
+        } else {
+            Err(Self::OutOfRange {
+                option,
+                given,
+                least,
+                most,
+            })
+        }
     }
 
     pub fn text(&self, terms: &dyn Terms) -> String {
         let option = |name: &str| terms.option(name);
-        let or_use = |fixed: &Option<String>| fixed.as_ref().map(|fixed| format!(" Use {}.", clip(fixed)));
+        let or_use =
+            |fixed: &Option<String>| fixed.as_ref().map(|fixed| format!(" Use {}.", clip(fixed)));
         match self {
             Self::Address { given, fixed } => {
                 let other = if given.len() > MAX_ADDRESS {

@@ -40,12 +40,22 @@ impl Change {
     /// Whether both record the same act. What is looked up at the time of publishing is not compared.
     pub fn is_same_act(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Message { message: one }, Self::Message { message: other }) => one.id == other.id,
-            (Self::State { id, copy, rank, .. }, Self::State { id: i, copy: c, rank: r, .. }) => {
-                (id, copy, rank) == (i, c, r)
+            (Self::Message { message: one }, Self::Message { message: other }) => {
+                one.id == other.id
             }
+            (
+                Self::State { id, copy, rank, .. },
+                Self::State {
+                    id: i,
+                    copy: c,
+                    rank: r,
+                    ..
+                },
+            ) => (id, copy, rank) == (i, c, r),
             (Self::Deleted { id }, Self::Deleted { id: other }) => id == other,
-            (Self::Home { agent, rank }, Self::Home { agent: a, rank: r }) => (agent, rank) == (a, r),
+            (Self::Home { agent, rank }, Self::Home { agent: a, rank: r }) => {
+                (agent, rank) == (a, r)
+            }
             (one, other) => matches!((one, other), (Self::Tick, Self::Tick)),
         }
     }
@@ -54,7 +64,10 @@ impl Change {
 /// Whether `address` is in one of `projects`. An empty list means all projects.
 pub fn is_in_projects(address: &str, projects: &[String]) -> bool {
     let project = address.split_once(':').map(|(project, _)| project);
-    projects.is_empty() || projects.iter().any(|chosen| Some(chosen.as_str()) == project)
+    projects.is_empty()
+        || projects
+            .iter()
+            .any(|chosen| Some(chosen.as_str()) == project)
 }
 
 /// The address to whose project a message belongs: its recipient, or for a broadcast its sender.
@@ -99,8 +112,14 @@ pub enum Rejection {
 }
 
 impl Rejection {
-    pub const ALL: [Self; 6] =
-        [Self::Unsigned, Self::Altered, Self::Untrusted, Self::Replay, Self::Unreadable, Self::TooLarge];
+    pub const ALL: [Self; 6] = [
+        Self::Unsigned,
+        Self::Altered,
+        Self::Untrusted,
+        Self::Replay,
+        Self::Unreadable,
+        Self::TooLarge,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {

@@ -98,7 +98,10 @@ impl Activity {
     }
 
     pub fn parse(name: &str) -> Self {
-        Self::ALL.into_iter().find(|activity| activity.name() == name).unwrap_or_default()
+        Self::ALL
+            .into_iter()
+            .find(|activity| activity.name() == name)
+            .unwrap_or_default()
     }
 
     pub fn is_in_turn(self) -> bool {
@@ -166,10 +169,15 @@ impl Conversation {
         }
         if prompt.is_notice {
             // A conversation that had no waiter yet was woken by another process, which kept no record here.
-            self.woken = if self.activity == Activity::Waking { self.woken } else { self.woken.max(newest) };
+            self.woken = if self.activity == Activity::Waking {
+                self.woken
+            } else {
+                self.woken.max(newest)
+            };
             self.announced = self.announced.max(self.woken);
         }
-        (self.activity, self.since, self.turn, self.subagents) = (Activity::Working, now, turn.into(), 0);
+        (self.activity, self.since, self.turn, self.subagents) =
+            (Activity::Working, now, turn.into(), 0);
         if !prompt.keeps_waiter {
             self.waiter.clear();
         }
@@ -179,8 +187,10 @@ impl Conversation {
     /// `newest` is the newest.
     pub fn follow(&mut self, event: &TurnEvent, newest: Seq, now: i64) -> bool {
         // A runtime that reports no prompt for a wake-up shows by its work that the notice has arrived.
-        let is_work =
-            matches!(event, TurnEvent::ToolUsed | TurnEvent::PermissionAsked | TurnEvent::QuestionAsked);
+        let is_work = matches!(
+            event,
+            TurnEvent::ToolUsed | TurnEvent::PermissionAsked | TurnEvent::QuestionAsked
+        );
         if is_work && self.activity == Activity::Waking {
             self.announced = self.announced.max(self.woken);
         }
@@ -194,9 +204,13 @@ impl Conversation {
             TurnEvent::Answered if self.activity.waits_for_person() => {
                 self.set_activity(Activity::Working, now)
             }
-            TurnEvent::Busy | TurnEvent::CallingMail | TurnEvent::ToolUsed | TurnEvent::Answered => {}
+            TurnEvent::Busy
+            | TurnEvent::CallingMail
+            | TurnEvent::ToolUsed
+            | TurnEvent::Answered => {}
             TurnEvent::Settled => {
-                return self.activity.is_in_turn() && self.follow(&TurnEvent::Interrupted, newest, now);
+                return self.activity.is_in_turn()
+                    && self.follow(&TurnEvent::Interrupted, newest, now);
             }
             TurnEvent::PermissionAsked => self.set_activity(Activity::NeedsPermission, now),
             TurnEvent::QuestionAsked => self.set_activity(Activity::NeedsAnswer, now),
@@ -236,8 +250,8 @@ impl Conversation {
         if matches!(event, TurnEvent::Prompt(prompt) if prompt.is_notice) {
             self.urged = now;
         }
-        let is_told =
-            is_news || (self.is_listening_after(event) && (now - self.urged).abs() >= URGE_EVERY_MS);
+        let is_told = is_news
+            || (self.is_listening_after(event) && (now - self.urged).abs() >= URGE_EVERY_MS);
         if is_told {
             self.urged = now;
         }

@@ -15,8 +15,12 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn parse(text: &str) -> Result<Self> {
-        let number =
-            |digits: &str| digits.bytes().all(|b| b.is_ascii_digit()).then(|| digits.parse().ok())?;
+        let number = |digits: &str| {
+            digits
+                .bytes()
+                .all(|b| b.is_ascii_digit())
+                .then(|| digits.parse().ok())?
+        };
         let (after, backlog_end) = text.split_once('.').unwrap_or((text, "0"));
         match (number(after), number(backlog_end)) {
             (Some(after), Some(backlog_end)) => Ok(Self { after, backlog_end }),
@@ -32,6 +36,10 @@ impl Cursor {
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.after)?;
-        if self.is_in_backlog() { write!(f, ".{}", self.backlog_end) } else { Ok(()) }
+        if self.is_in_backlog() {
+            write!(f, ".{}", self.backlog_end)
+        } else {
+            Ok(())
+        }
     }
 }

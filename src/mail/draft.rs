@@ -112,7 +112,11 @@ impl Draft {
             Some(To::One(one)) => std::slice::from_ref(one),
             Some(To::Many(many)) => many.as_slice(),
         };
-        given.iter().flat_map(|entry| entry.split(',')).map(str::trim).collect()
+        given
+            .iter()
+            .flat_map(|entry| entry.split(','))
+            .map(str::trim)
+            .collect()
     }
 
     /// Whether the draft is for all of a list or a project, however few agents that turns out to be.
@@ -123,10 +127,16 @@ impl Draft {
 
     /// Checks everything but the refs, which a keyed retry must not need.
     pub fn check(&self, problems: &mut Vec<Error>) -> Checked {
-        let from = self.from.as_deref().and_then(|from| gather(problems, Address::parse(from)));
+        let from = self
+            .from
+            .as_deref()
+            .and_then(|from| gather(problems, Address::parse(from)));
         let to = self.check_recipients(problems);
         problems.extend(self.missing());
-        for (name, text, limit) in [("Subject", &self.subject, MAX_SUBJECT), ("Body", &self.body, MAX_BODY)] {
+        for (name, text, limit) in [
+            ("Subject", &self.subject, MAX_SUBJECT),
+            ("Body", &self.body, MAX_BODY),
+        ] {
             let text = text.as_deref().unwrap_or_default();
             let length = text.chars().count();
             if length > limit {
@@ -138,24 +148,44 @@ impl Draft {
             gather(problems, token::parse(complete));
             if self.ack == Some(false) {
                 problems.push(
-                    BadInput::conflict("complete", "ack", "Completing acknowledges; choose one.").into(),
+                    BadInput::conflict("complete", "ack", "Completing acknowledges; choose one.")
+                        .into(),
                 );
             }
         }
         if let Some(length) = self.key.as_ref().map(|key| key.chars().count())
             && !(1..=MAX_KEY).contains(&length)
         {
-            problems.push(BadInput::KeyLength { length, limit: MAX_KEY }.into());
+            problems.push(
+                BadInput::KeyLength {
+                    length,
+                    limit: MAX_KEY,
+                }
+                .into(),
+            );
         }
-        Checked { from, priority: self.check_teamwork(problems), to }
+        Checked {
+            from,
+            priority: self.check_teamwork(problems),
+            to,
+        }
     }
 
     /// Checks the options of tasks, priorities and groups, and gives the priority.
     fn check_teamwork(&self, problems: &mut Vec<Error>) -> Priority {
-        let parse =
-            |given: &str| Priority::parse(given).ok_or(TaskError::Priority { given: given.into() }.into());
-        let priority =
-            self.priority.as_deref().and_then(|given| gather(problems, parse(given))).unwrap_or_default();
+        let parse = |given: &str| {
+            Priority::parse(given).ok_or(
+                TaskError::Priority {
+                    given: given.into(),
+                }
+                .into(),
+            )
+        };
+        let priority = self
+            .priority
+            .as_deref()
+            .and_then(|given| gather(problems, parse(given)))
+            .unwrap_or_default();
         if let Some(due) = &self.due {
             gather(problems, parse_due(due, jiff::Timestamp::now()));
         }
@@ -171,7 +201,9 @@ impl Draft {
             problems.push(TaskError::FyiTask.into());
         }
         if self.reply_all && self.to.is_some() {
-            problems.push(BadInput::conflict("reply_all", "to", "The first supplies the recipients.").into());
+            problems.push(
+                BadInput::conflict("reply_all", "to", "The first supplies the recipients.").into(),
+            );
         }
         if self.recipients().contains(&EVERYONE) {
             problems.extend(self.refusal_for_everyone());
@@ -181,22 +213,31 @@ impl Draft {
 
     /// Why the draft cannot go to `*`, if it cannot.
     pub fn refusal_for_everyone(&self) -> Option<Error> {
-        let option = [(self.task, "task"), (self.any, "any")].into_iter().find(|(is_set, _)| *is_set)?.1;
+        let option = [(self.task, "task"), (self.any, "any")]
+            .into_iter()
+            .find(|(is_set, _)| *is_set)?
+            .1;
         Some(TaskError::ForEveryone { option }.into())
     }
 
     fn missing(&self) -> Option<Error> {
         let inherits = self.reply_to.is_some() || self.complete.is_some();
         let absent = [
-            (self.from.is_none() && self.complete.is_none(), ("from", " (your address)")),
+            (
+                self.from.is_none() && self.complete.is_none(),
+                ("from", " (your address)"),
+            ),
             (
                 self.recipients().is_empty() && (!inherits || self.to.is_some()),
                 ("to", " (an address, or '*')"),
             ),
             (self.subject.is_none() && !inherits, ("subject", "")),
         ];
-        let options: Vec<_> =
-            absent.into_iter().filter(|(absent, _)| *absent).map(|(_, option)| option).collect();
+        let options: Vec<_> = absent
+            .into_iter()
+            .filter(|(absent, _)| *absent)
+            .map(|(_, option)| option)
+            .collect();
         (!options.is_empty()).then(|| BadInput::Incomplete { options }.into())
     }
 
@@ -205,7 +246,10 @@ impl Draft {
         if gather(problems, check_recipient_count(entries.len())).is_none() {
             return Vec::new();
         }
-        let to: Vec<_> = entries.iter().filter_map(|to| gather(problems, Audience::parse(to))).collect();
+        let to: Vec<_> = entries
+            .iter()
+            .filter_map(|to| gather(problems, Audience::parse(to)))
+            .collect();
         if to.len() > 1 && to.contains(&Audience::Everyone) {
             problems.push(BadInput::EveryoneInList.into());
         }
@@ -216,10 +260,19 @@ impl Draft {
     pub fn resolve_refs(&self, problems: &mut Vec<Error>) -> Option<Vec<String>> {
         let entries = self.refs.as_ref()?;
         if entries.len() > refs::MAX_REFS {
-            problems.push(BadInput::TooManyRefs { count: entries.len() }.into());
+            problems.push(
+                BadInput::TooManyRefs {
+                    count: entries.len(),
+                }
+                .into(),
+            );
             return None;
         }
-        let option = if self.given.refs_as_json { "refs_as_json" } else { "refs" };
+        let option = if self.given.refs_as_json {
+            "refs_as_json"
+        } else {
+            "refs"
+        };
         let resolve = |entry: &String| match refs::resolve(entry, self.cwd.as_deref(), option) {
             Err(_) if entry.len() <= refs::MAX_PATH_BYTES && refs::remote(entry).is_some() => {
                 Some(entry.clone())
@@ -231,19 +284,30 @@ impl Draft {
 
     fn too_long(&self, name: &'static str, length: usize, limit: usize) -> Error {
         let short = |value: &Option<String>, limit: usize| {
-            value.as_deref().map(|value| if value.len() <= limit { value } else { "…" }.to_owned())
+            value
+                .as_deref()
+                .map(|value| if value.len() <= limit { value } else { "…" }.to_owned())
         };
         let to = Some(self.recipients().join(",")).filter(|to| !to.is_empty());
         let subject = match &self.subject {
             Some(subject) if subject.chars().count() > MAX_SUBJECT => Some("SHORT SUBJECT".into()),
             subject => subject.clone(),
         };
-        let file = self.given.body_file.as_deref().filter(|_| name == "Body").unwrap_or("FILE");
+        let file = self
+            .given
+            .body_file
+            .as_deref()
+            .filter(|_| name == "Body")
+            .unwrap_or("FILE");
         let paths = |given: &[String]| match given.iter().map(|path| path.len() + 1).sum() {
             0..=MAX_REPEATED_PATH_BYTES => given.to_vec(),
             _ => vec!["…".into()],
         };
-        let refs = [paths(self.refs.as_deref().unwrap_or_default()), vec![file.into()]].concat();
+        let refs = [
+            paths(self.refs.as_deref().unwrap_or_default()),
+            vec![file.into()],
+        ]
+        .concat();
         let finish = self.outcome.map(|outcome| {
             finish_call(
                 self.from.as_deref().unwrap_or_default(),
@@ -268,8 +332,17 @@ impl Draft {
             .unwrap_or(send)
             .option("body", "SHORT SUMMARY")
             .option("refs", refs)
-            .option("attach", Some(paths(&self.attach)).filter(|it| !it.is_empty()));
-        BadInput::TooLong { field: name, length, limit, resend: resend.into() }.into()
+            .option(
+                "attach",
+                Some(paths(&self.attach)).filter(|it| !it.is_empty()),
+            );
+        BadInput::TooLong {
+            field: name,
+            length,
+            limit,
+            resend: resend.into(),
+        }
+        .into()
     }
 
     /// Identifies the content as given, to tell a retry from a different message under the same key.
@@ -281,11 +354,27 @@ impl Draft {
         let reply_to = self.reply_to.as_deref().map(str::to_lowercase);
         let body = self.body.as_deref().unwrap_or_default();
         let refs = self.refs.as_deref().unwrap_or_default();
-        let mut parts = vec![json!(to), json!(self.subject), json!(body), json!(refs), json!(reply_to)];
+        let mut parts = vec![
+            json!(to),
+            json!(self.subject),
+            json!(body),
+            json!(refs),
+            json!(reply_to),
+        ];
         // Format 1 had none of these, and its digests must still match.
-        let priority = self.priority.as_deref().and_then(Priority::parse).unwrap_or_default();
+        let priority = self
+            .priority
+            .as_deref()
+            .and_then(Priority::parse)
+            .unwrap_or_default();
         if self.task || self.any || self.reply_all || !priority.is_normal() {
-            parts.push(json!([self.task, self.due, priority, self.any, self.reply_all]));
+            parts.push(json!([
+                self.task,
+                self.due,
+                priority,
+                self.any,
+                self.reply_all
+            ]));
         }
         if !self.attach.is_empty() {
             parts.push(json!({ "attach": self.attach }));
@@ -308,15 +397,20 @@ fn is_forbidden(c: char) -> bool {
 pub fn check_characters(name: &'static str, text: &str) -> Result<()> {
     match text.chars().zip(1..).find(|&(c, _)| is_forbidden(c)) {
         None => Ok(()),
-        Some((character, position)) => {
-            Err(BadInput::ControlCharacter { field: name, character, position }.into())
+        Some((character, position)) => Err(BadInput::ControlCharacter {
+            field: name,
+            character,
+            position,
         }
+        .into()),
     }
 }
 
 /// The subject that a reply takes over. Stored mail may break the limits; the reply may not.
 pub fn inherited_subject(original: &str) -> String {
-    let clean = original.chars().map(|c| if is_forbidden(c) { ' ' } else { c });
+    let clean = original
+        .chars()
+        .map(|c| if is_forbidden(c) { ' ' } else { c });
     if original.chars().count() <= MAX_SUBJECT {
         clean.collect()
     } else {

@@ -120,19 +120,27 @@ impl Error {
     }
 
     pub fn noting(self, note: impl Into<String>) -> Self {
-        Self::Noted { error: Box::new(self), note: note.into() }
+        Self::Noted {
+            error: Box::new(self),
+            note: note.into(),
+        }
     }
 
     /// The `code` of a `MailError`.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Input(_) | Self::Command(_) | Self::Missing(_) | Self::Problems(_) => "invalid_input",
+            Self::Input(_) | Self::Command(_) | Self::Missing(_) | Self::Problems(_) => {
+                "invalid_input"
+            }
             Self::NotFound { .. } => "not_found",
             Self::NotRecipient { .. }
             | Self::NotSender { .. }
             | Self::NotHolder { .. }
             | Self::NotHome { .. } => "not_recipient",
-            Self::Busy { .. } | Self::Leased { .. } | Self::Reserved { .. } | Self::OutputStalled => "busy",
+            Self::Busy { .. }
+            | Self::Leased { .. }
+            | Self::Reserved { .. }
+            | Self::OutputStalled => "busy",
             Self::StaleDelivery { .. } => "stale_delivery",
             Self::Replay { .. } => "replay",
             Self::Storage { .. } | Self::Sqlite(_) => "storage",
@@ -277,7 +285,11 @@ impl From<rusqlite::Error> for Error {
 /// Whether `text` is the start of a UUID, long enough to stand for it.
 pub fn is_short_id(text: &str) -> bool {
     let fits = |(at, byte): (usize, u8)| {
-        if [8, 13, 18, 23].contains(&at) { byte == b'-' } else { byte.is_ascii_hexdigit() }
+        if [8, 13, 18, 23].contains(&at) {
+            byte == b'-'
+        } else {
+            byte.is_ascii_hexdigit()
+        }
     };
     (MIN_SHORT_ID..36).contains(&text.len()) && text.bytes().enumerate().all(fits)
 }

@@ -39,5 +39,8 @@ pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
 #[test]
 fn values_are_counted_outside_strings_only() {
     let json = r#"{"a,[\",":[0,"\\",{"b":"{,"}]}"#;
-    assert_eq!([4, 5].map(|limit| has_more_values_than(limit, json)), [true, false]);
+    assert_eq!(
+        [4, 5].map(|limit| has_more_values_than(limit, json)),
+        [true, false]
+    );
 }

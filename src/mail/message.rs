@@ -77,7 +77,11 @@ pub struct Envelope {
 
 /// The `type` of a message to this recipient.
 pub fn usual_kind(to: &str) -> &'static str {
-    if to == EVERYONE { "broadcast" } else { "direct" }
+    if to == EVERYONE {
+        "broadcast"
+    } else {
+        "direct"
+    }
 }
 
 impl Envelope {
@@ -104,18 +108,31 @@ impl Envelope {
 
     /// The status of the copy in `state`, as it is reported to the sender.
     pub fn status(&self, state: &State) -> &'static str {
-        if self.is_withdrawn(state) { "cancelled" } else { state.status() }
+        if self.is_withdrawn(state) {
+            "cancelled"
+        } else {
+            state.status()
+        }
     }
 
     /// Shows a pending task as it is once its recipient has been given it.
     pub fn show_as_started(&mut self) {
-        if let Some(task) = self.headers.task.as_mut().filter(|task| task.state == TaskState::Pending) {
+        if let Some(task) = self
+            .headers
+            .task
+            .as_mut()
+            .filter(|task| task.state == TaskState::Pending)
+        {
             task.state = TaskState::Started;
         }
     }
 
     pub fn is_for(&self, agent: &str) -> bool {
-        if self.is_broadcast() { self.from != agent } else { self.to == agent }
+        if self.is_broadcast() {
+            self.from != agent
+        } else {
+            self.to == agent
+        }
     }
 }
 
@@ -161,14 +178,36 @@ impl Serialize for Message {
             headers: &'a Headers,
         }
         let Self {
-            envelope: Envelope { id, from, to, subject, date, origin, headers, .. },
+            envelope:
+                Envelope {
+                    id,
+                    from,
+                    to,
+                    subject,
+                    date,
+                    origin,
+                    headers,
+                    ..
+                },
             body,
             reply_to,
             ..
         } = self;
         let (refs, refs_raw) = refs::decode(self.refs.as_deref());
-        Keys { id, from, to, subject, body, refs, refs_raw, reply_to, date, origin, headers }
-            .serialize(serializer)
+        Keys {
+            id,
+            from,
+            to,
+            subject,
+            body,
+            refs,
+            refs_raw,
+            reply_to,
+            date,
+            origin,
+            headers,
+        }
+        .serialize(serializer)
     }
 }
 
@@ -226,7 +265,11 @@ pub struct State {
 }
 
 impl State {
-    pub const NEW: Self = Self { place: Place::Inbox, read: false, acked: false };
+    pub const NEW: Self = Self {
+        place: Place::Inbox,
+        read: false,
+        acked: false,
+    };
 
     /// Whether `read --all` shows the copy.
     pub fn is_readable(&self) -> bool {

@@ -83,10 +83,29 @@ pub struct CopyRecord {
 
 /// The record has no copies yet.
 impl From<Message> for Record {
-    fn from(Message { envelope, body, refs: column, reply_to, from_handler }: Message) -> Self {
-        let Envelope { seq: _, id, from, to, subject, date, origin, kind, headers } = envelope;
+    fn from(
+        Message {
+            envelope,
+            body,
+            refs: column,
+            reply_to,
+            from_handler,
+        }: Message,
+    ) -> Self {
+        let Envelope {
+            seq: _,
+            id,
+            from,
+            to,
+            subject,
+            date,
+            origin,
+            kind,
+            headers,
+        } = envelope;
         let refs = column.as_ref().map(|column| refs::decode(Some(column)).0);
-        let refs_raw = column.filter(|column| Some(column) != refs.as_deref().map(refs::encode).as_ref());
+        let refs_raw =
+            column.filter(|column| Some(column) != refs.as_deref().map(refs::encode).as_ref());
         let kind = Some(kind).filter(|kind| kind != usual_kind(&to));
         Self {
             id,
@@ -135,7 +154,17 @@ impl Record {
         let kind = kind.unwrap_or_else(|| usual_kind(&to).into());
         let refs = refs_raw.or_else(|| refs.as_deref().map(refs::encode));
         Message {
-            envelope: Envelope { seq: 0, id, from, to, subject, date, origin, kind, headers },
+            envelope: Envelope {
+                seq: 0,
+                id,
+                from,
+                to,
+                subject,
+                date,
+                origin,
+                kind,
+                headers,
+            },
             body,
             refs,
             reply_to,
@@ -146,19 +175,34 @@ impl Record {
     /// The message as it stands on the machine `here`, given how it stands on another, `there`.
     pub fn carried(self, there: &str, here: &str) -> Self {
         // In mail that came to `there` from elsewhere, any other ref has its machine's name already.
-        let is_path = |entry: &str| refs::is_absolute_anywhere(entry) || refs::remote(entry).is_some();
+        let is_path =
+            |entry: &str| refs::is_absolute_anywhere(entry) || refs::remote(entry).is_some();
         let respell = |entry: String| {
-            if self.origin.is_none() || is_path(&entry) { refs::respell(&entry, there, here) } else { entry }
+            if self.origin.is_none() || is_path(&entry) {
+                refs::respell(&entry, there, here)
+            } else {
+                entry
+            }
         };
-        let refs = self.refs.map(|refs| refs.into_iter().map(respell).collect());
+        let refs = self
+            .refs
+            .map(|refs| refs.into_iter().map(respell).collect());
         // Raw refs are not marked with their machine, so they are kept only if they are not a list of paths.
-        let refs_raw = self.refs_raw.filter(|raw| serde_json::from_str::<Vec<String>>(raw).is_err());
-        Self { refs, refs_raw, origin: self.origin.or(Some(there.into())), ..self }
+        let refs_raw = self
+            .refs_raw
+            .filter(|raw| serde_json::from_str::<Vec<String>>(raw).is_err());
+        Self {
+            refs,
+            refs_raw,
+            origin: self.origin.or(Some(there.into())),
+            ..self
+        }
     }
 
     /// Whether both are the same mail, whatever has been done with it since.
     pub fn says_the_same(&self, other: &Self) -> bool {
-        let words = |it: &Self| [&it.from, &it.to, &it.subject, &it.body, &it.date].map(String::clone);
+        let words =
+            |it: &Self| [&it.from, &it.to, &it.subject, &it.body, &it.date].map(String::clone);
         // A relay marks refs with their machine.
         let has_same_refs = self.origin != other.origin || self.plain_refs() == other.plain_refs();
         words(self) == words(other) && self.reply_to == other.reply_to && has_same_refs
@@ -167,8 +211,14 @@ impl Record {
     /// The refs, with each attachment's hash in place of its path, which differs between mailboxes.
     fn plain_refs(&self) -> Option<Vec<&str>> {
         let (refs, attachments) = (self.refs.as_ref()?, &self.headers.attachments);
-        let paths = refs[..refs.len().saturating_sub(attachments.len())].iter().map(String::as_str);
-        Some(paths.chain(attachments.iter().map(|it| &*it.sha256)).collect())
+        let paths = refs[..refs.len().saturating_sub(attachments.len())]
+            .iter()
+            .map(String::as_str);
+        Some(
+            paths
+                .chain(attachments.iter().map(|it| &*it.sha256))
+                .collect(),
+        )
     }
 
     pub fn check_attachments(&self) -> Result<(), String> {
@@ -186,9 +236,9 @@ impl Record {
             };
             match BASE64.decode(text.as_bytes()).ok().filter(is_attached) {
                 Some(content) => Ok((sha256, content)),
-                None => {
-                    Err(format!("its content {sha256} is not the base64 of an attachment with that hash"))
-                }
+                None => Err(format!(
+                    "its content {sha256} is not the base64 of an attachment with that hash"
+                )),
             }
         };
         self.contents.iter().map(decode).collect()
@@ -205,15 +255,25 @@ impl Record {
 impl CopyRecord {
     pub fn check(&self, to: &str) -> Result<(), String> {
         match Place::parse(&self.place) {
-            _ if self.agent == EVERYONE || (to != EVERYONE && self.agent != to) => {
-                Err(format!("it has a copy for {}, but is addressed to {}", clip(&self.agent), clip(to)))
-            }
+            _ if self.agent == EVERYONE || (to != EVERYONE && self.agent != to) => Err(format!(
+                "it has a copy for {}, but is addressed to {}",
+                clip(&self.agent),
+                clip(to)
+            )),
             // A message that was cancelled unseen has this place, and both stamps.
-            Some(Place::Deleted) if to != EVERYONE && self.acked_at.is_none() => {
-                Err("only a broadcast's copy, or a cancelled message's, can have the place 'deleted'".into())
-            }
-            None => Err(format!("'{}' is not a place that a copy can have", clip(&self.place))),
-            _ if [self.first_presented_ms, self.due_ms].iter().flatten().any(|ms| *ms < 0) => {
+            Some(Place::Deleted) if to != EVERYONE && self.acked_at.is_none() => Err(
+                "only a broadcast's copy, or a cancelled message's, can have the place 'deleted'"
+                    .into(),
+            ),
+            None => Err(format!(
+                "'{}' is not a place that a copy can have",
+                clip(&self.place)
+            )),
+            _ if [self.first_presented_ms, self.due_ms]
+                .iter()
+                .flatten()
+                .any(|ms| *ms < 0) =>
+            {
                 Err("a time in milliseconds is negative".into())
             }
             _ => Ok(()),

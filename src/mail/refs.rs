@@ -18,7 +18,9 @@ pub fn locate(entry: &str, cwd: Option<&Path>) -> PathBuf {
     let from_home = if entry == "~" {
         Some("")
     } else {
-        entry.strip_prefix('~').and_then(|rest| rest.strip_prefix(std::path::is_separator))
+        entry
+            .strip_prefix('~')
+            .and_then(|rest| rest.strip_prefix(std::path::is_separator))
     };
     let path = match (from_home, std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
@@ -47,10 +49,13 @@ pub fn is_absolute_anywhere(path: &str) -> bool {
 pub fn remote(entry: &str) -> Option<(&str, &str)> {
     let mut rest = entry;
     loop {
-        let (machine, path) = rest.split_once(':').filter(|(machine, _)| check_machine(machine).is_ok())?;
+        let (machine, path) = rest
+            .split_once(':')
+            .filter(|(machine, _)| check_machine(machine).is_ok())?;
         if is_absolute_anywhere(path) {
             // `file:/path` is a URL, and on Windows `c:/path` is a local path.
-            return (machine != "file" && !Path::new(entry).is_absolute()).then_some((machine, path));
+            return (machine != "file" && !Path::new(entry).is_absolute())
+                .then_some((machine, path));
         }
         rest = path;
     }
@@ -59,7 +64,11 @@ pub fn remote(entry: &str) -> Option<(&str, &str)> {
 /// How the machine `here` spells the ref that the machine `there` spells as `entry`.
 pub fn respell(entry: &str, there: &str, here: &str) -> String {
     let (machine, path) = remote(entry).unwrap_or((there, entry));
-    if machine == here { path.into() } else { format!("{machine}:{path}") }
+    if machine == here {
+        path.into()
+    } else {
+        format!("{machine}:{path}")
+    }
 }
 
 /// Why a ref cannot be sent. The path is where the entry leads.
@@ -75,7 +84,13 @@ pub enum RefFault {
 impl RefFault {
     /// Returns the error's text. `flag` is the option through which the caller gave `entry`.
     pub fn text(&self, entry: &str, flag: &str) -> String {
-        let shown = |path: &Path| format!("{} (resolved to {})", clip(entry), clip(&path.to_string_lossy()));
+        let shown = |path: &Path| {
+            format!(
+                "{} (resolved to {})",
+                clip(entry),
+                clip(&path.to_string_lossy())
+            )
+        };
         let problem = match self {
             Self::Empty => {
                 format!(
@@ -87,9 +102,14 @@ impl RefFault {
                 "leads to a path of over {MAX_PATH_BYTES} bytes: '{}'. Give each path by itself, and put text in the body.",
                 clip(entry)
             ),
-            Self::Absent(path) => format!("does not exist: {}. {}", shown(path), advice(entry, flag)),
+            Self::Absent(path) => {
+                format!("does not exist: {}. {}", shown(path), advice(entry, flag))
+            }
             Self::NotUnicode(path) => {
-                format!("cannot be resolved: {}: its real path is not Unicode. Rename it.", shown(path))
+                format!(
+                    "cannot be resolved: {}: its real path is not Unicode. Rename it.",
+                    shown(path)
+                )
             }
             Self::Unreachable(path, error) => {
                 format!(
@@ -104,8 +124,17 @@ impl RefFault {
 
 /// The real absolute path of `entry`, which must exist. `option` is how the caller gave it.
 pub fn resolve(entry: &str, cwd: Option<&Path>, option: &'static str) -> Result<String> {
-    let bad = |fault| BadInput::Ref { option, given: entry.into(), fault }.into();
-    let start = cwd.filter(|_| Path::new(entry).is_relative()).map_or(0, |cwd| cwd.as_os_str().len());
+    let bad = |fault| {
+        BadInput::Ref {
+            option,
+            given: entry.into(),
+            fault,
+        }
+        .into()
+    };
+    let start = cwd
+        .filter(|_| Path::new(entry).is_relative())
+        .map_or(0, |cwd| cwd.as_os_str().len());
     if start + entry.len() > MAX_PATH_BYTES {
         return Err(bad(RefFault::TooLong));
     }
@@ -132,7 +161,10 @@ fn advice(entry: &str, flag: &str) -> String {
     } else if entry.contains("://") {
         "A ref is a local path: put a URL in the body instead.".into()
     } else if let Some(file) = without_line(entry) {
-        format!("A ref takes no line number: give {} to {flag} and name the line in the body.", clip(file))
+        format!(
+            "A ref takes no line number: give {} to {flag} and name the line in the body.",
+            clip(file)
+        )
     } else {
         "Create the file before sending, or correct the path.".into()
     }
@@ -142,16 +174,22 @@ fn advice(entry: &str, flag: &str) -> String {
 fn without_line(entry: &str) -> Option<&str> {
     let is_position = |rest: &str| {
         rest.ends_with(|c: char| c.is_ascii_digit())
-            && rest.chars().all(|c| c.is_ascii_digit() || ":-L".contains(c))
+            && rest
+                .chars()
+                .all(|c| c.is_ascii_digit() || ":-L".contains(c))
     };
-    let (at, _) = entry.match_indices([':', '#']).find(|&(at, _)| at > 0 && is_position(&entry[at + 1..]))?;
+    let (at, _) = entry
+        .match_indices([':', '#'])
+        .find(|&(at, _)| at > 0 && is_position(&entry[at + 1..]))?;
     Some(&entry[..at])
 }
 
 /// The text of the `refs` column, spaced as the Python tool spaces it.
 pub fn encode(paths: &[String]) -> String {
-    let quoted: Vec<_> =
-        paths.iter().map(|path| serde_json::Value::from(path.as_str()).to_string()).collect();
+    let quoted: Vec<_> = paths
+        .iter()
+        .map(|path| serde_json::Value::from(path.as_str()).to_string())
+        .collect();
     format!("[{}]", quoted.join(", "))
 }
 

@@ -7,12 +7,20 @@ use std::borrow::Cow;
 
 /// `value` as one word, quoted only if it must be.
 pub fn shell_word(value: &str) -> Cow<'_, str> {
-    if cfg!(windows) { windows_word(value) } else { posix_word(value) }
+    if cfg!(windows) {
+        windows_word(value)
+    } else {
+        posix_word(value)
+    }
 }
 
 /// An absolute path as one word, which may be the first of its command.
 pub fn shell_path(path: &str) -> String {
-    if cfg!(windows) { windows_path(path) } else { posix_word(path).into() }
+    if cfg!(windows) {
+        windows_path(path)
+    } else {
+        posix_word(path).into()
+    }
 }
 
 fn posix_word(value: &str) -> Cow<'_, str> {
@@ -43,7 +51,9 @@ fn windows_word(value: &str) -> Cow<'_, str> {
         return format!("\"{value}\"").into();
     }
     // This is PowerShell's form. Bash drops an apostrophe from it, but runs nothing.
-    let doubled = value.chars().flat_map(|c| std::iter::repeat_n(c, if "'‘’‚‛".contains(c) { 2 } else { 1 }));
+    let doubled = value
+        .chars()
+        .flat_map(|c| std::iter::repeat_n(c, if "'‘’‚‛".contains(c) { 2 } else { 1 }));
     format!("'{}'", String::from_iter(doubled)).into()
 }
 
@@ -57,9 +67,14 @@ fn windows_path(path: &str) -> String {
     }
     let (root, rest) = path.split_at(path.find('/').map_or(0, |at| at + 1));
     let rest = Vec::from_iter(rest.chars());
-    let runs = rest.chunk_by(|one, next| is_live_in_double_quotes(*one) == is_live_in_double_quotes(*next));
+    let runs = rest
+        .chunk_by(|one, next| is_live_in_double_quotes(*one) == is_live_in_double_quotes(*next));
     runs.fold(root.into(), |word, run| {
-        let quote = if is_live_in_double_quotes(run[0]) { '\'' } else { '"' };
+        let quote = if is_live_in_double_quotes(run[0]) {
+            '\''
+        } else {
+            '"'
+        };
         format!("{word}{quote}{}{quote}", String::from_iter(run))
     })
 }
@@ -67,7 +82,10 @@ fn windows_path(path: &str) -> String {
 #[test]
 fn a_windows_path_never_begins_with_a_quote() {
     for (path, word) in [
-        (r"C:\Users\Zoë\JOSMIT~1\a.exe", "C:/Users/Zoë/JOSMIT~1/a.exe"),
+        (
+            r"C:\Users\Zoë\JOSMIT~1\a.exe",
+            "C:/Users/Zoë/JOSMIT~1/a.exe",
+        ),
         (r"C:\Users\Jo O'Neil\a.exe", r#"C:/"Users/Jo O'Neil/a.exe""#),
         (r"\\host\c$\a.exe", r#"/"/host/c"'$'"/a.exe""#),
     ] {

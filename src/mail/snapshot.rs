@@ -38,7 +38,8 @@ pub enum AttachError {
 impl AttachError {
     pub fn text(&self, terms: &dyn Terms) -> String {
         let (attach, refs) = (terms.option("attach"), terms.option("refs"));
-        let entry = |given: &str, problem: &str| format!("{attach} entry {} {problem}", clip(given));
+        let entry =
+            |given: &str, problem: &str| format!("{attach} entry {} {problem}", clip(given));
         match self {
             Self::TooMany { count } => format!(
                 "{attach} has {count} files; the limit is {MAX_FILES}. Pack them into one archive, and attach that."
@@ -58,22 +59,26 @@ impl AttachError {
                     "is a folder. Pack it into an archive and attach that, or send only its path with {refs}."
                 ),
             ),
-            Self::Special { given } => {
-                entry(given, "is a device, a pipe or a socket. Save the content to a file, and attach that.")
-            }
-            Self::Remote { given } => {
-                entry(given, &format!("is on another machine, so it cannot be read. Pass it on with {refs}."))
-            }
-            Self::Mailbox { given } => {
-                entry(given, "is the mailbox itself. Attach a copy, made with: agent-mail backup FILE")
-            }
+            Self::Special { given } => entry(
+                given,
+                "is a device, a pipe or a socket. Save the content to a file, and attach that.",
+            ),
+            Self::Remote { given } => entry(
+                given,
+                &format!("is on another machine, so it cannot be read. Pass it on with {refs}."),
+            ),
+            Self::Mailbox { given } => entry(
+                given,
+                "is the mailbox itself. Attach a copy, made with: agent-mail backup FILE",
+            ),
             Self::Changing { given } => entry(
                 given,
                 "changed while it was read. Wait until it is complete, or copy it and attach the copy.",
             ),
-            Self::Unreadable { given, cause } => {
-                entry(given, &format!("cannot be read: {cause}. Give a file that you may read."))
-            }
+            Self::Unreadable { given, cause } => entry(
+                given,
+                &format!("cannot be read: {cause}. Give a file that you may read."),
+            ),
         }
     }
 }
@@ -107,7 +112,11 @@ pub struct SnapshotReader<'a> {
 
 impl<'a> SnapshotReader<'a> {
     pub fn new(mailbox: &'a Path) -> Self {
-        Self { mailbox, by_path: HashMap::new(), bytes: 0 }
+        Self {
+            mailbox,
+            by_path: HashMap::new(),
+            bytes: 0,
+        }
     }
 
     /// Reads nothing unless the count, the kinds and the sizes are all in order.
@@ -118,19 +127,41 @@ impl<'a> SnapshotReader<'a> {
         problems: &mut Vec<Error>,
     ) -> Vec<Snapshot> {
         if entries.len() > MAX_FILES {
-            problems.push(AttachError::TooMany { count: entries.len() }.into());
+            problems.push(
+                AttachError::TooMany {
+                    count: entries.len(),
+                }
+                .into(),
+            );
             return Vec::new();
         }
-        let found: Vec<_> =
-            entries.iter().filter_map(|given| gather(problems, self.find(given, cwd))).collect();
-        let bytes = found.iter().fold(0, |sum: u64, file| sum.saturating_add(file.size));
-        if let Some(largest) = found.iter().max_by_key(|file| file.size).filter(|_| bytes > MAX_BYTES) {
-            problems.push(AttachError::TooLarge { bytes, largest: largest.given.into() }.into());
+        let found: Vec<_> = entries
+            .iter()
+            .filter_map(|given| gather(problems, self.find(given, cwd)))
+            .collect();
+        let bytes = found
+            .iter()
+            .fold(0, |sum: u64, file| sum.saturating_add(file.size));
+        if let Some(largest) = found
+            .iter()
+            .max_by_key(|file| file.size)
+            .filter(|_| bytes > MAX_BYTES)
+        {
+            problems.push(
+                AttachError::TooLarge {
+                    bytes,
+                    largest: largest.given.into(),
+                }
+                .into(),
+            );
         }
         if !problems.is_empty() {
             return Vec::new();
         }
-        found.into_iter().filter_map(|file| gather(problems, self.snapshot(file))).collect()
+        found
+            .into_iter()
+            .filter_map(|file| gather(problems, self.snapshot(file)))
+            .collect()
     }
 
     fn find<'b>(&self, given: &'b str, cwd: Option<&Path>) -> Result<Found<'b>> {
@@ -139,19 +170,37 @@ impl<'a> SnapshotReader<'a> {
             Ok(file) if file.is_file() => file.len(),
             // This would be taken for the working folder.
             _ if given.is_empty() => 0,
-            Ok(file) if file.is_dir() => return Err(AttachError::Folder { given: given.into() }.into()),
-            Ok(_) => return Err(AttachError::Special { given: given.into() }.into()),
+            Ok(file) if file.is_dir() => {
+                return Err(AttachError::Folder {
+                    given: given.into(),
+                }
+                .into());
+            }
+            Ok(_) => {
+                return Err(AttachError::Special {
+                    given: given.into(),
+                }
+                .into());
+            }
             Err(_) if refs::remote(given).is_some() => {
-                return Err(AttachError::Remote { given: given.into() }.into());
+                return Err(AttachError::Remote {
+                    given: given.into(),
+                }
+                .into());
             }
             // `resolve` has the words for the other failures.
             Err(_) => 0,
         };
         let path = refs::resolve(given, cwd, "attach")?;
         // Closing one of these files would drop this process's locks on the mailbox.
-        let suffix = refs::real(self.mailbox).to_str().and_then(|mailbox| path.strip_prefix(mailbox));
+        let suffix = refs::real(self.mailbox)
+            .to_str()
+            .and_then(|mailbox| path.strip_prefix(mailbox));
         if suffix.is_some_and(|suffix| ["", "-wal", "-shm"].contains(&suffix)) {
-            return Err(AttachError::Mailbox { given: given.into() }.into());
+            return Err(AttachError::Mailbox {
+                given: given.into(),
+            }
+            .into());
         }
         Ok(Found { given, path, size })
     }
@@ -163,14 +212,28 @@ impl<'a> SnapshotReader<'a> {
                 return Err(AttachError::TooLargeTogether { bytes: self.bytes }.into());
             }
             let content = read_unchanged(&path, size)
-                .map_err(|cause| AttachError::Unreadable { given: given.into(), cause })?
-                .ok_or_else(|| AttachError::Changing { given: given.into() })?;
-            self.by_path.insert(path.clone(), (Hash::of(&content), content.into()));
+                .map_err(|cause| AttachError::Unreadable {
+                    given: given.into(),
+                    cause,
+                })?
+                .ok_or_else(|| AttachError::Changing {
+                    given: given.into(),
+                })?;
+            self.by_path
+                .insert(path.clone(), (Hash::of(&content), content.into()));
         }
         let (sha256, content) = self.by_path[&path].clone();
-        let attachment =
-            Attachment { name: shown_name(given), size: content.len() as u32, sha256, missing: false };
-        Ok(Snapshot { attachment, path, content })
+        let attachment = Attachment {
+            name: shown_name(given),
+            size: content.len() as u32,
+            sha256,
+            missing: false,
+        };
+        Ok(Snapshot {
+            attachment,
+            path,
+            content,
+        })
     }
 }
 
@@ -188,7 +251,8 @@ fn read_unchanged(path: &str, size: u64) -> io::Result<Option<Vec<u8>>> {
     let mut content = Vec::with_capacity(size as usize + 1);
     (&file).take(size + 1).read_to_end(&mut content)?;
     let version = |file: &Metadata| (file.len(), file.modified().ok());
-    let is_unchanged = content.len() as u64 == size && version(&before) == version(&file.metadata()?);
+    let is_unchanged =
+        content.len() as u64 == size && version(&before) == version(&file.metadata()?);
     Ok(is_unchanged.then_some(content))
 }
 
@@ -197,5 +261,8 @@ fn a_file_that_has_grown_or_shrunk_since_it_was_measured_is_not_taken() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, "four").unwrap();
     let read = |size| read_unchanged(file.path().to_str().unwrap(), size).unwrap();
-    assert_eq!([read(3), read(4), read(5)], [None, Some(b"four".to_vec()), None]);
+    assert_eq!(
+        [read(3), read(4), read(5)],
+        [None, Some(b"four".to_vec()), None]
+    );
 }

@@ -19,7 +19,13 @@ pub enum TaskState {
 
 impl TaskState {
     /// The open states come first.
-    pub const ALL: [Self; 5] = [Self::Pending, Self::Started, Self::Done, Self::Failed, Self::Cancelled];
+    pub const ALL: [Self; 5] = [
+        Self::Pending,
+        Self::Started,
+        Self::Done,
+        Self::Failed,
+        Self::Cancelled,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -80,8 +86,15 @@ pub enum Priority {
 
 impl Priority {
     pub fn parse(name: &str) -> Option<Self> {
-        let known = [("urgent", Self::Urgent), ("normal", Self::Normal), ("fyi", Self::Fyi)];
-        known.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, priority)| priority)
+        let known = [
+            ("urgent", Self::Urgent),
+            ("normal", Self::Normal),
+            ("fyi", Self::Fyi),
+        ];
+        known
+            .into_iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, priority)| priority)
     }
 
     pub fn is_normal(&self) -> bool {

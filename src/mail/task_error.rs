@@ -94,23 +94,36 @@ impl TaskError {
         let option = |name: &str| terms.option(name);
         match self {
             Self::Priority { given } => {
-                format!("Invalid {}: '{}'. Use urgent, normal or fyi.", option("priority"), clip(given))
+                format!(
+                    "Invalid {}: '{}'. Use urgent, normal or fyi.",
+                    option("priority"),
+                    clip(given)
+                )
             }
             Self::Due { given } => format!(
                 "Invalid {}: '{}'. Give a span from now (90s, 30m, 2h, 3d) or an instant (2026-03-01T09:00:00Z).",
                 option("due"),
                 clip(given)
             ),
-            Self::Needs { option: name, needs } => {
-                format!("{} works only with {}. Add that, or leave it out.", option(name), option(needs))
+            Self::Needs {
+                option: name,
+                needs,
+            } => {
+                format!(
+                    "{} works only with {}. Add that, or leave it out.",
+                    option(name),
+                    option(needs)
+                )
             }
             Self::ForEveryone { option: name } => format!(
                 "Cannot use {} with '*'. Name an agent, several with commas, or project:*.",
                 option(name)
             ),
             Self::NobodyFree { agents, more } => {
-                let mut states: Vec<_> =
-                    agents.iter().map(|(agent, state)| format!("{agent} is {state}")).collect();
+                let mut states: Vec<_> = agents
+                    .iter()
+                    .map(|(agent, state)| format!("{agent} is {state}"))
+                    .collect();
                 states.extend((*more > 0).then(|| format!("and {more} more")));
                 format!(
                     "Nobody is free, so nothing was sent: {}. Start an agent, or name one without {} to leave the \
@@ -120,7 +133,11 @@ impl TaskError {
                 )
             }
             Self::FailWithoutBody => {
-                format!("{} needs {}: say why, so that the sender can act.", option("fail"), option("body"))
+                format!(
+                    "{} needs {}: say why, so that the sender can act.",
+                    option("fail"),
+                    option("body")
+                )
             }
             Self::ReasonTooLong { length, limit } => {
                 format!(
@@ -134,7 +151,11 @@ impl TaskError {
             Self::StillOpen { agent, id } => format!(
                 "{id} is an open task, and its sender waits for the outcome; nothing was changed. Finish it first, or \
                  give it up with: {}",
-                terms.call(&finish_call(agent, id).option("fail", true).option("body", "WHY"))
+                terms.call(
+                    &finish_call(agent, id)
+                        .option("fail", true)
+                        .option("body", "WHY")
+                )
             ),
             Self::Cancelled { id, by } => {
                 format!(
@@ -143,7 +164,11 @@ impl TaskError {
             }
             Self::Settled { id, state } => format!(
                 "Task {id} {}, so it was not cancelled. Its outcome is in your mail: use {}.",
-                if *state == TaskState::Done { "is already done" } else { "has already failed" },
+                if *state == TaskState::Done {
+                    "is already done"
+                } else {
+                    "has already failed"
+                },
                 terms.operation("read")
             ),
             Self::CancelBroadcast { id } => {

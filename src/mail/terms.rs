@@ -33,7 +33,11 @@ pub struct Call {
 
 impl Call {
     pub fn new(operation: &'static str) -> Self {
-        Self { operation, arguments: Vec::new(), options: Vec::new() }
+        Self {
+            operation,
+            arguments: Vec::new(),
+            options: Vec::new(),
+        }
     }
 
     pub fn by(agent: &str, operation: &'static str) -> Self {
@@ -47,7 +51,8 @@ impl Call {
 
     /// A null `value` leaves the option out.
     pub fn option(mut self, name: &'static str, value: impl Into<Value>) -> Self {
-        self.options.extend(Some((name, value.into())).filter(|(_, value)| !value.is_null()));
+        self.options
+            .extend(Some((name, value.into())).filter(|(_, value)| !value.is_null()));
         self
     }
 }
@@ -85,13 +90,23 @@ impl Terms for Shell {
 
     fn call(&self, call: &Call) -> String {
         let mut line = vec!["agent-mail".to_owned(), call.operation.into()];
-        let arguments: Vec<_> = call.arguments.iter().flat_map(|(_, value)| words(value)).collect();
+        let arguments: Vec<_> = call
+            .arguments
+            .iter()
+            .flat_map(|(_, value)| words(value))
+            .collect();
         let options = call.options.iter().flat_map(|(name, value)| match value {
             Value::Bool(_) => vec![self.option(name)],
-            _ => words(value).into_iter().flat_map(|word| [self.option(name), word]).collect(),
+            _ => words(value)
+                .into_iter()
+                .flat_map(|word| [self.option(name), word])
+                .collect(),
         });
         // Another writer may have stored anything as an id. No flag counts after `--`, so the options then come first.
-        if arguments.iter().any(|word| word.trim_start_matches(['\'', '"']).starts_with('-')) {
+        if arguments
+            .iter()
+            .any(|word| word.trim_start_matches(['\'', '"']).starts_with('-'))
+        {
             line.extend(options.chain(["--".into()]).chain(arguments));
         } else {
             line.extend(arguments.into_iter().chain(options));

@@ -32,7 +32,11 @@ fn escaped_size(c: char) -> usize {
 
 /// How many bytes of `chars` fit in `room` bytes of JSON.
 fn fitting(chars: impl Iterator<Item = char>, mut room: usize) -> usize {
-    let fits = |c: &char| room.checked_sub(escaped_size(*c)).map(|left| room = left).is_some();
+    let fits = |c: &char| {
+        room.checked_sub(escaped_size(*c))
+            .map(|left| room = left)
+            .is_some()
+    };
     chars.take_while(fits).map(char::len_utf8).sum()
 }
 
@@ -46,7 +50,10 @@ pub fn bound_error(text: String) -> String {
         return text;
     }
     let half = MAX_ERROR_BYTES / 2 - '…'.len_utf8();
-    let (head, tail) = (fitting(text.chars(), half), fitting(text.chars().rev(), half));
+    let (head, tail) = (
+        fitting(text.chars(), half),
+        fitting(text.chars().rev(), half),
+    );
     format!("{}…{}", &text[..head], &text[text.len() - tail..])
 }
 

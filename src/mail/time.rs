@@ -38,9 +38,16 @@ const YEAR_ZERO: Timestamp = Timestamp::constant(-62_167_000_000, 0);
 
 /// A span such as `90s` or `2h`. One too long to represent is the longest there is.
 fn parse_span(text: &str) -> Option<SignedDuration> {
-    let units = [("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86400.0), ("w", 604800.0)];
-    let (digits, seconds) =
-        units.iter().find_map(|(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)))?;
+    let units = [
+        ("s", 1.0),
+        ("m", 60.0),
+        ("h", 3600.0),
+        ("d", 86400.0),
+        ("w", 604800.0),
+    ];
+    let (digits, seconds) = units
+        .iter()
+        .find_map(|(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)))?;
     let count = digits.parse::<f64>().ok().filter(|count| *count >= 0.0)?;
     Some(SignedDuration::try_from_secs_f64(count * seconds).unwrap_or(SignedDuration::MAX))
 }
@@ -53,7 +60,10 @@ fn parse_instant(text: &str, now: Timestamp) -> Option<Timestamp> {
         let guess = local_offset(now).to_timestamp(civil).ok()?;
         local_offset(guess).to_timestamp(civil).ok()
     };
-    text.parse().ok().or_else(local).map(|at: Timestamp| at.max(YEAR_ZERO))
+    text.parse()
+        .ok()
+        .or_else(local)
+        .map(|at: Timestamp| at.max(YEAR_ZERO))
 }
 
 /// An age such as `2h`, or an instant.
@@ -61,18 +71,30 @@ pub fn parse_since(when: &str, now: Timestamp) -> Result<Timestamp> {
     parse_span(when)
         .map(|age| now.checked_sub(age).unwrap_or(YEAR_ZERO).max(YEAR_ZERO))
         .or_else(|| parse_instant(when, now))
-        .ok_or_else(|| BadInput::Time { option: "since", given: when.into() }.into())
+        .ok_or_else(|| {
+            BadInput::Time {
+                option: "since",
+                given: when.into(),
+            }
+            .into()
+        })
 }
 
 /// A span from now such as `2h`, or an instant.
 pub fn parse_due(when: &str, now: Timestamp) -> Result<Timestamp> {
     let when = when.trim();
     parse_span(&when.to_ascii_lowercase())
-        .map_or_else(|| parse_instant(when, now), |span| now.checked_add(span).ok())
+        .map_or_else(
+            || parse_instant(when, now),
+            |span| now.checked_add(span).ok(),
+        )
         .ok_or_else(|| TaskError::Due { given: when.into() }.into())
 }
 
 /// A stored time in Unix milliseconds, if it can be parsed.
 pub fn millis(stamp: &str) -> Option<i64> {
-    stamp.parse::<Timestamp>().ok().map(Timestamp::as_millisecond)
+    stamp
+        .parse::<Timestamp>()
+        .ok()
+        .map(Timestamp::as_millisecond)
 }

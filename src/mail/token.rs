@@ -15,10 +15,18 @@ pub fn issue(seq: Seq) -> String {
 
 /// The message that `token` is for.
 pub fn parse(token: &str) -> Result<Seq> {
-    let is_random = |part: &str| part.len() == RANDOM_DIGITS && part.bytes().all(|b| b.is_ascii_hexdigit());
-    let parts = token.strip_prefix('t').and_then(|rest| rest.split_once('-'));
+    let is_random =
+        |part: &str| part.len() == RANDOM_DIGITS && part.bytes().all(|b| b.is_ascii_hexdigit());
+    let parts = token
+        .strip_prefix('t')
+        .and_then(|rest| rest.split_once('-'));
     parts
         .filter(|(_, random)| is_random(random))
         .and_then(|(seq, _)| seq.parse().ok())
-        .ok_or_else(|| BadInput::Token { given: token.into() }.into())
+        .ok_or_else(|| {
+            BadInput::Token {
+                given: token.into(),
+            }
+            .into()
+        })
 }

@@ -30,14 +30,27 @@ pub fn spaced(text: &str) -> String {
 /// A line of `body` around the first word of `query` that it holds.
 pub fn snippet(body: &str, query: &str) -> String {
     let fold = |c: char| c.to_lowercase().next().unwrap_or(c);
-    let line: Vec<char> = body.split_whitespace().collect::<Vec<_>>().join(" ").chars().collect();
+    let line: Vec<char> = body
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .chars()
+        .collect();
     let folded: String = line.iter().copied().map(fold).collect();
     let query: String = query.chars().map(fold).collect();
-    let mut words = query.split_whitespace().chain(query.split(|c: char| !c.is_alphanumeric()));
+    let mut words = query
+        .split_whitespace()
+        .chain(query.split(|c: char| !c.is_alphanumeric()));
     let found = words.find_map(|word| folded.find(word).filter(|_| !word.is_empty()));
     let at = found.map_or(0, |byte| folded[..byte].chars().count());
-    let start = at.saturating_sub(SNIPPET_LEAD).min(line.len().saturating_sub(SNIPPET_LENGTH));
+    let start = at
+        .saturating_sub(SNIPPET_LEAD)
+        .min(line.len().saturating_sub(SNIPPET_LENGTH));
     let end = line.len().min(start + SNIPPET_LENGTH);
     let cut = |is_cut: bool| is_cut.then_some('…');
-    cut(start > 0).into_iter().chain(line[start..end].iter().copied()).chain(cut(end < line.len())).collect()
+    cut(start > 0)
+        .into_iter()
+        .chain(line[start..end].iter().copied())
+        .chain(cut(end < line.len()))
+        .collect()
 }

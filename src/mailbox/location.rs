@@ -19,8 +19,17 @@ use crate::{
 
 pub const VARIABLE: &str = "AGENT_MAIL_DB";
 /// SQLite and agent-mail keep working files beside a mailbox, named after it with these suffixes.
-pub const WORKING_FILE_SUFFIXES: [&str; 9] =
-    ["-wal", "-shm", "-journal", "-queue", "-wake", "-files", "-upgrading", "-indexing", "-repairing"];
+pub const WORKING_FILE_SUFFIXES: [&str; 9] = [
+    "-wal",
+    "-shm",
+    "-journal",
+    "-queue",
+    "-wake",
+    "-files",
+    "-upgrading",
+    "-indexing",
+    "-repairing",
+];
 
 #[derive(Clone)]
 pub struct Location {
@@ -54,7 +63,11 @@ impl Location {
         if path.is_empty() || path == ":memory:" {
             return Err(BadInput::MailboxPath { given: path.into() }.into());
         }
-        Ok(Self { path: refs::locate(path, None), source: "path", follows_link: true })
+        Ok(Self {
+            path: refs::locate(path, None),
+            source: "path",
+            follows_link: true,
+        })
     }
 
     /// The usual mailbox, given the value of `AGENT_MAIL_DB`.
@@ -65,20 +78,31 @@ impl Location {
                 Some(text) => refs::locate(text, None),
                 None => std::path::absolute(&value).unwrap_or_else(|_| value.into()),
             };
-            return Ok(Self { path, source: VARIABLE, follows_link: true });
+            return Ok(Self {
+                path,
+                source: VARIABLE,
+                follows_link: true,
+            });
         }
         let path = default_path().ok_or_else(|| Error::Storage {
             path: "~/.agent-mail/mail.db".into(),
             cause: "there is no home folder".into(),
             remedy: format!("Set {VARIABLE} to the path of the mailbox."),
         })?;
-        Ok(Self { path, source: "default", follows_link: true })
+        Ok(Self {
+            path,
+            source: "default",
+            follows_link: true,
+        })
     }
 
     /// For a process that runs outside the agents' sandboxes with nobody watching. An agent that may write the
     /// mailbox's folder can put a link in the place of the file, and must not lead that process elsewhere.
     pub fn refusing_link(self) -> Self {
-        Self { follows_link: false, ..self }
+        Self {
+            follows_link: false,
+            ..self
+        }
     }
 }
 
@@ -87,7 +111,11 @@ impl Mailbox {
     pub fn storage(&self) -> Storage {
         let Location { path, source, .. } = &self.location;
         let default = default_path();
-        let size_bytes = path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
+        let size_bytes = path
+            .metadata()
+            .ok()
+            .filter(|file| file.is_file())
+            .map(|file| file.len());
         Storage {
             path: path.to_string_lossy().into(),
             source,

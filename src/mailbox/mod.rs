@@ -106,7 +106,11 @@ impl Mailbox {
     /// Whether the files that are open, if any, are still the ones that other processes would find.
     pub fn is_in_place(&self) -> bool {
         self.store.is_in_place()
-            && self.read_only.borrow().as_ref().is_none_or(ReadOnlyConnection::is_in_place)
+            && self
+                .read_only
+                .borrow()
+                .as_ref()
+                .is_none_or(ReadOnlyConnection::is_in_place)
     }
 
     /// Gives back the disk space of a WAL that has grown large. A wait does this by itself.
@@ -145,7 +149,9 @@ impl Mailbox {
 
     /// Whether the file is there, in an earlier format.
     pub fn needs_upgrade(&self) -> Result<bool> {
-        Ok(self.with_read_only(|file| file.read(|_| Ok(())))?.is_some_and(|read| read.is_none()))
+        Ok(self
+            .with_read_only(|file| file.read(|_| Ok(())))?
+            .is_some_and(|read| read.is_none()))
     }
 
     /// As `inspect`, for a caller that can do without an answer. It leaves a file of an earlier format as it is.
@@ -153,13 +159,21 @@ impl Mailbox {
         Ok(self.with_read_only(|file| file.read(job))?.flatten())
     }
 
-    fn with_read_only<T>(&self, job: impl FnOnce(&ReadOnlyConnection) -> Result<T>) -> Result<Option<T>> {
+    fn with_read_only<T>(
+        &self,
+        job: impl FnOnce(&ReadOnlyConnection) -> Result<T>,
+    ) -> Result<Option<T>> {
         let mut read_only = self.read_only.borrow_mut();
-        if !read_only.as_ref().is_some_and(ReadOnlyConnection::is_in_place) {
+        if !read_only
+            .as_ref()
+            .is_some_and(ReadOnlyConnection::is_in_place)
+        {
             *read_only = None;
             *read_only = ReadOnlyConnection::open(self.store.path())?;
         }
-        let Some(file) = read_only.as_mut() else { return Ok(None) };
+        let Some(file) = read_only.as_mut() else {
+            return Ok(None);
+        };
         file.project = self.store.project();
         job(file).map(Some)
     }
@@ -179,7 +193,10 @@ impl Mailbox {
         job: impl FnOnce(&Tx, Timestamp) -> Result<T>,
         then: impl FnOnce(&T),
     ) -> Result<T> {
-        self.write_and_ring(|tx, now| job(tx, now).and_then(|answer| self.veto().map(|()| answer)), then)
+        self.write_and_ring(
+            |tx, now| job(tx, now).and_then(|answer| self.veto().map(|()| answer)),
+            then,
+        )
     }
 
     /// A change that is no part of any caller's request, and so is not subject to the veto.
@@ -229,22 +246,32 @@ impl Mailbox {
 
     /// Rings each recipient once, however often it is named.
     fn ring_each<'a>(&self, recipients: impl IntoIterator<Item = &'a String>) {
-        recipients.into_iter().collect::<HashSet<_>>().into_iter().for_each(|to| self.ring(to));
+        recipients
+            .into_iter()
+            .collect::<HashSet<_>>()
+            .into_iter()
+            .for_each(|to| self.ring(to));
     }
 }
 
 impl Drop for Mailbox {
     fn drop(&mut self) {
-        self.with_busy_timeout(self.store.busy_timeout.get().min(Duration::from_secs(1)), || {
-            self.release_watches()
-        });
+        self.with_busy_timeout(
+            self.store.busy_timeout.get().min(Duration::from_secs(1)),
+            || self.release_watches(),
+        );
     }
 }
 
 /// A count given by the caller, or `default`.
 fn count_or(option: &'static str, given: Option<i64>, default: i64) -> Result<i64> {
     match given.unwrap_or(default) {
-        given if given < 0 => Err(BadInput::Negative { option, given, default }.into()),
+        given if given < 0 => Err(BadInput::Negative {
+            option,
+            given,
+            default,
+        }
+        .into()),
         count => Ok(count),
     }
 }

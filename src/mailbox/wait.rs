@@ -110,7 +110,9 @@ impl<G: WaitCondition> Wait<G> {
         if step.as_ref().is_err_and(|error| error.retryable()) {
             // A step cannot queue, and among busy writers the lock is seldom free, so it needs many tries.
             let waited = self.busy_since.get_or_insert_with(Instant::now).elapsed();
-            return Ok(Step::Busy((waited / 32).clamp(Duration::from_millis(1), TICK_WITHOUT_BELL)));
+            return Ok(Step::Busy(
+                (waited / 32).clamp(Duration::from_millis(1), TICK_WITHOUT_BELL),
+            ));
         }
         self.busy_since = None;
         step
@@ -144,7 +146,13 @@ impl<G: WaitCondition> Wait<G> {
         self.last_empty_check = Some((version, due));
         mailbox.store.trim_wal();
         // A heartbeat that finds the mailbox busy is still due at the next step.
-        self.beat(mailbox).or_else(|error| if error.retryable() { Ok(()) } else { Err(error) })?;
+        self.beat(mailbox).or_else(|error| {
+            if error.retryable() {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })?;
         let unrecorded = self.presence.as_ref().is_some_and(Presence::is_unrecorded);
         let tick = if unrecorded {
             TICK_UNRECORDED
@@ -161,8 +169,12 @@ impl<G: WaitCondition> Wait<G> {
     fn check(&mut self, mailbox: &Mailbox) -> Result<Check<G::Found>> {
         self.has_unrecorded_use =
             self.has_unrecorded_use && !mailbox.try_to_bring_back(self.condition.agent())?;
-        let is_claimed = !self.condition.is_watch() || mailbox.try_to_claim_home(self.condition.agent())?;
-        let unrecorded = self.presence.as_mut().filter(|presence| presence.is_unrecorded());
+        let is_claimed =
+            !self.condition.is_watch() || mailbox.try_to_claim_home(self.condition.agent())?;
+        let unrecorded = self
+            .presence
+            .as_mut()
+            .filter(|presence| presence.is_unrecorded());
         let record_watch = || unrecorded.map_or(Ok(()), |presence| presence.beat(mailbox));
         Ok(match self.condition.check_watched(mailbox, record_watch)? {
             Check::Nothing(_) if !is_claimed || self.has_unrecorded_use => {
@@ -174,7 +186,9 @@ impl<G: WaitCondition> Wait<G> {
 
     /// Keeps the agent shown as watching while the caller is too busy to step.
     pub fn beat(&mut self, mailbox: &Mailbox) -> Result<()> {
-        self.presence.as_mut().map_or(Ok(()), |presence| presence.beat(mailbox))
+        self.presence
+            .as_mut()
+            .map_or(Ok(()), |presence| presence.beat(mailbox))
     }
 
     /// `reason` is `delivered`, `timeout` or `stopped`.

@@ -29,9 +29,17 @@ pub enum Kind {
 #[derive(Debug, thiserror::Error)]
 enum ArgumentError {
     #[error("Unknown argument for {tool}: {}. Use {meant}.", clip(name))]
-    Misspelt { tool: &'static str, name: String, meant: String },
+    Misspelt {
+        tool: &'static str,
+        name: String,
+        meant: String,
+    },
     #[error("Unknown argument for {tool}: {}. It takes {}.", clip(name), known.join(", "))]
-    Unknown { tool: &'static str, name: String, known: Vec<String> },
+    Unknown {
+        tool: &'static str,
+        name: String,
+        known: Vec<String>,
+    },
     #[error(
         "No tool takes attach, since this server reads no file for you. Name the file in refs, or to send its content \
          run this in your shell: agent-mail send --attach FILE …"
@@ -40,9 +48,16 @@ enum ArgumentError {
     #[error("{tool} takes no from, since it always acts as you. Leave it out.")]
     From { tool: &'static str },
     #[error("{name} must be {expected}, got {}.", clip(&given.to_string()))]
-    WrongType { name: String, expected: &'static str, given: Value },
+    WrongType {
+        name: String,
+        expected: &'static str,
+        given: Value,
+    },
     #[error("Invalid arguments for {tool}: {}.", clip(&cause.to_string().replace("missing field", "it needs")))]
-    Unfit { tool: &'static str, cause: serde_json::Error },
+    Unfit {
+        tool: &'static str,
+        cause: serde_json::Error,
+    },
 }
 
 impl From<ArgumentError> for Error {
@@ -77,11 +92,17 @@ impl Kind {
     /// The value in its proper form, or else what was expected.
     fn coerce(self, given: &Value) -> Result<Value, &'static str> {
         // Any value may come as the text of its JSON.
-        let text = given.as_str().filter(|text| !has_more_values_than(MAX_VALUES, text));
-        let parsed = text.and_then(|text| serde_json::from_str::<Value>(&mend_surrogates(text)).ok());
+        let text = given
+            .as_str()
+            .filter(|text| !has_more_values_than(MAX_VALUES, text));
+        let parsed =
+            text.and_then(|text| serde_json::from_str::<Value>(&mend_surrogates(text)).ok());
         let meant = parsed.as_ref().unwrap_or(given);
         let list = || match meant.as_array() {
-            Some(entries) => entries.iter().map(Value::as_str).collect::<Option<Vec<_>>>(),
+            Some(entries) => entries
+                .iter()
+                .map(Value::as_str)
+                .collect::<Option<Vec<_>>>(),
             None => given.as_str().map(|one| vec![one]),
         };
         match self {
@@ -89,9 +110,11 @@ impl Kind {
             Self::Text => given.as_str().map(Value::from).ok_or("a string"),
             Self::Addresses => list().map(|list| list.join(",").into()).ok_or("a string"),
             Self::List => list().map(Value::from).ok_or("an array of strings"),
-            Self::Integer => {
-                meant.as_f64().filter(|n| n.fract() == 0.0).map(|n| (n as i64).into()).ok_or("a whole number")
-            }
+            Self::Integer => meant
+                .as_f64()
+                .filter(|n| n.fract() == 0.0)
+                .map(|n| (n as i64).into())
+                .ok_or("a whole number"),
             Self::Number => meant.as_f64().map(Value::from).ok_or("a number"),
             Self::Switch => meant.as_bool().map(Value::from).ok_or("true or false"),
         }
@@ -119,8 +142,13 @@ impl Arguments {
 
     /// All the arguments that are left.
     pub fn request<T: DeserializeOwned>(&mut self) -> Result<T> {
-        serde_json::from_value(std::mem::take(&mut self.values).into())
-            .map_err(|cause| ArgumentError::Unfit { tool: self.tool, cause }.into())
+        serde_json::from_value(std::mem::take(&mut self.values).into()).map_err(|cause| {
+            ArgumentError::Unfit {
+                tool: self.tool,
+                cause,
+            }
+            .into()
+        })
     }
 }
 
@@ -128,7 +156,8 @@ pub fn check(tool: &Tool, given: Map<String, Value>) -> Result<Arguments> {
     let (mut values, parameters, tool) = (Map::new(), tool.parameters(), tool.name);
     let mut named_caller = None;
     for (name, value) in given.into_iter().filter(|(name, _)| name != CLIENTS_OWN) {
-        if value.is_null() || value == "" || value == json!([]) || (value == "[]" && name != "body") {
+        if value.is_null() || value == "" || value == json!([]) || (value == "[]" && name != "body")
+        {
             continue;
         }
         let names = || parameters.iter().map(|parameter| parameter.name.as_str());
@@ -140,19 +169,34 @@ pub fn check(tool: &Tool, given: Map<String, Value>) -> Result<Arguments> {
             return Err(match nearest(&name.to_lowercase(), names()) {
                 _ if name == "attach" => ArgumentError::Attach.into(),
                 _ if name == "from" => ArgumentError::From { tool }.into(),
-                Some(meant) => ArgumentError::Misspelt { tool, name, meant: meant.into() }.into(),
-                None => {
-                    ArgumentError::Unknown { tool, name, known: names().map(Into::into).collect() }.into()
+                Some(meant) => ArgumentError::Misspelt {
+                    tool,
+                    name,
+                    meant: meant.into(),
                 }
+                .into(),
+                None => ArgumentError::Unknown {
+                    tool,
+                    name,
+                    known: names().map(Into::into).collect(),
+                }
+                .into(),
             });
         };
         let key = name.to_lower_camel_case();
-        let value = parameter.kind.coerce(&value).map_err(|expected| ArgumentError::WrongType {
-            name,
-            expected,
-            given: value.clone(),
-        })?;
+        let value = parameter
+            .kind
+            .coerce(&value)
+            .map_err(|expected| ArgumentError::WrongType {
+                name,
+                expected,
+                given: value.clone(),
+            })?;
         values.insert(key, value);
     }
-    Ok(Arguments { tool, values, named_caller })
+    Ok(Arguments {
+        tool,
+        values,
+        named_caller,
+    })
 }

@@ -106,7 +106,9 @@ pub struct ReassignArguments {
 
 impl Call {
     fn id(&mut self) -> Result<String> {
-        self.arguments.take_text("id").ok_or(Error::Missing("Give id: the id of the task or message.".into()))
+        self.arguments.take_text("id").ok_or(Error::Missing(
+            "Give id: the id of the task or message.".into(),
+        ))
     }
 }
 
@@ -117,31 +119,48 @@ pub struct Answer {
 }
 
 fn answer(result: &Value) -> Result<Answer> {
-    Ok(Answer { blocks: vec![result.to_string()], after_write: None })
+    Ok(Answer {
+        blocks: vec![result.to_string()],
+        after_write: None,
+    })
 }
 
 /// The answer that is an array of `rows`, with the note in a second block. Gemini CLI fails a call whose
 /// first block is an array, so it gets one object, with the rows under `key`.
 fn answer_rows(caller: &Caller, key: &str, rows: Value, note: Option<&str>) -> Result<Answer> {
-    if caller.runtime.is_some_and(|runtime| runtime.needs_object_results()) {
-        return answer(&without_empty(json!({ "note": note, key: rows }), &["note"]));
+    if caller
+        .runtime
+        .is_some_and(|runtime| runtime.needs_object_results())
+    {
+        return answer(&without_empty(
+            json!({ "note": note, key: rows }),
+            &["note"],
+        ));
     }
     Ok(Answer {
-        blocks: [rows.to_string()].into_iter().chain(note.map(Into::into)).collect(),
+        blocks: [rows.to_string()]
+            .into_iter()
+            .chain(note.map(Into::into))
+            .collect(),
         after_write: None,
     })
 }
 
 fn with_next_steps(result: Value, agent: &str, steps: &NextSteps) -> Value {
     let result = render::with_next_steps(result, agent, steps, &ToolTerms);
-    without_empty(result, &["remaining", "skipped_unread", "skipped_busy", "note"])
+    without_empty(
+        result,
+        &["remaining", "skipped_unread", "skipped_busy", "note"],
+    )
 }
 
 pub fn send(mut call: Call) -> Result<Answer> {
     let mut draft: Draft = call.arguments.request()?;
     draft.from = Some(call.agent.to_string());
-    draft.cwd =
-        Some(refs::locate(&draft.cwd.unwrap_or_default().to_string_lossy(), Some(&call.caller.folder)));
+    draft.cwd = Some(refs::locate(
+        &draft.cwd.unwrap_or_default().to_string_lossy(),
+        Some(&call.caller.folder),
+    ));
     answer_sent(&call.mailbox, &call.mailbox.send(vec![draft])?)
 }
 
@@ -156,35 +175,81 @@ fn answer_sent(mailbox: &Mailbox, sent: &Sent) -> Result<Answer> {
 
 pub fn finish(mut call: Call) -> Result<Answer> {
     let (id, agent) = (call.id()?, call.agent);
-    let request = FinishRequest { cwd: Some(call.caller.folder), ..call.arguments.request()? };
+    let request = FinishRequest {
+        cwd: Some(call.caller.folder),
+        ..call.arguments.request()?
+    };
     let finished = snake(call.mailbox.finish(&agent, &id, request)?);
-    answer(&render::with_steps_if_lapsed(finished, &call.mailbox, &agent, &ToolTerms))
+    answer(&render::with_steps_if_lapsed(
+        finished,
+        &call.mailbox,
+        &agent,
+        &ToolTerms,
+    ))
 }
 
-pub fn tasks(Call { mailbox, mut arguments, caller, .. }: Call) -> Result<Answer> {
+pub fn tasks(
+    Call {
+        mailbox,
+        mut arguments,
+        caller,
+        ..
+    }: Call,
+) -> Result<Answer> {
     let rows = mailbox.tasks(&arguments.request()?)?;
     answer_rows(&caller, "tasks", snake(&rows), note_if(!rows.is_empty()))
 }
 
 pub fn cancel(mut call: Call) -> Result<Answer> {
     let id = call.id()?;
-    let Call { mailbox, agent, mut arguments, .. } = call;
-    let (to, any) = (arguments.take_text("reassignTo").map(To::One), arguments.take_switch("any"));
+    let Call {
+        mailbox,
+        agent,
+        mut arguments,
+        ..
+    } = call;
+    let (to, any) = (
+        arguments.take_text("reassignTo").map(To::One),
+        arguments.take_switch("any"),
+    );
     let request: CancelRequest = arguments.request()?;
     match to {
-        None if any => Err(TaskError::Needs { option: "any", needs: "reassign_to" }.into()),
+        None if any => Err(TaskError::Needs {
+            option: "any",
+            needs: "reassign_to",
+        }
+        .into()),
         None => answer(&snake(mailbox.cancel(&agent, &id, &request)?)),
         to => answer_sent(
             &mailbox,
             &mailbox
-                .reassign(&agent, &id, ReassignRequest { to, any, reason: request.reason, by: None })?
+                .reassign(
+                    &agent,
+                    &id,
+                    ReassignRequest {
+                        to,
+                        any,
+                        reason: request.reason,
+                        by: None,
+                    },
+                )?
                 .into(),
         ),
     }
 }
 
-pub fn read(Call { mailbox, agent, mut arguments, .. }: Call) -> Result<Answer> {
-    let (thread, request) = (arguments.take_text("thread"), arguments.request::<ReadRequest>()?);
+pub fn read(
+    Call {
+        mailbox,
+        agent,
+        mut arguments,
+        ..
+    }: Call,
+) -> Result<Answer> {
+    let (thread, request) = (
+        arguments.take_text("thread"),
+        arguments.request::<ReadRequest>()?,
+    );
     let reading = match &thread {
         Some(id) => Some(mailbox.peek_thread(&agent, id, &request)?)
             .filter(|it| it.messages().len() > 0)
@@ -203,10 +268,15 @@ pub fn read(Call { mailbox, agent, mut arguments, .. }: Call) -> Result<Answer> 
     });
     let mark = move || {
         if let Err(error) = mailbox.mark(&reading, shown) {
-            output::warning(&format!("{error} The mail was not marked, and will be shown again."));
+            output::warning(&format!(
+                "{error} The mail was not marked, and will be shown again."
+            ));
         }
     };
-    Ok(Answer { blocks: vec![text], after_write: Some(Box::new(mark)) })
+    Ok(Answer {
+        blocks: vec![text],
+        after_write: Some(Box::new(mark)),
+    })
 }
 
 pub fn list(mut call: Call) -> Result<Answer> {
@@ -214,7 +284,12 @@ pub fn list(mut call: Call) -> Result<Answer> {
     // Models fill in an offset of 0 unasked, also beside `before`.
     request.offset.take_if(|offset| *offset == 0);
     let rows = call.mailbox.list(&call.agent, &request)?;
-    answer_rows(&call.caller, "messages", snake(&rows), note_if(!rows.is_empty()))
+    answer_rows(
+        &call.caller,
+        "messages",
+        snake(&rows),
+        note_if(!rows.is_empty()),
+    )
 }
 
 pub fn show(mut call: Call) -> Result<Answer> {
@@ -224,14 +299,24 @@ pub fn show(mut call: Call) -> Result<Answer> {
     answer(&result)
 }
 
-pub fn search(Call { mailbox, mut arguments, caller, .. }: Call) -> Result<Answer> {
+pub fn search(
+    Call {
+        mailbox,
+        mut arguments,
+        caller,
+        ..
+    }: Call,
+) -> Result<Answer> {
     let hits = mailbox.search(&arguments.request::<SearchRequest>()?)?;
     answer_rows(&caller, "messages", snake(&hits), note_if(!hits.is_empty()))
 }
 
 pub fn ack(mut call: Call) -> Result<Answer> {
     let agent = call.agent;
-    let selection = call.arguments.request::<SelectionRequest>()?.check("ack", &agent)?;
+    let selection = call
+        .arguments
+        .request::<SelectionRequest>()?
+        .check("ack", &agent)?;
     let acked = call.mailbox.ack(&agent, &selection)?;
     let result = json!({
         "agent": *agent, "count": acked.ids.len(), "ids": acked.ids,
@@ -241,27 +326,59 @@ pub fn ack(mut call: Call) -> Result<Answer> {
     answer(&with_next_steps(result, &agent, &acked.next_steps))
 }
 
-pub fn wait(Call { mailbox, agent, mut arguments, abandoned, nudges, .. }: Call) -> Result<Answer> {
-    let seconds = arguments.request::<WaitArguments>()?.timeout_seconds.unwrap_or(WAIT_SECONDS);
+pub fn wait(
+    Call {
+        mailbox,
+        agent,
+        mut arguments,
+        abandoned,
+        nudges,
+        ..
+    }: Call,
+) -> Result<Answer> {
+    let seconds = arguments
+        .request::<WaitArguments>()?
+        .timeout_seconds
+        .unwrap_or(WAIT_SECONDS);
     BadInput::check_range("timeout_seconds", seconds, 0.0..=MAX_WAIT_SECONDS)?;
     let mut waiting = Waiting::with_nudges(&mailbox, UnreadMail(agent.clone()), nudges);
     waiting.is_abandoned = Box::new(move || abandoned.is_cancelled());
-    let unread = waiting.finish(Duration::from_secs_f64(seconds))?.unwrap_or_default();
+    let unread = waiting
+        .finish(Duration::from_secs_f64(seconds))?
+        .unwrap_or_default();
     let result = json!({
         "agent": *agent, "note": note_if(!unread.messages.is_empty()), "messages": unread.messages,
         "count": unread.messages.len(), "remaining": unread.remaining, "timeout": unread.messages.is_empty(),
     });
-    answer(&with_next_steps(result, &agent, &mailbox.next_steps(&agent)?))
+    answer(&with_next_steps(
+        result,
+        &agent,
+        &mailbox.next_steps(&agent)?,
+    ))
 }
 
-pub fn status(Call { mailbox, mut arguments, caller, .. }: Call) -> Result<Answer> {
+pub fn status(
+    Call {
+        mailbox,
+        mut arguments,
+        caller,
+        ..
+    }: Call,
+) -> Result<Answer> {
     let mut request: StatusRequest = arguments.request()?;
     // A model that gives its own address to every tool still means the project.
     request.agent.take_if(|_| request.project.is_some());
     answer_rows(&caller, "agents", snake(mailbox.status(&request)?), None)
 }
 
-pub fn who(Call { mailbox, mut arguments, caller, .. }: Call) -> Result<Answer> {
+pub fn who(
+    Call {
+        mailbox,
+        mut arguments,
+        caller,
+        ..
+    }: Call,
+) -> Result<Answer> {
     let rows = mailbox.who(&arguments.request()?)?;
     let note = rows
         .iter()
@@ -270,17 +387,43 @@ pub fn who(Call { mailbox, mut arguments, caller, .. }: Call) -> Result<Answer> 
     answer_rows(&caller, "agents", snake(&rows), note)
 }
 
-pub fn join(Call { mailbox, agent, mut arguments, caller, .. }: Call) -> Result<Answer> {
-    let wanted = arguments.take_text("agent").map(|agent| Address::parse(&agent)).transpose()?;
+pub fn join(
+    Call {
+        mailbox,
+        agent,
+        mut arguments,
+        caller,
+        ..
+    }: Call,
+) -> Result<Answer> {
+    let wanted = arguments
+        .take_text("agent")
+        .map(|agent| Address::parse(&agent))
+        .transpose()?;
     let JoinRequest { role, .. } = arguments.request()?;
     answer(&snake(caller.join(&mailbox, agent, wanted, role)?))
 }
 
 pub fn reserve(mut call: Call) -> Result<Answer> {
     let (agent, release) = (call.agent, call.arguments.take_switch("release"));
-    let (ReserveRequest { paths, minutes, .. }, cwd) = (call.arguments.request()?, Some(call.caller.folder));
+    let (ReserveRequest { paths, minutes, .. }, cwd) =
+        (call.arguments.request()?, Some(call.caller.folder));
     answer(&snake(match release {
-        true => call.mailbox.unreserve(&agent, &UnreserveRequest { all: paths.is_empty(), paths, cwd })?,
-        false => call.mailbox.reserve(&agent, &ReserveRequest { paths, minutes, cwd })?,
+        true => call.mailbox.unreserve(
+            &agent,
+            &UnreserveRequest {
+                all: paths.is_empty(),
+                paths,
+                cwd,
+            },
+        )?,
+        false => call.mailbox.reserve(
+            &agent,
+            &ReserveRequest {
+                paths,
+                minutes,
+                cwd,
+            },
+        )?,
     }))
 }

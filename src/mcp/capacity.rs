@@ -16,7 +16,10 @@ pub struct Capacity {
 impl Capacity {
     pub fn new() -> Self {
         share_one_heap();
-        Self { calls: Semaphore::new(MAX_CALLS), waits: Semaphore::new(MAX_WAITS) }
+        Self {
+            calls: Semaphore::new(MAX_CALLS),
+            waits: Semaphore::new(MAX_WAITS),
+        }
     }
 
     /// A quick call waits for its turn. A wait is refused instead, since its turn may be an hour away.

@@ -4,7 +4,9 @@ use std::io::{self, BufRead, Read};
 
 use rmcp::{
     ErrorData,
-    model::{ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcMessage, JsonRpcRequest},
+    model::{
+        ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcMessage, JsonRpcRequest,
+    },
 };
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -21,9 +23,15 @@ const MAX_BATCH: usize = 100;
 
 /// One message of a line. An `id` is JSON text, as the client spelt it.
 pub enum Entry {
-    Request { id: String, request: Box<ClientRequest> },
+    Request {
+        id: String,
+        request: Box<ClientRequest>,
+    },
     Notification(Box<ClientNotification>),
-    Refused { id: Option<String>, error: ErrorData },
+    Refused {
+        id: Option<String>,
+        error: ErrorData,
+    },
 }
 
 #[derive(Default)]
@@ -37,12 +45,23 @@ pub struct Line {
 impl Line {
     /// Refuses a whole line, once for each of its requests' `ids`, or just once if it has none.
     pub fn refused(is_batch: bool, ids: impl Iterator<Item = String>, error: &ErrorData) -> Self {
-        let refuse = |id| Entry::Refused { id, error: error.clone() };
+        let refuse = |id| Entry::Refused {
+            id,
+            error: error.clone(),
+        };
         let entries: Vec<_> = ids.map(Some).map(refuse).collect();
         if entries.is_empty() {
-            Self { is_batch: false, bytes: 0, entries: vec![refuse(None)] }
+            Self {
+                is_batch: false,
+                bytes: 0,
+                entries: vec![refuse(None)],
+            }
         } else {
-            Self { is_batch, bytes: 0, entries }
+            Self {
+                is_batch,
+                bytes: 0,
+                entries,
+            }
         }
     }
 }
@@ -74,7 +93,11 @@ fn interpret(bytes: &[u8], outline: Outline) -> Line {
     match text {
         Ok(text) => {
             let entries = heads.filter_map(|head| entry(text, head)).collect();
-            Line { is_batch: outline.is_batch, bytes: text.len(), entries }
+            Line {
+                is_batch: outline.is_batch,
+                bytes: text.len(),
+                entries,
+            }
         }
         Err(error) => Line::refused(outline.is_batch, heads.filter_map(|head| head.id), &error),
     }
@@ -94,7 +117,10 @@ fn check_line<'a>(bytes: &'a [u8], outline: &Outline) -> Result<&'a str, ErrorDa
     }
     let text = str::from_utf8(bytes).map_err(|error| {
         let at = error.valid_up_to();
-        let message = format!("The request has the byte {:#04x} at offset {at}. Send UTF-8.", bytes[at]);
+        let message = format!(
+            "The request has the byte {:#04x} at offset {at}. Send UTF-8.",
+            bytes[at]
+        );
         ErrorData::parse_error(message, None)
     })?;
     let json = text.trim_start_matches('\u{feff}').trim_ascii_end();
@@ -108,13 +134,19 @@ fn check_line<'a>(bytes: &'a [u8], outline: &Outline) -> Result<&'a str, ErrorDa
     }
     // This checks the syntax alone, so a huge number or deep nesting spoils only its own message.
     serde_json::from_str::<IgnoredAny>(json).map_err(|error| {
-        let message = format!("The request is not JSON: {error}. Send each message as one line of JSON.");
+        let message =
+            format!("The request is not JSON: {error}. Send each message as one line of JSON.");
         ErrorData::parse_error(message, None)
     })?;
     match outline.heads.len() {
-        0 => Err(invalid(format!("Expected a JSON-RPC message, got {}. Send an object.", clip(json)))),
+        0 => Err(invalid(format!(
+            "Expected a JSON-RPC message, got {}. Send an object.",
+            clip(json)
+        ))),
         1..=MAX_BATCH => Ok(text),
-        _ => Err(invalid(format!("A batch holds at most {MAX_BATCH} messages. Split it."))),
+        _ => Err(invalid(format!(
+            "A batch holds at most {MAX_BATCH} messages. Split it."
+        ))),
     }
 }
 
@@ -123,7 +155,9 @@ fn entry(line: &str, head: Head) -> Option<Entry> {
     let json = &line[head.span.clone()];
     if head.is_notification() {
         let message: ClientJsonRpcMessage = serde_json::from_str(&mend_surrogates(json)).ok()?;
-        return message.into_notification().map(|sent| Entry::Notification(sent.into()));
+        return message
+            .into_notification()
+            .map(|sent| Entry::Notification(sent.into()));
     }
     let Some(id) = head.id else {
         let error = invalid(format!(
@@ -132,8 +166,14 @@ fn entry(line: &str, head: Head) -> Option<Entry> {
         return Some(Entry::Refused { id: None, error });
     };
     Some(match request(json) {
-        Ok(request) => Entry::Request { id, request: request.into() },
-        Err(error) => Entry::Refused { id: Some(id), error },
+        Ok(request) => Entry::Request {
+            id,
+            request: request.into(),
+        },
+        Err(error) => Entry::Refused {
+            id: Some(id),
+            error,
+        },
     })
 }
 
@@ -144,10 +184,16 @@ fn request(json: &str) -> Result<ClientRequest, ErrorData> {
     })?;
     let got = |key: &str| clip(&message[key].to_string()).into_owned();
     if message["jsonrpc"] != "2.0" {
-        return Err(invalid(format!(r#"jsonrpc must be "2.0", got {}."#, got("jsonrpc"))));
+        return Err(invalid(format!(
+            r#"jsonrpc must be "2.0", got {}."#,
+            got("jsonrpc")
+        )));
     }
     if !message["method"].is_string() {
-        return Err(invalid(format!("method must be a string, got {}.", got("method"))));
+        return Err(invalid(format!(
+            "method must be a string, got {}.",
+            got("method")
+        )));
     }
     if message.get("result").or(message.get("error")).is_some() {
         return Err(invalid("A request has no result or error. Leave them out."));
@@ -165,5 +211,8 @@ fn request(json: &str) -> Result<ClientRequest, ErrorData> {
         _ => "Give an object, whose _meta is an object too if it has one.",
     };
     let params = clip(&message["params"].to_string()).into_owned();
-    Err(ErrorData::invalid_params(format!("Invalid params: {params}. {fix}"), None))
+    Err(ErrorData::invalid_params(
+        format!("Invalid params: {params}. {fix}"),
+        None,
+    ))
 }

@@ -68,7 +68,8 @@ pub fn serve(agent: Option<String>) -> Result<()> {
         server::hold_name(&mailbox, &Address::parse(agent)?);
     }
     let capacity = Capacity::new();
-    let failed = |cause: &dyn std::fmt::Display| Error::Output(format!("The MCP server failed: {cause}."));
+    let failed =
+        |cause: &dyn std::fmt::Display| Error::Output(format!("The MCP server failed: {cause}."));
     let (after_writes, ending) = (Arc::new(AfterWrites::default()), CancellationToken::new());
     let on_signal = ending.clone();
     signals::catch_signals(move || on_signal.cancel());
@@ -91,7 +92,11 @@ pub fn serve(agent: Option<String>) -> Result<()> {
         .serve(transport)
         .await
         {
-            Ok(running) => running.waiting().await.map(drop).map_err(|error| failed(&error)),
+            Ok(running) => running
+                .waiting()
+                .await
+                .map(drop)
+                .map_err(|error| failed(&error)),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(failed(&error)),
         }
@@ -123,7 +128,9 @@ fn let_finish(companion: &JoinHandle<()>) {
 
 /// A plugin's server offers nothing beside the one from `setup`, whose mailbox it may not share.
 fn is_second_server() -> bool {
-    runtimes::ALL.iter().any(|runtime| runtime.is_server_beside_setup())
+    runtimes::ALL
+        .iter()
+        .any(|runtime| runtime.is_server_beside_setup())
 }
 
 fn refusal(error: &Error) -> CallToolResult {
@@ -134,7 +141,10 @@ fn refusal(error: &Error) -> CallToolResult {
 
 impl Server {
     fn caller(&self, context: &RequestContext<RoleServer>) -> Caller {
-        let client = context.client_info().map(|client| client.name.clone()).unwrap_or_default();
+        let client = context
+            .client_info()
+            .map(|client| client.name.clone())
+            .unwrap_or_default();
         Caller::new(self.agent.clone(), &client, &json!(context.meta))
     }
 
@@ -143,7 +153,10 @@ impl Server {
         let (runtime, ending) = (caller.runtime?, self.ending.clone());
         let run = move || {
             let is_ending = || ending.is_cancelled();
-            if let Some(error) = runtime.run_beside_server(&caller, &is_ending).err().filter(|_| !is_ending())
+            if let Some(error) = runtime
+                .run_beside_server(&caller, &is_ending)
+                .err()
+                .filter(|_| !is_ending())
             {
                 output::warning(&error.to_string());
             }
@@ -156,7 +169,11 @@ impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         let info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("agent-mail", env!("CARGO_PKG_VERSION")));
-        if is_second_server() { info } else { info.with_instructions(INSTRUCTIONS) }
+        if is_second_server() {
+            info
+        } else {
+            info.with_instructions(INSTRUCTIONS)
+        }
     }
 
     async fn list_tools(
@@ -167,8 +184,11 @@ impl ServerHandler for Server {
         if is_second_server() {
             return Ok(ListToolsResult::with_all_items(Vec::new()));
         }
-        self.companion.get_or_init(|| self.start_companion(self.caller(&context)));
-        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(tools::Tool::describe).collect()))
+        self.companion
+            .get_or_init(|| self.start_companion(self.caller(&context)));
+        Ok(ListToolsResult::with_all_items(
+            TOOLS.iter().map(tools::Tool::describe).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -177,13 +197,21 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(tool) = TOOLS.iter().find(|tool| tool.name == request.name) else {
-            let names = TOOLS.iter().map(|tool| tool.name).collect::<Vec<_>>().join(", ");
+            let names = TOOLS
+                .iter()
+                .map(|tool| tool.name)
+                .collect::<Vec<_>>()
+                .join(", ");
             return Err(ErrorData::invalid_params(
                 format!("Unknown tool: {}. Use one of {names}.", clip(&request.name)),
                 None,
             ));
         };
-        let _running = match context.ct.run_until_cancelled(self.capacity.admit(tool)).await {
+        let _running = match context
+            .ct
+            .run_until_cancelled(self.capacity.admit(tool))
+            .await
+        {
             Some(Ok(permit)) => permit,
             refused => {
                 return Ok(CallToolResponse::Complete(refusal(
@@ -201,7 +229,14 @@ impl ServerHandler for Server {
             let mailbox = spare.borrow()?;
             let agent = caller.agent(&mailbox, arguments.named_caller.take().as_deref())?;
             mailbox.show_only(project_of(&agent));
-            (tool.run)(Call { mailbox, agent, arguments, caller, abandoned, nudges: (nudge, nudges) })
+            (tool.run)(Call {
+                mailbox,
+                agent,
+                arguments,
+                caller,
+                abandoned,
+                nudges: (nudge, nudges),
+            })
         });
         let outcome = tokio::select! {
             outcome = &mut work => outcome,
@@ -211,10 +246,15 @@ impl ServerHandler for Server {
                 work.await
             }
         };
-        let result = match outcome
-            .unwrap_or_else(|panic| Err(Error::Output(format!("Internal error in agent-mail: {panic}."))))
-        {
-            Ok(Answer { blocks, after_write }) => {
+        let result = match outcome.unwrap_or_else(|panic| {
+            Err(Error::Output(format!(
+                "Internal error in agent-mail: {panic}."
+            )))
+        }) {
+            Ok(Answer {
+                blocks,
+                after_write,
+            }) => {
                 if let Some(after_write) = after_write.filter(|_| !context.ct.is_cancelled()) {
                     self.after_writes.add(context.id, after_write);
                 }

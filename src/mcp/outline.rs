@@ -59,7 +59,11 @@ impl Outline {
                 self.keep(byte);
             } else if !byte.is_ascii_whitespace() {
                 self.in_string = byte == b'"';
-                if self.depth == 0 { self.between_messages(byte) } else { self.within_message(byte) }
+                if self.depth == 0 {
+                    self.between_messages(byte)
+                } else {
+                    self.within_message(byte)
+                }
             }
         }
     }
@@ -80,7 +84,10 @@ impl Outline {
             // Anything in a batch counts as a message, since it is owed a refusal.
             _ if byte == b'{' || self.is_batch => {
                 let start = self.length - 1;
-                self.current.get_or_insert_with(|| Head { span: start..start, ..Head::default() });
+                self.current.get_or_insert_with(|| Head {
+                    span: start..start,
+                    ..Head::default()
+                });
                 self.depth = usize::from(matches!(byte, b'{' | b'['));
                 self.token.clear();
             }

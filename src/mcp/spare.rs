@@ -33,7 +33,11 @@ impl Spare {
 
     /// The spare mailbox, or a new one if another call has it.
     pub fn borrow(&self) -> Result<Borrowed> {
-        let kept = self.slot().take().map(|kept| kept.mailbox).filter(Mailbox::is_in_place);
+        let kept = self
+            .slot()
+            .take()
+            .map(|kept| kept.mailbox)
+            .filter(Mailbox::is_in_place);
         Ok(Borrowed {
             mailbox: Some(kept.map_or_else(unopened_mailbox_refusing_link, Ok)?),
             spare: self.clone(),
@@ -66,9 +70,12 @@ impl Drop for Borrowed {
     fn drop(&mut self) {
         if !thread::panicking() && !self.has_unreleased_watches() {
             let mut slot = self.spare.slot();
-            *slot = slot
-                .take()
-                .or_else(|| Some(Kept { mailbox: self.mailbox.take()?, idle_since: Instant::now() }));
+            *slot = slot.take().or_else(|| {
+                Some(Kept {
+                    mailbox: self.mailbox.take()?,
+                    idle_since: Instant::now(),
+                })
+            });
         }
     }
 }
@@ -76,14 +83,21 @@ impl Drop for Borrowed {
 #[test]
 fn an_idle_connection_is_kept_for_a_while_and_then_leaves_one_file() {
     let folder = tempfile::tempdir().unwrap();
-    let location = crate::mailbox::location::Location::at(folder.path().join("mail.db").to_str().unwrap());
+    let location =
+        crate::mailbox::location::Location::at(folder.path().join("mail.db").to_str().unwrap());
     let mailbox = Mailbox::new(location.unwrap(), Default::default(), Duration::ZERO);
     mailbox.open().unwrap();
     let (spare, before) = (Spare::default(), Instant::now());
-    drop(Borrowed { mailbox: Some(mailbox), spare: spare.clone() });
+    drop(Borrowed {
+        mailbox: Some(mailbox),
+        spare: spare.clone(),
+    });
     let has_wal_at = |now| {
         spare.tend(now);
         folder.path().join("mail.db-wal").exists()
     };
-    assert_eq!([before + KEPT_IDLE, Instant::now() + 2 * KEPT_IDLE].map(has_wal_at), [true, false]);
+    assert_eq!(
+        [before + KEPT_IDLE, Instant::now() + 2 * KEPT_IDLE].map(has_wal_at),
+        [true, false]
+    );
 }

@@ -9,7 +9,10 @@ pub struct ToolTerms;
 
 /// None for an operation that only the command line has.
 fn tool(operation: &str) -> Option<&'static str> {
-    TOOLS.iter().find(|tool| tool.operation == operation).map(|tool| tool.name)
+    TOOLS
+        .iter()
+        .find(|tool| tool.operation == operation)
+        .map(|tool| tool.name)
 }
 
 impl Terms for ToolTerms {
@@ -22,11 +25,19 @@ impl Terms for ToolTerms {
     }
 
     fn call(&self, call: &Call) -> String {
-        let Some(tool) = tool(call.operation) else { return Shell.call(call) };
+        let Some(tool) = tool(call.operation) else {
+            return Shell.call(call);
+        };
         // A tool acts as its caller, so it is not told who that is.
         let is_caller = |name: &str| name == "agent" || (call.operation, name) == ("send", "from");
-        let arguments = call.arguments.iter().chain(&call.options).filter(|(name, _)| !is_caller(name));
-        let arguments: Map<_, _> = arguments.map(|(name, value)| ((*name).into(), value.clone())).collect();
+        let arguments = call
+            .arguments
+            .iter()
+            .chain(&call.options)
+            .filter(|(name, _)| !is_caller(name));
+        let arguments: Map<_, _> = arguments
+            .map(|(name, value)| ((*name).into(), value.clone()))
+            .collect();
         format!("{tool} {}", Value::from(arguments))
     }
 }

@@ -18,7 +18,8 @@ use crate::{
         },
         tasks::{cancel::CancelRequest, finish::FinishRequest, list::TasksRequest},
         team::{
-            membership::JoinRequest, reservations::ReserveRequest, status::StatusRequest, who::WhoRequest,
+            membership::JoinRequest, reservations::ReserveRequest, status::StatusRequest,
+            who::WhoRequest,
         },
     },
 };
@@ -166,7 +167,9 @@ pub const TOOLS: &[Tool] = &[
 impl Tool {
     pub fn parameters(&self) -> Vec<Parameter> {
         let schemas = self.schemas.iter().map(|schema| schema());
-        let fields = schemas.filter_map(|schema| schema.get("properties")?.as_object().cloned()).flatten();
+        let fields = schemas
+            .filter_map(|schema| schema.get("properties")?.as_object().cloned())
+            .flatten();
         let parameter = |(name, field): (String, Value)| Parameter {
             name: name.to_snake_case(),
             kind: Kind::of(&field),
@@ -183,10 +186,16 @@ impl Tool {
             (name, schema)
         };
         let properties: Map<_, _> = self.parameters().into_iter().map(property).collect();
-        let schema =
-            Map::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);
+        let schema = Map::from_iter([
+            ("type".into(), "object".into()),
+            ("properties".into(), properties.into()),
+        ]);
         let hints = ToolAnnotations::new().open_world(false);
-        let hints = if self.read_only { hints.read_only(true) } else { hints.destructive(false) };
+        let hints = if self.read_only {
+            hints.read_only(true)
+        } else {
+            hints.destructive(false)
+        };
         rmcp::model::Tool::new(self.name, self.about, schema).with_annotations(hints)
     }
 }

@@ -44,11 +44,17 @@ pub struct AfterWrites {
 
 impl AfterWrites {
     pub fn add(&self, id: RequestId, after_write: AfterWrite) {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner).insert(id, after_write);
+        self.waiting
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(id, after_write);
     }
 
     fn take(&self, id: &RequestId) -> Option<AfterWrite> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner).remove(id)
+        self.waiting
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .remove(id)
     }
 
     /// Returns once the sequels of all the results that the client has seen are done, so that an
@@ -129,7 +135,11 @@ impl Stdio {
             if let Some(message) = self.admitted.pop_front() {
                 return Some(message);
             }
-            let bytes = |reply: &Reply| reply.line_bytes.max(reply.slots.len() * LEAST_BYTES_PER_REQUEST);
+            let bytes = |reply: &Reply| {
+                reply
+                    .line_bytes
+                    .max(reply.slots.len() * LEAST_BYTES_PER_REQUEST)
+            };
             if self.replies.iter().map(bytes).sum::<usize>() > MAX_UNANSWERED_BYTES {
                 // rmcp drops this future to send an answer, and then asks again.
                 std::future::pending::<()>().await;
@@ -163,7 +173,8 @@ impl Stdio {
                 Entry::Request { id, request } => {
                     let refusal = self.objection(&request, line.is_batch);
                     if refusal.is_none() {
-                        self.admitted.push_back(JsonRpcMessage::request(*request, ticket.clone()));
+                        self.admitted
+                            .push_back(JsonRpcMessage::request(*request, ticket.clone()));
                     }
                     (Some(id), refusal)
                 }
@@ -178,7 +189,11 @@ impl Stdio {
             let answer = refusal.map(|error| self.render(id.as_deref(), "error", &json!(error)));
             slots.push(Slot { ticket, id, answer });
         }
-        self.replies.push(Reply { is_batch: line.is_batch, line_bytes: line.bytes, slots });
+        self.replies.push(Reply {
+            is_batch: line.is_batch,
+            line_bytes: line.bytes,
+            slots,
+        });
         cancellations.into_iter().for_each(|sent| self.cancel(sent));
     }
 
@@ -199,32 +214,52 @@ impl Stdio {
 
     /// A cancelled request is owed nothing, even if its result is only waiting for the rest of a batch.
     fn cancel(&mut self, mut sent: CancelledNotification) {
-        let Some(meant) = sent.params.request_id.take() else { return };
+        let Some(meant) = sent.params.request_id.take() else {
+            return;
+        };
         let is_meant = |slot: &mut Slot| {
-            slot.id.as_ref().and_then(|id| serde_json::from_str::<RequestId>(id).ok()).as_ref()
+            slot.id
+                .as_ref()
+                .and_then(|id| serde_json::from_str::<RequestId>(id).ok())
+                .as_ref()
                 == Some(&meant)
         };
-        let found = self.replies.iter_mut().find_map(|reply| reply.slots.extract_if(.., is_meant).next());
+        let found = self
+            .replies
+            .iter_mut()
+            .find_map(|reply| reply.slots.extract_if(.., is_meant).next());
         if let Some(Slot { ticket, .. }) = found {
             self.after_writes.take(&ticket);
             sent.params.request_id = Some(ticket);
-            self.admitted.push_back(JsonRpcMessage::notification(sent.into()));
+            self.admitted
+                .push_back(JsonRpcMessage::notification(sent.into()));
         }
     }
 
     fn render(&self, id: Option<&str>, key: &str, outcome: &Value) -> String {
         // JSON-RPC gives null for an id that could not be read; MCP has left it out since 2025-11-25.
-        let wants_null = self.revision.as_ref().is_some_and(|it| *it < ProtocolVersion::V_2025_11_25);
-        let id = id.or(wants_null.then_some("null")).map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
+        let wants_null = self
+            .revision
+            .as_ref()
+            .is_some_and(|it| *it < ProtocolVersion::V_2025_11_25);
+        let id = id
+            .or(wants_null.then_some("null"))
+            .map(|id| format!(r#""id":{id},"#))
+            .unwrap_or_default();
         format!(r#"{{"jsonrpc":"2.0",{id}"{key}":{outcome}}}"#)
     }
 
     fn fill(&mut self, ticket: &RequestId, key: &str, outcome: &Value) {
         let position = |reply: &Reply| reply.slots.iter().position(|slot| slot.ticket == *ticket);
-        let place = self.replies.iter().enumerate().find_map(|(at, reply)| Some((at, position(reply)?)));
+        let place = self
+            .replies
+            .iter()
+            .enumerate()
+            .find_map(|(at, reply)| Some((at, position(reply)?)));
         match place {
             Some((reply, slot)) => {
-                let answer = self.render(self.replies[reply].slots[slot].id.as_deref(), key, outcome);
+                let answer =
+                    self.render(self.replies[reply].slots[slot].id.as_deref(), key, outcome);
                 self.replies[reply].slots[slot].answer = Some(answer);
             }
             // The request was cancelled.
@@ -235,8 +270,15 @@ impl Stdio {
     /// Writes the replies that have all their answers, and then runs their sequels.
     fn write_whole_replies(&mut self) -> impl Future<Output = io::Result<()>> + Send + use<> {
         let (mut text, mut due) = (String::new(), Vec::new());
-        for Reply { is_batch, slots, .. } in self.replies.extract_if(.., |reply| reply.is_whole()) {
-            due.extend(slots.iter().filter_map(|slot| self.after_writes.take(&slot.ticket)));
+        for Reply {
+            is_batch, slots, ..
+        } in self.replies.extract_if(.., |reply| reply.is_whole())
+        {
+            due.extend(
+                slots
+                    .iter()
+                    .filter_map(|slot| self.after_writes.take(&slot.ticket)),
+            );
             let answers: Vec<_> = slots.into_iter().filter_map(|slot| slot.answer).collect();
             if is_batch && !answers.is_empty() {
                 text += &format!("[{}]\n", answers.join(","));
@@ -259,7 +301,10 @@ impl Stdio {
             }
             let _running = after_writes.running.lock().await;
             write.await?;
-            Ok(tokio::task::spawn_blocking(|| due.into_iter().for_each(|after_write| after_write())).await?)
+            Ok(tokio::task::spawn_blocking(|| {
+                due.into_iter().for_each(|after_write| after_write())
+            })
+            .await?)
         }
     }
 }
@@ -279,12 +324,22 @@ impl Transport<RoleServer> for Stdio {
                 self.fill(&response.id, "result", &json!(response.result));
             }
             JsonRpcMessage::Error(failure) => {
-                failure.id.iter().for_each(|ticket| self.fill(ticket, "error", &json!(failure.error)));
+                failure
+                    .id
+                    .iter()
+                    .for_each(|ticket| self.fill(ticket, "error", &json!(failure.error)));
             }
             own @ (JsonRpcMessage::Request(_) | JsonRpcMessage::Notification(_)) => {
-                let slot =
-                    Slot { ticket: RequestId::Number(0), id: None, answer: Some(json!(own).to_string()) };
-                self.replies.push(Reply { is_batch: false, line_bytes: 0, slots: vec![slot] });
+                let slot = Slot {
+                    ticket: RequestId::Number(0),
+                    id: None,
+                    answer: Some(json!(own).to_string()),
+                };
+                self.replies.push(Reply {
+                    is_batch: false,
+                    line_bytes: 0,
+                    slots: vec![slot],
+                });
             }
         }
         self.write_whole_replies()
@@ -292,7 +347,10 @@ impl Transport<RoleServer> for Stdio {
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         let ending = self.ending.clone();
-        let message = ending.run_until_cancelled(self.next_message()).await.flatten();
+        let message = ending
+            .run_until_cancelled(self.next_message())
+            .await
+            .flatten();
         if message.is_none() {
             ending.cancel();
         }

@@ -61,7 +61,11 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
             arguments!(request => draft: Draft);
             if draft.is_for_many() {
                 let instead = "Use sendMany for a list or a project.";
-                return Err(BadInput::OneRecipient { operation: "send", instead }.into());
+                return Err(BadInput::OneRecipient {
+                    operation: "send",
+                    instead,
+                }
+                .into());
             }
             encode(mailbox.send(vec![draft])?.receipts.first())
         }
@@ -124,15 +128,33 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
         "reserve" => {
             arguments!(request => agent: String, paths: Vec<String>, options: ReserveOptions);
             let ReserveOptions { minutes, cwd } = options;
-            encode(mailbox.reserve(&Address::parse(&agent)?, &ReserveRequest { paths, minutes, cwd })?)
+            encode(mailbox.reserve(
+                &Address::parse(&agent)?,
+                &ReserveRequest {
+                    paths,
+                    minutes,
+                    cwd,
+                },
+            )?)
         }
         "unreserve" => {
             arguments!(request => agent: String, paths: Vec<String>, all: bool, options: UnreserveRequest);
-            encode(mailbox.unreserve(&Address::parse(&agent)?, &UnreserveRequest { paths, all, ..options })?)
+            encode(mailbox.unreserve(
+                &Address::parse(&agent)?,
+                &UnreserveRequest {
+                    paths,
+                    all,
+                    ..options
+                },
+            )?)
         }
         "cleanup" => {
             arguments!(request => options: CleanupRequest);
-            encode(mailbox.cleanup(&options)?.answer(options.dry_run, |envelope| json!(envelope)))
+            encode(
+                mailbox
+                    .cleanup(&options)?
+                    .answer(options.dry_run, |envelope| json!(envelope)),
+            )
         }
         "show" => {
             arguments!(request => id: String);
@@ -148,7 +170,11 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
         }
         "archive" | "delete" => {
             arguments!(request => agent: String, ids: Vec<String>);
-            let action = if name == "archive" { Mailbox::archive } else { Mailbox::delete };
+            let action = if name == "archive" {
+                Mailbox::archive
+            } else {
+                Mailbox::delete
+            };
             encode(json!({ "ids": action(mailbox, &Address::parse(&agent)?, ids)? }))
         }
         "retry" => {
@@ -173,8 +199,13 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
         }
         "releaseDelivery" | "releaseHandled" => {
             arguments!(request => token: String, options: ReleaseRequest);
-            let outcome =
-                mailbox.release(&token, &ReleaseRequest { back_off: name == "releaseHandled", ..options })?;
+            let outcome = mailbox.release(
+                &token,
+                &ReleaseRequest {
+                    back_off: name == "releaseHandled",
+                    ..options
+                },
+            )?;
             encode(json!({ "outcome": outcome, "failed": outcome.failure.as_slice() }))
         }
         "extendDelivery" => {
@@ -192,13 +223,28 @@ struct CompleteOptions {
     reply: Option<Draft>,
 }
 
-fn complete(mailbox: &Mailbox, token: String, reply: Option<Draft>, from_handler: bool) -> Result<String> {
-    let Some(reply) = reply else { return encode(mailbox.complete(&token)?) };
+fn complete(
+    mailbox: &Mailbox,
+    token: String,
+    reply: Option<Draft>,
+    from_handler: bool,
+) -> Result<String> {
+    let Some(reply) = reply else {
+        return encode(mailbox.complete(&token)?);
+    };
     if reply.is_for_many() {
         let instead = "Leave `to` out to answer the sender.";
-        return Err(BadInput::OneRecipient { operation: "A reply", instead }.into());
+        return Err(BadInput::OneRecipient {
+            operation: "A reply",
+            instead,
+        }
+        .into());
     }
-    let sent = mailbox.send(vec![Draft { complete: Some(token.clone()), from_handler, ..reply }])?;
+    let sent = mailbox.send(vec![Draft {
+        complete: Some(token.clone()),
+        from_handler,
+        ..reply
+    }])?;
     encode(match sent.receipts.first() {
         Some(receipt) => json!({ "id": receipt.acked, "status": "acked", "reply": receipt }),
         None => {
@@ -214,8 +260,10 @@ fn selection(request: &str) -> Result<(Address, Selection)> {
         ids: Value,
     }
     let Arguments { agent, ids } = parse(request)?;
-    let wrong =
-        |_| WrongArgument { path: "ids".into(), cause: "expected an array of message ids, or 'all'".into() };
+    let wrong = |_| WrongArgument {
+        path: "ids".into(),
+        cause: "expected an array of message ids, or 'all'".into(),
+    };
     let selection = if ids == "all" {
         Selection::All
     } else {

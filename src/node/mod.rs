@@ -32,9 +32,14 @@ fn guarded<T>(job: impl FnOnce() -> Result<T>) -> Thrown<T> {
             outcome.map_err(|error| napi::Error::new(error.code(), error.text(&terms::MethodTerms)))
         }
         Err(panic) => {
-            let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-            let text =
-                format!("Internal error in agent-mail: {}. Please report it.", cause.unwrap_or("a panic"));
+            let cause = panic
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or(panic.downcast_ref().copied());
+            let text = format!(
+                "Internal error in agent-mail: {}. Please report it.",
+                cause.unwrap_or("a panic")
+            );
             Err(napi::Error::new("internal", text))
         }
     }
@@ -55,15 +60,28 @@ impl From<WrongArgument> for Error {
 }
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-        let text = error.inner().to_string();
-        let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
-        let cause =
-            cause.replace("i64", "a whole number").replace("u32", "a whole number from 0 to 4294967295");
-        let cause = cause.replace("a sequence", "an array").replace("unknown field", "unknown option");
-        let path = Some(error.path().to_string()).filter(|path| path != ".").unwrap_or("arguments".into());
-        WrongArgument { path, cause: crate::mail::text::clip(&cause).into() }.into()
-    })
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
+        |error| {
+            let text = error.inner().to_string();
+            let cause = text
+                .rsplit_once(" at line ")
+                .map_or(text.as_str(), |(cause, _)| cause);
+            let cause = cause
+                .replace("i64", "a whole number")
+                .replace("u32", "a whole number from 0 to 4294967295");
+            let cause = cause
+                .replace("a sequence", "an array")
+                .replace("unknown field", "unknown option");
+            let path = Some(error.path().to_string())
+                .filter(|path| path != ".")
+                .unwrap_or("arguments".into());
+            WrongArgument {
+                path,
+                cause: crate::mail::text::clip(&cause).into(),
+            }
+            .into()
+        },
+    )
 }
 
 #[derive(Deserialize)]
@@ -106,11 +124,20 @@ impl Connection {
                 Some(path) => Location::at(&path)?,
                 None => Location::usual(variable.map(Into::into))?,
             };
-            let busy_timeout =
-                options.busy_timeout_ms.map_or(BUSY_TIMEOUT, |ms| Duration::from_millis(ms.into()));
-            let mailbox = Mailbox::new(location, options.durability.unwrap_or_default(), busy_timeout);
+            let busy_timeout = options
+                .busy_timeout_ms
+                .map_or(BUSY_TIMEOUT, |ms| Duration::from_millis(ms.into()));
+            let mailbox = Mailbox::new(
+                location,
+                options.durability.unwrap_or_default(),
+                busy_timeout,
+            );
             mailbox.open()?;
-            Ok(Self(Some(Open { waits: HashMap::new(), next_wait: 0, mailbox })))
+            Ok(Self(Some(Open {
+                waits: HashMap::new(),
+                next_wait: 0,
+                mailbox,
+            })))
         })
     }
 
@@ -124,7 +151,11 @@ impl Connection {
     ) -> napi::Result<String, &'static str> {
         self.with(|Open { mailbox, .. }| {
             let call = || calls::call(mailbox, &name, &request);
-            if fails_if_busy { mailbox.with_busy_timeout(Duration::ZERO, call) } else { call() }
+            if fails_if_busy {
+                mailbox.with_busy_timeout(Duration::ZERO, call)
+            } else {
+                call()
+            }
         })
     }
 
@@ -136,8 +167,13 @@ impl Connection {
         on_ring: Function<(), ()>,
     ) -> napi::Result<u32, &'static str> {
         // The callback is weak, since the wait's timer keeps the process alive. One queued ring is enough.
-        let on_ring = on_ring.build_threadsafe_function::<()>().weak::<true>().max_queue_size::<1>().build();
-        let on_ring = on_ring.map_err(|error| napi::Error::new("internal", error.reason.clone()))?;
+        let on_ring = on_ring
+            .build_threadsafe_function::<()>()
+            .weak::<true>()
+            .max_queue_size::<1>()
+            .build();
+        let on_ring =
+            on_ring.map_err(|error| napi::Error::new("internal", error.reason.clone()))?;
         self.with(|open| {
             let on_ring = move || _ = on_ring.call((), ThreadsafeFunctionCallMode::NonBlocking);
             let wait = waits::start(&open.mailbox, &name, &request, on_ring)?;
@@ -150,7 +186,12 @@ impl Connection {
     /// `{"found": …}`, or `{"sleep": milliseconds, "fallback": …}`. A fallback is the answer if time is up.
     #[napi(catch_unwind)]
     pub fn step_wait(&mut self, id: u32) -> napi::Result<String, &'static str> {
-        self.with(|open| open.waits.get_mut(&id).ok_or(Error::Closed)?.step(&open.mailbox))
+        self.with(|open| {
+            open.waits
+                .get_mut(&id)
+                .ok_or(Error::Closed)?
+                .step(&open.mailbox)
+        })
     }
 
     /// Keeps a wait shown as watching while it is not being stepped.
@@ -166,13 +207,20 @@ impl Connection {
     /// Ends a wait. Returns false if the mailbox was too busy to record that; call it again later if so.
     #[napi(catch_unwind)]
     pub fn end_wait(&mut self, id: u32, reason: String) -> napi::Result<bool, &'static str> {
-        let Some(open) = &mut self.0 else { return Ok(true) };
-        let reason = ["delivered", "timeout"].into_iter().find(|known| *known == reason).unwrap_or("stopped");
+        let Some(open) = &mut self.0 else {
+            return Ok(true);
+        };
+        let reason = ["delivered", "timeout"]
+            .into_iter()
+            .find(|known| *known == reason)
+            .unwrap_or("stopped");
         guarded(|| {
             if let Some(mut wait) = open.waits.remove(&id) {
                 wait.end(&open.mailbox, reason);
             }
-            Ok(open.mailbox.with_busy_timeout(Duration::ZERO, || open.mailbox.release_watches()))
+            Ok(open
+                .mailbox
+                .with_busy_timeout(Duration::ZERO, || open.mailbox.release_watches()))
         })
     }
 

@@ -32,10 +32,17 @@ impl Terms for MethodTerms {
             [] => None,
             // The methods that take ids take 'all' in their place.
             [("all", _)] => Some("\"all\"".into()),
-            options => Some(format!("{{ {} }}", options.iter().map(option).collect::<Vec<_>>().join(", "))),
+            options => Some(format!(
+                "{{ {} }}",
+                options.iter().map(option).collect::<Vec<_>>().join(", ")
+            )),
         };
-        let arguments: Vec<_> =
-            call.arguments.iter().map(|(_, value)| value.to_string()).chain(options).collect();
+        let arguments: Vec<_> = call
+            .arguments
+            .iter()
+            .map(|(_, value)| value.to_string())
+            .chain(options)
+            .collect();
         format!("{}({})", method(call.operation), arguments.join(", "))
     }
 }

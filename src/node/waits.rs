@@ -59,11 +59,19 @@ pub fn start(
         "watch" => Box::new(Wait::new(mailbox, UnreadMail(agent), on_ring)),
         "listen" => {
             arguments!(request => since: Option<String>);
-            Box::new(Wait::new(mailbox, mailbox.arrivals(agent, since.as_deref())?, on_ring))
+            Box::new(Wait::new(
+                mailbox,
+                mailbox.arrivals(agent, since.as_deref())?,
+                on_ring,
+            ))
         }
         "consume" => {
             arguments!(request => options: ClaimRequest);
-            Box::new(Wait::new(mailbox, Claimant::renewing(agent, options)?, on_ring))
+            Box::new(Wait::new(
+                mailbox,
+                Claimant::renewing(agent, options)?,
+                on_ring,
+            ))
         }
         "reply" => {
             arguments!(request => id: String, task: bool);

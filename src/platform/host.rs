@@ -8,15 +8,28 @@
 #[cfg_attr(target_os = "linux", path = "host/linux.rs")]
 #[cfg_attr(target_os = "macos", path = "host/macos.rs")]
 #[cfg_attr(windows, path = "host/windows.rs")]
-#[cfg_attr(not(any(target_os = "linux", target_os = "macos", windows)), path = "host/unsupported.rs")]
+#[cfg_attr(
+    not(any(target_os = "linux", target_os = "macos", windows)),
+    path = "host/unsupported.rs"
+)]
 mod system;
 
 #[cfg(windows)]
 use self::system::is_unused;
 
 /// Programs that stand between a runtime and its hook.
-const WRAPPERS: [&str; 10] =
-    ["sh", "bash", "dash", "zsh", "fish", "ash", "bwrap", "cmd", "powershell", "pwsh"];
+const WRAPPERS: [&str; 10] = [
+    "sh",
+    "bash",
+    "dash",
+    "zsh",
+    "fish",
+    "ash",
+    "bwrap",
+    "cmd",
+    "powershell",
+    "pwsh",
+];
 /// A pid can be used again while we walk up the ancestors, and that could lead in a circle.
 const MAX_ANCESTORS: usize = 64;
 
@@ -41,17 +54,23 @@ struct PidScope {
 /// The nearest ancestor that is not just a shell or our launcher, unless the runtime gives its `pid`.
 /// The name is empty if the runtime is outside the sandbox that we are in.
 pub fn find(pid: Option<i32>, launcher: Option<i32>) -> String {
-    let Some(scope) = system::scope() else { return String::new() };
+    let Some(scope) = system::scope() else {
+        return String::new();
+    };
     let own = system::process(std::process::id().cast_signed());
-    let lineage = std::iter::successors(own, |child| system::process(child.parent)).take(MAX_ANCESTORS);
-    let is_runtime = |it: &Process| Some(it.pid) != launcher && !WRAPPERS.contains(&it.name.as_str());
+    let lineage =
+        std::iter::successors(own, |child| system::process(child.parent)).take(MAX_ANCESTORS);
+    let is_runtime =
+        |it: &Process| Some(it.pid) != launcher && !WRAPPERS.contains(&it.name.as_str());
     let runtime = match pid.filter(|pid| *pid > 0) {
         Some(pid) if scope.is_outermost => Some(pid),
         Some(pid) => {
             // The pid may have been inherited from outside our PID namespace, and then names another process here.
             let lineage: Vec<_> = lineage.collect();
             let ancestors = lineage.get(1..).unwrap_or_default();
-            let is_inherited = lineage.last().is_some_and(|first| system::was_given_pid(first.pid, pid));
+            let is_inherited = lineage
+                .last()
+                .is_some_and(|first| system::was_given_pid(first.pid, pid));
             let is_ancestor = ancestors.iter().any(|it| it.pid == pid);
             (!is_inherited && (is_ancestor || ancestors.iter().any(is_runtime))).then_some(pid)
         }
@@ -61,14 +80,21 @@ pub fn find(pid: Option<i32>, launcher: Option<i32>) -> String {
 }
 
 fn name(pid: i32, scope: &PidScope) -> String {
-    let started = system::process(pid).map(|it| it.started).unwrap_or_default();
-    format!("v2:{pid}:{started}:{}:{}:{}", scope.boot, scope.namespace, scope.machine)
+    let started = system::process(pid)
+        .map(|it| it.started)
+        .unwrap_or_default();
+    format!(
+        "v2:{pid}:{started}:{}:{}:{}",
+        scope.boot, scope.namespace, scope.machine
+    )
 }
 
 /// The name of this process.
 pub fn own() -> &'static str {
     static OWN: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
-        system::scope().map(|scope| name(std::process::id().cast_signed(), &scope)).unwrap_or_default()
+        system::scope()
+            .map(|scope| name(std::process::id().cast_signed(), &scope))
+            .unwrap_or_default()
     });
     &OWN
 }
@@ -83,11 +109,17 @@ pub fn is_running(host: &str) -> Option<bool> {
                 // Under another machine name, the other kernel may be a virtual machine's that still runs.
                 return (machine == here.machine).then_some(false);
             }
-            if namespace == here.namespace { check(pid, started) } else { None }
+            if namespace == here.namespace {
+                check(pid, started)
+            } else {
+                None
+            }
         }
         // This form does not say where the pid belongs, so from a sandbox only an exact match counts.
         [pid, started] if here.is_outermost => check(pid, started),
-        [pid, started] => check(pid, started).filter(|is_running| *is_running && !started.is_empty()),
+        [pid, started] => {
+            check(pid, started).filter(|is_running| *is_running && !started.is_empty())
+        }
         _ => None,
     }
 }
@@ -100,13 +132,18 @@ fn pid_of(host: &str) -> Option<i32> {
 /// The command line of `host`, or nothing if that cannot be read.
 pub fn arguments(host: &str) -> Vec<String> {
     let words = pid_of(host).and_then(system::arguments).unwrap_or_default();
-    words.split(|byte| *byte == 0).map(|word| String::from_utf8_lossy(word).into()).collect()
+    words
+        .split(|byte| *byte == 0)
+        .map(|word| String::from_utf8_lossy(word).into())
+        .collect()
 }
 
 /// Whether the standard input of `host` is known to be no terminal.
 pub fn has_piped_input(host: &str) -> bool {
     let input = pid_of(host).and_then(|pid| std::fs::read_link(format!("/proc/{pid}/fd/0")).ok());
-    input.is_some_and(|file| !file.starts_with("/dev/pts") && !file.to_string_lossy().starts_with("/dev/tty"))
+    input.is_some_and(|file| {
+        !file.starts_with("/dev/pts") && !file.to_string_lossy().starts_with("/dev/tty")
+    })
 }
 
 /// Whether the process with `pid` in our own namespace still runs. `started` is empty if it was not known.

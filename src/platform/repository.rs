@@ -28,11 +28,20 @@ impl Checkout {
     pub fn containing(path: &Path) -> Self {
         let path = real(path);
         let Some(top) = path.ancestors().find(|folder| folder.join(".git").exists()) else {
-            return Self { top: path, common_folder: None, own_folder: None, is_linked: false };
+            return Self {
+                top: path,
+                common_folder: None,
+                own_folder: None,
+                is_linked: false,
+            };
         };
         let own = read_path(top, ".git", "gitdir:").unwrap_or_else(|| real(&top.join(".git")));
         // A sandbox may show a linked worktree without its git folder, which is `<common>/worktrees/<name>`.
-        let unseen = || own.parent().filter(|it| it.ends_with("worktrees") && !own.exists())?.parent();
+        let unseen = || {
+            own.parent()
+                .filter(|it| it.ends_with("worktrees") && !own.exists())?
+                .parent()
+        };
         let shared = read_path(&own, "commondir", "").or_else(|| unseen().map(real));
         Self {
             top: top.into(),
@@ -46,14 +55,19 @@ impl Checkout {
     pub fn branch(&self) -> Option<String> {
         let head = read_git_file(&self.own_folder.as_ref()?.join("HEAD"))?;
         // A repository that keeps its refs in a table has this placeholder in the file.
-        head.trim().strip_prefix("ref: refs/heads/").filter(|name| *name != ".invalid").map(Into::into)
+        head.trim()
+            .strip_prefix("ref: refs/heads/")
+            .filter(|name| *name != ".invalid")
+            .map(Into::into)
     }
 
     /// The folder that stands for the repository, which is the same from each of its working trees.
     /// The result for a plain folder stays the same when `git init` is run there.
     pub fn repository(&self) -> &Path {
         match &self.common_folder {
-            Some(git) if git.ends_with(".git") || git.ends_with(".bare") => git.parent().unwrap_or(git),
+            Some(git) if git.ends_with(".git") || git.ends_with(".bare") => {
+                git.parent().unwrap_or(git)
+            }
             Some(git) => git,
             None => &self.top,
         }
@@ -62,7 +76,13 @@ impl Checkout {
 
 /// The path in the file `name`, which is relative to the file's folder unless it is absolute.
 fn read_path(folder: &Path, name: &str, prefix: &str) -> Option<PathBuf> {
-    Some(real(&folder.join(read_git_file(&folder.join(name))?.strip_prefix(prefix)?.trim())))
+    Some(real(
+        &folder.join(
+            read_git_file(&folder.join(name))?
+                .strip_prefix(prefix)?
+                .trim(),
+        ),
+    ))
 }
 
 /// The text of one of git's own files. None if it cannot be read, or if opening it might block.

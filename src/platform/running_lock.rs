@@ -17,7 +17,10 @@ pub struct RunningLock {
 
 /// A name may hold anything, so the file is named for its digest.
 fn file_name(name: &str) -> String {
-    let digest: String = Sha256::digest(name)[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+    let digest: String = Sha256::digest(name)[..12]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     format!("_running-{digest}")
 }
 
@@ -26,9 +29,18 @@ impl RunningLock {
     pub fn hold(folder: &Path, name: &str) -> Option<Self> {
         let file_name = file_name(name);
         let opened = working_folder::open_or_create(folder).ok()?;
-        let file =
-            opened.open_with(&file_name, file_options().write(true).read(true).create(true)).ok()?.into_std();
-        file.lock_shared().ok().map(|()| Self { folder: folder.into(), file_name, lock: file })
+        let file = opened
+            .open_with(
+                &file_name,
+                file_options().write(true).read(true).create(true),
+            )
+            .ok()?
+            .into_std();
+        file.lock_shared().ok().map(|()| Self {
+            folder: folder.into(),
+            file_name,
+            lock: file,
+        })
     }
 
     pub fn is_held(folder: &Path, name: &str) -> bool {
@@ -42,7 +54,8 @@ impl Drop for RunningLock {
     fn drop(&mut self) {
         let is_last_holder = self.lock.unlock().is_ok() && self.lock.try_lock().is_ok();
         if is_last_holder {
-            let _ = working_folder::open(&self.folder).and_then(|folder| folder.remove_file(&self.file_name));
+            let _ = working_folder::open(&self.folder)
+                .and_then(|folder| folder.remove_file(&self.file_name));
             let _ = std::fs::remove_dir(&self.folder);
         }
     }

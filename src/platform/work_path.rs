@@ -21,23 +21,38 @@ impl WorkPath {
         let ignores_case = ignores_case(&real);
         let key = |path: &Path| {
             let text = format!("{}/", with_slashes(path).trim_end_matches('/'));
-            if ignores_case { text.to_lowercase() } else { text }
+            if ignores_case {
+                text.to_lowercase()
+            } else {
+                text
+            }
         };
         let (checkout, on_disk) = (Checkout::containing(&real), key(&real));
-        match real.strip_prefix(&checkout.top).ok().filter(|_| checkout.common_folder.is_some()) {
+        match real
+            .strip_prefix(&checkout.top)
+            .ok()
+            .filter(|_| checkout.common_folder.is_some())
+        {
             Some(relative) => Self {
-                shown: Some(with_slashes(relative)).filter(|it| !it.is_empty()).unwrap_or(".".into()),
+                shown: Some(with_slashes(relative))
+                    .filter(|it| !it.is_empty())
+                    .unwrap_or(".".into()),
                 // No path has an empty name, so the doubled slash parts the repository from the rest.
                 in_repository: key(checkout.repository()) + &key(&Path::new("/").join(relative)),
                 on_disk,
             },
-            None => Self { shown: real.to_string_lossy().into(), in_repository: on_disk.clone(), on_disk },
+            None => Self {
+                shown: real.to_string_lossy().into(),
+                in_repository: on_disk.clone(),
+                on_disk,
+            },
         }
     }
 
     /// Whether `other` is this path or lies inside it. Each key ends in a slash, so `src2` is not in `src`.
     pub fn covers(&self, other: &Self) -> bool {
-        let is_same_repository = || self.in_repository.contains("//") == other.in_repository.contains("//");
+        let is_same_repository =
+            || self.in_repository.contains("//") == other.in_repository.contains("//");
         other.on_disk.starts_with(&self.on_disk)
             || other.in_repository.starts_with(&self.in_repository) && is_same_repository()
     }
@@ -48,20 +63,24 @@ impl WorkPath {
 }
 
 fn with_slashes(path: &Path) -> String {
-    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    path.to_string_lossy()
+        .replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 /// Asks the file system, by looking for the nearest folder under its name in the other letter case.
 fn ignores_case(path: &Path) -> bool {
     let probe = |folder: &Path| {
         let name = folder.file_name()?.to_str()?;
-        let other =
-            [name.to_ascii_uppercase(), name.to_ascii_lowercase()].into_iter().find(|it| it != name)?;
+        let other = [name.to_ascii_uppercase(), name.to_ascii_lowercase()]
+            .into_iter()
+            .find(|it| it != name)?;
         let other = folder.with_file_name(other);
         // A link such as `API` beside `api` is a second name, which only a file system that minds case allows.
         folder
             .is_dir()
             .then(|| !other.is_symlink() && same_file::is_same_file(folder, other).unwrap_or(false))
     };
-    path.ancestors().find_map(probe).unwrap_or(cfg!(any(windows, target_os = "macos")))
+    path.ancestors()
+        .find_map(probe)
+        .unwrap_or(cfg!(any(windows, target_os = "macos")))
 }

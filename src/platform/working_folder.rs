@@ -13,8 +13,14 @@ use cap_std::{
 
 /// Opens the folder that holds `path`, and gives the name that `path` has in it.
 pub fn open_parent(path: &Path) -> io::Result<(Dir, &Path)> {
-    let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
-    Ok((Dir::open_ambient_dir(parent, ambient_authority())?, name.as_ref()))
+    let (parent, name) = path
+        .parent()
+        .zip(path.file_name())
+        .ok_or(io::ErrorKind::NotFound)?;
+    Ok((
+        Dir::open_ambient_dir(parent, ambient_authority())?,
+        name.as_ref(),
+    ))
 }
 
 /// Opens the folder at `path`. It fails if a link stands there.

@@ -37,7 +37,9 @@ pub fn changing_mailbox() -> Result<(Mailbox, PendingAnswer)> {
 impl PendingAnswer {
     /// Waits until there is somewhere to answer.
     pub fn open() -> Result<Self> {
-        output::wait_until_writable().map(|()| Self { is_begun: Arc::default() })
+        output::wait_until_writable().map(|()| Self {
+            is_begun: Arc::default(),
+        })
     }
 
     /// Makes each change to `mailbox` begin the answer before it commits.
@@ -57,15 +59,20 @@ impl PendingAnswer {
     /// which says what change has been made all the same.
     pub fn finish(self, answer: &Value, stands: impl FnOnce() -> String) -> Result<()> {
         let written = usize::from(self.is_begun.swap(false, Ordering::Relaxed));
-        output::text(&output::render(answer)[written..])
-            .map_err(|error| error.noting(format!("The change stands, so do not repeat it: {}.", stands())))
+        output::text(&output::render(answer)[written..]).map_err(|error| {
+            error.noting(format!(
+                "The change stands, so do not repeat it: {}.",
+                stands()
+            ))
+        })
     }
 }
 
 impl Drop for PendingAnswer {
     fn drop(&mut self) {
         if self.is_begun.load(Ordering::Relaxed) {
-            let error = json!({ "error": "The command did not finish. Standard error has the cause." });
+            let error =
+                json!({ "error": "The command did not finish. Standard error has the cause." });
             let _ = output::text_without_waiting(&output::render_line(&error)[1..]);
         }
     }

@@ -21,13 +21,24 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 
 /// Finds the programs called `name` on PATH, skipping the folders that npm adds for one command.
 pub fn find_programs(name: &str) -> impl Iterator<Item = PathBuf> {
-    let endings: &[&str] = if cfg!(windows) { &[".exe", ".cmd"] } else { &[""] };
+    let endings: &[&str] = if cfg!(windows) {
+        &[".exe", ".cmd"]
+    } else {
+        &[""]
+    };
     let by_npm = env::var_os("npm_execpath").is_some();
-    let folders: Vec<_> = env::var_os("PATH").iter().flat_map(env::split_paths).collect();
+    let folders: Vec<_> = env::var_os("PATH")
+        .iter()
+        .flat_map(env::split_paths)
+        .collect();
     folders
         .into_iter()
         .filter(move |folder| !(by_npm && folder.ends_with("node_modules/.bin")))
-        .flat_map(move |folder| endings.iter().map(move |ending| folder.join(format!("{name}{ending}"))))
+        .flat_map(move |folder| {
+            endings
+                .iter()
+                .map(move |ending| folder.join(format!("{name}{ending}")))
+        })
         .filter(|file| file.is_file())
 }
 
@@ -47,7 +58,8 @@ pub fn is_this(program: &Path) -> bool {
     };
     let this = env::current_exe().ok().and_then(|this| real(&this));
     real(program).is_some_and(|found| {
-        Some(&found) == this.as_ref() || shim.is_some_and(|shim| found == shim || wraps_shim(&found))
+        Some(&found) == this.as_ref()
+            || shim.is_some_and(|shim| found == shim || wraps_shim(&found))
     })
 }
 
@@ -55,7 +67,11 @@ pub fn is_this(program: &Path) -> bool {
 pub fn guess_at(program: &Path) -> &'static str {
     let is_python = std::fs::read(program)
         .is_ok_and(|it| it.starts_with(b"#!") && String::from_utf8_lossy(&it).contains("python"));
-    if is_python { "the Python tool" } else { "another program or copy, perhaps the Python tool" }
+    if is_python {
+        "the Python tool"
+    } else {
+        "another program or copy, perhaps the Python tool"
+    }
 }
 
 /// A shell word that runs this executable, unless `agent-mail` does so already.

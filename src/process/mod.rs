@@ -25,11 +25,16 @@ pub const AGENT_VARIABLE: &str = "AGENT_MAIL_AGENT";
 
 /// The folder that `variable` names, or else `default`.
 pub fn folder(variable: &str, default: PathBuf) -> PathBuf {
-    std::env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute()).unwrap_or(default)
+    std::env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|folder| folder.is_absolute())
+        .unwrap_or(default)
 }
 
 pub fn default_agent() -> Option<String> {
-    std::env::var_os(AGENT_VARIABLE).filter(|name| !name.is_empty()).map(|name| name.to_string_lossy().into())
+    std::env::var_os(AGENT_VARIABLE)
+        .filter(|name| !name.is_empty())
+        .map(|name| name.to_string_lossy().into())
 }
 
 /// The mailbox that the environment names. Its file is opened by the first valid request.
@@ -39,7 +44,9 @@ pub fn unopened_mailbox() -> Result<Mailbox> {
 
 /// The same for the MCP server, which runs outside its agent's sandbox.
 pub fn unopened_mailbox_refusing_link() -> Result<Mailbox> {
-    Ok(unopened_mailbox_at(Location::usual(std::env::var_os(location::VARIABLE))?.refusing_link()))
+    Ok(unopened_mailbox_at(
+        Location::usual(std::env::var_os(location::VARIABLE))?.refusing_link(),
+    ))
 }
 
 pub fn unopened_mailbox_at(location: Location) -> Mailbox {

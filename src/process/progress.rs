@@ -14,7 +14,13 @@ pub fn observer() -> impl Fn(Event) + Send {
     let (shown, told) = (RefCell::new(None), Cell::new(false));
     move |event| match event {
         Event::Progress { job, done, total } => {
-            advance(shown.borrow_mut().get_or_insert_with(|| bar(&job.to_string())), done, total);
+            advance(
+                shown
+                    .borrow_mut()
+                    .get_or_insert_with(|| bar(&job.to_string())),
+                done,
+                total,
+            );
         }
         Event::Finished => drop(shown.take()),
         Event::Waiting(job) if !told.replace(true) => {
@@ -39,7 +45,8 @@ pub fn advance(bar: &ProgressBar, done: i64, total: i64) {
 }
 
 fn start(template: &str, doing: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(100)
         .with_style(style)
         .with_message(doing.to_owned())

@@ -34,14 +34,28 @@ pub fn with_open_tasks(mut answer: Value, agent: &str, count: i64, terms: &dyn T
 }
 
 /// Ends `answer` with `reachable` and `next`.
-pub fn with_next_steps(mut answer: Value, agent: &str, steps: &NextSteps, terms: &dyn Terms) -> Value {
+pub fn with_next_steps(
+    mut answer: Value,
+    agent: &str,
+    steps: &NextSteps,
+    terms: &dyn Terms,
+) -> Value {
     answer["reachable"] = steps.reachable.into();
-    answer["next"] = steps.next.iter().map(|step| terms.call(&step.call(agent))).collect();
+    answer["next"] = steps
+        .next
+        .iter()
+        .map(|step| terms.call(&step.call(agent)))
+        .collect();
     answer
 }
 
 /// The answer to a send. `row` gives each receipt the front end's key names.
-pub fn sent(mailbox: &Mailbox, sent: &Sent, row: impl Fn(&Receipt) -> Value, terms: &dyn Terms) -> Value {
+pub fn sent(
+    mailbox: &Mailbox,
+    sent: &Sent,
+    row: impl Fn(&Receipt) -> Value,
+    terms: &dyn Terms,
+) -> Value {
     let mut answer = match &sent.receipts[..] {
         [one] if !sent.is_for_many => row(one),
         many => json!({ "messages": many.iter().map(row).collect::<Value>(), "count": many.len() }),
@@ -56,7 +70,12 @@ pub fn sent(mailbox: &Mailbox, sent: &Sent, row: impl Fn(&Receipt) -> Value, ter
 }
 
 /// Tells an agent that has just sent mail to watch again, if its watch has lapsed.
-pub fn with_steps_if_lapsed(answer: Value, mailbox: &Mailbox, agent: &str, terms: &dyn Terms) -> Value {
+pub fn with_steps_if_lapsed(
+    answer: Value,
+    mailbox: &Mailbox,
+    agent: &str,
+    terms: &dyn Terms,
+) -> Value {
     // The mail is stored, so a failure to add advice must not look like a failure to send.
     match mailbox.steps_if_lapsed(agent) {
         Ok(Some(steps)) => with_next_steps(answer, agent, &steps, terms),

@@ -8,9 +8,9 @@ pub fn hide_secrets(text: &str) -> String {
         let bare = word.trim_end_matches(|c: char| c.is_whitespace() || "'\"`,.)".contains(c));
         let after = |start: &str| Some(bare.find(start)? + start.len());
         let secret = match after(INVITATION_PREFIX) {
-            Some(start) => {
-                bare[start..].starts_with(|c: char| c.is_ascii_digit()).then_some(start..bare.len())
-            }
+            Some(start) => bare[start..]
+                .starts_with(|c: char| c.is_ascii_digit())
+                .then_some(start..bare.len()),
             // An error may have cut the address short before its @.
             None => after("nats://").or(after("tls://")).and_then(|start| {
                 Some(
@@ -27,5 +27,7 @@ pub fn hide_secrets(text: &str) -> String {
             |secret| format!("{}…{}", &word[..secret.start], &word[secret.end..]),
         )
     };
-    text.split_inclusive(char::is_whitespace).map(hide).collect()
+    text.split_inclusive(char::is_whitespace)
+        .map(hide)
+        .collect()
 }

@@ -32,7 +32,9 @@ pub fn obey_signal() {
 fn is_orphan() -> bool {
     static LAUNCHER: LazyLock<Option<i32>> =
         LazyLock::new(|| std::env::var(LAUNCHER_VARIABLE).ok()?.parse().ok());
-    LAUNCHER.is_some_and(|launcher| rustix::process::Pid::as_raw(rustix::process::getppid()) != launcher)
+    LAUNCHER.is_some_and(|launcher| {
+        rustix::process::Pid::as_raw(rustix::process::getppid()) != launcher
+    })
 }
 
 /// Nothing is needed here, because Node puts its children in a job object that ends them with it.
@@ -46,13 +48,17 @@ fn is_orphan() -> bool {
 pub fn end_with_launcher() {
     #[cfg(target_os = "linux")]
     if std::env::var_os(LAUNCHER_VARIABLE).is_some() {
-        let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM));
+        let _ =
+            rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM));
     }
 }
 
 /// The signals to catch include SIGHUP, unless `nohup` has asked us to ignore it.
 #[cfg(unix)]
-#[allow(unsafe_code, reason = "signal-hook cannot tell whether a signal is ignored")]
+#[allow(
+    unsafe_code,
+    reason = "signal-hook cannot tell whether a signal is ignored"
+)]
 fn stop_signals() -> impl Iterator<Item = i32> {
     // SAFETY: zero is a valid `sigaction`, and with no new action given the call only fills it in.
     let ignored = unsafe {
@@ -60,7 +66,9 @@ fn stop_signals() -> impl Iterator<Item = i32> {
         libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut current);
         current.sa_sigaction == libc::SIG_IGN
     };
-    [SIGINT, SIGTERM].into_iter().chain((!ignored).then_some(libc::SIGHUP))
+    [SIGINT, SIGTERM]
+        .into_iter()
+        .chain((!ignored).then_some(libc::SIGHUP))
 }
 
 #[cfg(not(unix))]
@@ -78,8 +86,9 @@ pub fn catch_signals(nudge: impl Fn() + Send + 'static) {
     #[cfg(unix)]
     if let Ok((mut reader, writer)) = std::io::pipe() {
         for signal in stop_signals() {
-            let _ =
-                writer.try_clone().and_then(|writer| signal_hook::low_level::pipe::register(signal, writer));
+            let _ = writer
+                .try_clone()
+                .and_then(|writer| signal_hook::low_level::pipe::register(signal, writer));
         }
         let _ = std::thread::Builder::new().spawn(move || {
             while std::io::Read::read_exact(&mut reader, &mut [0]).is_ok() {
@@ -94,5 +103,6 @@ pub fn catch_signals(nudge: impl Fn() + Send + 'static) {
 /// Catches the quit signal too, for a process that must restore the terminal before it ends.
 pub fn catch_quit() {
     #[cfg(unix)]
-    let _ = signal_hook::flag::register_usize(libc::SIGQUIT, SIGNAL.clone(), libc::SIGQUIT as usize);
+    let _ =
+        signal_hook::flag::register_usize(libc::SIGQUIT, SIGNAL.clone(), libc::SIGQUIT as usize);
 }

@@ -25,7 +25,10 @@ static CHECK_AT_START: extern "C" fn() = {
     extern "C" fn check() {
         // SAFETY: F_GETFL takes no pointer, and only reports on the descriptor.
         let flags = unsafe { libc::fcntl(1, libc::F_GETFL) };
-        CLOSED_AT_START.store(flags == -1 || flags & libc::O_ACCMODE == libc::O_RDONLY, Ordering::Relaxed);
+        CLOSED_AT_START.store(
+            flags == -1 || flags & libc::O_ACCMODE == libc::O_RDONLY,
+            Ordering::Relaxed,
+        );
     }
     check
 };
@@ -36,10 +39,22 @@ fn becomes_writable(milliseconds: i32) -> io::Result<bool> {
     }
     let stdout = io::stdout();
     let mut watched = [PollFd::new(&stdout, PollFlags::OUT)];
-    match poll(&mut watched, Some(&Timespec { tv_sec: 0, tv_nsec: (milliseconds * 1_000_000).into() })) {
+    match poll(
+        &mut watched,
+        Some(&Timespec {
+            tv_sec: 0,
+            tv_nsec: (milliseconds * 1_000_000).into(),
+        }),
+    ) {
         Err(Errno::INTR) => Ok(false),
         Err(error) => Err(error.into()),
-        Ok(_) if watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP) => Err(Errno::PIPE.into()),
+        Ok(_)
+            if watched[0]
+                .revents()
+                .intersects(PollFlags::ERR | PollFlags::HUP) =>
+        {
+            Err(Errno::PIPE.into())
+        }
         // macOS cannot poll devices and answers NVAL, so it is left to the write to report any failure.
         Ok(ready) => Ok(ready > 0),
     }

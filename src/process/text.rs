@@ -8,7 +8,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 /// Why bytes are not text. Each message continues a sentence that starts with the file's name.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum DecodeError {
-    #[error("has NUL bytes: it is binary, UTF-32, or UTF-16 without a byte-order mark. Save it as UTF-8.")]
+    #[error(
+        "has NUL bytes: it is binary, UTF-32, or UTF-16 without a byte-order mark. Save it as UTF-8."
+    )]
     Nul,
 
     #[error(
@@ -27,7 +29,10 @@ pub fn decode(bytes: &[u8]) -> Result<String, DecodeError> {
         text if text.contains('\0') => Err(DecodeError::Nul),
         _ if is_malformed && encoding == UTF_8 => {
             let offset = Encoding::utf8_valid_up_to(bytes);
-            Err(DecodeError::NotUtf8 { byte: bytes[offset], offset })
+            Err(DecodeError::NotUtf8 {
+                byte: bytes[offset],
+                offset,
+            })
         }
         _ if is_malformed => Err(DecodeError::BrokenUtf16),
         text if text.contains('\n') => Ok(text.replace("\r\n", "\n")),
@@ -40,5 +45,8 @@ pub fn decode(bytes: &[u8]) -> Result<String, DecodeError> {
 /// Malformed UTF-8 is passed on unchanged, so that the caller's parser can refuse it with its position.
 /// Malformed UTF-16 becomes U+FFFD.
 pub fn decoding_reader(input: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(input)
 }

@@ -56,7 +56,9 @@ impl<'a, G: WaitCondition> Waiting<'a, G> {
         (nudge, nudges): (SyncSender<()>, Receiver<()>),
     ) -> Self {
         let bell = nudge.clone();
-        let wait = Wait::new(mailbox, condition, move || bell.try_send(()).unwrap_or_default());
+        let wait = Wait::new(mailbox, condition, move || {
+            bell.try_send(()).unwrap_or_default()
+        });
         Self {
             mailbox,
             wait,
@@ -92,7 +94,11 @@ impl<'a, G: WaitCondition> Waiting<'a, G> {
     /// As `next`, for a wait that ends with its first answer.
     pub fn finish(&mut self, timeout: Duration) -> Result<Option<G::Found>> {
         let found = self.next(timeout)?;
-        self.end(if found.is_some() { "delivered" } else { "timeout" });
+        self.end(if found.is_some() {
+            "delivered"
+        } else {
+            "timeout"
+        });
         Ok(found)
     }
 
@@ -100,7 +106,9 @@ impl<'a, G: WaitCondition> Waiting<'a, G> {
     pub fn change_condition(&mut self, condition: G) {
         self.end("stopped");
         let bell = self.nudge.clone();
-        self.wait = Wait::new(self.mailbox, condition, move || bell.try_send(()).unwrap_or_default());
+        self.wait = Wait::new(self.mailbox, condition, move || {
+            bell.try_send(()).unwrap_or_default()
+        });
     }
 
     /// Sleeps for `time`, or until the wait is nudged.
@@ -109,7 +117,8 @@ impl<'a, G: WaitCondition> Waiting<'a, G> {
     }
 
     pub fn end(&mut self, reason: &'static str) {
-        self.mailbox.with_busy_timeout(RELEASE_TIMEOUT, || self.wait.end(self.mailbox, reason));
+        self.mailbox
+            .with_busy_timeout(RELEASE_TIMEOUT, || self.wait.end(self.mailbox, reason));
     }
 }
 

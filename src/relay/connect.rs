@@ -37,7 +37,9 @@ fn has_secret(address: &ServerAddr) -> bool {
 fn is_loopback(address: &ServerAddr) -> bool {
     let host = address.host();
     host.eq_ignore_ascii_case("localhost")
-        || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
+        || host
+            .parse()
+            .is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
 }
 
 impl Server {
@@ -47,19 +49,28 @@ impl Server {
             let address: ServerAddr = given.trim().parse().ok()?;
             let url = address.clone().into_inner();
             let is_rest_of_secret = at > 0 && given.contains('@') && !given.contains("://");
-            let has_tail = url.path().len() > 1 || url.query().is_some() || url.fragment().is_some();
-            (["nats", "tls"].contains(&url.scheme()) && url.has_host() && !has_tail && !is_rest_of_secret)
+            let has_tail =
+                url.path().len() > 1 || url.query().is_some() || url.fragment().is_some();
+            (["nats", "tls"].contains(&url.scheme())
+                && url.has_host()
+                && !has_tail
+                && !is_rest_of_secret)
                 .then_some(address)
         };
         // The error shows only the scheme and what follows the last @, so that it cannot reveal a password.
         let invalid = || {
             let (hidden, host) = self.url.rsplit_once('@').unwrap_or(("", &self.url));
-            let scheme =
-                hidden.split_once("://").filter(|(it, _)| it.chars().all(|it| it.is_ascii_alphabetic()));
+            let scheme = hidden
+                .split_once("://")
+                .filter(|(it, _)| it.chars().all(|it| it.is_ascii_alphabetic()));
             let shown = scheme.map_or(host.into(), |(scheme, _)| format!("{scheme}://{host}"));
             RelayError::InvalidUrl { shown }.into()
         };
-        self.url.split(',').enumerate().map(|(at, url)| parse(at, url).ok_or_else(invalid)).collect()
+        self.url
+            .split(',')
+            .enumerate()
+            .map(|(at, url)| parse(at, url).ok_or_else(invalid))
+            .collect()
     }
 
     /// The address without its password or token.
@@ -69,7 +80,12 @@ impl Server {
             let _ = url.set_username("").and(url.set_password(None));
             url.to_string()
         };
-        self.addresses().unwrap_or_default().into_iter().map(show).collect::<Vec<_>>().join(",")
+        self.addresses()
+            .unwrap_or_default()
+            .into_iter()
+            .map(show)
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     /// Changes the address. If `url` has no password or token, and names a host and port that the former address
@@ -79,10 +95,20 @@ impl Server {
         let former = self.addresses().unwrap_or_default();
         self.url = url.into();
         let mut given = self.addresses()?;
-        let is_known =
-            |new: &ServerAddr| former.iter().any(|old| (old.host(), old.port()) == (new.host(), new.port()));
-        if !url.contains("://") && given.iter().any(is_known) && former.iter().any(ServerAddr::tls_required) {
-            self.url = url.split(',').map(|it| format!("tls://{}", it.trim())).collect::<Vec<_>>().join(",");
+        let is_known = |new: &ServerAddr| {
+            former
+                .iter()
+                .any(|old| (old.host(), old.port()) == (new.host(), new.port()))
+        };
+        if !url.contains("://")
+            && given.iter().any(is_known)
+            && former.iter().any(ServerAddr::tls_required)
+        {
+            self.url = url
+                .split(',')
+                .map(|it| format!("tls://{}", it.trim()))
+                .collect::<Vec<_>>()
+                .join(",");
             given = self.addresses()?;
         }
         if let Some(secret) = former.iter().find(|address| address.has_user_pass())
@@ -96,14 +122,20 @@ impl Server {
                     .and(url.set_password(secret.password()));
                 url.to_string()
             };
-            self.url = given.into_iter().map(with_secret).collect::<Vec<_>>().join(",");
+            self.url = given
+                .into_iter()
+                .map(with_secret)
+                .collect::<Vec<_>>()
+                .join(",");
         }
         Ok(())
     }
 
     /// If anything asks for TLS, every address is reached with it.
     fn wants_tls(&self, addresses: &[ServerAddr]) -> bool {
-        self.tls_ca.is_some() || self.tls_cert.is_some() || addresses.iter().any(ServerAddr::tls_required)
+        self.tls_ca.is_some()
+            || self.tls_cert.is_some()
+            || addresses.iter().any(ServerAddr::tls_required)
     }
 
     /// Refuses to send a password, a token or credentials beyond loopback without TLS. That the server may offer TLS
@@ -113,9 +145,10 @@ impl Server {
         // The secret of one address is used for all of them.
         let sends_secret = self.creds.is_some() || addresses.iter().any(has_secret);
         if sends_secret && !self.wants_tls(&addresses) && !addresses.iter().all(is_loopback) {
-            return Err(
-                RelayError::SecretInClear { secure: self.shown().replace("nats://", "tls://") }.into()
-            );
+            return Err(RelayError::SecretInClear {
+                secure: self.shown().replace("nats://", "tls://"),
+            }
+            .into());
         }
         Ok(())
     }
@@ -132,13 +165,18 @@ impl Server {
                 file: file.clone(),
                 cause,
             })?;
-            decode(&bytes).map_err(|cause| RelayError::FlagFileNotText { flag, file: file.clone(), cause })
+            decode(&bytes).map_err(|cause| RelayError::FlagFileNotText {
+                flag,
+                file: file.clone(),
+                cause,
+            })
         };
         let addresses = self.addresses()?;
         self.check_secrecy()?;
         // A server may advertise others, which the user has not chosen and which would be sent the password too.
-        let mut options =
-            ConnectOptions::new().ignore_discovered_servers().require_tls(self.wants_tls(&addresses));
+        let mut options = ConnectOptions::new()
+            .ignore_discovered_servers()
+            .require_tls(self.wants_tls(&addresses));
         if let Some(address) = addresses.iter().find(|address| address.has_user_pass()) {
             let plain = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
             let user = plain(address.username().unwrap_or_default());
@@ -150,27 +188,42 @@ impl Server {
         if let Some(file) = &self.creds {
             options = options
                 .credentials(&read("creds", file)?)
-                .map_err(|cause| RelayError::InvalidCredentials { file: file.clone(), cause })?;
+                .map_err(|cause| RelayError::InvalidCredentials {
+                    file: file.clone(),
+                    cause,
+                })?;
         }
-        for (flag, file) in
-            [("tls-ca", &self.tls_ca), ("tls-cert", &self.tls_cert), ("tls-key", &self.tls_key)]
-        {
+        for (flag, file) in [
+            ("tls-ca", &self.tls_ca),
+            ("tls-cert", &self.tls_cert),
+            ("tls-key", &self.tls_key),
+        ] {
             let Some(file) = file else { continue };
             read(flag, file)?;
             // The TLS library opens the file itself and does not decode it, so the raw bytes must be PEM.
             if !std::fs::read(file).is_ok_and(|bytes| {
-                bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"-----BEGIN"))
+                bytes
+                    .split(|byte| *byte == b'\n')
+                    .any(|line| line.starts_with(b"-----BEGIN"))
             }) {
-                return Err(RelayError::NotPem { flag, file: file.clone() }.into());
+                return Err(RelayError::NotPem {
+                    flag,
+                    file: file.clone(),
+                }
+                .into());
             }
         }
         if let Some(ca) = &self.tls_ca {
             options = options.add_root_certificates(ca.clone());
         }
         match (&self.tls_cert, &self.tls_key) {
-            (Some(cert), Some(key)) => Ok(options.add_client_certificate(cert.clone(), key.clone())),
+            (Some(cert), Some(key)) => {
+                Ok(options.add_client_certificate(cert.clone(), key.clone()))
+            }
             (None, None) => Ok(options),
-            _ => Err(Error::Missing("A client certificate needs both --tls-cert and --tls-key.".into())),
+            _ => Err(Error::Missing(
+                "A client certificate needs both --tls-cert and --tls-key.".into(),
+            )),
         }
     }
 
@@ -199,12 +252,22 @@ impl Server {
             };
             std::future::ready(())
         };
-        let options = self.options().map_err(|error| error.to_string())?.event_callback(on_event);
+        let options = self
+            .options()
+            .map_err(|error| error.to_string())?
+            .event_callback(on_event);
         let addresses = self.addresses().unwrap_or_default();
         let wants_tls = self.wants_tls(&addresses);
         // The relay makes a new client for each connection, so an old one must not go on trying.
-        let options = options.max_reconnects(addresses.len()).ping_interval(PING_INTERVAL);
-        handshake::open(options.name(format!("agent-mail {machine}")), &addresses, wants_tls).await
+        let options = options
+            .max_reconnects(addresses.len())
+            .ping_interval(PING_INTERVAL);
+        handshake::open(
+            options.name(format!("agent-mail {machine}")),
+            &addresses,
+            wants_tls,
+        )
+        .await
     }
 }
 
@@ -231,7 +294,14 @@ pub(super) fn prepare_resolver() {}
 
 #[test]
 fn a_secret_needs_tls_unless_every_address_is_loopback() {
-    let is_allowed = |url: &str| Server { url: url.into(), ..Server::default() }.check().is_ok();
+    let is_allowed = |url: &str| {
+        Server {
+            url: url.into(),
+            ..Server::default()
+        }
+        .check()
+        .is_ok()
+    };
     for url in [
         "nats://t@127.0.0.2",
         "u:p@LocalHost",

@@ -43,10 +43,16 @@ impl Runner<'_> {
                     continue;
                 }
                 Disconnect::Network(problem) => {
-                    format!("{}: {}", settings.server.shown(), problem.trim_end_matches('.'))
+                    format!(
+                        "{}: {}",
+                        settings.server.shown(),
+                        problem.trim_end_matches('.')
+                    )
                 }
             };
-            self.warn_once(format!("Not connected to {problem}. Mail queues, and the relay keeps trying."));
+            self.warn_once(format!(
+                "Not connected to {problem}. Mail queues, and the relay keeps trying."
+            ));
             match self.mailbox.note_connection(Some(&problem)) {
                 Err(error) if !error.retryable() => return error,
                 _ if start.elapsed() > MAX_BACKOFF => backoff = Duration::ZERO,
@@ -61,7 +67,11 @@ impl Runner<'_> {
         self.check_settings(settings)?;
         let keyring = self.keyring(settings)?;
         let (lost, mut losses) = mpsc::unbounded_channel();
-        let client = settings.server.connect(&settings.name, lost).await.map_err(Disconnect::Network)?;
+        let client = settings
+            .server
+            .connect(&settings.name, lost)
+            .await
+            .map_err(Disconnect::Network)?;
         let (limit, jetstream) = (client.server_info().max_payload, jetstream::new(client));
         let transfers = Transfers::default();
         self.uploads.allow(None);
@@ -74,24 +84,33 @@ impl Runner<'_> {
             if let Some(warning) = stream::too_few_replicas(&jetstream, &stream) {
                 self.warn_once(warning);
             }
-            let (reader, caught_up) =
-                (self.resume(&jetstream, &stream, &keyring, &transfers).await?, Notify::new());
+            let (reader, caught_up) = (
+                self.resume(&jetstream, &stream, &keyring, &transfers)
+                    .await?,
+                Notify::new(),
+            );
             self.mailbox.note_connection(None)?;
-            self.warned.borrow_mut().retain(|notice| !notice.starts_with("Not connected"));
-            let connected = serde_json::json!({ "connection": "connected", "url": settings.server.shown() });
+            self.warned
+                .borrow_mut()
+                .retain(|notice| !notice.starts_with("Not connected"));
+            let connected =
+                serde_json::json!({ "connection": "connected", "url": settings.server.shown() });
             // This line is only for information, so the relay goes on even if nobody reads stdout.
             let _ = output::line_if_writable(&connected);
             let publishing = async {
                 // A restored mailbox must first get its own later changes back from the stream. Publishing
                 // would advance the outbox past them, and they would be taken for ones that it has.
                 caught_up.notified().await;
-                self.publish_statement(&jetstream, &keyring, settings, &transfers).await?;
+                self.publish_statement(&jetstream, &keyring, settings, &transfers)
+                    .await?;
                 let changes = async {
-                    self.wait_for_audience(&jetstream, &keyring, settings).await?;
+                    self.wait_for_audience(&jetstream, &keyring, settings)
+                        .await?;
                     is_up_to_date.set(true);
                     self.uploads.allow(Some(settings));
                     let limit = limit.saturating_sub(HEADER_BYTES);
-                    self.publish(&jetstream, &keyring, settings, limit, &transfers).await
+                    self.publish(&jetstream, &keyring, settings, limit, &transfers)
+                        .await
                 };
                 tokio::select! {
                     end = changes => end,

@@ -27,11 +27,19 @@ impl Runner<'_> {
     ) -> Result<Reader<'a>, Disconnect> {
         let state = &stream.cached_info().state;
         let is_empty = state.messages == 0;
-        let start =
-            if is_empty { state.last_timestamp } else { state.first_timestamp }.unix_timestamp_nanos() as i64;
+        let start = if is_empty {
+            state.last_timestamp
+        } else {
+            state.first_timestamp
+        }
+        .unix_timestamp_nanos() as i64;
         // Kept envelopes of newly trusted machines are applied before any newer ones, to keep each sender's order.
         let stream_start = if is_empty { i64::MAX } else { start };
-        self.mailbox.retry_rejected(&keyring.trusted, |payload| keyring.open(payload), stream_start)?;
+        self.mailbox.retry_rejected(
+            &keyring.trusted,
+            |payload| keyring.open(payload),
+            stream_start,
+        )?;
 
         let Position { mut seq, time } = self.mailbox.stream_position()?;
         let first = (state.first_sequence as i64).max(1);
@@ -49,11 +57,14 @@ impl Runner<'_> {
         }
         if seq < first - 1 {
             self.warn_about(
-                &self.mailbox.pass_over(first - 1, if start > 0 { start / 1000 } else { i64::MAX })?,
+                &self
+                    .mailbox
+                    .pass_over(first - 1, if start > 0 { start / 1000 } else { i64::MAX })?,
             );
             seq = first - 1;
         }
-        let reader = Reader::start(jetstream, stream, &keyring.own, seq as u64 + 1, transfers).await?;
+        let reader =
+            Reader::start(jetstream, stream, &keyring.own, seq as u64 + 1, transfers).await?;
         self.mailbox.receive(&[], reader.incoming as i64)?;
         Ok(reader)
     }
@@ -82,7 +93,10 @@ impl Runner<'_> {
             for message in &group {
                 let info = message.info().map_err(network_error(UNREADABLE))?;
                 let time = info.published.unix_timestamp_nanos() as i64;
-                let position = Position { seq: info.stream_sequence as i64, time: Some(time) };
+                let position = Position {
+                    seq: info.stream_sequence as i64,
+                    time: Some(time),
+                };
                 let opened = keyring.open_stored(&message.payload, time / 1_000_000);
                 if let Opened::Accepted(signer, _) | Opened::Locked { signer, .. } = &opened {
                     keyring.meet(signer);
@@ -93,12 +107,18 @@ impl Runner<'_> {
                 if matches!(opened, Opened::NotMail) {
                     if !envelopes.is_empty() {
                         self.warn_about(
-                            &self.mailbox.receive(&std::mem::take(&mut envelopes), reader.incoming as i64)?,
+                            &self
+                                .mailbox
+                                .receive(&std::mem::take(&mut envelopes), reader.incoming as i64)?,
                         );
                     }
                     self.follow_fleet((&message.payload, time / 1_000_000), keyring, settings)?;
                 }
-                envelopes.push(Arrived { position, payload: &message.payload, opened });
+                envelopes.push(Arrived {
+                    position,
+                    payload: &message.payload,
+                    opened,
+                });
             }
             self.warn_about(&self.mailbox.receive(&envelopes, reader.incoming as i64)?);
             if lacks_new_key && self.preview_keys(jetstream, keyring, settings).await? {

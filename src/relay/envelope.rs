@@ -67,7 +67,11 @@ fn verify(envelope: &[u8]) -> Result<Verified<'_>, Rejection> {
     let (signature, signed) = split_line(envelope).ok_or(Rejection::Unsigned)?;
     let signature = parse_signature(signature).ok_or(Rejection::Unsigned)?;
     let (json, ciphertext) = split_line(signed).unwrap_or((signed, &[]));
-    let Header { version, machine, key } = serde_json::from_slice(json)
+    let Header {
+        version,
+        machine,
+        key,
+    } = serde_json::from_slice(json)
         .ok()
         .filter(|header: &Header| is_signed(&header.key, signed, &signature))
         .ok_or(Rejection::Altered)?;
@@ -76,13 +80,27 @@ fn verify(envelope: &[u8]) -> Result<Verified<'_>, Rejection> {
         return Err(Rejection::Unreadable);
     }
     let content = serde_json::from_slice(json).map_err(|_| Rejection::Unreadable)?;
-    Ok(Verified { signer: Signer { machine, key }, content, ciphertext })
+    Ok(Verified {
+        signer: Signer { machine, key },
+        content,
+        ciphertext,
+    })
 }
 
 impl Keyring {
     fn envelope(&self, body: &Body, ciphertext: &[u8]) -> Vec<u8> {
-        let content = OutgoingContent { version: VERSION, fleet: &self.fleet, signer: &self.own, body };
-        let signed = [&serde_json::to_vec(&content).unwrap_or_default()[..], b"\n", ciphertext].concat();
+        let content = OutgoingContent {
+            version: VERSION,
+            fleet: &self.fleet,
+            signer: &self.own,
+            body,
+        };
+        let signed = [
+            &serde_json::to_vec(&content).unwrap_or_default()[..],
+            b"\n",
+            ciphertext,
+        ]
+        .concat();
         [self.secret.sign(&signed).as_bytes(), b"\n", &signed].concat()
     }
 
@@ -93,15 +111,27 @@ impl Keyring {
     /// Encrypts and signs `batch`. Gives a NATS message id, which is the same for the same batch and which nobody
     /// else can foresee, and the envelope.
     pub fn seal(&self, batch: &Batch) -> (String, Vec<u8>) {
-        let id = format!("agent-mail batch {} {} {}", self.fleet, batch.after, batch.through);
-        let ciphertext = self.sending_key.encrypt(batch, &self.context(Purpose::Batch, &self.own));
-        let body = Body::Batch { key_id: self.sending_key.id() };
-        (self.secret.sign(id.as_bytes()), self.envelope(&body, &ciphertext))
+        let id = format!(
+            "agent-mail batch {} {} {}",
+            self.fleet, batch.after, batch.through
+        );
+        let ciphertext = self
+            .sending_key
+            .encrypt(batch, &self.context(Purpose::Batch, &self.own));
+        let body = Body::Batch {
+            key_id: self.sending_key.id(),
+        };
+        (
+            self.secret.sign(id.as_bytes()),
+            self.envelope(&body, &ciphertext),
+        )
     }
 
     /// What an envelope of this fleet says, and who has signed it. The signer need not be trusted.
     pub(super) fn read_body(&self, envelope: &[u8]) -> Option<(Signer, Body)> {
-        let Verified { signer, content, .. } = verify(envelope).ok()?;
+        let Verified {
+            signer, content, ..
+        } = verify(envelope).ok()?;
         (content.fleet == self.fleet).then_some((signer, content.body))
     }
 
@@ -112,19 +142,30 @@ impl Keyring {
 
     /// Opens an envelope that the server stored at `at`, in Unix milliseconds.
     pub(super) fn open_stored(&self, envelope: &[u8], at: i64) -> Opened {
-        let Verified { signer, content, ciphertext } = match verify(envelope) {
+        let Verified {
+            signer,
+            content,
+            ciphertext,
+        } = match verify(envelope) {
             Ok(verified) => verified,
             Err(reason) => return Opened::Rejected(reason, None),
         };
-        let Body::Batch { key_id } = content.body else { return Opened::NotMail };
+        let Body::Batch { key_id } = content.body else {
+            return Opened::NotMail;
+        };
         if !self.accepts(&signer, at) {
             return Opened::Rejected(Rejection::Untrusted, Some(signer));
         }
         if content.fleet != self.fleet {
             return Opened::Rejected(Rejection::Unreadable, Some(signer));
         }
-        let Some(key) = self.mail_key(&signer.key, &key_id) else { return Opened::Locked { signer, key_id } };
-        match key.decrypt(ciphertext, &self.context(Purpose::Batch, &signer)).filter(is_well_numbered) {
+        let Some(key) = self.mail_key(&signer.key, &key_id) else {
+            return Opened::Locked { signer, key_id };
+        };
+        match key
+            .decrypt(ciphertext, &self.context(Purpose::Batch, &signer))
+            .filter(is_well_numbered)
+        {
             Some(batch) if signer == self.own => Opened::Echo(batch),
             Some(batch) => Opened::Accepted(signer, batch),
             None => Opened::Rejected(Rejection::Unreadable, Some(signer)),
@@ -133,7 +174,10 @@ impl Keyring {
 }
 
 fn is_well_numbered(batch: &Batch) -> bool {
-    let is_within = batch.changes.iter().all(|change| batch.after < change.n && change.n <= batch.through);
+    let is_within = batch
+        .changes
+        .iter()
+        .all(|change| batch.after < change.n && change.n <= batch.through);
     is_within && 0 <= batch.after && batch.after < batch.through
 }
 
@@ -157,7 +201,11 @@ mod tests {
             trusted: vec![sender.own.clone()],
             ..Keyring::new("b", SecretKey::generate())
         };
-        receiver.held.borrow_mut().keys.add(&sender.own.key, std::slice::from_ref(&sender.sending_key));
+        receiver
+            .held
+            .borrow_mut()
+            .keys
+            .add(&sender.own.key, std::slice::from_ref(&sender.sending_key));
         (sender, receiver)
     }
 
@@ -166,15 +214,24 @@ mod tests {
     }
 
     fn ciphertext(sender: &Keyring, batch: &Value, purpose: Purpose) -> Vec<u8> {
-        sender.sending_key.encrypt(batch, &sender.context(purpose, &sender.own))
+        sender
+            .sending_key
+            .encrypt(batch, &sender.context(purpose, &sender.own))
     }
 
     fn signed(sender: &Keyring, ciphertext: &[u8]) -> Vec<u8> {
-        sender.envelope(&Body::Batch { key_id: sender.sending_key.id() }, ciphertext)
+        sender.envelope(
+            &Body::Batch {
+                key_id: sender.sending_key.id(),
+            },
+            ciphertext,
+        )
     }
 
     fn sealed(sender: &Keyring) -> Vec<u8> {
-        sender.seal(&serde_json::from_value(batch_of("deleted")).unwrap()).1
+        sender
+            .seal(&serde_json::from_value(batch_of("deleted")).unwrap())
+            .1
     }
 
     fn is_unreadable(opened: &Opened) -> bool {
@@ -185,13 +242,18 @@ mod tests {
     fn no_change_to_any_byte_of_an_envelope_is_accepted() {
         let (sender, receiver) = pair();
         let envelope = sealed(&sender);
-        assert!(matches!(receiver.open(&envelope), Opened::Accepted(signer, _) if signer == sender.own));
+        assert!(
+            matches!(receiver.open(&envelope), Opened::Accepted(signer, _) if signer == sender.own)
+        );
         for at in 0..envelope.len() {
             let mut altered = envelope.clone();
             altered[at] ^= 1 << (at % 8);
             let opened = receiver.open(&altered);
             assert!(
-                matches!(opened, Opened::Rejected(Rejection::Altered | Rejection::Unsigned, _)),
+                matches!(
+                    opened,
+                    Opened::Rejected(Rejection::Altered | Rejection::Unsigned, _)
+                ),
                 "byte {at}"
             );
         }
@@ -215,7 +277,10 @@ mod tests {
         sender.fleet = "another".into();
         let foreign = ciphertext(&sender, &batch, Purpose::Batch);
         sender.fleet = receiver.fleet.clone();
-        assert!(matches!(receiver.open(&signed(&sender, &genuine)), Opened::Accepted(..)));
+        assert!(matches!(
+            receiver.open(&signed(&sender, &genuine)),
+            Opened::Accepted(..)
+        ));
         assert!(is_unreadable(&receiver.open(&signed(&sender, &roster))));
         assert!(is_unreadable(&receiver.open(&signed(&sender, &foreign))));
     }
@@ -223,7 +288,11 @@ mod tests {
     #[test]
     fn a_grant_of_keys_opens_only_in_its_own_fleet() {
         let (sender, mut receiver) = pair();
-        let grant = KeyGrant::new(&KeysByOwner::default(), &sender, [&receiver.own].into_iter());
+        let grant = KeyGrant::new(
+            &KeysByOwner::default(),
+            &sender,
+            [&receiver.own].into_iter(),
+        );
         assert!(grant.open(&sender.own, &receiver).is_some());
         receiver.fleet = "another".into();
         assert!(grant.open(&sender.own, &receiver).is_none());
@@ -233,7 +302,8 @@ mod tests {
     fn a_request_to_join_holds_only_for_the_fleet_of_its_invitation() {
         let (inviter, joiner) = pair();
         let member = Members::default().found(&inviter.own).unwrap();
-        let invitation = Invitation::new(&Settings::new("a", "".as_ref()), &inviter, member, 1).unwrap();
+        let invitation =
+            Invitation::new(&Settings::new("a", "".as_ref()), &inviter, member, 1).unwrap();
         let request = invitation.request_for(&joiner.own).unwrap();
         assert!(request.is_signed_for(&joiner.own, &inviter.fleet));
         assert!(!request.is_signed_for(&joiner.own, "another"));
@@ -242,7 +312,10 @@ mod tests {
     #[test]
     fn a_batch_with_an_unknown_kind_of_change_is_rejected_so_that_it_can_be_read_again() {
         let (sender, receiver) = pair();
-        let envelope = signed(&sender, &ciphertext(&sender, &batch_of("unheard_of"), Purpose::Batch));
+        let envelope = signed(
+            &sender,
+            &ciphertext(&sender, &batch_of("unheard_of"), Purpose::Batch),
+        );
         assert!(is_unreadable(&receiver.open(&envelope)));
     }
 }

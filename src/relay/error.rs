@@ -20,10 +20,18 @@ pub enum RelayError {
     InvalidUrl { shown: String },
 
     #[error("--{flag} {} cannot be read: {cause}. Correct the path.", file.display())]
-    FlagFileUnreadable { flag: &'static str, file: PathBuf, cause: io::Error },
+    FlagFileUnreadable {
+        flag: &'static str,
+        file: PathBuf,
+        cause: io::Error,
+    },
 
     #[error("--{flag} {} {cause}", file.display())]
-    FlagFileNotText { flag: &'static str, file: PathBuf, cause: DecodeError },
+    FlagFileNotText {
+        flag: &'static str,
+        file: PathBuf,
+        cause: DecodeError,
+    },
 
     #[error("--creds {} is no NATS credentials file: {cause}. Give a .creds file.", file.display())]
     InvalidCredentials { file: PathBuf, cause: io::Error },
@@ -73,7 +81,10 @@ pub enum RelayError {
     FileNotText { file: PathBuf, cause: DecodeError },
 
     #[error("Cannot use {}: it is damaged ({cause}). Correct that and run the command again.", file.display())]
-    SettingsDamaged { file: PathBuf, cause: serde_json::Error },
+    SettingsDamaged {
+        file: PathBuf,
+        cause: serde_json::Error,
+    },
 
     #[error(
         "The key {} is missing or damaged. Restore it; or run `agent-mail relay untrust` with this machine's name on a \
@@ -139,9 +150,17 @@ impl From<RelayError> for Error {
 }
 
 fn changes_have(count: i64) -> String {
-    if count == 1 { "1 change or file has".into() } else { format!("{count} changes or files have") }
+    if count == 1 {
+        "1 change or file has".into()
+    } else {
+        format!("{count} changes or files have")
+    }
 }
 
 fn choices(trusted: &[String]) -> String {
-    if trusted.is_empty() { "No machine is.".into() } else { format!("Use one of {}.", trusted.join(", ")) }
+    if trusted.is_empty() {
+        "No machine is.".into()
+    } else {
+        format!("Use one of {}.", trusted.join(", "))
+    }
 }

@@ -29,20 +29,27 @@ pub(super) async fn open(
 }
 
 fn is_silence(error: &ConnectError) -> bool {
-    error.kind() == ConnectErrorKind::TimedOut || error.to_string().contains("expected INFO, got nothing")
+    error.kind() == ConnectErrorKind::TimedOut
+        || error.to_string().contains("expected INFO, got nothing")
 }
 
 /// The libraries give these causes only as text.
 fn fix(error: &ConnectError, host: &str, wants_tls: bool) -> Option<String> {
     let says = |words| error.to_string().contains(words);
-    let kind = if host.parse::<std::net::IpAddr>().is_ok() { "IP" } else { "DNS" };
+    let kind = if host.parse::<std::net::IpAddr>().is_ok() {
+        "IP"
+    } else {
+        "DNS"
+    };
     let make = format!(
         "`openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=nats -addext subjectAltName={kind}:{host} \
          -addext basicConstraints=critical,CA:FALSE -keyout server.key -out server.pem`, restart the server with those \
          files, and run `agent-mail relay init` again with --tls-ca server.pem"
     );
     if says("CaUsedAsEndEntity") {
-        Some(format!("The server's certificate is marked as an authority's. Make another with {make}"))
+        Some(format!(
+            "The server's certificate is marked as an authority's. Make another with {make}"
+        ))
     } else if says("is not valid for") {
         Some(format!(
             "Use a name from the certificate's subjectAltName in --url; or make another with {make}"

@@ -30,7 +30,10 @@ pub struct Keyring {
 impl Keyring {
     /// A machine on its own, in the fleet that it would found.
     pub fn new(machine: &str, secret: SecretKey) -> Self {
-        let own = Signer { machine: machine.into(), key: secret.public() };
+        let own = Signer {
+            machine: machine.into(),
+            key: secret.public(),
+        };
         Self {
             fleet: own.key.clone(),
             own,
@@ -46,7 +49,10 @@ impl Keyring {
 
     /// This machine's name and signing key alone, for use in `fleet`.
     pub(super) fn in_fleet(&self, fleet: &str) -> Self {
-        Self { fleet: fleet.into(), ..Self::new(&self.own.machine, self.secret.clone()) }
+        Self {
+            fleet: fleet.into(),
+            ..Self::new(&self.own.machine, self.secret.clone())
+        }
     }
 
     /// The context of a ciphertext that `maker` has made in this fleet.
@@ -58,7 +64,10 @@ impl Keyring {
     pub(super) fn accepts(&self, signer: &Signer, at: i64) -> bool {
         *signer == self.own
             || self.trusted.contains(signer)
-            || self.former.iter().any(|(former, removed)| former == signer && at < *removed)
+            || self
+                .former
+                .iter()
+                .any(|(former, removed)| former == signer && at < *removed)
     }
 
     /// The server has given an envelope of this fleet that `signer` made.
@@ -76,6 +85,10 @@ impl Keyring {
 
     /// `owner` is the public key of the machine that encrypts with it.
     pub(super) fn mail_key(&self, owner: &str, id: &str) -> Option<MailKey> {
-        self.held.borrow().keys.find(owner, id).or_else(|| self.previewed.borrow().find(owner, id))
+        self.held
+            .borrow()
+            .keys
+            .find(owner, id)
+            .or_else(|| self.previewed.borrow().find(owner, id))
     }
 }

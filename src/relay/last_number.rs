@@ -24,12 +24,19 @@ impl LastNumber {
         let path = folder.0.join(LAST_NUMBER);
         let file = open_private(&path).map_err(|error| failed(&path, error))?;
         let bytes = fs::read(&path).map_err(|error| failed(&path, error))?;
-        Ok(Self { path, file, at_start: String::from_utf8_lossy(&bytes).trim().parse().unwrap_or(0) })
+        Ok(Self {
+            path,
+            file,
+            at_start: String::from_utf8_lossy(&bytes).trim().parse().unwrap_or(0),
+        })
     }
 
     /// The write is not synced: it matters only after a restore, and only if the stream has lost the envelope too.
     pub fn record(&mut self, n: i64) -> Result<()> {
-        let written = self.file.rewind().and_then(|()| self.file.write_all(format!("{n:020}\n").as_bytes()));
+        let written = self
+            .file
+            .rewind()
+            .and_then(|()| self.file.write_all(format!("{n:020}\n").as_bytes()));
         written.map_err(|error| failed(&self.path, error))
     }
 }

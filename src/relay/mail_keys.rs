@@ -28,7 +28,9 @@ impl TryFrom<String> for MailKey {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        key_bytes(&text).map(Self).ok_or("a key is not 64 hex digits")
+        key_bytes(&text)
+            .map(Self)
+            .ok_or("a key is not 64 hex digits")
     }
 }
 
@@ -70,7 +72,10 @@ pub(super) struct Encrypted {
 
 impl Encrypted {
     pub fn new(key: &MailKey, value: &impl Serialize, context: &Context) -> Self {
-        Self { key_id: key.id(), data: BASE64URL_NOPAD.encode(&key.encrypt(value, context)) }
+        Self {
+            key_id: key.id(),
+            data: BASE64URL_NOPAD.encode(&key.encrypt(value, context)),
+        }
     }
 
     pub fn open<T: DeserializeOwned>(&self, key: &MailKey, context: &Context) -> Option<T> {
@@ -91,16 +96,26 @@ impl MailKey {
     pub fn encrypt(&self, value: &impl Serialize, context: &Context) -> Vec<u8> {
         let nonce = XChaCha20Poly1305::generate_nonce(OsRng);
         let json = serde_json::to_vec(value).unwrap_or_default();
-        let payload = Payload { msg: &json, aad: context.0.as_bytes() };
+        let payload = Payload {
+            msg: &json,
+            aad: context.0.as_bytes(),
+        };
         // This fails only past 256 GiB.
-        let encrypted = XChaCha20Poly1305::new(&self.0.into()).encrypt(&nonce, payload).unwrap_or_default();
+        let encrypted = XChaCha20Poly1305::new(&self.0.into())
+            .encrypt(&nonce, payload)
+            .unwrap_or_default();
         [&nonce[..], &encrypted].concat()
     }
 
     pub fn decrypt<T: DeserializeOwned>(&self, ciphertext: &[u8], context: &Context) -> Option<T> {
         let (nonce, encrypted) = ciphertext.split_first_chunk::<NONCE_BYTES>()?;
-        let payload = Payload { msg: encrypted, aad: context.0.as_bytes() };
-        let json = XChaCha20Poly1305::new(&self.0.into()).decrypt(&XNonce::from(*nonce), payload).ok()?;
+        let payload = Payload {
+            msg: encrypted,
+            aad: context.0.as_bytes(),
+        };
+        let json = XChaCha20Poly1305::new(&self.0.into())
+            .decrypt(&XNonce::from(*nonce), payload)
+            .ok()?;
         serde_json::from_slice(&json).ok()
     }
 }
@@ -111,7 +126,11 @@ pub(super) struct KeysByOwner(pub BTreeMap<String, Vec<MailKey>>);
 
 impl KeysByOwner {
     pub fn find(&self, owner: &str, id: &str) -> Option<MailKey> {
-        self.0.get(owner)?.iter().rfind(|key| key.id() == id).cloned()
+        self.0
+            .get(owner)?
+            .iter()
+            .rfind(|key| key.id() == id)
+            .cloned()
     }
 
     /// Gives false if all were there already.
@@ -126,7 +145,9 @@ impl KeysByOwner {
     }
 
     pub fn latest(&self, owner: &str, count: usize) -> &[MailKey] {
-        self.0.get(owner).map_or(&[], |keys| &keys[keys.len().saturating_sub(count)..])
+        self.0
+            .get(owner)
+            .map_or(&[], |keys| &keys[keys.len().saturating_sub(count)..])
     }
 }
 
@@ -151,14 +172,24 @@ impl HeldKeys {
     /// The key to encrypt with, which is a new one if a machine that is no longer trusted could have the last.
     /// Also gives whether that has changed anything.
     pub fn sending_key(&mut self, own: &str, settings: &Settings) -> (MailKey, bool) {
-        let readers: BTreeSet<_> = settings.signers().into_iter().map(|signer| signer.key).collect();
+        let readers: BTreeSet<_> = settings
+            .signers()
+            .into_iter()
+            .map(|signer| signer.key)
+            .collect();
         let removals = settings.members.removals();
-        let sound =
-            self.sending.take().filter(|it| it.readers.is_subset(&readers) && it.removals == removals);
+        let sound = self
+            .sending
+            .take()
+            .filter(|it| it.readers.is_subset(&readers) && it.removals == removals);
         let is_changed = sound.as_ref().is_none_or(|it| it.readers != readers);
         let key = sound.map_or_else(MailKey::generate, |it| it.key);
         self.keys.add(own, std::slice::from_ref(&key));
-        self.sending = Some(SendingKey { key: key.clone(), readers, removals });
+        self.sending = Some(SendingKey {
+            key: key.clone(),
+            readers,
+            removals,
+        });
         (key, is_changed)
     }
 }
@@ -171,17 +202,27 @@ pub(super) struct KeyGrant {
 }
 
 impl KeyGrant {
-    pub fn new<'a>(keys: &KeysByOwner, keyring: &Keyring, readers: impl Iterator<Item = &'a Signer>) -> Self {
+    pub fn new<'a>(
+        keys: &KeysByOwner,
+        keyring: &Keyring,
+        readers: impl Iterator<Item = &'a Signer>,
+    ) -> Self {
         let once = MailKey::generate();
-        let readers =
-            readers.filter_map(|reader| Some((reader.key.clone(), seal_for(&reader.key, &once.0)?)));
+        let readers = readers
+            .filter_map(|reader| Some((reader.key.clone(), seal_for(&reader.key, &once.0)?)));
         let keys = Encrypted::new(&once, keys, &keyring.context(Purpose::Keys, &keyring.own));
-        Self { readers: readers.collect(), keys }
+        Self {
+            readers: readers.collect(),
+            keys,
+        }
     }
 
     /// None if this machine is not among the readers.
     pub fn open(&self, maker: &Signer, keyring: &Keyring) -> Option<KeysByOwner> {
         let once = keyring.secret.unseal(self.readers.get(&keyring.own.key)?)?;
-        self.keys.open(&MailKey(once.try_into().ok()?), &keyring.context(Purpose::Keys, maker))
+        self.keys.open(
+            &MailKey(once.try_into().ok()?),
+            &keyring.context(Purpose::Keys, maker),
+        )
     }
 }

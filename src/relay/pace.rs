@@ -27,13 +27,20 @@ pub(super) struct Pace {
 
 impl Pace {
     pub fn up_to(most: usize) -> Self {
-        Self { bytes: FIRST_BYTES, most }
+        Self {
+            bytes: FIRST_BYTES,
+            most,
+        }
     }
 
     pub fn record(&mut self, bytes: usize, took: Duration) {
         let fits = (bytes as f64 * TRANSFER.div_duration_f64(took).min(MOST_GROWTH)) as usize;
         // A small transfer that was on time says nothing against a larger one.
-        let floor = if took <= TRANSFER { self.bytes } else { LEAST_BYTES };
+        let floor = if took <= TRANSFER {
+            self.bytes
+        } else {
+            LEAST_BYTES
+        };
         self.bytes = fits.clamp(floor, self.most);
     }
 
@@ -51,7 +58,12 @@ pub(super) async fn patiently<T>(
     answer: impl Future<Output = T>,
 ) -> Option<T> {
     let statistics = client.statistics();
-    let received = || (statistics.in_messages.load(Relaxed), statistics.in_bytes.load(Relaxed));
+    let received = || {
+        (
+            statistics.in_messages.load(Relaxed),
+            statistics.in_bytes.load(Relaxed),
+        )
+    };
     let (mut answer, mut waited) = (pin!(answer), Duration::ZERO);
     let (mut messages, mut bytes) = received();
     // Ticks are counted, so that time which this thread spends waiting for the mailbox is not held against the server.

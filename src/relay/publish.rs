@@ -37,7 +37,8 @@ enum Offer {
 /// A server whose disk is full drops an envelope without a word, and answers the request that follows it. In a cluster,
 /// so does one that is choosing a leader.
 async fn is_lone_and_answering(jetstream: &Context) -> bool {
-    jetstream.client().server_info().cluster.is_none() && jetstream.get_stream(stream::MAIL).await.is_ok()
+    jetstream.client().server_info().cluster.is_none()
+        && jetstream.get_stream(stream::MAIL).await.is_ok()
 }
 
 /// Sends one envelope, which may take `upload` to travel.
@@ -53,12 +54,16 @@ async fn offer(
     match patiently(&jetstream.client(), SILENCE + upload, sent).await {
         Some(Ok(_)) => Ok(Offer::Stored),
         Some(Err(error)) if error.kind() == PublishErrorKind::StreamNotFound => {
-            Err(Disconnect::Network(format!("{NOT_STORED}: its stream is choosing a leader, or was deleted")))
+            Err(Disconnect::Network(format!(
+                "{NOT_STORED}: its stream is choosing a leader, or was deleted"
+            )))
         }
         Some(Err(error)) => stream::lack_of_room(&error, stream::MAIL)
             .map(Offer::NoRoom)
             .ok_or_else(|| stream::refusal(NOT_STORED, &error)),
-        None if is_lone_and_answering(jetstream).await => Ok(Offer::NoRoom(stream::FULL_DISK.into())),
+        None if is_lone_and_answering(jetstream).await => {
+            Ok(Offer::NoRoom(stream::FULL_DISK.into()))
+        }
         None => Err(Disconnect::Network(format!("{NOT_STORED}: no answer came"))),
     }
 }
@@ -76,13 +81,21 @@ impl Runner<'_> {
         let mut last_number = LastNumber::open(self.folder)?;
         let (mut pace, mut is_full) = (Pace::up_to(BATCH_BYTES), false);
         loop {
-            let Some(mut batch) = self.mailbox.outgoing(last_number.at_start, &settings.projects)? else {
+            let Some(mut batch) = self
+                .mailbox
+                .outgoing(last_number.at_start, &settings.projects)?
+            else {
                 // A store that fills again after this is news.
-                self.warned.borrow_mut().retain(|notice| !notice.starts_with(STORE_FULL));
+                self.warned
+                    .borrow_mut()
+                    .retain(|notice| !notice.starts_with(STORE_FULL));
                 if std::mem::take(&mut is_full) {
                     self.mailbox.note_connection(None)?;
                 }
-                if timeout(POLL_INTERVAL, self.changed.notified()).await.is_err() {
+                if timeout(POLL_INTERVAL, self.changed.notified())
+                    .await
+                    .is_err()
+                {
                     self.check_settings(settings)?;
                 }
                 continue;
@@ -105,11 +118,17 @@ impl Runner<'_> {
             last_number.record(batch.through)?;
             let (bytes, start) = (envelope.len(), Instant::now());
             // By this id the server drops a repeat that comes within its duplicate window.
-            let message = PublishMessage::build().message_id(id).payload(envelope.into());
+            let message = PublishMessage::build()
+                .message_id(id)
+                .payload(envelope.into());
             transfers.upload.set(pace.time_for(bytes));
-            let outcome =
-                offer(jetstream, format!("{SUBJECT}.{}", settings.name), message, transfers.upload.get())
-                    .await?;
+            let outcome = offer(
+                jetstream,
+                format!("{SUBJECT}.{}", settings.name),
+                message,
+                transfers.upload.get(),
+            )
+            .await?;
             transfers.upload.take();
             pace.record(bytes, start.elapsed());
             if let Offer::NoRoom(cause) = outcome {
@@ -122,7 +141,8 @@ impl Runner<'_> {
                 self.mailbox.note_connection(None)?;
             }
             if has_room && batch.changes.len() > 1 {
-                sleep(LONGEST_LINGER.min(LINGER_PER_CHANGE * (batch.changes.len() as u32 - 1))).await;
+                sleep(LONGEST_LINGER.min(LINGER_PER_CHANGE * (batch.changes.len() as u32 - 1)))
+                    .await;
             }
         }
     }
@@ -137,12 +157,19 @@ impl Runner<'_> {
     ) -> Result<(), Disconnect> {
         let (upload, mut was_full) = (Pace::up_to(BATCH_BYTES).time_for(envelope.len()), false);
         loop {
-            let (message, start) = (PublishMessage::build().payload(envelope.clone().into()), Instant::now());
+            let (message, start) = (
+                PublishMessage::build().payload(envelope.clone().into()),
+                Instant::now(),
+            );
             transfers.upload.set(upload);
             let outcome = offer(jetstream, subject.clone(), message, upload).await?;
             transfers.upload.take();
             let Offer::NoRoom(cause) = outcome else {
-                return if was_full { Ok(self.mailbox.note_connection(None)?) } else { Ok(()) };
+                return if was_full {
+                    Ok(self.mailbox.note_connection(None)?)
+                } else {
+                    Ok(())
+                };
             };
             was_full = true;
             self.wait_for_room(&cause, start, settings).await?;

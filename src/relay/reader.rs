@@ -95,19 +95,33 @@ async fn replace_consumer(
         headers_only,
         ..Default::default()
     };
-    stream.create_consumer(config).await.map_err(|error| match error.kind() {
-        ConsumerErrorKind::JetStream(answer) => refusal(UNREADABLE, &answer),
-        ConsumerErrorKind::TimedOut => Disconnect::Network(UNAVAILABLE.into()),
-        _ => refusal(UNREADABLE, &error),
-    })
+    stream
+        .create_consumer(config)
+        .await
+        .map_err(|error| match error.kind() {
+            ConsumerErrorKind::JetStream(answer) => refusal(UNREADABLE, &answer),
+            ConsumerErrorKind::TimedOut => Disconnect::Network(UNAVAILABLE.into()),
+            _ => refusal(UNREADABLE, &error),
+        })
 }
 
 /// When the envelope at `seq` was stored, if it is still there. The envelope itself may be large, and is not fetched.
-pub(super) async fn stored_at(stream: &Stream, owner: &Signer, seq: u64) -> Result<Option<i64>, Disconnect> {
+pub(super) async fn stored_at(
+    stream: &Stream,
+    owner: &Signer,
+    seq: u64,
+) -> Result<Option<i64>, Disconnect> {
     let consumer = replace_consumer(stream, owner, seq, true).await?;
     let fetch = async {
-        let mut found = consumer.fetch().max_messages(1).expires(HEARTBEAT).messages().await?;
-        let Some(message) = found.next().await.transpose()? else { return Ok(None) };
+        let mut found = consumer
+            .fetch()
+            .max_messages(1)
+            .expires(HEARTBEAT)
+            .messages()
+            .await?;
+        let Some(message) = found.next().await.transpose()? else {
+            return Ok(None);
+        };
         let info = message.info()?;
         Ok((info.stream_sequence == seq).then(|| info.published.unix_timestamp_nanos() as i64))
     };
@@ -122,11 +136,16 @@ impl<'a> Reader<'a> {
         seq: u64,
         transfers: &'a Transfers,
     ) -> Result<Self, Disconnect> {
-        let (client, consumer) = (jetstream.client(), replace_consumer(stream, owner, seq, false).await?);
+        let (client, consumer) = (
+            jetstream.client(),
+            replace_consumer(stream, owner, seq, false).await?,
+        );
         let inbox = client.new_inbox();
         let replies = client.subscribe(format!("{inbox}.*")).await;
         Ok(Self {
-            replies: replies.map_err(Into::into).map_err(network_error(UNREADABLE))?,
+            replies: replies
+                .map_err(Into::into)
+                .map_err(network_error(UNREADABLE))?,
             incoming: consumer.cached_info().num_pending,
             jetstream: jetstream.clone(),
             pace: Pace::up_to(MOST_BYTES),
@@ -142,14 +161,22 @@ impl<'a> Reader<'a> {
 
     /// Waits for the server, and gives the envelopes that have come, up to about `most_bytes`. It gives none if the
     /// server had only news, which may have changed `incoming`.
-    pub async fn next_group(&mut self, most_bytes: usize) -> Result<Vec<jetstream::Message>, Disconnect> {
+    pub async fn next_group(
+        &mut self,
+        most_bytes: usize,
+    ) -> Result<Vec<jetstream::Message>, Disconnect> {
         let patience = self.keep_pulling().await?;
         let first = patiently(&self.client, patience, self.replies.next()).await;
-        let silent =
-            || Disconnect::Network(format!("it has sent nothing for {} seconds", patience.as_secs()));
+        let silent = || {
+            Disconnect::Network(format!(
+                "it has sent nothing for {} seconds",
+                patience.as_secs()
+            ))
+        };
         let (mut group, mut bytes, mut next) = (Vec::new(), 0, Some(first.ok_or_else(silent)?));
         while let Some(reply) = next {
-            let reply = reply.ok_or_else(|| Disconnect::Network("the connection was lost".into()))?;
+            let reply =
+                reply.ok_or_else(|| Disconnect::Network("the connection was lost".into()))?;
             bytes += reply.length;
             match reply.status {
                 None => group.push(self.take_envelope(reply)?),
@@ -157,7 +184,9 @@ impl<'a> Reader<'a> {
             }
             // The next envelopes travel while these are applied.
             self.keep_pulling().await?;
-            next = (bytes < most_bytes).then(|| self.replies.next().now_or_never()).flatten();
+            next = (bytes < most_bytes)
+                .then(|| self.replies.next().now_or_never())
+                .flatten();
         }
         Ok(group)
     }
@@ -168,11 +197,16 @@ impl<'a> Reader<'a> {
             return Ok(pull.patience);
         }
         // The server writes its `max_request_batch` into each consumer.
-        let allowed = usize::try_from(self.consumer.cached_info().config.max_batch).ok().filter(|it| *it > 0);
+        let allowed = usize::try_from(self.consumer.cached_info().config.max_batch)
+            .ok()
+            .filter(|it| *it > 0);
         let (most_envelopes, most_bytes) = if self.transfers.is_download_large.get() {
             (1, None)
         } else {
-            (allowed.unwrap_or(MOST_ENVELOPES).min(MOST_ENVELOPES), Some(self.pace.bytes))
+            (
+                allowed.unwrap_or(MOST_ENVELOPES).min(MOST_ENVELOPES),
+                Some(self.pace.bytes),
+            )
         };
         let request = pull::BatchConfig {
             batch: most_envelopes,
@@ -182,10 +216,16 @@ impl<'a> Reader<'a> {
             ..Default::default()
         };
         self.pulls += 1;
-        let (reply, patience) =
-            (format!("{}.{}", self.inbox, self.pulls), SILENCE + self.transfers.upload.get());
-        let sent = self.consumer.request_batch(request, reply.clone().into()).await;
-        sent.map_err(Into::into).map_err(network_error(UNREADABLE))?;
+        let (reply, patience) = (
+            format!("{}.{}", self.inbox, self.pulls),
+            SILENCE + self.transfers.upload.get(),
+        );
+        let sent = self
+            .consumer
+            .request_batch(request, reply.clone().into())
+            .await;
+        sent.map_err(Into::into)
+            .map_err(network_error(UNREADABLE))?;
         self.pull = Some(Pull {
             reply,
             sent: Instant::now(),
@@ -198,8 +238,14 @@ impl<'a> Reader<'a> {
         Ok(patience)
     }
 
-    fn take_envelope(&mut self, message: async_nats::Message) -> Result<jetstream::Message, Disconnect> {
-        let message = jetstream::Message { message, context: self.jetstream.clone() };
+    fn take_envelope(
+        &mut self,
+        message: async_nats::Message,
+    ) -> Result<jetstream::Message, Disconnect> {
+        let message = jetstream::Message {
+            message,
+            context: self.jetstream.clone(),
+        };
         let info = message.info().map_err(network_error(UNREADABLE))?;
         (self.delivered, self.incoming) = (self.delivered + 1, info.pending);
         self.check_delivered(info.consumer_sequence)?;
@@ -214,15 +260,25 @@ impl<'a> Reader<'a> {
         Ok(message)
     }
 
-    fn take_status(&mut self, status: StatusCode, reply: &async_nats::Message) -> Result<(), Disconnect> {
-        let Some(pull) = self.pull.as_mut().filter(|pull| pull.reply == *reply.subject) else {
+    fn take_status(
+        &mut self,
+        status: StatusCode,
+        reply: &async_nats::Message,
+    ) -> Result<(), Disconnect> {
+        let Some(pull) = self
+            .pull
+            .as_mut()
+            .filter(|pull| pull.reply == *reply.subject)
+        else {
             return Ok(());
         };
         match (status, reply.description.as_deref().unwrap_or_default()) {
             (StatusCode::IDLE_HEARTBEAT, _) => {
                 pull.patience = SILENCE;
-                let last =
-                    reply.headers.as_ref().and_then(|it| it.get(NATS_LAST_CONSUMER)?.as_str().parse().ok());
+                let last = reply
+                    .headers
+                    .as_ref()
+                    .and_then(|it| it.get(NATS_LAST_CONSUMER)?.as_str().parse().ok());
                 self.check_delivered(last.unwrap_or(self.delivered))?;
             }
             (StatusCode::TIMEOUT, _) => self.end_pull(),
@@ -233,7 +289,9 @@ impl<'a> Reader<'a> {
                 self.incoming = self.incoming.max(1);
             }
             (_, description) => {
-                return Err(Disconnect::Network(format!("{UNREADABLE}: {status} {description}")));
+                return Err(Disconnect::Network(format!(
+                    "{UNREADABLE}: {status} {description}"
+                )));
             }
         }
         Ok(())

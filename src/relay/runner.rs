@@ -43,7 +43,11 @@ pub(super) enum Disconnect {
 
 impl From<Error> for Disconnect {
     fn from(error: Error) -> Self {
-        if error.retryable() { Self::Busy(error) } else { Self::Fatal(error) }
+        if error.retryable() {
+            Self::Busy(error)
+        } else {
+            Self::Fatal(error)
+        }
     }
 }
 
@@ -76,12 +80,18 @@ pub fn run(folder: &Folder, from_start: bool) -> Result<()> {
     let settings = folder.load()?;
     let mailbox = settings.open_mailbox()?;
     folder.keyring(&settings).and(settings.server.check())?;
-    let _lock = folder.lock_for_running()?.ok_or(RelayError::AlreadyRunning)?;
+    let _lock = folder
+        .lock_for_running()?
+        .ok_or(RelayError::AlreadyRunning)?;
     let prepare = || {
         // The file may have been deleted or restored since `init`.
         folder.serve(&mailbox, &settings)?;
         mailbox.note_connection(Some("connecting"))?;
-        if from_start { mailbox.rewind(false).map(drop) } else { Ok(()) }
+        if from_start {
+            mailbox.rewind(false).map(drop)
+        } else {
+            Ok(())
+        }
     };
     waiting::persistently(prepare)?;
     for (problem, fix) in about_pairings(&settings) {
@@ -94,11 +104,22 @@ pub fn run(folder: &Folder, from_start: bool) -> Result<()> {
     let _bell = mailbox.on_change(move || ring.notify_one());
     signals::catch_signals(move || signal.notify_one());
     // The NATS client runs on a worker thread, so that it answers pings while this thread waits for the mailbox.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-    let runtime = runtime.map_err(|error| Error::Output(format!("The relay cannot start: {error}.")))?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build();
+    let runtime =
+        runtime.map_err(|error| Error::Output(format!("The relay cannot start: {error}.")))?;
     let uploads = UploadGate::default();
-    let mut files = FileThread::start(folder, &settings, uploads.clone(), runtime.handle().clone())?;
-    let runner = Runner { folder, mailbox: &mailbox, changed, uploads, warned: RefCell::default() };
+    let mut files =
+        FileThread::start(folder, &settings, uploads.clone(), runtime.handle().clone())?;
+    let runner = Runner {
+        folder,
+        mailbox: &mailbox,
+        changed,
+        uploads,
+        warned: RefCell::default(),
+    };
     let outcome = runtime.block_on(async {
         let stopped = async {
             while !signals::is_stopping() {
@@ -127,7 +148,10 @@ impl Runner<'_> {
         if received.has_missed {
             self.warn_once(MISSED.into());
         }
-        received.rejected.iter().for_each(|reason| self.warn_rejected(*reason));
+        received
+            .rejected
+            .iter()
+            .for_each(|reason| self.warn_rejected(*reason));
     }
 
     pub(super) fn warn_rejected(&self, reason: Rejection) {
@@ -140,7 +164,10 @@ impl Runner<'_> {
     /// Ends the connection if the settings have changed. If instead the mailbox's copy of the name or the projects
     /// has, that is put back.
     pub(super) fn check_settings(&self, settings: &Settings) -> Result<(), Disconnect> {
-        if self.mailbox.is_relayed_as(&settings.name, &settings.projects)? {
+        if self
+            .mailbox
+            .is_relayed_as(&settings.name, &settings.projects)?
+        {
             return self.check_unchanged(settings);
         }
         // `relay init` changes the mailbox before the settings, and holds this lock until it has done both.
@@ -150,6 +177,10 @@ impl Runner<'_> {
     }
 
     pub(super) fn check_unchanged(&self, settings: &Settings) -> Result<(), Disconnect> {
-        if self.folder.load()? == *settings { Ok(()) } else { Err(Disconnect::SettingsChanged) }
+        if self.folder.load()? == *settings {
+            Ok(())
+        } else {
+            Err(Disconnect::SettingsChanged)
+        }
     }
 }

@@ -80,19 +80,27 @@ impl Settings {
 
     /// Completes what versions 0.6 and 0.7 have stored. They named no fleet, and listed members among the pairings.
     fn upgraded(mut self) -> Self {
-        self.fleet = self.fleet.or_else(|| self.members.founder().map(|founder| founder.key.clone()));
+        self.fleet = self
+            .fleet
+            .or_else(|| self.members.founder().map(|founder| founder.key.clone()));
         if self.fleet.is_none() {
             // A member that never heard of its founder cannot know the fleet's id, and so must join again.
             self.members = Members::default();
         }
-        self.paired.retain(|name, key| self.members.get(key).is_none() && self.members.named(name).is_none());
+        self.paired.retain(|name, key| {
+            self.members.get(key).is_none() && self.members.named(name).is_none()
+        });
         self
     }
 
     /// The other members, by name.
     pub fn signers(&self) -> Vec<Signer> {
-        let mut others: Vec<_> =
-            self.members.current().filter(|member| member.machine != self.name).cloned().collect();
+        let mut others: Vec<_> = self
+            .members
+            .current()
+            .filter(|member| member.machine != self.name)
+            .cloned()
+            .collect();
         others.sort_by(|one, other| one.machine.cmp(&other.machine));
         others
     }
@@ -104,7 +112,10 @@ impl Settings {
 
     /// The public key of each other member, by its name.
     pub fn trusted(&self) -> BTreeMap<String, String> {
-        self.signers().into_iter().map(|signer| (signer.machine, signer.key)).collect()
+        self.signers()
+            .into_iter()
+            .map(|signer| (signer.machine, signer.key))
+            .collect()
     }
 
     pub fn serves(&self, mailbox: &Path) -> bool {
@@ -116,13 +127,16 @@ impl Settings {
         let named = env::var_os(location::VARIABLE).filter(|path| !path.is_empty());
         let named = named.map(|path| Location::usual(Some(path))).transpose()?;
         if let Some(other) = named.as_ref().filter(|named| !self.serves(&named.path)) {
-            return Err(
-                RelayError::OtherMailbox { served: self.mailbox.clone(), named: other.path.clone() }.into()
-            );
+            return Err(RelayError::OtherMailbox {
+                served: self.mailbox.clone(),
+                named: other.path.clone(),
+            }
+            .into());
         }
         // If the recorded path has become a link, only the user can vouch for its target, by naming that.
         let vouched = named.filter(|_| self.mailbox.is_symlink());
-        let location = vouched.map_or_else(|| Location::usual(Some(self.mailbox.clone().into())), Ok)?;
+        let location =
+            vouched.map_or_else(|| Location::usual(Some(self.mailbox.clone().into())), Ok)?;
         Ok(unopened_mailbox_at(location.refusing_link()))
     }
 }
@@ -130,9 +144,14 @@ impl Settings {
 /// Gives a mailbox that has been replaced its relay's tables again. Without them, what is imported now
 /// would later be taken for mail that was sent, and be published a second time.
 pub fn rejoin(mailbox: &Mailbox) -> Result<()> {
-    let settings = Folder::find().and_then(|folder| folder.try_load()).ok().flatten();
+    let settings = Folder::find()
+        .and_then(|folder| folder.try_load())
+        .ok()
+        .flatten();
     match settings.filter(|settings| settings.serves(mailbox.path())) {
-        Some(it) if mailbox.machine()?.is_none() => mailbox.join_relay(&it.name, &it.projects, it.joined_us),
+        Some(it) if mailbox.machine()?.is_none() => {
+            mailbox.join_relay(&it.name, &it.projects, it.joined_us)
+        }
         _ => Ok(()),
     }
 }
@@ -142,17 +161,28 @@ pub fn rejoin(mailbox: &Mailbox) -> Result<()> {
 ///
 /// Versions 0.6 and 0.7 recorded no folder, so only the user can say that theirs `is_gone`.
 pub fn check_unserved(mailbox: &Mailbox, is_gone: bool) -> Result<()> {
-    let Some(name) = mailbox.machine()? else { return Ok(()) };
+    let Some(name) = mailbox.machine()? else {
+        return Ok(());
+    };
     let serves = |other: &Folder| {
         other.0.join(SETTINGS).is_file()
-            && other.try_load().is_ok_and(|settings| settings.is_some_and(|it| it.serves(mailbox.path())))
+            && other
+                .try_load()
+                .is_ok_and(|settings| settings.is_some_and(|it| it.serves(mailbox.path())))
     };
     let recorded = mailbox.settings_folder()?;
-    let other = Folder(recorded.clone().unwrap_or_else(|| usual_parent().join("agent-mail")));
+    let other = Folder(
+        recorded
+            .clone()
+            .unwrap_or_else(|| usual_parent().join("agent-mail")),
+    );
     if serves(&other) {
         Err(RelayError::ServedElsewhere { folder: other.0 }.into())
     } else if recorded.is_none() && !is_gone {
-        Err(RelayError::ServedFromUnknown { name: visible_line(&clip(&name)).to_string() }.into())
+        Err(RelayError::ServedFromUnknown {
+            name: visible_line(&clip(&name)).to_string(),
+        }
+        .into())
     } else {
         Ok(())
     }
@@ -161,19 +191,27 @@ pub fn check_unserved(mailbox: &Mailbox, is_gone: bool) -> Result<()> {
 /// Where configuration is kept if XDG_CONFIG_HOME is not set.
 fn usual_parent() -> PathBuf {
     let home = env::home_dir().unwrap_or_default();
-    if cfg!(windows) { folder("APPDATA", home.join("AppData/Roaming")) } else { home.join(".config") }
+    if cfg!(windows) {
+        folder("APPDATA", home.join("AppData/Roaming"))
+    } else {
+        home.join(".config")
+    }
 }
 
 pub struct Folder(pub PathBuf);
 
 pub(super) fn failed(file: &Path, cause: impl Into<io::Error>) -> Error {
-    RelayError::FileUnusable { file: file.into(), cause: cause.into() }.into()
+    RelayError::FileUnusable {
+        file: file.into(),
+        cause: cause.into(),
+    }
+    .into()
 }
 
 impl Folder {
     pub fn find() -> Result<Self> {
-        let found =
-            Some(folder("XDG_CONFIG_HOME", usual_parent()).join("agent-mail")).filter(|it| it.is_absolute());
+        let found = Some(folder("XDG_CONFIG_HOME", usual_parent()).join("agent-mail"))
+            .filter(|it| it.is_absolute());
         found.map(Self).ok_or(RelayError::NoHomeFolder.into())
     }
 
@@ -186,9 +224,9 @@ impl Folder {
         match fs::read(&file) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(failed(&file, error)),
-            Ok(bytes) => {
-                decode(&bytes).map(Some).map_err(|cause| RelayError::FileNotText { file, cause }.into())
-            }
+            Ok(bytes) => decode(&bytes)
+                .map(Some)
+                .map_err(|cause| RelayError::FileNotText { file, cause }.into()),
         }
     }
 
@@ -203,12 +241,24 @@ impl Folder {
     }
 
     fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let parsed = self.read(name)?.map(|text| serde_json::from_str(&text)).transpose();
-        parsed.map_err(|cause| RelayError::SettingsDamaged { file: self.0.join(name), cause }.into())
+        let parsed = self
+            .read(name)?
+            .map(|text| serde_json::from_str(&text))
+            .transpose();
+        parsed.map_err(|cause| {
+            RelayError::SettingsDamaged {
+                file: self.0.join(name),
+                cause,
+            }
+            .into()
+        })
     }
 
     fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        self.write(name, &serde_json::to_string_pretty(value).map_err(|error| failed(&self.0, error))?)
+        self.write(
+            name,
+            &serde_json::to_string_pretty(value).map_err(|error| failed(&self.0, error))?,
+        )
     }
 
     pub fn try_load(&self) -> Result<Option<Settings>> {
@@ -249,9 +299,12 @@ impl Folder {
     /// A key to take the place of one that is lost, removed or not yet made. It is kept, because the fleet may admit it
     /// though the answer is lost, and then only a second try with the same key can succeed.
     pub fn next_keyring(&self, machine: &str) -> Result<Keyring> {
-        let kept = self.read(NEXT_KEY)?.and_then(|text| SecretKey::parse(text.trim()));
+        let kept = self
+            .read(NEXT_KEY)?
+            .and_then(|text| SecretKey::parse(text.trim()));
         let secret = kept.unwrap_or_else(SecretKey::generate);
-        self.write(NEXT_KEY, &secret.reveal()).map(|()| Keyring::new(machine, secret))
+        self.write(NEXT_KEY, &secret.reveal())
+            .map(|()| Keyring::new(machine, secret))
     }
 
     pub fn remove_next_key(&self) -> Result<()> {
@@ -265,14 +318,19 @@ impl Folder {
     }
 
     pub fn keyring(&self, settings: &Settings) -> Result<Keyring> {
-        let (secret, file) = (SecretKey::parse(self.read(KEY)?.unwrap_or_default().trim()), self.0.join(KEY));
+        let (secret, file) = (
+            SecretKey::parse(self.read(KEY)?.unwrap_or_default().trim()),
+            self.0.join(KEY),
+        );
         let secret = secret.ok_or_else(|| match settings.is_alone() {
             true => RelayError::LoneKeyUnusable { file },
             false => RelayError::SecretKeyUnusable { file },
         })?;
         let held = self
             .read_json(MAIL_KEYS)
-            .map_err(|_| RelayError::MailKeysUnusable { file: self.0.join(MAIL_KEYS) })?;
+            .map_err(|_| RelayError::MailKeysUnusable {
+                file: self.0.join(MAIL_KEYS),
+            })?;
         let alone = Keyring::new(&settings.name, secret);
         Ok(Keyring {
             fleet: settings.fleet.clone().unwrap_or(alone.fleet),
@@ -285,7 +343,12 @@ impl Folder {
 
     /// Makes `mailbox` queue what `settings` say, and records there that this folder's relay serves it.
     pub fn serve(&self, mailbox: &Mailbox, settings: &Settings) -> Result<()> {
-        mailbox.join_relay_from(&self.0, &settings.name, &settings.projects, settings.joined_us)
+        mailbox.join_relay_from(
+            &self.0,
+            &settings.name,
+            &settings.projects,
+            settings.joined_us,
+        )
     }
 
     pub fn remove(&self) -> Result<()> {
@@ -307,7 +370,9 @@ impl Folder {
     /// Until the returned file is dropped, no other command changes the settings.
     pub fn lock_for_change(&self) -> Result<File> {
         let file = self.lock_file("relay.json.lock")?;
-        file.lock().map(|()| file).map_err(|error| failed(&self.0, error))
+        file.lock()
+            .map(|()| file)
+            .map_err(|error| failed(&self.0, error))
     }
 
     /// Until the returned file is dropped, no other relay starts. Gives None if one is running.

@@ -5,7 +5,11 @@ use data_encoding::{BASE64URL_NOPAD, HEXLOWER_PERMISSIVE};
 use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
 
 pub(super) fn key_bytes(text: &str) -> Option<[u8; 32]> {
-    HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok()?.try_into().ok()
+    HEXLOWER_PERMISSIVE
+        .decode(text.as_bytes())
+        .ok()?
+        .try_into()
+        .ok()
 }
 
 pub(super) fn random_key() -> [u8; 32] {
@@ -15,7 +19,9 @@ pub(super) fn random_key() -> [u8; 32] {
 }
 
 fn public_key(text: &str) -> Option<VerifyingKey> {
-    VerifyingKey::from_bytes(&key_bytes(text)?).ok().filter(|key| !key.is_weak())
+    VerifyingKey::from_bytes(&key_bytes(text)?)
+        .ok()
+        .filter(|key| !key.is_weak())
 }
 
 /// Whether `text` is a sound public key in lower case, as envelopes spell it.
@@ -64,6 +70,8 @@ impl SecretKey {
     /// The reverse of `seal_for`.
     pub(super) fn unseal(&self, sealed: &str) -> Option<Vec<u8>> {
         let sealed = BASE64URL_NOPAD.decode(sealed.as_bytes()).ok()?;
-        crypto_box::SecretKey::from(self.0.to_scalar_bytes()).unseal(&sealed).ok()
+        crypto_box::SecretKey::from(self.0.to_scalar_bytes())
+            .unseal(&sealed)
+            .ok()
     }
 }

@@ -28,20 +28,37 @@ pub(super) const UNAVAILABLE: &str = "its JetStream is not answering. A cluster 
     stream's replicas, so start those that are down";
 
 /// The stream `name`, which holds every subject under `prefix`.
-pub(super) async fn open(jetstream: &Context, name: &str, prefix: &str) -> Result<Stream, Disconnect> {
+pub(super) async fn open(
+    jetstream: &Context,
+    name: &str,
+    prefix: &str,
+) -> Result<Stream, Disconnect> {
     let problem = |text: &str| Disconnect::Network(text.into());
     let server = jetstream.client().server_info();
-    let stream = match jetstream.get_stream(name).await.map_err(|error| error.kind()) {
+    let stream = match jetstream
+        .get_stream(name)
+        .await
+        .map_err(|error| error.kind())
+    {
         Ok(stream) => stream,
-        Err(GetStreamErrorKind::JetStream(error)) if error.error_code() == ErrorCode::STREAM_NOT_FOUND => {
+        Err(GetStreamErrorKind::JetStream(error))
+            if error.error_code() == ErrorCode::STREAM_NOT_FOUND =>
+        {
             let subjects = vec![format!("{prefix}.>")];
-            let config = Config { name: name.into(), subjects, max_age: RETENTION, ..Default::default() };
-            create(jetstream, config, server.cluster.is_some()).await.map_err(|error| match error.kind() {
-                CreateStreamErrorKind::JetStream(error) => {
-                    refusal(&format!("it cannot create {name}"), &error)
-                }
-                _ => problem(UNAVAILABLE),
-            })?
+            let config = Config {
+                name: name.into(),
+                subjects,
+                max_age: RETENTION,
+                ..Default::default()
+            };
+            create(jetstream, config, server.cluster.is_some())
+                .await
+                .map_err(|error| match error.kind() {
+                    CreateStreamErrorKind::JetStream(error) => {
+                        refusal(&format!("it cannot create {name}"), &error)
+                    }
+                    _ => problem(UNAVAILABLE),
+                })?
         }
         Err(GetStreamErrorKind::JetStream(error)) => {
             return Err(refusal(&format!("it cannot open {name}"), &error));
@@ -52,7 +69,12 @@ pub(super) async fn open(jetstream: &Context, name: &str, prefix: &str) -> Resul
     };
     // With no leader, a replica that is behind may have answered, and the stream would seem to have been replaced.
     let info = stream.cached_info();
-    if info.config.num_replicas > 1 && info.cluster.as_ref().is_some_and(|cluster| cluster.leader.is_none()) {
+    if info.config.num_replicas > 1
+        && info
+            .cluster
+            .as_ref()
+            .is_some_and(|cluster| cluster.leader.is_none())
+    {
         return Err(problem(UNAVAILABLE));
     }
     Ok(stream)
@@ -60,7 +82,9 @@ pub(super) async fn open(jetstream: &Context, name: &str, prefix: &str) -> Resul
 
 /// Warns of a stream that would not outlive one node of its cluster.
 pub(super) fn too_few_replicas(jetstream: &Context, stream: &Stream) -> Option<String> {
-    let Config { name, num_replicas, .. } = &stream.cached_info().config;
+    let Config {
+        name, num_replicas, ..
+    } = &stream.cached_info().config;
     (jetstream.client().server_info().cluster.is_some() && *num_replicas < REPLICAS).then(|| {
         format!(
             "The stream {name} has {num_replicas} of {REPLICAS} replicas, so the loss of one node can stop all mail. \
@@ -69,25 +93,49 @@ pub(super) fn too_few_replicas(jetstream: &Context, stream: &Stream) -> Option<S
     })
 }
 
-async fn create(jetstream: &Context, config: Config, is_cluster: bool) -> Result<Stream, CreateStreamError> {
+async fn create(
+    jetstream: &Context,
+    config: Config,
+    is_cluster: bool,
+) -> Result<Stream, CreateStreamError> {
     if is_cluster {
-        let created = create_sized(jetstream, Config { num_replicas: REPLICAS, ..config.clone() }).await;
+        let created = create_sized(
+            jetstream,
+            Config {
+                num_replicas: REPLICAS,
+                ..config.clone()
+            },
+        )
+        .await;
         // The cluster may have fewer nodes, or the account no right to replicas.
         if code_of(&created).is_none_or(|code| code == ErrorCode::CLUSTER_NOT_AVAILABLE) {
             return created;
         }
     }
-    create_sized(jetstream, Config { num_replicas: 1, ..config }).await
+    create_sized(
+        jetstream,
+        Config {
+            num_replicas: 1,
+            ..config
+        },
+    )
+    .await
 }
 
 /// Gives the stream a size only if the account demands one.
-async fn create_sized(jetstream: &Context, mut config: Config) -> Result<Stream, CreateStreamError> {
+async fn create_sized(
+    jetstream: &Context,
+    mut config: Config,
+) -> Result<Stream, CreateStreamError> {
     // Another relay may be creating it at the same moment.
     let mut created = jetstream.get_or_create_stream(config.clone()).await;
     if code_of(&created) != Some(ErrorCode::STREAM_MAX_BYTES_REQUIRED) {
         return created;
     }
-    config.max_bytes = jetstream.request::<_, _, Account>("INFO", &()).await?.share(config.num_replicas);
+    config.max_bytes = jetstream
+        .request::<_, _, Account>("INFO", &())
+        .await?
+        .share(config.num_replicas);
     loop {
         created = jetstream.get_or_create_stream(config.clone()).await;
         // An account is not told how much the server itself has left.
@@ -129,9 +177,19 @@ struct Limits {
 impl Account {
     /// Two fifths of the quota, in which each replica counts, so that a second stream fits beside the first.
     fn share(&self, replicas: usize) -> i64 {
-        let limits = &self.tiers.get(&format!("R{replicas}")).unwrap_or(self).limits;
-        let bounds = [limits.max_storage / 5 * 2 / replicas as i64, limits.storage_max_stream_bytes];
-        bounds.into_iter().filter(|bound| *bound > 0).fold(MOST_BYTES, i64::min)
+        let limits = &self
+            .tiers
+            .get(&format!("R{replicas}"))
+            .unwrap_or(self)
+            .limits;
+        let bounds = [
+            limits.max_storage / 5 * 2 / replicas as i64,
+            limits.storage_max_stream_bytes,
+        ];
+        bounds
+            .into_iter()
+            .filter(|bound| *bound > 0)
+            .fold(MOST_BYTES, i64::min)
     }
 }
 
@@ -156,7 +214,9 @@ pub(super) fn lack_of_room(error: &(dyn Error + 'static), stream: &str) -> Optio
         }
         _ => return None,
     };
-    Some(format!("{answer}. {fix}, or drop old envelopes: nats stream edit {stream} --max-age 7d"))
+    Some(format!(
+        "{answer}. {fix}, or drop old envelopes: nats stream edit {stream} --max-age 7d"
+    ))
 }
 
 /// What asking for a single message gave: None if there is no such message.
@@ -181,7 +241,9 @@ pub(super) fn refusal(doing: &str, error: &(dyn Error + 'static)) -> Disconnect 
         Some(ErrorCode::JETSTREAM_NOT_ENABLED_FOR_ACCOUNT) => {
             ". Give this user's account `jetstream: enabled`"
         }
-        Some(ErrorCode::MAXIMUM_CONSUMERS_LIMIT) => ". Raise max_consumers, to one for each machine",
+        Some(ErrorCode::MAXIMUM_CONSUMERS_LIMIT) => {
+            ". Raise max_consumers, to one for each machine"
+        }
         Some(ErrorCode::MAXIMUM_STREAMS_LIMIT) => ". Raise the account's max_streams",
         Some(ErrorCode::STORAGE_RESOURCES_EXCEEDED) => {
             ". Raise the account's max_file, or the server's max_file_store"

@@ -11,7 +11,8 @@ use super::{
     input::Input,
     server::Caller,
     setup::{
-        Edit, HooksOff, Layers, Plan, Setup, WAITER_SECONDS, consult, folder, repository, system_folder,
+        Edit, HooksOff, Layers, Plan, Setup, WAITER_SECONDS, consult, folder, repository,
+        system_folder,
     },
 };
 use crate::{
@@ -33,8 +34,12 @@ const EDIT_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
 /// Whether the process `host` takes its prompts from another program, as under the Agent SDK.
 fn has_streaming_input(host: &str) -> bool {
     let words = host::arguments(host);
-    words.iter().any(|word| word == "--input-format=stream-json")
-        || words.windows(2).any(|pair| pair == ["--input-format", "stream-json"])
+    words
+        .iter()
+        .any(|word| word == "--input-format=stream-json")
+        || words
+            .windows(2)
+            .any(|pair| pair == ["--input-format", "stream-json"])
 }
 
 /// Copilot CLI runs the hooks in a repository's settings for Claude Code, and VS Code's Copilot can run the
@@ -52,13 +57,21 @@ fn plugin_setup() -> Option<Setup> {
 
 impl Claude {
     fn is_hook_beside_setup(&self, event: &str) -> bool {
-        let Some(setup) = plugin_setup() else { return false };
-        let (user, project) =
-            (self.user_folder(&setup), self.server_folder().unwrap_or_default().join(".claude"));
-        [user.join("settings.json"), project.join("settings.json"), project.join("settings.local.json")]
-            .iter()
-            .filter_map(|file| consult(file))
-            .any(|settings| setup.has_working_hook(&*settings, self.name(), event))
+        let Some(setup) = plugin_setup() else {
+            return false;
+        };
+        let (user, project) = (
+            self.user_folder(&setup),
+            self.server_folder().unwrap_or_default().join(".claude"),
+        );
+        [
+            user.join("settings.json"),
+            project.join("settings.json"),
+            project.join("settings.local.json"),
+        ]
+        .iter()
+        .filter_map(|file| consult(file))
+        .any(|settings| setup.has_working_hook(&*settings, self.name(), event))
     }
 }
 
@@ -82,11 +95,18 @@ impl Runtime for Claude {
             Some(top) => top.join(".mcp.json"),
             None => folder(FOLDER_VARIABLE, setup.home.clone()).join(".claude.json"),
         };
-        plan.edit(&servers, &["mcpServers", "agent-mail"], Edit::Server(server));
+        plan.edit(
+            &servers,
+            &["mcpServers", "agent-mail"],
+            Edit::Server(server),
+        );
 
         let settings = setup.settings_folder(self);
         let file = &settings.join("settings.json");
-        let (hook, mut waiter) = (setup.hook(self, &[], 10), setup.hook(self, &["--wait"], WAITER_SECONDS));
+        let (hook, mut waiter) = (
+            setup.hook(self, &[], 10),
+            setup.hook(self, &["--wait"], WAITER_SECONDS),
+        );
         waiter["asyncRewake"] = true.into();
         // Without these two, the user and the model are both told that a hook has failed.
         waiter["rewakeSummary"] = "New mail from another agent".into();
@@ -107,7 +127,8 @@ impl Runtime for Claude {
         plan.skill(setup, &settings);
         plan.hooks_off = self.hooks_off(setup);
         let approval = "Trust this folder and approve the agent-mail server when Claude Code asks.";
-        plan.todo.extend(setup.project.as_ref().map(|_| approval.into()));
+        plan.todo
+            .extend(setup.project.as_ref().map(|_| approval.into()));
         plan
     }
 
@@ -130,7 +151,9 @@ impl Runtime for Claude {
             _ if is_subagent => return None,
             "SessionStart" => Event::Start,
             "UserPromptSubmit" => Event::Turn(TurnEvent::Prompt(input.as_prompt())),
-            "PostToolUse" | "PostToolUseFailure" | "PostToolBatch" => Event::Turn(TurnEvent::ToolUsed),
+            "PostToolUse" | "PostToolUseFailure" | "PostToolBatch" => {
+                Event::Turn(TurnEvent::ToolUsed)
+            }
             "Stop" => Event::Turn(TurnEvent::Stop),
             "StopFailure" => Event::Turn(TurnEvent::Failed),
             "SessionEnd" => Event::End,
@@ -142,7 +165,9 @@ impl Runtime for Claude {
     fn attendance(&self, _: &Input, host: &str) -> Attendance {
         let is_attended = match env::var("CLAUDE_CODE_SESSION_ATTENDED") {
             Ok(value) => value != "0",
-            Err(_) => env::var("CLAUDE_CODE_ENTRYPOINT").ok().is_none_or(|entry| !entry.starts_with("sdk-")),
+            Err(_) => env::var("CLAUDE_CODE_ENTRYPOINT")
+                .ok()
+                .is_none_or(|entry| !entry.starts_with("sdk-")),
         };
         match is_attended {
             true => Attendance::Interactive,
@@ -187,9 +212,14 @@ impl Runtime for Claude {
     fn is_server_beside_setup(&self) -> bool {
         let project = self.server_folder().unwrap_or_default();
         plugin_setup().is_some_and(|setup| {
-            let files =
-                [folder(FOLDER_VARIABLE, setup.home.clone()).join(".claude.json"), project.join(".mcp.json")];
-            files.iter().filter_map(|file| consult(file)).any(|servers| setup.has_working_server(&*servers))
+            let files = [
+                folder(FOLDER_VARIABLE, setup.home.clone()).join(".claude.json"),
+                project.join(".mcp.json"),
+            ];
+            files
+                .iter()
+                .filter_map(|file| consult(file))
+                .any(|servers| setup.has_working_server(&*servers))
         })
     }
 
@@ -256,7 +286,10 @@ impl Claude {
             "/Library/Application Support/ClaudeCode",
             r"C:\Program Files\ClaudeCode",
         );
-        let drop_ins = fs::read_dir(system.join("managed-settings.d")).into_iter().flatten().flatten();
+        let drop_ins = fs::read_dir(system.join("managed-settings.d"))
+            .into_iter()
+            .flatten()
+            .flatten();
         let mut managed: Vec<_> = drop_ins.map(|entry| entry.path()).collect();
         managed.retain(|file| file.extension().is_some_and(|ending| ending == "json"));
         managed.sort_by(|one, other| other.cmp(one));
@@ -264,16 +297,24 @@ impl Claude {
         let project = repository().join(".claude");
         let layers = Layers {
             managed,
-            project: vec![project.join("settings.local.json"), project.join("settings.json")],
+            project: vec![
+                project.join("settings.local.json"),
+                project.join("settings.json"),
+            ],
             user: vec![self.user_folder(setup).join("settings.json")],
         };
         let mut found = layers.switch(setup, &["disableAllHooks"], true);
         found.extend(layers.policy("allowManagedHooksOnly", |value| *value == true));
         found.extend(layers.policy("strictPluginOnlyCustomization", |value| {
-            *value == true || value.as_array().is_some_and(|locked| locked.contains(&json!("hooks")))
+            *value == true
+                || value
+                    .as_array()
+                    .is_some_and(|locked| locked.contains(&json!("hooks")))
         }));
         found.extend(
-            ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].into_iter().filter_map(HooksOff::by_variable),
+            ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"]
+                .into_iter()
+                .filter_map(HooksOff::by_variable),
         );
         found
     }

@@ -36,7 +36,8 @@ fn local_path(root: &str) -> PathBuf {
 pub(super) fn may_await_verdict(input: Option<&Input>) -> bool {
     match input {
         Some(input) => {
-            input.cursor_version.is_some() && input.hook_event_name.eq_ignore_ascii_case("preToolUse")
+            input.cursor_version.is_some()
+                && input.hook_event_name.eq_ignore_ascii_case("preToolUse")
         }
         None => env::var_os("CURSOR_VERSION").is_some(),
     }
@@ -61,32 +62,52 @@ impl Runtime for Cursor {
         server["type"] = "stdio".into();
         // It may start a server outside the workspace, whose name the default address needs.
         server["env"]["CURSOR_PROJECT_DIR"] = "${workspaceFolder}".into();
-        plan.edit(&settings.join("mcp.json"), &["mcpServers", "agent-mail"], Edit::Server(server));
+        plan.edit(
+            &settings.join("mcp.json"),
+            &["mcpServers", "agent-mail"],
+            Edit::Server(server),
+        );
         let file = settings.join("hooks.json");
         plan.edit(&file, &["version"], Edit::Default(1.into()));
         let hook = json!({ "command": setup.hook(self, &[], 10)["command"], "timeout": 10 });
-        for event in ["sessionStart", "beforeSubmitPrompt", "postToolUse", "stop", "sessionEnd"] {
+        for event in [
+            "sessionStart",
+            "beforeSubmitPrompt",
+            "postToolUse",
+            "stop",
+            "sessionEnd",
+        ] {
             plan.edit(&file, &["hooks", event], Edit::Hook(hook.clone()));
         }
-        plan.open_to_sandbox(setup, self, &settings.join("sandbox.json"), &["additionalReadwritePaths"]);
+        plan.open_to_sandbox(
+            setup,
+            self,
+            &settings.join("sandbox.json"),
+            &["additionalReadwritePaths"],
+        );
         plan.skill(setup, &setup.shared_skills_folder());
         let trust = "Trust this workspace in Cursor, which otherwise skips its hooks.";
-        plan.todo.extend(setup.project.as_ref().map(|_| trust.into()));
+        plan.todo
+            .extend(setup.project.as_ref().map(|_| trust.into()));
         plan
     }
 
     fn event(&self, input: &Input) -> Option<Event> {
-        Some(match (input.hook_event_name.as_str(), input.status.as_deref()) {
-            ("sessionStart", _) => Event::Start,
-            ("beforeSubmitPrompt", _) => Event::Turn(TurnEvent::Busy),
-            ("postToolUse", _) if input.has_tool(&EDIT_TOOLS) => Event::AfterEdit(TurnEvent::ToolUsed),
-            ("postToolUse", _) => Event::Turn(TurnEvent::ToolUsed),
-            ("stop", None | Some("completed")) => Event::Turn(TurnEvent::Stop),
-            ("stop", Some("error")) => Event::Turn(TurnEvent::Failed),
-            ("stop", _) => Event::Turn(TurnEvent::Interrupted),
-            ("sessionEnd", _) => Event::End,
-            _ => return None,
-        })
+        Some(
+            match (input.hook_event_name.as_str(), input.status.as_deref()) {
+                ("sessionStart", _) => Event::Start,
+                ("beforeSubmitPrompt", _) => Event::Turn(TurnEvent::Busy),
+                ("postToolUse", _) if input.has_tool(&EDIT_TOOLS) => {
+                    Event::AfterEdit(TurnEvent::ToolUsed)
+                }
+                ("postToolUse", _) => Event::Turn(TurnEvent::ToolUsed),
+                ("stop", None | Some("completed")) => Event::Turn(TurnEvent::Stop),
+                ("stop", Some("error")) => Event::Turn(TurnEvent::Failed),
+                ("stop", _) => Event::Turn(TurnEvent::Interrupted),
+                ("sessionEnd", _) => Event::End,
+                _ => return None,
+            },
+        )
     }
 
     fn attendance(&self, _: &Input, _: &str) -> Attendance {
@@ -130,15 +151,25 @@ impl Runtime for Cursor {
     }
 
     fn folder(&self, input: &Input) -> Option<PathBuf> {
-        let root = input.workspace_roots.iter().flatten().next().map(|root| local_path(root));
-        root.or(input.cwd.clone().filter(|cwd| !cwd.as_os_str().is_empty())).or_else(|| self.server_folder())
+        let root = input
+            .workspace_roots
+            .iter()
+            .flatten()
+            .next()
+            .map(|root| local_path(root));
+        root.or(input.cwd.clone().filter(|cwd| !cwd.as_os_str().is_empty()))
+            .or_else(|| self.server_folder())
     }
 
     /// Where Cursor leaves `${workspaceFolder}` unexpanded, it still lists the open folders in a variable.
     fn server_folder(&self) -> Option<PathBuf> {
-        let [own, listed] =
-            ["CURSOR_PROJECT_DIR", "WORKSPACE_FOLDER_PATHS"].map(|name| env::var(name).unwrap_or_default());
-        [own.as_str()].into_iter().chain(listed.split(',')).map(local_path).find(|folder| folder.is_dir())
+        let [own, listed] = ["CURSOR_PROJECT_DIR", "WORKSPACE_FOLDER_PATHS"]
+            .map(|name| env::var(name).unwrap_or_default());
+        [own.as_str()]
+            .into_iter()
+            .chain(listed.split(','))
+            .map(local_path)
+            .find(|folder| folder.is_dir())
     }
 }
 

@@ -25,9 +25,19 @@ const MAX_PRINTED_ADDRESS: usize = 48;
 impl Call<'_> {
     fn edited_files(&self) -> Vec<PathBuf> {
         let (runtime, input) = (self.hook.runtime, self.input);
-        let cwd = input.cwd.clone().filter(|cwd| cwd.is_absolute()).or_else(|| runtime.folder(input));
-        let files = runtime.edited_files(input).into_iter().filter(|file| !file.is_empty());
-        files.take(MAX_FILES).map(|file| refs::locate(&file, cwd.as_deref())).collect()
+        let cwd = input
+            .cwd
+            .clone()
+            .filter(|cwd| cwd.is_absolute())
+            .or_else(|| runtime.folder(input));
+        let files = runtime
+            .edited_files(input)
+            .into_iter()
+            .filter(|file| !file.is_empty());
+        files
+            .take(MAX_FILES)
+            .map(|file| refs::locate(&file, cwd.as_deref()))
+            .collect()
     }
 
     /// Refuses an edit of another agent's path, once. Otherwise it gives no verdict, so that the runtime's
@@ -35,26 +45,60 @@ impl Call<'_> {
     pub(super) fn before_edit(&self) -> Result<Reply> {
         let agent = self.address()?;
         let obstacles = self.mailbox.before_edit(&agent, &self.edited_files())?;
-        let Some(first) = obstacles.first() else { return Ok(Reply::Nothing) };
-        let facts = statements(obstacles.iter().map(|Obstacle { path, holder, minutes_left }| {
-            (format!("is reserved by {} for {minutes_left} more min", name_of(holder)), path)
-        }));
+        let Some(first) = obstacles.first() else {
+            return Ok(Reply::Nothing);
+        };
+        let facts = statements(obstacles.iter().map(
+            |Obstacle {
+                 path,
+                 holder,
+                 minutes_left,
+             }| {
+                (
+                    format!(
+                        "is reserved by {} for {minutes_left} more min",
+                        name_of(holder)
+                    ),
+                    path,
+                )
+            },
+        ));
         let text = format!(
             "{PREFIX}this edit was not made. {facts} {} If it cannot wait, the same edit goes through when tried again.",
             self.how_to_write(&agent, &first.holder)
         );
-        Ok(Reply::Json(self.hook.runtime.edit_refusal(self.input, text)))
+        Ok(Reply::Json(
+            self.hook.runtime.edit_refusal(self.input, text),
+        ))
     }
 
     /// Records the edit, and says who else has made one there. A failure must not cost the agent its notice of mail.
     pub(super) fn after_edit(&self, agent: &str) -> Option<String> {
         let recorded = self.mailbox.after_edit(agent, &self.edited_files());
-        let overlaps = recorded.inspect_err(|error| output::warning(&error.to_string())).ok()?;
+        let overlaps = recorded
+            .inspect_err(|error| output::warning(&error.to_string()))
+            .ok()?;
         let advice = self.how_to_write(agent, &overlaps.first()?.other);
-        let facts = statements(overlaps.iter().map(|Overlap { path, other, is_same_file }| {
-            let place = if *is_same_file { "the same file" } else { "the same path in another worktree" };
-            (format!("was also edited by {} in the last ten minutes ({place})", name_of(other)), path)
-        }));
+        let facts = statements(overlaps.iter().map(
+            |Overlap {
+                 path,
+                 other,
+                 is_same_file,
+             }| {
+                let place = if *is_same_file {
+                    "the same file"
+                } else {
+                    "the same path in another worktree"
+                };
+                (
+                    format!(
+                        "was also edited by {} in the last ten minutes ({place})",
+                        name_of(other)
+                    ),
+                    path,
+                )
+            },
+        ));
         Some(format!("{PREFIX}{facts} {advice}"))
     }
 
@@ -75,7 +119,11 @@ fn is_printable(other: &str) -> bool {
 }
 
 fn name_of(other: &str) -> &str {
-    if is_printable(other) { other } else { "another agent" }
+    if is_printable(other) {
+        other
+    } else {
+        "another agent"
+    }
 }
 
 /// A sentence for each fact, whose subject is the paths of which it holds.
@@ -89,12 +137,24 @@ fn statements<'a>(facts: impl Iterator<Item = (String, &'a String)>) -> String {
         }
     }
     let sentence = |(fact, paths): &(String, Vec<&String>)| {
-        let listed = paths.iter().take(MAX_LISTED).map(|path| visible_line(&clip(path)));
+        let listed = paths
+            .iter()
+            .take(MAX_LISTED)
+            .map(|path| visible_line(&clip(path)));
         let rest = (paths.len() > MAX_LISTED).then(|| format!("{} more", paths.len() - MAX_LISTED));
         let each = if paths.len() > 1 { "Each of " } else { "" };
-        format!("{each}{} {fact}.", listed.chain(rest).collect::<Vec<_>>().join(", "))
+        format!(
+            "{each}{} {fact}.",
+            listed.chain(rest).collect::<Vec<_>>().join(", ")
+        )
     };
     let rest = (groups.len() > MAX_LISTED)
         .then(|| format!("There are {} more like these.", groups.len() - MAX_LISTED));
-    groups.iter().take(MAX_LISTED).map(sentence).chain(rest).collect::<Vec<_>>().join(" ")
+    groups
+        .iter()
+        .take(MAX_LISTED)
+        .map(sentence)
+        .chain(rest)
+        .collect::<Vec<_>>()
+        .join(" ")
 }

@@ -14,10 +14,19 @@ pub enum RuntimeError {
     #[error("The hook's input is not a runtime's JSON: {0}.")]
     MalformedEvent(serde_json::Error),
 
-    #[error("The hook's event has {what} of {bytes} bytes; the limit is {limit}. The event was passed over.")]
-    OversizedEvent { what: &'static str, bytes: usize, limit: usize },
+    #[error(
+        "The hook's event has {what} of {bytes} bytes; the limit is {limit}. The event was passed over."
+    )]
+    OversizedEvent {
+        what: &'static str,
+        bytes: usize,
+        limit: usize,
+    },
 
-    #[error("These tools act only as {own}, not as {}; nothing was done. Leave agent out.", clip(named))]
+    #[error(
+        "These tools act only as {own}, not as {}; nothing was done. Leave agent out.",
+        clip(named)
+    )]
     OtherAgent { own: Address, named: String },
 
     #[error(

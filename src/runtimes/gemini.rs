@@ -10,7 +10,8 @@ use super::{
     hook_specific_context,
     input::Input,
     setup::{
-        Edit, HooksOff, Layers, Plan, Setup, consult, folder, path_of, repository, resolve, system_folder,
+        Edit, HooksOff, Layers, Plan, Setup, consult, folder, path_of, repository, resolve,
+        system_folder,
     },
 };
 use crate::mail::{
@@ -27,18 +28,30 @@ const EDIT_TOOLS: [&str; 2] = ["replace", "write_file"];
 /// A plan that adds our MCP server to `file`, in the form that Gemini began and Qwen Code has kept.
 pub(super) fn plan_with_server(setup: &Setup, file: &Path) -> Plan {
     let mut plan = Plan::default();
-    plan.edit(file, &["mcpServers", "agent-mail"], Edit::Server(setup.server()));
-    plan.allow_tools(setup, file, &["mcpServers", "agent-mail", "trust"], |allows| {
-        Edit::Suggestion(allows.then_some(true.into()))
-    });
+    plan.edit(
+        file,
+        &["mcpServers", "agent-mail"],
+        Edit::Server(setup.server()),
+    );
+    plan.allow_tools(
+        setup,
+        file,
+        &["mcpServers", "agent-mail", "trust"],
+        |allows| Edit::Suggestion(allows.then_some(true.into())),
+    );
     plan
 }
 
 /// The settings files of either runtime. `prefix` begins the variables that move those in the folder `system`.
 pub(super) fn layers(setup: &Setup, runtime: &dyn Runtime, prefix: &str, system: &Path) -> Layers {
-    let managed = folder(&format!("{prefix}_SYSTEM_SETTINGS_PATH"), system.join("settings.json"));
-    let defaults =
-        folder(&format!("{prefix}_SYSTEM_DEFAULTS_PATH"), managed.with_file_name("system-defaults.json"));
+    let managed = folder(
+        &format!("{prefix}_SYSTEM_SETTINGS_PATH"),
+        system.join("settings.json"),
+    );
+    let defaults = folder(
+        &format!("{prefix}_SYSTEM_DEFAULTS_PATH"),
+        managed.with_file_name("system-defaults.json"),
+    );
     Layers {
         managed: vec![managed],
         project: vec![repository().join(format!(".{}/settings.json", runtime.name()))],
@@ -76,12 +89,24 @@ impl Runtime for Gemini {
 
         // With both of these, the output of a background command that ends starts a turn.
         let completion = ["tools", "shell", "backgroundCompletionBehavior"];
-        plan.edit(file, &completion, Edit::Setting(wakes.then(|| "inject".into())));
-        plan.edit(file, &["experimental", "modelSteering"], Edit::Setting(wakes.then_some(true.into())));
+        plan.edit(
+            file,
+            &completion,
+            Edit::Setting(wakes.then(|| "inject".into())),
+        );
+        plan.edit(
+            file,
+            &["experimental", "modelSteering"],
+            Edit::Setting(wakes.then_some(true.into())),
+        );
         let prefix = model_waiter_prefix(&setup.executable, self, setup.pinned_mailbox());
         let waiter = format!("run_shell_command({prefix})");
         let allows_waiter = wakes && setup.choices.allows_tools;
-        plan.edit(file, &["tools", "allowed"], Edit::Entry(allows_waiter.then(|| waiter.into())));
+        plan.edit(
+            file,
+            &["tools", "allowed"],
+            Edit::Entry(allows_waiter.then(|| waiter.into())),
+        );
         plan.notes.push(match wakes {
             true => {
                 "experimental.modelSteering is on, and any background command that ends starts a turn.".into()
@@ -90,26 +115,35 @@ impl Runtime for Gemini {
                 "Mail does not wake an idle Gemini. For an experimental way, run setup with --wake.".into()
             }
         });
-        plan.notes
-            .extend(allows_waiter.then(|| "The command that waits for mail runs without a prompt.".into()));
+        plan.notes.extend(
+            allows_waiter.then(|| "The command that waits for mail runs without a prompt.".into()),
+        );
 
         plan.skill(setup, &setup.shared_skills_folder());
         plan.hooks_off = self.hooks_off(setup);
-        plan.todo.push("Trust the folders that you work in: elsewhere Gemini starts no MCP server.".into());
+        plan.todo.push(
+            "Trust the folders that you work in: elsewhere Gemini starts no MCP server.".into(),
+        );
         plan
     }
 
     fn event(&self, input: &Input) -> Option<Event> {
-        let (is_subagent, is_edit) = (input.has_tool(&[SUBAGENT_TOOL]), input.has_tool(&EDIT_TOOLS));
+        let (is_subagent, is_edit) = (
+            input.has_tool(&[SUBAGENT_TOOL]),
+            input.has_tool(&EDIT_TOOLS),
+        );
         Some(match input.hook_event_name.as_str() {
             "SessionStart" => Event::Start,
-            "BeforeAgent" => {
-                Event::Turn(TurnEvent::Prompt(Prompt { keeps_waiter: true, ..input.as_prompt() }))
-            }
+            "BeforeAgent" => Event::Turn(TurnEvent::Prompt(Prompt {
+                keeps_waiter: true,
+                ..input.as_prompt()
+            })),
             "BeforeTool" if is_subagent => Event::Turn(TurnEvent::SubagentStarted),
             "AfterTool" if is_subagent => Event::Turn(TurnEvent::SubagentEnded),
             "BeforeTool" if is_edit => Event::BeforeEdit,
-            "AfterTool" if is_edit && !input.has_tool_error() => Event::AfterEdit(TurnEvent::ToolUsed),
+            "AfterTool" if is_edit && !input.has_tool_error() => {
+                Event::AfterEdit(TurnEvent::ToolUsed)
+            }
             "AfterTool" => Event::Turn(TurnEvent::ToolUsed),
             "Notification" if input.details.kind.as_deref() == Some("ask_user") => {
                 Event::Turn(TurnEvent::QuestionAsked)
@@ -129,7 +163,11 @@ impl Runtime for Gemini {
 
     /// After `/clear` and `--resume`, the reply to the start does not reach the model.
     fn priming(&self, input: &Input) -> Priming {
-        if input.has_source(&["clear", "resume"]) { Priming::Repeated } else { Priming::AtStart }
+        if input.has_source(&["clear", "resume"]) {
+            Priming::Repeated
+        } else {
+            Priming::AtStart
+        }
     }
 
     fn context(&self, input: &Input, text: String) -> Value {
@@ -186,11 +224,20 @@ impl Gemini {
         let layers = layers(setup, self, "GEMINI_CLI", &system);
         let mut found = layers.switch(setup, &["hooksConfig.enabled"], false);
         // The lists of all the files count, and a hook that has no name is listed by its command.
-        let mut files: Vec<_> = layers.managed.iter().chain(&layers.project).chain(&layers.user).collect();
+        let mut files: Vec<_> = layers
+            .managed
+            .iter()
+            .chain(&layers.project)
+            .chain(&layers.user)
+            .collect();
         files.dedup_by_key(|file| resolve(file));
         found.extend(files.into_iter().filter_map(|file| {
             let disabled = consult(file)?.items(&path_of(&["hooksConfig", "disabled"]));
-            let is_ours = |name: &Value| setup.hook_call(&json!({ "command": name }), "gemini").is_some();
+            let is_ours = |name: &Value| {
+                setup
+                    .hook_call(&json!({ "command": name }), "gemini")
+                    .is_some()
+            };
             Some(HooksOff {
                 cause: format!(
                     "{} lists {} in hooksConfig.disabled",

@@ -70,7 +70,10 @@ pub(super) struct Call<'a> {
 impl Hook {
     pub fn answer(&self) -> Result<Reply> {
         if let Some(session) = &self.session {
-            let input = Input { session_id: Some(session.clone()), ..Input::default() };
+            let input = Input {
+                session_id: Some(session.clone()),
+                ..Input::default()
+            };
             return self.wait_for_model(&input);
         }
         if io::stdin().is_terminal() {
@@ -83,12 +86,17 @@ impl Hook {
         if let Some(approval) = self.runtime.approval(input) {
             return Ok(Reply::Json(approval));
         }
-        let Some(event) = self.runtime.event(input) else { return Ok(Reply::Nothing) };
+        let Some(event) = self.runtime.event(input) else {
+            return Ok(Reply::Nothing);
+        };
         let mailbox = self.open()?;
         match event {
             _ if self.wait => self.call(mailbox, input, &event)?.wait(&event),
             Event::Start => {
-                let text = match self.call(mailbox, input, &event).and_then(|call| call.start()) {
+                let text = match self
+                    .call(mailbox, input, &event)
+                    .and_then(|call| call.start())
+                {
                     Err(error) if ["storage", "newer_format"].contains(&error.code()) => {
                         format!("agent-mail is not working. {error}")
                     }
@@ -97,7 +105,9 @@ impl Hook {
                 Ok(Reply::Json(self.runtime.context(input, text)))
             }
             _ if !mailbox.path().exists() => Ok(Reply::Nothing),
-            Event::End => mailbox.end(input.session().unwrap_or_default()).map(|()| Reply::Nothing),
+            Event::End => mailbox
+                .end(input.session().unwrap_or_default())
+                .map(|()| Reply::Nothing),
             Event::SystemPrompt => {
                 let primer = self.call(mailbox, input, &event)?.later_primer()?;
                 Ok(Reply::Json(self.runtime.context(input, primer)))
@@ -110,16 +120,32 @@ impl Hook {
 
     pub(super) fn open(&self) -> Result<Mailbox> {
         let location = Location::usual(
-            self.mailbox.clone().map(Into::into).or_else(|| env::var_os(location::VARIABLE)),
+            self.mailbox
+                .clone()
+                .map(Into::into)
+                .or_else(|| env::var_os(location::VARIABLE)),
         )?;
-        Ok(Mailbox::new(location.refusing_link(), Durability::Power, BUSY_TIMEOUT))
+        Ok(Mailbox::new(
+            location.refusing_link(),
+            Durability::Power,
+            BUSY_TIMEOUT,
+        ))
     }
 
-    pub(super) fn call<'a>(&'a self, mailbox: Mailbox, input: &'a Input, event: &Event) -> Result<Call<'a>> {
+    pub(super) fn call<'a>(
+        &'a self,
+        mailbox: Mailbox,
+        input: &'a Input,
+        event: &Event,
+    ) -> Result<Call<'a>> {
         let runtime = self.runtime;
-        let mut stored = input.session().map_or(Ok(None), |id| mailbox.conversation(id))?;
+        let mut stored = input
+            .session()
+            .map_or(Ok(None), |id| mailbox.conversation(id))?;
         // Naming the runtime's process takes several files of /proc, which most hooks can do without.
-        let known_host = stored.as_ref().filter(|it| it.live && *event != Event::Start && !self.wait);
+        let known_host = stored
+            .as_ref()
+            .filter(|it| it.live && *event != Event::Start && !self.wait);
         let host = known_host.map_or_else(|| identity::host(runtime), |it| it.host.clone());
         if let Some(replaced) = input.replaces.as_ref().filter(|_| *event == Event::Start) {
             mailbox.end(replaced)?;
@@ -131,21 +157,43 @@ impl Hook {
                 stored = stored.or(mailbox.succeed(&host, input.session().unwrap_or_default())?);
             }
         }
-        let (cwd, is_starting) = (&runtime.folder(input).unwrap_or(".".into()), *event == Event::Start);
-        let clues = Clues { stored, flag: self.agent.as_deref(), runtime: runtime.name(), cwd, is_starting };
-        let Identity { conversation, is_default } = identity::resolve(&mailbox, clues)?;
+        let (cwd, is_starting) = (
+            &runtime.folder(input).unwrap_or(".".into()),
+            *event == Event::Start,
+        );
+        let clues = Clues {
+            stored,
+            flag: self.agent.as_deref(),
+            runtime: runtime.name(),
+            cwd,
+            is_starting,
+        };
+        let Identity {
+            conversation,
+            is_default,
+        } = identity::resolve(&mailbox, clues)?;
         let attendance = runtime.attendance(input, &host);
-        let has_waker = runtime.waker().is_some_and(|waker| self.wake || !waker.is_opt_in());
+        let has_waker = runtime
+            .waker()
+            .is_some_and(|waker| self.wake || !waker.is_opt_in());
         let present = Conversation {
-            id: input
-                .session()
-                .map_or_else(|| format!("{} {}", runtime.name(), conversation.agent), Into::into),
+            id: input.session().map_or_else(
+                || format!("{} {}", runtime.name(), conversation.agent),
+                Into::into,
+            ),
             host,
             wakes: has_waker && attendance != Attendance::OneShot,
             needs_primer: *event == Event::Start && runtime.priming(input) == Priming::Repeated,
             ..conversation
         };
-        Ok(Call { hook: self, input, mailbox, present, is_default, attendance })
+        Ok(Call {
+            hook: self,
+            input,
+            mailbox,
+            present,
+            is_default,
+            attendance,
+        })
     }
 }
 
@@ -163,13 +211,24 @@ impl Call<'_> {
 
     /// The waiter's command, if the model must run it.
     pub fn waiter_command(&self) -> Option<String> {
-        self.hook.runtime.waker().filter(|waker| waker.is_started_by_model())?;
+        self.hook
+            .runtime
+            .waker()
+            .filter(|waker| waker.is_started_by_model())?;
         let mailbox = self.hook.mailbox.as_ref().map(|_| self.mailbox.path());
         let prefix = model_waiter_prefix(&env::current_exe().ok()?, self.hook.runtime, mailbox);
         Some(format!("{prefix} {}", shell_word(self.input.session()?)))
     }
 
-    fn primer(&self, Begun { agent, unread, open_tasks, is_shared }: Begun) -> String {
+    fn primer(
+        &self,
+        Begun {
+            agent,
+            unread,
+            open_tasks,
+            is_shared,
+        }: Begun,
+    ) -> String {
         let waking = match self.waiter_command() {
             _ if !self.minds_mail() => Waking::NotTold,
             _ if !self.present.wakes => Waking::Never,
@@ -197,38 +256,62 @@ impl Call<'_> {
         if self.only_borrows_address() {
             return self.later_primer();
         }
-        let announces = self.minds_mail() && self.hook.runtime.priming(self.input) == Priming::AtStart;
+        let announces =
+            self.minds_mail() && self.hook.runtime.priming(self.input) == Priming::AtStart;
         Ok(self.primer(self.mailbox.begin(&self.present, announces)?))
     }
 
     /// Its address, or the one that it would get if it is not recorded.
     pub fn address(&self) -> Result<String> {
-        self.mailbox.prospective_name(&self.present, self.only_borrows_address())
+        self.mailbox
+            .prospective_name(&self.present, self.only_borrows_address())
     }
 
     /// It has no count of mail, so that it stays the same from one request to the next.
     fn later_primer(&self) -> Result<String> {
-        Ok(self.primer(Begun { agent: self.address()?, unread: 0, open_tasks: 0, is_shared: false }))
+        Ok(self.primer(Begun {
+            agent: self.address()?,
+            unread: 0,
+            open_tasks: 0,
+            is_shared: false,
+        }))
     }
 
     fn follow(&self, event: &TurnEvent, has_edited: bool) -> Result<Reply> {
         let (runtime, is_stop) = (self.hook.runtime, *event == TurnEvent::Stop);
         if self.only_borrows_address() {
-            let overlaps = if has_edited { self.after_edit(&self.address()?) } else { None };
-            return Ok(overlaps.map_or(Reply::Nothing, |text| Reply::Json(runtime.context(self.input, text))));
+            let overlaps = if has_edited {
+                self.after_edit(&self.address()?)
+            } else {
+                None
+            };
+            return Ok(overlaps.map_or(Reply::Nothing, |text| {
+                Reply::Json(runtime.context(self.input, text))
+            }));
         }
         let can_speak = !is_stop || runtime.refusal(self.input, String::new()).is_some();
-        let news = self.mailbox.follow(&self.present, event, can_speak && self.minds_mail())?;
+        let news = self
+            .mailbox
+            .follow(&self.present, event, can_speak && self.minds_mail())?;
         let primer = news.needs_primer.then(|| self.later_primer()).transpose()?;
-        let notice = news.unread.map(|unread| notice(&self.command(), &news.agent, unread));
+        let notice = news
+            .unread
+            .map(|unread| notice(&self.command(), &news.agent, unread));
         let reminder = (!news.reminders.is_empty())
             .then(|| reminder(&self.command(), &news.agent, news.reminders.len()));
         let overlaps = has_edited.then(|| self.after_edit(&news.agent)).flatten();
-        let text =
-            primer.into_iter().chain(overlaps).chain(notice).chain(reminder).collect::<Vec<_>>().join("\n");
+        let text = primer
+            .into_iter()
+            .chain(overlaps)
+            .chain(notice)
+            .chain(reminder)
+            .collect::<Vec<_>>()
+            .join("\n");
         Ok(match is_stop {
             _ if text.is_empty() => Reply::Nothing,
-            true => runtime.refusal(self.input, text).map_or(Reply::Nothing, Reply::Json),
+            true => runtime
+                .refusal(self.input, text)
+                .map_or(Reply::Nothing, Reply::Json),
             false => Reply::Json(runtime.context(self.input, text)),
         })
     }
@@ -249,6 +332,12 @@ pub(super) fn model_waiter_prefix(
     runtime: &dyn Runtime,
     mailbox: Option<&Path>,
 ) -> String {
-    let db = mailbox.map(|path| format!(" --db {}", path_word(path))).unwrap_or_default();
-    format!("{} hook {}{db} --wait --session", path_word(executable), runtime.name())
+    let db = mailbox
+        .map(|path| format!(" --db {}", path_word(path)))
+        .unwrap_or_default();
+    format!(
+        "{} hook {}{db} --wait --session",
+        path_word(executable),
+        runtime.name()
+    )
 }

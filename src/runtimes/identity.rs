@@ -40,39 +40,68 @@ pub struct Identity {
 /// `<project>:<runtime>`, to which a relayed mailbox adds `-<machine>` so that two clones do not collide.
 pub fn resolve(
     mailbox: &Mailbox,
-    Clues { stored, flag, runtime, cwd, is_starting }: Clues,
+    Clues {
+        stored,
+        flag,
+        runtime,
+        cwd,
+        is_starting,
+    }: Clues,
 ) -> Result<Identity> {
-    let joined = stored.as_ref().filter(|stored| stored.joined).map(|stored| stored.agent.clone());
-    let mut conversation =
-        Conversation { joined: joined.is_some(), runtime: runtime.into(), ..Conversation::default() };
+    let joined = stored
+        .as_ref()
+        .filter(|stored| stored.joined)
+        .map(|stored| stored.agent.clone());
+    let mut conversation = Conversation {
+        joined: joined.is_some(),
+        runtime: runtime.into(),
+        ..Conversation::default()
+    };
     // A person may keep their own address in AGENT_MAIL_AGENT, and start a runtime from that shell.
-    let chosen =
-        [joined, flag.map(Into::into), default_agent()].into_iter().flatten().find(|name| !is_reserved(name));
+    let chosen = [joined, flag.map(Into::into), default_agent()]
+        .into_iter()
+        .flatten()
+        .find(|name| !is_reserved(name));
     let is_default = chosen.is_none();
-    let known_folder =
-        stored.as_ref().map(|it| it.folder.clone()).filter(|folder| !is_starting && !folder.is_empty());
+    let known_folder = stored
+        .as_ref()
+        .map(|it| it.folder.clone())
+        .filter(|folder| !is_starting && !folder.is_empty());
     conversation.folder = known_folder.unwrap_or_else(|| work_tree(cwd).to_string_lossy().into());
     let kept = stored.filter(|stored| stored.runtime == runtime);
     conversation.agent = match (chosen, kept) {
         (Some(chosen), _) => chosen,
         (_, Some(kept)) if kept.live && !is_starting => kept.agent,
         (_, kept) => {
-            let name =
-                mailbox.machine()?.map_or(runtime.into(), |machine| format!("{runtime:.20}-{machine}"));
-            let default =
-                format!("{:.1$}:{name}", project(mailbox, cwd)?, MAX_ADDRESS - 1 - MAX_SUFFIX - name.len());
-            conversation.naming = Some(Naming { default: default.clone(), former: kept.map(|it| it.agent) });
+            let name = mailbox
+                .machine()?
+                .map_or(runtime.into(), |machine| format!("{runtime:.20}-{machine}"));
+            let default = format!(
+                "{:.1$}:{name}",
+                project(mailbox, cwd)?,
+                MAX_ADDRESS - 1 - MAX_SUFFIX - name.len()
+            );
+            conversation.naming = Some(Naming {
+                default: default.clone(),
+                former: kept.map(|it| it.agent),
+            });
             default
         }
     };
     check_address(&conversation.agent)?;
-    Ok(Identity { conversation, is_default })
+    Ok(Identity {
+        conversation,
+        is_default,
+    })
 }
 
 /// The address of a command that is given none. A model's shell inherits `AGENT_MAIL_AGENT` from the person who
 /// started its runtime, and must not speak as them by leaving its own address out.
 pub fn command_default() -> Result<Option<String>> {
-    let is_models_shell = || ALL.iter().any(|runtime| std::env::var_os(runtime.shell_variable()).is_some());
+    let is_models_shell = || {
+        ALL.iter()
+            .any(|runtime| std::env::var_os(runtime.shell_variable()).is_some())
+    };
     match default_agent() {
         Some(person) if is_person(&person) && is_models_shell() => {
             Err(RuntimeError::InheritedPerson { person }.into())
@@ -97,10 +126,16 @@ pub fn parent_host() -> String {
 
 /// `text` as half of an address.
 pub fn slug(text: &str, fallback: &str) -> String {
-    let words: Vec<_> =
-        text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> = text
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
     let slug: String = words.join("-").to_lowercase().chars().take(60).collect();
-    if slug.is_empty() { fallback.into() } else { slug }
+    if slug.is_empty() {
+        fallback.into()
+    } else {
+        slug
+    }
 }
 
 /// The top of the working tree that holds `cwd`, or else `cwd`.

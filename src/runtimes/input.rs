@@ -87,14 +87,24 @@ impl Input {
 
     /// Paths are searched upwards folder by folder, and ids are stored.
     fn check_sizes(&self) -> Result<(), RuntimeError> {
-        let paths = [&self.cwd, &self.transcript_path].into_iter().flatten().map(|it| it.as_os_str().len());
-        let longest_path = paths.chain(self.workspace_roots.iter().flatten().map(String::len)).max();
-        let ids =
-            [self.session(), self.turn_id.as_deref(), self.prompt_id.as_deref(), self.agent_id.as_deref()];
+        let paths = [&self.cwd, &self.transcript_path]
+            .into_iter()
+            .flatten()
+            .map(|it| it.as_os_str().len());
+        let longest_path = paths
+            .chain(self.workspace_roots.iter().flatten().map(String::len))
+            .max();
+        let ids = [
+            self.session(),
+            self.turn_id.as_deref(),
+            self.prompt_id.as_deref(),
+            self.agent_id.as_deref(),
+        ];
         let longest_id = ids.into_iter().flatten().map(str::len).max();
-        for (what, bytes, limit) in
-            [("a path", longest_path, MAX_PATH_BYTES), ("an id", longest_id, MAX_ID_BYTES)]
-        {
+        for (what, bytes, limit) in [
+            ("a path", longest_path, MAX_PATH_BYTES),
+            ("an id", longest_id, MAX_ID_BYTES),
+        ] {
             if let Some(bytes) = bytes.filter(|bytes| *bytes > limit) {
                 return Err(RuntimeError::OversizedEvent { what, bytes, limit });
             }
@@ -104,10 +114,23 @@ impl Input {
 
     pub fn session(&self) -> Option<&str> {
         // Copilot gives a subagent's own id as its session's.
-        let parent = self.parent_agent_id.as_ref().filter(|_| self.agent_id == self.session_id);
-        let own =
-            [&self.conversation_id, &self.session_id, &self.camel_case_session_id].into_iter().flatten();
-        parent.into_iter().chain(own).next().map(String::as_str).filter(|id| !id.is_empty())
+        let parent = self
+            .parent_agent_id
+            .as_ref()
+            .filter(|_| self.agent_id == self.session_id);
+        let own = [
+            &self.conversation_id,
+            &self.session_id,
+            &self.camel_case_session_id,
+        ]
+        .into_iter()
+        .flatten();
+        parent
+            .into_iter()
+            .chain(own)
+            .next()
+            .map(String::as_str)
+            .filter(|id| !id.is_empty())
     }
 
     pub fn has_notification(&self, kind: &str) -> bool {
@@ -115,17 +138,24 @@ impl Input {
     }
 
     pub fn has_source(&self, sources: &[&str]) -> bool {
-        self.source.as_deref().is_some_and(|source| sources.contains(&source))
+        self.source
+            .as_deref()
+            .is_some_and(|source| sources.contains(&source))
     }
 
     pub fn has_tool(&self, tools: &[&str]) -> bool {
-        self.tool_name.as_deref().is_some_and(|tool| tools.contains(&tool))
+        self.tool_name
+            .as_deref()
+            .is_some_and(|tool| tools.contains(&tool))
     }
 
     /// The first of `keys` under which the tool was given text. A tool that takes only text has that for any key.
     pub fn tool_text(&self, keys: &[&str]) -> Option<String> {
         let given = parsed(&self.tool_input);
-        given.as_str().or_else(|| keys.iter().find_map(|key| given[key].as_str())).map(Into::into)
+        given
+            .as_str()
+            .or_else(|| keys.iter().find_map(|key| given[key].as_str()))
+            .map(Into::into)
     }
 
     pub fn has_tool_error(&self) -> bool {
@@ -135,7 +165,11 @@ impl Input {
     /// This input as the prompt that begins a turn.
     pub fn as_prompt(&self) -> Prompt {
         Prompt {
-            turn: self.turn_id.clone().or(self.prompt_id.clone()).unwrap_or_default(),
+            turn: self
+                .turn_id
+                .clone()
+                .or(self.prompt_id.clone())
+                .unwrap_or_default(),
             is_from_person: !self.prompt.as_deref().is_some_and(primer::holds_our_words),
             is_notice: self.prompt.as_deref().is_some_and(primer::holds_notice),
             keeps_waiter: false,
@@ -144,6 +178,10 @@ impl Input {
 }
 
 fn parsed(raw: &Option<Box<RawValue>>) -> Value {
-    let json = raw.as_ref().map(|raw| raw.get()).filter(|json| !has_more_values_than(MAX_VALUES, json));
-    json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    let json = raw
+        .as_ref()
+        .map(|raw| raw.get())
+        .filter(|json| !has_more_values_than(MAX_VALUES, json));
+    json.and_then(|json| serde_json::from_str(json).ok())
+        .unwrap_or_default()
 }

@@ -234,11 +234,21 @@ pub trait Waker {
 /// `Runtime::attendance` for a runtime that answers once when given `--prompt` or a pipe, unless an editor holds the pipe.
 fn attendance_by_command_line(runtime: &dyn Runtime, host: &str) -> Attendance {
     let words = host::arguments(host);
-    let has_prompt = words.iter().any(|word| word == "-p" || word.split('=').next() == Some("--prompt"));
-    let is_program = |word: &String| Path::new(word).file_stem().is_some_and(|name| name == runtime.name());
+    let has_prompt = words
+        .iter()
+        .any(|word| word == "-p" || word.split('=').next() == Some("--prompt"));
+    let is_program = |word: &String| {
+        Path::new(word)
+            .file_stem()
+            .is_some_and(|name| name == runtime.name())
+    };
     let is_piped = words.iter().any(is_program) && host::has_piped_input(host);
     let is_editors = words.iter().any(|word| word.ends_with("-acp"));
-    if has_prompt || (is_piped && !is_editors) { Attendance::OneShot } else { Attendance::Interactive }
+    if has_prompt || (is_piped && !is_editors) {
+        Attendance::OneShot
+    } else {
+        Attendance::Interactive
+    }
 }
 
 /// The form of `Runtime::context` that Claude Code began and others have taken up.

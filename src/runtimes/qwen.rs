@@ -34,8 +34,14 @@ fn qwen_folder(home: &Path) -> PathBuf {
 /// Whether `session` is in Qwen's list of open sessions, which a one-shot run does not join.
 fn is_registered(session: &str) -> bool {
     let records = fs::read_dir(qwen_folder(&env::home_dir().unwrap_or_default()).join("sessions"));
-    let texts = records.into_iter().flatten().flatten().filter_map(|entry| fs::read(entry.path()).ok());
-    texts.filter_map(|text| serde_json::from_slice::<Value>(&text).ok()).any(|it| it["sessionId"] == session)
+    let texts = records
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| fs::read(entry.path()).ok());
+    texts
+        .filter_map(|text| serde_json::from_slice::<Value>(&text).ok())
+        .any(|it| it["sessionId"] == session)
 }
 
 fn hook_entry(setup: &Setup, flags: &[&str], timeout: u32) -> Value {
@@ -73,7 +79,12 @@ impl Runtime for Qwen {
         waiter["async"] = true.into();
         plan.hook_group(file, "SessionStart", None, &[&hook, &waiter]);
         plan.hook_group(file, "Notification", Some("idle_prompt"), &[&hook, &waiter]);
-        plan.hook_group(file, "PreToolUse", Some(&format!("^({})$", EDIT_TOOLS.join("|"))), &[&hook]);
+        plan.hook_group(
+            file,
+            "PreToolUse",
+            Some(&format!("^({})$", EDIT_TOOLS.join("|"))),
+            &[&hook],
+        );
         for event in [
             "UserPromptSubmit",
             "PermissionRequest",
@@ -87,10 +98,18 @@ impl Runtime for Qwen {
         plan.hook_group(file, "SessionEnd", None, &[&hook_entry(setup, &[], 3)]);
         plan.skill(setup, &setup.shared_skills_folder());
         let approval = "Approve the agent-mail server when Qwen Code asks.";
-        plan.todo.extend(setup.project.as_ref().map(|_| approval.into()));
+        plan.todo
+            .extend(setup.project.as_ref().map(|_| approval.into()));
 
-        if hook["command"].as_str().is_some_and(|command| command.contains('$')) {
-            let data = if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_DATA_HOME" };
+        if hook["command"]
+            .as_str()
+            .is_some_and(|command| command.contains('$'))
+        {
+            let data = if cfg!(windows) {
+                "LOCALAPPDATA"
+            } else {
+                "XDG_DATA_HOME"
+            };
             plan.todo.push(format!(
                 "Qwen Code expands $NAME in its settings, and the path of agent-mail or its mailbox has a $. Set \
                  {data} and AGENT_MAIL_DB to paths without one, and run setup again."
@@ -120,7 +139,9 @@ impl Runtime for Qwen {
             "PostToolUse" | "PostToolUseFailure" => Event::Turn(TurnEvent::ToolUsed),
             "Stop" => Event::Turn(TurnEvent::Stop),
             "StopFailure" => Event::Turn(TurnEvent::Failed),
-            "Notification" if input.has_notification("idle_prompt") => Event::Turn(TurnEvent::Settled),
+            "Notification" if input.has_notification("idle_prompt") => {
+                Event::Turn(TurnEvent::Settled)
+            }
             "SessionEnd" => Event::End,
             _ => return None,
         })
@@ -128,8 +149,13 @@ impl Runtime for Qwen {
 
     /// Its command line does not tell, since any word that is no flag's value starts a one-shot run.
     fn attendance(&self, input: &Input, _: &str) -> Attendance {
-        let is_open = env::var_os(SOCKET_VARIABLE).is_some() || input.session().is_some_and(is_registered);
-        if is_open { Attendance::Interactive } else { Attendance::OneShot }
+        let is_open =
+            env::var_os(SOCKET_VARIABLE).is_some() || input.session().is_some_and(is_registered);
+        if is_open {
+            Attendance::Interactive
+        } else {
+            Attendance::OneShot
+        }
     }
 
     fn priming(&self, _: &Input) -> Priming {
@@ -176,11 +202,13 @@ impl Waker for Qwen {
             "toSessionId": input.session(),
             "message": { "role": "user", "content": text },
         });
-        send(&socket, &format!("{greeting}\n{message}\n")).map(|()| Reply::Nothing).map_err(|error| {
-            Error::Output(format!(
-                "Cannot write to {socket}: {error}. Restart Qwen Code for mail to wake it."
-            ))
-        })
+        send(&socket, &format!("{greeting}\n{message}\n"))
+            .map(|()| Reply::Nothing)
+            .map_err(|error| {
+                Error::Output(format!(
+                    "Cannot write to {socket}: {error}. Restart Qwen Code for mail to wake it."
+                ))
+            })
     }
 
     fn wakes_after_interrupt(&self) -> bool {
@@ -202,26 +230,40 @@ impl Qwen {
         let layers = gemini::layers(setup, self, "QWEN_CODE", &system);
         let mut found = layers.switch(setup, &["disableAllHooks"], true);
         found.extend(
-            ["QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE"].into_iter().filter_map(HooksOff::by_variable),
+            ["QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE"]
+                .into_iter()
+                .filter_map(HooksOff::by_variable),
         );
         // A repository cannot set this one.
         let has_sandbox = |file: &&PathBuf| {
-            consult(file).is_some_and(|it| it.get(&path_of(&["tools", "executionSandbox"])).is_some())
+            consult(file)
+                .is_some_and(|it| it.get(&path_of(&["tools", "executionSandbox"])).is_some())
         };
-        found.extend(layers.managed.iter().chain(&layers.user).find(has_sandbox).map(|file| HooksOff {
-            cause: format!(
-                "{} sets tools.executionSandbox, which turns off hooks and MCP servers",
-                file.display()
-            ),
-            fix: "To use agent-mail there, take tools.executionSandbox out of that file.".into(),
-        }));
+        found.extend(
+            layers
+                .managed
+                .iter()
+                .chain(&layers.user)
+                .find(has_sandbox)
+                .map(|file| HooksOff {
+                    cause: format!(
+                        "{} sets tools.executionSandbox, which turns off hooks and MCP servers",
+                        file.display()
+                    ),
+                    fix: "To use agent-mail there, take tools.executionSandbox out of that file."
+                        .into(),
+                }),
+        );
         found
     }
 }
 
 #[cfg(unix)]
 fn send(socket: &str, lines: &str) -> io::Result<()> {
-    io::Write::write_all(&mut std::os::unix::net::UnixStream::connect(socket)?, lines.as_bytes())
+    io::Write::write_all(
+        &mut std::os::unix::net::UnixStream::connect(socket)?,
+        lines.as_bytes(),
+    )
 }
 
 #[cfg(not(unix))]

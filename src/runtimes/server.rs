@@ -57,12 +57,18 @@ impl Caller {
     /// `flag` is the server's `--agent`, `client` the client's own name, and `meta` the request's `_meta`.
     pub fn new(flag: Option<String>, client: &str, meta: &Value) -> Self {
         let client = client.to_lowercase();
-        let runtime = ALL.into_iter().find(|runtime| runtime.is_mcp_client(&client));
+        let runtime = ALL
+            .into_iter()
+            .find(|runtime| runtime.is_mcp_client(&client));
         // Variables leak into a runtime that is nested in another, so a known client is asked about its own alone.
-        let candidates =
-            || ALL.into_iter().filter(|it| runtime.is_none_or(|known| known.name() == it.name()));
+        let candidates = || {
+            ALL.into_iter()
+                .filter(|it| runtime.is_none_or(|known| known.name() == it.name()))
+        };
         // A folder may be given as a placeholder that the runtime has failed to expand.
-        let folder = candidates().filter_map(|it| it.server_folder()).find(|folder| folder.is_dir());
+        let folder = candidates()
+            .filter_map(|it| it.server_folder())
+            .find(|folder| folder.is_dir());
         Self {
             flag,
             runtime,
@@ -74,7 +80,9 @@ impl Caller {
 
     /// The calling conversation, as far as its hooks have recorded it.
     fn stored(&self, mailbox: &Mailbox) -> Result<Option<Conversation>> {
-        let has_one = self.runtime.is_none_or(|runtime| runtime.has_one_conversation());
+        let has_one = self
+            .runtime
+            .is_none_or(|runtime| runtime.has_one_conversation());
         match (&self.session, self.runtime) {
             // A server is not told of the new id that clearing gives its conversation.
             (Some(id), _) if has_one => mailbox.conversation_or_heir(id),
@@ -95,9 +103,20 @@ impl Caller {
         mailbox.conversations_at(&work_tree(&self.folder).to_string_lossy(), &self.name)
     }
 
-    fn name_for(&self, mailbox: &Mailbox, stored: Option<Conversation>, may_share: bool) -> Result<Address> {
-        let joined = JOINED.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let flag = joined.as_deref().filter(|_| stored.is_none()).or(self.flag.as_deref());
+    fn name_for(
+        &self,
+        mailbox: &Mailbox,
+        stored: Option<Conversation>,
+        may_share: bool,
+    ) -> Result<Address> {
+        let joined = JOINED
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        let flag = joined
+            .as_deref()
+            .filter(|_| stored.is_none())
+            .or(self.flag.as_deref());
         self.resolve(mailbox, stored, flag, may_share)
     }
 
@@ -108,9 +127,16 @@ impl Caller {
         flag: Option<&str>,
         may_share: bool,
     ) -> Result<Address> {
-        let clues = Clues { stored, flag, runtime: &self.name, cwd: &self.folder, is_starting: false };
+        let clues = Clues {
+            stored,
+            flag,
+            runtime: &self.name,
+            cwd: &self.folder,
+            is_starting: false,
+        };
         Address::parse(
-            &mailbox.prospective_name(&identity::resolve(mailbox, clues)?.conversation, may_share)?,
+            &mailbox
+                .prospective_name(&identity::resolve(mailbox, clues)?.conversation, may_share)?,
         )
     }
 
@@ -124,17 +150,28 @@ impl Caller {
         } else {
             hold_name(mailbox, &own)
         }
-        let Some(named) = named.filter(|named| *named != &*own) else { return Ok(own) };
+        let Some(named) = named.filter(|named| *named != &*own) else {
+            return Ok(own);
+        };
         // Where only the folder links a server to its conversations, any of those may be the caller.
-        let is_guess =
-            self.flag.is_none() && self.runtime.is_some_and(|runtime| runtime.starts_hooks_elsewhere());
+        let is_guess = self.flag.is_none()
+            && self
+                .runtime
+                .is_some_and(|runtime| runtime.starts_hooks_elsewhere());
         if is_guess
             && project_of(named) == project_of(&own)
-            && self.conversations_in_folder(mailbox)?.iter().any(|conversation| conversation.agent == named)
+            && self
+                .conversations_in_folder(mailbox)?
+                .iter()
+                .any(|conversation| conversation.agent == named)
         {
             return Address::parse(named);
         }
-        Err(RuntimeError::OtherAgent { own, named: named.into() }.into())
+        Err(RuntimeError::OtherAgent {
+            own,
+            named: named.into(),
+        }
+        .into())
     }
 
     /// The address that a conversation would get if it started now in the caller's folder.
@@ -151,13 +188,32 @@ impl Caller {
         role: Option<String>,
     ) -> Result<Joined> {
         let Some(agent) = agent else {
-            return mailbox.join(&address, &JoinRequest { role, ..JoinRequest::default() });
+            return mailbox.join(
+                &address,
+                &JoinRequest {
+                    role,
+                    ..JoinRequest::default()
+                },
+            );
         };
-        let session = self.stored(mailbox)?.map(|it| it.id).or(self.session.clone());
+        let session = self
+            .stored(mailbox)?
+            .map(|it| it.id)
+            .or(self.session.clone());
         let is_unknown = session.is_none();
         let original_address = self.resolve(mailbox, None, self.flag.as_deref(), true)?;
-        let tool_caller = Some(ToolCaller { address, original_address });
-        let mut joined = mailbox.join(&agent, &JoinRequest { session, role, tool_caller })?;
+        let tool_caller = Some(ToolCaller {
+            address,
+            original_address,
+        });
+        let mut joined = mailbox.join(
+            &agent,
+            &JoinRequest {
+                session,
+                role,
+                tool_caller,
+            },
+        )?;
         if is_unknown {
             *JOINED.lock().unwrap_or_else(PoisonError::into_inner) = Some(agent.to_string());
             hold_name(mailbox, &agent);

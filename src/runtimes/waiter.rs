@@ -27,7 +27,8 @@ impl Hook {
     /// The waiter as a model runs it. The model reads the output, so a mistake is told in words.
     pub(super) fn wait_for_model(&self, input: &Input) -> Result<Reply> {
         let (mailbox, id) = (self.open()?, input.session().unwrap_or_default());
-        let is_open_here = |stored: &Conversation| stored.live && stored.runtime == self.runtime.name();
+        let is_open_here =
+            |stored: &Conversation| stored.live && stored.runtime == self.runtime.name();
         let Some(stored) = mailbox.conversation(id)?.filter(is_open_here) else {
             return Ok(Reply::Text(format!(
                 "agent-mail: no open conversation has the id '{}'. Use the command given when this one began.",
@@ -38,9 +39,9 @@ impl Hook {
         // This process has neither the hooks' flags nor their parent, so the hooks' record stands.
         (call.present, call.attendance) = (stored, Attendance::Interactive);
         Ok(match call.wait(&Event::Turn(TurnEvent::ToolUsed))? {
-            Reply::Nothing => {
-                Reply::Text("agent-mail: this wait was replaced or ended. Nothing needs doing.".into())
-            }
+            Reply::Nothing => Reply::Text(
+                "agent-mail: this wait was replaced or ended. Nothing needs doing.".into(),
+            ),
             reply => reply,
         })
     }
@@ -48,8 +49,17 @@ impl Hook {
 
 impl Call<'_> {
     pub(super) fn wait(&self, event: &Event) -> Result<Reply> {
-        let Self { mailbox, present, input, .. } = self;
-        let Some(waker) = self.hook.runtime.waker().filter(|_| present.wakes && input.session().is_some())
+        let Self {
+            mailbox,
+            present,
+            input,
+            ..
+        } = self;
+        let Some(waker) = self
+            .hook
+            .runtime
+            .waker()
+            .filter(|_| present.wakes && input.session().is_some())
         else {
             return Ok(Reply::Nothing);
         };
@@ -72,9 +82,12 @@ impl Call<'_> {
                 Some(_) => HOSTED_DELAY,
             },
         };
-        let Some(waiter) = mailbox.new_waiter(present, event, rules)? else { return Ok(Reply::Nothing) };
+        let Some(waiter) = mailbox.new_waiter(present, event, rules)? else {
+            return Ok(Reply::Nothing);
+        };
         let mut waiting = Waiting::start(mailbox, waiter);
-        waiting.is_abandoned = Box::new(|| is_closing() || host::is_running(&present.host) == Some(false));
+        waiting.is_abandoned =
+            Box::new(|| is_closing() || host::is_running(&present.host) == Some(false));
         let (agent, unread) = loop {
             // A waiter that outlives its runtime is the first to know that the conversation is gone.
             let is_dead = || host::is_running(&present.host) == Some(false);
@@ -93,6 +106,8 @@ impl Call<'_> {
             self.waiter_command()
                 .map(|again| format!(" To be woken again, rerun in the background: `{again}`")),
         );
-        waker.wake(input, text).or_else(|error| mailbox.give_up_waking(&present.id).and(Err(error)))
+        waker
+            .wake(input, text)
+            .or_else(|error| mailbox.give_up_waking(&present.id).and(Err(error)))
     }
 }

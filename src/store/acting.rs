@@ -33,7 +33,9 @@ pub struct Acting<'a> {
 
 impl<'a> Tx<'a> {
     pub fn residence(&self, agent: &str) -> Result<Residence> {
-        let Some(machine) = self.machine()? else { return Ok(Residence::Here) };
+        let Some(machine) = self.machine()? else {
+            return Ok(Residence::Here);
+        };
         Ok(match self.home(agent)? {
             _ if !self.is_relayed(agent)? => Residence::Here,
             Some(home) if home.machine == machine => Residence::Here,
@@ -44,7 +46,11 @@ impl<'a> Tx<'a> {
 
     /// The address's home, if that is another machine.
     pub fn home_elsewhere(&self, agent: &str) -> Result<Option<String>> {
-        Ok(if let Residence::Away(home) = self.residence(agent)? { Some(home) } else { None })
+        Ok(if let Residence::Away(home) = self.residence(agent)? {
+            Some(home)
+        } else {
+            None
+        })
     }
 
     /// Refuses an address whose home is another machine. Otherwise, if it has none yet, gives this one's name.
@@ -52,16 +58,29 @@ impl<'a> Tx<'a> {
         match self.residence(agent)? {
             Residence::Here => Ok(None),
             Residence::Unclaimed(machine) => Ok(Some(machine)),
-            Residence::Away(home) => Err(Error::NotHome { agent: agent.into(), home }),
+            Residence::Away(home) => Err(Error::NotHome {
+                agent: agent.into(),
+                home,
+            }),
         }
     }
 
     /// As `check_home`, and makes this machine the home if there is none. The earliest such claim ranks highest.
     pub fn act_as(&'a self, agent: &str, now: Timestamp) -> Result<Acting<'a>> {
         if let Some(machine) = self.check_home(agent)? {
-            self.claim_home(agent, &Home { machine, rank: -now.as_microsecond() })?;
+            self.claim_home(
+                agent,
+                &Home {
+                    machine,
+                    rank: -now.as_microsecond(),
+                },
+            )?;
         }
-        Ok(Acting { tx: self, now, agent: agent.into() })
+        Ok(Acting {
+            tx: self,
+            now,
+            agent: agent.into(),
+        })
     }
 
     /// Records a claim of this machine's, and queues it for the others.
@@ -98,7 +117,12 @@ impl Acting<'_> {
 
     fn set_stamps(&self, message: &Envelope, stamps: Stamps) -> Result<()> {
         let now = stamp(self.now);
-        self.tx.stamp_at(message, &self.agent, stamps.read.then_some(&now), stamps.acked.then_some(&now))
+        self.tx.stamp_at(
+            message,
+            &self.agent,
+            stamps.read.then_some(&now),
+            stamps.acked.then_some(&now),
+        )
     }
 
     pub fn mark_unread(&self, message: &Envelope) -> Result<()> {
@@ -107,7 +131,10 @@ impl Acting<'_> {
 
     /// Stores the place and the delivery of this agent's copy.
     pub fn put(&self, copy: RecipientCopy) -> Result<()> {
-        self.tx.put(&RecipientCopy { agent: self.agent.clone(), ..copy })
+        self.tx.put(&RecipientCopy {
+            agent: self.agent.clone(),
+            ..copy
+        })
     }
 
     /// A broadcast goes for this agent only.

@@ -27,12 +27,19 @@ impl Tx<'_> {
     }
 
     pub fn make_known(&self, agent: &str) -> Result<()> {
-        self.run("INSERT INTO agents (name) VALUES (?) ON CONFLICT DO NOTHING", [agent]).map(drop)
+        self.run(
+            "INSERT INTO agents (name) VALUES (?) ON CONFLICT DO NOTHING",
+            [agent],
+        )
+        .map(drop)
     }
 
     /// The agents that have ever sent, read, claimed or watched, by name.
     pub fn known_agents(&self, scope: Scope) -> Result<Vec<String>> {
-        self.names("SELECT name FROM agents WHERE name BETWEEN ? AND ? ORDER BY name", scope)
+        self.names(
+            "SELECT name FROM agents WHERE name BETWEEN ? AND ? ORDER BY name",
+            scope,
+        )
     }
 
     /// The known agents, and those that only have mail waiting, by name.

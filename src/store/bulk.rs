@@ -17,7 +17,10 @@ struct TriggersOff<'a>(&'a Tx<'a>);
 
 impl Drop for TriggersOff<'_> {
     fn drop(&mut self) {
-        let _ = self.0.connection.set_db_config(SQLITE_DBCONFIG_ENABLE_TRIGGER, true);
+        let _ = self
+            .0
+            .connection
+            .set_db_config(SQLITE_DBCONFIG_ENABLE_TRIGGER, true);
     }
 }
 
@@ -25,16 +28,23 @@ impl<'a> Tx<'a> {
     /// Gives None if a user has added triggers, or changed ours. Call it within `unrelayed`.
     pub fn bulk(&'a self) -> Result<Option<Bulk<'a>>> {
         let ours = objects(FORMAT, true)?;
-        let found =
-            self.all("SELECT sql FROM sqlite_schema WHERE type = 'trigger'", [], |row| text(row, 0))?;
-        Ok(found.iter().all(|sql| ours.iter().any(|it| it.definition == *sql)).then_some(Bulk(self)))
+        let found = self.all(
+            "SELECT sql FROM sqlite_schema WHERE type = 'trigger'",
+            [],
+            |row| text(row, 0),
+        )?;
+        Ok(found
+            .iter()
+            .all(|sql| ours.iter().any(|it| it.definition == *sql))
+            .then_some(Bulk(self)))
     }
 }
 
 /// Whether the Python tool's tables can hold all that there is to the record.
 fn is_plain(record: &Record) -> bool {
     let is_only_stamped = |copy: &CopyRecord| {
-        copy.presentations.is_none() && matches!(Place::parse(&copy.place), Some(Place::Inbox | Place::Own))
+        copy.presentations.is_none()
+            && matches!(Place::parse(&copy.place), Some(Place::Inbox | Place::Own))
     };
     record.headers.is_empty() && record.task.is_none() && record.copies.iter().all(is_only_stamped)
 }
@@ -45,14 +55,17 @@ impl Bulk<'_> {
         let (tx, before) = (self.0, self.0.last_seq()?);
         let (mut added, mut unfinished) = (0, Vec::new());
         let off = TriggersOff(tx);
-        tx.connection.set_db_config(SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
+        tx.connection
+            .set_db_config(SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
         for record in records {
             if !tx.has_message(&record.id)? {
                 unfinished.extend(self.insert_row(record)?.map(|message| (record, message)));
                 added += 1;
             }
         }
-        include_str!("schema/derive.sql").split(';').try_for_each(|sql| tx.run(sql, [before]).map(drop))?;
+        include_str!("schema/derive.sql")
+            .split(';')
+            .try_for_each(|sql| tx.run(sql, [before]).map(drop))?;
         drop(off);
         for (record, message) in unfinished {
             tx.follow_headers(message.seq, &message)?;
@@ -72,6 +85,9 @@ impl Bulk<'_> {
         if !is_plain {
             return Ok(Some(message));
         }
-        others.iter().try_for_each(|copy| tx.merge_stamps(&message, copy)).map(|()| None)
+        others
+            .iter()
+            .try_for_each(|copy| tx.merge_stamps(&message, copy))
+            .map(|()| None)
     }
 }

@@ -55,14 +55,21 @@ pub struct Progress {
 /// The UTC date `hours` after `at`, as a bound on the text of `created`. Callers choose `hours` to leave
 /// room for any UTC offset in that text.
 pub(super) fn text_bound(at: Timestamp, hours: i64) -> String {
-    let shifted = at.checked_add(SignedDuration::from_hours(hours)).unwrap_or(at);
+    let shifted = at
+        .checked_add(SignedDuration::from_hours(hours))
+        .unwrap_or(at);
     shifted.strftime("%Y-%m-%d").to_string()
 }
 
 impl Tx<'_> {
     /// Looks at the next `batch` messages and returns those older than `cutoff`, sparing any with an
     /// unfinished or failed delivery, an open task, an outcome that is still to be told, or a time that cannot be parsed.
-    pub fn old_messages(&self, cutoff: Timestamp, progress: &mut Progress, batch: i64) -> Result<Vec<Old>> {
+    pub fn old_messages(
+        &self,
+        cutoff: Timestamp,
+        progress: &mut Progress,
+        batch: i64,
+    ) -> Result<Vec<Old>> {
         // The index orders text, which is within a day of the true order; `julianday` decides.
         // The query has two arms because SQLite would seek a row value by `created` alone and rescan its ties.
         let columns = format!(
@@ -89,15 +96,29 @@ impl Tx<'_> {
             POSTMASTER
         ];
         let seen = self.all(&sql, params, |row| {
-            let instant = row.get::<_, Option<f64>>(AFTER_ENVELOPE)?.unwrap_or_default();
-            let is_old = row.get::<_, Option<bool>>(AFTER_ENVELOPE + 1)?.unwrap_or_default();
-            Ok((Old { envelope: envelope(row)?, instant, unread: row.get(AFTER_ENVELOPE + 2)? }, is_old))
+            let instant = row
+                .get::<_, Option<f64>>(AFTER_ENVELOPE)?
+                .unwrap_or_default();
+            let is_old = row
+                .get::<_, Option<bool>>(AFTER_ENVELOPE + 1)?
+                .unwrap_or_default();
+            Ok((
+                Old {
+                    envelope: envelope(row)?,
+                    instant,
+                    unread: row.get(AFTER_ENVELOPE + 2)?,
+                },
+                is_old,
+            ))
         })?;
         progress.finished = (seen.len() as i64) < batch;
         if let Some((last, _)) = seen.last() {
             (progress.created, progress.seq) = (last.envelope.date.clone(), last.envelope.seq);
         }
-        Ok(seen.into_iter().filter_map(|(old, is_old)| is_old.then_some(old)).collect())
+        Ok(seen
+            .into_iter()
+            .filter_map(|(old, is_old)| is_old.then_some(old))
+            .collect())
     }
 
     /// Takes out of `old` the messages that have a change in the relay's outbox. The outbox has no index by id, which
@@ -107,7 +128,9 @@ impl Tx<'_> {
             return Ok(());
         }
         let sql = "SELECT n, id FROM relay_outbox WHERE n > ? AND id NOT NULL ORDER BY n";
-        for (n, id) in self.all(sql, [progress.queued_through], |row| Ok((row.get(0)?, text(row, 1)?)))? {
+        for (n, id) in self.all(sql, [progress.queued_through], |row| {
+            Ok((row.get(0)?, text(row, 1)?))
+        })? {
             progress.queued_through = n;
             progress.queued.insert(id);
         }
@@ -120,25 +143,40 @@ impl Tx<'_> {
     /// version that has no copy.
     fn sweep_orphans(&self, progress: &mut Progress, batch: i64) -> Result<bool> {
         // Each call examines the next `batch` rows, so it stays short however few of them are orphans.
-        let sweep = |table: &str, key: &str, is_its_message: &str, after: &mut i64| -> Result<bool> {
-            let next = format!(
-                "SELECT count(*), ifnull(max(k), ?1)
+        let sweep =
+            |table: &str, key: &str, is_its_message: &str, after: &mut i64| -> Result<bool> {
+                let next = format!(
+                    "SELECT count(*), ifnull(max(k), ?1)
                  FROM (SELECT {key} AS k FROM {table} WHERE {key} > ?1 ORDER BY {key} LIMIT +?2)"
-            );
-            let (count, last): (i64, i64) =
-                self.first(&next, [*after, batch], |row| row.try_into())?.unwrap_or_default();
-            let delete = format!(
-                "DELETE FROM {table} WHERE {key} > ? AND {key} <= ?
+                );
+                let (count, last): (i64, i64) = self
+                    .first(&next, [*after, batch], |row| row.try_into())?
+                    .unwrap_or_default();
+                let delete = format!(
+                    "DELETE FROM {table} WHERE {key} > ? AND {key} <= ?
                  AND NOT EXISTS (SELECT 1 FROM messages WHERE {is_its_message})"
-            );
-            self.run(&delete, [*after, last])?;
-            *after = last;
-            Ok(count == batch)
-        };
-        Ok(sweep("broadcast_acks", "rowid", "id = broadcast_acks.message_id", &mut progress.ack_rowid)?
-            || sweep("message_headers", "message", "seq = message", &mut progress.headers_seq)?
-            || self.knows_table("relay_versions")?
-                && sweep("relay_versions", "seq", "seq = relay_versions.seq", &mut progress.version_seq)?)
+                );
+                self.run(&delete, [*after, last])?;
+                *after = last;
+                Ok(count == batch)
+            };
+        Ok(sweep(
+            "broadcast_acks",
+            "rowid",
+            "id = broadcast_acks.message_id",
+            &mut progress.ack_rowid,
+        )? || sweep(
+            "message_headers",
+            "message",
+            "seq = message",
+            &mut progress.headers_seq,
+        )? || self.knows_table("relay_versions")?
+            && sweep(
+                "relay_versions",
+                "seq",
+                "seq = relay_versions.seq",
+                &mut progress.version_seq,
+            )?)
     }
 
     /// Deletes up to `batch` old rows of each kind that is not mail, and says whether more may remain.
@@ -170,7 +208,10 @@ impl Tx<'_> {
              AND NOT EXISTS (SELECT 1 FROM messages WHERE recipient = '*' AND seq > low AND seq < high)",
             [Seq::MAX],
         )?;
-        self.run("DELETE FROM conversations WHERE seen < ?", [key_cutoff.as_millisecond()])?;
+        self.run(
+            "DELETE FROM conversations WHERE seen < ?",
+            [key_cutoff.as_millisecond()],
+        )?;
         self.forget_expired_reservations(cutoff.as_millisecond())?;
         self.forget_expired_edits(cutoff.as_millisecond())?;
         self.forget_expired_exchanges(cutoff.as_millisecond())?;

@@ -77,12 +77,17 @@ impl FileConnection {
 
     /// Whether other processes would find the `-wal` and `-shm` files that this connection uses.
     pub fn is_wal_in_place(&self) -> io::Result<bool> {
-        self.wal_ids.get().map_or(Ok(true), |opened| Ok(self.current_wal_ids()? == opened.map(Some)))
+        self.wal_ids.get().map_or(Ok(true), |opened| {
+            Ok(self.current_wal_ids()? == opened.map(Some))
+        })
     }
 
     /// Whether the database, `-wal` and `-shm` files that are open are still the ones on disk.
     pub fn is_in_place(&self) -> bool {
-        matches!((self.is_file_in_place(), self.is_wal_in_place()), (Ok(true), Ok(true)))
+        matches!(
+            (self.is_file_in_place(), self.is_wal_in_place()),
+            (Ok(true), Ok(true))
+        )
     }
 
     pub fn wal_bytes(&self) -> u64 {
@@ -106,8 +111,15 @@ impl Deref for FileConnection {
 impl Drop for FileConnection {
     fn drop(&mut self) {
         if let Some(opened) = self.wal_ids.get() {
-            let current = self.wal_paths.each_ref().map(|path| current_id(path).ok().flatten());
-            if current.iter().zip(opened).any(|(now, ours)| now.is_some_and(|now| now != ours)) {
+            let current = self
+                .wal_paths
+                .each_ref()
+                .map(|path| current_id(path).ok().flatten());
+            if current
+                .iter()
+                .zip(opened)
+                .any(|(now, ours)| now.is_some_and(|now| now != ours))
+            {
                 // Closing would otherwise write our outdated pages to the file and delete the new WAL.
                 let _ = self.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
             } else if current.contains(&None) {
@@ -123,8 +135,9 @@ impl Drop for FileConnection {
 /// Opens a database file, whose path has no link in it, with the settings that all our connections have. It reads
 /// nothing yet. SQLite itself follows no link in the place of the `-wal` and `-shm` files.
 pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let flags =
-        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
+        | OpenFlags::SQLITE_OPEN_NO_MUTEX
+        | OpenFlags::SQLITE_OPEN_NOFOLLOW;
     let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(Duration::ZERO)?;
     connection.set_prepared_statement_cache_capacity(64);
@@ -149,7 +162,8 @@ fn wait_for_users_of_deleted_wal(
         }
         // In this mode SQLite takes the exclusive lock before it opens a WAL, and every open WAL
         // connection holds a shared lock.
-        Ok(connect(path.real())?.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA user_version")?)
+        Ok(connect(path.real())?
+            .execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA user_version")?)
     };
     match retry_while_busy(busy_timeout, probe) {
         Err(Error::Sqlite(error)) if failure::is_busy(&error) => Err(Error::Busy {
@@ -169,7 +183,12 @@ fn current_id(path: &Path) -> io::Result<Option<FileId>> {
         return Ok(None);
     }
     match fs::metadata(path) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
             Ok(None)
         }
         file => Ok(file_id(&file?)),

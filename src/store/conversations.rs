@@ -16,8 +16,10 @@ impl Tx<'_> {
     /// Hooks print a conversation's address and act as it, and a sandboxed agent can store anything here. So a row
     /// counts only if a conversation may have its address.
     fn conversations(&self, condition: &str, params: impl Params) -> Result<Vec<Conversation>> {
-        let rows =
-            self.all(&format!("SELECT {COLUMNS} FROM conversations WHERE {condition}"), params, |row| {
+        let rows = self.all(
+            &format!("SELECT {COLUMNS} FROM conversations WHERE {condition}"),
+            params,
+            |row| {
                 Ok(Conversation {
                     id: row.get(0)?,
                     agent: row.get(1)?,
@@ -40,8 +42,12 @@ impl Tx<'_> {
                     urged: row.get(18)?,
                     naming: None,
                 })
-            })?;
-        Ok(rows.into_iter().filter(|conversation| is_for_conversation(&conversation.agent)).collect())
+            },
+        )?;
+        Ok(rows
+            .into_iter()
+            .filter(|conversation| is_for_conversation(&conversation.agent))
+            .collect())
     }
 
     pub fn conversation(&self, id: &str) -> Result<Option<Conversation>> {
@@ -60,11 +66,19 @@ impl Tx<'_> {
 
     /// The conversation of `agent` that was active last. A row that only `join` has made does not count.
     pub fn latest_conversation_of(&self, agent: &str) -> Result<Option<Conversation>> {
-        Ok(self.conversations("agent = ? AND runtime <> '' ORDER BY seen DESC LIMIT 1", [agent])?.pop())
+        Ok(self
+            .conversations(
+                "agent = ? AND runtime <> '' ORDER BY seen DESC LIMIT 1",
+                [agent],
+            )?
+            .pop())
     }
 
     pub fn live_conversations_at(&self, folder: &str, runtime: &str) -> Result<Vec<Conversation>> {
-        self.conversations("live AND folder = ? AND runtime = ? ORDER BY seen DESC", [folder, runtime])
+        self.conversations(
+            "live AND folder = ? AND runtime = ? ORDER BY seen DESC",
+            [folder, runtime],
+        )
     }
 
     pub fn put_conversation(&self, it: &Conversation) -> Result<()> {
@@ -90,7 +104,10 @@ impl Tx<'_> {
             it.urged,
         ];
         let places = vec!["?"; values.len()].join(", ");
-        self.run(&format!("INSERT OR REPLACE INTO conversations ({COLUMNS}) VALUES ({places})"), values)?;
+        self.run(
+            &format!("INSERT OR REPLACE INTO conversations ({COLUMNS}) VALUES ({places})"),
+            values,
+        )?;
         Ok(())
     }
 }

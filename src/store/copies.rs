@@ -31,7 +31,14 @@ pub struct RecipientCopy {
 impl RecipientCopy {
     /// The copy in another place, with no lease or delay.
     pub fn moved(self, place: Place) -> Self {
-        Self { state: State { place, ..self.state }, due: None, ..self }
+        Self {
+            state: State {
+                place,
+                ..self.state
+            },
+            due: None,
+            ..self
+        }
     }
 }
 
@@ -43,8 +50,14 @@ pub struct Stamps {
 }
 
 impl Stamps {
-    pub const READ: Self = Self { read: true, acked: false };
-    pub const BOTH: Self = Self { read: true, acked: true };
+    pub const READ: Self = Self {
+        read: true,
+        acked: false,
+    };
+    pub const BOTH: Self = Self {
+        read: true,
+        acked: true,
+    };
 }
 
 /// The state in the columns `place, stamps`, which start at `column`.
@@ -52,7 +65,11 @@ pub(super) fn state_at(row: &Row, column: usize) -> rusqlite::Result<State> {
     let stamps: i64 = row.get(column + 1)?;
     let place = Place::parse(&text(row, column)?)
         .ok_or_else(|| rusqlite::Error::InvalidColumnType(column, "place".into(), Type::Text))?;
-    Ok(State { place, read: stamps & 1 != 0, acked: stamps & 2 != 0 })
+    Ok(State {
+        place,
+        read: stamps & 1 != 0,
+        acked: stamps & 2 != 0,
+    })
 }
 
 impl Tx<'_> {
@@ -78,23 +95,33 @@ impl Tx<'_> {
 
     /// The copy of a recipient of the message. One with no row has not touched that broadcast.
     pub fn copy(&self, seq: Seq, agent: &str) -> Result<RecipientCopy> {
-        let filed = self.copies("WHERE seq = ? AND agent = ?", params![seq, agent])?.pop();
-        Ok(filed.unwrap_or_else(|| RecipientCopy { seq, agent: agent.into(), ..RecipientCopy::default() }))
+        let filed = self
+            .copies("WHERE seq = ? AND agent = ?", params![seq, agent])?
+            .pop();
+        Ok(filed.unwrap_or_else(|| RecipientCopy {
+            seq,
+            agent: agent.into(),
+            ..RecipientCopy::default()
+        }))
     }
 
     /// The copies of those who have done something with a broadcast, by name.
     pub fn touched_copies(&self, seq: Seq) -> Result<Vec<RecipientCopy>> {
         let touched = "place <> 'own' AND (stamps > 0 OR place NOT IN ('inbox', 'deleted'))";
-        self.copies(&format!("WHERE seq = ? AND {touched} ORDER BY agent"), [seq])
+        self.copies(
+            &format!("WHERE seq = ? AND {touched} ORDER BY agent"),
+            [seq],
+        )
     }
 
     pub fn copy_with_token(&self, seq: Seq, token: &str) -> Result<Option<RecipientCopy>> {
-        Ok(self.copies("WHERE seq = ? AND token = ?", params![seq, token])?.pop())
+        Ok(self
+            .copies("WHERE seq = ? AND token = ?", params![seq, token])?
+            .pop())
     }
 
     pub fn copy_held_by(&self, agent: &str, consumer: &str) -> Result<Option<RecipientCopy>> {
-        let which =
-            "INDEXED BY copies_by_lane WHERE agent = ? AND place = 'in_progress' AND consumer = ? LIMIT 1";
+        let which = "INDEXED BY copies_by_lane WHERE agent = ? AND place = 'in_progress' AND consumer = ? LIMIT 1";
         Ok(self.copies(which, [agent, consumer])?.pop())
     }
 
@@ -124,8 +151,17 @@ impl Tx<'_> {
 
     /// Stores the place and the delivery of a copy. Only `stamp_at` changes its stamps.
     pub(super) fn put(&self, copy: &RecipientCopy) -> Result<()> {
-        let RecipientCopy { seq, agent, state, token, consumer, presentations, first_presented, due, reason } =
-            copy;
+        let RecipientCopy {
+            seq,
+            agent,
+            state,
+            token,
+            consumer,
+            presentations,
+            first_presented,
+            due,
+            reason,
+        } = copy;
         let update = || {
             self.run(
                 "UPDATE copies SET place = ?3, token = ?4, consumer = ?5, presentations = ?6, first_presented = ?7,
@@ -157,9 +193,13 @@ impl Tx<'_> {
              WHERE seq = ?1 AND recipient = ?2"
         };
         if acked.is_some() && message.headers.priority == Priority::Urgent {
-            self.run("DELETE FROM urgent WHERE agent = ? AND message = ?", params![agent, message.seq])?;
+            self.run(
+                "DELETE FROM urgent WHERE agent = ? AND message = ?",
+                params![agent, message.seq],
+            )?;
         }
-        self.run(sql, params![message.seq, agent, read, acked]).map(drop)
+        self.run(sql, params![message.seq, agent, read, acked])
+            .map(drop)
     }
 
     /// Ends a direct message's delivery on behalf of its sender. If it `is_seen` it is acknowledged, and otherwise
@@ -178,14 +218,16 @@ impl Tx<'_> {
                 [&message.id, agent],
             )?;
         } else {
-            self.run("UPDATE messages SET read_at = NULL WHERE seq = ?", [message.seq])?;
+            self.run(
+                "UPDATE messages SET read_at = NULL WHERE seq = ?",
+                [message.seq],
+            )?;
         }
         Ok(())
     }
 
     pub fn is_read_by_anyone(&self, broadcast: &Envelope) -> Result<bool> {
-        let sql =
-            "SELECT 1 FROM broadcast_acks WHERE message_id = ? AND agent <> ? AND read_at NOT NULL LIMIT 1";
+        let sql = "SELECT 1 FROM broadcast_acks WHERE message_id = ? AND agent <> ? AND read_at NOT NULL LIMIT 1";
         Ok(self.number(sql, [&broadcast.id, &broadcast.from])? == 1)
     }
 }

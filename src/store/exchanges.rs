@@ -19,10 +19,16 @@ const PAIR: &str = "one = min(?1, ?2) AND other = max(?1, ?2)";
 
 impl Tx<'_> {
     pub fn exchange(&self, a: &str, b: &str, now: i64) -> Result<Exchange> {
-        let sql = format!("SELECT times, muted_after, expires FROM exchanges WHERE {PAIR} AND expires > ?3");
+        let sql = format!(
+            "SELECT times, muted_after, expires FROM exchanges WHERE {PAIR} AND expires > ?3"
+        );
         let found = self.first(&sql, params![a, b, now], |row| {
             let times = serde_json::from_str(&text(row, 0)?).unwrap_or_default();
-            Ok(Exchange { times, muted_after: row.get(1)?, expires: row.get(2)? })
+            Ok(Exchange {
+                times,
+                muted_after: row.get(1)?,
+                expires: row.get(2)?,
+            })
         })?;
         Ok(found.unwrap_or_default())
     }
@@ -30,7 +36,11 @@ impl Tx<'_> {
     pub fn put_exchange(&self, a: &str, b: &str, exchange: &Exchange) -> Result<()> {
         let times = serde_json::json!(exchange.times).to_string();
         let sql = "INSERT OR REPLACE INTO exchanges VALUES (min(?1, ?2), max(?1, ?2), ?3, ?4, ?5)";
-        self.run(sql, params![a, b, times, exchange.muted_after, exchange.expires]).map(drop)
+        self.run(
+            sql,
+            params![a, b, times, exchange.muted_after, exchange.expires],
+        )
+        .map(drop)
     }
 
     /// Says whether there was one.
@@ -39,18 +49,22 @@ impl Tx<'_> {
     }
 
     pub fn forget_expired_exchanges(&self, now: i64) -> Result<()> {
-        self.run("DELETE FROM exchanges WHERE expires <= ?", [now]).map(drop)
+        self.run("DELETE FROM exchanges WHERE expires <= ?", [now])
+            .map(drop)
     }
 
     /// Gives the agents with which `agent` had one.
     pub fn forget_exchanges_of(&self, agent: &str) -> Result<Vec<String>> {
-        let sql = "DELETE FROM exchanges WHERE ?1 IN (one, other) RETURNING iif(one = ?1, other, one)";
+        let sql =
+            "DELETE FROM exchanges WHERE ?1 IN (one, other) RETURNING iif(one = ?1, other, one)";
         self.all(sql, [agent], |row| text(row, 0))
     }
 
     /// When the first of `agent`'s muted exchanges ends.
     pub fn first_unmuting(&self, agent: &str, now: i64) -> Result<Option<i64>> {
         let sql = "SELECT min(expires) FROM exchanges WHERE ? IN (one, other) AND muted_after NOT NULL AND expires > ?";
-        Ok(self.first(sql, params![agent, now], |row| row.get(0))?.flatten())
+        Ok(self
+            .first(sql, params![agent, now], |row| row.get(0))?
+            .flatten())
     }
 }

@@ -11,11 +11,18 @@ pub const ANOTHER_PATH: &str =
 const FREE_SPACE: &str = "Free some disk space and try again.";
 
 pub fn storage(path: &Path, cause: impl Into<String>, remedy: impl Into<String>) -> Error {
-    Error::Storage { path: path.into(), cause: cause.into(), remedy: remedy.into() }
+    Error::Storage {
+        path: path.into(),
+        cause: cause.into(),
+        remedy: remedy.into(),
+    }
 }
 
 pub fn is_busy(error: &rusqlite::Error) -> bool {
-    matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed))
+    matches!(
+        error.sqlite_error_code(),
+        Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed)
+    )
 }
 
 fn grant_access(path: &Path) -> String {
@@ -36,14 +43,19 @@ pub fn explained(path: &Path, error: Error) -> Error {
 
 pub fn explain(path: &Path, error: &rusqlite::Error) -> Error {
     if is_busy(error) {
-        return Error::Busy { path: path.into(), cause: "another process kept it locked".into() };
+        return Error::Busy {
+            path: path.into(),
+            cause: "another process kept it locked".into(),
+        };
     }
     match error.sqlite_error_code() {
         Some(ErrorCode::NotADatabase) => storage(path, "it is not a database", ANOTHER_PATH),
         Some(ErrorCode::DiskFull) => storage(path, "the disk is full", FREE_SPACE),
-        Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied | ErrorCode::CannotOpen) => {
-            storage(path, format!("it is read-only or out of reach ({error})"), grant_access(path))
-        }
+        Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied | ErrorCode::CannotOpen) => storage(
+            path,
+            format!("it is read-only or out of reach ({error})"),
+            grant_access(path),
+        ),
         Some(ErrorCode::DatabaseCorrupt) => storage(
             path,
             format!("it is damaged or cut short ({error})"),
@@ -68,7 +80,11 @@ pub fn out_of_reach(path: &Path, error: &io::Error) -> Error {
         io::ErrorKind::PermissionDenied => grant_access(path),
         _ => "Correct that and try again.".into(),
     };
-    storage(path, format!("it went out of reach while in use: {error}"), remedy)
+    storage(
+        path,
+        format!("it went out of reach while in use: {error}"),
+        remedy,
+    )
 }
 
 pub fn explain_io(path: &Path, error: &io::Error) -> Error {
@@ -77,5 +93,9 @@ pub fn explain_io(path: &Path, error: &io::Error) -> Error {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => FREE_SPACE.into(),
         _ => ANOTHER_PATH.into(),
     };
-    storage(path, format!("it cannot be opened or created: {error}"), remedy)
+    storage(
+        path,
+        format!("it cannot be opened or created: {error}"),
+        remedy,
+    )
 }

@@ -25,11 +25,19 @@ pub struct MailboxFile {
 impl MailboxFile {
     /// Links among the folders above the file are always followed. The file itself may be one only with `follows_link`.
     pub fn new(given: PathBuf, follows_link: bool) -> Self {
-        let real = match given.parent().zip(given.file_name()).filter(|_| !follows_link) {
+        let real = match given
+            .parent()
+            .zip(given.file_name())
+            .filter(|_| !follows_link)
+        {
             Some((folder, name)) => soft_canonicalize(folder).map(|folder| folder.join(name)),
             None => soft_canonicalize(&given),
         };
-        Self { real: real.unwrap_or_else(|_| given.clone()), given, follows_link }
+        Self {
+            real: real.unwrap_or_else(|_| given.clone()),
+            given,
+            follows_link,
+        }
     }
 
     pub fn real(&self) -> &Path {
@@ -44,7 +52,11 @@ impl MailboxFile {
     }
 
     pub(super) fn metadata(&self) -> io::Result<fs::Metadata> {
-        if self.follows_link { fs::metadata(&self.real) } else { fs::symlink_metadata(&self.real) }
+        if self.follows_link {
+            fs::metadata(&self.real)
+        } else {
+            fs::symlink_metadata(&self.real)
+        }
     }
 
     /// Refuses what cannot be a mailbox, given what `metadata` has found.
@@ -56,8 +68,10 @@ impl MailboxFile {
             }
             file if file.is_file() => Ok(file),
             file if file.is_dir() => {
-                let remedy =
-                    format!("Set AGENT_MAIL_DB to a file, such as {}.", self.join("mail.db").display());
+                let remedy = format!(
+                    "Set AGENT_MAIL_DB to a file, such as {}.",
+                    self.join("mail.db").display()
+                );
                 Err(failure::storage(self, "it is a folder", remedy))
             }
             file if file.is_symlink() => Err(failure::storage(
@@ -66,7 +80,11 @@ impl MailboxFile {
                 "If the user made that link, they should set AGENT_MAIL_DB to the file itself and run setup, or relay init, again. \
                  Otherwise they should remove it.",
             )),
-            _ => Err(failure::storage(self, "it is not a regular file", ANOTHER_PATH)),
+            _ => Err(failure::storage(
+                self,
+                "it is not a regular file",
+                ANOTHER_PATH,
+            )),
         }
     }
 
@@ -74,14 +92,18 @@ impl MailboxFile {
     pub fn shared_disk(&self) -> Option<(String, &'static str)> {
         let kind = shared_file_system(&self.real)?;
         Some((
-            format!("it is on a network or VM-shared file system ({kind}), where SQLite can corrupt it"),
+            format!(
+                "it is on a network or VM-shared file system ({kind}), where SQLite can corrupt it"
+            ),
             "Set AGENT_MAIL_DB to a path on a local disk, and run setup again. To take the mail along, first copy it \
              there with `agent-mail backup FILE`.",
         ))
     }
 
     pub(super) fn check_disk(&self) -> Result<()> {
-        self.shared_disk().map_or(Ok(()), |(cause, remedy)| Err(failure::storage(self, cause, remedy)))
+        self.shared_disk().map_or(Ok(()), |(cause, remedy)| {
+            Err(failure::storage(self, cause, remedy))
+        })
     }
 
     /// Those of the database, its WAL files and the folders beside it that other users may open.
@@ -89,7 +111,8 @@ impl MailboxFile {
     pub fn exposed_files(&self) -> Vec<PathBuf> {
         use std::os::unix::fs::MetadataExt;
         let is_exposed = |path: &PathBuf| {
-            path.symlink_metadata().is_ok_and(|file| !file.is_symlink() && file.mode() & 0o066 != 0)
+            path.symlink_metadata()
+                .is_ok_and(|file| !file.is_symlink() && file.mode() & 0o066 != 0)
         };
         ["", "-wal", "-shm", "-files", "-wake"]
             .map(|suffix| self.beside(suffix))
@@ -110,7 +133,10 @@ impl MailboxFile {
         for path in self.exposed_files() {
             use std::os::unix::fs::PermissionsExt;
             let tighten = |file: fs::Metadata| {
-                fs::set_permissions(&path, fs::Permissions::from_mode(file.permissions().mode() & 0o700))
+                fs::set_permissions(
+                    &path,
+                    fs::Permissions::from_mode(file.permissions().mode() & 0o700),
+                )
             };
             match path.symlink_metadata().and_then(tighten) {
                 // The last connection to close removes the WAL files.
@@ -119,7 +145,11 @@ impl MailboxFile {
                         "other users may open {}, and that cannot be changed: {error}",
                         path.display()
                     );
-                    return Err(failure::storage(self, cause, "Have its owner run `chmod go=` on it."));
+                    return Err(failure::storage(
+                        self,
+                        cause,
+                        "Have its owner run `chmod go=` on it.",
+                    ));
                 }
                 _ => {}
             }

@@ -6,8 +6,7 @@ use super::{Store, Tx, long_job::Job, migrations, search::DROP_INDEX, tx::text};
 use crate::mail::error::{Error, Result};
 
 const WRONG_COPIES: &str = include_str!("schema/wrong_copies.sql");
-const IS_ORPHAN: &str =
-    "NOT EXISTS (SELECT 1 FROM messages WHERE seq = copies.seq AND recipient IN (copies.agent, '*'))";
+const IS_ORPHAN: &str = "NOT EXISTS (SELECT 1 FROM messages WHERE seq = copies.seq AND recipient IN (copies.agent, '*'))";
 
 /// A table, column, index, view or trigger.
 pub struct Object {
@@ -26,7 +25,11 @@ pub(super) fn objects(format: i64, is_relayed: bool) -> Result<Vec<Object>> {
                  || ifnull(iif(c.\"notnull\", ' NOT NULL', '') || ' DEFAULT ' || c.dflt_value, ''), t.rowid, cid
                FROM ours AS t, pragma_table_info(t.name) AS c WHERE t.type = 'table' ORDER BY 4, 5";
     Tx::begin(&model, "BEGIN")?.all(sql, [], |row| {
-        Ok(Object { kind: text(row, 0)?, name: text(row, 1)?, definition: text(row, 2)? })
+        Ok(Object {
+            kind: text(row, 0)?,
+            name: text(row, 1)?,
+            definition: text(row, 2)?,
+        })
     })
 }
 
@@ -34,7 +37,9 @@ impl Tx<'_> {
     /// Gives this connection a cache of 256 MiB, for a job that passes over all the mail. Ids are random, so
     /// with the usual cache it would read each page of their index many times.
     pub fn cache_much(&self) -> Result<()> {
-        Ok(self.connection.execute_batch("PRAGMA cache_size = -262144")?)
+        Ok(self
+            .connection
+            .execute_batch("PRAGMA cache_size = -262144")?)
     }
 
     /// SQLite's first few complaints about the file.
@@ -42,7 +47,9 @@ impl Tx<'_> {
         #[cfg(test)]
         super::INTEGRITY_CHECKS.set(super::INTEGRITY_CHECKS.get() + 1);
         match self.all("PRAGMA integrity_check(3)", [], |row| text(row, 0)) {
-            Err(Error::Sqlite(error)) if error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) => {
+            Err(Error::Sqlite(error))
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) =>
+            {
                 Ok(vec![error.to_string()])
             }
             verdict => Ok(verdict?.into_iter().filter(|line| line != "ok").collect()),
@@ -58,10 +65,11 @@ impl Tx<'_> {
                 drifted.extend((self.number(sql, [table, column])? == 1).then_some(object));
                 continue;
             }
-            let found =
-                self.first("SELECT sql FROM sqlite_schema WHERE name = ?", [&object.name], |row| {
-                    text(row, 0)
-                })?;
+            let found = self.first(
+                "SELECT sql FROM sqlite_schema WHERE name = ?",
+                [&object.name],
+                |row| text(row, 0),
+            )?;
             // Users add columns, and the Python tool formats the SQL of its indexes differently.
             let may_differ = object.kind == "table" || object.name.starts_with("idx_");
             if found.is_none_or(|found| !may_differ && found != object.definition) {
@@ -91,7 +99,11 @@ impl Tx<'_> {
               SELECT total(iif(EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND agent = t.agent), 0.001, 1))
               FROM gaps CROSS JOIN messages AS m INDEXED BY idx_messages_recipient
               WHERE agent = t.agent AND recipient = '*' AND seq > low AND seq < high)";
-        Ok([self.number(&copies, [])?, self.number(counters, [])?, self.number(ranges, [])?])
+        Ok([
+            self.number(&copies, [])?,
+            self.number(counters, [])?,
+            self.number(ranges, [])?,
+        ])
     }
 
     /// How many rows of `tasks` and `urgent` are missing or wrong.
@@ -100,9 +112,17 @@ impl Tx<'_> {
     }
 
     fn restore_objects(&self, format: i64) -> Result<()> {
-        for Object { kind, name, definition } in self.drift(format)? {
-            let removal =
-                if kind == "column" { String::new() } else { format!("DROP {kind} IF EXISTS {name};") };
+        for Object {
+            kind,
+            name,
+            definition,
+        } in self.drift(format)?
+        {
+            let removal = if kind == "column" {
+                String::new()
+            } else {
+                format!("DROP {kind} IF EXISTS {name};")
+            };
             self.connection.execute_batch(&(removal + &definition))?;
         }
         Ok(())
@@ -126,8 +146,13 @@ impl Store {
     /// nothing is changed, as writing to a damaged file can destroy what could still be salvaged.
     pub fn reindex(&self, veto: impl Fn() -> Result<()>) -> Result<bool> {
         let outcome = self.write(|tx| {
-            tx.connection.execute_batch(&format!("{DROP_INDEX} REINDEX"))?;
-            if tx.damage()?.is_empty() { veto() } else { Err(Error::Closed) }
+            tx.connection
+                .execute_batch(&format!("{DROP_INDEX} REINDEX"))?;
+            if tx.damage()?.is_empty() {
+                veto()
+            } else {
+                Err(Error::Closed)
+            }
         });
         match outcome {
             Err(error) if error.retryable() => Err(error),

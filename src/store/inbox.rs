@@ -50,8 +50,7 @@ pub enum Only {
 
 impl Only {
     fn condition(self) -> String {
-        const NOT_FYI: &str =
-            " AND (SELECT headers ->> 'priority' FROM message_headers WHERE message = c.seq) IS NOT 'fyi'";
+        const NOT_FYI: &str = " AND (SELECT headers ->> 'priority' FROM message_headers WHERE message = c.seq) IS NOT 'fyi'";
         match self {
             Self::Any => String::new(),
             Self::Urgent => " AND seq IN (SELECT message FROM urgent WHERE agent IN (?1, '*'))".into(),
@@ -110,12 +109,22 @@ impl Page<'_> {
 impl Inbox {
     /// This inbox without the broadcasts that the agent has never read or otherwise acted on.
     pub fn addressed(&self) -> Self {
-        let lanes = self.lanes.iter().filter(|lane| lane.source == Source::AgentRows);
-        Self { agent: self.agent.clone(), lanes: lanes.cloned().collect() }
+        let lanes = self
+            .lanes
+            .iter()
+            .filter(|lane| lane.source == Source::AgentRows);
+        Self {
+            agent: self.agent.clone(),
+            lanes: lanes.cloned().collect(),
+        }
     }
 
     pub fn count(&self, wanted: impl Fn(&State) -> bool) -> i64 {
-        self.lanes.iter().filter(|lane| wanted(&lane.state)).map(|lane| lane.count).sum()
+        self.lanes
+            .iter()
+            .filter(|lane| wanted(&lane.state))
+            .map(|lane| lane.count)
+            .sum()
     }
 
     /// A compound SELECT of `(seq, place, stamps)` with one arm per lane, and its parameters.
@@ -174,9 +183,17 @@ impl Inbox {
             ),
         }
         };
-        let arms: Vec<_> = self.lanes.iter().filter(|lane| wanted(&lane.state)).map(arm).collect();
+        let arms: Vec<_> = self
+            .lanes
+            .iter()
+            .filter(|lane| wanted(&lane.state))
+            .map(arm)
+            .collect();
         // The `+` keeps SQLite from compiling the statement anew for each value bound to LIMIT.
-        let select = format!("{} ORDER BY seq {order} LIMIT +?8 OFFSET +?9", arms.join(" UNION ALL "));
+        let select = format!(
+            "{} ORDER BY seq {order} LIMIT +?8 OFFSET +?9",
+            arms.join(" UNION ALL ")
+        );
         (!arms.is_empty()).then_some((select, params))
     }
 }
@@ -187,7 +204,13 @@ impl Tx<'_> {
             self.all(
                 "SELECT place, stamps, broadcast, n FROM tally WHERE agent = ? AND n > 0",
                 [owner],
-                |row| Ok((state_at(row, 0)?, row.get::<_, bool>(2)?, row.get::<_, i64>(3)?)),
+                |row| {
+                    Ok((
+                        state_at(row, 0)?,
+                        row.get::<_, bool>(2)?,
+                        row.get::<_, i64>(3)?,
+                    ))
+                },
             )
         };
         let mut untouched: i64 = tally(EVERYONE)?.iter().map(|(.., count)| count).sum();
@@ -198,29 +221,55 @@ impl Tx<'_> {
             }
             match lanes.iter_mut().find(|lane| lane.state == state) {
                 Some(same) => same.count += count,
-                None => lanes.push(Lane { state, count, source: Source::AgentRows }),
+                None => lanes.push(Lane {
+                    state,
+                    count,
+                    source: Source::AgentRows,
+                }),
             }
         }
         if untouched > 0 {
-            lanes.push(Lane { state: State::NEW, count: untouched, source });
+            lanes.push(Lane {
+                state: State::NEW,
+                count: untouched,
+                source,
+            });
         }
-        Ok(Inbox { agent: agent.into(), lanes })
+        Ok(Inbox {
+            agent: agent.into(),
+            lanes,
+        })
     }
 
     pub fn page(&self, inbox: &Inbox, wanted: Filter, page: &Page) -> Result<Vec<(Seq, State)>> {
-        let Some((select, params)) = inbox.select(wanted, page) else { return Ok(Vec::new()) };
-        self.all(&select, rusqlite::params_from_iter(params), |row| Ok((row.get(0)?, state_at(row, 1)?)))
+        let Some((select, params)) = inbox.select(wanted, page) else {
+            return Ok(Vec::new());
+        };
+        self.all(&select, rusqlite::params_from_iter(params), |row| {
+            Ok((row.get(0)?, state_at(row, 1)?))
+        })
     }
 
     /// Whether a page of `Only::Urgent` may hold anything. This is far cheaper than asking for one.
     pub fn may_have_urgent(&self, agent: &str) -> Result<bool> {
-        Ok(self.number("SELECT 1 FROM urgent WHERE agent IN (?, '*') LIMIT 1", [agent])? == 1)
+        Ok(self.number(
+            "SELECT 1 FROM urgent WHERE agent IN (?, '*') LIMIT 1",
+            [agent],
+        )? == 1)
     }
 
     /// Unlike `Inbox::count`, this walks the lanes: there is no tally by sender.
     pub fn count_from(&self, inbox: &Inbox, wanted: Filter, from: &str) -> Result<i64> {
-        let page = Page { from: Some(from), ..Page::oldest(i64::MAX) };
-        let Some((select, params)) = inbox.select(wanted, &page) else { return Ok(0) };
-        self.number(&format!("SELECT count(*) FROM ({select})"), rusqlite::params_from_iter(params))
+        let page = Page {
+            from: Some(from),
+            ..Page::oldest(i64::MAX)
+        };
+        let Some((select, params)) = inbox.select(wanted, &page) else {
+            return Ok(0);
+        };
+        self.number(
+            &format!("SELECT count(*) FROM ({select})"),
+            rusqlite::params_from_iter(params),
+        )
     }
 }

@@ -9,11 +9,19 @@ use crate::mail::error::Result;
 
 impl Tx<'_> {
     /// The digest and the receipts stored under a key.
-    pub fn keyed_send<T: DeserializeOwned>(&self, sender: &str, key: &str) -> Result<Option<(Vec<u8>, T)>> {
+    pub fn keyed_send<T: DeserializeOwned>(
+        &self,
+        sender: &str,
+        key: &str,
+    ) -> Result<Option<(Vec<u8>, T)>> {
         let sql = "SELECT digest, receipts FROM send_keys WHERE sender = ? AND key = ?";
-        let damaged = |error| rusqlite::Error::FromSqlConversionFailure(1, Type::Text, Box::new(error));
+        let damaged =
+            |error| rusqlite::Error::FromSqlConversionFailure(1, Type::Text, Box::new(error));
         self.first(sql, [sender, key], |row| {
-            Ok((row.get(0)?, serde_json::from_str(&text(row, 1)?).map_err(damaged)?))
+            Ok((
+                row.get(0)?,
+                serde_json::from_str(&text(row, 1)?).map_err(damaged)?,
+            ))
         })
     }
 
@@ -25,10 +33,17 @@ impl Tx<'_> {
         receipts: &impl Serialize,
         now: Timestamp,
     ) -> Result<()> {
-        let sql = "INSERT INTO send_keys (sender, key, digest, receipts, at) VALUES (?, ?, ?, ?, ?)";
+        let sql =
+            "INSERT INTO send_keys (sender, key, digest, receipts, at) VALUES (?, ?, ?, ?, ?)";
         self.run(
             sql,
-            params![sender, key, digest, serde_json::json!(receipts).to_string(), now.as_millisecond()],
+            params![
+                sender,
+                key,
+                digest,
+                serde_json::json!(receipts).to_string(),
+                now.as_millisecond()
+            ],
         )
         .map(drop)
     }

@@ -43,7 +43,10 @@ pub struct LockGuard {
 impl LockGuard {
     pub fn new(identity: (u64, u64)) -> Self {
         users().entry(identity).or_default().connected += 1;
-        Self { identity, is_locked: Cell::new(false) }
+        Self {
+            identity,
+            is_locked: Cell::new(false),
+        }
     }
 
     pub fn lock(&self, path: &MailboxFile) {
@@ -67,7 +70,10 @@ impl LockGuard {
         let users = users.entry(self.identity).or_default();
         users.locked -= usize::from(self.is_locked.take());
         if users.locked == 0 {
-            users.files.iter().for_each(|file| set_lock(file, libc::F_UNLCK, 0, 0));
+            users
+                .files
+                .iter()
+                .for_each(|file| set_lock(file, libc::F_UNLCK, 0, 0));
         }
     }
 }

@@ -16,13 +16,19 @@ impl Tx<'_> {
         since: Option<Timestamp>,
         limit: i64,
     ) -> Result<Vec<Seq>> {
-        let (floor, since, mut found) = (self.floor(since)?, since.map(|it| it.to_string()), BTreeSet::new());
+        let (floor, since, mut found) = (
+            self.floor(since)?,
+            since.map(|it| it.to_string()),
+            BTreeSet::new(),
+        );
         let mut add = |condition: &str, party: &str| {
             let sql = format!(
                 "SELECT seq FROM messages WHERE {condition} = ?1 AND seq >= ?2 AND (?3 ISNULL OR julianday(created) >= julianday(?3))
                  ORDER BY seq DESC LIMIT +?4"
             );
-            found.extend(self.all(&sql, params![party, floor, since, limit], |row| row.get::<_, Seq>(0))?);
+            found.extend(self.all(&sql, params![party, floor, since, limit], |row| {
+                row.get::<_, Seq>(0)
+            })?);
             while found.len() as i64 > limit {
                 found.pop_first();
             }
@@ -30,9 +36,9 @@ impl Tx<'_> {
         };
         match parties {
             None => add("''", "")?,
-            Some(parties) => {
-                parties.iter().try_for_each(|it| add("sender", it).and_then(|()| add("recipient", it)))?
-            }
+            Some(parties) => parties
+                .iter()
+                .try_for_each(|it| add("sender", it).and_then(|()| add("recipient", it)))?,
         }
         Ok(found.into_iter().collect())
     }

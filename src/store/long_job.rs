@@ -73,17 +73,27 @@ impl Store {
         if running(&self.path).is_none() {
             let _ = fs::remove_file(job.marker(&self.path));
         }
-        let marker = File::create_new(job.marker(&self.path)).ok().filter(|file| file.lock().is_ok());
-        Some(LongJob { store: self, job, marker }).inspect(|job| job.report(0, 1))
+        let marker = File::create_new(job.marker(&self.path))
+            .ok()
+            .filter(|file| file.lock().is_ok());
+        Some(LongJob {
+            store: self,
+            job,
+            marker,
+        })
+        .inspect(|job| job.report(0, 1))
     }
 }
 
 impl LongJob<'_> {
     pub fn report(&self, done: i64, total: i64) {
-        self.store
-            .observer
-            .iter()
-            .for_each(|observer| observer(Event::Progress { job: self.job, done, total }));
+        self.store.observer.iter().for_each(|observer| {
+            observer(Event::Progress {
+                job: self.job,
+                done,
+                total,
+            })
+        });
     }
 }
 
@@ -92,7 +102,10 @@ impl Drop for LongJob<'_> {
         if self.marker.take().is_some() {
             let _ = fs::remove_file(self.job.marker(&self.store.path));
         }
-        self.store.observer.iter().for_each(|observer| observer(Event::Finished));
+        self.store
+            .observer
+            .iter()
+            .for_each(|observer| observer(Event::Finished));
     }
 }
 
@@ -100,8 +113,17 @@ impl Drop for LongJob<'_> {
 pub fn running(mailbox: &MailboxFile) -> Option<Job> {
     let is_locked = |marker: PathBuf| {
         working_folder::open_parent(&marker)
-            .and_then(|(folder, name)| folder.open_with(name, working_folder::file_options().read(true)))
-            .is_ok_and(|file| matches!(file.into_std().try_lock_shared(), Err(TryLockError::WouldBlock)))
+            .and_then(|(folder, name)| {
+                folder.open_with(name, working_folder::file_options().read(true))
+            })
+            .is_ok_and(|file| {
+                matches!(
+                    file.into_std().try_lock_shared(),
+                    Err(TryLockError::WouldBlock)
+                )
+            })
     };
-    [Job::Upgrade, Job::Index, Job::Repair].into_iter().find(|job| is_locked(job.marker(mailbox)))
+    [Job::Upgrade, Job::Index, Job::Repair]
+        .into_iter()
+        .find(|job| is_locked(job.marker(mailbox)))
 }

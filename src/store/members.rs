@@ -24,26 +24,50 @@ pub struct Member {
 
 impl Tx<'_> {
     fn members(&self, condition: &str, params: impl Params) -> Result<Vec<Member>> {
-        self.all(&format!("SELECT * FROM members WHERE {condition}"), params, |row| {
-            let (agent, role, retired, seen, folder, runtime, rank, joined) = row.try_into()?;
-            Ok(Member { agent, role, retired, seen, folder, runtime, rank, joined })
-        })
+        self.all(
+            &format!("SELECT * FROM members WHERE {condition}"),
+            params,
+            |row| {
+                let (agent, role, retired, seen, folder, runtime, rank, joined) = row.try_into()?;
+                Ok(Member {
+                    agent,
+                    role,
+                    retired,
+                    seen,
+                    folder,
+                    runtime,
+                    rank,
+                    joined,
+                })
+            },
+        )
     }
 
     /// An agent with no row gets an empty one.
     pub fn member(&self, agent: &str) -> Result<Member> {
         let stored = self.members("agent = ?", [agent])?.pop();
-        Ok(stored.unwrap_or_else(|| Member { agent: agent.into(), ..Member::default() }))
+        Ok(stored.unwrap_or_else(|| Member {
+            agent: agent.into(),
+            ..Member::default()
+        }))
     }
 
     pub fn members_of_folder(&self, folder: &str, runtime: &str) -> Result<Vec<Member>> {
-        self.members("folder = ? AND runtime = ? ORDER BY rank", [folder, runtime])
+        self.members(
+            "folder = ? AND runtime = ? ORDER BY rank",
+            [folder, runtime],
+        )
     }
 
     pub fn put_member(&self, it: &Member) -> Result<()> {
-        let values =
-            params![it.agent, it.role, it.retired, it.seen, it.folder, it.runtime, it.rank, it.joined];
-        self.run("INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values).map(drop)
+        let values = params![
+            it.agent, it.role, it.retired, it.seen, it.folder, it.runtime, it.rank, it.joined
+        ];
+        self.run(
+            "INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            values,
+        )
+        .map(drop)
     }
 
     /// The `created` of the last message that `agent` sent.

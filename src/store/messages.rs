@@ -25,8 +25,9 @@ pub(super) const CONTENT: &str = "body, refs, reply_to, from_handler IS 1";
 pub(super) const AFTER_MESSAGE: usize = AFTER_ENVELOPE + 4;
 
 pub(super) fn envelope(row: &Row) -> rusqlite::Result<Envelope> {
-    let mut headers: Headers =
-        maybe_text(row, 8)?.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+    let mut headers: Headers = maybe_text(row, 8)?
+        .and_then(|json| serde_json::from_str(&json).ok())
+        .unwrap_or_default();
     if let Some(task) = &mut headers.task {
         task.state = TaskState::parse(&text(row, 9)?).unwrap_or(task.state);
     }
@@ -61,7 +62,9 @@ fn expected<T>(row: Option<T>) -> Result<T> {
 impl Tx<'_> {
     /// Stores `new` as the latest arrival, and gives its `seq`.
     pub fn insert(&self, new: &Message) -> Result<Seq> {
-        let linked = (!new.headers.attachments.is_empty()).then(|| self.link_attachments(new)).transpose()?;
+        let linked = (!new.headers.attachments.is_empty())
+            .then(|| self.link_attachments(new))
+            .transpose()?;
         let new = linked.as_ref().unwrap_or(new);
         let seq = self.insert_row(new, None)?;
         self.follow_headers(seq, new).map(|()| seq)
@@ -70,7 +73,16 @@ impl Tx<'_> {
     /// The row of `messages` alone, with the stamps of `copy` if there is one. Its `ttl_hours` is a century, since
     /// the Python tool's 0.1 deletes whatever is older than that.
     pub(super) fn insert_row(&self, new: &Message, copy: Option<&CopyRecord>) -> Result<Seq> {
-        let Envelope { id, from, to, subject, date, kind, origin, .. } = &new.envelope;
+        let Envelope {
+            id,
+            from,
+            to,
+            subject,
+            date,
+            kind,
+            origin,
+            ..
+        } = &new.envelope;
         let (read, acked) = copy.map_or((&None, &None), |copy| (&copy.read_at, &copy.acked_at));
         self.run(
             "INSERT INTO messages (id, sender, recipient, subject, created, type, from_machine, body, refs, reply_to,
@@ -94,7 +106,9 @@ impl Tx<'_> {
 
     /// Finds a message by its id in any letter case, or exactly as another writer stored it.
     pub fn find(&self, id: &str) -> Result<Option<Envelope>> {
-        let sql = format!("SELECT {ENVELOPE} FROM messages WHERE id IN (?1, lower(?1), upper(?1)) LIMIT 1");
+        let sql = format!(
+            "SELECT {ENVELOPE} FROM messages WHERE id IN (?1, lower(?1), upper(?1)) LIMIT 1"
+        );
         self.first(&sql, [id], envelope)
     }
 
@@ -102,7 +116,10 @@ impl Tx<'_> {
     pub fn has_message(&self, id: &str) -> Result<bool> {
         let exists = |id: &str| Ok(self.number("SELECT 1 FROM messages WHERE id = ?", [id])? == 1);
         let cases = [id.to_ascii_lowercase(), id.to_ascii_uppercase()];
-        cases.iter().filter(|case| *case != id).fold(exists(id), |found, case| Ok(found? || exists(case)?))
+        cases
+            .iter()
+            .filter(|case| *case != id)
+            .fold(exists(id), |found, case| Ok(found? || exists(case)?))
     }
 
     /// The message that a caller means by `id`, which may be only the start of its id.
@@ -114,7 +131,11 @@ impl Tx<'_> {
     }
 
     pub fn find_seq(&self, seq: Seq) -> Result<Option<Envelope>> {
-        self.first(&format!("SELECT {ENVELOPE} FROM messages WHERE seq = ?"), [seq], envelope)
+        self.first(
+            &format!("SELECT {ENVELOPE} FROM messages WHERE seq = ?"),
+            [seq],
+            envelope,
+        )
     }
 
     pub fn envelope(&self, seq: Seq) -> Result<Envelope> {
@@ -122,12 +143,18 @@ impl Tx<'_> {
     }
 
     pub fn find_message(&self, seq: Seq) -> Result<Option<Message>> {
-        Ok(self.stored_message(seq)?.map(|message| self.with_files(message)))
+        Ok(self
+            .stored_message(seq)?
+            .map(|message| self.with_files(message)))
     }
 
     /// As `find_message`, but it writes no attachment to disk.
     pub(super) fn stored_message(&self, seq: Seq) -> Result<Option<Message>> {
-        self.first(&format!("SELECT {ENVELOPE}, {CONTENT} FROM messages WHERE seq = ?"), [seq], message)
+        self.first(
+            &format!("SELECT {ENVELOPE}, {CONTENT} FROM messages WHERE seq = ?"),
+            [seq],
+            message,
+        )
     }
 
     pub fn message(&self, seq: Seq) -> Result<Message> {
@@ -143,8 +170,15 @@ impl Tx<'_> {
              WHERE seq = ?1"
         );
         expected(self.first(&sql, params![seq, agent], |row| {
-            let (read_at, acked_at) = (maybe_text(row, AFTER_MESSAGE)?, maybe_text(row, AFTER_MESSAGE + 1)?);
-            Ok(Stamped { message: self.with_files(message(row)?), read_at, acked_at })
+            let (read_at, acked_at) = (
+                maybe_text(row, AFTER_MESSAGE)?,
+                maybe_text(row, AFTER_MESSAGE + 1)?,
+            );
+            Ok(Stamped {
+                message: self.with_files(message(row)?),
+                read_at,
+                acked_at,
+            })
         })?)
     }
 
@@ -153,7 +187,11 @@ impl Tx<'_> {
         let sql = format!(
             "SELECT {ENVELOPE} FROM messages WHERE sender = ? AND seq < ? ORDER BY seq DESC LIMIT +? OFFSET +?"
         );
-        self.all(&sql, params![agent, page.before, page.limit, page.offset], envelope)
+        self.all(
+            &sql,
+            params![agent, page.before, page.limit, page.offset],
+            envelope,
+        )
     }
 
     /// Where `id` stands in arrival order, or stood until `delete` removed it.
@@ -162,7 +200,9 @@ impl Tx<'_> {
             return Ok(message.seq);
         }
         let id = &self.whole_removed_id(id)?;
-        let removed = self.first("SELECT seq FROM removed WHERE id = lower(?)", [id], |row| row.get(0))?;
+        let removed = self.first("SELECT seq FROM removed WHERE id = lower(?)", [id], |row| {
+            row.get(0)
+        })?;
         removed.ok_or_else(|| Error::no_message(id))
     }
 
@@ -173,33 +213,54 @@ impl Tx<'_> {
 
     pub fn keep_position(&self, message: &Envelope, now: Timestamp) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO removed (id, seq, at) VALUES (lower(?), ?, ?)";
-        self.run(sql, params![message.id, message.seq, now.as_millisecond()]).map(drop)
+        self.run(sql, params![message.id, message.seq, now.as_millisecond()])
+            .map(drop)
     }
 
     /// How many messages there are, by the counters.
     pub fn count_messages_quickly(&self) -> Result<i64> {
-        self.number("SELECT sum(n) FROM tally WHERE agent = '*' OR NOT broadcast", [])
+        self.number(
+            "SELECT sum(n) FROM tally WHERE agent = '*' OR NOT broadcast",
+            [],
+        )
     }
 
     /// The last number given to a message, whether or not that message is still there.
     pub fn last_seq(&self) -> Result<Seq> {
-        self.number("SELECT seq FROM sqlite_sequence WHERE name = 'messages'", [])
+        self.number(
+            "SELECT seq FROM sqlite_sequence WHERE name = 'messages'",
+            [],
+        )
     }
 
     /// Records that the sender has withdrawn a message that is no task.
     pub fn mark_cancelled(&self, message: &Envelope) -> Result<()> {
-        self.put_headers(message.seq, &Headers { cancelled: true, ..message.headers.clone() })
+        self.put_headers(
+            message.seq,
+            &Headers {
+                cancelled: true,
+                ..message.headers.clone()
+            },
+        )
     }
 
     fn put_headers(&self, seq: Seq, headers: &Headers) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO message_headers VALUES (?, ?)";
-        self.run(sql, params![seq, serde_json::json!(headers).to_string()]).map(drop)
+        self.run(sql, params![seq, serde_json::json!(headers).to_string()])
+            .map(drop)
     }
 
     /// Deletes the message for everyone.
     pub fn erase(&self, message: &Envelope) -> Result<()> {
         self.run("DELETE FROM messages WHERE seq = ?", [message.seq])?;
-        self.run("DELETE FROM broadcast_acks WHERE message_id = ?", [&message.id])?;
-        if message.headers.attachments.is_empty() { Ok(()) } else { self.release_contents(&message.id) }
+        self.run(
+            "DELETE FROM broadcast_acks WHERE message_id = ?",
+            [&message.id],
+        )?;
+        if message.headers.attachments.is_empty() {
+            Ok(())
+        } else {
+            self.release_contents(&message.id)
+        }
     }
 }

@@ -134,7 +134,11 @@ impl Store {
     }
 
     /// Like `write`, but calls `then` straight after the commit, before any checkpoint can delay it.
-    pub fn write_then<T>(&self, job: impl FnOnce(&Tx) -> Result<T>, then: impl FnOnce(&T)) -> Result<T> {
+    pub fn write_then<T>(
+        &self,
+        job: impl FnOnce(&Tx) -> Result<T>,
+        then: impl FnOnce(&T),
+    ) -> Result<T> {
         let answer = self.write_with(self.durability, job, then)?;
         self.commits.set(self.commits.get() + 1);
         Ok(answer)
@@ -154,7 +158,9 @@ impl Store {
     ) -> Result<T> {
         // The `LongJob` of an upgrade travels with the answer, so that it is not dropped before the commit.
         let upgraded = |tx: &Tx, format| Ok((migrations::upgrade(tx, format, self)?, job(tx)?));
-        Ok(self.write_without_upgrade(durability, upgraded, |(_, answer)| then(answer))?.1)
+        Ok(self
+            .write_without_upgrade(durability, upgraded, |(_, answer)| then(answer))?
+            .1)
     }
 
     /// Runs `job` on the file in whatever format it has, and tells it the format.
@@ -176,16 +182,27 @@ impl Store {
     }
 
     pub fn shrink_cache(&self) -> Result<()> {
-        self.with_database(|database| Ok(database.connection.execute_batch("PRAGMA cache_size = -128")?))
+        self.with_database(|database| {
+            Ok(database
+                .connection
+                .execute_batch("PRAGMA cache_size = -128")?)
+        })
     }
 
     /// The current `Version`. This reads no table, so an idle wait can call it at every poll.
     pub fn version(&self) -> Result<Version> {
         self.with_database(|database| {
-            let ask =
-                || database.connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0));
+            let ask = || {
+                database
+                    .connection
+                    .prepare_cached("PRAGMA data_version")?
+                    .query_row([], |row| row.get(0))
+            };
             let data_version = retry_while_busy(self.busy_timeout.get(), || Ok(ask()?))?;
-            Ok(Version { data_version, own_commits: self.commits.get() })
+            Ok(Version {
+                data_version,
+                own_commits: self.commits.get(),
+            })
         })
     }
 
@@ -205,12 +222,18 @@ impl Store {
 
     /// Whether one of our own writers is waiting for the lock, for a long job that can end its batch early.
     pub fn is_lock_wanted(&self) -> bool {
-        self.database.borrow().as_ref().is_some_and(|database| database.queue.is_occupied())
+        self.database
+            .borrow()
+            .as_ref()
+            .is_some_and(|database| database.queue.is_occupied())
     }
 
     /// Whether the files that are open, if any, are still the ones that other processes would find.
     pub fn is_in_place(&self) -> bool {
-        self.database.borrow().as_ref().is_none_or(|database| database.connection.is_in_place())
+        self.database
+            .borrow()
+            .as_ref()
+            .is_none_or(|database| database.connection.is_in_place())
     }
 
     /// Gives back the disk space of a WAL that has grown large. A process that keeps the file open calls
@@ -237,15 +260,20 @@ impl Store {
         match database {
             None => *database = Some(Database::open(&self.path, self.busy_timeout.get())?),
             Some(open) if !open.connection.is_file_in_place().map_err(unreachable)? => {
-                let remedy =
-                    "Run the command again, or open a new Mailbox, to use the file that is there now.";
-                return Err(failure::storage(&self.path, "it was deleted or replaced while in use", remedy));
+                let remedy = "Run the command again, or open a new Mailbox, to use the file that is there now.";
+                return Err(failure::storage(
+                    &self.path,
+                    "it was deleted or replaced while in use",
+                    remedy,
+                ));
             }
             Some(open) if !open.connection.is_wal_in_place().map_err(unreachable)? => {
                 // Other processes wait until this connection has closed. The next call opens a new one.
                 *database = None;
-                let cause = "its -wal or -shm file was deleted while in use, so recent changes may be lost";
-                let remedy = "Try again, and leave those files alone: they are part of the mailbox.";
+                let cause =
+                    "its -wal or -shm file was deleted while in use, so recent changes may be lost";
+                let remedy =
+                    "Try again, and leave those files alone: they are part of the mailbox.";
                 return Err(failure::storage(&self.path, cause, remedy));
             }
             Some(_) => {}

@@ -37,28 +37,44 @@ impl Database {
         // This hook replaces SQLite's own, which would checkpoint before the recipient has been woken.
         let wal_pages = Arc::new(AtomicI32::new(0));
         let pages = wal_pages.clone();
-        connection.connection.wal_hook(Some(move |_: &mut _, count| {
-            pages.store(count, Ordering::Relaxed);
-            Ok(())
-        }))?;
+        connection
+            .connection
+            .wal_hook(Some(move |_: &mut _, count| {
+                pages.store(count, Ordering::Relaxed);
+                Ok(())
+            }))?;
         retry_while_busy(busy_timeout, || {
             // The format is checked before the switch to WAL, so that a file we cannot use stays untouched.
             let format = migrations::usable_format(&Tx::begin(&connection, "BEGIN")?, path)?;
             // Pages are small because a send changes a few bytes in each of nine. An existing file keeps its size.
             connection.execute_batch("PRAGMA page_size = 2048")?;
-            let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
+            let mode: String =
+                connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
             if mode != "wal" {
                 let remedy = "Set AGENT_MAIL_DB to a path on a local disk.";
-                return Err(failure::storage(path, "its file system does not support SQLite's WAL", remedy));
+                return Err(failure::storage(
+                    path,
+                    "its file system does not support SQLite's WAL",
+                    remedy,
+                ));
             }
             let tx = Tx::begin(&connection, "BEGIN")?;
             tx.number("PRAGMA user_version", [])?;
             connection.track_wal();
             let is_empty = format == 0 && !tx.knows_table("messages")?;
             drop(tx);
-            if is_empty { migrations::create(&connection, path) } else { Ok(()) }
+            if is_empty {
+                migrations::create(&connection, path)
+            } else {
+                Ok(())
+            }
         })?;
-        Ok(Self { connection, queue: Queue::of(path), durability: Cell::new(None), wal_pages })
+        Ok(Self {
+            connection,
+            queue: Queue::of(path),
+            durability: Cell::new(None),
+            wal_pages,
+        })
     }
 
     pub fn set_durability(&self, durability: Durability) -> Result<()> {
@@ -92,16 +108,23 @@ impl Database {
         let is_busy = |row: &rusqlite::Row| row.get(0);
         // TRUNCATE holds the write lock, so the copying is done first.
         self.checkpoint()
-            && !self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], is_busy).unwrap_or(true)
+            && !self
+                .connection
+                .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], is_busy)
+                .unwrap_or(true)
     }
 
     /// Gives true if the whole WAL is then in the file.
     fn checkpoint(&self) -> bool {
         let is_whole = |row: &rusqlite::Row| {
-            row.try_into().map(|(busy, all, copied): (bool, i64, i64)| !busy && all == copied)
+            row.try_into()
+                .map(|(busy, all, copied): (bool, i64, i64)| !busy && all == copied)
         };
         self.connection.is_wal_in_place().unwrap_or(false)
-            && self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], is_whole).unwrap_or(false)
+            && self
+                .connection
+                .query_row("PRAGMA wal_checkpoint(PASSIVE)", [], is_whole)
+                .unwrap_or(false)
     }
 }
 
@@ -109,11 +132,17 @@ fn ensure_file(path: &MailboxFile) -> Result<fs::Metadata> {
     // Closing our descriptor of a new file would drop the locks of any thread that had opened it since.
     static CREATING: Mutex<()> = Mutex::new(());
     let _alone = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
-    if path.metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+    if path
+        .metadata()
+        .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    {
         // Unlike a plain `create`, this follows no link that has appeared since.
-        match private_options(path.real()).and_then(|mut options| options.create_new(true).open(path.real()))
+        match private_options(path.real())
+            .and_then(|mut options| options.create_new(true).open(path.real()))
         {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return path.check_kind(Err(error)),
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                return path.check_kind(Err(error));
+            }
             _ => {}
         }
     }
@@ -123,7 +152,10 @@ fn ensure_file(path: &MailboxFile) -> Result<fs::Metadata> {
 /// Opens a file for writing. If it or its folder is new, only the user may enter.
 #[cfg(feature = "cli")]
 pub fn open_private(path: &Path) -> io::Result<fs::File> {
-    private_options(path)?.create(true).truncate(false).open(path)
+    private_options(path)?
+        .create(true)
+        .truncate(false)
+        .open(path)
 }
 
 /// Makes the folder of `path`, and gives the options for writing a file there that only the user may open.
@@ -135,7 +167,9 @@ fn private_options(path: &Path) -> io::Result<fs::OpenOptions> {
         folder.mode(0o700);
         file.mode(0o600);
     }
-    folder.recursive(true).create(path.parent().unwrap_or(path))?;
+    folder
+        .recursive(true)
+        .create(path.parent().unwrap_or(path))?;
     file.write(true);
     Ok(file)
 }

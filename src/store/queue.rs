@@ -45,7 +45,10 @@ enum Waited {
 
 impl Queue {
     pub fn of(mailbox: &MailboxFile) -> Self {
-        Self { path: mailbox.beside("-queue"), turn_began: Cell::new(None) }
+        Self {
+            path: mailbox.beside("-queue"),
+            turn_began: Cell::new(None),
+        }
     }
 
     /// Whether a writer is waiting. The file exists only once a writer has had to wait.
@@ -55,7 +58,11 @@ impl Queue {
 
     /// Whether trying the lock now would be pushing in.
     pub fn must_join(&self) -> bool {
-        if self.turn_began.get().is_some_and(|began| began.elapsed() < TURN) {
+        if self
+            .turn_began
+            .get()
+            .is_some_and(|began| began.elapsed() < TURN)
+        {
             return false;
         }
         self.turn_began.set(Some(Instant::now()));
@@ -66,10 +73,18 @@ impl Queue {
     pub fn join(&self, time_left: TimeLeft) -> Option<Front<'_>> {
         loop {
             let file = self.open(true)?;
-            match if is_locked(&file) { self.wait(&file, time_left) } else { Waited::AtFront(file) } {
-                Waited::AtFront(file) => return Some(Front { queue: self, file }).inspect(Front::beat),
+            match if is_locked(&file) {
+                self.wait(&file, time_left)
+            } else {
+                Waited::AtFront(file)
+            } {
+                Waited::AtFront(file) => {
+                    return Some(Front { queue: self, file }).inspect(Front::beat);
+                }
                 // Another writer may have started the new file already.
-                Waited::Stalled if fs::symlink_metadata(&self.path).is_ok_and(|it| is_stalled(&it)) => {
+                Waited::Stalled
+                    if fs::symlink_metadata(&self.path).is_ok_and(|it| is_stalled(&it)) =>
+                {
                     fs::remove_file(&self.path).ok()?;
                 }
                 Waited::Stalled => {}
@@ -80,19 +95,28 @@ impl Queue {
 
     fn wait(&self, watched: &File, time_left: TimeLeft) -> Waited {
         // On Windows a handle that waits for a lock can do nothing else, so this is a second one.
-        let Some(file) = self.open(false) else { return Waited::Stalled };
+        let Some(file) = self.open(false) else {
+            return Waited::Stalled;
+        };
         // Waiting for a file's lock has no timeout, so a thread does it. If we have left when it gets the
         // lock, the file is dropped, which passes the lock on.
         let (sender, reached) = mpsc::sync_channel(1);
         let wait = move || file.lock().map(|()| sender.send(file));
-        if thread::Builder::new().name("agent-mail-queue".into()).stack_size(64 << 10).spawn(wait).is_err() {
+        if thread::Builder::new()
+            .name("agent-mail-queue".into())
+            .stack_size(64 << 10)
+            .spawn(wait)
+            .is_err()
+        {
             return Waited::InVain;
         }
         while let Some(left) = time_left() {
             match reached.recv_timeout(left.min(STALLED_AFTER / 2)) {
                 Ok(file) => return Waited::AtFront(file),
                 Err(RecvTimeoutError::Disconnected) => break,
-                Err(_) if watched.metadata().is_ok_and(|it| is_stalled(&it)) => return Waited::Stalled,
+                Err(_) if watched.metadata().is_ok_and(|it| is_stalled(&it)) => {
+                    return Waited::Stalled;
+                }
                 Err(_) => {}
             }
         }
@@ -107,7 +131,12 @@ impl Queue {
             std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600),
             libc::O_NOFOLLOW | libc::O_NONBLOCK,
         );
-        options.write(true).create(creates).truncate(false).open(&self.path).ok()
+        options
+            .write(true)
+            .create(creates)
+            .truncate(false)
+            .open(&self.path)
+            .ok()
     }
 }
 
@@ -118,7 +147,9 @@ fn is_locked(file: &File) -> bool {
 
 /// A time in the future counts as long ago, since the clock has been set back.
 fn age(time: std::io::Result<SystemTime>) -> Duration {
-    time.ok().and_then(|time| time.elapsed().ok()).unwrap_or(Duration::MAX)
+    time.ok()
+        .and_then(|time| time.elapsed().ok())
+        .unwrap_or(Duration::MAX)
 }
 
 fn is_stalled(file: &fs::Metadata) -> bool {

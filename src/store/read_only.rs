@@ -27,7 +27,8 @@ pub struct ReadOnlyConnection {
 impl ReadOnlyConnection {
     /// Returns None if there is no file yet.
     pub fn open(path: &MailboxFile) -> Result<Option<Self>> {
-        path.check_disk().and_then(|()| Self::open_on_any_disk(path))
+        path.check_disk()
+            .and_then(|()| Self::open_on_any_disk(path))
     }
 
     /// For taking a copy, which is how mail gets off a shared disk.
@@ -43,8 +44,15 @@ impl ReadOnlyConnection {
         // SQLite's read-only flag is not used, because such a connection leaves `-wal` and `-shm` files behind.
         let connection = FileConnection::open(path, &file, busy_timeout)
             .map_err(|error| failure::explained(path, error))?;
-        connection.execute_batch("PRAGMA query_only = ON").map_err(|error| failure::explain(path, &error))?;
-        Ok(Some(Self { path: path.clone(), connection, busy_timeout, project: None }))
+        connection
+            .execute_batch("PRAGMA query_only = ON")
+            .map_err(|error| failure::explain(path, &error))?;
+        Ok(Some(Self {
+            path: path.clone(),
+            connection,
+            busy_timeout,
+            project: None,
+        }))
     }
 
     pub fn is_in_place(&self) -> bool {
@@ -60,7 +68,8 @@ impl ReadOnlyConnection {
             self.connection.track_wal();
             Ok((tx, format?))
         };
-        let outcome = retry_while_busy(self.busy_timeout, begin).and_then(|(tx, format)| job(&tx, format));
+        let outcome =
+            retry_while_busy(self.busy_timeout, begin).and_then(|(tx, format)| job(&tx, format));
         outcome.map_err(|error| failure::explained(&self.path, error))
     }
 
@@ -74,11 +83,16 @@ impl ReadOnlyConnection {
     pub fn copy_to(&self, to: &Path, report: impl Fn(i64, i64) -> Result<()>) -> Result<i64> {
         let failed = |error: rusqlite::Error| match error.sqlite_error_code() {
             // The second is what a missing table gives.
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::Unknown) => failure::explain(&self.path, &error),
-            _ => Error::Output(format!("Cannot write the copy: {error}. Check the disk's free space.")),
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::Unknown) => {
+                failure::explain(&self.path, &error)
+            }
+            _ => Error::Output(format!(
+                "Cannot write the copy: {error}. Check the disk's free space."
+            )),
         };
         // The exclusive mode needs no shared memory, which the copy's disk may lack.
-        let unsynced = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF";
+        let unsynced =
+            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF";
         let mut copy = connect(to).map_err(failed)?;
         copy.execute_batch(unsynced).map_err(failed)?;
         // Within a read transaction, other writers do not make the copying start again.
@@ -87,9 +101,19 @@ impl ReadOnlyConnection {
             loop {
                 let step = backup.step(4096).map_err(failed)?;
                 let progress = backup.progress();
-                report((progress.pagecount - progress.remaining).into(), progress.pagecount.into())?;
+                report(
+                    (progress.pagecount - progress.remaining).into(),
+                    progress.pagecount.into(),
+                )?;
                 if step == StepResult::Done {
-                    return Ok((if tx.knows_table("messages")? { tx.count_messages()? } else { 0 }, format));
+                    return Ok((
+                        if tx.knows_table("messages")? {
+                            tx.count_messages()?
+                        } else {
+                            0
+                        },
+                        format,
+                    ));
                 }
             }
         })?;
@@ -110,7 +134,10 @@ pub fn count_messages(path: &MailboxFile) -> Option<i64> {
         _ => tx.count_messages(),
     };
     path.check_disk().ok()?;
-    ReadOnlyConnection::open_with_timeout(path, Duration::from_secs(1)).ok()??.read_as_it_is(count).ok()
+    ReadOnlyConnection::open_with_timeout(path, Duration::from_secs(1))
+        .ok()??
+        .read_as_it_is(count)
+        .ok()
 }
 
 #[test]
@@ -121,6 +148,11 @@ fn the_read_only_connection_syncs_as_fully_as_the_one_that_writes() {
     let reader = ReadOnlyConnection::open(&path).unwrap().unwrap();
     for connection in [&writer.connection, &reader.connection] {
         let sql = "SELECT * FROM pragma_fullfsync, pragma_synchronous";
-        assert_eq!(connection.query_row(sql, [], |row| <(i64, i64)>::try_from(row)).unwrap(), (1, 2));
+        assert_eq!(
+            connection
+                .query_row(sql, [], |row| <(i64, i64)>::try_from(row))
+                .unwrap(),
+            (1, 2)
+        );
     }
 }

@@ -34,16 +34,26 @@ impl Tx<'_> {
     }
 
     pub fn seqs_after(&self, after: Seq, limit: i64) -> Result<Vec<Seq>> {
-        self.all("SELECT seq FROM messages WHERE seq > ? ORDER BY seq LIMIT +?", [after, limit], |row| {
-            row.get(0)
-        })
+        self.all(
+            "SELECT seq FROM messages WHERE seq > ? ORDER BY seq LIMIT +?",
+            [after, limit],
+            |row| row.get(0),
+        )
     }
 
     pub fn record(&self, seq: Seq) -> Result<Option<Record>> {
         let found = self.stored_message(seq)?.map(Record::from);
         let with_state = |record: Record| {
-            let task = if record.headers.task.is_some() { self.task_record(seq)? } else { None };
-            Ok(Record { copies: self.copy_records(seq)?, task, ..record })
+            let task = if record.headers.task.is_some() {
+                self.task_record(seq)?
+            } else {
+                None
+            };
+            Ok(Record {
+                copies: self.copy_records(seq)?,
+                task,
+                ..record
+            })
         };
         found.map(with_state).transpose()
     }
@@ -67,8 +77,14 @@ impl Tx<'_> {
 
     /// Gives a message that has just been stored the copies and the task of its record.
     pub(super) fn restore_state(&self, message: &Envelope, record: &Record) -> Result<()> {
-        record.copies.iter().try_for_each(|copy| self.merge_copy(message, copy))?;
-        record.task.iter().try_for_each(|task| self.restore_task(message.seq, task))
+        record
+            .copies
+            .iter()
+            .try_for_each(|copy| self.merge_copy(message, copy))?;
+        record
+            .task
+            .iter()
+            .try_for_each(|task| self.restore_task(message.seq, task))
     }
 
     /// A stamp that is already set keeps its time.
@@ -85,13 +101,19 @@ impl Tx<'_> {
         let present = self.copy(message.seq, &record.agent)?;
         let place = match Place::parse(&record.place).unwrap_or_default() {
             // An acknowledgement has ended any delivery.
-            Place::InProgress | Place::Pending | Place::Failed if present.state.acked => Place::Inbox,
+            Place::InProgress | Place::Pending | Place::Failed if present.state.acked => {
+                Place::Inbox
+            }
             place => place,
         };
         let is_unfinished = matches!(place, Place::InProgress | Place::Pending);
         // The triggers decide whose own mail it is.
-        let is_own = [&place, &present.state.place].contains(&&Place::Own) && place != Place::Archived;
-        if is_own || (place == Place::Inbox && present.state.is_readable() && record.presentations.is_none())
+        let is_own =
+            [&place, &present.state.place].contains(&&Place::Own) && place != Place::Archived;
+        if is_own
+            || (place == Place::Inbox
+                && present.state.is_readable()
+                && record.presentations.is_none())
         {
             return Ok(());
         }

@@ -29,7 +29,15 @@ impl Tx<'_> {
         );
         self.all(&sql, params, |row| {
             let (id, path, folder_id, remote, project) = row.try_into()?;
-            Ok(KnownRepository { id, repository: Repository { path, folder_id, remote }, project })
+            Ok(KnownRepository {
+                id,
+                repository: Repository {
+                    path,
+                    folder_id,
+                    remote,
+                },
+                project,
+            })
         })
     }
 
@@ -44,6 +52,7 @@ impl Tx<'_> {
     /// Replaces the row `id`, or without one adds a row.
     pub fn put_repository(&self, id: Option<i64>, it: &Repository, project: &str) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO known_repositories (id, path, folder_id, remote, project) VALUES (?, ?, ?, ?, ?)";
-        self.run(sql, params![id, it.path, it.folder_id, it.remote, project]).map(drop)
+        self.run(sql, params![id, it.path, it.folder_id, it.remote, project])
+            .map(drop)
     }
 }

@@ -26,7 +26,10 @@ fn pause(start: Instant, longest: Duration) {
     thread::sleep((waited / 4).min(longest) + jitter);
 }
 
-pub fn retry_while_busy<T>(busy_timeout: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn retry_while_busy<T>(
+    busy_timeout: Duration,
+    mut attempt: impl FnMut() -> Result<T>,
+) -> Result<T> {
     let start = Instant::now();
     loop {
         let outcome = attempt();
@@ -54,21 +57,34 @@ impl Patience<'_> {
                 && let Some(job) = long_job::running(&self.store.path)
             {
                 observer(long_job::Event::Waiting(job));
-                if busy_timeout >= long_job::CHECK_EVERY && self.start.elapsed() < long_job::BUSY_TIMEOUT {
+                if busy_timeout >= long_job::CHECK_EVERY
+                    && self.start.elapsed() < long_job::BUSY_TIMEOUT
+                {
                     self.deadline = now + busy_timeout;
                 }
             }
         }
-        self.deadline.checked_duration_since(now).filter(|left| !left.is_zero())
+        self.deadline
+            .checked_duration_since(now)
+            .filter(|left| !left.is_zero())
     }
 }
 
 impl Store {
     /// Repeats `attempt`, which begins a transaction, while the mailbox is busy. A writer gives its `queue`.
-    pub(super) fn when_free<T>(&self, queue: Option<&Queue>, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    pub(super) fn when_free<T>(
+        &self,
+        queue: Option<&Queue>,
+        attempt: impl Fn() -> Result<T>,
+    ) -> Result<T> {
         let (start, busy_timeout) = (Instant::now(), self.busy_timeout.get());
         let (deadline, next_check) = (start + busy_timeout, start + long_job::CHECK_EVERY);
-        let mut patience = Patience { store: self, start, deadline, next_check };
+        let mut patience = Patience {
+            store: self,
+            start,
+            deadline,
+            next_check,
+        };
         let queue = queue.filter(|_| busy_timeout >= LEAST_TIME_TO_QUEUE);
         if !queue.is_some_and(Queue::must_join) {
             let outcome = attempt();
@@ -77,7 +93,11 @@ impl Store {
             }
         }
         let front = queue.and_then(|queue| queue.join(&mut || patience.time_left()));
-        let longest = if front.is_some() { LONGEST_PAUSE_AT_FRONT } else { LONGEST_PAUSE };
+        let longest = if front.is_some() {
+            LONGEST_PAUSE_AT_FRONT
+        } else {
+            LONGEST_PAUSE
+        };
         let polling_since = Instant::now();
         loop {
             let outcome = attempt();

@@ -41,7 +41,9 @@ pub struct Criteria<'a> {
 /// The FTS5 query for plain `text`: a phrase for each word. `spaced` leaves no syntax in them.
 /// None if the text has no letter or digit.
 pub fn phrases(text: &str) -> Option<String> {
-    let words = text.split_whitespace().filter(|word| word.contains(char::is_alphanumeric));
+    let words = text
+        .split_whitespace()
+        .filter(|word| word.contains(char::is_alphanumeric));
     let phrases: Vec<_> = words.map(|word| format!("\"{}\"", spaced(word))).collect();
     (!phrases.is_empty()).then(|| phrases.join(" "))
 }
@@ -62,7 +64,10 @@ impl Tx<'_> {
 
     /// Brings up to `batch` changed or deleted messages up to date, and says whether more may remain.
     pub fn reindex_stale(&self, batch: i64) -> Result<bool> {
-        let stale: Vec<Seq> = self.all("SELECT seq FROM search_stale LIMIT +?", [batch], |row| row.get(0))?;
+        let stale: Vec<Seq> =
+            self.all("SELECT seq FROM search_stale LIMIT +?", [batch], |row| {
+                row.get(0)
+            })?;
         for seq in &stale {
             self.run("DELETE FROM search WHERE rowid = ?", [seq])?;
             self.run("DELETE FROM search_stale WHERE seq = ?", [seq])?;
@@ -81,56 +86,89 @@ impl Tx<'_> {
             )?;
         }
         let reached = self.index(self.searchable()?, end, batch)?;
-        self.run("UPDATE mailbox SET searchable = max(searchable, ?)", [reached])?;
+        self.run(
+            "UPDATE mailbox SET searchable = max(searchable, ?)",
+            [reached],
+        )?;
         Ok(reached)
     }
 
     fn index(&self, after: Seq, end: Seq, batch: i64) -> Result<Seq> {
         let sql = "SELECT seq, subject, body FROM messages WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT +?";
-        let rows =
-            self.all(sql, [after, end, batch], |row| Ok((row.get(0)?, text(row, 1)?, text(row, 2)?)))?;
+        let rows = self.all(sql, [after, end, batch], |row| {
+            Ok((row.get(0)?, text(row, 1)?, text(row, 2)?))
+        })?;
         for (seq, subject, body) in &rows {
             let sql = "INSERT INTO search (rowid, subject, body) VALUES (?, ?, ?)";
             self.run(sql, params![seq, spaced(subject), spaced(body)])?;
         }
-        Ok(rows.last().filter(|_| rows.len() as i64 == batch).map_or(end, |(seq, ..)| *seq))
+        Ok(rows
+            .last()
+            .filter(|_| rows.len() as i64 == batch)
+            .map_or(end, |(seq, ..)| *seq))
     }
 
     /// No message from `since` on arrived before this one. Without that bound, a query for recent mail that finds
     /// little would walk all of history.
     pub(super) fn floor(&self, since: Option<Timestamp>) -> Result<Seq> {
-        let sql =
-            "SELECT ifnull(min(+seq), ?2) FROM messages INDEXED BY idx_messages_created WHERE created >= ?1";
-        since.map_or(Ok(0), |since| self.number(sql, params![text_bound(since, -24), Seq::MAX]))
+        let sql = "SELECT ifnull(min(+seq), ?2) FROM messages INDEXED BY idx_messages_created WHERE created >= ?1";
+        since.map_or(Ok(0), |since| {
+            self.number(sql, params![text_bound(since, -24), Seq::MAX])
+        })
     }
 
     /// The matching messages with their bodies, newest first.
     pub fn search(&self, criteria: &Criteria) -> Result<Vec<(Envelope, String)>> {
         let has_index = criteria.from.or(criteria.to).is_some() || phrases(criteria.text).is_some();
-        let Some(project) = self.project().filter(|_| !has_index) else { return self.matches(criteria) };
+        let Some(project) = self.project().filter(|_| !has_index) else {
+            return self.matches(criteria);
+        };
         // Going by the project's agents saves passing over the history of every other project.
         let agents = self.all_agents(Scope::Project(project))?;
-        let senders = agents.iter().map(|agent| Criteria { from: Some(agent), ..*criteria });
+        let senders = agents.iter().map(|agent| Criteria {
+            from: Some(agent),
+            ..*criteria
+        });
         let recipients = agents.iter().map(String::as_str).chain([EVERYONE]);
         let mut found = BTreeMap::new();
-        for party in senders.chain(recipients.map(|agent| Criteria { to: Some(agent), ..*criteria })) {
-            found.extend(self.matches(&party)?.into_iter().map(|hit| (hit.0.seq, hit)));
+        for party in senders.chain(recipients.map(|agent| Criteria {
+            to: Some(agent),
+            ..*criteria
+        })) {
+            found.extend(
+                self.matches(&party)?
+                    .into_iter()
+                    .map(|hit| (hit.0.seq, hit)),
+            );
         }
-        Ok(found.into_values().rev().take(criteria.limit as usize).collect())
+        Ok(found
+            .into_values()
+            .rev()
+            .take(criteria.limit as usize)
+            .collect())
     }
 
     fn matches(&self, criteria: &Criteria) -> Result<Vec<(Envelope, String)>> {
-        let Criteria { from, to, since, before, limit, .. } = criteria;
+        let Criteria {
+            from,
+            to,
+            since,
+            before,
+            limit,
+            ..
+        } = criteria;
         let floor = self.floor(*since)?;
         let phrases = phrases(criteria.text);
         let (source, key) = match phrases {
             Some(_) if !self.knows_table("search")? => return Ok(Vec::new()),
-            Some(_) => {
-                ("search(:text) CROSS JOIN messages AS m ON seq = search.rowid WHERE 1", "search.rowid")
-            }
-            None => {
-                ("messages AS m WHERE (:text = '' OR instr(m.subject, :text) OR instr(m.body, :text))", "seq")
-            }
+            Some(_) => (
+                "search(:text) CROSS JOIN messages AS m ON seq = search.rowid WHERE 1",
+                "search.rowid",
+            ),
+            None => (
+                "messages AS m WHERE (:text = '' OR instr(m.subject, :text) OR instr(m.body, :text))",
+                "seq",
+            ),
         };
         let equals = |column: &str, given: &Option<&str>| match given {
             Some(_) => format!("{column} = :{column}"),
@@ -150,6 +188,8 @@ impl Tx<'_> {
             ":since": since.map(|since| since.to_string()), ":floor": floor, ":before": before, ":limit": limit,
             ":project": self.project(),
         };
-        self.all(&sql, params, |row| Ok((envelope(row)?, text(row, AFTER_ENVELOPE)?)))
+        self.all(&sql, params, |row| {
+            Ok((envelope(row)?, text(row, AFTER_ENVELOPE)?))
+        })
     }
 }

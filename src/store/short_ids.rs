@@ -22,7 +22,11 @@ impl Tx<'_> {
     /// The id of the one message that `given` is the start of, or else `given` itself.
     pub fn whole_id(&self, given: &str) -> Result<String> {
         self.whole_id_among(given, |start| {
-            self.all(&starting_with("messages", IS_VISIBLE), (start, self.project()), |row| text(row, 0))
+            self.all(
+                &starting_with("messages", IS_VISIBLE),
+                (start, self.project()),
+                |row| text(row, 0),
+            )
         })
     }
 
@@ -49,12 +53,26 @@ impl Tx<'_> {
         if matches.len() > 1 && !matches.iter().any(|id| id.eq_ignore_ascii_case(given)) {
             let has_more = matches.len() > MAX_LISTED;
             let describe = |id: String| {
-                let found = self.find(&id)?.map(|it| format!("{id} ({} to {})", it.from, it.to));
+                let found = self
+                    .find(&id)?
+                    .map(|it| format!("{id} ({} to {})", it.from, it.to));
                 Ok(found.unwrap_or(id))
             };
-            let matches = matches.into_iter().take(MAX_LISTED).map(describe).collect::<Result<_>>()?;
-            return Err(BadInput::AmbiguousId { given: given.into(), matches, has_more }.into());
+            let matches = matches
+                .into_iter()
+                .take(MAX_LISTED)
+                .map(describe)
+                .collect::<Result<_>>()?;
+            return Err(BadInput::AmbiguousId {
+                given: given.into(),
+                matches,
+                has_more,
+            }
+            .into());
         }
-        Ok(matches.into_iter().min_by_key(String::len).unwrap_or(given.into()))
+        Ok(matches
+            .into_iter()
+            .min_by_key(String::len)
+            .unwrap_or(given.into()))
     }
 }

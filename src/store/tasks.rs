@@ -118,7 +118,10 @@ impl Tx<'_> {
     pub(super) fn follow_arrival(&self, seq: Seq, message: &Message) -> Result<()> {
         const ANSWERED: &str = "message = (SELECT seq FROM messages WHERE id = ?1)";
         if let Some(task) = &message.headers.task {
-            let (opened, due) = (millis(&message.date).unwrap_or(0), task.due.as_deref().and_then(millis));
+            let (opened, due) = (
+                millis(&message.date).unwrap_or(0),
+                task.due.as_deref().and_then(millis),
+            );
             self.run(
                 "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, 'pending', ?5, ?6, ?6, 0, NULL)",
                 params![seq, message.id, message.from, message.to, opened, due],
@@ -161,12 +164,19 @@ impl Tx<'_> {
     }
 
     pub fn note_reminded(&self, seq: Seq) -> Result<()> {
-        self.run("UPDATE tasks SET told = told | ? WHERE message = ?", [REMINDED, seq]).map(drop)
+        self.run(
+            "UPDATE tasks SET told = told | ? WHERE message = ?",
+            [REMINDED, seq],
+        )
+        .map(drop)
     }
 
     /// The started tasks of which `agent` has not been reminded.
     pub fn unreminded_tasks(&self, agent: &str) -> Result<Vec<TaskRow>> {
-        self.tasks("WHERE recipient = ? AND state = 'started' AND NOT told & ?", params![agent, REMINDED])
+        self.tasks(
+            "WHERE recipient = ? AND state = 'started' AND NOT told & ?",
+            params![agent, REMINDED],
+        )
     }
 
     /// Most mailboxes have none, and this is the cheapest way to learn that.
@@ -175,9 +185,11 @@ impl Tx<'_> {
     }
 
     pub fn first_alarm(&self) -> Result<Option<i64>> {
-        self.first("SELECT alarm FROM tasks WHERE alarm NOT NULL ORDER BY alarm LIMIT 1", [], |row| {
-            row.get(0)
-        })
+        self.first(
+            "SELECT alarm FROM tasks WHERE alarm NOT NULL ORDER BY alarm LIMIT 1",
+            [],
+            |row| row.get(0),
+        )
     }
 
     pub fn alarmed_tasks(&self, now: i64, limit: i64) -> Result<Vec<TaskRow>> {
@@ -194,14 +206,21 @@ impl Tx<'_> {
             self.first(&sql, rusqlite::params_from_iter(params), |row| text(row, 0))
         };
         let mut pairs = Vec::new();
-        let mut current = only.map_or_else(|| next("sender", "", &[""]), |sender| Ok(Some(sender.into())))?;
+        let mut current = only.map_or_else(
+            || next("sender", "", &[""]),
+            |sender| Ok(Some(sender.into())),
+        )?;
         while let Some(sender) = current {
             let mut after = String::new();
             while let Some(recipient) = next("recipient", "AND sender = ?", &[&sender, &after])? {
                 pairs.push((sender.clone(), recipient.clone()));
                 after = recipient;
             }
-            current = if only.is_some() { None } else { next("sender", "", &[&sender])? };
+            current = if only.is_some() {
+                None
+            } else {
+                next("sender", "", &[&sender])?
+            };
         }
         Ok(pairs)
     }
@@ -218,14 +237,20 @@ impl Tx<'_> {
         let which = format!(
             "INDEXED BY tasks_open WHERE {IS_OPEN} AND sender = ? AND recipient = ? AND told & 6 IN (0, ?) AND opened <= ? LIMIT +?"
         );
-        self.tasks(&which, params![pair.0, pair.1, (GONE | QUIET) - bit(notice), opened, limit])
+        self.tasks(
+            &which,
+            params![pair.0, pair.1, (GONE | QUIET) - bit(notice), opened, limit],
+        )
     }
 
     pub fn count_open_tasks(&self, agent: &str) -> Result<i64> {
         if !self.has_tasks()? {
             return Ok(0);
         }
-        self.number(&format!("SELECT count(*) FROM tasks WHERE recipient = ? AND {IS_OPEN}"), [agent])
+        self.number(
+            &format!("SELECT count(*) FROM tasks WHERE recipient = ? AND {IS_OPEN}"),
+            [agent],
+        )
     }
 
     pub fn open_tasks(&self, agent: &str) -> Result<OpenTasks> {
@@ -237,23 +262,41 @@ impl Tx<'_> {
             "SELECT count(*), ifnull(sum(stamps), 0) FROM tasks CROSS JOIN copies ON seq = message AND agent = recipient
              WHERE recipient = ? AND {IS_OPEN} AND place = 'inbox' AND stamps < 2"
         );
-        let (unacked, read) = self.first(&sql, [agent], |row| row.try_into())?.unwrap_or_default();
-        Ok(OpenTasks { count, unacked, read })
+        let (unacked, read) = self
+            .first(&sql, [agent], |row| row.try_into())?
+            .unwrap_or_default();
+        Ok(OpenTasks {
+            count,
+            unacked,
+            read,
+        })
     }
 
     /// The numbers of the newest `limit` tasks of `party` before `before`, and perhaps more, in no order.
-    pub fn task_page(&self, party: Party, with_settled: bool, before: Seq, limit: i64) -> Result<Vec<Seq>> {
+    pub fn task_page(
+        &self,
+        party: Party,
+        with_settled: bool,
+        before: Seq,
+        limit: i64,
+    ) -> Result<Vec<Seq>> {
         let page = |which: &str, party: &[&dyn rusqlite::ToSql]| {
             let sql = format!(
                 "SELECT message FROM tasks {which} AND message < ? AND {IS_VISIBLE} AND EXISTS (SELECT 1 FROM messages WHERE seq = message)
                  ORDER BY message DESC LIMIT +?"
             );
-            self.all(&sql, &*[party, params![before, self.project(), limit]].concat(), |row| row.get(0))
+            self.all(
+                &sql,
+                &*[party, params![before, self.project(), limit]].concat(),
+                |row| row.get(0),
+            )
         };
         let mut found = Vec::new();
         // Each state is one run of an index, in the order of arrival.
-        for state in
-            TaskState::ALL.iter().filter(|state| with_settled || state.is_open()).map(|state| state.name())
+        for state in TaskState::ALL
+            .iter()
+            .filter(|state| with_settled || state.is_open())
+            .map(|state| state.name())
         {
             found.extend::<Vec<Seq>>(match party {
                 Party::Anyone if with_settled => return page("WHERE 1", &[]),
@@ -282,11 +325,19 @@ impl Tx<'_> {
     }
 
     pub(super) fn restore_task(&self, seq: Seq, record: &TaskRecord) -> Result<()> {
-        let told =
-            record.told.iter().fold(if record.reminded { REMINDED } else { 0 }, |told, it| told | bit(*it));
-        let is_quiet = record.state == TaskState::Cancelled || record.told.iter().any(|it| it.is_outcome());
-        let sql =
-            "UPDATE tasks SET state = ?, told = ?, reply = ?, alarm = iif(?, NULL, 0) WHERE message = ?";
-        self.run(sql, params![record.state.name(), told, record.reply, is_quiet, seq]).map(drop)
+        let told = record
+            .told
+            .iter()
+            .fold(if record.reminded { REMINDED } else { 0 }, |told, it| {
+                told | bit(*it)
+            });
+        let is_quiet =
+            record.state == TaskState::Cancelled || record.told.iter().any(|it| it.is_outcome());
+        let sql = "UPDATE tasks SET state = ?, told = ?, reply = ?, alarm = iif(?, NULL, 0) WHERE message = ?";
+        self.run(
+            sql,
+            params![record.state.name(), told, record.reply, is_quiet, seq],
+        )
+        .map(drop)
     }
 }

@@ -23,7 +23,10 @@ fn date_function_users(format: i64) -> Vec<String> {
     let sql = "SELECT DISTINCT name FROM sqlite_schema, json_each('[\"date\", \"time\", \"julianday\", \"unixepoch\", \"timediff\"]')
                WHERE sqlite_schema.type IN ('index', 'table')
                  AND replace(replace(sql, 'watches_by_time', ''), ' (', '(') LIKE '%' || value || '(%'";
-    Tx::begin(&mailbox, "BEGIN").unwrap().all(sql, [], |row| text(row, 0)).unwrap()
+    Tx::begin(&mailbox, "BEGIN")
+        .unwrap()
+        .all(sql, [], |row| text(row, 0))
+        .unwrap()
 }
 
 #[test]
@@ -57,13 +60,23 @@ fn latest(history: u32, times: &[&str]) -> (String, u64) {
     );
     mailbox.execute_batch(&old).unwrap();
     for time in times {
-        mailbox.execute(&format!("{add} VALUES ('a:a', '', ?)"), [time]).unwrap();
+        mailbox
+            .execute(&format!("{add} VALUES ('a:a', '', ?)"), [time])
+            .unwrap();
     }
     let steps = Arc::new(AtomicU64::new(0));
     let counter = steps.clone();
-    mailbox.progress_handler(1, Some(move || counter.fetch_add(1, Ordering::Relaxed) == u64::MAX)).unwrap();
+    mailbox
+        .progress_handler(
+            1,
+            Some(move || counter.fetch_add(1, Ordering::Relaxed) == u64::MAX),
+        )
+        .unwrap();
     let now = "2030-01-01T00:00:00Z".parse().unwrap();
-    let found = Tx::begin(&mailbox, "BEGIN").unwrap().latest_watch("a:a", true, "", now, 60.0).unwrap();
+    let found = Tx::begin(&mailbox, "BEGIN")
+        .unwrap()
+        .latest_watch("a:a", true, "", now, 60.0)
+        .unwrap();
     (found.unwrap().last_seen, steps.load(Ordering::Relaxed))
 }
 
@@ -71,11 +84,32 @@ fn latest(history: u32, times: &[&str]) -> (String, u64) {
 fn the_latest_watch_is_the_latest_instant_at_a_flat_cost() {
     // The first time of each case is the latest.
     let cases: [&[&str]; 5] = [
-        &["2029-12-31T15:59:59.000000-08:00", "2030-01-01T08:59:58.000000+09:00", "2029-12-31T23:59:57Z"],
-        &["2029-12-31T20:29:59.550000-03:30", "2029-12-31T23:59:59.5Z", "2029-12-31T23:59:59Z"],
-        &["2029-12-31T23:59:59.100000+00:00", "2030-01-01T05:44:59+05:45"],
-        &["2030-01-01T00:00:59Z", "2030-01-01T00:01:01Z", "2031-01-01T00:00:00+01:00"],
-        &["2029-12-31T12:00:00Z", "then", "", "2029-12-31T23:99:00Z", "9999"],
+        &[
+            "2029-12-31T15:59:59.000000-08:00",
+            "2030-01-01T08:59:58.000000+09:00",
+            "2029-12-31T23:59:57Z",
+        ],
+        &[
+            "2029-12-31T20:29:59.550000-03:30",
+            "2029-12-31T23:59:59.5Z",
+            "2029-12-31T23:59:59Z",
+        ],
+        &[
+            "2029-12-31T23:59:59.100000+00:00",
+            "2030-01-01T05:44:59+05:45",
+        ],
+        &[
+            "2030-01-01T00:00:59Z",
+            "2030-01-01T00:01:01Z",
+            "2031-01-01T00:00:00+01:00",
+        ],
+        &[
+            "2029-12-31T12:00:00Z",
+            "then",
+            "",
+            "2029-12-31T23:99:00Z",
+            "9999",
+        ],
     ];
     for times in cases {
         let small = latest(10, times);
@@ -92,6 +126,19 @@ fn the_sweep_removes_relay_versions_whose_message_is_gone() {
                 INSERT INTO relay_versions VALUES (1, 'a:b', 0, 1), (2, 'a:b', 0, 1), (3, 'a:b', 0, 1), (3, 'a:c', 0, 1), (4, 'a:b', 0, 1)";
     mailbox.execute_batch(rows).unwrap();
     let (tx, mut progress) = (Tx::begin(&mailbox, "BEGIN").unwrap(), Default::default());
-    while tx.sweep(Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH, &mut progress, 3).unwrap() {}
-    assert_eq!(tx.all("SELECT seq FROM relay_versions", [], |row| row.get::<_, i64>(0)).unwrap(), [2]);
+    while tx
+        .sweep(
+            Timestamp::UNIX_EPOCH,
+            Timestamp::UNIX_EPOCH,
+            &mut progress,
+            3,
+        )
+        .unwrap()
+    {}
+    assert_eq!(
+        tx.all("SELECT seq FROM relay_versions", [], |row| row
+            .get::<_, i64>(0))
+            .unwrap(),
+        [2]
+    );
 }

@@ -25,8 +25,11 @@ impl Tx<'_> {
                    )
                    SELECT seq, (SELECT instr(headers, '\"alsoTo\"') FROM message_headers WHERE message = seq) IS TRUE
                    FROM linked CROSS JOIN messages USING (id)";
-        let (mut thread, mut examined, mut starts) =
-            (BTreeSet::new(), HashSet::new(), vec![(0, self.whole_id(id)?)]);
+        let (mut thread, mut examined, mut starts) = (
+            BTreeSet::new(),
+            HashSet::new(),
+            vec![(0, self.whole_id(id)?)],
+        );
         while let Some((start, id)) = starts.pop() {
             if thread.contains(&start) {
                 continue;
@@ -47,7 +50,11 @@ impl Tx<'_> {
 
     fn has_reply_to_all(&self, copies: &[Envelope]) -> Result<bool> {
         for copy in copies {
-            if self.replies(&copy.id)?.iter().any(|reply| reply.headers.reply_all) {
+            if self
+                .replies(&copy.id)?
+                .iter()
+                .any(|reply| reply.headers.reply_all)
+            {
                 return Ok(true);
             }
         }
@@ -89,7 +96,9 @@ impl Tx<'_> {
             "SELECT {ENVELOPE}, {CONTENT} FROM messages
              WHERE seq IN (SELECT seq FROM messages WHERE sender = ? ORDER BY seq DESC LIMIT +?) AND +recipient = ? ORDER BY seq DESC"
         );
-        self.all(&sql, params![from, limit, to], |row| Ok(self.with_files(message(row)?)))
+        self.all(&sql, params![from, limit, to], |row| {
+            Ok(self.with_files(message(row)?))
+        })
     }
 
     /// The first message from `from` to `to` after `after`.

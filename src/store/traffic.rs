@@ -35,12 +35,19 @@ impl Tx<'_> {
                      SELECT seq FROM copies INDEXED BY copies_by_lane
                      WHERE agent = ? AND place IN ('inbox', 'in_progress', 'pending') AND stamps IN (0, 1) LIMIT +?
                    ) CROSS JOIN messages USING (seq) WHERE recipient <> '*' GROUP BY +sender";
-        self.all(sql, params![agent, limit], |row| Ok((text(row, 0)?, row.get(1)?)))
+        self.all(sql, params![agent, limit], |row| {
+            Ok((text(row, 0)?, row.get(1)?))
+        })
     }
 
     /// The first `limit` open tasks with their deadlines, and how many are open. Those that are late or whose
     /// recipient is `absent` come first, and then the oldest. It reads the open tasks and no others.
-    pub fn pressing_tasks(&self, absent: &[&str], now: i64, limit: i64) -> Result<(Vec<Deadline>, usize)> {
+    pub fn pressing_tasks(
+        &self,
+        absent: &[&str],
+        now: i64,
+        limit: i64,
+    ) -> Result<(Vec<Deadline>, usize)> {
         if !self.has_tasks()? {
             return Ok((Vec::new(), 0));
         }
@@ -49,9 +56,15 @@ impl Tx<'_> {
             "SELECT message, due {open} AND EXISTS (SELECT 1 FROM messages WHERE seq = message)
              ORDER BY (due <= ? OR recipient IN (SELECT value FROM json_each(?))) IS TRUE DESC, message LIMIT +?"
         );
-        let first =
-            self.all(&sql, params![now, serde_json::json!(absent).to_string(), limit], |row| row.try_into())?;
-        Ok((first, self.number(&format!("SELECT count(*) {open}"), [])? as usize))
+        let first = self.all(
+            &sql,
+            params![now, serde_json::json!(absent).to_string(), limit],
+            |row| row.try_into(),
+        )?;
+        Ok((
+            first,
+            self.number(&format!("SELECT count(*) {open}"), [])? as usize,
+        ))
     }
 
     /// The newest task that `agent` has started, or else the oldest that waits for it.
@@ -68,7 +81,11 @@ impl Tx<'_> {
 
     /// The `limit` messages before `before`, newest first, with their bodies.
     pub fn texts_before(&self, before: Seq, limit: i64) -> Result<Vec<(Envelope, String)>> {
-        let sql = format!("SELECT {ENVELOPE}, body FROM messages WHERE seq < ? ORDER BY seq DESC LIMIT +?");
-        self.all(&sql, [before, limit], |row| Ok((envelope(row)?, text(row, AFTER_ENVELOPE)?)))
+        let sql = format!(
+            "SELECT {ENVELOPE}, body FROM messages WHERE seq < ? ORDER BY seq DESC LIMIT +?"
+        );
+        self.all(&sql, [before, limit], |row| {
+            Ok((envelope(row)?, text(row, AFTER_ENVELOPE)?))
+        })
     }
 }

@@ -13,7 +13,10 @@ pub struct Tx<'a> {
 impl<'a> Tx<'a> {
     pub(super) fn begin(connection: &'a Connection, statement: &str) -> Result<Self> {
         connection.prepare_cached(statement)?.execute([])?;
-        Ok(Self { connection, project: None })
+        Ok(Self {
+            connection,
+            project: None,
+        })
     }
 
     pub(super) fn commit(self) -> Result<()> {
@@ -23,7 +26,11 @@ impl<'a> Tx<'a> {
     /// Makes a commit that changes nothing sync all the same. The answer to a repeated request promises
     /// that the first one is stored, but its writer may have been killed before syncing, or may not sync.
     pub fn force_sync(&self) -> Result<()> {
-        self.run("UPDATE mailbox SET displaced = iif(displaced IS 0, NULL, 0)", []).map(drop)
+        self.run(
+            "UPDATE mailbox SET displaced = iif(displaced IS 0, NULL, 0)",
+            [],
+        )
+        .map(drop)
     }
 
     /// Returns how many rows changed.
@@ -44,7 +51,11 @@ impl<'a> Tx<'a> {
         params: impl Params,
         convert: impl FnOnce(&Row) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_row(params, convert).optional()?)
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_row(params, convert)
+            .optional()?)
     }
 
     pub(super) fn all<T>(
@@ -53,12 +64,19 @@ impl<'a> Tx<'a> {
         params: impl Params,
         convert: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(params, convert)?.collect::<Result<_, _>>()?)
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_map(params, convert)?
+            .collect::<Result<_, _>>()?)
     }
 
     /// The integer that `sql` selects, or 0 for no row or null.
     pub(super) fn number(&self, sql: &str, params: impl Params) -> Result<i64> {
-        Ok(self.first(sql, params, |row| row.get::<_, Option<i64>>(0))?.flatten().unwrap_or(0))
+        Ok(self
+            .first(sql, params, |row| row.get::<_, Option<i64>>(0))?
+            .flatten()
+            .unwrap_or(0))
     }
 }
 
@@ -77,7 +95,9 @@ pub(super) fn maybe_text(row: &Row, column: usize) -> rusqlite::Result<Option<St
         ValueRef::Null => None,
         ValueRef::Integer(number) => Some(number.to_string()),
         ValueRef::Real(number) => Some(number.to_string()),
-        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+            Some(String::from_utf8_lossy(bytes).into_owned())
+        }
     })
 }
 

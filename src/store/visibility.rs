@@ -28,8 +28,12 @@ impl Tx<'_> {
     }
 
     pub fn is_visible(&self, seq: Seq) -> Result<bool> {
-        let Some(project) = self.project() else { return Ok(true) };
-        Ok(self.number(&format!("SELECT 1 FROM messages WHERE seq = ? AND {IS_VISIBLE}"), (seq, project))?
-            == 1)
+        let Some(project) = self.project() else {
+            return Ok(true);
+        };
+        Ok(self.number(
+            &format!("SELECT 1 FROM messages WHERE seq = ? AND {IS_VISIBLE}"),
+            (seq, project),
+        )? == 1)
     }
 }

@@ -54,7 +54,10 @@ impl Tx<'_> {
     /// Whether `agent` has any watch. Asking this first saves most commands from compiling the larger
     /// query of `latest_watch`.
     pub fn has_watched(&self, agent: &str) -> Result<bool> {
-        Ok(self.number("SELECT 1 FROM watch_sessions WHERE agent = ? LIMIT 1", [agent])? == 1)
+        Ok(self.number(
+            "SELECT 1 FROM watch_sessions WHERE agent = ? LIMIT 1",
+            [agent],
+        )? == 1)
     }
 
     /// The latest of `agent`'s armed, or else ended, watches, leaving out the session `except`.
@@ -89,10 +92,10 @@ impl Tx<'_> {
             })
         };
         match latest("")? {
-            Some(far) if far.age > ahead => {
-                Ok(latest(&format!("{bound} AND julianday(last_seen) <= ?4 + {ahead} / 86400.0"))?
-                    .or(Some(far)))
-            }
+            Some(far) if far.age > ahead => Ok(latest(&format!(
+                "{bound} AND julianday(last_seen) <= ?4 + {ahead} / 86400.0"
+            ))?
+            .or(Some(far))),
             near => Ok(near),
         }
     }

@@ -31,14 +31,20 @@ pub(super) fn rebuild(connection: &Connection) -> rusqlite::Result<()> {
     // VACUUM's working copy is as large as the mailbox.
     connection.execute_batch("PRAGMA temp_store = FILE")?;
     let rebuilt = connection.execute_batch(&format!("VACUUM; {MARK_AS_WIPED}"));
-    connection.execute_batch("PRAGMA temp_store = MEMORY").and(rebuilt)
+    connection
+        .execute_batch("PRAGMA temp_store = MEMORY")
+        .and(rebuilt)
 }
 
 impl Store {
     /// Call this after a deletion has committed. The first time on a file that we did not create, it rebuilds the file.
     pub fn wipe(&self) -> Result<()> {
-        let (mark, size) =
-            self.read(|tx| Ok((tx.number("PRAGMA application_id", [])?, tx.count_messages_quickly()?)))?;
+        let (mark, size) = self.read(|tx| {
+            Ok((
+                tx.number("PRAGMA application_id", [])?,
+                tx.count_messages_quickly()?,
+            ))
+        })?;
         if mark != 0 {
             return self.empty_wal();
         }
@@ -49,18 +55,33 @@ impl Store {
     pub(super) fn compact(&self) -> Result<()> {
         self.write_derived(|tx| Ok(drop_derived_text(tx.connection)?))?;
         self.with_database(|database| {
-            retry_while_busy(self.busy_timeout.get(), || Ok(rebuild(&database.connection)?))
+            retry_while_busy(self.busy_timeout.get(), || {
+                Ok(rebuild(&database.connection)?)
+            })
         })?;
         self.empty_wal()
     }
 
     fn empty_wal(&self) -> Result<()> {
         let outcome = self.with_database(|database| {
-            retry_while_busy(self.busy_timeout.get().min(READERS_TIMEOUT), || match database.empty_wal() {
-                true => Ok(()),
-                false => Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_BUSY), None).into()),
-            })
+            retry_while_busy(
+                self.busy_timeout.get().min(READERS_TIMEOUT),
+                || match database.empty_wal() {
+                    true => Ok(()),
+                    false => Err(rusqlite::Error::SqliteFailure(
+                        ffi::Error::new(ffi::SQLITE_BUSY),
+                        None,
+                    )
+                    .into()),
+                },
+            )
         });
-        outcome.or_else(|error| if error.retryable() { Ok(()) } else { Err(error) })
+        outcome.or_else(|error| {
+            if error.retryable() {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
     }
 }

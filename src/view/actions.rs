@@ -45,12 +45,42 @@ enum Action {
 /// Each key, its word on the line of keys, and what to choose if it does not apply to the chosen row.
 const ACTIONS: [(&str, &str, Action, &str); 9] = [
     ("d", "draft", Action::Resume, "There is no unsent draft."),
-    ("r", "reply", Action::Write(Purpose::Reply), "Choose a message to reply to, or press c to compose one."),
-    ("f", "finish", Action::Write(Purpose::Finish), "Choose an open task that was given to you."),
-    ("F", "fail", Action::Write(Purpose::Fail), "Choose an open task that was given to you."),
-    ("a", "ack", Action::Acknowledge, "Choose a message that was sent to you."),
-    ("x", "cancel", Action::Write(Purpose::Cancel), "Choose an open task, or a message that you sent."),
-    ("m", "reassign", Action::Write(Purpose::Reassign), "Choose a task to reassign."),
+    (
+        "r",
+        "reply",
+        Action::Write(Purpose::Reply),
+        "Choose a message to reply to, or press c to compose one.",
+    ),
+    (
+        "f",
+        "finish",
+        Action::Write(Purpose::Finish),
+        "Choose an open task that was given to you.",
+    ),
+    (
+        "F",
+        "fail",
+        Action::Write(Purpose::Fail),
+        "Choose an open task that was given to you.",
+    ),
+    (
+        "a",
+        "ack",
+        Action::Acknowledge,
+        "Choose a message that was sent to you.",
+    ),
+    (
+        "x",
+        "cancel",
+        Action::Write(Purpose::Cancel),
+        "Choose an open task, or a message that you sent.",
+    ),
+    (
+        "m",
+        "reassign",
+        Action::Write(Purpose::Reassign),
+        "Choose a task to reassign.",
+    ),
     ("t", "task", Action::Write(Purpose::Task), ""),
     ("c", "compose", Action::Write(Purpose::Compose), ""),
 ];
@@ -90,13 +120,18 @@ impl App<'_> {
         let row = self
             .chosen()
             .filter(|row| is_for_task && matches!(row.section, Section::Needs | Section::Agents));
-        self.chosen_message().or_else(|| self.agent(row?.agent?)?.task.as_ref())
+        self.chosen_message()
+            .or_else(|| self.agent(row?.agent?)?.task.as_ref())
     }
 
     /// Whether the key makes sense on the chosen row. The mailbox decides whether it is allowed.
     fn applies(&self, action: Action) -> bool {
-        let warns_of_task =
-            |it: &Envelope| matches!(it.headers.notice, Some(Notice::Late | Notice::Gone | Notice::Quiet));
+        let warns_of_task = |it: &Envelope| {
+            matches!(
+                it.headers.notice,
+                Some(Notice::Late | Notice::Gone | Notice::Quiet)
+            )
+        };
         match (action, self.object_of(action)) {
             (Action::Resume, _) => !self.kept.is_empty(),
             (Action::Write(Purpose::Compose | Purpose::Task), _) => true,
@@ -106,7 +141,9 @@ impl App<'_> {
             (Action::Write(Purpose::Finish | Purpose::Fail), Some(it)) => {
                 self.is_mine(&it.to) && it.is_open_task()
             }
-            (Action::Write(Purpose::Reassign), Some(it)) => it.task_state().is_some() || warns_of_task(it),
+            (Action::Write(Purpose::Reassign), Some(it)) => {
+                it.task_state().is_some() || warns_of_task(it)
+            }
             (Action::Write(Purpose::Cancel), Some(it)) => {
                 it.is_open_task()
                     || warns_of_task(it)
@@ -118,30 +155,49 @@ impl App<'_> {
     /// The keys that write, as far as they apply to the chosen row.
     pub fn offers(&self) -> Vec<(&'static str, &'static str)> {
         let can_write = self.options.writer.is_some() && !matches!(self.top.screen, Screen::Help);
-        let offered = ACTIONS.iter().filter(|(_, _, action, _)| can_write && self.applies(*action));
+        let offered = ACTIONS
+            .iter()
+            .filter(|(_, _, action, _)| can_write && self.applies(*action));
         offered.map(|(key, word, ..)| (*key, *word)).collect()
     }
 
     pub fn act(&mut self, key: char) {
-        let Some((.., action, advice)) = ACTIONS.into_iter().find(|(known, ..)| known.starts_with(key))
+        let Some((.., action, advice)) = ACTIONS
+            .into_iter()
+            .find(|(known, ..)| known.starts_with(key))
         else {
             return;
         };
         let Some(writer) = self.options.writer.clone() else {
-            let known = self.chosen_agent().filter(|agent| is_address(agent)).map(project_of);
-            let advice = format!("To write, run: agent-mail view --as {}:human", known.unwrap_or("PROJECT"));
+            let known = self
+                .chosen_agent()
+                .filter(|agent| is_address(agent))
+                .map(project_of);
+            let advice = format!(
+                "To write, run: agent-mail view --as {}:human",
+                known.unwrap_or("PROJECT")
+            );
             return self.report.push(Span::styled(advice, WARNING));
         };
         match action {
             _ if !self.applies(action) => self.report.push(Span::styled(advice, WARNING)),
             Action::Resume => self.resume(self.kept.len() - 1),
             Action::Acknowledge => {
-                let Some(message) = self.chosen_message().cloned() else { return };
+                let Some(message) = self.chosen_message().cloned() else {
+                    return;
+                };
                 self.write(|mailbox| {
-                    mailbox.ack(&Address::parse(&message.to)?, &Selection::Ids(vec![message.id.clone()]))?;
-                    let hint =
-                        message.is_open_task().then(|| "The task stays open until you press f or F.".into());
-                    Ok((format!("Acknowledged: {}", message.subject), Vec::from_iter(hint)))
+                    mailbox.ack(
+                        &Address::parse(&message.to)?,
+                        &Selection::Ids(vec![message.id.clone()]),
+                    )?;
+                    let hint = message
+                        .is_open_task()
+                        .then(|| "The task stays open until you press f or F.".into());
+                    Ok((
+                        format!("Acknowledged: {}", message.subject),
+                        Vec::from_iter(hint),
+                    ))
                 });
             }
             Action::Write(purpose) => match self.new_form(purpose, writer) {
@@ -159,11 +215,17 @@ impl App<'_> {
             .object_of(Action::Write(purpose))
             .filter(|_| !matches!(purpose, Purpose::Compose | Purpose::Task));
         let Some(chosen) = chosen else {
-            let to = self.chosen_agent().filter(|agent| self.agent(agent).is_some() && **agent != *writer);
+            let to = self
+                .chosen_agent()
+                .filter(|agent| self.agent(agent).is_some() && **agent != *writer);
             return Ok(Form::new(purpose, writer, None, to.unwrap_or_default()));
         };
         let original = self.mailbox.message_at_issue(&chosen.id)?;
-        let Envelope { from: sender, to: recipient, .. } = original.envelope.clone();
+        let Envelope {
+            from: sender,
+            to: recipient,
+            ..
+        } = original.envelope.clone();
         let (from, to) = match purpose {
             Purpose::Cancel | Purpose::Reassign => (sender.as_str(), ""),
             Purpose::Finish | Purpose::Fail => (recipient.as_str(), ""),
@@ -184,10 +246,16 @@ impl App<'_> {
     }
 
     fn show(&mut self, mut form: Form) {
-        let former =
-            form.original.as_ref().filter(|_| form.purpose == Purpose::Reassign).map(|task| task.to.as_str());
-        let agents =
-            self.overview.iter().flat_map(|all| &all.agents).filter(|it| is_address(&it.status.agent));
+        let former = form
+            .original
+            .as_ref()
+            .filter(|_| form.purpose == Purpose::Reassign)
+            .map(|task| task.to.as_str());
+        let agents = self
+            .overview
+            .iter()
+            .flat_map(|all| &all.agents)
+            .filter(|it| is_address(&it.status.agent));
         let mut agents: Vec<_> = agents.filter(|it| it.status.agent != *form.from).collect();
         // The first suggestion is an agent of the same project that is there and has the least to do.
         let own_project = project_of(former.unwrap_or(&form.from));
@@ -204,17 +272,26 @@ impl App<'_> {
                 name,
             )
         });
-        let projects: BTreeSet<_> = agents.iter().map(|it| project_of(&it.status.agent)).collect();
-        let projects =
-            projects.into_iter().map(|project| Candidate { address: format!("{project}:*"), state: None });
-        let agents =
-            agents.iter().map(|it| Candidate { address: it.status.agent.clone(), state: Some(it.state) });
+        let projects: BTreeSet<_> = agents
+            .iter()
+            .map(|it| project_of(&it.status.agent))
+            .collect();
+        let projects = projects.into_iter().map(|project| Candidate {
+            address: format!("{project}:*"),
+            state: None,
+        });
+        let agents = agents.iter().map(|it| Candidate {
+            address: it.status.agent.clone(),
+            state: Some(it.state),
+        });
         (form.candidates, form.suggested) = (agents.chain(projects).collect(), 0);
         self.form = Some(form);
     }
 
     pub fn press_in_form(&mut self, key: KeyEvent, is_hurried: bool) {
-        let Some(mut form) = self.form.take() else { return };
+        let Some(mut form) = self.form.take() else {
+            return;
+        };
         match form.press(key, is_hurried) {
             Ok(Wish::Close) if form.is_draft() => {
                 // Closing a draft puts it behind the others, so that `d` reaches each in turn.
@@ -227,7 +304,8 @@ impl App<'_> {
             }
             Ok(Wish::Close) => return,
             Ok(Wish::Submit) if form.purpose == Purpose::Reply && !form.is_draft() => {
-                self.report.push(Span::styled("Type your answer first.", WARNING));
+                self.report
+                    .push(Span::styled("Type your answer first.", WARNING));
             }
             Ok(Wish::Submit) if self.write(|mailbox| submit(mailbox, &form)) => return,
             Ok(Wish::Submit | Wish::Continue) => {}
@@ -238,10 +316,18 @@ impl App<'_> {
 
     /// Reports what came of `change`, and gives whether it was made.
     fn write(&mut self, change: impl FnOnce(&Mailbox) -> Result<Done>) -> bool {
-        let outcome = self.mailbox.with_busy_timeout(BUSY_TIMEOUT, || change(self.mailbox));
-        let Ok((done, warnings)) = outcome.inspect_err(|error| self.refuse(error)) else { return false };
+        let outcome = self
+            .mailbox
+            .with_busy_timeout(BUSY_TIMEOUT, || change(self.mailbox));
+        let Ok((done, warnings)) = outcome.inspect_err(|error| self.refuse(error)) else {
+            return false;
+        };
         self.report.push(Span::styled(done, GOOD));
-        self.report.extend(warnings.into_iter().map(|warning| Span::styled(warning, WARNING)));
+        self.report.extend(
+            warnings
+                .into_iter()
+                .map(|warning| Span::styled(warning, WARNING)),
+        );
         self.refresh();
         true
     }
@@ -253,28 +339,59 @@ impl App<'_> {
 
 fn submit(mailbox: &Mailbox, form: &Form) -> Result<Done> {
     let (id, to) = (form.original_id().unwrap_or_default(), form.text(Name::To));
-    let (recipient, body) = (form.original.as_ref().map_or("", |it| &it.to), form.text(Name::Body));
+    let (recipient, body) = (
+        form.original.as_ref().map_or("", |it| &it.to),
+        form.text(Name::Body),
+    );
     let by = form.by.clone();
-    let behalf = if by.is_some() { format!(" for {}, who is told", form.from) } else { String::new() };
+    let behalf = if by.is_some() {
+        format!(" for {}, who is told", form.from)
+    } else {
+        String::new()
+    };
     match form.purpose {
         Purpose::Cancel => {
-            let request = CancelRequest { reason: form.text(Name::Reason), by };
-            let heard =
-                if mailbox.cancel(&form.from, id, &request)?.seen { "is told" } else { "had not seen it" };
-            Ok((format!("Cancelled{behalf}. {recipient} {heard}."), Vec::new()))
+            let request = CancelRequest {
+                reason: form.text(Name::Reason),
+                by,
+            };
+            let heard = if mailbox.cancel(&form.from, id, &request)?.seen {
+                "is told"
+            } else {
+                "had not seen it"
+            };
+            Ok((
+                format!("Cancelled{behalf}. {recipient} {heard}."),
+                Vec::new(),
+            ))
         }
         Purpose::Reassign => {
-            let any = Draft { to: to.clone().map(To::One), ..Draft::default() }.is_for_many();
+            let any = Draft {
+                to: to.clone().map(To::One),
+                ..Draft::default()
+            }
+            .is_for_many();
             let receipt = mailbox.reassign(
                 &form.from,
                 id,
-                ReassignRequest { to: to.map(To::One), any, reason: None, by },
+                ReassignRequest {
+                    to: to.map(To::One),
+                    any,
+                    reason: None,
+                    by,
+                },
             )?;
-            Ok((format!("Reassigned to {}{behalf}.", receipt.to), receipt.warnings))
+            Ok((
+                format!("Reassigned to {}{behalf}.", receipt.to),
+                receipt.warnings,
+            ))
         }
         Purpose::Finish | Purpose::Fail => {
-            let request =
-                FinishRequest { body, fail: form.purpose == Purpose::Fail, ..FinishRequest::default() };
+            let request = FinishRequest {
+                body,
+                fail: form.purpose == Purpose::Fail,
+                ..FinishRequest::default()
+            };
             let finished = mailbox.finish(&form.from, id, request)?;
             // The task had its outcome already and these words were not sent, so they stay a draft.
             if finished.duplicate && !finished.warnings.is_empty() {
@@ -283,7 +400,11 @@ fn submit(mailbox: &Mailbox, form: &Form) -> Result<Done> {
             Ok((
                 format!(
                     "The task is {}.",
-                    if form.purpose == Purpose::Fail { "marked as failed" } else { "done" }
+                    if form.purpose == Purpose::Fail {
+                        "marked as failed"
+                    } else {
+                        "done"
+                    }
                 ),
                 finished.warnings,
             ))

@@ -36,10 +36,13 @@ enum Column {
 
 use Column::*;
 
-const COLUMNS: [Column; 12] =
-    [Name, State, For, Task, Role, Branch, Unread, Unacked, Working, Failed, Wait, Traffic];
+const COLUMNS: [Column; 12] = [
+    Name, State, For, Task, Role, Branch, Unread, Unacked, Working, Failed, Wait, Traffic,
+];
 /// The columns about mail alone.
-const MAIL_COLUMNS: [Column; 9] = [Name, State, For, Unread, Unacked, Working, Failed, Wait, Traffic];
+const MAIL_COLUMNS: [Column; 9] = [
+    Name, State, For, Unread, Unacked, Working, Failed, Wait, Traffic,
+];
 const ALL: usize = 60;
 
 /// Who gets room first. Each step widens a column to a width, or to what its text needs if that is less. A column
@@ -73,8 +76,8 @@ const STEPS: [(Column, usize); 23] = [
 impl Column {
     fn title(self) -> &'static str {
         [
-            "AGENT", "STATE", "FOR", "TASK", "ROLE", "BRANCH", "UNREAD", "UNACKED", "WORKING", "FAILED",
-            "WAIT", "TRAFFIC",
+            "AGENT", "STATE", "FOR", "TASK", "ROLE", "BRANCH", "UNREAD", "UNACKED", "WORKING",
+            "FAILED", "WAIT", "TRAFFIC",
         ][self as usize]
     }
 
@@ -84,18 +87,38 @@ impl Column {
 
     /// The space after it.
     fn gap(self) -> usize {
-        if matches!(self, Unread | Unacked | Working | Failed) { 1 } else { 2 }
+        if matches!(self, Unread | Unacked | Working | Failed) {
+            1
+        } else {
+            2
+        }
     }
 
     /// The text is empty if there is nothing to say.
     fn cell(self, painter: Painter, agent: &Agent) -> (String, Style) {
-        let figure = |number: i64| if number > 0 { theme::count(number) } else { String::new() };
+        let figure = |number: i64| {
+            if number > 0 {
+                theme::count(number)
+            } else {
+                String::new()
+            }
+        };
         let (status, plain) = (&agent.status, Style::new());
         let unless_stuck = |style| if agent.is_stuck() { BAD } else { style };
         match self {
-            Name => (status.agent.clone(), if agent.is_troubled() { plain.bold() } else { plain }),
+            Name => (
+                status.agent.clone(),
+                if agent.is_troubled() {
+                    plain.bold()
+                } else {
+                    plain
+                },
+            ),
             State => {
-                let reason = agent.reason.filter(|_| painter.width >= 80).map(|reason| format!(": {reason}"));
+                let reason = agent
+                    .reason
+                    .filter(|_| painter.width >= 80)
+                    .map(|reason| format!(": {reason}"));
                 (
                     format!("{}{}", agent.state.name(), reason.unwrap_or_default()),
                     unless_stuck(state_style(agent.state)),
@@ -109,14 +132,20 @@ impl Column {
             Unacked => (figure(status.unacked), plain),
             Working => (figure(status.in_progress), BUSY),
             Failed => (figure(status.failed), BAD),
-            Wait => (agent.wait.map(theme::age).unwrap_or_default(), unless_stuck(plain)),
+            Wait => (
+                agent.wait.map(theme::age).unwrap_or_default(),
+                unless_stuck(plain),
+            ),
             Traffic => (String::new(), BUSY),
         }
     }
 
     /// The width that shows all of the column. It is 0 for a column that is left out while it is empty.
     fn full_width(self, painter: Painter, agents: &[Agent]) -> usize {
-        let longest = agents.iter().map(|agent| width_of(&visible_line(&self.cell(painter, agent).0))).max();
+        let longest = agents
+            .iter()
+            .map(|agent| width_of(&visible_line(&self.cell(painter, agent).0)))
+            .max();
         match (self, longest.unwrap_or(0)) {
             (Task | Role | Branch | Working | Failed, 0) => 0,
             (Traffic, _) => BUCKETS,
@@ -130,17 +159,30 @@ impl Column {
 
 /// The count comes first, since a long subject is cut.
 fn task(agent: &Agent) -> Option<String> {
-    let count = if agent.open_tasks > 1 { format!("({}) ", agent.open_tasks) } else { String::new() };
+    let count = if agent.open_tasks > 1 {
+        format!("({}) ", agent.open_tasks)
+    } else {
+        String::new()
+    };
     Some(count + &agent.task.as_ref()?.subject)
 }
 
 /// Those of `columns` that fit, with their widths.
 fn layout(painter: Painter, agents: &[Agent], columns: &[Column]) -> Vec<(Column, usize)> {
-    let full = COLUMNS.map(|it| if columns.contains(&it) { it.full_width(painter, agents) } else { 0 });
+    let full = COLUMNS.map(|it| {
+        if columns.contains(&it) {
+            it.full_width(painter, agents)
+        } else {
+            0
+        }
+    });
     // The cursor's mark takes one column, and the last gap takes none.
     let (mut widths, mut left) = ([0; COLUMNS.len()], painter.width);
     for (column, most) in STEPS {
-        let (width, wanted) = (&mut widths[column as usize], most.min(full[column as usize]));
+        let (width, wanted) = (
+            &mut widths[column as usize],
+            most.min(full[column as usize]),
+        );
         if *width > 0 {
             let more = wanted.saturating_sub(*width).min(left);
             (*width, left) = (*width + more, left - more);
@@ -148,7 +190,11 @@ fn layout(painter: Painter, agents: &[Agent], columns: &[Column]) -> Vec<(Column
             (*width, left) = (wanted, left - wanted - column.gap());
         }
     }
-    COLUMNS.into_iter().zip(widths).filter(|(_, width)| *width > 0).collect()
+    COLUMNS
+        .into_iter()
+        .zip(widths)
+        .filter(|(_, width)| *width > 0)
+        .collect()
 }
 
 /// The titles of the columns, then the rows.
@@ -156,17 +202,36 @@ pub fn table(painter: Painter, agents: &[Agent], rows: &Rows) -> Vec<Line<'stati
     table_of(painter, agents, rows, &COLUMNS)
 }
 
-fn table_of(painter: Painter, agents: &[Agent], rows: &Rows, columns: &[Column]) -> Vec<Line<'static>> {
+fn table_of(
+    painter: Painter,
+    agents: &[Agent],
+    rows: &Rows,
+    columns: &[Column],
+) -> Vec<Line<'static>> {
     let layout = layout(painter, agents, columns);
-    let room = layout.iter().find(|(column, _)| *column == Traffic).map_or(0, |(_, width)| *width);
-    let bars = (1..=room).rev().find(|bars| BUCKETS.is_multiple_of(*bars)).unwrap_or(1);
+    let room = layout
+        .iter()
+        .find(|(column, _)| *column == Traffic)
+        .map_or(0, |(_, width)| *width);
+    let bars = (1..=room)
+        .rev()
+        .find(|bars| BUCKETS.is_multiple_of(*bars))
+        .unwrap_or(1);
     let traffic = |agent: &Agent| -> Vec<u32> {
-        agent.traffic.chunks(BUCKETS / bars).map(|part| part.iter().sum()).collect()
+        agent
+            .traffic
+            .chunks(BUCKETS / bars)
+            .map(|part| part.iter().sum())
+            .collect()
     };
     let peak = agents.iter().flat_map(traffic).max().unwrap_or(0);
     let fit = |at: usize, text: &str| {
         let (column, width) = layout[at];
-        let gap = " ".repeat(if at + 1 < layout.len() { column.gap() } else { 0 });
+        let gap = " ".repeat(if at + 1 < layout.len() {
+            column.gap()
+        } else {
+            0
+        });
         match column {
             Name => painter.name(text, width) + &gap,
             _ if column.is_figure() => format!("{text:>width$}{gap}"),
@@ -174,11 +239,21 @@ fn table_of(painter: Painter, agents: &[Agent], rows: &Rows, columns: &[Column])
         }
     };
     let title = |(at, (column, width)): (usize, &(Column, usize))| {
-        fit(at, if *column == Traffic && *width < column.title().len() { "MAIL" } else { column.title() })
+        fit(
+            at,
+            if *column == Traffic && *width < column.title().len() {
+                "MAIL"
+            } else {
+                column.title()
+            },
+        )
     };
     let cells = |agent: &Agent| {
-        let cell = |(at, (column, _)): (usize, &(Column, usize))| match column.cell(painter, agent) {
-            (_, style) if *column == Traffic => Span::styled(painter.sparkline(&traffic(agent), peak), style),
+        let cell = |(at, (column, _)): (usize, &(Column, usize))| match column.cell(painter, agent)
+        {
+            (_, style) if *column == Traffic => {
+                Span::styled(painter.sparkline(&traffic(agent), peak), style)
+            }
             (text, _) if text.is_empty() && column.is_figure() => {
                 Span::styled(fit(at, painter.glyph("·", ".")), QUIET)
             }
@@ -187,15 +262,28 @@ fn table_of(painter: Painter, agents: &[Agent], rows: &Rows, columns: &[Column])
         layout.iter().enumerate().map(cell).collect()
     };
     let titles = painter.note(layout.iter().enumerate().map(title).collect::<String>());
-    [titles].into_iter().chain(rows.draw(painter, agents, cells)).collect()
+    [titles]
+        .into_iter()
+        .chain(rows.draw(painter, agents, cells))
+        .collect()
 }
 
 /// All that is known of one agent, including what the table has no room for, and what to do if it is troubled.
 pub fn about(painter: Painter, agent: &Agent) -> Vec<Line<'static>> {
     let name = shell_word(&agent.status.agent);
-    let home = agent.status.home.as_ref().map(|home| format!("on {home}")).unwrap_or_default();
+    let home = agent
+        .status
+        .home
+        .as_ref()
+        .map(|home| format!("on {home}"))
+        .unwrap_or_default();
     let mut lines = vec![painter.heading(&agent.status.agent, &home)];
-    lines.extend(table_of(painter, std::slice::from_ref(agent), &Rows::of(1, 1, None), &MAIL_COLUMNS));
+    lines.extend(table_of(
+        painter,
+        std::slice::from_ref(agent),
+        &Rows::of(1, 1, None),
+        &MAIL_COLUMNS,
+    ));
     let advice = [
         agent.is_stuck().then(|| match (agent.reason, agent.state) {
             (Some(reason), _) => format!("It is blocked ({reason}). Look at its conversation."),
@@ -208,7 +296,12 @@ pub fn about(painter: Painter, agent: &Agent) -> Vec<Line<'static>> {
         (agent.status.failed > 0)
             .then(|| format!("To deliver failed mail again: agent-mail retry {name} --all")),
     ];
-    lines.extend(advice.iter().flatten().flat_map(|advice| wrapped(painter, "", advice, WARNING)));
+    lines.extend(
+        advice
+            .iter()
+            .flatten()
+            .flat_map(|advice| wrapped(painter, "", advice, WARNING)),
+    );
     let reserved = Some(agent.reserved.join(", ")).filter(|paths| !paths.is_empty());
     let facts = [
         ("task     ", &task(agent)),
@@ -218,9 +311,11 @@ pub fn about(painter: Painter, agent: &Agent) -> Vec<Line<'static>> {
         ("reserved ", &reserved),
     ];
     for (label, fact) in facts {
-        lines.extend(
-            fact.iter().flat_map(|fact| wrapped(painter, label, fact, Style::new()).into_iter().take(3)),
-        );
+        lines.extend(fact.iter().flat_map(|fact| {
+            wrapped(painter, label, fact, Style::new())
+                .into_iter()
+                .take(3)
+        }));
     }
     lines
 }

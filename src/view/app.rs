@@ -36,9 +36,20 @@ const MAX_SEARCH: usize = 200;
 
 pub enum Screen {
     Overview,
-    Agent { name: String, mail: Vec<Listed> },
-    Thread { id: String, messages: Vec<Shown>, now: Timestamp, drawn: RefCell<Option<Page>> },
-    Search { text: String, scan: Scan },
+    Agent {
+        name: String,
+        mail: Vec<Listed>,
+    },
+    Thread {
+        id: String,
+        messages: Vec<Shown>,
+        now: Timestamp,
+        drawn: RefCell<Option<Page>>,
+    },
+    Search {
+        text: String,
+        scan: Scan,
+    },
     Help,
 }
 
@@ -75,10 +86,15 @@ pub struct App<'a> {
 
 impl<'a> App<'a> {
     pub fn new(mailbox: &'a Mailbox, options: Options) -> Result<Self> {
-        let top = Layer { screen: Screen::Overview, cursor: None.into() };
+        let top = Layer {
+            screen: Screen::Overview,
+            cursor: None.into(),
+        };
         let at_home = std::env::home_dir().and_then(|home| mailbox.path().strip_prefix(home).ok());
-        let place =
-            at_home.map_or(mailbox.path().into(), |rest| Path::new("~").join(rest)).display().to_string();
+        let place = at_home
+            .map_or(mailbox.path().into(), |rest| Path::new("~").join(rest))
+            .display()
+            .to_string();
         let mut app = Self {
             mailbox,
             options,
@@ -101,7 +117,11 @@ impl<'a> App<'a> {
     }
 
     pub fn agent(&self, name: &str) -> Option<&Agent> {
-        self.overview.as_ref()?.agents.iter().find(|agent| agent.status.agent == name)
+        self.overview
+            .as_ref()?
+            .agents
+            .iter()
+            .find(|agent| agent.status.agent == name)
     }
 
     pub fn refresh(&mut self) {
@@ -124,15 +144,24 @@ impl<'a> App<'a> {
         let same = rows.iter().position(|row| row.anchor() == anchor);
         // If its row has gone, the cursor takes the nearest row of the same panel.
         let in_section = (0..rows.len()).filter(|at| rows[*at].section == anchor.section);
-        self.top.cursor.set(same.or_else(|| in_section.min_by_key(|at| at.abs_diff(self.cursor()))));
+        self.top
+            .cursor
+            .set(same.or_else(|| in_section.min_by_key(|at| at.abs_diff(self.cursor()))));
     }
 
     fn load(&mut self) -> Result<()> {
-        self.overview = self.mailbox.overview(self.options.window, self.options.writer.as_deref())?;
+        self.overview = self
+            .mailbox
+            .overview(self.options.window, self.options.writer.as_deref())?;
         self.alarm = (self.options.relay_alarm)(self.mailbox);
         match &mut self.top.screen {
             Screen::Agent { name, mail } => *mail = self.mailbox.mail_of(name)?,
-            Screen::Thread { id, messages, now, drawn } => {
+            Screen::Thread {
+                id,
+                messages,
+                now,
+                drawn,
+            } => {
                 (*messages, *now) = self.mailbox.thread_with_receipts(id)?;
                 drawn.take();
             }
@@ -145,7 +174,11 @@ impl<'a> App<'a> {
     pub fn continue_search(&mut self) -> bool {
         match &mut self.top.screen {
             Screen::Search { scan, .. } if !scan.is_done => {
-                self.refresh_error = self.mailbox.scan_on(scan).err().map(|error| error.to_string());
+                self.refresh_error = self
+                    .mailbox
+                    .scan_on(scan)
+                    .err()
+                    .map(|error| error.to_string());
                 true
             }
             _ => false,
@@ -154,7 +187,16 @@ impl<'a> App<'a> {
 
     fn enter(&mut self, screen: Screen) {
         let anchor = self.anchor();
-        self.beneath.push((std::mem::replace(&mut self.top, Layer { screen, cursor: None.into() }), anchor));
+        self.beneath.push((
+            std::mem::replace(
+                &mut self.top,
+                Layer {
+                    screen,
+                    cursor: None.into(),
+                },
+            ),
+            anchor,
+        ));
         self.refresh();
     }
 
@@ -167,7 +209,11 @@ impl<'a> App<'a> {
 
     fn go_to(&self, row: usize) {
         let is_page = matches!(self.top.screen, Screen::Thread { .. } | Screen::Help);
-        self.top.cursor.set(Some(if is_page { row } else { row.min(self.rows().len().saturating_sub(1)) }));
+        self.top.cursor.set(Some(if is_page {
+            row
+        } else {
+            row.min(self.rows().len().saturating_sub(1))
+        }));
     }
 
     /// `is_hurried` says that more input came at once, as it does in a paste that the terminal has not marked.
@@ -197,7 +243,8 @@ impl<'a> App<'a> {
     fn paste(&mut self, pasted: &str) {
         match &mut self.form {
             Some(form) => {
-                self.report = Vec::from_iter(form.insert(pasted).err().map(|why| Span::styled(why, BAD)))
+                self.report =
+                    Vec::from_iter(form.insert(pasted).err().map(|why| Span::styled(why, BAD)))
             }
             None => self.edit_search(|text| {
                 text.extend(pasted.chars().map(|c| if c.is_control() { ' ' } else { c }))
@@ -215,7 +262,9 @@ impl<'a> App<'a> {
     }
 
     fn press(&mut self, key: KeyCode) -> ControlFlow<()> {
-        if let (Screen::Search { .. }, KeyCode::Char(_) | KeyCode::Backspace) = (&self.top.screen, key) {
+        if let (Screen::Search { .. }, KeyCode::Char(_) | KeyCode::Backspace) =
+            (&self.top.screen, key)
+        {
             self.edit_search(|text| match key.as_char() {
                 Some(typed) => text.push(typed),
                 None => drop(text.pop()),
@@ -234,17 +283,31 @@ impl<'a> App<'a> {
             KeyCode::Left | KeyCode::Char('h') if is_overview => self.jump(false),
             KeyCode::Right | KeyCode::Char('l') if is_overview => self.jump(true),
             KeyCode::Tab | KeyCode::BackTab if is_overview => {
-                self.options.panel =
-                    if self.options.panel == Panel::Flow { Panel::Recent } else { Panel::Flow };
-                let above = self.rows().iter().filter(|row| row.section != Section::Mail).count();
+                self.options.panel = if self.options.panel == Panel::Flow {
+                    Panel::Recent
+                } else {
+                    Panel::Flow
+                };
+                let above = self
+                    .rows()
+                    .iter()
+                    .filter(|row| row.section != Section::Mail)
+                    .count();
                 if at > above {
                     self.go_to(above);
                 }
             }
             KeyCode::Enter => self.open(),
-            KeyCode::Char('/') => self.enter(Screen::Search { text: String::new(), scan: Scan::new("") }),
-            KeyCode::Char('?') if !matches!(self.top.screen, Screen::Help) => self.enter(Screen::Help),
-            KeyCode::Esc | KeyCode::Backspace | KeyCode::Left | KeyCode::Char('h' | '?') => self.back(),
+            KeyCode::Char('/') => self.enter(Screen::Search {
+                text: String::new(),
+                scan: Scan::new(""),
+            }),
+            KeyCode::Char('?') if !matches!(self.top.screen, Screen::Help) => {
+                self.enter(Screen::Help)
+            }
+            KeyCode::Esc | KeyCode::Backspace | KeyCode::Left | KeyCode::Char('h' | '?') => {
+                self.back()
+            }
             KeyCode::Char(key) => self.act(key),
             _ => {}
         }
@@ -255,13 +318,21 @@ impl<'a> App<'a> {
         // Enter may be pressed before the search has found its first row, so the search goes on until it has.
         while self.rows().is_empty() && self.continue_search() {}
         let screen = match self.chosen() {
-            Some(Row { message: Some(message), .. }) => Screen::Thread {
+            Some(Row {
+                message: Some(message),
+                ..
+            }) => Screen::Thread {
                 id: message.id.clone(),
                 messages: Vec::new(),
                 now: Timestamp::MIN,
                 drawn: None.into(),
             },
-            Some(Row { agent: Some(name), .. }) => Screen::Agent { name: name.into(), mail: Vec::new() },
+            Some(Row {
+                agent: Some(name), ..
+            }) => Screen::Agent {
+                name: name.into(),
+                mail: Vec::new(),
+            },
             _ => return,
         };
         self.enter(screen);
@@ -270,10 +341,13 @@ impl<'a> App<'a> {
     /// Moves to the first row of the next panel that has rows, or of the one before.
     fn jump(&self, is_forward: bool) {
         let rows = self.rows();
-        let starts: Vec<_> =
-            (0..rows.len()).filter(|at| *at == 0 || rows[at - 1].section != rows[*at].section).collect();
+        let starts: Vec<_> = (0..rows.len())
+            .filter(|at| *at == 0 || rows[at - 1].section != rows[*at].section)
+            .collect();
         if let Some(now) = starts.iter().rposition(|start| *start <= self.cursor()) {
-            self.go_to(starts[(now + if is_forward { 1 } else { starts.len() - 1 }) % starts.len()]);
+            self.go_to(
+                starts[(now + if is_forward { 1 } else { starts.len() - 1 }) % starts.len()],
+            );
         }
     }
 }

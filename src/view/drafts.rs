@@ -21,7 +21,10 @@ pub struct DraftFile {
 fn as_text(form: &Form) -> String {
     let mut text = format!("--- {}, as {}\n", form.title(), form.from);
     if let Some(original) = &form.original {
-        text += &format!("About: {}\n", visible_line(&format!("{} ({})", original.subject, original.id)));
+        text += &format!(
+            "About: {}\n",
+            visible_line(&format!("{} ({})", original.subject, original.id))
+        );
     }
     for field in form.fields.iter().filter(|field| field.length() > 0) {
         text += &match field.name.has_many_lines() {
@@ -44,8 +47,13 @@ impl DraftFile {
 
     /// Makes the file hold the drafts of `app`. A failure is tried again at the next call.
     pub fn save(&mut self, app: &App) {
-        let drafts: Vec<_> =
-            app.form.iter().chain(&app.kept).filter(|form| form.is_draft()).map(as_text).collect();
+        let drafts: Vec<_> = app
+            .form
+            .iter()
+            .chain(&app.kept)
+            .filter(|form| form.is_draft())
+            .map(as_text)
+            .collect();
         let text = drafts.join("\n");
         if text != self.text || !self.is_saved {
             self.text = text;
@@ -55,7 +63,10 @@ impl DraftFile {
 
     fn write(&mut self) -> io::Result<()> {
         if self.text.is_empty() {
-            return self.file.take().map_or(Ok(()), |(_, path)| fs::remove_file(path));
+            return self
+                .file
+                .take()
+                .map_or(Ok(()), |(_, path)| fs::remove_file(path));
         }
         let (file, _) = match &mut self.file {
             Some(open) if open.1.exists() => open,
@@ -63,7 +74,12 @@ impl DraftFile {
                 // Only its owner may read the file. The mailbox's folder may not exist yet.
                 let mut builder = tempfile::Builder::new();
                 builder.prefix("agent-mail-draft-").suffix(".txt");
-                absent.insert(builder.tempfile_in(&self.folder).or_else(|_| builder.tempfile())?.keep()?)
+                absent.insert(
+                    builder
+                        .tempfile_in(&self.folder)
+                        .or_else(|_| builder.tempfile())?
+                        .keep()?,
+                )
             }
         };
         file.rewind()?;
@@ -75,7 +91,9 @@ impl DraftFile {
     pub fn farewell(&self) -> Option<String> {
         let place = match self.file.as_ref().filter(|_| self.is_saved) {
             Some((_, path)) => format!("This was not sent. It is kept in {}", path.display()),
-            None => "This was not sent, and could not be saved to a file. Copy it from here.".into(),
+            None => {
+                "This was not sent, and could not be saved to a file. Copy it from here.".into()
+            }
         };
         (!self.text.is_empty()).then(|| visible(&format!("{}\n{place}\n", self.text)))
     }

@@ -63,7 +63,11 @@ impl Field {
         area.set_cursor_style(Style::new());
         area.set_cursor_line_style(Style::new());
         area.set_selection_style(Style::new().reversed());
-        area.set_wrap_mode(if name.has_many_lines() { WrapMode::WordOrGlyph } else { WrapMode::None });
+        area.set_wrap_mode(if name.has_many_lines() {
+            WrapMode::WordOrGlyph
+        } else {
+            WrapMode::None
+        });
         area.set_placeholder_text(match name {
             Name::Due => "optional, such as 30m or 2h",
             Name::Reason => "optional",
@@ -137,8 +141,10 @@ impl Field {
             line
         });
         let (cursor, (top, left)) = (self.area.screen_cursor(), self.area.scroll_offset());
-        let caret =
-            Position::new((cursor.col as u16).saturating_sub(left), (cursor.row as u16).saturating_sub(top));
+        let caret = Position::new(
+            (cursor.col as u16).saturating_sub(left),
+            (cursor.row as u16).saturating_sub(top),
+        );
         (lines.collect(), caret)
     }
 }

@@ -102,7 +102,9 @@ impl Form {
 
     /// Whether it holds words that would be lost. An address is not worth keeping.
     pub fn is_draft(&self) -> bool {
-        [Name::Subject, Name::Body, Name::Reason].into_iter().any(|name| self.text(name).is_some())
+        [Name::Subject, Name::Body, Name::Reason]
+            .into_iter()
+            .any(|name| self.text(name).is_some())
     }
 
     pub fn title(&self) -> &'static str {
@@ -128,7 +130,12 @@ impl Form {
     /// The To field's text up to its last entry, and that entry.
     fn split_to(&self) -> (String, String) {
         let mut before = self.fields[self.focus].text();
-        let last = before.rsplit(',').next().unwrap_or_default().trim_start().len();
+        let last = before
+            .rsplit(',')
+            .next()
+            .unwrap_or_default()
+            .trim_start()
+            .len();
         let entry = before.split_off(before.len() - last);
         (before, entry)
     }
@@ -142,14 +149,22 @@ impl Form {
         if entry == "*" || self.candidates.iter().any(|it| it.address == entry) {
             return Vec::new();
         }
-        let (entry, is_listed) =
-            (entry.to_lowercase(), |address: &str| before.split(',').any(|it| it.trim() == address));
-        self.candidates.iter().filter(|it| it.address.contains(&entry) && !is_listed(&it.address)).collect()
+        let (entry, is_listed) = (entry.to_lowercase(), |address: &str| {
+            before.split(',').any(|it| it.trim() == address)
+        });
+        self.candidates
+            .iter()
+            .filter(|it| it.address.contains(&entry) && !is_listed(&it.address))
+            .collect()
     }
 
     /// Gives false if there was nothing to complete.
     fn complete(&mut self) -> bool {
-        let Some(address) = self.suggestions().get(self.suggested).map(|it| it.address.clone()) else {
+        let Some(address) = self
+            .suggestions()
+            .get(self.suggested)
+            .map(|it| it.address.clone())
+        else {
             return false;
         };
         let text = self.split_to().0 + &address;
@@ -165,20 +180,31 @@ impl Form {
 
     /// An Enter that `is_hurried` is part of a paste, and must not send half of it.
     pub fn press(&mut self, key: KeyEvent, is_hurried: bool) -> Result<Wish, String> {
-        let (control, alt) =
-            (key.modifiers.contains(KeyModifiers::CONTROL), key.modifiers.contains(KeyModifiers::ALT));
-        let (count, suggestions, is_line) =
-            (self.fields.len(), self.suggestions().len(), !self.focused().has_many_lines());
+        let (control, alt) = (
+            key.modifiers.contains(KeyModifiers::CONTROL),
+            key.modifiers.contains(KeyModifiers::ALT),
+        );
+        let (count, suggestions, is_line) = (
+            self.fields.len(),
+            self.suggestions().len(),
+            !self.focused().has_many_lines(),
+        );
         let (top, page) = self.scroll.get();
         match key.code {
             KeyCode::Esc => return Ok(Wish::Close),
             KeyCode::Char('c') if control && !alt => return Ok(Wish::Close),
             KeyCode::Char('j') if control && !alt => self.insert("\n")?,
-            KeyCode::Enter if !key.modifiers.is_empty() || (is_hurried && self.is_at_last_field()) => {
+            KeyCode::Enter
+                if !key.modifiers.is_empty() || (is_hurried && self.is_at_last_field()) =>
+            {
                 self.insert("\n")?
             }
             KeyCode::Enter if self.is_at_last_field() => {
-                return Ok(if self.complete() { Wish::Continue } else { Wish::Submit });
+                return Ok(if self.complete() {
+                    Wish::Continue
+                } else {
+                    Wish::Submit
+                });
             }
             KeyCode::Enter => {
                 self.complete();
@@ -194,7 +220,9 @@ impl Form {
             KeyCode::Down if is_line => self.focus = (self.focus + 1).min(count - 1),
             KeyCode::Up if is_line => self.focus = self.focus.saturating_sub(1),
             KeyCode::PageDown if self.original.is_some() => self.scroll.set((top + page, page)),
-            KeyCode::PageUp if self.original.is_some() => self.scroll.set((top.saturating_sub(page), page)),
+            KeyCode::PageUp if self.original.is_some() => {
+                self.scroll.set((top.saturating_sub(page), page))
+            }
             // Windows reports AltGr as both Ctrl and Alt.
             KeyCode::Char(typed) if !(control || alt) || (control && alt && cfg!(windows)) => {
                 self.insert(&typed.to_string())?

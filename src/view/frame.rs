@@ -25,15 +25,22 @@ pub struct Frame {
 
 fn verdict(painter: Painter, app: &App) -> Line<'static> {
     match (&app.refresh_error, &app.overview) {
-        (Some(trouble), _) => painter.line([Span::styled(format!("Not refreshed. {trouble}"), BAD)]),
+        (Some(trouble), _) => {
+            painter.line([Span::styled(format!("Not refreshed. {trouble}"), BAD)])
+        }
         (_, Some(overview)) => {
-            let alarm = app
-                .alarm
-                .iter()
-                .flat_map(|alarm| [Span::styled(*alarm, BAD), Span::styled(painter.dot(), QUIET)]);
+            let alarm = app.alarm.iter().flat_map(|alarm| {
+                [
+                    Span::styled(*alarm, BAD),
+                    Span::styled(painter.dot(), QUIET),
+                ]
+            });
             let mut line: Line = alarm.collect();
             line.extend(overview::verdict(
-                Painter { width: painter.width.saturating_sub(line.width()), ..painter },
+                Painter {
+                    width: painter.width.saturating_sub(line.width()),
+                    ..painter
+                },
                 overview,
             ));
             painter.line(line)
@@ -43,27 +50,48 @@ fn verdict(painter: Painter, app: &App) -> Line<'static> {
 }
 
 fn absent(painter: Painter, app: &App) -> Vec<Line<'static>> {
-    let text = format!("The first send will create {}. If you expected one, check AGENT_MAIL_DB.", app.place);
+    let text = format!(
+        "The first send will create {}. If you expected one, check AGENT_MAIL_DB.",
+        app.place
+    );
     wrapped(painter, "", &text, Style::new())
 }
 
 /// One frame with every agent in it, however tall that makes it.
 pub fn printed(app: &App, width: usize) -> Vec<Line<'static>> {
-    let painter = Painter { width, ascii: app.options.ascii };
-    let body =
-        app.overview.as_ref().map_or_else(|| absent(painter, app), |all| panels::printed(painter, app, all));
+    let painter = Painter {
+        width,
+        ascii: app.options.ascii,
+    };
+    let body = app.overview.as_ref().map_or_else(
+        || absent(painter, app),
+        |all| panels::printed(painter, app, all),
+    );
     [vec![verdict(painter, app)], body].concat()
 }
 
 pub fn interactive(app: &App, width: usize, height: usize) -> Frame {
-    let (painter, room) = (Painter { width, ascii: app.options.ascii }, height.saturating_sub(2));
+    let (painter, room) = (
+        Painter {
+            width,
+            ascii: app.options.ascii,
+        },
+        height.saturating_sub(2),
+    );
     let report = report(painter, app, room / 2);
     let room = room - report.len();
     app.page.set(room.saturating_sub(2).max(1));
     let (mut body, keys, caret) = match &app.form {
         Some(form) => {
             let (lines, caret) = form_page::page(painter, form, room);
-            (lines, painter.keys(&form_page::keys(form)), Some(Position { y: caret.y + 1, ..caret }))
+            (
+                lines,
+                painter.keys(&form_page::keys(form)),
+                Some(Position {
+                    y: caret.y + 1,
+                    ..caret
+                }),
+            )
         }
         None => {
             let (lines, keys) = screen(painter, app, room);
@@ -71,17 +99,24 @@ pub fn interactive(app: &App, width: usize, height: usize) -> Frame {
         }
     };
     body.resize(room, Line::default());
-    Frame { lines: [vec![verdict(painter, app)], body, report, vec![keys]].concat(), caret }
+    Frame {
+        lines: [vec![verdict(painter, app)], body, report, vec![keys]].concat(),
+        caret,
+    }
 }
 
 /// What came of the last key, in at most `room` lines.
 fn report(painter: Painter, app: &App, room: usize) -> Vec<Line<'static>> {
-    let mut lines: Vec<_> =
-        app.report.iter().flat_map(|it| wrapped(painter, "", &it.content, it.style)).collect();
+    let mut lines: Vec<_> = app
+        .report
+        .iter()
+        .flat_map(|it| wrapped(painter, "", &it.content, it.style))
+        .collect();
     if lines.len() > room {
         let more = lines.drain(room.saturating_sub(1)..).count();
         lines.extend(
-            (room > 0).then(|| painter.note(format!("and {more} more lines, for a taller terminal"))),
+            (room > 0)
+                .then(|| painter.note(format!("and {more} more lines, for a taller terminal"))),
         );
     }
     lines
@@ -95,38 +130,75 @@ fn screen(painter: Painter, app: &App, room: usize) -> (Vec<Line<'static>>, Line
     let mut place = String::new();
     let (lines, keys) = match (&app.top.screen, &app.overview) {
         (Screen::Help, _) => (
-            scrolled(app, &help::page(painter, app.options.writer.is_some()), 0, room, &mut place),
+            scrolled(
+                app,
+                &help::page(painter, app.options.writer.is_some()),
+                0,
+                room,
+                &mut place,
+            ),
             Vec::new(),
         ),
         (_, None) => (absent(painter, app), Vec::new()),
         (Screen::Overview, Some(all)) => {
-            let other = if app.options.panel == Panel::Flow { "recent" } else { "flow" };
-            (panels::fitted(painter, app, all, room), vec![("Enter", "open"), ("Tab", other), SEARCH])
+            let other = if app.options.panel == Panel::Flow {
+                "recent"
+            } else {
+                "flow"
+            };
+            (
+                panels::fitted(painter, app, all, room),
+                vec![("Enter", "open"), ("Tab", other), SEARCH],
+            )
         }
         (Screen::Agent { name, mail }, Some(_)) => {
-            let mut top = app
-                .agent(name)
-                .map_or_else(|| vec![painter.heading(name, "")], |it| agents::about(painter, it));
+            let mut top = app.agent(name).map_or_else(
+                || vec![painter.heading(name, "")],
+                |it| agents::about(painter, it),
+            );
             top.truncate(room.saturating_sub(2));
             top.push(painter.heading("Mail", "failed and waiting first"));
-            (above_list(painter, app, top, mail, room), vec![THREAD, SEARCH])
+            (
+                above_list(painter, app, top, mail, room),
+                vec![THREAD, SEARCH],
+            )
         }
         (Screen::Search { text, scan }, _) => {
             let lines = above_list(painter, app, search(painter, text, scan), &scan.hits, room);
             return (lines, painter.keys(&[THREAD, BACK]));
         }
-        (Screen::Thread { id, messages, now, drawn }, _) => {
+        (
+            Screen::Thread {
+                id,
+                messages,
+                now,
+                drawn,
+            },
+            _,
+        ) => {
             let mut drawn = drawn.borrow_mut();
             drawn.take_if(|page| page.width != painter.width);
             let page = drawn.get_or_insert_with(|| thread::page(painter, messages, id, *now));
-            (scrolled(app, &page.lines, page.start, room, &mut place), Vec::new())
+            (
+                scrolled(app, &page.lines, page.start, room, &mut place),
+                Vec::new(),
+            )
         }
     };
     let back = Vec::from_iter((!matches!(app.top.screen, Screen::Overview)).then_some(BACK));
     let place = Vec::from_iter((!place.is_empty()).then_some(("lines", place.as_str())));
     (
         lines,
-        painter.keys(&[&place[..], &back, &app.offers(), &keys, &[("q", "quit"), ("?", "keys")]].concat()),
+        painter.keys(
+            &[
+                &place[..],
+                &back,
+                &app.offers(),
+                &keys,
+                &[("q", "quit"), ("?", "keys")],
+            ]
+            .concat(),
+        ),
     )
 }
 
@@ -138,8 +210,14 @@ fn scrolled(
     room: usize,
     place: &mut String,
 ) -> Vec<Line<'static>> {
-    let (total, top) =
-        (lines.len(), app.top.cursor.get().unwrap_or(start).min(lines.len().saturating_sub(room)));
+    let (total, top) = (
+        lines.len(),
+        app.top
+            .cursor
+            .get()
+            .unwrap_or(start)
+            .min(lines.len().saturating_sub(room)),
+    );
     app.top.cursor.set(Some(top));
     if total > room {
         *place = format!("{}-{} of {total}", top + 1, top + room);
@@ -154,7 +232,11 @@ fn above_list(
     list: &[Listed],
     room: usize,
 ) -> Vec<Line<'static>> {
-    let rows = Rows::of(list.len(), room.saturating_sub(top.len()), Some(app.cursor()));
+    let rows = Rows::of(
+        list.len(),
+        room.saturating_sub(top.len()),
+        Some(app.cursor()),
+    );
     [top, overview::messages(painter, list, &rows)].concat()
 }
 

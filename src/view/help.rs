@@ -22,7 +22,10 @@ const KEYS: [(&str, &str); 8] = [
 const STATES: [(AgentState, &str); 6] = [
     (AgentState::Working, "in a turn, or holds a claimed message"),
     (AgentState::Idle, "between turns, and mail will wake it"),
-    (AgentState::Blocked, "waits for a person, or its turn failed"),
+    (
+        AgentState::Blocked,
+        "waits for a person, or its turn failed",
+    ),
     (AgentState::Away, "between turns, and mail will not wake it"),
     (AgentState::Unknown, "there is no evidence"),
     (AgentState::Gone, "its conversation or its process ended"),
@@ -60,8 +63,16 @@ pub fn page(painter: Painter, can_write: bool) -> Vec<Line<'static>> {
         painter.line([Span::styled(format!(" {term:16}"), style), meaning.into()])
     };
     let key = |(keys, meaning)| entry((keys, Style::new().bold()), meaning);
-    let writing = [painter.heading("Writing", if can_write { "" } else { "needs view --as PROJECT:human" })];
-    let states = STATES.map(|(state, meaning)| entry((state.name(), overview::state_style(state)), meaning));
+    let writing = [painter.heading(
+        "Writing",
+        if can_write {
+            ""
+        } else {
+            "needs view --as PROJECT:human"
+        },
+    )];
+    let states =
+        STATES.map(|(state, meaning)| entry((state.name(), overview::state_style(state)), meaning));
     let stuck = STUCK.map(|(states, when)| entry((states, Style::new()), when));
     let heading = |title| [painter.heading(title, "")];
     [

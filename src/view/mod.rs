@@ -60,8 +60,14 @@ pub fn run(mailbox: &Mailbox, options: Options, once: bool) -> Result<()> {
     if is_terminal && !once {
         return terminal::run(app);
     }
-    let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse::<u16>().ok());
-    let columns = is_terminal.then(terminal::columns).flatten().or(columns).filter(|columns| *columns > 0);
+    let columns = std::env::var("COLUMNS")
+        .ok()
+        .and_then(|columns| columns.parse::<u16>().ok());
+    let columns = is_terminal
+        .then(terminal::columns)
+        .flatten()
+        .or(columns)
+        .filter(|columns| *columns > 0);
     let lines = frame::printed(&app, columns.map_or(PIPED_WIDTH, usize::from));
     output::text(&terminal::print(&lines, is_terminal && app.options.color))
 }

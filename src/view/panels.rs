@@ -13,8 +13,13 @@ use super::{
 };
 use crate::mailbox::team::overview::Overview;
 
-const SECTIONS: [Section; 5] =
-    [Section::Needs, Section::Agents, Section::Tasks, Section::Reserved, Section::Mail];
+const SECTIONS: [Section; 5] = [
+    Section::Needs,
+    Section::Agents,
+    Section::Tasks,
+    Section::Reserved,
+    Section::Mail,
+];
 const PRINTED_MAIL_ROWS: usize = 20;
 /// The panel with the cursor needs a heading and a few rows to be of use.
 const MIN_CHOSEN_HEIGHT: usize = 4;
@@ -24,7 +29,11 @@ const MIN_ROOM_FOR_ALL: usize = 16;
 /// The height at which each panel shows all its rows. The panels of tasks and reservations appear only if they have some.
 fn full_heights(app: &App, all: &Overview) -> [usize; 5] {
     let unless_empty = |rows: usize| if rows == 0 { 0 } else { rows + 1 };
-    let mail = if app.options.panel == Panel::Flow { all.flows.len() + 1 } else { all.recent.len() };
+    let mail = if app.options.panel == Panel::Flow {
+        all.flows.len() + 1
+    } else {
+        all.recent.len()
+    };
     [
         1 + all.needs.rows.len(),
         2 + all.agents.len(),
@@ -45,15 +54,30 @@ pub fn printed(painter: Painter, app: &App, all: &Overview) -> Vec<Line<'static>
 pub fn fitted(painter: Painter, app: &App, all: &Overview, room: usize) -> Vec<Line<'static>> {
     let (rows, full) = (app.rows(), full_heights(app, all));
     let cursor = rows.get(app.cursor()).map(|chosen| {
-        (chosen.section, rows[..app.cursor()].iter().filter(|row| row.section == chosen.section).count())
+        (
+            chosen.section,
+            rows[..app.cursor()]
+                .iter()
+                .filter(|row| row.section == chosen.section)
+                .count(),
+        )
     });
-    let pressing = all.agents.iter().filter(|agent| agent.is_troubled() || agent.state.is_live()).count();
+    let pressing = all
+        .agents
+        .iter()
+        .filter(|agent| agent.is_troubled() || agent.state.is_live())
+        .count();
     // The agents' panel also has a heading, titles, and a line that counts the agents left out.
     let pressing = pressing + 3;
     let rounds = [
         [1, 1, 1, usize::from(room >= MIN_ROOM_FOR_ALL), 1],
-        SECTIONS
-            .map(|it| if cursor.is_some_and(|(section, _)| section == it) { MIN_CHOSEN_HEIGHT } else { 0 }),
+        SECTIONS.map(|it| {
+            if cursor.is_some_and(|(section, _)| section == it) {
+                MIN_CHOSEN_HEIGHT
+            } else {
+                0
+            }
+        }),
         [room / 4, pressing.min(room * 2 / 5).max(5), 0, 0, 0],
         [room / 4, 0, room / 5, room / 10, 0],
         [room / 3, pressing.max(room / 2), room / 4, room / 8, 0],
@@ -81,7 +105,9 @@ fn draw(
     cursor: Option<(Section, usize)>,
 ) -> Vec<Line<'static>> {
     let panel = |(section, height): (Section, usize)| {
-        let cursor = cursor.filter(|(chosen, _)| *chosen == section).map(|(_, row)| row);
+        let cursor = cursor
+            .filter(|(chosen, _)| *chosen == section)
+            .map(|(_, row)| row);
         let rows = |count| Rows::of(count, height - 1, cursor);
         let mut lines = match section {
             Section::Needs => needs(painter, app, all, &rows(all.needs.rows.len())),
@@ -89,17 +115,32 @@ fn draw(
             Section::Tasks => tasks(painter, all, &rows(all.tasks.rows.len())),
             Section::Reserved => {
                 let rows = rows(all.reserved.rows.len());
-                let noun = if all.reserved.total == 1 { "path" } else { "paths" };
-                let heading =
-                    painter.heading("Reserved", &format!("{} {noun}", extent(&rows, all.reserved.total)));
-                [vec![heading], work::reserved(painter, &all.reserved.rows, &rows)].concat()
+                let noun = if all.reserved.total == 1 {
+                    "path"
+                } else {
+                    "paths"
+                };
+                let heading = painter.heading(
+                    "Reserved",
+                    &format!("{} {noun}", extent(&rows, all.reserved.total)),
+                );
+                [
+                    vec![heading],
+                    work::reserved(painter, &all.reserved.rows, &rows),
+                ]
+                .concat()
             }
             Section::Mail => mail(painter, app, all, height, cursor),
         };
         lines.truncate(height);
         lines
     };
-    SECTIONS.into_iter().zip(heights).filter(|(_, height)| *height > 0).flat_map(panel).collect()
+    SECTIONS
+        .into_iter()
+        .zip(heights)
+        .filter(|(_, height)| *height > 0)
+        .flat_map(panel)
+        .collect()
 }
 
 /// How many rows there are, and which are shown if only some are.
@@ -112,12 +153,23 @@ fn extent(rows: &Rows, total: usize) -> String {
 }
 
 fn needs(painter: Painter, app: &App, all: &Overview, rows: &Rows) -> Vec<Line<'static>> {
-    let count = if all.needs.total == 0 { "nothing".into() } else { extent(rows, all.needs.total) };
+    let count = if all.needs.total == 0 {
+        "nothing".into()
+    } else {
+        extent(rows, all.needs.total)
+    };
     let detail = match &app.options.writer {
         Some(writer) => format!("{count}{}you are {writer}", painter.dot()),
         None => count,
     };
-    let title = Span::styled("Needs you", if all.needs.total > 0 { WARNING } else { Default::default() });
+    let title = Span::styled(
+        "Needs you",
+        if all.needs.total > 0 {
+            WARNING
+        } else {
+            Default::default()
+        },
+    );
     [
         vec![painter.styled_heading(title, Span::styled(detail, QUIET))],
         work::needs(painter, &all.needs.rows, rows),
@@ -129,12 +181,25 @@ fn tasks(painter: Painter, all: &Overview, rows: &Rows) -> Vec<Line<'static>> {
     let tasks = &all.tasks.rows;
     let troubles = [
         (tasks.iter().filter(|task| task.is_late()).count(), "late"),
-        (tasks.iter().filter(|task| task.is_abandoned).count(), "whose agent is gone"),
+        (
+            tasks.iter().filter(|task| task.is_abandoned).count(),
+            "whose agent is gone",
+        ),
     ];
-    let troubles =
-        troubles.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
-    let detail = format!("{} open{}", extent(rows, all.tasks.total), troubles.collect::<String>());
-    [vec![painter.heading("Tasks", &detail)], work::tasks(painter, tasks, rows)].concat()
+    let troubles = troubles
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!(", {count} {what}"));
+    let detail = format!(
+        "{} open{}",
+        extent(rows, all.tasks.total),
+        troubles.collect::<String>()
+    );
+    [
+        vec![painter.heading("Tasks", &detail)],
+        work::tasks(painter, tasks, rows),
+    ]
+    .concat()
 }
 
 fn roster(
@@ -148,19 +213,35 @@ fn roster(
     // The last line counts the agents that are left out, unless the panel is too short to spare it.
     let has_tally = count > room && room > 3;
     let rows = Rows::of(count, room - usize::from(has_tally), cursor);
-    let shown = if has_tally { count.to_string() } else { extent(&rows, count) };
+    let shown = if has_tally {
+        count.to_string()
+    } else {
+        extent(&rows, count)
+    };
     let heading = painter.heading("Agents", &format!("{shown} in {}", app.place));
     if count == 0 {
         return vec![heading, painter.note("No agent has used this mailbox yet.")];
     }
     let mut lines = [vec![heading], agents::table(painter, &all.agents, &rows)].concat();
-    let hidden: Vec<_> = all.agents[..rows.shown.start].iter().chain(&all.agents[rows.shown.end..]).collect();
+    let hidden: Vec<_> = all.agents[..rows.shown.start]
+        .iter()
+        .chain(&all.agents[rows.shown.end..])
+        .collect();
     let troubled = hidden.iter().filter(|agent| agent.is_troubled()).count();
-    let live = hidden.iter().filter(|agent| !agent.is_troubled() && agent.state.is_live()).count();
-    let kinds =
-        [(troubled, "stuck or with failed mail"), (live, "live"), (hidden.len() - troubled - live, "more")];
-    let kinds: Vec<_> =
-        kinds.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {kind}")).collect();
+    let live = hidden
+        .iter()
+        .filter(|agent| !agent.is_troubled() && agent.state.is_live())
+        .count();
+    let kinds = [
+        (troubled, "stuck or with failed mail"),
+        (live, "live"),
+        (hidden.len() - troubled - live, "more"),
+    ];
+    let kinds: Vec<_> = kinds
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, kind)| format!("{count} {kind}"))
+        .collect();
     if has_tally {
         lines.push(painter.line([Span::styled(
             format!(" and {}", kinds.join(", ")),
@@ -178,11 +259,19 @@ fn mail(
     cursor: Option<usize>,
 ) -> Vec<Line<'static>> {
     let window = theme::age(SignedDuration::try_from(app.options.window).unwrap_or_default());
-    let detail = format!("{}{} in the last {window}", all.in_window, if all.is_sampled { "+" } else { "" });
+    let detail = format!(
+        "{}{} in the last {window}",
+        all.in_window,
+        if all.is_sampled { "+" } else { "" }
+    );
     let (title, rows) = match app.options.panel {
         Panel::Recent => (
             "Recent",
-            overview::messages(painter, &all.recent, &Rows::of(all.recent.len(), height - 1, cursor)),
+            overview::messages(
+                painter,
+                &all.recent,
+                &Rows::of(all.recent.len(), height - 1, cursor),
+            ),
         ),
         Panel::Flow if all.flows.is_empty() => ("Flow", Vec::new()),
         Panel::Flow => (

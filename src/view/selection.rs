@@ -28,15 +28,29 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     fn of_agent(section: Section, agent: &'a str, detail: &'a str) -> Self {
-        Self { section, agent: Some(agent), message: None, detail }
+        Self {
+            section,
+            agent: Some(agent),
+            message: None,
+            detail,
+        }
     }
 
     fn of_message(section: Section, message: &'a Envelope, agent: Option<&'a str>) -> Self {
-        Self { section, agent, message: Some(message), detail: &message.id }
+        Self {
+            section,
+            agent,
+            message: Some(message),
+            detail: &message.id,
+        }
     }
 
     pub fn anchor(&self) -> Anchor {
-        Anchor { section: self.section, agent: self.agent.map(Into::into), detail: self.detail.into() }
+        Anchor {
+            section: self.section,
+            agent: self.agent.map(Into::into),
+            detail: self.detail.into(),
+        }
     }
 }
 
@@ -49,7 +63,9 @@ pub struct Anchor {
 }
 
 fn messages<'a>(list: &'a [Listed], agent: Option<&'a str>) -> Vec<Row<'a>> {
-    list.iter().map(|it| Row::of_message(Section::Mail, &it.envelope, agent)).collect()
+    list.iter()
+        .map(|it| Row::of_message(Section::Mail, &it.envelope, agent))
+        .collect()
 }
 
 impl App<'_> {
@@ -60,14 +76,19 @@ impl App<'_> {
                     Some(message) => Row::of_message(Section::Needs, message, Some(&need.agent)),
                     None => Row::of_agent(Section::Needs, &need.agent, ""),
                 });
-                let agents = all.agents.iter().map(|it| Row::of_agent(Section::Agents, &it.status.agent, ""));
-                let tasks = all
-                    .tasks
+                let agents = all
+                    .agents
+                    .iter()
+                    .map(|it| Row::of_agent(Section::Agents, &it.status.agent, ""));
+                let tasks =
+                    all.tasks.rows.iter().map(|it| {
+                        Row::of_message(Section::Tasks, &it.envelope, Some(&it.envelope.to))
+                    });
+                let reserved = all
+                    .reserved
                     .rows
                     .iter()
-                    .map(|it| Row::of_message(Section::Tasks, &it.envelope, Some(&it.envelope.to)));
-                let reserved =
-                    all.reserved.rows.iter().map(|it| Row::of_agent(Section::Reserved, &it.agent, &it.path));
+                    .map(|it| Row::of_agent(Section::Reserved, &it.agent, &it.path));
                 let mail = match self.options.panel {
                     Panel::Recent => messages(&all.recent, None),
                     Panel::Flow => all
@@ -76,7 +97,12 @@ impl App<'_> {
                         .map(|it| Row::of_agent(Section::Mail, &it.agents[0], &it.agents[1]))
                         .collect(),
                 };
-                needs.chain(agents).chain(tasks).chain(reserved).chain(mail).collect()
+                needs
+                    .chain(agents)
+                    .chain(tasks)
+                    .chain(reserved)
+                    .chain(mail)
+                    .collect()
             }
             (Screen::Agent { name, mail }, _) => messages(mail, Some(name)),
             (Screen::Search { scan, .. }, _) => messages(&scan.hits, None),
@@ -91,9 +117,10 @@ impl App<'_> {
     /// The message that a key acts on: that of the chosen row, or the one with which a thread was opened.
     pub fn chosen_message(&self) -> Option<&Envelope> {
         match &self.top.screen {
-            Screen::Thread { id, messages, .. } => {
-                messages.iter().map(|it| &it.message.envelope).find(|it| it.id == *id)
-            }
+            Screen::Thread { id, messages, .. } => messages
+                .iter()
+                .map(|it| &it.message.envelope)
+                .find(|it| it.id == *id),
             _ => self.chosen()?.message,
         }
     }

@@ -57,7 +57,8 @@ impl TerminalGuard {
     fn draw(&mut self, app: &App) -> io::Result<()> {
         let drawn = self.0.draw(|canvas| {
             let area = canvas.area();
-            let Frame { mut lines, caret } = frame::interactive(app, area.width.into(), area.height.into());
+            let Frame { mut lines, caret } =
+                frame::interactive(app, area.width.into(), area.height.into());
             if !app.options.color {
                 lines
                     .iter_mut()
@@ -100,7 +101,9 @@ pub fn run(mut app: App) -> Result<()> {
     // If the terminal has hung up, this fails, and the file is what remains.
     let printed = drafts.farewell().map_or(Ok(()), |text| output::text(&text));
     outcome.map_err(|error| {
-        Error::Output(format!("Cannot use the terminal: {error}. Try: agent-mail view --once"))
+        Error::Output(format!(
+            "Cannot use the terminal: {error}. Try: agent-mail view --once"
+        ))
     })?;
     printed
 }
@@ -112,13 +115,18 @@ type Input = io::Result<(Event, bool)>;
 fn read_input(send: impl Fn(Input)) -> io::Result<Infallible> {
     let mut held = vec![event::read()?];
     loop {
-        let is_enter = held[0].as_key_press_event().is_some_and(|key| key.code == KeyCode::Enter);
+        let is_enter = held[0]
+            .as_key_press_event()
+            .is_some_and(|key| key.code == KeyCode::Enter);
         // Other events may lie between two presses: Windows reports the release of every key.
         while is_enter && !held[1..].iter().any(Event::is_key_press) && event::poll(PASTE_GAP)? {
             held.push(event::read()?);
         }
-        let next = (held.len() > 1).then(|| held.pop_if(|last| last.is_key_press())).flatten();
-        held.drain(..).for_each(|event| send(Ok((event, next.is_some()))));
+        let next = (held.len() > 1)
+            .then(|| held.pop_if(|last| last.is_key_press()))
+            .flatten();
+        held.drain(..)
+            .for_each(|event| send(Ok((event, next.is_some()))));
         held.push(next.map_or_else(event::read, Ok)?);
     }
 }
@@ -126,7 +134,11 @@ fn read_input(send: impl Fn(Input)) -> io::Result<Infallible> {
 fn interact(app: &mut App, drafts: &mut DraftFile) -> io::Result<()> {
     let (sender, events) = mpsc::channel();
     let nudge = sender.clone();
-    signals::catch_signals(move || nudge.send(Ok((Event::FocusLost, false))).unwrap_or_default());
+    signals::catch_signals(move || {
+        nudge
+            .send(Ok((Event::FocusLost, false)))
+            .unwrap_or_default()
+    });
     signals::catch_quit();
     let mut screen = TerminalGuard::take()?;
     // Keys are read on a thread of their own, since crossterm's read never returns once the terminal has hung up.
@@ -143,7 +155,11 @@ fn interact(app: &mut App, drafts: &mut DraftFile) -> io::Result<()> {
         } else {
             due.saturating_duration_since(Instant::now())
         };
-        for event in events.recv_timeout(pause.min(TICK)).into_iter().chain(events.try_iter()) {
+        for event in events
+            .recv_timeout(pause.min(TICK))
+            .into_iter()
+            .chain(events.try_iter())
+        {
             let (event, is_hurried) = event?;
             match event
                 .as_key_press_event()
@@ -177,5 +193,15 @@ pub fn print(lines: &[Line], styled: bool) -> String {
         true => span.style.into_crossterm().apply(&span.content).to_string(),
         false => span.content.to_string(),
     };
-    lines.iter().map(|line| line.iter().map(show).collect::<String>().trim_end().to_owned() + "\n").collect()
+    lines
+        .iter()
+        .map(|line| {
+            line.iter()
+                .map(show)
+                .collect::<String>()
+                .trim_end()
+                .to_owned()
+                + "\n"
+        })
+        .collect()
 }

@@ -54,7 +54,11 @@ pub fn count(number: i64) -> String {
 }
 
 pub fn recipient_label(address: &str) -> &str {
-    if address == EVERYONE { "everyone" } else { address }
+    if address == EVERYONE {
+        "everyone"
+    } else {
+        address
+    }
 }
 
 pub fn status(name: &str) -> (&str, Style) {
@@ -99,7 +103,11 @@ impl Painter {
         }
         let (start, used) = name.unicode_truncate(width / 4);
         self.cell(
-            &format!("{start}{}{}", self.glyph("…", "~"), name.unicode_truncate_start(width - used - 1).0),
+            &format!(
+                "{start}{}{}",
+                self.glyph("…", "~"),
+                name.unicode_truncate_start(width - used - 1).0
+            ),
             width,
         )
     }
@@ -108,7 +116,10 @@ impl Painter {
     pub fn line(self, spans: impl IntoIterator<Item = Span<'static>>) -> Line<'static> {
         let mut room = self.width;
         let fit = |span: Span<'static>| {
-            let text = self.cell(&span.content, width_of(&visible_line(&span.content)).min(room));
+            let text = self.cell(
+                &span.content,
+                width_of(&visible_line(&span.content)).min(room),
+            );
             room = room.saturating_sub(width_of(&text));
             span.content(text)
         };
@@ -120,13 +131,23 @@ impl Painter {
     }
 
     pub fn heading(self, title: &str, detail: &str) -> Line<'static> {
-        self.styled_heading(Span::raw(title.to_owned()), Span::styled(detail.to_owned(), QUIET))
+        self.styled_heading(
+            Span::raw(title.to_owned()),
+            Span::styled(detail.to_owned(), QUIET),
+        )
     }
 
     pub fn styled_heading(self, title: Span<'static>, detail: Span<'static>) -> Line<'static> {
         let rule = |length| Span::styled(self.glyph("─", "-").repeat(length), QUIET);
         let gap = if detail.content.is_empty() { "" } else { " " };
-        let mut line = self.line([rule(1), " ".into(), title.bold(), " ".into(), detail, gap.into()]);
+        let mut line = self.line([
+            rule(1),
+            " ".into(),
+            title.bold(),
+            " ".into(),
+            detail,
+            gap.into(),
+        ]);
         line.push_span(rule(self.width.saturating_sub(line.width())));
         line
     }
@@ -135,7 +156,9 @@ impl Painter {
     pub fn keys(self, keys: &[(&str, &str)]) -> Line<'static> {
         let mut keys = keys.to_vec();
         let width = |keys: &[(&str, &str)]| {
-            keys.iter().map(|(key, does)| width_of(key) + width_of(does) + 3).sum::<usize>()
+            keys.iter()
+                .map(|(key, does)| width_of(key) + width_of(does) + 3)
+                .sum::<usize>()
         };
         while keys.len() > 1 && width(&keys) > self.width + 1 {
             keys.remove(keys.len() - 2);
@@ -151,11 +174,17 @@ impl Painter {
 
     /// A row of a list. The mark shows the cursor where a terminal has no reverse video.
     pub fn row(self, is_chosen: bool, cells: Vec<Span<'static>>) -> Line<'static> {
-        let mark = Span::raw(if is_chosen { self.glyph("›", ">") } else { " " });
+        let mark = Span::raw(if is_chosen {
+            self.glyph("›", ">")
+        } else {
+            " "
+        });
         let mut line = self.line([mark].into_iter().chain(cells));
         if is_chosen {
             line.push_span(" ".repeat(self.width.saturating_sub(line.width())));
-            line.spans.iter_mut().for_each(|span| span.style = Style::new().reversed());
+            line.spans
+                .iter_mut()
+                .for_each(|span| span.style = Style::new().reversed());
         }
         line
     }
@@ -163,8 +192,18 @@ impl Painter {
     /// Scaled by the square root, so that a quiet agent shows beside a busy one.
     pub fn sparkline(self, values: &[u32], peak: u32) -> String {
         let bars: Vec<_> = self.glyph("▁▂▃▄▅▆▇", ".:-=+*#").chars().collect();
-        let level =
-            |value: u32| ((f64::from(value) / f64::from(peak)).sqrt() * (bars.len() - 1) as f64).round();
-        values.iter().map(|value| if *value == 0 { ' ' } else { bars[level(*value) as usize] }).collect()
+        let level = |value: u32| {
+            ((f64::from(value) / f64::from(peak)).sqrt() * (bars.len() - 1) as f64).round()
+        };
+        values
+            .iter()
+            .map(|value| {
+                if *value == 0 {
+                    ' '
+                } else {
+                    bars[level(*value) as usize]
+                }
+            })
+            .collect()
     }
 }

@@ -13,32 +13,66 @@ use crate::{
 };
 
 /// `text` in full, in as many lines as that takes, beside `label`.
-pub fn wrapped(painter: Painter, label: &'static str, text: &str, style: Style) -> Vec<Line<'static>> {
+pub fn wrapped(
+    painter: Painter,
+    label: &'static str,
+    text: &str,
+    style: Style,
+) -> Vec<Line<'static>> {
     let text = visible(text).replace('\t', "    ");
     let options = textwrap::Options::new(painter.width.saturating_sub(label.len() + 2).max(2))
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     let line = |(at, text): (usize, std::borrow::Cow<str>)| {
         let label = format!(" {:1$}", if at == 0 { label } else { "" }, label.len());
-        painter.line([Span::styled(label, QUIET), Span::styled(text.into_owned(), style)])
+        painter.line([
+            Span::styled(label, QUIET),
+            Span::styled(text.into_owned(), style),
+        ])
     };
-    textwrap::wrap(text.trim_end(), options).into_iter().enumerate().map(line).collect()
+    textwrap::wrap(text.trim_end(), options)
+        .into_iter()
+        .enumerate()
+        .map(line)
+        .collect()
 }
 
 fn ago(stamp: &str, now: Timestamp) -> String {
-    stamp.parse().map_or(stamp.into(), |then| format!("{} ago", theme::age(now.duration_since(then))))
+    stamp.parse().map_or(stamp.into(), |then| {
+        format!("{} ago", theme::age(now.duration_since(then)))
+    })
 }
 
 fn recipient_state(painter: Painter, state: &ReadReceipt, now: Timestamp) -> Vec<Line<'static>> {
-    let ReadReceipt { agent, status, read_at, acked_at, reason } = state;
-    let (status, style) =
-        theme::status(if *status == "pending" && read_at.is_none() { "unread" } else { status });
+    let ReadReceipt {
+        agent,
+        status,
+        read_at,
+        acked_at,
+        reason,
+    } = state;
+    let (status, style) = theme::status(if *status == "pending" && read_at.is_none() {
+        "unread"
+    } else {
+        status
+    });
     let stamps = [("read", read_at), ("acked", acked_at)];
-    let mut facts: Vec<_> =
-        stamps.iter().filter_map(|(what, at)| Some(format!("{what} {}", ago(at.as_ref()?, now)))).collect();
+    let mut facts: Vec<_> = stamps
+        .iter()
+        .filter_map(|(what, at)| Some(format!("{what} {}", ago(at.as_ref()?, now))))
+        .collect();
     if !["read", "acked"].contains(&status) {
-        facts.push(reason.as_ref().map_or(status.into(), |reason| format!("{status}: {reason}")));
+        facts.push(
+            reason
+                .as_ref()
+                .map_or(status.into(), |reason| format!("{status}: {reason}")),
+        );
     }
-    wrapped(painter, "receipt ", &format!("{agent}: {}", facts.join(", ")), style)
+    wrapped(
+        painter,
+        "receipt ",
+        &format!("{agent}: {}", facts.join(", ")),
+        style,
+    )
 }
 
 /// The subject, body and refs.
@@ -49,22 +83,47 @@ pub fn content(painter: Painter, message: &Message) -> Vec<Line<'static>> {
     }
     let (paths, unparsed) = crate::mail::refs::decode(message.refs.as_deref());
     let paths = crate::mail::attachment::labelled(paths, &message.headers.attachments);
-    lines.extend(paths.iter().chain(&unparsed).flat_map(|path| wrapped(painter, "ref     ", path, BUSY)));
+    lines.extend(
+        paths
+            .iter()
+            .chain(&unparsed)
+            .flat_map(|path| wrapped(painter, "ref     ", path, BUSY)),
+    );
     lines
 }
 
 /// The state and deadline of a task, or the outcome that a reply gives one.
 fn teamwork(painter: Painter, message: &Message, now: Timestamp) -> Vec<Line<'static>> {
     if let Some(outcome) = message.headers.outcome {
-        return wrapped(painter, "outcome ", outcome.name(), theme::status(outcome.name()).1);
+        return wrapped(
+            painter,
+            "outcome ",
+            outcome.name(),
+            theme::status(outcome.name()).1,
+        );
     }
-    let Some(task) = &message.headers.task else { return Vec::new() };
-    let due =
-        task.due.as_ref().filter(|_| task.state.is_open()).and_then(|due| due.parse::<Timestamp>().ok());
-    let deadline =
-        due.map(|due| format!(", {}", theme::deadline(due.duration_since(now)))).unwrap_or_default();
-    let style = if due.is_some_and(|due| due <= now) { BAD } else { Style::new() };
-    wrapped(painter, "task    ", &format!("{}{deadline}", task.state.name()), style)
+    let Some(task) = &message.headers.task else {
+        return Vec::new();
+    };
+    let due = task
+        .due
+        .as_ref()
+        .filter(|_| task.state.is_open())
+        .and_then(|due| due.parse::<Timestamp>().ok());
+    let deadline = due
+        .map(|due| format!(", {}", theme::deadline(due.duration_since(now))))
+        .unwrap_or_default();
+    let style = if due.is_some_and(|due| due <= now) {
+        BAD
+    } else {
+        Style::new()
+    };
+    wrapped(
+        painter,
+        "task    ",
+        &format!("{}{deadline}", task.state.name()),
+        style,
+    )
 }
 
 pub struct Page {
@@ -80,17 +139,34 @@ pub fn page(painter: Painter, thread: &[Shown], id: &str, now: Timestamp) -> Pag
         if message.id == id {
             start = lines.len();
         }
-        let origin = message.origin.as_ref().map(|machine| format!(" on {machine}")).unwrap_or_default();
-        let parties = format!("{}{}{}", message.from, painter.arrow(), recipient_label(&message.to));
+        let origin = message
+            .origin
+            .as_ref()
+            .map(|machine| format!(" on {machine}"))
+            .unwrap_or_default();
+        let parties = format!(
+            "{}{}{}",
+            message.from,
+            painter.arrow(),
+            recipient_label(&message.to)
+        );
         lines.push(painter.heading(&parties, &(ago(&message.date, now) + &origin)));
         lines.extend(content(painter, message));
         lines.extend(teamwork(painter, message, now));
-        lines.extend(receipts.iter().flat_map(|it| recipient_state(painter, it, now)));
+        lines.extend(
+            receipts
+                .iter()
+                .flat_map(|it| recipient_state(painter, it, now)),
+        );
         lines.extend(wrapped(painter, "id      ", &message.id, QUIET));
         lines.push(Line::default());
     }
     if lines.pop().is_none() {
         lines.push(painter.line([" This message has been deleted.".dim()]));
     }
-    Page { width: painter.width, lines, start }
+    Page {
+        width: painter.width,
+        lines,
+        start,
+    }
 }

@@ -19,7 +19,10 @@ use crate::{
 const MIN_DETAIL_WIDTH: usize = 14;
 
 fn age(age: Option<SignedDuration>) -> Span<'static> {
-    Span::styled(format!("{:>4} ", age.map(theme::age).unwrap_or_default()), QUIET)
+    Span::styled(
+        format!("{:>4} ", age.map(theme::age).unwrap_or_default()),
+        QUIET,
+    )
 }
 
 fn label(cause: Cause) -> (&'static str, Style) {
@@ -45,8 +48,13 @@ pub fn needs(painter: Painter, needs: &[Need], rows: &Rows) -> Vec<Line<'static>
             (Cause::Gone | Cause::Late, Some(task)) => {
                 (task.subject.as_str(), format!("a task from {}", task.from))
             }
-            (_, Some(mail)) => (mail.subject.as_str(), mail.body.chars().take(painter.width).collect()),
-            (Cause::Blocked("permission"), _) => ("Waits for permission", "answer in its terminal".into()),
+            (_, Some(mail)) => (
+                mail.subject.as_str(),
+                mail.body.chars().take(painter.width).collect(),
+            ),
+            (Cause::Blocked("permission"), _) => {
+                ("Waits for permission", "answer in its terminal".into())
+            }
             (Cause::Blocked("question"), _) => ("Has a question", "answer in its terminal".into()),
             _ => ("Its turn ended in an error", "see its terminal".into()),
         };
@@ -73,7 +81,11 @@ pub fn tasks(painter: Painter, tasks: &[OpenTask], rows: &Rows) -> Vec<Line<'sta
     let from = column(tasks.iter().map(|task| &task.envelope.from), most);
     let to = column(tasks.iter().map(|task| &task.envelope.to), most);
     let deadline = |task: &OpenTask| task.time_left.map(theme::deadline).unwrap_or_default();
-    let deadline_width = tasks.iter().map(|task| deadline(task).len()).max().unwrap_or(0);
+    let deadline_width = tasks
+        .iter()
+        .map(|task| deadline(task).len())
+        .max()
+        .unwrap_or(0);
     rows.draw(painter, tasks, |task| {
         let mut cells = vec![age(task.age)];
         if shows_sender {
@@ -87,11 +99,16 @@ pub fn tasks(painter: Painter, tasks: &[OpenTask], rows: &Rows) -> Vec<Line<'sta
             state @ TaskState::Started => (state.name(), BUSY),
             state => (state.name(), Style::new()),
         };
-        cells
-            .extend([painter.name(&task.envelope.to, to).into(), Span::styled(format!(" {state:8}"), style)]);
+        cells.extend([
+            painter.name(&task.envelope.to, to).into(),
+            Span::styled(format!(" {state:8}"), style),
+        ]);
         if deadline_width > 0 {
             let style = if task.is_late() { BAD } else { QUIET };
-            cells.push(Span::styled(format!("{:deadline_width$}  ", deadline(task)), style));
+            cells.push(Span::styled(
+                format!("{:deadline_width$}  ", deadline(task)),
+                style,
+            ));
         }
         cells.push(task.envelope.subject.clone().into());
         cells
@@ -105,7 +122,9 @@ pub fn reserved(painter: Painter, paths: &[ReservedPath], rows: &Rows) -> Vec<Li
             Span::styled(format!("{:>4} left ", theme::age(it.time_left)), QUIET),
             painter.name(&it.agent, name_width).into(),
             "  ".into(),
-            painter.name(&it.path, painter.width.saturating_sub(13 + name_width)).into(),
+            painter
+                .name(&it.path, painter.width.saturating_sub(13 + name_width))
+                .into(),
         ]
     })
 }

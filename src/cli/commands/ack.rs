@@ -13,9 +13,22 @@ pub const SPEC: Spec = Spec {
     name: "ack",
     about: "Record that you have acted on your mail.",
     mutating: true,
-    args: || vec![agent(), ids("Message ids"), switch("all", "All the mail that you have read")],
+    args: || {
+        vec![
+            agent(),
+            ids("Message ids"),
+            switch("all", "All the mail that you have read"),
+        ]
+    },
     needs: &["agent"],
-    output_fields: &["agent", "acked_at", "count", "message_ids", "reachable", "next"],
+    output_fields: &[
+        "agent",
+        "acked_at",
+        "count",
+        "message_ids",
+        "reachable",
+        "next",
+    ],
     notes: None,
     examples: &["ack app:worker ID", "ack app:worker --all"],
     run,
@@ -31,7 +44,8 @@ fn run(args: &Args) -> Result<()> {
     });
     let answer = output::without_empty(answer, &["skipped_unread", "skipped_busy"]);
     let answer = render::with_open_tasks(answer, &agent, acked.open_tasks.unwrap_or(0), &Shell);
-    pending.finish(&dialect::with_next_steps(answer, &agent, &acked.next_steps), || {
-        format!("acknowledged [{}]", acked.ids.join(", "))
-    })
+    pending.finish(
+        &dialect::with_next_steps(answer, &agent, &acked.next_steps),
+        || format!("acknowledged [{}]", acked.ids.join(", ")),
+    )
 }

@@ -37,7 +37,12 @@ pub(super) fn by_ids(
     answer(pending, args, &agent, &action(&mailbox, &agent, ids)?)
 }
 
-pub(super) fn answer(pending: PendingAnswer, args: &Args, agent: &str, ids: &[String]) -> Result<()> {
+pub(super) fn answer(
+    pending: PendingAnswer,
+    args: &Args,
+    agent: &str,
+    ids: &[String],
+) -> Result<()> {
     let answer = json!({ "agent": agent, "count": ids.len(), "message_ids": ids });
     pending.finish(&answer, || format!("{} [{}]", args.command, ids.join(", ")))
 }

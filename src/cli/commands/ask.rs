@@ -20,9 +20,13 @@ pub const SPEC: Spec = Spec {
     args: || {
         let mut args: Vec<_> = send::args()
             .into_iter()
-            .map(
-                |arg| if arg.get_id() == "to" { arg.help("One address, or with --any several") } else { arg },
-            )
+            .map(|arg| {
+                if arg.get_id() == "to" {
+                    arg.help("One address, or with --any several")
+                } else {
+                    arg
+                }
+            })
             .collect();
         args.push(number("timeout-minutes", "How long to wait, up to 240").default_value("5"));
         args
@@ -38,25 +42,50 @@ fn run(args: &Args) -> Result<()> {
     let timeout = minutes(args, "timeout-minutes", 0.0..=240.0)?.unwrap_or(DEFAULT_TIMEOUT);
     let draft = send::draft(args)?;
     let (mailbox, pending) = changing_mailbox()?;
-    let (start, lock_wait) = (Instant::now(), timeout.clamp(Duration::from_millis(500), BUSY_TIMEOUT));
+    let (start, lock_wait) = (
+        Instant::now(),
+        timeout.clamp(Duration::from_millis(500), BUSY_TIMEOUT),
+    );
     let sent = mailbox.with_busy_timeout(lock_wait, || mailbox.ask(draft))?;
-    let warnings: String = sent.warnings.iter().map(|warning| format!(" {warning}")).collect();
-    let verb = if sent.duplicate { "Already sent" } else { "Sent" };
-    output::warning(&format!("{verb} {}; waiting for the reply.{warnings}", sent.id));
+    let warnings: String = sent
+        .warnings
+        .iter()
+        .map(|warning| format!(" {warning}"))
+        .collect();
+    let verb = if sent.duplicate {
+        "Already sent"
+    } else {
+        "Sent"
+    };
+    output::warning(&format!(
+        "{verb} {}; waiting for the reply.{warnings}",
+        sent.id
+    ));
     let is_task = sent.headers.task.is_some();
-    let mut waiting =
-        Waiting::start(&mailbox, Reply::to(sent.id.clone(), Address::parse(&sent.from)?, is_task));
+    let mut waiting = Waiting::start(
+        &mailbox,
+        Reply::to(sent.id.clone(), Address::parse(&sent.from)?, is_task),
+    );
     let ending = waiting
         .finish(timeout.saturating_sub(start.elapsed()))
         .map_err(|error| error.noting(format!("The question was sent: {}.", sent.id)))?;
     let is_timeout = ending.is_none();
-    let Ending { reply, state, notice } = ending.unwrap_or_else(|| mailbox.unanswered(&sent.id));
+    let Ending {
+        reply,
+        state,
+        notice,
+    } = ending.unwrap_or_else(|| mailbox.unanswered(&sent.id));
     let answer = json!({
         "id": sent.id, "note": output::note_if(reply.is_some()), "reply": output::snake(&reply), "timeout": is_timeout,
         "state": state, "notice": notice,
     });
-    pending.finish(&output::without_empty(answer, &["note", "state", "notice"]), || {
-        let replied = reply.iter().map(|reply| format!(", and marked its reply {} read", reply.id));
-        format!("sent {}{}", sent.id, replied.collect::<String>())
-    })
+    pending.finish(
+        &output::without_empty(answer, &["note", "state", "notice"]),
+        || {
+            let replied = reply
+                .iter()
+                .map(|reply| format!(", and marked its reply {} read", reply.id));
+            format!("sent {}{}", sent.id, replied.collect::<String>())
+        },
+    )
 }

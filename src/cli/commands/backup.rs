@@ -43,8 +43,14 @@ fn run(args: &Args) -> Result<()> {
     let bar = progress::bar("copying");
     let backup = mailbox.backup(&refs::locate(&name, None), |done, total| {
         progress::advance(&bar, done, total);
-        if signals::is_stopping() { Err(Error::Output("Stopped; no copy was made.".into())) } else { Ok(()) }
+        if signals::is_stopping() {
+            Err(Error::Output("Stopped; no copy was made.".into()))
+        } else {
+            Ok(())
+        }
     })?;
     drop(bar);
-    pending.finish(&output::snake(&backup), || format!("copied to {}", backup.path))
+    pending.finish(&output::snake(&backup), || {
+        format!("copied to {}", backup.path)
+    })
 }

@@ -12,7 +12,11 @@ pub const SPEC: Spec = Spec {
         vec![
             agent(),
             id("What you sent"),
-            text("reason", "TEXT", "For the recipient; at most 500 characters"),
+            text(
+                "reason",
+                "TEXT",
+                "For the recipient; at most 500 characters",
+            ),
         ]
     },
     needs: &["agent", "message_id"],
@@ -23,8 +27,13 @@ pub const SPEC: Spec = Spec {
 };
 
 fn run(args: &Args) -> Result<()> {
-    let ((agent, id), request) = (args.agent_and_id()?, args.request(&["agent", "message_id"])?);
+    let ((agent, id), request) = (
+        args.agent_and_id()?,
+        args.request(&["agent", "message_id"])?,
+    );
     let (mailbox, pending) = changing_mailbox()?;
     let cancelled = mailbox.cancel(&agent, &id, &request)?;
-    pending.finish(&output::snake(&cancelled), || format!("cancelled {}", cancelled.id))
+    pending.finish(&output::snake(&cancelled), || {
+        format!("cancelled {}", cancelled.id)
+    })
 }

@@ -38,13 +38,19 @@ pub const SPEC: Spec = Spec {
     },
     needs: &["agent"],
     output_fields: &["agent", "delivery", "failed", "warnings", "next", "note"],
-    notes: Some(|| json!({ "delivery_fields": ["token", "presentation", "lease_expires_at", "message"] })),
+    notes: Some(
+        || json!({ "delivery_fields": ["token", "presentation", "lease_expires_at", "message"] }),
+    ),
     examples: &["claim app:worker", "claim app:worker --consumer w2 --wait"],
     run,
 };
 
 pub fn lease_arg() -> Arg {
-    number("lease-minutes", "How long no other consumer may take the message").default_value("30")
+    number(
+        "lease-minutes",
+        "How long no other consumer may take the message",
+    )
+    .default_value("30")
 }
 
 pub fn lease_ms(args: &Args) -> Result<Option<u32>> {
@@ -52,33 +58,44 @@ pub fn lease_ms(args: &Args) -> Result<Option<u32>> {
 }
 
 pub fn log(failed: &[Failure]) {
-    failed.iter().for_each(|failure| output::warning(&failure.notice));
+    failed
+        .iter()
+        .for_each(|failure| output::warning(&failure.notice));
 }
 
 fn run(args: &Args) -> Result<()> {
     let (agent, consumer) = (args.agent()?, args.text("consumer"));
     let claimant = Claimant::once(
         agent.clone(),
-        ClaimRequest { consumer: consumer.clone(), lease_ms: lease_ms(args)? },
+        ClaimRequest {
+            consumer: consumer.clone(),
+            lease_ms: lease_ms(args)?,
+        },
     )?;
     let (mailbox, pending) = changing_mailbox()?;
     let claim = match args.is_given("wait") {
         true => wait(&mailbox, claimant)?,
         false => mailbox.claim(&claimant)?,
     };
-    let consumer = consumer.map(|name| format!(" --consumer {}", shell_word(&name))).unwrap_or_default();
+    let consumer = consumer
+        .map(|name| format!(" --consumer {}", shell_word(&name)))
+        .unwrap_or_default();
     let next = match &claim.delivery {
         // Completing a task makes it done, so that is no step to take without thinking.
         Some(delivery) if delivery.message.is_open_task() => None,
         Some(delivery) => Some(format!("agent-mail complete {}", delivery.token)),
         None => Some(format!("agent-mail claim {agent}{consumer} --wait")),
     };
-    let hint = claim.delivery.as_ref().filter(|_| next.is_none()).map(|delivery| {
-        let finish = Shell.call(&finish_call(&agent, &delivery.message.id).option("body", "RESULT"));
-        format!("Do the task, and then: {finish} (with --fail if it cannot be done).")
-    });
-    let failure =
-        |it: &Failure| json!({ "id": it.id, "presentations": it.presentations, "reason": it.reason });
+    let hint = claim
+        .delivery
+        .as_ref()
+        .filter(|_| next.is_none())
+        .map(|delivery| {
+            let finish =
+                Shell.call(&finish_call(&agent, &delivery.message.id).option("body", "RESULT"));
+            format!("Do the task, and then: {finish} (with --fail if it cannot be done).")
+        });
+    let failure = |it: &Failure| json!({ "id": it.id, "presentations": it.presentations, "reason": it.reason });
     let answer = json!({
         "agent": *agent,
         "note": output::note_if(claim.delivery.is_some() || !claim.failed.is_empty()),
@@ -88,13 +105,16 @@ fn run(args: &Args) -> Result<()> {
         "hint": hint,
         "next": next.as_slice(),
     });
-    let answered =
-        pending.finish(&output::without_empty(answer, &["note", "failed", "warnings", "hint"]), || {
-            match &claim.delivery {
-                Some(delivery) => format!("claimed {} with token {}", delivery.message.id, delivery.token),
-                None => "there was nothing to claim".into(),
-            }
-        });
+    let answered = pending.finish(
+        &output::without_empty(answer, &["note", "failed", "warnings", "hint"]),
+        || match &claim.delivery {
+            Some(delivery) => format!(
+                "claimed {} with token {}",
+                delivery.message.id, delivery.token
+            ),
+            None => "there was nothing to claim".into(),
+        },
+    );
     if !args.is_given("wait") {
         log(&claim.failed);
     }
@@ -114,5 +134,8 @@ fn wait(mailbox: &Mailbox, claimant: Claimant) -> Result<Claim> {
         }
     }
     waiting.end("timeout");
-    Ok(Claim { failed, ..Claim::default() })
+    Ok(Claim {
+        failed,
+        ..Claim::default()
+    })
 }

@@ -20,7 +20,13 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["older-than"],
-    output_fields: &["deleted_count", "oldest_deleted", "newest_deleted", "unread_deleted", "skipped_unread"],
+    output_fields: &[
+        "deleted_count",
+        "oldest_deleted",
+        "newest_deleted",
+        "unread_deleted",
+        "skipped_unread",
+    ],
     notes: None,
     examples: &["cleanup --older-than 30 --dry-run"],
     run,

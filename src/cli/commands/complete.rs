@@ -24,11 +24,15 @@ pub(super) fn token() -> Arg {
     positional("token", "TOKEN", "From claim").required(true)
 }
 
-pub(super) fn with_token(args: &Args, action: impl FnOnce(&Mailbox, &str) -> Result<Outcome>) -> Result<()> {
+pub(super) fn with_token(
+    args: &Args,
+    action: impl FnOnce(&Mailbox, &str) -> Result<Outcome>,
+) -> Result<()> {
     let (mailbox, pending) = changing_mailbox()?;
     let outcome = action(&mailbox, &args.text("token").unwrap_or_default())?;
-    let answered =
-        pending.finish(&output::snake(&outcome), || format!("{} is {}", outcome.id, outcome.status));
+    let answered = pending.finish(&output::snake(&outcome), || {
+        format!("{} is {}", outcome.id, outcome.status)
+    });
     claim::log(outcome.failure.as_slice());
     answered
 }

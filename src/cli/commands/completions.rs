@@ -17,7 +17,9 @@ pub const SPEC: Spec = Spec {
     about: "Print a script that makes a shell complete commands, flags and addresses.",
     mutating: false,
     args: || {
-        let shells = Shell::value_variants().iter().filter_map(Shell::to_possible_value);
+        let shells = Shell::value_variants()
+            .iter()
+            .filter_map(Shell::to_possible_value);
         vec![
             positional("shell", "SHELL", "Your shell")
                 .required_unless_present("addresses")
@@ -28,7 +30,10 @@ pub const SPEC: Spec = Spec {
     needs: &["shell"],
     output_fields: &[],
     notes: None,
-    examples: &["completions bash >> ~/.bashrc", "completions fish > agent-mail.fish"],
+    examples: &[
+        "completions bash >> ~/.bashrc",
+        "completions fish > agent-mail.fish",
+    ],
     run,
 };
 
@@ -62,9 +67,17 @@ const FISH_ADDRESSES: &str = "'(__fish_complete_list , __agent_mail_addresses)'"
 fn run(args: &Args) -> Result<()> {
     if args.is_given("addresses") {
         let addresses = crate::process::unopened_mailbox()?.addresses()?;
-        return output::text(&addresses.into_iter().map(|address| address + "\n").collect::<String>());
+        return output::text(
+            &addresses
+                .into_iter()
+                .map(|address| address + "\n")
+                .collect::<String>(),
+        );
     }
-    let shell = args.text("shell").and_then(|name| name.parse().ok()).unwrap_or(Shell::Bash);
+    let shell = args
+        .text("shell")
+        .and_then(|name| name.parse().ok())
+        .unwrap_or(Shell::Bash);
     let (mut overview, mut script): (Command, _) =
         (usage::overview().disable_help_subcommand(true), Vec::new());
     clap_complete::generate(shell, &mut overview, "agent-mail", &mut script);
@@ -74,9 +87,14 @@ fn run(args: &Args) -> Result<()> {
 /// Makes the generated `script` offer addresses wherever one is taken.
 fn with_addresses(shell: Shell, script: &str) -> String {
     let takes_address = |spec: &&Spec| {
-        (spec.args)().first().is_some_and(|arg| arg.is_positional() && arg.get_id() == "agent")
+        (spec.args)()
+            .first()
+            .is_some_and(|arg| arg.is_positional() && arg.get_id() == "agent")
     };
-    let commands: Vec<_> = specs().filter(takes_address).map(|spec| spec.name).collect();
+    let commands: Vec<_> = specs()
+        .filter(takes_address)
+        .map(|spec| spec.name)
+        .collect();
     let flags = specs().filter(takes_address).flat_map(|spec| (spec.args)());
     let switches: BTreeSet<_> = flags
         .filter(|arg| !arg.get_action().takes_values())
@@ -96,7 +114,9 @@ fn with_addresses(shell: Shell, script: &str) -> String {
             let is_address = |line: &str| {
                 let spec = line.trim_start_matches(['\'', '*', ':']);
                 spec.starts_with("agent -- ")
-                    || ADDRESS_FLAGS.iter().any(|flag| spec.starts_with(&format!("--{flag}=")))
+                    || ADDRESS_FLAGS
+                        .iter()
+                        .any(|flag| spec.starts_with(&format!("--{flag}=")))
             };
             let line = |line: &str| {
                 if is_address(line) {
@@ -108,11 +128,13 @@ fn with_addresses(shell: Shell, script: &str) -> String {
             script.split_inclusive('\n').map(line).collect()
         }
         Shell::Fish => {
-            let line =
-                |line: &str| match ADDRESS_FLAGS.iter().any(|flag| line.contains(&format!(" -l {flag} "))) {
-                    true => format!("{line} -f -a {FISH_ADDRESSES}\n"),
-                    false => format!("{line}\n"),
-                };
+            let line = |line: &str| match ADDRESS_FLAGS
+                .iter()
+                .any(|flag| line.contains(&format!(" -l {flag} ")))
+            {
+                true => format!("{line} -f -a {FISH_ADDRESSES}\n"),
+                false => format!("{line}\n"),
+            };
             let is_first = format!(
                 "__fish_seen_subcommand_from {}; and test (count (string match -rv -- ^- (commandline -opc))) = 2",
                 commands.join(" ")

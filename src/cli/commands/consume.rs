@@ -41,14 +41,22 @@ pub const SPEC: Spec = Spec {
     args: || {
         vec![
             agent(),
-            text("consumer", "NAME", "Unique unless given; at most 128 characters"),
+            text(
+                "consumer",
+                "NAME",
+                "Unique unless given; at most 128 characters",
+            ),
             switch("drain", "End when nothing is due"),
-            positional("command", "COMMAND", "After --: the program and its arguments, run with no shell")
-                .value_parser(value_parser!(OsString))
-                .num_args(1..)
-                .action(ArgAction::Append)
-                .last(true)
-                .required(true),
+            positional(
+                "command",
+                "COMMAND",
+                "After --: the program and its arguments, run with no shell",
+            )
+            .value_parser(value_parser!(OsString))
+            .num_args(1..)
+            .action(ArgAction::Append)
+            .last(true)
+            .required(true),
         ]
     },
     needs: &["agent"],
@@ -60,13 +68,27 @@ pub const SPEC: Spec = Spec {
 
 fn run(args: &Args) -> Result<()> {
     let agent = args.agent()?;
-    let command: Vec<&OsString> = args.matches.get_many("command").into_iter().flatten().collect();
-    let claimant =
-        Claimant::renewing(agent.clone(), ClaimRequest { consumer: args.text("consumer"), lease_ms: None })?;
+    let command: Vec<&OsString> = args
+        .matches
+        .get_many("command")
+        .into_iter()
+        .flatten()
+        .collect();
+    let claimant = Claimant::renewing(
+        agent.clone(),
+        ClaimRequest {
+            consumer: args.text("consumer"),
+            lease_ms: None,
+        },
+    )?;
     // The answer is only a summary, so its first byte is not sent ahead of the commands' own output.
     output::wait_until_writable()?;
     let mailbox = crate::process::unopened_mailbox()?;
-    let idle_limit = if args.is_given("drain") { Duration::ZERO } else { Duration::MAX };
+    let idle_limit = if args.is_given("drain") {
+        Duration::ZERO
+    } else {
+        Duration::MAX
+    };
     let mut waiting = Waiting::start(&mailbox, claimant);
     // A busy mailbox does not show that nothing is due.
     waiting.least_busy_wait = Duration::MAX;
@@ -79,14 +101,18 @@ fn run(args: &Args) -> Result<()> {
         claim::log(&claim.failed);
         failed += claim.failed.len();
         claim.warning.inspect(|warning| output::warning(warning));
-        let Some(delivery) = claim.delivery else { continue };
+        let Some(delivery) = claim.delivery else {
+            continue;
+        };
         let status = match start(&command, &delivery) {
             Ok(child) => supervise(child, &mailbox, &delivery, &mut waiting)?,
             Err(cause) => {
                 persistently(|| mailbox.unclaim(&delivery))?;
-                return Err(
-                    CliError::CannotStart { program: command[0].to_string_lossy().into(), cause }.into()
-                );
+                return Err(CliError::CannotStart {
+                    program: command[0].to_string_lossy().into(),
+                    cause,
+                }
+                .into());
             }
         };
         match record_outcome(&mailbox, &agent, &delivery, status)? {
@@ -111,8 +137,14 @@ fn run(args: &Args) -> Result<()> {
 
 fn start(command: &[&OsString], delivery: &Delivery) -> io::Result<Child> {
     let mut program = child::command(command[0]);
-    program.args(&command[1..]).env(TOKEN_VARIABLE, &delivery.token).stdout(io::stderr());
-    child::start(&mut program, output::render_line(&output::snake(&delivery.message)))
+    program
+        .args(&command[1..])
+        .env(TOKEN_VARIABLE, &delivery.token)
+        .stdout(io::stderr());
+    child::start(
+        &mut program,
+        output::render_line(&output::snake(&delivery.message)),
+    )
 }
 
 /// Waits for the command, renewing the lease and telling it to stop if we must, or if its message is cancelled.
@@ -127,14 +159,20 @@ fn supervise(
         let _ = report.send(child.wait());
         let _ = nudge.try_send(());
     });
-    let renewal = ExtendRequest { lease_ms: Some(RENEWED_LEASE.as_millis() as u32) };
+    let renewal = ExtendRequest {
+        lease_ms: Some(RENEWED_LEASE.as_millis() as u32),
+    };
     let (mut renewed, mut told) = (Instant::now(), false);
     loop {
         if let Ok(status) = exit.try_recv() {
-            return status.map_err(|error| Error::Output(format!("Lost track of the command: {error}.")));
+            return status
+                .map_err(|error| Error::Output(format!("Lost track of the command: {error}.")));
         }
-        let is_cancelled =
-            || mailbox.with_busy_timeout(Duration::ZERO, || mailbox.is_cancelled(&delivery.message.id));
+        let is_cancelled = || {
+            mailbox.with_busy_timeout(Duration::ZERO, || {
+                mailbox.is_cancelled(&delivery.message.id)
+            })
+        };
         if !told && (signals::is_stopping() || is_cancelled().unwrap_or(false)) {
             told = true;
             terminate(pid);
@@ -142,7 +180,9 @@ fn supervise(
         // Only a busy mailbox is worth another try; whatever else is wrong shows when the command ends.
         mailbox.with_busy_timeout(Duration::from_millis(200), || {
             if renewed.elapsed() >= RENEWAL
-                && !mailbox.extend(&delivery.token, &renewal).is_err_and(|e| e.retryable())
+                && !mailbox
+                    .extend(&delivery.token, &renewal)
+                    .is_err_and(|e| e.retryable())
             {
                 renewed = Instant::now();
             }
@@ -170,15 +210,29 @@ fn record_outcome(
     status: ExitStatus,
 ) -> Result<&'static str> {
     let reason = Some(format!("the command ended with {status}"));
-    let options = ReleaseRequest { reason, back_off: true, ..ReleaseRequest::default() };
+    let options = ReleaseRequest {
+        reason,
+        back_off: true,
+        ..ReleaseRequest::default()
+    };
     let token = &delivery.token;
     match persistently(|| {
-        if status.success() { mailbox.complete(token) } else { mailbox.release(token, &options) }
+        if status.success() {
+            mailbox.complete(token)
+        } else {
+            mailbox.release(token, &options)
+        }
     }) {
-        Err(Error::StaleDelivery { cause: StaleCause::Cancelled, .. }) => Ok("cancelled"),
+        Err(Error::StaleDelivery {
+            cause: StaleCause::Cancelled,
+            ..
+        }) => Ok("cancelled"),
         // The command may have settled it with the token.
         Err(Error::StaleDelivery { .. }) => {
-            let receipts = mailbox.show(&delivery.message.id).map(|shown| shown.receipts).unwrap_or_default();
+            let receipts = mailbox
+                .show(&delivery.message.id)
+                .map(|shown| shown.receipts)
+                .unwrap_or_default();
             Ok(receipts
                 .iter()
                 .find(|receipt| receipt.agent == agent)

@@ -41,13 +41,15 @@ const INVARIANTS: [&str; 7] = [
 
 fn run(args: &Args) -> Result<()> {
     if let Some(name) = args.text("command") {
-        let spec = usage::find(&name).map_err(|explanation| CliError::UnknownCommand { explanation })?;
+        let spec =
+            usage::find(&name).map_err(|explanation| CliError::UnknownCommand { explanation })?;
         return output::answer(&json!({ spec.name: command(spec) }));
     }
     let mut usage = String::from("agent-mail <command> [args]");
     if let Some(this) = invocation::unless_on_path() {
-        usage +=
-            &format!(". This copy is not the agent-mail on PATH: write {this} in its place, in next too");
+        usage += &format!(
+            ". This copy is not the agent-mail on PATH: write {this} in its place, in next too"
+        );
     }
     output::answer(&json!({
         "name": "agent-mail",
@@ -76,7 +78,13 @@ fn command(spec: &Spec) -> Value {
     let mut command = json!({
         "description": spec.about, "mutating": spec.mutating, "args": args, "output_fields": spec.output_fields,
     });
-    for (key, note) in spec.notes.map(|notes| notes()).iter().filter_map(Value::as_object).flatten() {
+    for (key, note) in spec
+        .notes
+        .map(|notes| notes())
+        .iter()
+        .filter_map(Value::as_object)
+        .flatten()
+    {
         command[key] = note.clone();
     }
     command["examples"] = spec.examples.into();
@@ -94,7 +102,10 @@ pub fn type_of(arg: &Arg) -> &'static str {
 
 fn argument(spec: &Spec, arg: &Arg) -> (String, Value) {
     let (id, kind) = (arg.get_id().as_str(), type_of(arg));
-    let default = arg.get_default_values().first().map(|value| value.to_string_lossy());
+    let default = arg
+        .get_default_values()
+        .first()
+        .map(|value| value.to_string_lossy());
     let default = match kind {
         "bool" => Some(false.into()),
         "int" => default.map(|text| json!(text.parse::<i64>().ok())),
@@ -107,7 +118,11 @@ fn argument(spec: &Spec, arg: &Arg) -> (String, Value) {
         None => described["required"] = (arg.is_required_set() || spec.needs.contains(&id)).into(),
     }
     if matches!(arg.get_action(), ArgAction::Append) {
-        described[if arg.is_positional() { "variadic" } else { "repeatable" }] = true.into();
+        described[if arg.is_positional() {
+            "variadic"
+        } else {
+            "repeatable"
+        }] = true.into();
     }
     described["description"] = arg.get_help().map(ToString::to_string).into();
     let name = arg.get_long().map_or(id.into(), |long| format!("--{long}"));

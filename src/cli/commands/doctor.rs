@@ -63,29 +63,41 @@ fn run(args: &Args) -> Result<()> {
     let size_before = size();
     let about_setup = setup::audit(mailbox.path())?;
     // A sandboxed agent may have made the link, to have us write elsewhere.
-    let has_link = about_setup.iter().any(|finding| finding.check == setup::LINK_CHECK);
+    let has_link = about_setup
+        .iter()
+        .any(|finding| finding.check == setup::LINK_CHECK);
     if args.is_given("fix") && !has_link && mailbox.repair(integrity)? {
         let before = std::mem::replace(&mut findings, examine(&mailbox, integrity)?);
-        let solved = before.into_iter().filter(|old| findings.iter().all(|new| new.check != old.check));
+        let solved = before
+            .into_iter()
+            .filter(|old| findings.iter().all(|new| new.check != old.check));
         problems = solved.map(|finding| finding.problem).collect();
-        fixed = Some(json!({ "problems": problems, "size_bytes_before": size_before, "size_bytes": size() }));
+        fixed = Some(
+            json!({ "problems": problems, "size_bytes_before": size_before, "size_bytes": size() }),
+        );
     }
     findings.extend(about_setup);
     // Asking about the relay would upgrade the file.
     match (!mailbox.needs_upgrade().unwrap_or_default()).then(|| Status::of(&mailbox)) {
         Some(Ok(relay)) => findings.extend(relay.findings()),
-        Some(Err(Error::Command(problem))) if problem.is::<RelayError>() => findings
-            .push(Severity::Error.finding("relay", problem.to_string(), "Correct or delete that file.")),
+        Some(Err(Error::Command(problem))) if problem.is::<RelayError>() => findings.push(
+            Severity::Error.finding("relay", problem.to_string(), "Correct or delete that file."),
+        ),
         // Any other error is about the mailbox itself, and `examine` has already reported it.
         _ => {}
     }
     findings.sort_by_key(|finding| finding.severity as u8);
-    let broken = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
+    let broken = findings
+        .iter()
+        .filter(|finding| finding.severity == Severity::Error)
+        .count();
     let answer = json!({ "ok": broken == 0, "path": mailbox.path().to_string_lossy(), "findings": findings, "fixed": fixed });
     if let Some(printer) = printer {
         output::text(&printer.findings(&mailbox.path().to_string_lossy(), &findings, &problems))?;
     } else if let Some(pending) = pending {
-        pending.finish(&output::without_empty(answer, &["fixed"]), || "any repair was made".into())?;
+        pending.finish(&output::without_empty(answer, &["fixed"]), || {
+            "any repair was made".into()
+        })?;
     }
     match broken {
         0 => Ok(()),

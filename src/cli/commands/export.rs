@@ -23,7 +23,10 @@ pub const SPEC: Spec = Spec {
     args: || {
         vec![
             text("thread", "ID", "Only the conversation around this message"),
-            switch("markdown", "With --thread: a page for people rather than JSON"),
+            switch(
+                "markdown",
+                "With --thread: a page for people rather than JSON",
+            ),
         ]
     },
     needs: &[],

@@ -11,7 +11,9 @@ pub const SPEC: Spec = Spec {
     output_fields: &["id", "status", "lease_expires_at"],
     examples: &["extend TOKEN --lease-minutes 60"],
     run: |args| {
-        let options = ExtendRequest { lease_ms: claim::lease_ms(args)? };
+        let options = ExtendRequest {
+            lease_ms: claim::lease_ms(args)?,
+        };
         with_token(args, |mailbox, token| mailbox.extend(token, &options))
     },
     ..super::complete::SPEC

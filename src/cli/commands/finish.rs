@@ -20,14 +20,26 @@ pub const SPEC: Spec = Spec {
             agent(),
             id("The task's id"),
             switch("fail", "It could not be done; the body says why"),
-            text("body", "TEXT", "At most 2000 characters; put more in a file and use --ref"),
+            text(
+                "body",
+                "TEXT",
+                "At most 2000 characters; put more in a file and use --ref",
+            ),
             text("body-file", "FILE", "The body from a file or - (stdin)"),
             text("ref", "PATH", "An existing file or folder").action(ArgAction::Append),
             send::attach(),
         ]
     },
     needs: &["agent", "message_id"],
-    output_fields: &["id", "state", "reply", "duplicate", "warnings", "reachable", "next"],
+    output_fields: &[
+        "id",
+        "state",
+        "reply",
+        "duplicate",
+        "warnings",
+        "reachable",
+        "next",
+    ],
     notes: None,
     examples: &[
         "finish app:worker TASK --body 'All tests pass'",
@@ -39,7 +51,11 @@ pub const SPEC: Spec = Spec {
 fn run(args: &Args) -> Result<()> {
     let ((agent, id), mut problems) = (args.agent_and_id()?, Vec::new());
     let (body, body_file) = body::from_flags(args, &mut problems);
-    let given = Given { body_file, problems, ..Given::default() };
+    let given = Given {
+        body_file,
+        problems,
+        ..Given::default()
+    };
     let attach = args.texts("attach").unwrap_or_default();
     let request = FinishRequest {
         body,
@@ -52,5 +68,7 @@ fn run(args: &Args) -> Result<()> {
     let (mailbox, pending) = changing_mailbox()?;
     let finished = mailbox.finish(&agent, &id, request)?;
     let answer = render::with_steps_if_lapsed(output::snake(&finished), &mailbox, &agent, &Shell);
-    pending.finish(&answer, || format!("task {} is {}", finished.id, finished.state.name()))
+    pending.finish(&answer, || {
+        format!("task {} is {}", finished.id, finished.state.name())
+    })
 }

@@ -16,8 +16,12 @@ pub const SPEC: Spec = Spec {
     about: "Answer a runtime's hook event from stdin. A failure never blocks the agent.",
     args: || {
         vec![
-            positional("runtime", "RUNTIME", "claude, codex, gemini, cursor, opencode, pi, copilot or qwen")
-                .required(true),
+            positional(
+                "runtime",
+                "RUNTIME",
+                "claude, codex, gemini, cursor, opencode, pi, copilot or qwen",
+            )
+            .required(true),
             agent_flag(),
             text("db", "FILE", "The mailbox, in place of $AGENT_MAIL_DB"),
             switch("wait", "Wait for mail, then wake the idle conversation"),

@@ -11,14 +11,25 @@ pub const SPEC: Spec = Spec {
     args: || {
         vec![
             positional("agent", "AGENT", "The address to take").required(true),
-            text("session", "SESSION", "The conversation's id, as given when it began"),
-            text("role", "TEXT", "What you are for or are doing now; one line of at most 120 characters"),
+            text(
+                "session",
+                "SESSION",
+                "The conversation's id, as given when it began",
+            ),
+            text(
+                "role",
+                "TEXT",
+                "What you are for or are doing now; one line of at most 120 characters",
+            ),
         ]
     },
     needs: &[],
     output_fields: &["agent", "session", "role", "warnings"],
     notes: None,
-    examples: &["join app:reviewer --session 7f3a", "join app:reviewer --role 'Reviews the schema'"],
+    examples: &[
+        "join app:reviewer --session 7f3a",
+        "join app:reviewer --role 'Reviews the schema'",
+    ],
     run,
 };
 

@@ -15,7 +15,11 @@ pub const SPEC: Spec = Spec {
             text("folder", "FOLDER", "inbox, sent, archive or failed").default_value("inbox"),
             integer("limit", "Most rows, up to 200").default_value("50"),
             integer("offset", "Rows to skip").default_value("0"),
-            text("before", "ID", "The last id of the previous page; stable while mail arrives"),
+            text(
+                "before",
+                "ID",
+                "The last id of the previous page; stable while mail arrives",
+            ),
             for_people(),
         ]
     },

@@ -11,7 +11,14 @@ pub const SPEC: Spec = Spec {
     about: "Print a JSON line for each unread or arriving message. Runs until stopped; marks nothing.",
     mutating: false,
     args: || {
-        vec![agent(), text("since", "CURSOR", "Resume after this cursor, or 'now' to skip what is unread")]
+        vec![
+            agent(),
+            text(
+                "since",
+                "CURSOR",
+                "Resume after this cursor, or 'now' to skip what is unread",
+            ),
+        ]
     },
     needs: &["agent"],
     output_fields: &["cursor", "id", "from", "to", "subject", "date", "note"],
@@ -23,7 +30,10 @@ pub const SPEC: Spec = Spec {
 fn run(args: &Args) -> Result<()> {
     let agent = args.agent()?;
     let mailbox = crate::process::mailbox()?;
-    let mut waiting = Waiting::start(&mailbox, mailbox.arrivals(agent, args.text("since").as_deref())?);
+    let mut waiting = Waiting::start(
+        &mailbox,
+        mailbox.arrivals(agent, args.text("since").as_deref())?,
+    );
     mailbox.cache_little();
     while let Some(arrivals) = waiting.next(Duration::MAX)? {
         // A write for each line, so that a kill never leaves half of one.

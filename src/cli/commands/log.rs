@@ -20,7 +20,11 @@ pub const SPEC: Spec = Spec {
     args: || {
         vec![
             text("project", "PROJECT", "Only mail to or from this project"),
-            text("since", "WHEN", "A date, an instant, or an age such as 2h or 3d"),
+            text(
+                "since",
+                "WHEN",
+                "A date, an instant, or an age such as 2h or 3d",
+            ),
             integer("limit", "How many of the latest messages, up to 10000").default_value("50"),
             switch("follow", "Go on printing as mail arrives"),
             for_people().hide(true),
@@ -35,7 +39,12 @@ pub const SPEC: Spec = Spec {
 
 fn print(entries: &[Entry]) -> Result<()> {
     let printer = Printer::for_stdout();
-    output::text(&entries.iter().map(|entry| printer.log_entry(entry)).collect::<String>())
+    output::text(
+        &entries
+            .iter()
+            .map(|entry| printer.log_entry(entry))
+            .collect::<String>(),
+    )
 }
 
 fn run(args: &Args) -> Result<()> {

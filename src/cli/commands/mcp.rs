@@ -25,6 +25,10 @@ pub(super) fn agent_flag() -> Arg {
 
 pub(super) fn checked_agent(args: &Args) -> Result<Option<String>> {
     args.text("agent")
-        .map(|agent| Address::parse(&agent)?.check_for_conversation().map(|()| agent))
+        .map(|agent| {
+            Address::parse(&agent)?
+                .check_for_conversation()
+                .map(|()| agent)
+        })
         .transpose()
 }

@@ -45,8 +45,15 @@ pub mod who;
 use super::spec::Spec;
 
 /// The Python tool's seven, which `describe` gives in full.
-pub const ORIGINAL: &[&Spec] =
-    &[&describe::SPEC, &send::SPEC, &read::SPEC, &watch::SPEC, &ack::SPEC, &status::SPEC, &cleanup::SPEC];
+pub const ORIGINAL: &[&Spec] = &[
+    &describe::SPEC,
+    &send::SPEC,
+    &read::SPEC,
+    &watch::SPEC,
+    &ack::SPEC,
+    &status::SPEC,
+    &cleanup::SPEC,
+];
 
 /// The other commands meant for agents.
 pub const MORE: &[&Spec] = &[

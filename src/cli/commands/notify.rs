@@ -41,13 +41,21 @@ pub const SPEC: Spec = Spec {
     needs: &["agent"],
     output_fields: &[],
     notes: None,
-    examples: &["notify app:human", "notify app:human -- tee -a events.jsonl"],
+    examples: &[
+        "notify app:human",
+        "notify app:human -- tee -a events.jsonl",
+    ],
     run,
 };
 
 fn run(args: &Args) -> Result<()> {
     let (address, mailbox) = (args.agent()?, process::mailbox()?);
-    let command: Vec<&OsString> = args.matches.get_many("command").into_iter().flatten().collect();
+    let command: Vec<&OsString> = args
+        .matches
+        .get_many("command")
+        .into_iter()
+        .flatten()
+        .collect();
     let mut waiting = Waiting::start(&mailbox, mailbox.alerts(address)?);
     let mut has_warned = command.is_empty() && desktop::is_absent();
     if has_warned {
@@ -55,9 +63,9 @@ fn run(args: &Args) -> Result<()> {
     }
     while let Some(alerts) = waiting.next(Duration::MAX)? {
         match command.split_first() {
-            Some((program, arguments)) => {
-                alerts.iter().try_for_each(|alert| hand_over(program, arguments, alert))?
-            }
+            Some((program, arguments)) => alerts
+                .iter()
+                .try_for_each(|alert| hand_over(program, arguments, alert))?,
             None => show(&alerts, &mut has_warned)?,
         }
     }
@@ -70,26 +78,50 @@ fn hand_over(program: &OsString, arguments: &[&OsString], alert: &Alert) -> Resu
         event["note"] = output::NOTE.into();
     }
     let name = program.to_string_lossy();
-    match child::run(child::command(program).args(arguments), output::render_line(&event), COMMAND_TIMEOUT) {
-        Err(cause) => return Err(CliError::CannotNotify { program: name.into(), cause }.into()),
+    match child::run(
+        child::command(program).args(arguments),
+        output::render_line(&event),
+        COMMAND_TIMEOUT,
+    ) {
+        Err(cause) => {
+            return Err(CliError::CannotNotify {
+                program: name.into(),
+                cause,
+            }
+            .into());
+        }
         Ok(Some(status)) if status.success() => {}
-        Ok(Some(status)) => {
-            output::warning(&format!("{name} ended with {status}, so it may have missed an event."))
-        }
-        Ok(None) => {
-            output::warning(&format!("{name} was stopped before it ended, so it may have missed an event."))
-        }
+        Ok(Some(status)) => output::warning(&format!(
+            "{name} ended with {status}, so it may have missed an event."
+        )),
+        Ok(None) => output::warning(&format!(
+            "{name} was stopped before it ended, so it may have missed an event."
+        )),
     }
     Ok(())
 }
 
 fn show(alerts: &[Alert], has_warned: &mut bool) -> Result<()> {
     let printer = Printer::for_stdout();
-    output::text(&alerts.iter().map(|alert| printer.alert(alert)).collect::<String>())?;
-    let rest = alerts.len().checked_sub(MAX_AT_ONCE).filter(|rest| *rest > 0);
-    let rest = rest.map(|rest| (format!("{rest} more"), "To see them: agent-mail view".to_owned()));
+    output::text(
+        &alerts
+            .iter()
+            .map(|alert| printer.alert(alert))
+            .collect::<String>(),
+    )?;
+    let rest = alerts
+        .len()
+        .checked_sub(MAX_AT_ONCE)
+        .filter(|rest| *rest > 0);
+    let rest = rest.map(|rest| {
+        (
+            format!("{rest} more"),
+            "To see them: agent-mail view".to_owned(),
+        )
+    });
     let mut notifications = alerts.iter().take(MAX_AT_ONCE).map(wording).chain(rest);
-    let Err(cause) = notifications.try_for_each(|(title, text)| desktop::notify(&title, &text)) else {
+    let Err(cause) = notifications.try_for_each(|(title, text)| desktop::notify(&title, &text))
+    else {
         return Ok(());
     };
     if !std::mem::replace(has_warned, true) {
@@ -108,7 +140,10 @@ fn warn_of_no_desktop(cause: &str) {
 /// The title and the text of a notification.
 fn wording(alert: &Alert) -> (String, String) {
     match alert {
-        Alert::Message(message) => (message.from.clone(), format!("{}\n{}", message.subject, message.body)),
+        Alert::Message(message) => (
+            message.from.clone(),
+            format!("{}\n{}", message.subject, message.body),
+        ),
         Alert::Blocked { agent, reason, .. } => {
             let text = match *reason {
                 "permission" => "It waits for permission to use a tool.",

@@ -23,8 +23,16 @@ pub const SPEC: Spec = Spec {
             switch("all", "Include mail already read"),
             switch("unacked", "All unacknowledged mail: use after a restart"),
             text("from", "AGENT", "Only from this sender"),
-            integer("limit", "Most messages; if omitted, also stops before 24000 bytes").default_value("20"),
-            text("thread", "ID", "The whole conversation of this id; marks nothing"),
+            integer(
+                "limit",
+                "Most messages; if omitted, also stops before 24000 bytes",
+            )
+            .default_value("20"),
+            text(
+                "thread",
+                "ID",
+                "The whole conversation of this id; marks nothing",
+            ),
             switch("no-mark-read", "Leave the mail unread"),
             switch("ack", "Also acknowledge what is shown"),
             text("fields", "LIST", "Only these output_fields, with commas"),
@@ -52,10 +60,16 @@ fn run(args: &Args) -> Result<()> {
         Some(id) => mailbox.peek_thread(&agent, id, &request)?,
         None => mailbox.peek(&agent, &request)?,
     };
-    let rows: Vec<_> = reading.messages().map(|message| fields.apply(dialect::message(message))).collect();
+    let rows: Vec<_> = reading
+        .messages()
+        .map(|message| fields.apply(dialect::message(message)))
+        .collect();
     // With --fields, the rows may hold nothing that a sender wrote.
-    let has_text =
-        rows.iter().any(|row| ["subject", "body", "refs"].iter().any(|key| row.get(key).is_some()));
+    let has_text = rows.iter().any(|row| {
+        ["subject", "body", "refs"]
+            .iter()
+            .any(|key| row.get(key).is_some())
+    });
     let render = |shown: usize| {
         let answer = json!({
             "agent": *agent, "note": output::note_if(has_text), "messages": rows[..shown], "count": shown,
@@ -63,7 +77,11 @@ fn run(args: &Args) -> Result<()> {
         });
         let answer = output::without_empty(answer, &["note", "remaining"]);
         let answer = render::with_open_tasks(answer, &agent, reading.open_tasks(), &Shell);
-        output::render(&dialect::with_next_steps(answer, &agent, &reading.next_steps(shown)))
+        output::render(&dialect::with_next_steps(
+            answer,
+            &agent,
+            &reading.next_steps(shown),
+        ))
     };
     let (shown, answer) = match printer {
         Some(printer) => reading.fit(false, |shown| printer.reading(&agent, &reading, shown)),

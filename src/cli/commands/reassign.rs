@@ -18,12 +18,25 @@ pub const SPEC: Spec = Spec {
         vec![
             agent(),
             id("The task's id"),
-            text("to", "AGENT", "An address; with --any, a list or 'project:*'").action(ArgAction::Append),
+            text(
+                "to",
+                "AGENT",
+                "An address; with --any, a list or 'project:*'",
+            )
+            .action(ArgAction::Append),
             switch("any", "Pick whoever is free"),
         ]
     },
     needs: &["agent", "message_id", "to"],
-    output_fields: &["id", "sender", "recipient", "subject", "type", "created", "task"],
+    output_fields: &[
+        "id",
+        "sender",
+        "recipient",
+        "subject",
+        "type",
+        "created",
+        "task",
+    ],
     notes: None,
     examples: &["reassign app:lead TASK --to app:worker-2"],
     run,
@@ -39,5 +52,8 @@ fn run(args: &Args) -> Result<()> {
     let (mailbox, pending) = changing_mailbox()?;
     let receipt = mailbox.reassign(&agent, &id, request)?;
     let stands = format!("sent {}", receipt.id);
-    pending.finish(&render::sent(&mailbox, &receipt.into(), dialect::receipt, &Shell), || stands)
+    pending.finish(
+        &render::sent(&mailbox, &receipt.into(), dialect::receipt, &Shell),
+        || stands,
+    )
 }

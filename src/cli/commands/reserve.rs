@@ -12,7 +12,13 @@ pub const SPEC: Spec = Spec {
     about: "Warn others off editing files or folders. All or nothing; reserving again \
             renews. It covers the same paths in every worktree.",
     mutating: true,
-    args: || vec![agent(), paths(), number("minutes", "How long, up to 1440").default_value("60")],
+    args: || {
+        vec![
+            agent(),
+            paths(),
+            number("minutes", "How long, up to 1440").default_value("60"),
+        ]
+    },
     needs: &["agent", "paths"],
     output_fields: &["agent", "paths", "expires_at"],
     notes: None,
@@ -40,7 +46,13 @@ fn run(args: &Args) -> Result<()> {
     let (agent, paths) = agent_and_paths(args)?;
     let (mailbox, pending) = changing_mailbox()?;
     // `args.request` goes through JSON, in which NaN and infinity would become null, and so the default.
-    let reserved =
-        mailbox.reserve(&agent, &ReserveRequest { paths, minutes: args.get("minutes"), cwd: None })?;
+    let reserved = mailbox.reserve(
+        &agent,
+        &ReserveRequest {
+            paths,
+            minutes: args.get("minutes"),
+            cwd: None,
+        },
+    )?;
     pending.finish(&output::snake(reserved), || "the paths are reserved".into())
 }

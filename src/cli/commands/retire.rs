@@ -20,5 +20,7 @@ pub const SPEC: Spec = Spec {
 fn run(args: &Args) -> Result<()> {
     let agent = args.agent()?;
     let (mailbox, pending) = changing_mailbox()?;
-    pending.finish(&output::snake(mailbox.retire(&agent)?), || format!("{agent} is retired"))
+    pending.finish(&output::snake(mailbox.retire(&agent)?), || {
+        format!("{agent} is retired")
+    })
 }

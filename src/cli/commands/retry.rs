@@ -7,7 +7,13 @@ use crate::{
 pub const SPEC: Spec = Spec {
     name: "retry",
     about: "Let failed mail be claimed afresh.",
-    args: || vec![agent(), ids("Ids from list --folder failed"), switch("all", "All your failed mail")],
+    args: || {
+        vec![
+            agent(),
+            ids("Ids from list --folder failed"),
+            switch("all", "All your failed mail"),
+        ]
+    },
     needs: &["agent"],
     examples: &["retry app:worker --all"],
     run: |args| {

@@ -5,12 +5,13 @@ use crate::{
     process::output,
 };
 
-pub const SPEC: Spec = Spec {
-    name: "search",
-    about: "Find mail by words, sender, recipient or age. Newest first; marks nothing.",
-    mutating: false,
-    args: || {
-        vec![
+pub const SPEC: Spec =
+    Spec {
+        name: "search",
+        about: "Find mail by words, sender, recipient or age. Newest first; marks nothing.",
+        mutating: false,
+        args: || {
+            vec![
             positional(
                 "text",
                 "TEXT",
@@ -24,13 +25,16 @@ pub const SPEC: Spec = Spec {
             text("before", "ID", "The last id of the previous page"),
             for_people(),
         ]
-    },
-    needs: &[],
-    output_fields: &["id", "from", "to", "subject", "date", "snippet"],
-    notes: None,
-    examples: &["search 'review schema'", "search --from app:lead --since 2h"],
-    run,
-};
+        },
+        needs: &[],
+        output_fields: &["id", "from", "to", "subject", "date", "snippet"],
+        notes: None,
+        examples: &[
+            "search 'review schema'",
+            "search --from app:lead --since 2h",
+        ],
+        run,
+    };
 
 fn run(args: &Args) -> Result<()> {
     let query: SearchRequest = args.request(&[])?;

@@ -45,19 +45,47 @@ pub const SPEC: Spec = Spec {
 pub fn args() -> Vec<Arg> {
     vec![
         text("from", "AGENT", "Your address (default: $AGENT_MAIL_AGENT)"),
-        text("to", "AGENT", "An address, several with commas, 'project:*', or '*' for all")
-            .action(ArgAction::Append),
+        text(
+            "to",
+            "AGENT",
+            "An address, several with commas, 'project:*', or '*' for all",
+        )
+        .action(ArgAction::Append),
         text("subject", "TEXT", "At most 200 characters"),
-        text("body", "TEXT", "At most 2000 characters; put more in a file and use --ref"),
-        text("body-file", "FILE", "The body from a file or - (stdin). Still at most 2000 characters"),
-        text("ref", "PATH", "An existing file or folder; the path becomes absolute")
-            .action(ArgAction::Append),
+        text(
+            "body",
+            "TEXT",
+            "At most 2000 characters; put more in a file and use --ref",
+        ),
+        text(
+            "body-file",
+            "FILE",
+            "The body from a file or - (stdin). Still at most 2000 characters",
+        ),
+        text(
+            "ref",
+            "PATH",
+            "An existing file or folder; the path becomes absolute",
+        )
+        .action(ArgAction::Append),
         text("refs", "JSON", "Paths as a JSON array. Prefer --ref"),
         attach(),
-        text("reply-to", "ID", "Reply to and acknowledge this id; supplies --to and --subject"),
+        text(
+            "reply-to",
+            "ID",
+            "Reply to and acknowledge this id; supplies --to and --subject",
+        ),
         switch("no-ack", "Reply without acknowledging"),
-        text("key", "KEY", "Makes a retry safe: one key sends once. At most 1000 characters"),
-        text("complete", "TOKEN", "Reply to and complete a claimed message, atomically"),
+        text(
+            "key",
+            "KEY",
+            "Makes a retry safe: one key sends once. At most 1000 characters",
+        ),
+        text(
+            "complete",
+            "TOKEN",
+            "Reply to and complete a claimed message, atomically",
+        ),
         switch(
             "task",
             "It stays open until its recipient runs finish; you are told if it stalls. For an agent in state unknown, add --due",
@@ -81,10 +109,13 @@ pub fn draft(args: &Args) -> Result<Draft> {
     let mut problems = Vec::new();
     let (body, body_file) = body::from_flags(args, &mut problems);
     if args.is_given("ref") && args.is_given("refs") {
-        problems
-            .push(BadInput::conflict("refs", "refs_as_json", "Choose one; --ref can be repeated.").into());
+        problems.push(
+            BadInput::conflict("refs", "refs_as_json", "Choose one; --ref can be repeated.").into(),
+        );
     }
-    let refs = args.texts("ref").or_else(|| gather(&mut problems, parse_refs(&args.text("refs")?)));
+    let refs = args
+        .texts("ref")
+        .or_else(|| gather(&mut problems, parse_refs(&args.text("refs")?)));
     let from = if args.is_given("from") || args.is_given("complete") {
         args.text("from")
     } else {
@@ -97,8 +128,15 @@ pub fn draft(args: &Args) -> Result<Draft> {
         refs,
         attach: args.texts("attach").unwrap_or_default(),
         complete: args.text("complete"),
-        from_handler: args.text("complete").is_some_and(|token| std::env::var(TOKEN_VARIABLE) == Ok(token)),
-        given: Given { refs_as_json: !args.is_given("ref"), body_file, problems, must_be_sent: false },
+        from_handler: args
+            .text("complete")
+            .is_some_and(|token| std::env::var(TOKEN_VARIABLE) == Ok(token)),
+        given: Given {
+            refs_as_json: !args.is_given("ref"),
+            body_file,
+            problems,
+            must_be_sent: false,
+        },
         ..args.request(&[
             "to",
             "body",
@@ -120,10 +158,17 @@ fn run(args: &Args) -> Result<()> {
     let draft = draft(args)?;
     let (mailbox, pending) = changing_mailbox()?;
     let sent = mailbox.send(vec![draft])?;
-    pending.finish(&render::sent(&mailbox, &sent, dialect::receipt, &Shell), || {
-        format!(
-            "sent {}",
-            sent.receipts.iter().map(|receipt| receipt.id.as_str()).collect::<Vec<_>>().join(", ")
-        )
-    })
+    pending.finish(
+        &render::sent(&mailbox, &sent, dialect::receipt, &Shell),
+        || {
+            format!(
+                "sent {}",
+                sent.receipts
+                    .iter()
+                    .map(|receipt| receipt.id.as_str())
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
+        },
+    )
 }

@@ -19,17 +19,37 @@ pub const SPEC: Spec = Spec {
     about: "Add the MCP server, hooks, a skill and sandbox access to agent runtimes. Earlier choices stay unless a flag changes them. With no runtime named, list those found.",
     args: || {
         vec![
-            positional("runtime", "RUNTIME", "claude, codex, gemini, cursor, opencode, pi, copilot or qwen")
-                .num_args(1..)
-                .action(ArgAction::Append),
-            switch("project", "Change this repository's settings rather than the user's"),
+            positional(
+                "runtime",
+                "RUNTIME",
+                "claude, codex, gemini, cursor, opencode, pi, copilot or qwen",
+            )
+            .num_args(1..)
+            .action(ArgAction::Append),
+            switch(
+                "project",
+                "Change this repository's settings rather than the user's",
+            ),
             agent_flag(),
             switch("no-agent", "Go back to automatic addresses"),
-            text("db", "FILE", "The mailbox (at first: $AGENT_MAIL_DB, or ~/.agent-mail/mail.db)")
-                .value_hint(ValueHint::FilePath),
-            switch("allow-tools", "Let the mail_* tools run without a permission prompt, as at first"),
-            switch("no-allow-tools", "Leave the mail_* tools behind the runtime's permission prompts"),
-            switch("wake", "Let mail wake Gemini or Copilot, by experimental settings"),
+            text(
+                "db",
+                "FILE",
+                "The mailbox (at first: $AGENT_MAIL_DB, or ~/.agent-mail/mail.db)",
+            )
+            .value_hint(ValueHint::FilePath),
+            switch(
+                "allow-tools",
+                "Let the mail_* tools run without a permission prompt, as at first",
+            ),
+            switch(
+                "no-allow-tools",
+                "Leave the mail_* tools behind the runtime's permission prompts",
+            ),
+            switch(
+                "wake",
+                "Let mail wake Gemini or Copilot, by experimental settings",
+            ),
             switch("no-wake", "Take those settings back"),
             switch("dry-run", "Only show what would change"),
             switch("remove", "Take out what setup added"),
@@ -49,32 +69,54 @@ fn either(args: &Args, on: &'static str, off: &'static str) -> Result<Option<boo
 
 /// The value of `--db`. Before the command, that flag has been turned into the variable.
 fn mailbox_flag(args: &Args) -> Option<OsString> {
-    let is_before_command =
-        env::args_os().nth(1).is_some_and(|word| word.to_string_lossy().starts_with("--db"));
-    args.text("db").map(Into::into).or_else(|| env::var_os(location::VARIABLE).filter(|_| is_before_command))
+    let is_before_command = env::args_os()
+        .nth(1)
+        .is_some_and(|word| word.to_string_lossy().starts_with("--db"));
+    args.text("db")
+        .map(Into::into)
+        .or_else(|| env::var_os(location::VARIABLE).filter(|_| is_before_command))
 }
 
 fn run(args: &Args) -> Result<()> {
     args.exclude(
         "remove",
-        &["agent", "no-agent", "db", "allow-tools", "no-allow-tools", "wake", "no-wake"],
+        &[
+            "agent",
+            "no-agent",
+            "db",
+            "allow-tools",
+            "no-allow-tools",
+            "wake",
+            "no-wake",
+        ],
         "--remove takes out the set-up however it was made.",
     )?;
-    let runtimes: Vec<_> =
-        args.texts("runtime").iter().flatten().map(|name| runtimes::by_name(name)).collect::<Result<_>>()?;
+    let runtimes: Vec<_> = args
+        .texts("runtime")
+        .iter()
+        .flatten()
+        .map(|name| runtimes::by_name(name))
+        .collect::<Result<_>>()?;
     let agent = checked_agent(args)?;
     let flags = Flags {
         agent: either(args, "agent", "no-agent")?.map(|_| agent),
-        mailbox: mailbox_flag(args).map(|file| Location::usual(Some(file))).transpose()?.map(|it| it.path),
+        mailbox: mailbox_flag(args)
+            .map(|file| Location::usual(Some(file)))
+            .transpose()?
+            .map(|it| it.path),
         allows_tools: either(args, "allow-tools", "no-allow-tools")?,
         wakes: either(args, "wake", "no-wake")?,
     };
-    let (setup, dry_run) = (Setup::new(args.is_given("project"))?, args.is_given("dry-run"));
+    let (setup, dry_run) = (
+        Setup::new(args.is_given("project"))?,
+        args.is_given("dry-run"),
+    );
     output::wait_until_writable()?;
     output::answer(&match (runtimes.is_empty(), args.is_given("remove")) {
         (true, true) => {
             return Err(Error::Missing(
-                "--remove needs the runtimes to take it out of: agent-mail setup claude --remove".into(),
+                "--remove needs the runtimes to take it out of: agent-mail setup claude --remove"
+                    .into(),
             ));
         }
         (true, false) => setup.detect(),

@@ -8,9 +8,16 @@ pub const SPEC: Spec = Spec {
     name: "show",
     about: "Show one message and who has read it. Marks nothing.",
     mutating: false,
-    args: || vec![positional("message_id", "ID", "A message id").required(true), for_people()],
+    args: || {
+        vec![
+            positional("message_id", "ID", "A message id").required(true),
+            for_people(),
+        ]
+    },
     needs: &[],
-    output_fields: &["id", "from", "to", "subject", "body", "refs", "reply_to", "date", "receipts", "note"],
+    output_fields: &[
+        "id", "from", "to", "subject", "body", "refs", "reply_to", "date", "receipts", "note",
+    ],
     notes: None,
     examples: &["show ID"],
     run,

@@ -49,7 +49,11 @@ fn run(args: &Args) -> Result<()> {
     let mailbox = crate::process::mailbox()?;
     let rows = mailbox.status(&args.request::<StatusRequest>(&["fields"])?)?;
     args.answer(
-        || rows.iter().map(|row| fields.apply(output::snake(row))).collect(),
+        || {
+            rows.iter()
+                .map(|row| fields.apply(output::snake(row)))
+                .collect()
+        },
         |printer| printer.status(&rows),
     )
 }

@@ -20,7 +20,17 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &[],
-    output_fields: &["id", "from", "to", "subject", "date", "state", "due", "late", "agent_state"],
+    output_fields: &[
+        "id",
+        "from",
+        "to",
+        "subject",
+        "date",
+        "state",
+        "due",
+        "late",
+        "agent_state",
+    ],
     notes: None,
     examples: &["tasks --from app:lead", "tasks --to app:worker --all"],
     run,
@@ -31,6 +41,8 @@ fn run(args: &Args) -> Result<()> {
     let ids = rows.iter().map(|row| &row.id);
     args.answer(
         || output::snake(&rows),
-        |printer| printer.tasks(&rows, args.is_given("all")) + &printer.next_page(ids, args.get("limit")),
+        |printer| {
+            printer.tasks(&rows, args.is_given("all")) + &printer.next_page(ids, args.get("limit"))
+        },
     )
 }

@@ -21,7 +21,15 @@ pub const SPEC: Spec = Spec {
 fn run(args: &Args) -> Result<()> {
     let (agent, paths) = agent_and_paths(args)?;
     let (mailbox, pending) = changing_mailbox()?;
-    let ended =
-        mailbox.unreserve(&agent, &UnreserveRequest { paths, all: args.is_given("all"), cwd: None })?;
-    pending.finish(&output::snake(ended), || "the reservations have ended".into())
+    let ended = mailbox.unreserve(
+        &agent,
+        &UnreserveRequest {
+            paths,
+            all: args.is_given("all"),
+            cwd: None,
+        },
+    )?;
+    pending.finish(&output::snake(ended), || {
+        "the reservations have ended".into()
+    })
 }

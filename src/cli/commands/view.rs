@@ -16,7 +16,11 @@ pub const SPEC: Spec = Spec {
     mutating: false,
     args: || {
         vec![
-            text("as", "ADDRESS", "Also write, as this address: answer, give tasks, cancel and reassign"),
+            text(
+                "as",
+                "ADDRESS",
+                "Also write, as this address: answer, give tasks, cancel and reassign",
+            ),
             number(
                 "window",
                 "Minutes of traffic to show, and for which an unread broadcast counts as waiting",
@@ -34,7 +38,11 @@ pub const SPEC: Spec = Spec {
     needs: &[],
     output_fields: &[],
     notes: None,
-    examples: &["view", "view --as app:human", "view --once --panel flow --window 240"],
+    examples: &[
+        "view",
+        "view --as app:human",
+        "view --once --panel flow --window 240",
+    ],
     run,
 };
 
@@ -42,7 +50,12 @@ pub const SPEC: Spec = Spec {
 #[derive(Debug, thiserror::Error)]
 enum ViewError {
     #[error("--{flag} must be more than 0 {unit}, got {value}. The default is {default}.")]
-    NotPositive { flag: &'static str, unit: &'static str, value: f64, default: f64 },
+    NotPositive {
+        flag: &'static str,
+        unit: &'static str,
+        value: f64,
+        default: f64,
+    },
 }
 
 impl From<ViewError> for Error {
@@ -60,13 +73,22 @@ fn duration(
 ) -> Result<Duration> {
     match args.get(name).unwrap_or(default) {
         count if count > 0.0 => Ok(Duration::from_secs_f64((count * seconds).clamp(0.05, 1e9))),
-        value => Err(ViewError::NotPositive { flag: name, unit, value, default }.into()),
+        value => Err(ViewError::NotPositive {
+            flag: name,
+            unit,
+            value,
+            default,
+        }
+        .into()),
     }
 }
 
 fn run(args: &Args) -> Result<()> {
     let options = Options {
-        writer: args.text("as").map(|address| Address::parse(&address)).transpose()?,
+        writer: args
+            .text("as")
+            .map(|address| Address::parse(&address))
+            .transpose()?,
         window: duration(args, "window", "minutes", 60.0, 60.0)?,
         interval: duration(args, "interval", "seconds", 1.0, 1.0)?,
         panel: if args.text("panel").is_some_and(|panel| panel == "flow") {
@@ -74,7 +96,9 @@ fn run(args: &Args) -> Result<()> {
         } else {
             Panel::Recent
         },
-        relay_alarm: |mailbox| Status::of(mailbox).map_or(Some("relay broken"), |relay| relay.alarm()),
+        relay_alarm: |mailbox| {
+            Status::of(mailbox).map_or(Some("relay broken"), |relay| relay.alarm())
+        },
         ascii: args.is_given("ascii"),
         color: !args.is_given("no-color")
             && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),

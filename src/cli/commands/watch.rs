@@ -16,7 +16,10 @@ use crate::{
 
 /// Flags that models guess at, with what to do instead.
 const REFUSED: [(&str, &str); 2] = [
-    ("timeout", "Use --timeout-minutes (5 to 240; the default is 55), or --once to check without waiting."),
+    (
+        "timeout",
+        "Use --timeout-minutes (5 to 240; the default is 55), or --once to check without waiting.",
+    ),
     (
         "poll",
         "A watch is woken when mail arrives: leave the flag out, and set --timeout-minutes or --once if needed.",
@@ -30,8 +33,11 @@ pub const SPEC: Spec = Spec {
     args: || {
         let flags = [
             agent(),
-            number("timeout-minutes", "5 to 240. The default wakes inside a one-hour prompt cache")
-                .default_value("55"),
+            number(
+                "timeout-minutes",
+                "5 to 240. The default wakes inside a one-hour prompt cache",
+            )
+            .default_value("55"),
             switch("once", "Check without waiting"),
         ];
         flags
@@ -40,7 +46,15 @@ pub const SPEC: Spec = Spec {
             .collect()
     },
     needs: &["agent"],
-    output_fields: &["agent", "messages", "count", "timeout", "reachable", "next", "note"],
+    output_fields: &[
+        "agent",
+        "messages",
+        "count",
+        "timeout",
+        "reachable",
+        "next",
+        "note",
+    ],
     notes: Some(|| json!({ "message_fields": ["id", "sender", "subject", "type", "created"] })),
     examples: &["watch app:worker", "watch app:worker --once"],
     run,
@@ -48,14 +62,19 @@ pub const SPEC: Spec = Spec {
 
 fn run(args: &Args) -> Result<()> {
     if let Some((name, instead)) = REFUSED.iter().find(|(name, _)| args.is_given(name)) {
-        return Err(CliError::GuessedWatchFlag { flag: name, instead }.into());
+        return Err(CliError::GuessedWatchFlag {
+            flag: name,
+            instead,
+        }
+        .into());
     }
     let agent = args.agent()?;
     args.exclude("once", &["timeout-minutes"], "Choose one.")?;
     let timeout = minutes(args, "timeout-minutes", 5.0..=240.0)?.unwrap_or(DEFAULT_TIMEOUT);
     let mailbox = crate::process::mailbox()?;
     // Kept to the end, so that taking down its bell does not delay the answer.
-    let mut waiting = (!args.is_given("once")).then(|| Waiting::start(&mailbox, UnreadMail(agent.clone())));
+    let mut waiting =
+        (!args.is_given("once")).then(|| Waiting::start(&mailbox, UnreadMail(agent.clone())));
     let unread = match &mut waiting {
         Some(waiting) => {
             // Compiles the queries that follow a wake-up now, while there is time.
@@ -75,5 +94,9 @@ fn run(args: &Args) -> Result<()> {
         "timeout": unread.messages.is_empty(),
     });
     let answer = output::without_empty(answer, &["note", "remaining"]);
-    output::answer(&dialect::with_next_steps(answer, &agent, &mailbox.next_steps(&agent)?))
+    output::answer(&dialect::with_next_steps(
+        answer,
+        &agent,
+        &mailbox.next_steps(&agent)?,
+    ))
 }

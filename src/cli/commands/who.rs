@@ -18,8 +18,8 @@ pub const SPEC: Spec = Spec {
     },
     needs: &[],
     output_fields: &[
-        "agent", "state", "since", "reason", "role", "runtime", "home", "folder", "branch", "unread",
-        "tasks", "reserved",
+        "agent", "state", "since", "reason", "role", "runtime", "home", "folder", "branch",
+        "unread", "tasks", "reserved",
     ],
     notes: Some(|| {
         serde_json::json!({ "states": {

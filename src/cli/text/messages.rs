@@ -47,7 +47,13 @@ fn kind(message: &Envelope, with_state: bool) -> Span<'static> {
         (_, Some(outcome), _) => (outcome.name().into(), task_style(outcome)),
         (.., Some(Notice::Done)) => ("done".into(), GOOD),
         (.., Some(Notice::Cancelled)) => return Span::styled("cancelled", WARNING),
-        (.., Some(notice)) => (serde_json::json!(notice).as_str().unwrap_or_default().into(), BAD),
+        (.., Some(notice)) => (
+            serde_json::json!(notice)
+                .as_str()
+                .unwrap_or_default()
+                .into(),
+            BAD,
+        ),
         _ if headers.cancelled && with_state => ("cancelled".into(), QUIET),
         _ => (String::new(), QUIET),
     };
@@ -59,7 +65,11 @@ fn kind(message: &Envelope, with_state: bool) -> Span<'static> {
 }
 
 fn parties(message: &Envelope) -> [Span<'_>; 3] {
-    [message.from.as_str().bold(), Span::styled(" → ", QUIET), recipient_label(&message.to).into()]
+    [
+        message.from.as_str().bold(),
+        Span::styled(" → ", QUIET),
+        recipient_label(&message.to).into(),
+    ]
 }
 
 fn status(name: &str) -> Span<'_> {
@@ -70,7 +80,9 @@ fn status(name: &str) -> Span<'_> {
 impl Printer {
     fn message(&self, message: &Message) -> String {
         let age = Span::styled(format!("  {}  ", self.when(&message.date)), QUIET);
-        let heading = [short_id(&message.id), "  ".into()].into_iter().chain(parties(message));
+        let heading = [short_id(&message.id), "  ".into()]
+            .into_iter()
+            .chain(parties(message));
         let mut text = self.line(heading.chain([age, kind(message, true)]));
         text += &self.paragraph(2, &message.subject, Style::new().bold());
         if !message.body.trim().is_empty() {
@@ -83,12 +95,28 @@ impl Printer {
             .filter(|task| task.state.is_open())
             .and_then(|task| task.due.as_deref())
             .map(|due| format!("Due {}", self.when(due)));
-        let paths = attachment::labelled(refs::decode(message.refs.as_deref()).0, &headers.attachments);
+        let paths = attachment::labelled(
+            refs::decode(message.refs.as_deref()).0,
+            &headers.attachments,
+        );
         let facts = due
             .into_iter()
-            .chain(message.reply_to.iter().map(|id| format!("In reply to {}", short_id(id).content)))
-            .chain((!headers.also_to.is_empty()).then(|| format!("Also to {}", headers.also_to.join(", "))))
-            .chain(message.origin.iter().map(|machine| format!("From the machine {machine}")))
+            .chain(
+                message
+                    .reply_to
+                    .iter()
+                    .map(|id| format!("In reply to {}", short_id(id).content)),
+            )
+            .chain(
+                (!headers.also_to.is_empty())
+                    .then(|| format!("Also to {}", headers.also_to.join(", "))),
+            )
+            .chain(
+                message
+                    .origin
+                    .iter()
+                    .map(|machine| format!("From the machine {machine}")),
+            )
             .chain(paths.into_iter().map(|path| format!("File: {path}")));
         text.extend(facts.map(|fact| self.paragraph(2, &fact, QUIET)));
         text
@@ -96,19 +124,38 @@ impl Printer {
 
     /// The first `shown` messages of a read by `agent`.
     pub fn reading(&self, agent: &str, reading: &Reading, shown: usize) -> String {
-        let messages: Vec<_> = reading.messages().take(shown).map(|it| &it.message).collect();
-        let mut remarks =
-            Vec::from_iter(messages.is_empty().then(|| format!("Nothing to read for {agent}.")));
-        remarks.extend(
-            (reading.remaining(shown) > 0).then(|| format!("{} more to read.", reading.remaining(shown))),
+        let messages: Vec<_> = reading
+            .messages()
+            .take(shown)
+            .map(|it| &it.message)
+            .collect();
+        let mut remarks = Vec::from_iter(
+            messages
+                .is_empty()
+                .then(|| format!("Nothing to read for {agent}.")),
         );
-        if let Some(last) = messages.iter().rfind(|it| it.is_for(agent) && it.headers.notice.is_none()) {
+        remarks.extend(
+            (reading.remaining(shown) > 0)
+                .then(|| format!("{} more to read.", reading.remaining(shown))),
+        );
+        if let Some(last) = messages
+            .iter()
+            .rfind(|it| it.is_for(agent) && it.headers.notice.is_none())
+        {
             let id = short_id(&last.id).content;
             let (purpose, call) = match last.is_open_task() {
                 true => ("When it is done", finish_call(agent, &id)),
-                false => ("To answer", Call::new("send").option("from", agent).option("reply_to", &*id)),
+                false => (
+                    "To answer",
+                    Call::new("send")
+                        .option("from", agent)
+                        .option("reply_to", &*id),
+                ),
             };
-            remarks.push(format!("{purpose}: {}", Shell.call(&call.option("body", "TEXT"))));
+            remarks.push(format!(
+                "{purpose}: {}",
+                Shell.call(&call.option("body", "TEXT"))
+            ));
         }
         if reading.open_tasks() > 0 {
             remarks.push(format!(
@@ -116,14 +163,18 @@ impl Printer {
                 counted(reading.open_tasks(), "task")
             ));
         }
-        let mut parts: Vec<_> = messages.iter().map(|message| self.message(message)).collect();
+        let mut parts: Vec<_> = messages
+            .iter()
+            .map(|message| self.message(message))
+            .collect();
         parts.extend((!remarks.is_empty()).then(|| self.remark(&remarks.join("\n"))));
         parts.join("\n")
     }
 
     pub fn shown(&self, Shown { message, receipts }: &Shown) -> String {
-        let when =
-            |stamp: &Option<String>| Span::raw(stamp.as_deref().map(|at| self.when(at)).unwrap_or_default());
+        let when = |stamp: &Option<String>| {
+            Span::raw(stamp.as_deref().map(|at| self.when(at)).unwrap_or_default())
+        };
         let rows = receipts.iter().map(|it| {
             let reason = it.reason.as_deref().unwrap_or_default();
             [
@@ -134,29 +185,50 @@ impl Printer {
                 reason.into(),
             ]
         });
-        let columns = [Whole("RECIPIENT"), Whole("STATUS"), Spare("READ"), Spare("ACKED"), Prose("REASON")];
-        format!("{}\n{}", self.message(message), self.table(columns, rows.collect(), "Nobody has read it."))
+        let columns = [
+            Whole("RECIPIENT"),
+            Whole("STATUS"),
+            Spare("READ"),
+            Spare("ACKED"),
+            Prose("REASON"),
+        ];
+        format!(
+            "{}\n{}",
+            self.message(message),
+            self.table(columns, rows.collect(), "Nobody has read it.")
+        )
     }
 
     pub fn list(&self, rows: &[Row]) -> String {
-        let is_sent = rows.iter().any(|row| matches!(row.detail, Detail::Sent { .. }));
-        let cells = rows.iter().map(|Row { envelope: it, detail }| {
-            let (name, reason) = match detail {
-                Detail::Received { read } => (if *read { "read" } else { "unread" }, ""),
-                Detail::Sent { delivery_status } => (*delivery_status, ""),
-                Detail::Failed { reason, .. } => ("failed", reason.as_str()),
-            };
-            let other = if is_sent { recipient_label(&it.to) } else { &it.from };
-            [
-                short_id(&it.id),
-                self.age(&it.date).into(),
-                other.into(),
-                status(name),
-                kind(it, true),
-                it.subject.as_str().into(),
-                reason.into(),
-            ]
-        });
+        let is_sent = rows
+            .iter()
+            .any(|row| matches!(row.detail, Detail::Sent { .. }));
+        let cells = rows.iter().map(
+            |Row {
+                 envelope: it,
+                 detail,
+             }| {
+                let (name, reason) = match detail {
+                    Detail::Received { read } => (if *read { "read" } else { "unread" }, ""),
+                    Detail::Sent { delivery_status } => (*delivery_status, ""),
+                    Detail::Failed { reason, .. } => ("failed", reason.as_str()),
+                };
+                let other = if is_sent {
+                    recipient_label(&it.to)
+                } else {
+                    &it.from
+                };
+                [
+                    short_id(&it.id),
+                    self.age(&it.date).into(),
+                    other.into(),
+                    status(name),
+                    kind(it, true),
+                    it.subject.as_str().into(),
+                    reason.into(),
+                ]
+            },
+        );
         let other = Whole(if is_sent { "TO" } else { "FROM" });
         let columns = [
             Whole("ID"),
@@ -171,50 +243,99 @@ impl Printer {
     }
 
     pub fn hits(&self, hits: &[Hit]) -> String {
-        let cells = hits.iter().map(|Hit { envelope: it, snippet }| {
-            let (from, to) = (it.from.as_str().into(), recipient_label(&it.to).into());
-            [
-                short_id(&it.id),
-                self.age(&it.date).into(),
-                from,
-                to,
-                it.subject.as_str().into(),
-                Span::styled(snippet, QUIET),
-            ]
-        });
-        let columns =
-            [Whole("ID"), Figure("AGE"), Whole("FROM"), Spare("TO"), Prose("SUBJECT"), Extra("TEXT")];
+        let cells = hits.iter().map(
+            |Hit {
+                 envelope: it,
+                 snippet,
+             }| {
+                let (from, to) = (it.from.as_str().into(), recipient_label(&it.to).into());
+                [
+                    short_id(&it.id),
+                    self.age(&it.date).into(),
+                    from,
+                    to,
+                    it.subject.as_str().into(),
+                    Span::styled(snippet, QUIET),
+                ]
+            },
+        );
+        let columns = [
+            Whole("ID"),
+            Figure("AGE"),
+            Whole("FROM"),
+            Spare("TO"),
+            Prose("SUBJECT"),
+            Extra("TEXT"),
+        ];
         self.table(columns, cells.collect(), "No message matches.")
     }
 
-    pub fn log_entry(&self, Entry { at, message, is_withdrawal }: &Entry) -> String {
-        let stamp = at.map(stamp_millis).and_then(|stamp| Some(stamp.get(5..16)?.replace('T', " ")));
+    pub fn log_entry(
+        &self,
+        Entry {
+            at,
+            message,
+            is_withdrawal,
+        }: &Entry,
+    ) -> String {
+        let stamp = at
+            .map(stamp_millis)
+            .and_then(|stamp| Some(stamp.get(5..16)?.replace('T', " ")));
         let start = [
             Span::styled(format!("{:11} ", stamp.unwrap_or("?".into())), QUIET),
             short_id(&message.id),
             " ".into(),
         ];
-        let kind = if *is_withdrawal { Span::styled("cancelled", WARNING) } else { kind(message, false) };
-        let kind =
-            (!kind.content.is_empty()).then(|| Span::styled(format!(" [{}]", kind.content), kind.style));
+        let kind = if *is_withdrawal {
+            Span::styled("cancelled", WARNING)
+        } else {
+            kind(message, false)
+        };
+        let kind = (!kind.content.is_empty())
+            .then(|| Span::styled(format!(" [{}]", kind.content), kind.style));
         let body = if *is_withdrawal {
             String::new()
         } else {
-            message.body.split_whitespace().collect::<Vec<_>>().join(" ")
+            message
+                .body
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
         };
         let body = (!body.is_empty()).then(|| Span::styled(format!(" · {body}"), QUIET));
         let subject = Span::raw(format!(" {}", message.subject));
-        self.line(start.into_iter().chain(parties(message)).chain(kind).chain([subject]).chain(body))
+        self.line(
+            start
+                .into_iter()
+                .chain(parties(message))
+                .chain(kind)
+                .chain([subject])
+                .chain(body),
+        )
     }
 
     pub fn alert(&self, alert: &Alert) -> String {
         match alert {
             Alert::Message(message) => {
                 let at = crate::mail::time::millis(&message.date);
-                self.log_entry(&Entry { at, message: (**message).clone(), is_withdrawal: false })
+                self.log_entry(&Entry {
+                    at,
+                    message: (**message).clone(),
+                    is_withdrawal: false,
+                })
             }
-            Alert::Blocked { agent, reason, since } => self.line([
-                Span::styled(format!("{} ", since.get(5..16).unwrap_or_default().replace('T', " ")), QUIET),
+            Alert::Blocked {
+                agent,
+                reason,
+                since,
+            } => self.line([
+                Span::styled(
+                    format!(
+                        "{} ",
+                        since.get(5..16).unwrap_or_default().replace('T', " ")
+                    ),
+                    QUIET,
+                ),
                 agent.as_str().bold(),
                 Span::styled(format!(" is blocked ({reason})"), BAD),
             ]),

@@ -32,10 +32,19 @@ pub struct Printer {
 impl Printer {
     pub fn for_stdout() -> Self {
         let is_terminal = io::stdout().is_terminal();
-        let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse::<u16>().ok());
-        let size = is_terminal.then(|| terminal::size().ok()).flatten().map(|(columns, _)| columns);
+        let columns = std::env::var("COLUMNS")
+            .ok()
+            .and_then(|columns| columns.parse::<u16>().ok());
+        let size = is_terminal
+            .then(|| terminal::size().ok())
+            .flatten()
+            .map(|(columns, _)| columns);
         Self {
-            width: [size, columns].into_iter().flatten().find(|columns| *columns > 0).map(usize::from),
+            width: [size, columns]
+                .into_iter()
+                .flatten()
+                .find(|columns| *columns > 0)
+                .map(usize::from),
             has_color: is_terminal
                 && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
                 && std::env::var_os("TERM").is_none_or(|term| term != "dumb"),
@@ -65,7 +74,9 @@ impl Printer {
     /// All of `text`, wrapped. Every line is indented, so that a body cannot pass for another message's heading.
     fn paragraph(&self, indent: usize, text: &str, style: Style) -> String {
         let (text, margin) = (visible(text).replace('\t', "    "), " ".repeat(indent));
-        let width = self.width.map_or(usize::MAX, |width| width.saturating_sub(indent).max(20));
+        let width = self
+            .width
+            .map_or(usize::MAX, |width| width.saturating_sub(indent).max(20));
         // A long word is a path or an address more often than not, and is left whole so that it can be copied.
         let options = textwrap::Options::new(width)
             .break_words(false)
@@ -73,7 +84,12 @@ impl Printer {
         let lines = textwrap::wrap(text.trim_end(), options);
         lines
             .iter()
-            .map(|line| format!("{margin}{}", self.paint(line, style)).trim_end().to_owned() + "\n")
+            .map(|line| {
+                format!("{margin}{}", self.paint(line, style))
+                    .trim_end()
+                    .to_owned()
+                    + "\n"
+            })
             .collect()
     }
 
@@ -83,9 +99,16 @@ impl Printer {
         ids: impl ExactSizeIterator<Item = &'a String>,
         limit: Option<i64>,
     ) -> String {
-        let last = (Some(ids.len() as i64) == limit).then(|| ids.last()).flatten();
-        last.map(|id| self.remark(&format!("For older ones, add --before {}", short_id(id).content)))
-            .unwrap_or_default()
+        let last = (Some(ids.len() as i64) == limit)
+            .then(|| ids.last())
+            .flatten();
+        last.map(|id| {
+            self.remark(&format!(
+                "For older ones, add --before {}",
+                short_id(id).content
+            ))
+        })
+        .unwrap_or_default()
     }
 
     fn remark(&self, text: &str) -> String {
@@ -94,14 +117,19 @@ impl Printer {
 
     /// How long it has been since a stored time, as in `5m`.
     fn age(&self, stamp: &str) -> String {
-        millis(stamp).map_or("?".into(), |at| theme::age(SignedDuration::from_millis(self.now - at)))
+        millis(stamp).map_or("?".into(), |at| {
+            theme::age(SignedDuration::from_millis(self.now - at))
+        })
     }
 
     /// A stored time from now, as in `5m ago` or `in 2h`.
     fn when(&self, stamp: &str) -> String {
         match millis(stamp) {
             Some(at) if at > self.now + 1000 => {
-                format!("in {}", theme::age(SignedDuration::from_millis(at - self.now + 999)))
+                format!(
+                    "in {}",
+                    theme::age(SignedDuration::from_millis(at - self.now + 999))
+                )
             }
             Some(_) => format!("{} ago", self.age(stamp)),
             None => "?".into(),

@@ -51,8 +51,16 @@ impl Printer {
             return self.remark(if_empty);
         }
         let natural = std::array::from_fn(|at| {
-            let widest = rows.iter().map(|row| width_of(&visible_line(&row[at].content))).max().unwrap_or(0);
-            if widest == 0 { 0 } else { widest.clamp(columns[at].title().len(), WIDEST) }
+            let widest = rows
+                .iter()
+                .map(|row| width_of(&visible_line(&row[at].content)))
+                .max()
+                .unwrap_or(0);
+            if widest == 0 {
+                0
+            } else {
+                widest.clamp(columns[at].title().len(), WIDEST)
+            }
         });
         let widths = fit(columns, natural, self.width.unwrap_or(usize::MAX));
         let line = |row: &[Span; N]| {
@@ -62,29 +70,46 @@ impl Printer {
                     " ".repeat(widths[at].saturating_sub(width_of(&text))),
                     self.paint(&text, row[at].style),
                 );
-                if matches!(columns[at], Column::Figure(_)) { padding + &text } else { text + &padding }
+                if matches!(columns[at], Column::Figure(_)) {
+                    padding + &text
+                } else {
+                    text + &padding
+                }
             });
             cells.collect::<Vec<_>>().join(GAP).trim_end().to_owned() + "\n"
         };
-        [columns.map(|column| Span::styled(column.title(), QUIET))].iter().chain(&rows).map(line).collect()
+        [columns.map(|column| Span::styled(column.title(), QUIET))]
+            .iter()
+            .chain(&rows)
+            .map(line)
+            .collect()
     }
 }
 
 /// The width of each column, which is 0 for one that is left out.
 fn fit<const N: usize>(columns: [Column; N], mut natural: [usize; N], room: usize) -> [usize; N] {
     let total = |widths: &[usize]| {
-        widths.iter().filter(|it| **it > 0).map(|it| it + GAP.len()).sum::<usize>().saturating_sub(GAP.len())
+        widths
+            .iter()
+            .filter(|it| **it > 0)
+            .map(|it| it + GAP.len())
+            .sum::<usize>()
+            .saturating_sub(GAP.len())
     };
     let is_prose = |at: &usize| matches!(columns[*at], Column::Prose(_) | Column::Extra(_));
     loop {
         let mut widths = natural;
         while total(&widths) > room
-            && let Some(widest) =
-                (0..N).filter(is_prose).max_by_key(|at| widths[*at]).filter(|at| widths[*at] > NARROWEST)
+            && let Some(widest) = (0..N)
+                .filter(is_prose)
+                .max_by_key(|at| widths[*at])
+                .filter(|at| widths[*at] > NARROWEST)
         {
             widths[widest] -= 1;
         }
-        let last = |is_kind: fn(Column) -> bool| (0..N).rfind(|at| is_kind(columns[*at]) && natural[*at] > 0);
+        let last = |is_kind: fn(Column) -> bool| {
+            (0..N).rfind(|at| is_kind(columns[*at]) && natural[*at] > 0)
+        };
         let least_needed = last(|it| matches!(it, Column::Extra(_) | Column::Spare(_)))
             .or_else(|| last(|it| matches!(it, Column::Figure(_))));
         match least_needed {

@@ -24,7 +24,9 @@ fn state(agent: &str, state: AgentState, reason: Option<&str>) -> Span<'static> 
     if is_person(agent) {
         return Span::styled("person", QUIET);
     }
-    let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+    let reason = reason
+        .map(|reason| format!(": {reason}"))
+        .unwrap_or_default();
     Span::styled(format!("{}{reason}", state.name()), state_style(state))
 }
 
@@ -38,7 +40,11 @@ impl Printer {
             [
                 it.agent.as_str().into(),
                 state(&it.agent, it.state, it.reason),
-                it.since.as_deref().map(|since| self.age(since)).unwrap_or_default().into(),
+                it.since
+                    .as_deref()
+                    .map(|since| self.age(since))
+                    .unwrap_or_default()
+                    .into(),
                 figure(it.unread, WARNING),
                 figure(it.tasks, BUSY),
                 optional(&it.role),
@@ -65,15 +71,28 @@ impl Printer {
         let cells = rows.iter().map(|it| {
             let is_open = it.state.is_open();
             let due = it.due.as_deref().filter(|_| is_open);
-            let due = due.map(|due| if it.late { format!("{} late", self.age(due)) } else { self.when(due) });
+            let due = due.map(|due| {
+                if it.late {
+                    format!("{} late", self.age(due))
+                } else {
+                    self.when(due)
+                }
+            });
             [
                 short_id(&it.id),
                 Span::styled(it.state.name(), task_style(it.state)),
                 self.age(&it.date).into(),
-                Span::styled(due.unwrap_or_default(), if it.late { BAD } else { Style::new() }),
+                Span::styled(
+                    due.unwrap_or_default(),
+                    if it.late { BAD } else { Style::new() },
+                ),
                 it.from.as_str().into(),
                 it.to.as_str().into(),
-                if is_open { state(&it.to, it.agent_state, None) } else { "".into() },
+                if is_open {
+                    state(&it.to, it.agent_state, None)
+                } else {
+                    "".into()
+                },
                 it.subject.as_str().into(),
             ]
         });
@@ -87,7 +106,15 @@ impl Printer {
             Spare("WORKER"),
             Prose("SUBJECT"),
         ];
-        self.table(columns, cells.collect(), if has_settled { "No tasks." } else { "No open tasks." })
+        self.table(
+            columns,
+            cells.collect(),
+            if has_settled {
+                "No tasks."
+            } else {
+                "No open tasks."
+            },
+        )
     }
 
     pub fn status(&self, rows: &[AgentStatus]) -> String {
@@ -105,7 +132,12 @@ impl Printer {
                 figure(it.in_progress, BUSY),
                 figure(it.failed, BAD),
                 watch,
-                it.liveness.last_seen.as_deref().map(|at| self.when(at)).unwrap_or_default().into(),
+                it.liveness
+                    .last_seen
+                    .as_deref()
+                    .map(|at| self.when(at))
+                    .unwrap_or_default()
+                    .into(),
                 optional(&it.home),
             ]
         });
@@ -124,20 +156,36 @@ impl Printer {
 
     /// `fixed` lists the problems that a repair has solved.
     pub fn findings(&self, path: &str, findings: &[Finding], fixed: &[String]) -> String {
-        let mut text: String =
-            fixed.iter().map(|problem| self.paragraph(0, &format!("Fixed: {problem}"), GOOD)).collect();
-        for Finding { check, severity, problem, fix } in findings {
+        let mut text: String = fixed
+            .iter()
+            .map(|problem| self.paragraph(0, &format!("Fixed: {problem}"), GOOD))
+            .collect();
+        for Finding {
+            check,
+            severity,
+            problem,
+            fix,
+        } in findings
+        {
             let label = match severity {
                 Severity::Error => Span::styled("error", BAD),
                 Severity::Warning => Span::styled("warning", WARNING),
                 Severity::Info => Span::styled("info", QUIET),
             };
             text += &self.line([label, Span::styled(format!(" ({check})"), QUIET)]);
-            text += &(self.paragraph(2, problem, Style::new()) + &self.paragraph(2, fix, BUSY) + "\n");
+            text +=
+                &(self.paragraph(2, problem, Style::new()) + &self.paragraph(2, fix, BUSY) + "\n");
         }
-        match findings.iter().any(|finding| finding.severity == Severity::Error) {
-            true => text + &self.paragraph(0, &format!("Something is broken. Mailbox: {path}"), BAD),
-            false => text + &self.paragraph(0, &format!("Nothing is broken. Mailbox: {path}"), GOOD),
+        match findings
+            .iter()
+            .any(|finding| finding.severity == Severity::Error)
+        {
+            true => {
+                text + &self.paragraph(0, &format!("Something is broken. Mailbox: {path}"), BAD)
+            }
+            false => {
+                text + &self.paragraph(0, &format!("Nothing is broken. Mailbox: {path}"), GOOD)
+            }
         }
     }
 }

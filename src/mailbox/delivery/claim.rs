@@ -102,7 +102,11 @@ impl Claimant {
 
     /// Makes the claimant for `consume`, which renews its leases.
     pub fn renewing(agent: Address, options: ClaimRequest) -> Result<Self> {
-        Self::new(agent, options.consumer, lease_ms(options.lease_ms, Some(RENEWED_LEASE))?)
+        Self::new(
+            agent,
+            options.consumer,
+            lease_ms(options.lease_ms, Some(RENEWED_LEASE))?,
+        )
     }
 
     /// A consumer that is given no name gets a unique one.
@@ -111,7 +115,11 @@ impl Claimant {
             !(1..=MAX_CONSUMER).contains(&name.chars().count()) || name.contains(char::is_control)
         };
         if let Some(name) = consumer.as_ref().filter(is_bad) {
-            return Err(BadInput::Consumer { given: name.clone(), limit: MAX_CONSUMER }.into());
+            return Err(BadInput::Consumer {
+                given: name.clone(),
+                limit: MAX_CONSUMER,
+            }
+            .into());
         }
         let unique = || format!("pid{}-{}", std::process::id(), token::random());
         Ok(Self {
@@ -132,25 +140,53 @@ impl Claimant {
         {
             return Ok(Some(held));
         }
-        let urgent =
-            if tx.may_have_urgent(&self.agent)? { self.oldest(tx, &inbox, now, Only::Urgent)? } else { None };
-        let oldest = if urgent.is_some() { urgent } else { self.oldest(tx, &inbox, now, only)? };
+        let urgent = if tx.may_have_urgent(&self.agent)? {
+            self.oldest(tx, &inbox, now, Only::Urgent)?
+        } else {
+            None
+        };
+        let oldest = if urgent.is_some() {
+            urgent
+        } else {
+            self.oldest(tx, &inbox, now, only)?
+        };
         oldest.map(|seq| tx.copy(seq, &self.agent)).transpose()
     }
 
     fn oldest(&self, tx: &Tx, inbox: &Inbox, now: i64, only: Only) -> Result<Option<Seq>> {
         let is_unfinished = |state: &State| is_leased(state) || state.place == Place::Pending;
-        let mut oldest = tx.page(inbox, &State::is_open, &Page { only, ..Page::oldest(1) })?;
+        let mut oldest = tx.page(
+            inbox,
+            &State::is_open,
+            &Page {
+                only,
+                ..Page::oldest(1)
+            },
+        )?;
         if inbox.count(is_unfinished) > 0
-            && tx.first_due(&self.agent, &self.consumer)?.is_some_and(|due| due <= now)
+            && tx
+                .first_due(&self.agent, &self.consumer)?
+                .is_some_and(|due| due <= now)
         {
             // An fyi whose delivery has begun is owed its next presentation like any other message.
-            let only = if only == Only::NotFyi { Only::Any } else { only };
-            let due = Due { by: now, consumer: &self.consumer, are_few: tx.has_few_due(&self.agent, now)? };
+            let only = if only == Only::NotFyi {
+                Only::Any
+            } else {
+                only
+            };
+            let due = Due {
+                by: now,
+                consumer: &self.consumer,
+                are_few: tx.has_few_due(&self.agent, now)?,
+            };
             oldest.extend(tx.page(
                 inbox,
                 &is_unfinished,
-                &Page { only, due: Some(due), ..Page::oldest(1) },
+                &Page {
+                    only,
+                    due: Some(due),
+                    ..Page::oldest(1)
+                },
             )?);
         }
         Ok(oldest.iter().map(|(seq, _)| *seq).min())
@@ -164,7 +200,11 @@ impl Claimant {
         }
         let (now, token) = (acting.now.as_millisecond(), token::issue(before.seq));
         // A copy in the inbox has no delivery, whatever an earlier one left in its row.
-        let earlier = if before.state.is_readable() { &RecipientCopy::default() } else { &before };
+        let earlier = if before.state.is_readable() {
+            &RecipientCopy::default()
+        } else {
+            &before
+        };
         let copy = RecipientCopy {
             token: Some(token.clone()),
             consumer: Some(self.consumer.clone()),
@@ -174,9 +214,16 @@ impl Claimant {
             reason: earlier.reason.clone(),
             ..before.clone().moved(Place::InProgress)
         };
-        let (presentation, lease_expires_at) = (copy.presentations, stamp_millis(now + self.lease_ms));
+        let (presentation, lease_expires_at) =
+            (copy.presentations, stamp_millis(now + self.lease_ms));
         acting.put(copy)?;
-        Ok(Delivery { token, presentation, lease_expires_at, message, before })
+        Ok(Delivery {
+            token,
+            presentation,
+            lease_expires_at,
+            message,
+            before,
+        })
     }
 }
 
@@ -190,12 +237,17 @@ fn exhaustion(copy: &RecipientCopy, now: i64) -> Option<String> {
         return None;
     } else if copy.presentations >= MAX_PRESENTATIONS {
         format!("not completed in {MAX_PRESENTATIONS} presentations")
-    } else if copy.first_presented.is_some_and(|first| now - first > MAX_AGE_MS) {
+    } else if copy
+        .first_presented
+        .is_some_and(|first| now - first > MAX_AGE_MS)
+    {
         "not completed within 24 hours of its first presentation".into()
     } else {
         return None;
     };
-    Some(copy.reason.as_ref().map_or(bound.clone(), |last| format!("{bound}; last release: {last}")))
+    Some(copy.reason.as_ref().map_or(bound.clone(), |last| {
+        format!("{bound}; last release: {last}")
+    }))
 }
 
 impl WaitCondition for Claimant {
@@ -215,20 +267,31 @@ impl WaitCondition for Claimant {
         record_watch: impl FnOnce() -> Result<()>,
     ) -> Result<Check<Claim>> {
         // Idle consumers are woken by every write; they must not answer each by taking the lock.
-        let only = if self.is_asleep { Only::NotFyi } else { Only::Any };
-        let idle =
-            mailbox.store.read(|tx| match self.candidate(tx, mailbox.now().as_millisecond(), only)? {
+        let only = if self.is_asleep {
+            Only::NotFyi
+        } else {
+            Only::Any
+        };
+        let idle = mailbox.store.read(|tx| {
+            match self.candidate(tx, mailbox.now().as_millisecond(), only)? {
                 Some(_) => Ok(None),
                 None => tx.first_due(&self.agent, &self.consumer).map(Some),
-            })?;
+            }
+        })?;
         self.is_asleep = idle.is_some();
         if let Some(due) = idle {
-            return Ok(Check::Nothing(due.and_then(|due| Timestamp::from_millisecond(due).ok())));
+            return Ok(Check::Nothing(
+                due.and_then(|due| Timestamp::from_millisecond(due).ok()),
+            ));
         }
         record_watch()?;
         let claim = mailbox.claim(self)?;
         let beaten = claim.delivery.is_none() && claim.failed.is_empty();
-        Ok(if beaten { Check::Nothing(Some(mailbox.now())) } else { Check::Found(claim) })
+        Ok(if beaten {
+            Check::Nothing(Some(mailbox.now()))
+        } else {
+            Check::Found(claim)
+        })
     }
 }
 
@@ -266,9 +329,15 @@ impl Mailbox {
         copy: RecipientCopy,
         reason: String,
     ) -> Result<Failure> {
-        let (message, agent, presentations) =
-            (acting.tx.envelope(copy.seq)?, copy.agent.clone(), copy.presentations);
-        acting.put(RecipientCopy { reason: Some(reason.clone()), ..copy.moved(Place::Failed) })?;
+        let (message, agent, presentations) = (
+            acting.tx.envelope(copy.seq)?,
+            copy.agent.clone(),
+            copy.presentations,
+        );
+        acting.put(RecipientCopy {
+            reason: Some(reason.clone()),
+            ..copy.moved(Place::Failed)
+        })?;
         self.tell_outcome(acting.tx, &message)?;
         let id = message.id;
         let notice = format!(
@@ -280,6 +349,12 @@ impl Mailbox {
             Shell.call(&Call::by(&agent, "retry").argument("ids", [id.as_str()])),
             quotation(&reason)
         );
-        Ok(Failure { agent, id, presentations, reason, notice })
+        Ok(Failure {
+            agent,
+            id,
+            presentations,
+            reason,
+            notice,
+        })
     }
 }

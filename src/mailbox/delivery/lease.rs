@@ -61,11 +61,23 @@ pub(in crate::mailbox) struct Held<'a> {
 impl<'a> Held<'a> {
     pub fn find(tx: &'a Tx<'a>, token: &str, now: Timestamp) -> Result<Self> {
         let seq = token::parse(token)?;
-        let stale = |cause| Error::StaleDelivery { token: token.into(), cause };
-        let message = tx.find_seq(seq)?.ok_or_else(|| stale(StaleCause::Deleted))?;
-        let copy = tx.copy_with_token(seq, token)?.ok_or_else(|| stale(StaleCause::Superseded))?;
+        let stale = |cause| Error::StaleDelivery {
+            token: token.into(),
+            cause,
+        };
+        let message = tx
+            .find_seq(seq)?
+            .ok_or_else(|| stale(StaleCause::Deleted))?;
+        let copy = tx
+            .copy_with_token(seq, token)?
+            .ok_or_else(|| stale(StaleCause::Superseded))?;
         let acting = tx.act_as(&copy.agent, now)?;
-        Ok(Self { acting, message, copy, token: token.into() })
+        Ok(Self {
+            acting,
+            message,
+            copy,
+            token: token.into(),
+        })
     }
 
     /// A lease that has merely run out still counts: nobody else has taken the message.
@@ -78,7 +90,10 @@ impl<'a> Held<'a> {
             Place::Failed => StaleCause::Failed,
             _ => StaleCause::Moved,
         };
-        Err(Error::StaleDelivery { token: self.token.clone(), cause })
+        Err(Error::StaleDelivery {
+            token: self.token.clone(),
+            cause,
+        })
     }
 
     /// Completes the delivery. The database's triggers end it, as they do for any acknowledgement.
@@ -89,7 +104,12 @@ impl<'a> Held<'a> {
     }
 
     fn outcome(&self, status: &'static str) -> Outcome {
-        Outcome { id: self.message.id.clone(), status, lease_expires_at: None, failure: None }
+        Outcome {
+            id: self.message.id.clone(),
+            status,
+            lease_expires_at: None,
+            failure: None,
+        }
     }
 }
 
@@ -106,7 +126,11 @@ impl Mailbox {
             } else if held.message.is_open_task() {
                 // Its lease ran out, and then an `ack` ended its delivery.
                 let call = finish_call(&held.copy.agent, &held.message.id).into();
-                return Err(TaskError::DeliveryEnded { id: held.message.id.clone(), instead: call }.into());
+                return Err(TaskError::DeliveryEnded {
+                    id: held.message.id.clone(),
+                    instead: call,
+                }
+                .into());
             } else {
                 held.acting.tx.force_sync()?
             }
@@ -124,22 +148,44 @@ impl Mailbox {
             )
             .into());
         }
-        let reason = options.reason.as_deref().map(|reason| clip(reason).into_owned());
+        let reason = options
+            .reason
+            .as_deref()
+            .map(|reason| clip(reason).into_owned());
         let (outcome, agent) = self.with_token(token, |held| {
             let (copy, agent) = (held.copy.clone(), held.copy.agent.clone());
-            if copy.state.place == if options.fail { Place::Failed } else { Place::Pending } {
+            if copy.state.place
+                == if options.fail {
+                    Place::Failed
+                } else {
+                    Place::Pending
+                }
+            {
                 return Ok((held.outcome(copy.state.status()), agent));
             }
             held.check_in_progress()?;
             if options.fail {
-                let failure =
-                    self.fail(&held.acting, copy, reason.unwrap_or("failed by its consumer".into()))?;
-                return Ok((Outcome { failure: Some(failure), ..held.outcome("failed") }, agent));
+                let failure = self.fail(
+                    &held.acting,
+                    copy,
+                    reason.unwrap_or("failed by its consumer".into()),
+                )?;
+                return Ok((
+                    Outcome {
+                        failure: Some(failure),
+                        ..held.outcome("failed")
+                    },
+                    agent,
+                ));
             }
             // After the last presentation there is nothing to wait for: the next claim fails it.
-            let backs_off = options.back_off && (1..MAX_PRESENTATIONS).contains(&copy.presentations);
-            let delay =
-                if backs_off { 500 << copy.presentations } else { options.delay_ms.unwrap_or(0).into() };
+            let backs_off =
+                options.back_off && (1..MAX_PRESENTATIONS).contains(&copy.presentations);
+            let delay = if backs_off {
+                500 << copy.presentations
+            } else {
+                options.delay_ms.unwrap_or(0).into()
+            };
             held.acting.put(RecipientCopy {
                 due: Some(held.acting.now.as_millisecond() + delay),
                 reason,
@@ -157,8 +203,14 @@ impl Mailbox {
         self.with_token(token, |held| {
             held.check_in_progress()?;
             let due = held.acting.now.as_millisecond() + lease;
-            held.acting.put(RecipientCopy { due: Some(due), ..held.copy.clone() })?;
-            Ok(Outcome { lease_expires_at: Some(stamp_millis(due)), ..held.outcome("in_progress") })
+            held.acting.put(RecipientCopy {
+                due: Some(due),
+                ..held.copy.clone()
+            })?;
+            Ok(Outcome {
+                lease_expires_at: Some(stamp_millis(due)),
+                ..held.outcome("in_progress")
+            })
         })
     }
 
@@ -188,15 +240,21 @@ impl Mailbox {
                     .into());
                 }
                 // The copy becomes pending, because in the inbox `ack --all` would settle it unhandled.
-                let fresh =
-                    RecipientCopy { seq: message.seq, agent: agent.to_string(), ..RecipientCopy::default() };
+                let fresh = RecipientCopy {
+                    seq: message.seq,
+                    agent: agent.to_string(),
+                    ..RecipientCopy::default()
+                };
                 acting.put(RecipientCopy {
                     due: Some(acting.now.as_millisecond()),
                     ..fresh.moved(Place::Pending)
                 })?;
                 Ok(message.id)
             };
-            select(acting, selection, &State::is_failed)?.into_iter().map(revive).collect()
+            select(acting, selection, &State::is_failed)?
+                .into_iter()
+                .map(revive)
+                .collect()
         })?;
         self.ring(agent);
         Ok(ids)

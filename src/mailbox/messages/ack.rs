@@ -43,7 +43,10 @@ impl SelectionRequest {
             (Some(_), true) => Err(BadInput::conflict("all", "ids", "Choose one.").into()),
             (None, false) => {
                 let calls = [call().argument("ids", ["ID"]), call().option("all", true)];
-                Err(BadInput::NoSelection { calls: calls.into() }.into())
+                Err(BadInput::NoSelection {
+                    calls: calls.into(),
+                }
+                .into())
             }
         }
     }
@@ -90,14 +93,22 @@ pub(in crate::mailbox) fn select(
     let (tx, agent) = (acting.tx, acting.agent());
     let Selection::Ids(ids) = selection else {
         let all = tx.page(&tx.inbox(agent)?, eligible, &Page::oldest(i64::MAX))?;
-        return all.into_iter().map(|(seq, state)| Ok((tx.envelope(seq)?, state))).collect();
+        return all
+            .into_iter()
+            .map(|(seq, state)| Ok((tx.envelope(seq)?, state)))
+            .collect();
     };
     let (mut seen, mut selected) = (HashSet::new(), Vec::new());
     for id in ids {
         let message = tx.get(id)?;
         if !message.is_for(agent) {
             let Envelope { id, from, to, .. } = message;
-            return Err(Error::NotRecipient { agent: agent.into(), id, from, to });
+            return Err(Error::NotRecipient {
+                agent: agent.into(),
+                id,
+                from,
+                to,
+            });
         }
         let copy = tx.copy(message.seq, agent)?;
         if copy.state.place == Place::Deleted {
@@ -117,22 +128,37 @@ impl Mailbox {
         self.change_as(agent, |acting| {
             let (tx, mut selected) = (acting.tx, select(acting, selection, &State::is_settleable)?);
             // An open task stays where `read --unacked` finds it, unless it is named.
-            selected.retain(|(message, _)| !(message.is_open_task() && matches!(selection, Selection::All)));
+            selected.retain(|(message, _)| {
+                !(message.is_open_task() && matches!(selection, Selection::All))
+            });
             let mut acked_at = stamp(acting.now);
-            for (message, _) in selected.iter().filter(|(_, state)| !(state.read && state.acked)) {
+            for (message, _) in selected
+                .iter()
+                .filter(|(_, state)| !(state.read && state.acked))
+            {
                 acting.stamp(message, Stamps::BOTH)?;
             }
-            if let Some((last, _)) = selected.last().filter(|_| selected.iter().all(|(_, state)| state.acked))
+            if let Some((last, _)) = selected
+                .last()
+                .filter(|_| selected.iter().all(|(_, state)| state.acked))
             {
                 tx.force_sync()?;
                 acked_at = tx.stamped(last.seq, agent)?.acked_at.unwrap_or(acked_at);
             }
             let inbox = tx.inbox(agent)?;
             let counts = self.inbox_counts(tx, agent, &inbox)?;
-            let skipped =
-                |kind: Filter| if matches!(selection, Selection::All) { inbox.count(kind) } else { 0 };
+            let skipped = |kind: Filter| {
+                if matches!(selection, Selection::All) {
+                    inbox.count(kind)
+                } else {
+                    0
+                }
+            };
             Ok(Acked {
-                ids: selected.into_iter().map(|(message, _)| message.id).collect(),
+                ids: selected
+                    .into_iter()
+                    .map(|(message, _)| message.id)
+                    .collect(),
                 skipped_unread: skipped(&State::is_unread),
                 skipped_busy: skipped(&State::is_in_flight),
                 open_tasks: Some(counts.tasks.count).filter(|count| *count > 0),

@@ -32,29 +32,53 @@ impl Mailbox {
     pub fn ask(&self, mut draft: Draft) -> Result<Receipt> {
         if draft.is_for_many() || draft.recipients() == [EVERYONE] {
             let instead = "To reach several, use send and then watch.";
-            draft.given.problems.push(BadInput::OneRecipient { operation: "ask", instead }.into());
+            draft.given.problems.push(
+                BadInput::OneRecipient {
+                    operation: "ask",
+                    instead,
+                }
+                .into(),
+            );
         }
-        let retry = draft.from.clone().zip(draft.key.clone()).map(|(from, key)| (from, key, draft.digest()));
+        let retry = draft
+            .from
+            .clone()
+            .zip(draft.key.clone())
+            .map(|(from, key)| (from, key, draft.digest()));
         draft.given.must_be_sent = true;
         match (self.send(vec![draft]), retry) {
             // A rerun only resumes the wait, so it can go on while another process holds the lock.
             (Err(busy), Some((from, key, digest))) if busy.retryable() => {
-                let first = self.store.read(|tx| tx.keyed_send::<Vec<Receipt>>(&from, &key))?;
-                let receipt =
-                    first.filter(|(first, _)| *first == digest).and_then(|(_, mut sent)| sent.pop());
-                receipt.map(|receipt| Receipt { duplicate: true, ..receipt }).ok_or(busy)
+                let first = self
+                    .store
+                    .read(|tx| tx.keyed_send::<Vec<Receipt>>(&from, &key))?;
+                let receipt = first
+                    .filter(|(first, _)| *first == digest)
+                    .and_then(|(_, mut sent)| sent.pop());
+                receipt
+                    .map(|receipt| Receipt {
+                        duplicate: true,
+                        ..receipt
+                    })
+                    .ok_or(busy)
             }
-            (sent, _) => sent?
-                .receipts
-                .pop()
-                .ok_or(BadInput::AskWithheld { why: "no message was sent.".into() }.into()),
+            (sent, _) => sent?.receipts.pop().ok_or(
+                BadInput::AskWithheld {
+                    why: "no message was sent.".into(),
+                }
+                .into(),
+            ),
         }
     }
 
     /// What an `ask` reports when its time has run out. The question has been sent, so this does not fail.
     pub fn unanswered(&self, id: &str) -> Ending {
         let message = self.store.read(|tx| tx.find(id)).ok().flatten();
-        Ending { reply: None, state: message.and_then(|message| message.task_state()), notice: None }
+        Ending {
+            reply: None,
+            state: message.and_then(|message| message.task_state()),
+            notice: None,
+        }
     }
 }
 
@@ -85,16 +109,31 @@ pub struct Reply {
 
 impl Reply {
     pub fn to(id: String, asker: Address, is_task: bool) -> Self {
-        Self { asker, id, is_task, start: None, unmarked: None }
+        Self {
+            asker,
+            id,
+            is_task,
+            start: None,
+            unmarked: None,
+        }
     }
 
     fn first_reply(&self, tx: &Tx) -> Result<Option<Ending>> {
-        let reply = tx.first_reply(&self.id, &self.asker)?.map(|seq| tx.message(seq)).transpose()?;
-        Ok(reply.map(|reply| Ending { reply: Some(reply), state: None, notice: None }))
+        let reply = tx
+            .first_reply(&self.id, &self.asker)?
+            .map(|seq| tx.message(seq))
+            .transpose()?;
+        Ok(reply.map(|reply| Ending {
+            reply: Some(reply),
+            state: None,
+            notice: None,
+        }))
     }
 
     fn outcome(&self, tx: &Tx, start: Seq) -> Result<Option<Ending>> {
-        let task = tx.find(&self.id)?.map_or(Ok(None), |message| tx.task(message.seq))?;
+        let task = tx
+            .find(&self.id)?
+            .map_or(Ok(None), |message| tx.task(message.seq))?;
         let mut replies = tx.replies(&self.id)?;
         replies.retain(|reply| reply.to == *self.asker);
         let ending = |reply: Option<Message>, state| {
@@ -104,17 +143,26 @@ impl Reply {
                 state: Some(state),
             })
         };
-        let told = replies.iter().rev().find_map(|reply| match reply.headers.notice {
-            Some(Notice::Done) => Some((reply, TaskState::Done)),
-            Some(Notice::Failed) => Some((reply, TaskState::Failed)),
-            _ => reply.headers.outcome.map(|outcome| (reply, outcome)),
-        });
+        let told = replies
+            .iter()
+            .rev()
+            .find_map(|reply| match reply.headers.notice {
+                Some(Notice::Done) => Some((reply, TaskState::Done)),
+                Some(Notice::Failed) => Some((reply, TaskState::Failed)),
+                _ => reply.headers.outcome.map(|outcome| (reply, outcome)),
+            });
         let Some(task) = task else {
             return Ok(told.and_then(|(reply, state)| ending(Some(reply.clone()), state)));
         };
         if !task.state.is_open() {
-            let reply = told.filter(|(_, state)| *state == task.state).map(|(reply, _)| reply.clone());
-            return Ok(if task.untold_outcome().is_some() { None } else { ending(reply, task.state) });
+            let reply = told
+                .filter(|(_, state)| *state == task.state)
+                .map(|(reply, _)| reply.clone());
+            return Ok(if task.untold_outcome().is_some() {
+                None
+            } else {
+                ending(reply, task.state)
+            });
         }
         replies.retain(|reply| reply.headers.notice == Some(Notice::Gone));
         replies.extend(self.urgent_questions(tx, &task)?);
@@ -138,7 +186,10 @@ impl Reply {
             ..Page::oldest(i64::MAX)
         };
         let page = tx.page(&tx.inbox(&self.asker)?, &State::is_unacked, &page)?;
-        let mut found: Vec<_> = page.into_iter().map(|(seq, _)| tx.message(seq)).collect::<Result<_>>()?;
+        let mut found: Vec<_> = page
+            .into_iter()
+            .map(|(seq, _)| tx.message(seq))
+            .collect::<Result<_>>()?;
         found.retain(|it| !it.is_broadcast());
         if found.iter().any(|it| it.reply_to.is_some()) {
             let thread = tx.thread(&task.id)?;
@@ -164,10 +215,13 @@ impl WaitCondition for Reply {
         if self.is_task && self.start.is_none() {
             self.start = Some(mailbox.store.read(|tx| tx.last_seq())?);
         }
-        let found = mailbox
-            .store
-            .read(|tx| self.start.map_or_else(|| self.first_reply(tx), |start| self.outcome(tx, start)))?;
-        let Some(ending) = found else { return Ok(Check::Nothing(None)) };
+        let found = mailbox.store.read(|tx| {
+            self.start
+                .map_or_else(|| self.first_reply(tx), |start| self.outcome(tx, start))
+        })?;
+        let Some(ending) = found else {
+            return Ok(Check::Nothing(None));
+        };
         self.unmarked = Some(ending.clone());
         let asker = &self.asker;
         let is_to_mark = |tx: &Tx, reply: &Message| {

@@ -45,9 +45,17 @@ pub struct Row {
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub enum Detail {
-    Received { read: bool },
-    Sent { delivery_status: &'static str },
-    Failed { read: bool, presentations: i64, reason: String },
+    Received {
+        read: bool,
+    },
+    Sent {
+        delivery_status: &'static str,
+    },
+    Failed {
+        read: bool,
+        presentations: i64,
+        reason: String,
+    },
 }
 
 pub(in crate::mailbox) fn page_size(limit: Option<i64>) -> Result<i64> {
@@ -64,7 +72,10 @@ fn sent_row(tx: &Tx, envelope: Envelope) -> Result<Row> {
         true => "pending",
         false => envelope.status(&tx.copy(envelope.seq, &envelope.to)?.state),
     };
-    Ok(Row { envelope, detail: Detail::Sent { delivery_status } })
+    Ok(Row {
+        envelope,
+        detail: Detail::Sent { delivery_status },
+    })
 }
 
 fn received_row(tx: &Tx, agent: &str, seq: Seq, state: &State) -> Result<Row> {
@@ -78,7 +89,10 @@ fn received_row(tx: &Tx, agent: &str, seq: Seq, state: &State) -> Result<Row> {
     } else {
         Detail::Received { read: state.read }
     };
-    Ok(Row { envelope: tx.envelope(seq)?, detail })
+    Ok(Row {
+        envelope: tx.envelope(seq)?,
+        detail,
+    })
 }
 
 impl Mailbox {
@@ -88,7 +102,12 @@ impl Mailbox {
             "archive" => Some(&|state| state.place == Place::Archived),
             "failed" => Some(&State::is_failed),
             "sent" => None,
-            other => return Err(BadInput::Folder { given: other.into() }.into()),
+            other => {
+                return Err(BadInput::Folder {
+                    given: other.into(),
+                }
+                .into());
+            }
         };
         if options.offset.is_some() && options.before.is_some() {
             return Err(BadInput::conflict(
@@ -98,15 +117,30 @@ impl Mailbox {
             )
             .into());
         }
-        let (limit, offset) = (page_size(options.limit)?, count_or("offset", options.offset, 0)?);
+        let (limit, offset) = (
+            page_size(options.limit)?,
+            count_or("offset", options.offset, 0)?,
+        );
         self.store.read(|tx| {
             let before = before(tx, options.before.as_deref())?;
-            let page = Page { before, offset, newest_first: true, ..Page::oldest(limit) };
+            let page = Page {
+                before,
+                offset,
+                newest_first: true,
+                ..Page::oldest(limit)
+            };
             let Some(wanted) = received else {
-                return tx.sent(agent, &page)?.into_iter().map(|envelope| sent_row(tx, envelope)).collect();
+                return tx
+                    .sent(agent, &page)?
+                    .into_iter()
+                    .map(|envelope| sent_row(tx, envelope))
+                    .collect();
             };
             let found = tx.page(&tx.inbox(agent)?, wanted, &page)?;
-            found.iter().map(|(seq, state)| received_row(tx, agent, *seq, state)).collect()
+            found
+                .iter()
+                .map(|(seq, state)| received_row(tx, agent, *seq, state))
+                .collect()
         })
     }
 }

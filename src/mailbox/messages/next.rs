@@ -64,12 +64,24 @@ impl InboxCounts {
     fn steps(self, settling: Vec<Next>) -> NextSteps {
         let read = (self.unread > 0).then_some(Next::Read);
         let watch = (!self.reachable && !self.woken).then_some(Next::Watch);
-        let next = read.into_iter().chain(settling).chain(watch).filter(|_| !self.away).collect();
-        NextSteps { reachable: self.reachable, next }
+        let next = read
+            .into_iter()
+            .chain(settling)
+            .chain(watch)
+            .filter(|_| !self.away)
+            .collect();
+        NextSteps {
+            reachable: self.reachable,
+            next,
+        }
     }
 
     pub fn next_steps(self) -> NextSteps {
-        self.steps(if self.open > 0 { vec![Next::AckAll] } else { Vec::new() })
+        self.steps(if self.open > 0 {
+            vec![Next::AckAll]
+        } else {
+            Vec::new()
+        })
     }
 
     /// The steps once the messages shown have gone from the first state to the second.
@@ -123,11 +135,18 @@ impl Mailbox {
             let has_lapsed = matches!(state, WatchState::Released | WatchState::Stale)
                 && !self.will_be_woken(tx, agent)?
                 && tx.home_elsewhere(agent)?.is_none();
-            Ok(has_lapsed.then(|| NextSteps { reachable: false, next: vec![Next::Watch] }))
+            Ok(has_lapsed.then(|| NextSteps {
+                reachable: false,
+                next: vec![Next::Watch],
+            }))
         })
     }
 
     pub fn next_steps(&self, agent: &Address) -> Result<NextSteps> {
-        self.store.read(|tx| Ok(self.inbox_counts(tx, agent, &tx.inbox(agent)?)?.next_steps()))
+        self.store.read(|tx| {
+            Ok(self
+                .inbox_counts(tx, agent, &tx.inbox(agent)?)?
+                .next_steps())
+        })
     }
 }

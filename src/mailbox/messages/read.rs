@@ -75,8 +75,9 @@ impl Reading {
 
     /// The next steps if only the first `shown` are shown and marked.
     pub fn next_steps(&self, shown: usize) -> NextSteps {
-        let shown =
-            self.found[..shown].iter().map(|(it, state)| (&it.message.envelope, state, self.marked(state)));
+        let shown = self.found[..shown]
+            .iter()
+            .map(|(it, state)| (&it.message.envelope, state, self.marked(state)));
         self.inbox_counts.after_showing(shown)
     }
 
@@ -87,13 +88,19 @@ impl Reading {
         if !bounded || whole.len() < MAX_BYTES {
             return (all, whole);
         }
-        let shown =
-            (1..all).collect::<Vec<_>>().partition_point(|count| render(*count).len() < MAX_BYTES).max(1);
+        let shown = (1..all)
+            .collect::<Vec<_>>()
+            .partition_point(|count| render(*count).len() < MAX_BYTES)
+            .max(1);
         (shown, render(shown))
     }
 
     fn marked(&self, state: &State) -> State {
-        State { read: state.read || self.marks.read, acked: state.acked || self.marks.acked, ..state.clone() }
+        State {
+            read: state.read || self.marks.read,
+            acked: state.acked || self.marks.acked,
+            ..state.clone()
+        }
     }
 }
 
@@ -120,7 +127,10 @@ fn fetch(
 
 /// Whether the reader may be shown fewer than the `total` that qualify.
 fn is_crowded(found: &[(Stamped, State)], total: i64) -> bool {
-    let bytes: usize = found.iter().map(|(it, _)| serde_json::json!(it.message).to_string().len()).sum();
+    let bytes: usize = found
+        .iter()
+        .map(|(it, _)| serde_json::json!(it.message).to_string().len())
+        .sum();
     (found.len() as i64) < total || bytes > MAX_BYTES / 2
 }
 
@@ -140,7 +150,10 @@ impl Mailbox {
             (_, true) => &State::is_open,
             _ => &State::is_unread,
         };
-        options.from.iter().try_for_each(|from| check_address(from))?;
+        options
+            .from
+            .iter()
+            .try_for_each(|from| check_address(from))?;
         let page = Page {
             from: options.from.as_deref(),
             ..Page::oldest(count_or("limit", options.limit, DEFAULT_LIMIT)?)
@@ -152,7 +165,10 @@ impl Mailbox {
             order.push(Only::Any);
             let mut found = fetch(tx, agent, &inbox, wanted, page, &order)?;
             // An open task stays unacknowledged, so a page full of them would hide the other mail for ever.
-            if options.unacked && inbox_counts.tasks.unacked > 0 && is_crowded(&found, inbox.count(wanted)) {
+            if options.unacked
+                && inbox_counts.tasks.unacked > 0
+                && is_crowded(&found, inbox.count(wanted))
+            {
                 order.insert(0, Only::NotOpenTasks);
                 found = fetch(tx, agent, &inbox, wanted, page, &order)?;
             }
@@ -161,20 +177,39 @@ impl Mailbox {
                 Some(_) if (found.len() as i64) < page.limit => found.len() as i64,
                 Some(from) => tx.count_from(&inbox, wanted, from)?,
             };
-            let marks = Stamps { read: options.mark_read.unwrap_or(true), acked: options.ack };
+            let marks = Stamps {
+                read: options.mark_read.unwrap_or(true),
+                acked: options.ack,
+            };
             if marks.read || marks.acked {
-                found.iter_mut().for_each(|(it, _)| it.message.envelope.show_as_started());
+                found
+                    .iter_mut()
+                    .for_each(|(it, _)| it.message.envelope.show_as_started());
             }
             let is_unclaimed = (marks.read || marks.acked) && tx.check_home(agent)?.is_some();
             let known = !self.is_use_unrecorded(tx, agent)? && !is_unclaimed;
-            Ok(Reading { agent: agent.clone(), found, total, marks, inbox_counts, known })
+            Ok(Reading {
+                agent: agent.clone(),
+                found,
+                total,
+                marks,
+                inbox_counts,
+                known,
+            })
         })
     }
 
     /// Fetches the whole thread around `id`, with the state of `agent`'s copies. The result is empty if there
     /// is no such thread.
     pub fn peek_thread(&self, agent: &Address, id: &str, request: &ReadRequest) -> Result<Reading> {
-        let ReadRequest { all, unacked, from, limit, ack, .. } = request;
+        let ReadRequest {
+            all,
+            unacked,
+            from,
+            limit,
+            ack,
+            ..
+        } = request;
         let given = [
             ("all", *all),
             ("unacked", *unacked),
@@ -197,8 +232,15 @@ impl Mailbox {
                     continue;
                 }
                 let message = tx.stamped(seq, agent)?;
-                let theirs = State { place: Place::Own, ..State::NEW };
-                let state = if message.message.is_for(agent) { tx.copy(seq, agent)?.state } else { theirs };
+                let theirs = State {
+                    place: Place::Own,
+                    ..State::NEW
+                };
+                let state = if message.message.is_for(agent) {
+                    tx.copy(seq, agent)?.state
+                } else {
+                    theirs
+                };
                 if !message.message.is_withdrawn(&state) {
                     found.push((message, state));
                 }
@@ -208,7 +250,10 @@ impl Mailbox {
             }
             let inbox = tx.inbox(agent)?;
             let (total, inbox_counts) = (found.len() as i64, self.inbox_counts(tx, agent, &inbox)?);
-            let marks = Stamps { read: false, acked: false };
+            let marks = Stamps {
+                read: false,
+                acked: false,
+            };
             Ok(Reading {
                 agent: agent.clone(),
                 found,
@@ -223,7 +268,9 @@ impl Mailbox {
     /// The second step: marks the first `shown` messages, which the reader now has.
     pub fn mark(&self, reading: &Reading, shown: usize) -> Result<()> {
         let Reading { agent, marks, .. } = reading;
-        let changed = reading.found[..shown].iter().filter(|(_, state)| reading.marked(state) != *state);
+        let changed = reading.found[..shown]
+            .iter()
+            .filter(|(_, state)| reading.marked(state) != *state);
         let changed: Vec<_> = changed.map(|(it, _)| &it.message).collect();
         // Reading an empty inbox makes the agent known, which takes a write only the first time.
         let newcomer = marks.read && !reading.known;

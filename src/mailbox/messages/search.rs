@@ -55,24 +55,47 @@ pub struct Hit {
 
 impl Mailbox {
     pub fn search(&self, query: &SearchRequest) -> Result<Vec<Hit>> {
-        let (text, from, to) =
-            (query.text.as_deref().unwrap_or_default(), query.from.as_deref(), query.to.as_deref());
+        let (text, from, to) = (
+            query.text.as_deref().unwrap_or_default(),
+            query.from.as_deref(),
+            query.to.as_deref(),
+        );
         let length = text.chars().count();
         if length > MAX_TEXT {
-            return Err(BadInput::SearchTooLong { length, limit: MAX_TEXT }.into());
+            return Err(BadInput::SearchTooLong {
+                length,
+                limit: MAX_TEXT,
+            }
+            .into());
         }
         for address in from.into_iter().chain(to.filter(|to| *to != EVERYONE)) {
             check_address(address)?;
         }
-        let since = query.since.as_deref().map(|when| parse_since(when, self.now())).transpose()?;
+        let since = query
+            .since
+            .as_deref()
+            .map(|when| parse_since(when, self.now()))
+            .transpose()?;
         let limit = page_size(query.limit)?;
         let found = loop {
-            let end = if phrases(text).is_some() { self.catch_up()? } else { 0 };
+            let end = if phrases(text).is_some() {
+                self.catch_up()?
+            } else {
+                0
+            };
             let found = self.store.read(|tx| {
-                let criteria =
-                    Criteria { text, from, to, since, before: before(tx, query.before.as_deref())?, limit };
+                let criteria = Criteria {
+                    text,
+                    from,
+                    to,
+                    since,
+                    before: before(tx, query.before.as_deref())?,
+                    limit,
+                };
                 // Another process may have dropped the index since it caught up.
-                (tx.searchable()? >= end).then(|| tx.search(&criteria)).transpose()
+                (tx.searchable()? >= end)
+                    .then(|| tx.search(&criteria))
+                    .transpose()
             })?;
             if let Some(found) = found {
                 break found;
@@ -80,7 +103,10 @@ impl Mailbox {
         };
         Ok(found
             .into_iter()
-            .map(|(envelope, body)| Hit { envelope, snippet: snippet(&body, text) })
+            .map(|(envelope, body)| Hit {
+                envelope,
+                snippet: snippet(&body, text),
+            })
             .collect())
     }
 
@@ -88,12 +114,15 @@ impl Mailbox {
     /// message that the index then has.
     fn catch_up(&self) -> Result<Seq> {
         self.refresh_index()?;
-        let (start, end) = self.store.read(|tx| Ok((tx.searchable()?, tx.last_seq()?)))?;
+        let (start, end) = self
+            .store
+            .read(|tx| Ok((tx.searchable()?, tx.last_seq()?)))?;
         if start < end {
             let job = self.store.long_job(Job::Index, end - start);
             self.write_in_batches(|tx| {
                 let reached = tx.index_more(end, BATCH)?;
-                job.iter().for_each(|job| job.report(reached - start, end - start));
+                job.iter()
+                    .for_each(|job| job.report(reached - start, end - start));
                 Ok(reached < end)
             })?;
         }
@@ -103,7 +132,9 @@ impl Mailbox {
     /// Takes the former words of changed and deleted messages out of the index. If building the index again is the
     /// smaller job, this drops it and leaves that to the next search.
     pub(in crate::mailbox) fn refresh_index(&self) -> Result<()> {
-        let (stale, total) = self.store.read(|tx| Ok((tx.count_stale()?, tx.count_messages_quickly()?)))?;
+        let (stale, total) = self
+            .store
+            .read(|tx| Ok((tx.count_stale()?, tx.count_messages_quickly()?)))?;
         if stale * REMOVAL_COST > total.max(BATCH) {
             let _job = self.store.long_job(Job::Index, total + stale);
             self.store.write_derived(|tx| tx.drop_search_index())
@@ -117,7 +148,9 @@ impl Mailbox {
     /// Repeats `batch` for as long as it says that there is more, and lets other writers in between.
     fn write_in_batches(&self, batch: impl Fn(&Tx) -> Result<bool>) -> Result<()> {
         loop {
-            let (locked_at, has_more) = self.store.write_derived(|tx| Ok((Instant::now(), batch(tx)?)))?;
+            let (locked_at, has_more) = self
+                .store
+                .write_derived(|tx| Ok((Instant::now(), batch(tx)?)))?;
             if !has_more {
                 return Ok(());
             }

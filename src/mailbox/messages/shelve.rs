@@ -34,10 +34,19 @@ impl Mailbox {
         self.change_as(agent, |acting| {
             let selected = select(acting, &Selection::Ids(ids), &|_| false)?;
             if let Some((task, _)) = selected.iter().find(|(message, _)| message.is_open_task()) {
-                return Err(TaskError::StillOpen { agent: agent.to_string(), id: task.id.clone() }.into());
+                return Err(TaskError::StillOpen {
+                    agent: agent.to_string(),
+                    id: task.id.clone(),
+                }
+                .into());
             }
-            selected.iter().try_for_each(|(message, _)| action(acting, message))?;
-            let ids: Vec<_> = selected.into_iter().map(|(message, _)| message.id).collect();
+            selected
+                .iter()
+                .try_for_each(|(message, _)| action(acting, message))?;
+            let ids: Vec<_> = selected
+                .into_iter()
+                .map(|(message, _)| message.id)
+                .collect();
             acting.tx.blank_deleted_in_outbox(&ids).map(|()| ids)
         })
     }

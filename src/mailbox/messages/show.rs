@@ -44,15 +44,35 @@ impl Shown {
         } else {
             vec![tx.copy(found.seq, &found.to)?]
         };
-        let receipt = |RecipientCopy { seq, agent, state, reason, .. }| {
-            let Stamped { read_at, acked_at, .. } = tx.stamped(seq, &agent)?;
-            let (read_at, acked_at) =
-                if found.is_withdrawn(&state) { (None, None) } else { (read_at, acked_at) };
+        let receipt = |RecipientCopy {
+                           seq,
+                           agent,
+                           state,
+                           reason,
+                           ..
+                       }| {
+            let Stamped {
+                read_at, acked_at, ..
+            } = tx.stamped(seq, &agent)?;
+            let (read_at, acked_at) = if found.is_withdrawn(&state) {
+                (None, None)
+            } else {
+                (read_at, acked_at)
+            };
             let reason = reason.filter(|_| !state.acked);
-            Ok(ReadReceipt { agent, status: found.status(&state), read_at, acked_at, reason })
+            Ok(ReadReceipt {
+                agent,
+                status: found.status(&state),
+                read_at,
+                acked_at,
+                reason,
+            })
         };
         let receipts = copies.into_iter().map(receipt).collect::<Result<_>>()?;
-        Ok(Self { message: tx.message(found.seq)?, receipts })
+        Ok(Self {
+            message: tx.message(found.seq)?,
+            receipts,
+        })
     }
 }
 

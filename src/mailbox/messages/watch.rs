@@ -44,7 +44,11 @@ impl WaitCondition for UnreadMail {
 
     fn check(&mut self, mailbox: &Mailbox) -> Result<Check<Unread>> {
         let unread = mailbox.store.read(|tx| unread(tx, &self.0))?;
-        Ok(if unread.messages.is_empty() { Check::Nothing(None) } else { Check::Found(unread) })
+        Ok(if unread.messages.is_empty() {
+            Check::Nothing(None)
+        } else {
+            Check::Found(unread)
+        })
     }
 }
 
@@ -52,24 +56,46 @@ impl WaitCondition for UnreadMail {
 fn unread(tx: &Tx, agent: &str) -> Result<Unread> {
     let inbox = tx.inbox(agent)?;
     let page = tx.page(&inbox, &State::is_unread, &Page::oldest(MAX_ENVELOPES))?;
-    let messages: Vec<_> = page.iter().map(|(seq, _)| tx.envelope(*seq)).collect::<Result<_>>()?;
+    let messages: Vec<_> = page
+        .iter()
+        .map(|(seq, _)| tx.envelope(*seq))
+        .collect::<Result<_>>()?;
     let remaining = inbox.count(State::is_unread) - messages.len() as i64;
-    let beyond = Page { only: Only::NotFyi, ..Page::oldest(1) };
-    let wakes = messages.iter().any(|it| it.headers.priority != Priority::Fyi)
+    let beyond = Page {
+        only: Only::NotFyi,
+        ..Page::oldest(1)
+    };
+    let wakes = messages
+        .iter()
+        .any(|it| it.headers.priority != Priority::Fyi)
         || (remaining > 0 && !tx.page(&inbox, &State::is_unread, &beyond)?.is_empty());
-    Ok(if wakes { Unread { messages, remaining } } else { Unread::default() })
+    Ok(if wakes {
+        Unread {
+            messages,
+            remaining,
+        }
+    } else {
+        Unread::default()
+    })
 }
 
 impl Mailbox {
     /// A watch that ends at once. Its row is left for `release_watches` if the mailbox is busy.
     pub fn watch_once(&self, agent: &Address) -> Result<Unread> {
         self.with_busy_timeout(crate::mailbox::wait::RELEASE_TIMEOUT, || {
-            self.try_to_claim_home(agent).and_then(|_| self.try_to_bring_back(agent))
+            self.try_to_claim_home(agent)
+                .and_then(|_| self.try_to_bring_back(agent))
         })?;
         let presence = Presence::new(uuid::Uuid::new_v4().to_string(), agent, self.now());
         let unread = self.read_after_look(Survey::Sender(agent), |tx| unread(tx, agent))?;
-        let reason = if unread.messages.is_empty() { "timeout" } else { "delivered" };
-        self.with_busy_timeout(crate::mailbox::wait::RELEASE_TIMEOUT, || presence.end(self, reason));
+        let reason = if unread.messages.is_empty() {
+            "timeout"
+        } else {
+            "delivered"
+        };
+        self.with_busy_timeout(crate::mailbox::wait::RELEASE_TIMEOUT, || {
+            presence.end(self, reason)
+        });
         Ok(unread)
     }
 }

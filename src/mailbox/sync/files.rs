@@ -58,13 +58,24 @@ pub(super) fn report(tx: &Tx) -> Result<Option<FilesReport>> {
         stalled_seconds: transfer.stalled_ms / 1000,
         error: transfer.problem,
     };
-    let (mut sending, mut receiving): (Vec<_>, Vec<_>) =
-        tx.open_transfers()?.into_iter().map(progress).partition(|it| it.from.is_none());
+    let (mut sending, mut receiving): (Vec<_>, Vec<_>) = tx
+        .open_transfers()?
+        .into_iter()
+        .map(progress)
+        .partition(|it| it.from.is_none());
     sending.truncate(MAX_LISTED);
     receiving.truncate(MAX_LISTED);
-    let (held, missing) = (tx.count_held_messages()?, tx.lacking_content(MAX_LISTED as i64)?);
+    let (held, missing) = (
+        tx.count_held_messages()?,
+        tx.lacking_content(MAX_LISTED as i64)?,
+    );
     let is_quiet = held == 0 && sending.is_empty() && missing.is_empty();
-    Ok((!is_quiet).then_some(FilesReport { held, sending, receiving, missing }))
+    Ok((!is_quiet).then_some(FilesReport {
+        held,
+        sending,
+        receiving,
+        missing,
+    }))
 }
 
 /// Gives the message a ticket for each content that is here, starting an upload unless another copy of its send has.
@@ -74,7 +85,11 @@ fn add_tickets(tx: &Tx, message: &mut Record) -> Result<()> {
         if let Some(upload) = tx.upload(sha256, &message.date)? {
             message.tickets.push(upload.ticket);
         } else if let Some(size) = tx.content_size(sha256)? {
-            let ticket = Ticket { sha256: sha256.clone(), id: Hex::random()?, key: Hex::random()? };
+            let ticket = Ticket {
+                sha256: sha256.clone(),
+                id: Hex::random()?,
+                key: Hex::random()?,
+            };
             tx.add_upload(&ticket, size, &message.date)?;
             message.tickets.push(ticket);
         }
@@ -85,16 +100,22 @@ fn add_tickets(tx: &Tx, message: &mut Record) -> Result<()> {
 /// Whether a message of `projects` has the content of `upload`.
 pub(super) fn may_upload(tx: &Tx, upload: &Transfer, projects: &[String]) -> Result<bool> {
     let parties = tx.parties_to_content(&upload.ticket.sha256)?;
-    Ok(parties.iter().any(|(from, to)| is_in_projects(owner(from, to), projects)))
+    Ok(parties
+        .iter()
+        .any(|(from, to)| is_in_projects(owner(from, to), projects)))
 }
 
 impl Mailbox {
     /// Completes the messages among `changes` for publishing. The tickets are synced before any of them leaves.
     pub(super) fn issue_tickets(&self, changes: &mut [Numbered]) -> Result<()> {
-        let attaching = changes.iter_mut().filter_map(|numbered| match &mut numbered.change {
-            Change::Message { message } if !message.headers.attachments.is_empty() => Some(message),
-            _ => None,
-        });
+        let attaching = changes
+            .iter_mut()
+            .filter_map(|numbered| match &mut numbered.change {
+                Change::Message { message } if !message.headers.attachments.is_empty() => {
+                    Some(message)
+                }
+                _ => None,
+            });
         let mut attaching = attaching.peekable();
         if attaching.peek().is_none() {
             return Ok(());
@@ -136,7 +157,12 @@ impl Mailbox {
     }
 
     /// The next chunks of an upload, `limit` at most. There are none unless a message of `projects` has that content.
-    pub fn chunks_to_send(&self, upload: &Transfer, limit: u32, projects: &[String]) -> Result<Vec<Vec<u8>>> {
+    pub fn chunks_to_send(
+        &self,
+        upload: &Transfer,
+        limit: u32,
+        projects: &[String],
+    ) -> Result<Vec<Vec<u8>>> {
         let sha256 = &upload.ticket.sha256;
         self.store.read(|tx| {
             if may_upload(tx, upload, projects)? {
@@ -149,7 +175,8 @@ impl Mailbox {
 
     /// The write is not synced, since chunks that are published twice do no harm.
     pub fn chunks_sent(&self, upload: &Transfer, count: u32) -> Result<()> {
-        self.store.write_derived(|tx| tx.advance_transfer(&upload.ticket.id, count).map(drop))
+        self.store
+            .write_derived(|tx| tx.advance_transfer(&upload.ticket.id, count).map(drop))
     }
 
     /// Stores the next chunks of a download. With the last, the file is verified; gives false if it has another hash.
@@ -173,19 +200,32 @@ impl Mailbox {
         self.store.write_derived(|tx| {
             let is_wanted = tx.advance_transfer(id, count)?;
             tx.drop_transfer(id)?;
-            if is_wanted { tx.put_content(sha256, &content) } else { Ok(()) }
+            if is_wanted {
+                tx.put_content(sha256, &content)
+            } else {
+                Ok(())
+            }
         })?;
         Ok(true)
     }
 
     /// Records a `pause` after an attempt that moved nothing, and gives false if a download has been waited for long
     /// enough. Pauses are added up, and only while mail gets through, so neither a clock nor an outage ends the wait.
-    pub fn stall(&self, transfer: &Transfer, pause: Duration, problem: Option<&str>) -> Result<bool> {
+    pub fn stall(
+        &self,
+        transfer: &Transfer,
+        pause: Duration,
+        problem: Option<&str>,
+    ) -> Result<bool> {
         self.store.write_derived(|tx| {
             let is_connected = tx.relay_state()?.problem.is_none();
             tx.stall_transfer(
                 &transfer.ticket.id,
-                if is_connected { pause.as_millis() as i64 } else { 0 },
+                if is_connected {
+                    pause.as_millis() as i64
+                } else {
+                    0
+                },
                 problem,
             )?;
             Ok(transfer.machine.is_none() || transfer.stalled_ms < PATIENCE_MS)
@@ -194,6 +234,7 @@ impl Mailbox {
 
     /// The messages that wait for this file will be shown without it.
     pub fn give_up(&self, transfer: &Transfer) -> Result<()> {
-        self.store.write_derived(|tx| tx.drop_transfer(&transfer.ticket.id))
+        self.store
+            .write_derived(|tx| tx.drop_transfer(&transfer.ticket.id))
     }
 }

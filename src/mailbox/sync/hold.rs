@@ -35,19 +35,36 @@ impl Intake<'_> {
         if behind.is_none() {
             self.request_files(origin, sent)?;
         }
-        let numbered = Numbered { n: 0, change: Change::Message { message: sent.clone().into() } };
+        let numbered = Numbered {
+            n: 0,
+            change: Change::Message {
+                message: sent.clone().into(),
+            },
+        };
         self.holds_changes = true;
-        self.tx.hold(&Held { origin: origin.map(Into::into), numbered }, behind).map(|()| true)
+        self.tx
+            .hold(
+                &Held {
+                    origin: origin.map(Into::into),
+                    numbered,
+                },
+                behind,
+            )
+            .map(|()| true)
     }
 
     fn request_files(&mut self, origin: Option<&str>, sent: &Record) -> Result<()> {
         for attachment in &sent.headers.attachments {
             self.tx.use_content(&sent.id, attachment)?;
-            let ticket = sent.tickets.iter().find(|ticket| ticket.sha256 == attachment.sha256);
+            let ticket = sent
+                .tickets
+                .iter()
+                .find(|ticket| ticket.sha256 == attachment.sha256);
             if let Some(ticket) = ticket.filter(|_| !attachment.missing)
                 && self.tx.content_size(&attachment.sha256)?.is_none()
             {
-                self.tx.add_download(ticket, attachment.size, origin.unwrap_or(&self.machine))?;
+                self.tx
+                    .add_download(ticket, attachment.size, origin.unwrap_or(&self.machine))?;
             }
         }
         self.outcome.to_ring.insert(BELL.into());
@@ -61,11 +78,21 @@ impl Intake<'_> {
         }
         let is_deletion = matches!(numbered.change, Change::Deleted { .. });
         // A task that was deleted before its outcome had arrived would count as failed.
-        let outcome = if is_deletion { self.tx.held_outcome(id)? } else { None };
+        let outcome = if is_deletion {
+            self.tx.held_outcome(id)?
+        } else {
+            None
+        };
         let Some(behind) = self.tx.is_held(id)?.then_some(id).or(outcome.as_deref()) else {
             return Ok(false);
         };
-        self.tx.hold(&Held { origin: None, numbered: numbered.clone() }, Some(behind))?;
+        self.tx.hold(
+            &Held {
+                origin: None,
+                numbered: numbered.clone(),
+            },
+            Some(behind),
+        )?;
         // Its sender stops publishing the files of a deleted message, so the replies must not wait for those.
         if is_deletion && behind == id {
             self.release(id)?;
@@ -75,13 +102,17 @@ impl Intake<'_> {
 
     /// Stores a message that has waited for its files, with those that are here, and applies what is behind it.
     pub(super) fn release(&mut self, id: &str) -> Result<()> {
-        let Some(Held { origin, numbered }) = self.tx.take_held_message(id)? else { return Ok(()) };
+        let Some(Held { origin, numbered }) = self.tx.take_held_message(id)? else {
+            return Ok(());
+        };
         // An import may have brought the message meanwhile.
         if let Change::Message { message } = &numbered.change
             && !self.is_known(id)?
         {
             self.store(origin.as_deref(), message)?;
-            self.outcome.to_write.extend_from_slice(&message.headers.attachments);
+            self.outcome
+                .to_write
+                .extend_from_slice(&message.headers.attachments);
         }
         let mut released = VecDeque::from([id.to_owned()]);
         while let Some(id) = released.pop_front() {
@@ -91,7 +122,9 @@ impl Intake<'_> {
                         self.add(origin.as_deref(), message)?;
                         released.extend((!self.is_held(&message.id)?).then(|| message.id.clone()));
                     }
-                    Change::State { id, .. } | Change::Deleted { id } => self.update(id, &numbered)?,
+                    Change::State { id, .. } | Change::Deleted { id } => {
+                        self.update(id, &numbered)?
+                    }
                     _ => {}
                 }
             }

@@ -12,7 +12,11 @@ pub(super) fn consider(tx: &Tx, agent: &str, claim: &Home) -> Result<()> {
         Some(known) if !claim.beats(&known) => {
             // The claimant may have missed our claim, and would go on as a second home.
             let is_ours = Some(&known.machine) == tx.machine()?.as_ref();
-            if is_ours { tx.announce_home(agent, known.rank) } else { Ok(()) }
+            if is_ours {
+                tx.announce_home(agent, known.rank)
+            } else {
+                Ok(())
+            }
         }
         _ => tx.put_home(agent, claim),
     }
@@ -20,11 +24,20 @@ pub(super) fn consider(tx: &Tx, agent: &str, claim: &Home) -> Result<()> {
 
 /// Takes note of another machine's change of state, numbered `n`, so that any later change made here outranks it
 /// whatever the clocks say. Gives true if the change shows that the home has moved.
-pub(super) fn note_rival(tx: &Tx, agent: &str, (machine, rank): (&str, Option<i64>), n: i64) -> Result<bool> {
+pub(super) fn note_rival(
+    tx: &Tx,
+    agent: &str,
+    (machine, rank): (&str, Option<i64>),
+    n: i64,
+) -> Result<bool> {
     let known = tx.home(agent)?;
     // The claim itself may have left the stream before this machine read it.
-    let claim = rank.map(|rank| Home { machine: machine.into(), rank });
-    if let Some(claim) = claim.filter(|claim| known.as_ref().is_none_or(|known| claim.beats(known))) {
+    let claim = rank.map(|rank| Home {
+        machine: machine.into(),
+        rank,
+    });
+    if let Some(claim) = claim.filter(|claim| known.as_ref().is_none_or(|known| claim.beats(known)))
+    {
         return tx.put_home(agent, &claim).map(|()| true);
     }
     // Between changes of one rank, the numbers decide. Changes have no rank while an address has no home.
@@ -41,7 +54,11 @@ pub(super) fn note_rival(tx: &Tx, agent: &str, (machine, rank): (&str, Option<i6
 impl Mailbox {
     /// This machine's name, if the mailbox exists and is relayed.
     pub fn machine(&self) -> Result<Option<String>> {
-        if self.path().exists() { self.store.read(|tx| tx.machine()) } else { Ok(None) }
+        if self.path().exists() {
+            self.store.read(|tx| tx.machine())
+        } else {
+            Ok(None)
+        }
     }
 
     /// Makes this machine the home of an agent that starts to watch here, if it has none. Gives false if
@@ -50,9 +67,14 @@ impl Mailbox {
         if self.store.read(|tx| tx.check_home(agent))?.is_none() {
             return Ok(true);
         }
-        match self.store.write_derived(|tx| tx.act_as(agent, self.now()).map(drop)) {
+        match self
+            .store
+            .write_derived(|tx| tx.act_as(agent, self.now()).map(drop))
+        {
             Err(error) if error.retryable() => Ok(false),
-            claimed => claimed.map(|()| self.ring(super::relay::BELL)).map(|()| true),
+            claimed => claimed
+                .map(|()| self.ring(super::relay::BELL))
+                .map(|()| true),
         }
     }
 
@@ -63,12 +85,23 @@ impl Mailbox {
                 return Err(BadInput::RelayReplaced.into());
             }
             if !tx.is_relayed(agent)? {
-                return Err(BadInput::NotRelayed { agent: agent.to_string() }.into());
+                return Err(BadInput::NotRelayed {
+                    agent: agent.to_string(),
+                }
+                .into());
             }
             let former = tx.home(agent)?;
-            let rank =
-                former.as_ref().map_or(0, |former| former.rank.saturating_add(1)).max(now.as_microsecond());
-            tx.claim_home(agent, &Home { machine: machine.into(), rank })?;
+            let rank = former
+                .as_ref()
+                .map_or(0, |former| former.rank.saturating_add(1))
+                .max(now.as_microsecond());
+            tx.claim_home(
+                agent,
+                &Home {
+                    machine: machine.into(),
+                    rank,
+                },
+            )?;
             Ok(former.map(|former| former.machine))
         })
     }

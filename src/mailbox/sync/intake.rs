@@ -52,13 +52,17 @@ impl Intake<'_> {
         is_new: bool,
     ) -> Result<()> {
         // The server's clock may be ahead of ours.
-        let at = time.map_or(0, |nanoseconds| nanoseconds / 1_000_000).min(self.now.as_millisecond());
+        let at = time
+            .map_or(0, |nanoseconds| nanoseconds / 1_000_000)
+            .min(self.now.as_millisecond());
         if let Opened::Accepted(signer, _) = opened {
             self.tx.note_envelope(signer, at, None)?;
         }
         let (reason, signer) = match opened {
             Opened::NotMail => return Ok(()),
-            Opened::Locked { signer, key_id } => return self.tx.note_envelope(signer, at, Some(key_id)),
+            Opened::Locked { signer, key_id } => {
+                return self.tx.note_envelope(signer, at, Some(key_id));
+            }
             Opened::Echo(batch) => return self.restore_own(batch),
             Opened::Accepted(signer, batch) if self.accept(signer, batch)? => return Ok(()),
             Opened::Accepted(signer, _) => (Rejection::Replay, Some(signer)),
@@ -76,18 +80,33 @@ impl Intake<'_> {
 
     /// Applies the changes that have not been seen, and gives false if the whole batch has been.
     /// Batches overlap when their sender was killed between publishing one and recording that it had.
-    fn accept(&mut self, signer: &Signer, Batch { after, through, changes }: &Batch) -> Result<bool> {
+    fn accept(
+        &mut self,
+        signer: &Signer,
+        Batch {
+            after,
+            through,
+            changes,
+        }: &Batch,
+    ) -> Result<bool> {
         let seen = self.tx.seen(&signer.key)?;
-        if seen.iter().any(|(low, high)| low <= after && through <= high) {
+        if seen
+            .iter()
+            .any(|(low, high)| low <= after && through <= high)
+        {
             return Ok(false);
         }
         // Change numbers follow the clock, so they show whether a gap dates from before this machine joined.
-        let expected =
-            seen.last().map_or_else(|| self.tx.relay_state().map(|it| it.joined), |(_, high)| Ok(*high))?;
+        let expected = seen.last().map_or_else(
+            || self.tx.relay_state().map(|it| it.joined),
+            |(_, high)| Ok(*high),
+        )?;
         if *after > expected {
             self.note_missed(0)?;
         }
-        for change in changes.iter().filter(|it| !seen.iter().any(|(low, high)| *low < it.n && it.n <= *high))
+        for change in changes
+            .iter()
+            .filter(|it| !seen.iter().any(|(low, high)| *low < it.n && it.n <= *high))
         {
             self.apply(Some(&signer.machine), change)?;
         }
@@ -130,7 +149,11 @@ impl Intake<'_> {
 
     /// Records as missed any envelopes between the `furthest` one read and the one at `seq`.
     pub fn note_gap(&mut self, furthest: i64, seq: i64) -> Result<()> {
-        if seq > furthest + 1 { self.note_missed(seq - furthest - 1) } else { Ok(()) }
+        if seq > furthest + 1 {
+            self.note_missed(seq - furthest - 1)
+        } else {
+            Ok(())
+        }
     }
 
     /// `origin` is None for this machine.
@@ -149,7 +172,14 @@ impl Intake<'_> {
             Change::Home { agent, rank } if is_address(agent) => {
                 let machine = origin.unwrap_or(&self.machine).into();
                 self.outcome.to_ring.insert(agent.clone());
-                home::consider(self.tx, agent, &Home { machine, rank: *rank })
+                home::consider(
+                    self.tx,
+                    agent,
+                    &Home {
+                        machine,
+                        rank: *rank,
+                    },
+                )
             }
             _ => Ok(()),
         }
@@ -172,19 +202,37 @@ impl Intake<'_> {
 
     pub(super) fn store(&mut self, origin: Option<&str>, sent: &Record) -> Result<()> {
         // Headers are read when a message is published, and a cancellation by then has changes of its own to come.
-        let mut headers = Headers { cancelled: false, ..sent.headers.clone() };
+        let mut headers = Headers {
+            cancelled: false,
+            ..sent.headers.clone()
+        };
         if sent.check_attachments().is_err() {
             headers.attachments.clear();
         }
-        let bare = Record { copies: Vec::new(), task: None, origin: None, headers, ..sent.clone() };
+        let bare = Record {
+            copies: Vec::new(),
+            task: None,
+            origin: None,
+            headers,
+            ..sent.clone()
+        };
         self.tx.insert_record(
-            &origin.into_iter().fold(bare, |bare, there| bare.carried(there, &self.machine)),
+            &origin
+                .into_iter()
+                .fold(bare, |bare, there| bare.carried(there, &self.machine)),
         )?;
         if sent.headers.notice.is_some() {
-            obey_notice(self.tx, &self.tx.message(self.tx.get(&sent.id)?.seq)?, self.now)?;
+            obey_notice(
+                self.tx,
+                &self.tx.message(self.tx.get(&sent.id)?.seq)?,
+                self.now,
+            )?;
         }
         self.outcome.to_ring.insert(sent.to.clone());
-        self.tx.take_early(&sent.id)?.iter().try_for_each(|change| self.update(&sent.id, change))
+        self.tx
+            .take_early(&sent.id)?
+            .iter()
+            .try_for_each(|change| self.update(&sent.id, change))
     }
 
     /// Applies a change of state or a deletion. The order of arrival does not matter: read and acknowledgement
@@ -194,16 +242,25 @@ impl Intake<'_> {
             return Ok(());
         }
         let tx = self.tx;
-        let Some(message) = tx.find(id)? else { return tx.keep_early(id, numbered) };
+        let Some(message) = tx.find(id)? else {
+            return tx.keep_early(id, numbered);
+        };
         if !tx.is_since_relay(message.seq)? || !self.is_shared(&message.from, &message.to)? {
             return Ok(());
         }
         match &numbered.change {
-            Change::State { copy, rank, outcome, .. } if copy.check(&message.to).is_ok() => {
+            Change::State {
+                copy,
+                rank,
+                outcome,
+                ..
+            } if copy.check(&message.to).is_ok() => {
                 self.outcome.to_ring.insert(copy.agent.clone());
                 let wins = match tx.raise_version(message.seq, &copy.agent, *rank, numbered.n)? {
                     // Two machines chose the same number. Any rule will do that all of them share.
-                    Ordering::Equal => *copy.place > *tx.copy(message.seq, &copy.agent)?.state.place.name(),
+                    Ordering::Equal => {
+                        *copy.place > *tx.copy(message.seq, &copy.agent)?.state.place.name()
+                    }
                     order => order.is_gt(),
                 };
                 if wins {
@@ -211,7 +268,9 @@ impl Intake<'_> {
                 } else {
                     tx.merge_stamps(&message, copy)?
                 }
-                let Some(before) = message.task_state() else { return Ok(()) };
+                let Some(before) = message.task_state() else {
+                    return Ok(());
+                };
                 self.outcome.to_ring.insert(message.from.clone());
                 let Some(said) = *outcome else { return Ok(()) };
                 let copy = tx.copy(message.seq, &copy.agent)?.state;
@@ -219,7 +278,8 @@ impl Intake<'_> {
             }
             Change::Deleted { .. } if !message.is_broadcast() => {
                 self.outcome.has_deleted = true;
-                tx.keep_position(&message, self.now).and_then(|()| tx.erase(&message))
+                tx.keep_position(&message, self.now)
+                    .and_then(|()| tx.erase(&message))
             }
             _ => Ok(()),
         }

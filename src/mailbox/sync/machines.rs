@@ -81,7 +81,8 @@ fn is_stale(at: i64, now: i64) -> bool {
 impl MachineReport {
     pub(in crate::mailbox) fn new(row: MachineRow, now: i64) -> Self {
         // A machine whose NATS user may not send heartbeats is heard only when it has mail.
-        let sends_no_heartbeats = row.heard.is_some() && row.version.is_none() && is_stale(row.added, now);
+        let sends_no_heartbeats =
+            row.heard.is_some() && row.version.is_none() && is_stale(row.added, now);
         Self {
             name: row.signer.machine,
             last_heard: row.heard,
@@ -99,7 +100,10 @@ pub(super) fn machine_reports(tx: &Tx, trusted: &[Signer], now: i64) -> Result<V
     let mut rows = tx.machines()?;
     let report = |signer: &Signer| match rows.iter().position(|row| row.signer == *signer) {
         Some(at) => MachineReport::new(rows.swap_remove(at), now),
-        None => MachineReport { name: signer.machine.clone(), ..MachineReport::default() },
+        None => MachineReport {
+            name: signer.machine.clone(),
+            ..MachineReport::default()
+        },
     };
     Ok(trusted.iter().map(report).collect())
 }
@@ -112,8 +116,13 @@ impl Mailbox {
 
     pub fn set_machines(&self, trusted: &[Signer]) -> Result<()> {
         let now = self.now().as_millisecond();
-        self.store
-            .write_derived(|tx| if tx.machine()?.is_some() { tx.set_machines(trusted, now) } else { Ok(()) })
+        self.store.write_derived(|tx| {
+            if tx.machine()?.is_some() {
+                tx.set_machines(trusted, now)
+            } else {
+                Ok(())
+            }
+        })
     }
 
     /// The public key of each machine whose envelopes were passed over, and the id of the key that they need.
@@ -124,16 +133,22 @@ impl Mailbox {
     /// The missing key of `owner` has come, so the stream will be read from its start.
     pub fn rewind_for_key(&self, owner: &str) -> Result<()> {
         self.store.write_derived(|tx| {
-            tx.forget_missing_key(owner).and_then(|()| tx.put_position(Position::default(), 0))
+            tx.forget_missing_key(owner)
+                .and_then(|()| tx.put_position(Position::default(), 0))
         })
     }
 
     /// What the other machines are told of the agents of `projects` here, with the liveliest first.
     pub fn local_roster(&self, projects: &[String]) -> Result<Vec<RemoteAgent>> {
         let mut roster = Vec::new();
-        for row in self.who(&WhoRequest { all: true, ..WhoRequest::default() })? {
+        for row in self.who(&WhoRequest {
+            all: true,
+            ..WhoRequest::default()
+        })? {
             let is_known = row.state != AgentState::Unknown;
-            if (is_known || row.role.is_some()) && row.home.is_none() && is_in_projects(&row.agent, projects)
+            if (is_known || row.role.is_some())
+                && row.home.is_none()
+                && is_in_projects(&row.agent, projects)
             {
                 roster.push(RemoteAgent {
                     agent: row.agent,
@@ -155,14 +170,30 @@ impl Mailbox {
     pub fn note_heartbeat(&self, machine: &str, news: MachineNews) -> Result<()> {
         let now = self.now().as_millisecond();
         let record = |tx: &Tx| {
-            tx.note_heartbeat(machine, &visible_line(&clip(&news.version)), news.trusts_us, now)?;
-            let Some(agents) = &news.agents else { return Ok(()) };
+            tx.note_heartbeat(
+                machine,
+                &visible_line(&clip(&news.version)),
+                news.trusts_us,
+                now,
+            )?;
+            let Some(agents) = &news.agents else {
+                return Ok(());
+            };
             let mut reports = Vec::new();
-            for agent in agents.iter().take(MAX_ROSTER).filter(|it| is_address(&it.agent)) {
+            for agent in agents
+                .iter()
+                .take(MAX_ROSTER)
+                .filter(|it| is_address(&it.agent))
+            {
                 if tx.is_relayed(&agent.agent)? {
                     // An age means the same on every machine, and a time does not.
-                    let since = agent.since.map(|since| now - news.now.saturating_sub(since).clamp(0, now));
-                    let report = serde_json::json!(RemoteAgent { since, ..agent.clone() });
+                    let since = agent
+                        .since
+                        .map(|since| now - news.now.saturating_sub(since).clamp(0, now));
+                    let report = serde_json::json!(RemoteAgent {
+                        since,
+                        ..agent.clone()
+                    });
                     reports.push((agent.agent.clone(), report.to_string()));
                 }
             }
@@ -184,30 +215,47 @@ impl Mailbox {
     }
 
     /// None for an address that lives here. One that has no home yet, and `is_absent` here, lives where it is reported.
-    pub(in crate::mailbox) fn remote(&self, tx: &Tx, agent: &str, is_absent: bool) -> Result<Option<Remote>> {
+    pub(in crate::mailbox) fn remote(
+        &self,
+        tx: &Tx,
+        agent: &str,
+        is_absent: bool,
+    ) -> Result<Option<Remote>> {
         let home = match tx.residence(agent)? {
             Residence::Away(home) => Some(home),
             Residence::Unclaimed(_) if is_absent => None,
             _ => return Ok(None),
         };
         let Some((machine, report, at)) = tx.remote_agent(agent, home.as_deref())? else {
-            return Ok(home.map(|machine| Remote { machine, report: None }));
+            return Ok(home.map(|machine| Remote {
+                machine,
+                report: None,
+            }));
         };
-        let report = serde_json::from_str(&report).ok().map(|report: RemoteAgent| {
-            let is_current = !is_stale(at, self.now().as_millisecond());
-            if is_current {
-                report
-            } else {
-                RemoteAgent { state: AgentState::Unknown, since: Some(at), reason: None, ..report }
-            }
-        });
+        let report = serde_json::from_str(&report)
+            .ok()
+            .map(|report: RemoteAgent| {
+                let is_current = !is_stale(at, self.now().as_millisecond());
+                if is_current {
+                    report
+                } else {
+                    RemoteAgent {
+                        state: AgentState::Unknown,
+                        since: Some(at),
+                        reason: None,
+                        ..report
+                    }
+                }
+            });
         Ok(Some(Remote { machine, report }))
     }
 
     /// Whether `agent` has retired, here or on the machine that is its home.
     pub(in crate::mailbox) fn is_retired(&self, tx: &Tx, agent: &str) -> Result<bool> {
         Ok(match self.remote(tx, agent, false)? {
-            Some(remote) => remote.report.is_some_and(|it| it.state == AgentState::Retired),
+            Some(remote) => remote
+                .report
+                .is_some_and(|it| it.state == AgentState::Retired),
             None => tx.member(agent)?.retired.is_some(),
         })
     }

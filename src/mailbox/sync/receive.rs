@@ -31,7 +31,13 @@ impl Mailbox {
     ) -> Result<Received> {
         let run = |tx: &Tx, now| {
             let (machine, holds_changes) = (tx.machine()?.unwrap_or_default(), tx.holds_changes()?);
-            let mut intake = Intake { tx, now, machine, outcome: Received::default(), holds_changes };
+            let mut intake = Intake {
+                tx,
+                now,
+                machine,
+                outcome: Received::default(),
+                holds_changes,
+            };
             tx.unrelayed(|| job(&mut intake)).map(|()| intake.outcome)
         };
         if is_durable {
@@ -57,16 +63,31 @@ impl Mailbox {
     /// `incoming` is how many more envelopes wait in the stream.
     pub fn receive(&self, envelopes: &[Arrived], incoming: i64) -> Result<Received> {
         let started = Instant::now();
-        let is_durable = envelopes.iter().any(|it| matches!(it.opened, Opened::Accepted(..)));
+        let is_durable = envelopes
+            .iter()
+            .any(|it| matches!(it.opened, Opened::Accepted(..)));
         let outcome = self.intake(is_durable, |intake| {
             let state = intake.tx.relay_state()?;
             let mut reached = state.position;
-            for Arrived { position, payload, opened } in envelopes {
+            for Arrived {
+                position,
+                payload,
+                opened,
+            } in envelopes
+            {
                 intake.note_gap(state.furthest.max(reached.seq), position.seq)?;
-                intake.process(payload, opened, position.time, position.time > Some(state.judged_time))?;
+                intake.process(
+                    payload,
+                    opened,
+                    position.time,
+                    position.time > Some(state.judged_time),
+                )?;
                 reached = *position;
             }
-            if envelopes.iter().any(|it| matches!(it.opened, Opened::Rejected(Rejection::Untrusted, _))) {
+            if envelopes
+                .iter()
+                .any(|it| matches!(it.opened, Opened::Rejected(Rejection::Untrusted, _)))
+            {
                 intake.tx.trim_rejected()?;
             }
             intake.tx.put_position(reached, incoming)
@@ -110,7 +131,9 @@ impl Mailbox {
         stream_start: i64,
     ) -> Result<()> {
         for signer in trusted {
-            while let Some((id, time, payload)) = self.store.read(|tx| tx.first_untrusted(signer))? {
+            while let Some((id, time, payload)) =
+                self.store.read(|tx| tx.first_untrusted(signer))?
+            {
                 let started = Instant::now();
                 if stream_start <= time {
                     self.intake(false, |intake| {
@@ -122,7 +145,12 @@ impl Mailbox {
                     let opened = open(&payload);
                     self.intake(true, |intake| {
                         intake.tx.drop_rejected(id)?;
-                        intake.process(&payload, &opened, Some(time), matches!(opened, Opened::Rejected(..)))
+                        intake.process(
+                            &payload,
+                            &opened,
+                            Some(time),
+                            matches!(opened, Opened::Rejected(..)),
+                        )
                     })?;
                 }
                 let_others_write(started);

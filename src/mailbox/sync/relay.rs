@@ -45,23 +45,34 @@ pub struct RelayReport {
 }
 
 fn report(tx: &Tx, trusted: &[Signer], now: Timestamp) -> Result<Option<RelayReport>> {
-    let Some(machine) = tx.machine()? else { return Ok(None) };
+    let Some(machine) = tx.machine()? else {
+        return Ok(None);
+    };
     let (state, mut incomplete) = (tx.relay_state()?, Vec::new());
     for peer in trusted {
-        if tx.seen(&peer.key)?.iter().any(|(after, _)| *after > state.joined) {
+        if tx
+            .seen(&peer.key)?
+            .iter()
+            .any(|(after, _)| *after > state.joined)
+        {
             incomplete.push(peer.machine.clone());
         }
     }
     Ok(Some(RelayReport {
         machine,
         backlog: tx.backlog()?,
-        rejected: Rejection::ALL.into_iter().map(|it| Ok((it, tx.rejections(it)?))).collect::<Result<_>>()?,
+        rejected: Rejection::ALL
+            .into_iter()
+            .map(|it| Ok((it, tx.rejections(it)?)))
+            .collect::<Result<_>>()?,
         kept: tx.count_kept()?,
         files: files::report(tx)?,
         strangers: tx.strangers(MAX_UNTRUSTED)?,
         incomplete,
         machines: machine_reports(tx, trusted, now.as_millisecond())?,
-        has_missed_lately: state.missed_at.is_some_and(|at| now.as_millisecond() - at < MISSED_NOTICE_MS),
+        has_missed_lately: state
+            .missed_at
+            .is_some_and(|at| now.as_millisecond() - at < MISSED_NOTICE_MS),
         state,
     }))
 }
@@ -75,7 +86,9 @@ fn may_publish(tx: &Tx, change: &Change, projects: &[String]) -> Result<bool> {
         Change::Message { message } => is_relayed(&message.from, &message.to),
         Change::State { id, copy, .. } => {
             is_in_projects(&copy.agent, projects)
-                && tx.find(id)?.is_none_or(|message| is_relayed(&message.from, &message.to))
+                && tx
+                    .find(id)?
+                    .is_none_or(|message| is_relayed(&message.from, &message.to))
         }
         Change::Home { agent, .. } => is_in_projects(agent, projects),
         // A deletion names no project, and holds nothing but a random id.
@@ -111,7 +124,11 @@ impl Mailbox {
         if self.machine()?.is_none() {
             return Ok(Vec::new());
         }
-        Ok(self.store.read(|tx| tx.relayed_projects())?.into_iter().collect())
+        Ok(self
+            .store
+            .read(|tx| tx.relayed_projects())?
+            .into_iter()
+            .collect())
     }
 
     /// Where the mailbox says that its relay's settings are.
@@ -146,7 +163,13 @@ impl Mailbox {
     /// Queues the addresses' homes again for a newly trusted machine, since the first announcements may have
     /// left the stream.
     pub fn announce_homes(&self) -> Result<()> {
-        self.change(|tx, _| if tx.machine()?.is_some() { tx.announce_homes() } else { Ok(()) })
+        self.change(|tx, _| {
+            if tx.machine()?.is_some() {
+                tx.announce_homes()
+            } else {
+                Ok(())
+            }
+        })
     }
 
     /// How many changes and files wait to be published, and how many files to be fetched.
@@ -154,7 +177,8 @@ impl Mailbox {
         if self.machine()?.is_none() {
             return Ok(0);
         }
-        self.store.read(|tx| Ok(tx.backlog()? + tx.open_transfers()?.len() as i64))
+        self.store
+            .read(|tx| Ok(tx.backlog()? + tx.open_transfers()?.len() as i64))
     }
 
     /// How many of the changes and files that wait to be published under `former` would not be under `projects`.
@@ -167,13 +191,20 @@ impl Mailbox {
             while let queued @ [.., last] = &tx.outbox(first, MAX_CHANGES as i64)?[..] {
                 for it in queued {
                     dropped += i64::from(
-                        may_publish(tx, &it.change, former)? && !may_publish(tx, &it.change, projects)?,
+                        may_publish(tx, &it.change, former)?
+                            && !may_publish(tx, &it.change, projects)?,
                     );
                 }
                 first = last.n + 1;
             }
-            for upload in tx.open_transfers()?.iter().filter(|it| it.machine.is_none()) {
-                dropped += i64::from(may_upload(tx, upload, former)? && !may_upload(tx, upload, projects)?);
+            for upload in tx
+                .open_transfers()?
+                .iter()
+                .filter(|it| it.machine.is_none())
+            {
+                dropped += i64::from(
+                    may_upload(tx, upload, former)? && !may_upload(tx, upload, projects)?,
+                );
             }
             Ok(dropped)
         })
@@ -181,12 +212,22 @@ impl Mailbox {
 
     /// Keeps the queue, to be published under a new key. `own_key` is the public key that is given up.
     pub fn change_relay_key(&self, own_key: Option<&str>) -> Result<()> {
-        self.change(|tx, _| if tx.machine()?.is_some() { retire_key(tx, own_key) } else { Ok(()) })
+        self.change(|tx, _| {
+            if tx.machine()?.is_some() {
+                retire_key(tx, own_key)
+            } else {
+                Ok(())
+            }
+        })
     }
 
     /// Stops queueing changes, and gives how many changes and files were never published. `own_key` is the public key that is given up.
     /// `check` may refuse, given the backlog as it is under the write lock.
-    pub fn leave_relay(&self, own_key: Option<&str>, check: impl Fn(i64) -> Result<()>) -> Result<i64> {
+    pub fn leave_relay(
+        &self,
+        own_key: Option<&str>,
+        check: impl Fn(i64) -> Result<()>,
+    ) -> Result<i64> {
         if self.machine()?.is_none() {
             return Ok(0);
         }
@@ -201,7 +242,9 @@ impl Mailbox {
 
     /// Gives None if the mailbox is absent or not relayed. It changes nothing.
     pub fn relay_report(&self, trusted: &[Signer]) -> Result<Option<RelayReport>> {
-        Ok(self.inspect(|tx| report(tx, trusted, self.now()))?.flatten())
+        Ok(self
+            .inspect(|tx| report(tx, trusted, self.now()))?
+            .flatten())
     }
 
     /// Calls `on_ring` when one of our writers has changed something.
@@ -213,9 +256,12 @@ impl Mailbox {
     /// number that may have left this machine before now, which a restored mailbox does not know by itself.
     pub fn outgoing(&self, used: i64, projects: &[String]) -> Result<Option<Batch>> {
         loop {
-            let (after, queued) =
-                self.store.read(|tx| Ok((tx.published()?, tx.outbox(0, MAX_CHANGES as i64)?)))?;
-            let (Some(first), Some(last)) = (queued.first(), queued.last()) else { return Ok(None) };
+            let (after, queued) = self
+                .store
+                .read(|tx| Ok((tx.published()?, tx.outbox(0, MAX_CHANGES as i64)?)))?;
+            let (Some(first), Some(last)) = (queued.first(), queued.last()) else {
+                return Ok(None);
+            };
             if first.n > after.max(used) {
                 let through = last.n;
                 let mut changes = Vec::new();
@@ -228,9 +274,15 @@ impl Mailbox {
                     Ok(())
                 })?;
                 self.issue_tickets(&mut changes)?;
-                return Ok(Some(Batch { after, through, changes }));
+                return Ok(Some(Batch {
+                    after,
+                    through,
+                    changes,
+                }));
             }
-            self.intake(true, |intake| intake.renumber_outbox(intake.tx.published()?.max(used)))?;
+            self.intake(true, |intake| {
+                intake.renumber_outbox(intake.tx.published()?.max(used))
+            })?;
         }
     }
 

@@ -70,7 +70,11 @@ fn checked_reason(given: &Option<String>) -> Result<Option<&str>> {
     let reason = given.as_deref().unwrap_or_default().trim();
     let length = reason.chars().count();
     if length > MAX_REASON {
-        return Err(TaskError::ReasonTooLong { length, limit: MAX_REASON }.into());
+        return Err(TaskError::ReasonTooLong {
+            length,
+            limit: MAX_REASON,
+        }
+        .into());
     }
     check_characters("Reason", reason).map(|()| Some(reason).filter(|reason| !reason.is_empty()))
 }
@@ -80,12 +84,20 @@ fn own_message(tx: &Tx, agent: &str, id: &str) -> Result<Message> {
     let message = tx.message(tx.get(id)?.seq)?;
     let Envelope { id, from, .. } = message.envelope.clone();
     if from != agent {
-        return Err(Error::NotSender { agent: agent.into(), id, from });
+        return Err(Error::NotSender {
+            agent: agent.into(),
+            id,
+            from,
+        });
     }
     if message.is_broadcast() {
         return Err(TaskError::CancelBroadcast { id }.into());
     }
-    if let Some(task) = message.reply_to.clone().filter(|_| message.headers.outcome.is_some()) {
+    if let Some(task) = message
+        .reply_to
+        .clone()
+        .filter(|_| message.headers.outcome.is_some())
+    {
         return Err(TaskError::CancelOutcome { id, task }.into());
     }
     Ok(message)
@@ -100,7 +112,11 @@ fn latest_successor(tx: &Tx, task: &Message) -> Result<Option<Message>> {
     let mut latest: Option<Message> = None;
     loop {
         let last = latest.as_ref().unwrap_or(task);
-        match tx.replies(&last.id)?.into_iter().rfind(|it| it.seq > last.seq && is_same_task(it)) {
+        match tx
+            .replies(&last.id)?
+            .into_iter()
+            .rfind(|it| it.seq > last.seq && is_same_task(it))
+        {
             Some(next) => latest = Some(next),
             None => return Ok(latest),
         }
@@ -126,35 +142,51 @@ fn record_cancellation(tx: &Tx, message: &Envelope, is_seen: bool, now: Timestam
 /// Does what a `cancelled` notice says. Between machines the notice carries the cancellation, since its sender cannot
 /// know what the recipient has seen. Each machine hides the notice if the message is unseen or its work is done.
 pub(in crate::mailbox) fn obey_notice(tx: &Tx, notice: &Message, now: Timestamp) -> Result<()> {
-    let id = notice.reply_to.as_deref().filter(|_| notice.headers.notice == Some(Notice::Cancelled));
-    let Some(message) =
-        id.map_or(Ok(None), |id| tx.find(id))?.filter(|it| it.to == notice.to && !it.is_broadcast())
+    let id = notice
+        .reply_to
+        .as_deref()
+        .filter(|_| notice.headers.notice == Some(Notice::Cancelled));
+    let Some(message) = id
+        .map_or(Ok(None), |id| tx.find(id))?
+        .filter(|it| it.to == notice.to && !it.is_broadcast())
     else {
         return Ok(());
     };
     let is_seen = is_seen(tx, &message)?;
-    let is_answered =
-        tx.task(message.seq)?.is_some_and(|it| it.state == TaskState::Done || it.reply.is_some());
+    let is_answered = tx
+        .task(message.seq)?
+        .is_some_and(|it| it.state == TaskState::Done || it.reply.is_some());
     if is_answered {
         tx.recall(&message, true, &stamp(now))?;
     } else {
         record_cancellation(tx, &message, is_seen, now)?;
     }
-    let is_news =
-        is_seen && !is_answered && !message.is_cancelled() && message.task_state() != Some(TaskState::Failed);
-    if is_news { Ok(()) } else { tx.unrelayed(|| tx.recall(notice, false, &stamp(now))) }
+    let is_news = is_seen
+        && !is_answered
+        && !message.is_cancelled()
+        && message.task_state() != Some(TaskState::Failed);
+    if is_news {
+        Ok(())
+    } else {
+        tx.unrelayed(|| tx.recall(notice, false, &stamp(now)))
+    }
 }
 
 impl Mailbox {
     /// Repeating a cancellation changes nothing.
     pub fn cancel(&self, agent: &Address, id: &str, request: &CancelRequest) -> Result<Cancelled> {
-        let why = Why { by: request.by.as_deref(), reason: checked_reason(&request.reason)? };
+        let why = Why {
+            by: request.by.as_deref(),
+            reason: checked_reason(&request.reason)?,
+        };
         self.change(|tx, now| {
             let message = own_message(tx, agent, id)?;
             let (id, seen) = (message.id.clone(), is_seen(tx, &message)?);
             match message.task_state() {
                 _ if message.is_cancelled() => tx.force_sync()?,
-                Some(state) if !state.is_open() => return Err(TaskError::Settled { id, state }.into()),
+                Some(state) if !state.is_open() => {
+                    return Err(TaskError::Settled { id, state }.into());
+                }
                 _ => {
                     self.withdraw(tx, &message, why, now)?;
                     self.tell_overruled(tx, &message, why, None)?;
@@ -168,7 +200,11 @@ impl Mailbox {
         // An `ask` of the sender's may be waiting for the outcome.
         self.ring_after_commit(&message.from);
         if tx.machine()?.is_some() && tx.is_relayed(&message.to)? {
-            return obey_notice(tx, &tx.message(self.tell_cancelled(tx, message, why)?)?, now);
+            return obey_notice(
+                tx,
+                &tx.message(self.tell_cancelled(tx, message, why)?)?,
+                now,
+            );
         }
         let is_seen = is_seen(tx, message)?;
         if is_seen {
@@ -180,8 +216,16 @@ impl Mailbox {
     /// Sends the task again in its thread, and cancels it if it is open. While the new task is open, a repeat gives
     /// its receipt again.
     pub fn reassign(&self, agent: &Address, id: &str, request: ReassignRequest) -> Result<Receipt> {
-        let ReassignRequest { to, any, reason, by } = request;
-        let why = Why { by: by.as_deref(), reason: checked_reason(&reason)? };
+        let ReassignRequest {
+            to,
+            any,
+            reason,
+            by,
+        } = request;
+        let why = Why {
+            by: by.as_deref(),
+            reason: checked_reason(&reason)?,
+        };
         let draft = Draft {
             from: Some(agent.to_string()),
             to,
@@ -191,7 +235,10 @@ impl Mailbox {
             ..Draft::default()
         };
         if draft.recipients().is_empty() {
-            return Err(BadInput::Incomplete { options: vec![("to", " (who is to do it now)")] }.into());
+            return Err(BadInput::Incomplete {
+                options: vec![("to", " (who is to do it now)")],
+            }
+            .into());
         }
         if draft.is_for_many() || draft.recipients() == [EVERYONE] {
             return Err(TaskError::ReassignToMany.into());
@@ -244,14 +291,21 @@ impl Mailbox {
 
     /// Whether the sender of the message has withdrawn it.
     pub fn is_cancelled(&self, id: &str) -> Result<bool> {
-        Ok(self.store.read(|tx| tx.find(id))?.is_some_and(|message| message.is_cancelled()))
+        Ok(self
+            .store
+            .read(|tx| tx.find(id))?
+            .is_some_and(|message| message.is_cancelled()))
     }
 }
 
 /// A deadline that has passed would make the new task late at once, so that gets the time that the first one had.
 fn next_due(task: &TaskRow, now: i64) -> Option<i64> {
     let due = task.due?;
-    if due > now { Some(due) } else { Some(now + due - task.opened).filter(|due| *due > now) }
+    if due > now {
+        Some(due)
+    } else {
+        Some(now + due - task.opened).filter(|due| *due > now)
+    }
 }
 
 /// The cancellation of the message `id`, which `agent` is handling.
@@ -272,6 +326,10 @@ impl WaitCondition for Cancellation {
     }
 
     fn check(&mut self, mailbox: &Mailbox) -> Result<Check<bool>> {
-        Ok(if mailbox.is_cancelled(&self.id)? { Check::Found(true) } else { Check::Nothing(None) })
+        Ok(if mailbox.is_cancelled(&self.id)? {
+            Check::Found(true)
+        } else {
+            Check::Nothing(None)
+        })
     }
 }

@@ -54,13 +54,30 @@ pub struct Finished {
 impl Mailbox {
     /// A lease does not stand in the way, since its holder is usually the one who finishes.
     pub fn finish(&self, agent: &Address, id: &str, request: FinishRequest) -> Result<Finished> {
-        let FinishRequest { body, fail, refs, attach, cwd, mut given } = request;
-        if fail && body.as_deref().is_none_or(|body| body.trim().is_empty()) && given.problems.is_empty() {
+        let FinishRequest {
+            body,
+            fail,
+            refs,
+            attach,
+            cwd,
+            mut given,
+        } = request;
+        if fail
+            && body.as_deref().is_none_or(|body| body.trim().is_empty())
+            && given.problems.is_empty()
+        {
             given.problems.push(TaskError::FailWithoutBody.into());
         }
-        let state = if fail { TaskState::Failed } else { TaskState::Done };
-        let (from, reply_to, said) =
-            (Some(agent.to_string()), Some(id.into()), body.clone().unwrap_or_default());
+        let state = if fail {
+            TaskState::Failed
+        } else {
+            TaskState::Done
+        };
+        let (from, reply_to, said) = (
+            Some(agent.to_string()),
+            Some(id.into()),
+            body.clone().unwrap_or_default(),
+        );
         let draft = Draft {
             from,
             reply_to,
@@ -100,7 +117,12 @@ impl Mailbox {
 fn own_task(tx: &Tx, agent: &str, message: &Envelope) -> Result<TaskRow> {
     let Envelope { id, from, to, .. } = message.clone();
     if !message.is_for(agent) {
-        return Err(Error::NotRecipient { agent: agent.into(), id, from, to });
+        return Err(Error::NotRecipient {
+            agent: agent.into(),
+            id,
+            from,
+            to,
+        });
     }
     match tx.task(message.seq)? {
         None => {
@@ -108,9 +130,15 @@ fn own_task(tx: &Tx, agent: &str, message: &Envelope) -> Result<TaskRow> {
                 .option("from", agent)
                 .option("reply_to", id.as_str())
                 .option("body", "TEXT");
-            Err(TaskError::NotATask { id, instead: instead.into() }.into())
+            Err(TaskError::NotATask {
+                id,
+                instead: instead.into(),
+            }
+            .into())
         }
-        Some(task) if task.state == TaskState::Cancelled => Err(TaskError::Cancelled { id, by: from }.into()),
+        Some(task) if task.state == TaskState::Cancelled => {
+            Err(TaskError::Cancelled { id, by: from }.into())
+        }
         Some(task) => Ok(task),
     }
 }
@@ -118,13 +146,25 @@ fn own_task(tx: &Tx, agent: &str, message: &Envelope) -> Result<TaskRow> {
 /// The first answer again. It warns a caller that has now said something else, which nobody will hear.
 fn repeated(tx: &Tx, task: TaskRow, state: TaskState, body: &str) -> Result<Finished> {
     tx.force_sync()?;
-    let first = task.reply.as_deref().map_or(Ok(None), |reply| tx.find(reply))?;
-    let first_body = first.map(|reply| tx.message(reply.seq)).transpose()?.map(|reply| reply.body);
+    let first = task
+        .reply
+        .as_deref()
+        .map_or(Ok(None), |reply| tx.find(reply))?;
+    let first_body = first
+        .map(|reply| tx.message(reply.seq))
+        .transpose()?
+        .map(|reply| reply.body);
     let is_same = task.state == state && (body.is_empty() || first_body.as_deref() == Some(body));
     let warning = format!(
         "The task was already {}, so this was not sent. To add anything, send a reply to it.",
         task.state.name()
     );
     let warnings = Vec::from_iter((!is_same).then_some(warning));
-    Ok(Finished { id: task.id, state: task.state, reply: task.reply, duplicate: true, warnings })
+    Ok(Finished {
+        id: task.id,
+        state: task.state,
+        reply: task.reply,
+        duplicate: true,
+        warnings,
+    })
 }

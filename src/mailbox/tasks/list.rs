@@ -60,21 +60,42 @@ pub struct ListedTask {
 impl TasksRequest {
     /// The numbers of the tasks on the page. A task is in the project of its sender, and in that of its recipient.
     fn page(&self, tx: &Tx) -> Result<Vec<Seq>> {
-        let (to, from, limit) = (self.to.as_deref(), self.from.as_deref(), page_size(self.limit)?);
-        let is_implied = |project: &&str| [to, from].iter().flatten().any(|it| project_of(it) == *project);
-        let project = self.project.as_deref().or(tx.project()).filter(|project| !is_implied(project));
-        let members = project.map(|project| tx.all_agents(Scope::Project(project))).transpose()?;
-        let members = members.as_ref().map(|members| members.iter().map(String::as_str));
+        let (to, from, limit) = (
+            self.to.as_deref(),
+            self.from.as_deref(),
+            page_size(self.limit)?,
+        );
+        let is_implied = |project: &&str| {
+            [to, from]
+                .iter()
+                .flatten()
+                .any(|it| project_of(it) == *project)
+        };
+        let project = self
+            .project
+            .as_deref()
+            .or(tx.project())
+            .filter(|project| !is_implied(project));
+        let members = project
+            .map(|project| tx.all_agents(Scope::Project(project)))
+            .transpose()?;
+        let members = members
+            .as_ref()
+            .map(|members| members.iter().map(String::as_str));
         let parties: Vec<Party> = match (to, from, members) {
             (Some(to), from, None) => vec![Party::Recipient(to, from)],
             (None, Some(from), None) => vec![Party::Sender(from)],
             (None, None, None) => vec![Party::Anyone],
             (Some(_), Some(_), Some(_)) => Vec::new(),
-            (Some(to), None, Some(members)) => members.map(|from| Party::Recipient(to, Some(from))).collect(),
-            (None, Some(_), Some(members)) => members.map(|to| Party::Recipient(to, from)).collect(),
-            (None, None, Some(members)) => {
-                members.flat_map(|it| [Party::Sender(it), Party::Recipient(it, None)]).collect()
+            (Some(to), None, Some(members)) => members
+                .map(|from| Party::Recipient(to, Some(from)))
+                .collect(),
+            (None, Some(_), Some(members)) => {
+                members.map(|to| Party::Recipient(to, from)).collect()
             }
+            (None, None, Some(members)) => members
+                .flat_map(|it| [Party::Sender(it), Party::Recipient(it, None)])
+                .collect(),
         };
         let (before, mut found) = (before(tx, self.before.as_deref())?, BTreeSet::new());
         for party in parties {
@@ -86,22 +107,45 @@ impl TasksRequest {
 
 impl Mailbox {
     pub fn tasks(&self, request: &TasksRequest) -> Result<Vec<ListedTask>> {
-        request.to.iter().chain(&request.from).try_for_each(|agent| check_address(agent))?;
-        request.project.iter().try_for_each(|project| check_project(project))?;
+        request
+            .to
+            .iter()
+            .chain(&request.from)
+            .try_for_each(|agent| check_address(agent))?;
+        request
+            .project
+            .iter()
+            .try_for_each(|project| check_project(project))?;
         page_size(request.limit)?;
         self.read_after_look(Survey::Everyone, |tx| self.list_tasks(tx, request))
     }
 
-    pub(in crate::mailbox) fn list_tasks(&self, tx: &Tx, request: &TasksRequest) -> Result<Vec<ListedTask>> {
+    pub(in crate::mailbox) fn list_tasks(
+        &self,
+        tx: &Tx,
+        request: &TasksRequest,
+    ) -> Result<Vec<ListedTask>> {
         let (now, mut states, mut rows) = (self.now().as_millisecond(), HashMap::new(), Vec::new());
         for seq in request.page(tx)? {
-            let Envelope { id, from, to, subject, date, headers, .. } = tx.envelope(seq)?;
+            let Envelope {
+                id,
+                from,
+                to,
+                subject,
+                date,
+                headers,
+                ..
+            } = tx.envelope(seq)?;
             if !states.contains_key(&to) {
                 states.insert(to.clone(), self.state_of(tx, &to)?.state);
             }
             let (task, agent_state) = (headers.task.unwrap_or_default(), states[&to]);
-            let late =
-                task.state.is_open() && task.due.as_deref().and_then(millis).is_some_and(|due| due <= now);
+            let late = task.state.is_open()
+                && task
+                    .due
+                    .as_deref()
+                    .and_then(millis)
+                    .is_some_and(|due| due <= now);
             rows.push(ListedTask {
                 id,
                 from,

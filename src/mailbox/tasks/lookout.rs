@@ -77,7 +77,8 @@ impl Mailbox {
         agenda.next_alarm = tx.first_alarm()?;
         if agenda.next_alarm.is_some_and(|alarm| alarm <= now) {
             for task in tx.alarmed_tasks(now, BATCH)? {
-                let late = Some(Notice::Late).filter(|late| task.is_late(now) && !task.was_told(*late));
+                let late =
+                    Some(Notice::Late).filter(|late| task.is_late(now) && !task.was_told(*late));
                 let notice = task.untold_outcome().or(late);
                 agenda.due.push((task, notice));
             }
@@ -101,7 +102,8 @@ impl Mailbox {
     /// Raises the notices that are due, as part of a change.
     pub(in crate::mailbox) fn raise_notices(&self, tx: &Tx, survey: Survey) -> Result<()> {
         let Agenda { due, dead, .. } = self.agenda(tx, survey)?;
-        dead.iter().try_for_each(|agent| self.record_deaths(tx, agent))?;
+        dead.iter()
+            .try_for_each(|agent| self.record_deaths(tx, agent))?;
         due.iter().try_for_each(|(task, notice)| match notice {
             Some(notice) => self.tell(tx, task, *notice),
             None => tx.note_told(task, None),
@@ -132,8 +134,12 @@ impl Mailbox {
         survey: Survey,
         job: impl Fn(&Tx) -> Result<T>,
     ) -> Result<T> {
-        let answer =
-            self.store.read(|tx| self.agenda(tx, survey)?.is_empty().then(|| job(tx)).transpose())?;
+        let answer = self.store.read(|tx| {
+            self.agenda(tx, survey)?
+                .is_empty()
+                .then(|| job(tx))
+                .transpose()
+        })?;
         answer.map_or_else(
             || {
                 let _ = self.clear_agenda(survey);
@@ -175,7 +181,9 @@ fn find_stalled(
     if notice == Notice::Quiet {
         if stalled.is_empty() {
             let young = tx.untold_tasks(pair, notice, i64::MAX, 1)?;
-            young.iter().for_each(|task| agenda.expect_stall(task.opened + QUIET_AFTER_MS));
+            young
+                .iter()
+                .for_each(|task| agenda.expect_stall(task.opened + QUIET_AFTER_MS));
             return Ok(());
         }
         // An agent at a prompt for its person could not act on an answer.
@@ -191,7 +199,9 @@ fn find_stalled(
             });
         }
     }
-    agenda.due.extend(stalled.into_iter().map(|task| (task, Some(notice))));
+    agenda
+        .due
+        .extend(stalled.into_iter().map(|task| (task, Some(notice))));
     Ok(())
 }
 
@@ -209,11 +219,18 @@ impl Lookout {
     pub fn look(&mut self, mailbox: &Mailbox, agent: &str, version: Version) -> bool {
         let now = mailbox.now().as_millisecond();
         let surveys = !self.rest.contains(&now);
-        if !surveys && self.version == Some(version) && self.next_alarm.is_none_or(|alarm| now < alarm) {
+        if !surveys
+            && self.version == Some(version)
+            && self.next_alarm.is_none_or(|alarm| now < alarm)
+        {
             return false;
         }
         self.version = Some(version);
-        match mailbox.clear_agenda(if surveys { Survey::Sender(agent) } else { Survey::Nobody }) {
+        match mailbox.clear_agenda(if surveys {
+            Survey::Sender(agent)
+        } else {
+            Survey::Nobody
+        }) {
             Ok(agenda) => {
                 self.next_alarm = agenda.next_alarm;
                 if surveys {

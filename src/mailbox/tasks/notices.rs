@@ -20,7 +20,9 @@ use crate::{
 
 /// Every machine of a relay has the task, and only its sender's home speaks of it.
 fn is_told_here(tx: &Tx, task: &TaskRow, message: Option<&Message>) -> Result<bool> {
-    let Some(machine) = tx.machine()? else { return Ok(true) };
+    let Some(machine) = tx.machine()? else {
+        return Ok(true);
+    };
     Ok(match tx.home(&task.sender)? {
         Some(home) if tx.is_relayed(&task.sender)? => home.machine == machine,
         _ => message.is_none_or(|message| message.origin.is_none()),
@@ -49,8 +51,13 @@ impl Mailbox {
 
     /// If `message` is a task that has just got an outcome and no reply, tells its sender.
     pub(in crate::mailbox) fn tell_outcome(&self, tx: &Tx, message: &Envelope) -> Result<()> {
-        let task = message.headers.task.as_ref().map_or(Ok(None), |_| tx.task(message.seq))?;
-        let Some((notice, task)) = task.and_then(|task| Some((task.untold_outcome()?, task))) else {
+        let task = message
+            .headers
+            .task
+            .as_ref()
+            .map_or(Ok(None), |_| tx.task(message.seq))?;
+        let Some((notice, task)) = task.and_then(|task| Some((task.untold_outcome()?, task)))
+        else {
             return Ok(());
         };
         self.release_brake(tx, &task.sender, &task.recipient)?;
@@ -100,7 +107,8 @@ impl Mailbox {
             None => format!("cancelled your task {task_id} for {to}, so no result will come"),
         };
         let body = format!("{by} has {news}. {}", closing(by, reason));
-        self.post(tx, from, (id, Some(task)), Notice::Cancelled, body).map(drop)
+        self.post(tx, from, (id, Some(task)), Notice::Cancelled, body)
+            .map(drop)
     }
 
     /// `about` is the id that the notice follows in its thread, with that message unless it has been deleted.
@@ -112,7 +120,11 @@ impl Mailbox {
         notice: Notice,
         body: String,
     ) -> Result<Seq> {
-        let priority = if notice == Notice::Cancelled { Priority::Urgent } else { Priority::Normal };
+        let priority = if notice == Notice::Cancelled {
+            Priority::Urgent
+        } else {
+            Priority::Normal
+        };
         self.ring_after_commit(to);
         tx.insert(&Message {
             envelope: Envelope {
@@ -138,21 +150,40 @@ impl Mailbox {
         })
     }
 
-    fn notice_text(&self, tx: &Tx, task: &TaskRow, notice: Notice, is_kept: bool) -> Result<String> {
-        let TaskRow { id, sender, recipient, .. } = task;
+    fn notice_text(
+        &self,
+        tx: &Tx,
+        task: &TaskRow,
+        notice: Notice,
+        is_kept: bool,
+    ) -> Result<String> {
+        let TaskRow {
+            id,
+            sender,
+            recipient,
+            ..
+        } = task;
         let by_sender = |operation| Call::by(sender, operation).argument("id", id.as_str());
         let project = project_of(recipient);
-        let reassign =
-            command(by_sender("reassign").option("to", format!("{project}:*")).option("any", true));
+        let reassign = command(
+            by_sender("reassign")
+                .option("to", format!("{project}:*"))
+                .option("any", true),
+        );
         let moves = format!(
             "To give it to whoever is free: {reassign}. To withdraw it: {}.",
             command(by_sender("cancel"))
         );
-        let ask = Call::new("send").option("from", sender.as_str()).option("reply_to", id.as_str());
+        let ask = Call::new("send")
+            .option("from", sender.as_str())
+            .option("reply_to", id.as_str());
         let ask = format!("To ask about it: {}.", command(ask.option("body", "TEXT")));
         let state = || {
             let report = self.state_of(tx, &task.recipient)?;
-            let reason = report.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+            let reason = report
+                .reason
+                .map(|reason| format!(" ({reason})"))
+                .unwrap_or_default();
             Result::<_>::Ok(format!("{}{reason}", report.state.name()))
         };
         let retry = command(Call::by(recipient, "retry").argument("ids", [id.as_str()]));
@@ -163,7 +194,10 @@ impl Mailbox {
                 stamp_millis(task.due.unwrap_or_default()),
                 state()?
             ),
-            Notice::Gone => format!("Task {id} is still open, and {recipient} is {}. {moves}", state()?),
+            Notice::Gone => format!(
+                "Task {id} is still open, and {recipient} is {}. {moves}",
+                state()?
+            ),
             Notice::Quiet => format!(
                 "Task {id} is still open, and {recipient} has been {} for ten minutes. {ask} {moves}",
                 state()?
@@ -175,7 +209,12 @@ impl Mailbox {
             _ => format!(
                 "Task {id} has failed at {recipient}. To deliver it there again: {retry}. To give it to whoever is free: \
                  {reassign}. {recipient} gave this reason: {}",
-                quotation(tx.copy(task.seq, &task.recipient)?.reason.as_deref().unwrap_or("none"))
+                quotation(
+                    tx.copy(task.seq, &task.recipient)?
+                        .reason
+                        .as_deref()
+                        .unwrap_or("none")
+                )
             ),
         })
     }

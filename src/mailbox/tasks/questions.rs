@@ -33,16 +33,27 @@ impl Questions {
     pub fn between(tx: &Tx, asker: &str, asked: &str) -> Result<Self> {
         let question = |message: Message| {
             let answer = tx.first_sent_after(asked, asker, message.seq)?;
-            let answer = answer.map_or(Answer::Owed, |it| Answer::GivenAt(millis(&it.date).unwrap_or(0)));
-            Ok(Question { seq: message.seq, answer, task: task_above(tx, message)? })
+            let answer = answer.map_or(Answer::Owed, |it| {
+                Answer::GivenAt(millis(&it.date).unwrap_or(0))
+            });
+            Ok(Question {
+                seq: message.seq,
+                answer,
+                task: task_above(tx, message)?,
+            })
         };
         let sent = tx.lately_sent(asker, asked, RECENT as i64)?;
-        sent.into_iter().filter(is_question).map(question).collect::<Result<_>>().map(Self)
+        sent.into_iter()
+            .filter(is_question)
+            .map(question)
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     /// What has become of the last question about `task`.
     pub fn answer_about(&self, task: &TaskRow) -> Option<&Answer> {
-        let is_about = |it: &&Question| it.seq > task.seq && it.task.is_none_or(|seq| seq == task.seq);
+        let is_about =
+            |it: &&Question| it.seq > task.seq && it.task.is_none_or(|seq| seq == task.seq);
         self.0.iter().find(is_about).map(|it| &it.answer)
     }
 }
@@ -50,7 +61,11 @@ impl Questions {
 /// "On it" must not count, or the commonest way of going quiet would never be reported.
 fn is_question(message: &Message) -> bool {
     // A reply's subject is usually the other agent's.
-    let subject = if message.reply_to.is_none() { message.subject.as_str() } else { "" };
+    let subject = if message.reply_to.is_none() {
+        message.subject.as_str()
+    } else {
+        ""
+    };
     let asks = match message.headers.priority {
         Priority::Urgent => true,
         Priority::Normal => has_question_mark(subject) || has_question_mark(&message.body),
@@ -71,7 +86,11 @@ fn has_question_mark(text: &str) -> bool {
 /// The nearest task that `message` follows in its thread.
 fn task_above(tx: &Tx, mut message: Message) -> Result<Option<Seq>> {
     for _ in 0..RECENT {
-        match message.reply_to.as_deref().map_or(Ok(None), |id| tx.find(id))? {
+        match message
+            .reply_to
+            .as_deref()
+            .map_or(Ok(None), |id| tx.find(id))?
+        {
             Some(above) if above.headers.task.is_some() => return Ok(Some(above.seq)),
             Some(above) => message = tx.message(above.seq)?,
             None => break,

@@ -15,12 +15,21 @@ impl Mailbox {
         let (mut reminders, mut asked) = (Vec::new(), HashMap::new());
         for task in tx.unreminded_tasks(agent)? {
             if !asked.contains_key(&task.sender) {
-                asked.insert(task.sender.clone(), Questions::between(tx, agent, &task.sender)?);
+                asked.insert(
+                    task.sender.clone(),
+                    Questions::between(tx, agent, &task.sender)?,
+                );
             }
             if !matches!(asked[&task.sender].answer_about(&task), Some(Answer::Owed)) {
                 reminders.push(task.seq);
             }
         }
-        Ok(if reminders.is_empty() || tx.home_elsewhere(agent)?.is_none() { reminders } else { Vec::new() })
+        Ok(
+            if reminders.is_empty() || tx.home_elsewhere(agent)?.is_none() {
+                reminders
+            } else {
+                Vec::new()
+            },
+        )
     }
 }

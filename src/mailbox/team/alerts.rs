@@ -29,7 +29,11 @@ const BLOCKED_FOR_MS: i64 = 30 * 1000;
 #[serde(tag = "event", rename_all = "lowercase")]
 pub enum Alert {
     Message(Box<Message>),
-    Blocked { agent: String, reason: &'static str, since: String },
+    Blocked {
+        agent: String,
+        reason: &'static str,
+        since: String,
+    },
 }
 
 /// Finds each unread or arriving message once, and each time that an agent of the project stays blocked.
@@ -41,7 +45,10 @@ pub struct Alerts {
 
 impl Mailbox {
     pub fn alerts(&self, address: Address) -> Result<Alerts> {
-        Ok(Alerts { arrivals: self.arrivals(address, None)?, reported: HashSet::new() })
+        Ok(Alerts {
+            arrivals: self.arrivals(address, None)?,
+            reported: HashSet::new(),
+        })
     }
 }
 
@@ -80,18 +87,33 @@ impl WaitCondition for Alerts {
                 .filter(|it| !it.is_broadcast() && it.headers.priority != Priority::Fyi);
             let messages = mailbox.with_busy_timeout(crate::mailbox::BUSY_TIMEOUT, || {
                 mailbox.store.read(|tx| {
-                    wanted.filter_map(|it| tx.find_message(it.seq).transpose()).collect::<Result<Vec<_>>>()
+                    wanted
+                        .filter_map(|it| tx.find_message(it.seq).transpose())
+                        .collect::<Result<Vec<_>>>()
                 })
             })?;
-            alerts.extend(messages.into_iter().map(|message| Alert::Message(message.into())));
+            alerts.extend(
+                messages
+                    .into_iter()
+                    .map(|message| Alert::Message(message.into())),
+            );
             return Ok(Check::Found(alerts));
         }
         let now = mailbox.now().as_millisecond();
-        self.reported.retain(|(agent, since)| blocked.iter().any(|it| (&it.0, it.1) == (agent, *since)));
-        let next = blocked.iter().map(|(_, since, _)| since + BLOCKED_FOR_MS).filter(|due| *due > now).min();
+        self.reported
+            .retain(|(agent, since)| blocked.iter().any(|it| (&it.0, it.1) == (agent, *since)));
+        let next = blocked
+            .iter()
+            .map(|(_, since, _)| since + BLOCKED_FOR_MS)
+            .filter(|due| *due > now)
+            .min();
         for (agent, since, reason) in blocked {
             if since + BLOCKED_FOR_MS <= now && self.reported.insert((agent.clone(), since)) {
-                alerts.push(Alert::Blocked { agent, reason, since: stamp_millis(since) });
+                alerts.push(Alert::Blocked {
+                    agent,
+                    reason,
+                    since: stamp_millis(since),
+                });
             }
         }
         Ok(if alerts.is_empty() {

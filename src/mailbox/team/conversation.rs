@@ -57,14 +57,18 @@ pub(super) fn is_live(conversation: &Conversation, now: Timestamp) -> bool {
 /// is kept, since the hook may have read the name before the join. The record of what the conversation has
 /// been told is kept even if the address differs, or else two hooks that disagree on the address would take
 /// turns to refuse its stop for ever.
-pub(in crate::mailbox) fn merged(tx: &Tx, present: &Conversation, now: Timestamp) -> Result<Conversation> {
+pub(in crate::mailbox) fn merged(
+    tx: &Tx,
+    present: &Conversation,
+    now: Timestamp,
+) -> Result<Conversation> {
     let mut it = tx.conversation(&present.id)?.unwrap_or(present.clone());
     if !it.joined {
         (it.joined, it.naming) = (present.joined, present.naming.clone());
         it.agent = match &present.naming {
-            Some(naming) => {
-                names::choose(tx, present, naming, |name| Ok(!names::is_taken(tx, name, present, now)?))?
-            }
+            Some(naming) => names::choose(tx, present, naming, |name| {
+                Ok(!names::is_taken(tx, name, present, now)?)
+            })?,
             None => present.agent.clone(),
         };
     }
@@ -75,13 +79,24 @@ pub(in crate::mailbox) fn merged(tx: &Tx, present: &Conversation, now: Timestamp
     if it.folder.is_empty() || !it.live {
         it.folder = present.folder.clone();
     }
-    Ok(Conversation { runtime: present.runtime.clone(), live: true, seen: now.as_millisecond(), ..it })
+    Ok(Conversation {
+        runtime: present.runtime.clone(),
+        live: true,
+        seen: now.as_millisecond(),
+        ..it
+    })
 }
 
 /// Stores a conversation that `merged` has given, and remembers any name that was chosen for it.
 pub(super) fn save(tx: &Tx, it: &Conversation, now: Timestamp) -> Result<()> {
-    it.naming.iter().try_for_each(|naming| names::remember_chosen(tx, it, naming, now))?;
-    if it.joined && tx.conversation(&it.id)?.is_some_and(|stored| stored.folder.is_empty()) {
+    it.naming
+        .iter()
+        .try_for_each(|naming| names::remember_chosen(tx, it, naming, now))?;
+    if it.joined
+        && tx
+            .conversation(&it.id)?
+            .is_some_and(|stored| stored.folder.is_empty())
+    {
         // `join` came before the first hook, and so did not know the working tree.
         names::remember_joined(tx, it, "", now)?;
     }
@@ -90,16 +105,30 @@ pub(super) fn save(tx: &Tx, it: &Conversation, now: Timestamp) -> Result<()> {
 
 /// As `merged`, for a conversation that is starting. Its start hook and its waiter run together and both
 /// call this, so it forgets the turn and the waiter only of a run that has ended or was another process's.
-pub(in crate::mailbox) fn started(tx: &Tx, present: &Conversation, now: Timestamp) -> Result<Conversation> {
+pub(in crate::mailbox) fn started(
+    tx: &Tx,
+    present: &Conversation,
+    now: Timestamp,
+) -> Result<Conversation> {
     let stored = tx.conversation(&present.id)?;
-    let is_running = stored.as_ref().is_some_and(|it| it.live && it.host == present.host);
-    let mut it = Conversation { wakes: present.wakes, ..merged(tx, present, now)? };
+    let is_running = stored
+        .as_ref()
+        .is_some_and(|it| it.live && it.host == present.host);
+    let mut it = Conversation {
+        wakes: present.wakes,
+        ..merged(tx, present, now)?
+    };
     if stored.is_some_and(|stored| stored.agent != it.agent) {
         (it.refused, it.woken) = (0, 0);
     }
     if !is_running {
         (it.activity, it.since) = (Activity::Unreported, now.as_millisecond());
-        it = Conversation { host: present.host.clone(), waiter: String::new(), subagents: 0, ..it };
+        it = Conversation {
+            host: present.host.clone(),
+            waiter: String::new(),
+            subagents: 0,
+            ..it
+        };
     }
     Ok(it)
 }
@@ -112,11 +141,29 @@ pub(in crate::mailbox) fn unread(tx: &Tx, agent: &str, now: Timestamp) -> Result
         return Ok(UnreadCounts::default());
     }
     let page = |only, limit| {
-        tx.page(&inbox, &State::is_unread, &Page { only, newest_first: true, ..Page::oldest(limit) })
+        tx.page(
+            &inbox,
+            &State::is_unread,
+            &Page {
+                only,
+                newest_first: true,
+                ..Page::oldest(limit)
+            },
+        )
     };
-    let urgent = if tx.may_have_urgent(agent)? { page(Only::Urgent, i64::MAX)?.len() as i64 } else { 0 };
-    let newest = page(Only::Waking(now.as_millisecond()), 1)?.first().map_or(0, |(seq, _)| *seq);
-    Ok(UnreadCounts { count, urgent, newest })
+    let urgent = if tx.may_have_urgent(agent)? {
+        page(Only::Urgent, i64::MAX)?.len() as i64
+    } else {
+        0
+    };
+    let newest = page(Only::Waking(now.as_millisecond()), 1)?
+        .first()
+        .map_or(0, |(seq, _)| *seq);
+    Ok(UnreadCounts {
+        count,
+        urgent,
+        newest,
+    })
 }
 
 impl Mailbox {
@@ -127,28 +174,39 @@ impl Mailbox {
     /// The conversation `id`, or once that has ended, the one that took its place in the same process.
     pub fn conversation_or_heir(&self, id: &str) -> Result<Option<Conversation>> {
         self.store.read(|tx| match tx.conversation(id)? {
-            Some(ended) if !ended.live => {
-                Ok(tx.latest_conversation_in(&ended.host, id)?.filter(|it| it.live).or(Some(ended)))
-            }
+            Some(ended) if !ended.live => Ok(tx
+                .latest_conversation_in(&ended.host, id)?
+                .filter(|it| it.live)
+                .or(Some(ended))),
             other => Ok(other),
         })
     }
 
     /// The live conversation of the process `host` that was active last.
     pub fn conversation_in(&self, host: &str) -> Result<Option<Conversation>> {
-        Ok(self.store.read(|tx| tx.latest_conversation_in(host, ""))?.filter(|it| it.live))
+        Ok(self
+            .store
+            .read(|tx| tx.latest_conversation_in(host, ""))?
+            .filter(|it| it.live))
     }
 
     /// The live conversations of `runtime` in the working tree `folder`, the latest to be active first.
     pub fn conversations_at(&self, folder: &str, runtime: &str) -> Result<Vec<Conversation>> {
-        let open = self.store.read(|tx| tx.live_conversations_at(folder, runtime))?;
-        Ok(open.into_iter().filter(|it| is_live(it, self.now())).collect())
+        let open = self
+            .store
+            .read(|tx| tx.live_conversations_at(folder, runtime))?;
+        Ok(open
+            .into_iter()
+            .filter(|it| is_live(it, self.now()))
+            .collect())
     }
 
     /// The address that `present` would get, without giving it. With `may_share`, that is its working tree's
     /// first address, whoever has it now.
     pub fn prospective_name(&self, present: &Conversation, may_share: bool) -> Result<String> {
-        let Some(naming) = &present.naming else { return Ok(present.agent.clone()) };
+        let Some(naming) = &present.naming else {
+            return Ok(present.agent.clone());
+        };
         self.store.read(|tx| {
             names::choose(tx, present, naming, |name| {
                 Ok(may_share || !names::is_taken(tx, name, present, self.now())?)
@@ -173,19 +231,33 @@ impl Mailbox {
                 self.record_use(tx, &it.agent)?;
             }
             self.raise_notices(tx, Survey::Sender(&it.agent))?;
-            let UnreadCounts { count: unread, newest, .. } = unread(tx, &it.agent, now)?;
-            (it.announced, it.needs_primer) = (if announces { newest } else { 0 }, present.needs_primer);
+            let UnreadCounts {
+                count: unread,
+                newest,
+                ..
+            } = unread(tx, &it.agent, now)?;
+            (it.announced, it.needs_primer) =
+                (if announces { newest } else { 0 }, present.needs_primer);
             save(tx, &it, now)?;
-            let (open_tasks, is_shared) =
-                (tx.count_open_tasks(&it.agent)?, names::is_taken(tx, &it.agent, &it, now)?);
-            Ok(Begun { unread, open_tasks, is_shared, agent: it.agent })
+            let (open_tasks, is_shared) = (
+                tx.count_open_tasks(&it.agent)?,
+                names::is_taken(tx, &it.agent, &it, now)?,
+            );
+            Ok(Begun {
+                unread,
+                open_tasks,
+                is_shared,
+                agent: it.agent,
+            })
         })
     }
 
     /// Ends the conversation `id`. Its address is kept for when it is resumed.
     pub fn end(&self, id: &str) -> Result<()> {
         let agent = self.store.write_derived(|tx| {
-            let Some(it) = tx.conversation(id)?.filter(|it| it.live) else { return Ok(None) };
+            let Some(it) = tx.conversation(id)?.filter(|it| it.live) else {
+                return Ok(None);
+            };
             let agent = it.agent.clone();
             self.close(tx, it).map(|()| Some(agent))
         })?;
@@ -202,9 +274,15 @@ impl Mailbox {
     }
 
     /// Changes a stored conversation, and rings so that its waiter notices.
-    pub(in crate::mailbox) fn amend(&self, id: &str, change: impl FnOnce(&mut Conversation)) -> Result<()> {
+    pub(in crate::mailbox) fn amend(
+        &self,
+        id: &str,
+        change: impl FnOnce(&mut Conversation),
+    ) -> Result<()> {
         let agent = self.store.write_derived(|tx| {
-            let Some(mut it) = tx.conversation(id)? else { return Ok(None) };
+            let Some(mut it) = tx.conversation(id)? else {
+                return Ok(None);
+            };
             change(&mut it);
             tx.put_conversation(&it).map(|()| Some(it.agent))
         })?;
@@ -214,30 +292,51 @@ impl Mailbox {
 
     /// Records `event`, and gives what the conversation then counts as having been told. Without `minds_mail`
     /// it is told of no mail. If nothing changes, this takes no lock.
-    pub fn follow(&self, present: &Conversation, event: &TurnEvent, minds_mail: bool) -> Result<News> {
+    pub fn follow(
+        &self,
+        present: &Conversation,
+        event: &TurnEvent,
+        minds_mail: bool,
+    ) -> Result<News> {
         let step = |tx: &Tx| {
             let now = self.now();
             let before = merged(tx, present, now)?;
-            let mail = if minds_mail { unread(tx, &before.agent, now)? } else { UnreadCounts::default() };
+            let mail = if minds_mail {
+                unread(tx, &before.agent, now)?
+            } else {
+                UnreadCounts::default()
+            };
             let (mut after, now) = (before.clone(), now.as_millisecond());
             let is_news = after.follow(event, mail.newest, now);
             let is_told = (mail.urgent > 0 && after.urge(event, is_news, now)) || is_news;
             let is_stopping = minds_mail && *event == TurnEvent::Stop;
-            let reminders = if is_stopping { self.reminders(tx, &after.agent)? } else { Vec::new() };
+            let reminders = if is_stopping {
+                self.reminders(tx, &after.agent)?
+            } else {
+                Vec::new()
+            };
             if !reminders.is_empty() {
                 after.set_activity(Activity::Continuing, now);
             }
             let needs_primer = after.needs_primer && after.is_listening_after(event);
             after.needs_primer &= !needs_primer;
             Ok((
-                News { agent: after.agent.clone(), unread: is_told.then_some(mail), reminders, needs_primer },
+                News {
+                    agent: after.agent.clone(),
+                    unread: is_told.then_some(mail),
+                    reminders,
+                    needs_primer,
+                },
                 before,
                 after,
             ))
         };
         let (news, before, after) = self.read_after_look(Survey::Sender(&present.agent), step)?;
         let is_from_person = matches!(event, TurnEvent::Prompt(prompt) if prompt.is_from_person);
-        if before == after && news.reminders.is_empty() && !is_from_person && *event != TurnEvent::CallingMail
+        if before == after
+            && news.reminders.is_empty()
+            && !is_from_person
+            && *event != TurnEvent::CallingMail
         {
             return Ok(news);
         }
@@ -248,7 +347,11 @@ impl Mailbox {
             if stepped.2.naming.is_some() || stepped.1.since == 0 {
                 tx.make_known(&stepped.2.agent)?;
             }
-            stepped.0.reminders.iter().try_for_each(|task| tx.note_reminded(*task))?;
+            stepped
+                .0
+                .reminders
+                .iter()
+                .try_for_each(|task| tx.note_reminded(*task))?;
             if is_from_person {
                 unmuted = tx.forget_exchanges_of(&stepped.2.agent)?;
             }
@@ -266,7 +369,9 @@ impl Mailbox {
             }
             written => written?,
         };
-        if !before.waiter.is_empty() && (before.activity, &before.waiter) != (after.activity, &after.waiter) {
+        if !before.waiter.is_empty()
+            && (before.activity, &before.waiter) != (after.activity, &after.waiter)
+        {
             self.ring(&after.agent);
         }
         self.ring_each(&unmuted);
@@ -274,7 +379,10 @@ impl Mailbox {
     }
 
     pub(in crate::mailbox) fn has_live_conversation(&self, tx: &Tx, agent: &str) -> Result<bool> {
-        Ok(tx.live_conversations(agent)?.iter().any(|it| is_live(it, self.now())))
+        Ok(tx
+            .live_conversations(agent)?
+            .iter()
+            .any(|it| is_live(it, self.now())))
     }
 
     /// Whether a waiter will be armed when the present turn ends. Between turns, only an armed one counts.
@@ -285,6 +393,9 @@ impl Mailbox {
             Activity::Waking => now.as_millisecond() - it.since < WAKING_MS,
             _ => true,
         };
-        Ok(tx.live_conversations(agent)?.iter().any(|it| it.wakes && has_turn(it) && is_live(it, now)))
+        Ok(tx
+            .live_conversations(agent)?
+            .iter()
+            .any(|it| it.wakes && has_turn(it) && is_live(it, now)))
     }
 }

@@ -36,7 +36,9 @@ pub struct Overlap {
 }
 
 fn work_paths(files: &[PathBuf]) -> Vec<WorkPath> {
-    let possible = files.iter().filter(|file| file.as_os_str().len() <= MAX_PATH_BYTES);
+    let possible = files
+        .iter()
+        .filter(|file| file.as_os_str().len() <= MAX_PATH_BYTES);
     let mut bytes = 0;
     let first = possible.take_while(|file| {
         bytes += file.as_os_str().len();
@@ -50,10 +52,15 @@ impl Mailbox {
     /// the same edit tried again finds none. If there is none, this takes no lock.
     pub fn before_edit(&self, agent: &str, files: &[PathBuf]) -> Result<Vec<Obstacle>> {
         // Resolving a path takes many system calls, and most edits meet no reservation to compare it with.
-        let (paths, now) = (LazyCell::new(|| work_paths(files)), self.now().as_millisecond());
+        let (paths, now) = (
+            LazyCell::new(|| work_paths(files)),
+            self.now().as_millisecond(),
+        );
         let find = |tx: &Tx, records: bool| {
             let mut obstacles = Vec::new();
-            for held in self.held_by_others(tx, agent, |held| paths.iter().any(|path| held.covers(path)))? {
+            for held in
+                self.held_by_others(tx, agent, |held| paths.iter().any(|path| held.covers(path)))?
+            {
                 // A reservation that has ended and been made again is a new one.
                 let reservation = format!("{} {}", held.agent, held.since);
                 for path in paths.iter().filter(|path| held.path.covers(path)) {
@@ -74,7 +81,8 @@ impl Mailbox {
         if self.store.read(|tx| find(tx, false))?.is_empty() {
             return Ok(Vec::new());
         }
-        self.store.write_derived(|tx| tx.forget_expired_edits(now).and_then(|()| find(tx, true)))
+        self.store
+            .write_derived(|tx| tx.forget_expired_edits(now).and_then(|()| find(tx, true)))
     }
 
     /// Records that `agent` has edited `files`, and gives the recent edits by others of which it has not heard.

@@ -50,21 +50,33 @@ pub struct LogCursor {
 }
 
 fn open_tasks(tx: &Tx, through: Seq) -> Result<BTreeSet<Seq>> {
-    Ok(tx.task_page(Party::Anyone, false, through + 1, i64::MAX)?.into_iter().collect())
+    Ok(tx
+        .task_page(Party::Anyone, false, through + 1, i64::MAX)?
+        .into_iter()
+        .collect())
 }
 
 fn withdrawal(tx: &Tx, message: &Message) -> Result<Option<Entry>> {
     if !message.is_cancelled() || !message.is_withdrawn(&tx.copy(message.seq, &message.to)?.state) {
         return Ok(None);
     }
-    let at = tx.stamped(message.seq, &message.to)?.acked_at.and_then(|at| millis(&at));
-    Ok(Some(Entry { at, message: message.clone(), is_withdrawal: true }))
+    let at = tx
+        .stamped(message.seq, &message.to)?
+        .acked_at
+        .and_then(|at| millis(&at));
+    Ok(Some(Entry {
+        at,
+        message: message.clone(),
+        is_withdrawal: true,
+    }))
 }
 
 /// The arrivals keep their order, and each withdrawal goes before the first arrival that is later than it.
 fn entries(tx: &Tx, arrivals: Vec<Message>, settled: &[Message]) -> Result<Vec<Entry>> {
-    let withdrawals =
-        settled.iter().chain(&arrivals).filter_map(|message| withdrawal(tx, message).transpose());
+    let withdrawals = settled
+        .iter()
+        .chain(&arrivals)
+        .filter_map(|message| withdrawal(tx, message).transpose());
     let mut withdrawals = withdrawals.collect::<Result<Vec<_>>>()?;
     withdrawals.sort_by_key(|entry| entry.at);
     let (mut withdrawals, mut entries) = (withdrawals.into_iter().peekable(), Vec::new());
@@ -73,7 +85,11 @@ fn entries(tx: &Tx, arrivals: Vec<Message>, settled: &[Message]) -> Result<Vec<E
         entries.extend(std::iter::from_fn(|| {
             withdrawals.next_if(|it| it.at <= at && it.message.seq < message.seq)
         }));
-        entries.push(Entry { at, message, is_withdrawal: false });
+        entries.push(Entry {
+            at,
+            message,
+            is_withdrawal: false,
+        });
     }
     entries.extend(withdrawals);
     Ok(entries)
@@ -82,16 +98,30 @@ fn entries(tx: &Tx, arrivals: Vec<Message>, settled: &[Message]) -> Result<Vec<E
 impl Mailbox {
     /// The latest entries, and the place from which to follow on. It marks nothing.
     pub fn log(&self, request: &LogRequest) -> Result<(Vec<Entry>, LogCursor)> {
-        request.project.iter().try_for_each(|project| check_project(project))?;
-        let since = request.since.as_deref().map(|when| parse_since(when, self.now())).transpose()?;
+        request
+            .project
+            .iter()
+            .try_for_each(|project| check_project(project))?;
+        let since = request
+            .since
+            .as_deref()
+            .map(|when| parse_since(when, self.now()))
+            .transpose()?;
         let limit = count_or("limit", request.limit, DEFAULT_LIMIT)?;
         BadInput::check_range("limit", limit as f64, 0.0..=MAX_LIMIT as f64)?;
         self.read_after_look(Survey::Everyone, |tx| {
-            let members =
-                request.project.as_ref().map(|project| tx.all_agents(Scope::Project(project))).transpose()?;
+            let members = request
+                .project
+                .as_ref()
+                .map(|project| tx.all_agents(Scope::Project(project)))
+                .transpose()?;
             let parties = members.map(|members| [members, vec![EVERYONE.into()]].concat());
             let latest = tx.latest(parties.as_deref(), since, limit)?;
-            let load = |seqs: &[Seq]| seqs.iter().map(|seq| tx.message(*seq)).collect::<Result<Vec<_>>>();
+            let load = |seqs: &[Seq]| {
+                seqs.iter()
+                    .map(|seq| tx.message(*seq))
+                    .collect::<Result<Vec<_>>>()
+            };
             // An older task may have been cancelled lately.
             let mut older = tx.withdrawn_tasks(limit)?;
             older.retain(|seq| latest.binary_search(seq).is_err());
@@ -102,9 +132,14 @@ impl Mailbox {
                 open: open_tasks(tx, after)?,
                 caught_up: None,
             };
-            let older: Vec<_> = load(&older)?.into_iter().filter(|it| cursor.covers(it)).collect();
+            let older: Vec<_> = load(&older)?
+                .into_iter()
+                .filter(|it| cursor.covers(it))
+                .collect();
             let mut found = entries(tx, load(&latest)?, &older)?;
-            found.retain(|it| !it.is_withdrawal || it.at >= since.map(|since| since.as_millisecond()));
+            found.retain(|it| {
+                !it.is_withdrawal || it.at >= since.map(|since| since.as_millisecond())
+            });
             found.drain(..found.len().saturating_sub(limit as usize));
             Ok((found, cursor))
         })
@@ -113,12 +148,17 @@ impl Mailbox {
     /// The next entries after `cursor`, which it moves. None if there is nothing new.
     pub fn log_after(&self, cursor: &mut LogCursor) -> Result<Option<Vec<Entry>>> {
         let (version, now) = (self.store.version()?, self.now().as_millisecond());
-        if cursor.caught_up.is_some_and(|(seen, at)| seen == version && (now - at).abs() < LOOK_EVERY_MS) {
+        if cursor
+            .caught_up
+            .is_some_and(|(seen, at)| seen == version && (now - at).abs() < LOOK_EVERY_MS)
+        {
             return Ok(None);
         }
         let (found, after, open) = self.read_after_look(Survey::Everyone, |tx| {
             let load = |seqs: Vec<Seq>| {
-                let found = seqs.into_iter().filter_map(|seq| tx.find_message(seq).transpose());
+                let found = seqs
+                    .into_iter()
+                    .filter_map(|seq| tx.find_message(seq).transpose());
                 found
                     .filter(|it| it.as_ref().map_or(true, |it| cursor.covers(it)))
                     .collect::<Result<Vec<_>>>()
@@ -137,7 +177,11 @@ impl Mailbox {
 
 impl LogCursor {
     fn covers(&self, message: &Message) -> bool {
-        let is_in = |project: &str| [&message.from, &message.to].iter().any(|it| project_of(it) == project);
+        let is_in = |project: &str| {
+            [&message.from, &message.to]
+                .iter()
+                .any(|it| project_of(it) == project)
+        };
         message.is_broadcast() || self.project.as_deref().is_none_or(is_in)
     }
 }

@@ -63,7 +63,11 @@ pub struct Retired {
 
 impl JoinRequest {
     fn check(&self) -> Result<()> {
-        if let Some(id) = self.session.as_ref().filter(|id| !(1..=MAX_SESSION).contains(&id.len())) {
+        if let Some(id) = self
+            .session
+            .as_ref()
+            .filter(|id| !(1..=MAX_SESSION).contains(&id.len()))
+        {
             return Err(BadInput::Session { given: id.clone() }.into());
         }
         let role = self.role.as_deref().unwrap_or_default().trim();
@@ -71,7 +75,11 @@ impl JoinRequest {
         if length > MAX_ROLE
             || role.contains(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'))
         {
-            return Err(BadInput::Role { length, limit: MAX_ROLE }.into());
+            return Err(BadInput::Role {
+                length,
+                limit: MAX_ROLE,
+            }
+            .into());
         }
         Ok(())
     }
@@ -135,15 +143,25 @@ impl Mailbox {
         }
         let (project, own) = (project_of(agent), project_of(&caller.address));
         let is_new = tx.all_agents(Scope::Project(project))?.is_empty()
-            && tx.all_repositories()?.iter().all(|repository| repository.project != project);
+            && tx
+                .all_repositories()?
+                .iter()
+                .all(|repository| repository.project != project);
         if !is_new && project != own && project != project_of(&caller.original_address) {
-            return Err(BadInput::OtherProject { agent: agent.to_string(), own: own.into() }.into());
+            return Err(BadInput::OtherProject {
+                agent: agent.to_string(),
+                own: own.into(),
+            }
+            .into());
         }
         if self.is_running_lock_held(agent)
             || self.has_live_conversation(tx, agent)?
             || self.state_of(tx, agent)?.state.is_live()
         {
-            return Err(BadInput::NameInUse { agent: agent.to_string() }.into());
+            return Err(BadInput::NameInUse {
+                agent: agent.to_string(),
+            }
+            .into());
         }
         Ok(())
     }
@@ -152,23 +170,46 @@ impl Mailbox {
     /// it would stand in its own way, and `former` is gone.
     fn leave_address(&self, tx: &Tx, it: &Conversation, former: &str) -> Result<()> {
         tx.move_reservations_and_edits(former, &it.agent)?;
-        let (id, runtime, folder) = (names::left_id(former), it.runtime.clone(), it.folder.clone());
-        self.close(tx, Conversation { id, agent: former.into(), runtime, folder, ..Conversation::default() })
+        let (id, runtime, folder) = (
+            names::left_id(former),
+            it.runtime.clone(),
+            it.folder.clone(),
+        );
+        self.close(
+            tx,
+            Conversation {
+                id,
+                agent: former.into(),
+                runtime,
+                folder,
+                ..Conversation::default()
+            },
+        )
     }
 
     /// Takes `agent` out of the team. Its mail is kept.
     pub fn retire(&self, agent: &Address) -> Result<Retired> {
         if is_person(agent) {
-            return Err(BadInput::RetiringPerson { agent: agent.to_string() }.into());
+            return Err(BadInput::RetiringPerson {
+                agent: agent.to_string(),
+            }
+            .into());
         }
         self.change(|tx, now| {
             if tx.all_agents(Scope::Agent(agent))?.is_empty() {
                 let known = tx.all_agents(Scope::All)?;
                 let nearest = nearest(agent, known.iter().map(String::as_str)).map(Into::into);
-                return Err(BadInput::UnknownAgent { agent: agent.to_string(), nearest }.into());
+                return Err(BadInput::UnknownAgent {
+                    agent: agent.to_string(),
+                    nearest,
+                }
+                .into());
             }
             let member = tx.member(agent)?;
-            tx.put_member(&Member { retired: member.retired.or(Some(now.as_millisecond())), ..member })?;
+            tx.put_member(&Member {
+                retired: member.retired.or(Some(now.as_millisecond())),
+                ..member
+            })?;
             self.end_reservations_if_left(tx, agent)?;
             self.raise_notices(tx, Survey::Everyone)?;
             Ok(Retired {
@@ -208,8 +249,15 @@ impl Mailbox {
         self.end_reservations_if_left(tx, agent)?;
         self.release_killed_watch(tx, agent)?;
         tx.make_known(agent)?;
-        let after_end = tx.latest_conversation_of(agent)?.filter(|it| !it.live).map(|ended| ended.seen + 1);
+        let after_end = tx
+            .latest_conversation_of(agent)?
+            .filter(|it| !it.live)
+            .map(|ended| ended.seen + 1);
         let seen = after_end.max(Some(self.now().as_millisecond()));
-        tx.put_member(&Member { retired: None, seen, ..tx.member(agent)? })
+        tx.put_member(&Member {
+            retired: None,
+            seen,
+            ..tx.member(agent)?
+        })
     }
 }

@@ -11,8 +11,18 @@ const WINDOW_MS: i64 = 10 * 60 * 1000;
 
 impl Mailbox {
     /// Counts a message that has just been stored. Gives a warning if it will wake nobody.
-    pub(in crate::mailbox) fn count_exchange(&self, tx: &Tx, message: &Envelope) -> Result<Option<String>> {
-        let Envelope { seq, from, to, headers, .. } = message;
+    pub(in crate::mailbox) fn count_exchange(
+        &self,
+        tx: &Tx,
+        message: &Envelope,
+    ) -> Result<Option<String>> {
+        let Envelope {
+            seq,
+            from,
+            to,
+            headers,
+            ..
+        } = message;
         if headers.task.is_some() || headers.outcome.is_some() {
             return self.release_brake(tx, from, to).map(|()| None);
         }
@@ -43,7 +53,9 @@ impl Mailbox {
     /// Starts the count afresh, and rings both agents for the mail that did not wake them.
     pub(in crate::mailbox) fn release_brake(&self, tx: &Tx, one: &str, other: &str) -> Result<()> {
         if tx.forget_exchange(one, other)? {
-            [one, other].into_iter().for_each(|agent| self.ring_after_commit(agent));
+            [one, other]
+                .into_iter()
+                .for_each(|agent| self.ring_after_commit(agent));
         }
         Ok(())
     }

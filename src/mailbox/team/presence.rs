@@ -32,8 +32,12 @@ pub struct Liveness {
     pub released_at: Option<String>,
 }
 
-const NEVER: Liveness =
-    Liveness { watching: false, last_seen: None, watch_state: WatchState::Never, released_at: None };
+const NEVER: Liveness = Liveness {
+    watching: false,
+    last_seen: None,
+    watch_state: WatchState::Never,
+    released_at: None,
+};
 
 /// A running watch.
 pub(in crate::mailbox) struct Presence {
@@ -44,8 +48,17 @@ pub(in crate::mailbox) struct Presence {
 impl Presence {
     pub fn new(id: String, agent: &str, now: Timestamp) -> Self {
         let at = stamp(now);
-        let session = Session { id, agent: agent.into(), started_at: at.clone(), last_seen: at, ended: None };
-        Self { session, recorded: None }
+        let session = Session {
+            id,
+            agent: agent.into(),
+            started_at: at.clone(),
+            last_seen: at,
+            ended: None,
+        };
+        Self {
+            session,
+            recorded: None,
+        }
     }
 
     pub fn is_unrecorded(&self) -> bool {
@@ -55,16 +68,25 @@ impl Presence {
     /// Refreshes the row if that is due. A clock that jumps either way makes it due.
     pub fn beat(&mut self, mailbox: &Mailbox) -> Result<()> {
         let now = mailbox.now();
-        if self.recorded.is_none_or(|last| now.duration_since(last).unsigned_abs() >= HEARTBEAT) {
+        if self
+            .recorded
+            .is_none_or(|last| now.duration_since(last).unsigned_abs() >= HEARTBEAT)
+        {
             self.session.last_seen = stamp(now);
-            mailbox.store.write_derived(|tx| tx.record_watch(&self.session))?;
+            mailbox
+                .store
+                .write_derived(|tx| tx.record_watch(&self.session))?;
             self.recorded = Some(now);
         }
         Ok(())
     }
 
     pub fn end(self, mailbox: &Mailbox, reason: &'static str) {
-        let session = Session { last_seen: stamp(mailbox.now()), ended: Some(reason), ..self.session };
+        let session = Session {
+            last_seen: stamp(mailbox.now()),
+            ended: Some(reason),
+            ..self.session
+        };
         mailbox.unreleased.borrow_mut().push(session);
         mailbox.release_watches();
     }
@@ -78,8 +100,9 @@ impl Mailbox {
         if ended.is_empty() {
             return true;
         }
-        let written =
-            self.store.write_derived(|tx| ended.iter().try_for_each(|watch| tx.record_watch(watch)));
+        let written = self
+            .store
+            .write_derived(|tx| ended.iter().try_for_each(|watch| tx.record_watch(watch)));
         if !written.is_err_and(|error| error.retryable()) {
             ended.clear();
         }
@@ -94,9 +117,13 @@ impl Mailbox {
         let just_ended = unreleased.last().map_or("", |session| &session.id);
         let armed = tx.latest_watch(agent, true, just_ended, now, FRESH_SECONDS)?;
         let ended = tx.latest_watch(agent, false, just_ended, now, FRESH_SECONDS)?;
-        let is_armed = armed.as_ref().is_some_and(|watch| watch.age <= FRESH_SECONDS);
+        let is_armed = armed
+            .as_ref()
+            .is_some_and(|watch| watch.age <= FRESH_SECONDS);
         let watches = [(WatchState::Released, ended), (WatchState::Stale, armed)];
-        let watches = watches.into_iter().filter_map(|(state, watch)| Some((state, watch?)));
+        let watches = watches
+            .into_iter()
+            .filter_map(|(state, watch)| Some((state, watch?)));
         let Some((state, latest)) = watches.min_by(|a, b| a.1.age.total_cmp(&b.1.age)) else {
             return Ok(NEVER);
         };
@@ -105,7 +132,9 @@ impl Mailbox {
             watching: latest.age <= FRESH_SECONDS,
             last_seen: Some(latest.last_seen),
             watch_state,
-            released_at: latest.released_at.filter(|_| watch_state == WatchState::Released),
+            released_at: latest
+                .released_at
+                .filter(|_| watch_state == WatchState::Released),
         })
     }
 }

@@ -17,7 +17,10 @@ const MAX_STEM: usize = 36;
 
 /// The SHA-256 of `text`, in hexadecimal.
 pub fn digest(text: &str) -> String {
-    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(text)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 impl Mailbox {
@@ -25,7 +28,10 @@ impl Mailbox {
     /// repository is new to the mailbox, or has been moved, replaced or given another remote.
     pub fn project(&self, seen: &Repository, name: &str) -> Result<String> {
         let here = self.store.read(|tx| tx.repositories_at(&seen.path))?;
-        if let Some(known) = here.into_iter().find(|it| updated(&it.repository, seen) == it.repository) {
+        if let Some(known) = here
+            .into_iter()
+            .find(|it| updated(&it.repository, seen) == it.repository)
+        {
             return Ok(known.project);
         }
         // The choice is made under the write lock, so that processes that start together agree.
@@ -37,7 +43,8 @@ impl Mailbox {
                 None => choose(tx, &all, seen, name)?,
             };
             let now = known.map_or(seen.clone(), |known| updated(&known.repository, seen));
-            tx.put_repository(known.map(|known| known.id), &now, &project).map(|()| project)
+            tx.put_repository(known.map(|known| known.id), &now, &project)
+                .map(|()| project)
         })
     }
 }
@@ -55,9 +62,14 @@ fn updated(stored: &Repository, seen: &Repository) -> Repository {
 /// Finds the row of the same folder, even if it has moved, or else of the folder that it replaced at this
 /// path.
 fn recognise<'a>(all: &'a [KnownRepository], seen: &Repository) -> Option<&'a KnownRepository> {
-    let same_folder =
-        |it: &&KnownRepository| seen.folder_id.is_some() && it.repository.folder_id == seen.folder_id;
-    let here = || all.iter().rev().filter(|it| it.repository.path == seen.path);
+    let same_folder = |it: &&KnownRepository| {
+        seen.folder_id.is_some() && it.repository.folder_id == seen.folder_id
+    };
+    let here = || {
+        all.iter()
+            .rev()
+            .filter(|it| it.repository.path == seen.path)
+    };
     all.iter()
         .find(same_folder)
         .or_else(|| here().find(|it| it.repository.remote == seen.remote))
@@ -69,33 +81,51 @@ fn recognise<'a>(all: &'a [KnownRepository], seen: &Repository) -> Option<&'a Kn
 /// Whether a clone that took the project of an earlier one now has another remote, as happens to the
 /// copies of a template.
 fn has_parted(known: &KnownRepository, seen: &Repository, all: &[KnownRepository]) -> bool {
-    let has_new_remote =
-        known.repository.remote.as_ref().zip(seen.remote.as_ref()).is_some_and(|(a, b)| a != b);
+    let has_new_remote = known
+        .repository
+        .remote
+        .as_ref()
+        .zip(seen.remote.as_ref())
+        .is_some_and(|(a, b)| a != b);
     let is_lender = |other: &KnownRepository| {
-        other.id < known.id && other.project == known.project && Path::new(&other.repository.path).exists()
+        other.id < known.id
+            && other.project == known.project
+            && Path::new(&other.repository.path).exists()
     };
     has_new_remote && all.iter().any(is_lender)
 }
 
 fn are_clones(a: &Repository, b: &Repository) -> bool {
     let comes_from = |clone: &Repository, source: &Repository| {
-        clone.remote.as_ref().is_some_and(|remote| *remote == digest(&source.path))
+        clone
+            .remote
+            .as_ref()
+            .is_some_and(|remote| *remote == digest(&source.path))
     };
     (a.remote.is_some() && a.remote == b.remote) || comes_from(a, b) || comes_from(b, a)
 }
 
 fn choose(tx: &Tx, all: &[KnownRepository], seen: &Repository, name: &str) -> Result<String> {
     let is_free = |project: &str| all.iter().all(|it| it.project != project);
-    let has_agents = |project: &str| tx.all_agents(Scope::Project(project)).map(|agents| !agents.is_empty());
+    let has_agents = |project: &str| {
+        tx.all_agents(Scope::Project(project))
+            .map(|agents| !agents.is_empty())
+    };
     // The suffix comes from the remote if there is one, so that every machine chooses the same suffix.
     let mark = seen.remote.clone().unwrap_or_else(|| digest(&seen.path));
-    let suffixed = format!("{}-{mark:.6}", format!("{name:.MAX_STEM$}").trim_end_matches('-'));
+    let suffixed = format!(
+        "{}-{mark:.6}",
+        format!("{name:.MAX_STEM$}").trim_end_matches('-')
+    );
     // Agents may already use a project that no repository here has: another machine's, heard of through
     // a relay, or one that an earlier agent-mail took from the folder's name. Their addresses stay.
     if is_free(&suffixed) && has_agents(&suffixed)? {
         return Ok(suffixed);
     }
-    let clones: Vec<_> = all.iter().filter(|it| are_clones(&it.repository, seen)).collect();
+    let clones: Vec<_> = all
+        .iter()
+        .filter(|it| are_clones(&it.repository, seen))
+        .collect();
     let is_own = clones.iter().any(|clone| clone.project == name);
     if is_own || (is_free(name) && (clones.is_empty() || has_agents(name)?)) {
         return Ok(name.into());

@@ -59,7 +59,11 @@ pub struct Reserved {
 /// Each path once, in the order given.
 fn work_paths(entries: &[String], cwd: Option<&PathBuf>) -> Result<Vec<WorkPath>> {
     if entries.len() > MAX_PATHS {
-        return Err(BadInput::TooManyPaths { count: entries.len(), limit: MAX_PATHS }.into());
+        return Err(BadInput::TooManyPaths {
+            count: entries.len(),
+            limit: MAX_PATHS,
+        }
+        .into());
     }
     let (mut seen, mut paths) = (HashSet::new(), Vec::new());
     for entry in entries {
@@ -78,9 +82,15 @@ fn work_paths(entries: &[String], cwd: Option<&PathBuf>) -> Result<Vec<WorkPath>
             _ => None,
         };
         if let Some(fault) = fault {
-            return Err(BadInput::Path { given: entry.clone(), fault }.into());
+            return Err(BadInput::Path {
+                given: entry.clone(),
+                fault,
+            }
+            .into());
         }
-        paths.extend(Some(WorkPath::of(&located)).filter(|path| seen.insert(path.in_repository.clone())));
+        paths.extend(
+            Some(WorkPath::of(&located)).filter(|path| seen.insert(path.in_repository.clone())),
+        );
     }
     Ok(paths)
 }
@@ -97,7 +107,9 @@ impl Mailbox {
         let paths = work_paths(&request.paths, request.cwd.as_ref())?;
         if paths.is_empty() {
             return Err(BadInput::NoPaths {
-                call: Call::by(agent, "reserve").argument("paths", ["PATH"]).into(),
+                call: Call::by(agent, "reserve")
+                    .argument("paths", ["PATH"])
+                    .into(),
             }
             .into());
         }
@@ -117,7 +129,10 @@ impl Mailbox {
                 // If this were kept, the path would have two holders once that agent came back.
                 tx.end_reservation(&held)?;
             }
-            let (own, expires) = (tx.reservations_of(agent, now)?, now + (minutes * 60_000.0) as i64);
+            let (own, expires) = (
+                tx.reservations_of(agent, now)?,
+                now + (minutes * 60_000.0) as i64,
+            );
             for path in &paths {
                 let since = own
                     .iter()
@@ -131,7 +146,11 @@ impl Mailbox {
                 })?;
             }
             match tx.reservations_of(agent, now)?.len() {
-                count if count > MAX_PATHS => Err(BadInput::TooManyPaths { count, limit: MAX_PATHS }.into()),
+                count if count > MAX_PATHS => Err(BadInput::TooManyPaths {
+                    count,
+                    limit: MAX_PATHS,
+                }
+                .into()),
                 _ => Ok(Reserved {
                     agent: agent.to_string(),
                     paths: shown(&paths),
@@ -147,16 +166,20 @@ impl Mailbox {
         if request.all && !paths.is_empty() {
             return Err(BadInput::conflict("all", "paths", "Choose one.").into());
         } else if !request.all && paths.is_empty() {
-            return Err(
-                BadInput::NoPaths { call: Call::by(agent, "unreserve").option("all", true).into() }.into()
-            );
+            return Err(BadInput::NoPaths {
+                call: Call::by(agent, "unreserve").option("all", true).into(),
+            }
+            .into());
         }
         self.change(|tx, now| {
             self.end_reservations_if_left(tx, agent)?;
             let own = tx.reservations_of(agent, now.as_millisecond())?.into_iter();
             let (ended, kept): (Vec<_>, Vec<_>) =
                 own.partition(|it| request.all || paths.iter().any(|path| path.covers(&it.path)));
-            for path in paths.iter().filter(|path| !ended.iter().any(|it| path.covers(&it.path))) {
+            for path in paths
+                .iter()
+                .filter(|path| !ended.iter().any(|it| path.covers(&it.path)))
+            {
                 if let Some(around) = kept.iter().find(|it| it.path.covers(path)) {
                     return Err(BadInput::InsideReservation {
                         path: path.shown.clone(),

@@ -22,7 +22,12 @@ pub struct Scan {
 impl Scan {
     pub fn new(text: &str) -> Self {
         let words: Vec<_> = text.split_whitespace().map(str::to_lowercase).collect();
-        Self { is_done: words.is_empty(), words, before: Seq::MAX, hits: Vec::new() }
+        Self {
+            is_done: words.is_empty(),
+            words,
+            before: Seq::MAX,
+            hits: Vec::new(),
+        }
     }
 
     pub fn is_full(&self) -> bool {
@@ -37,11 +42,18 @@ impl Mailbox {
             let is_last = (slice.len() as i64) < SEARCH_SLICE;
             for (message, body) in slice {
                 scan.before = message.seq;
-                let Envelope { id, from, to, subject, .. } = &message;
+                let Envelope {
+                    id,
+                    from,
+                    to,
+                    subject,
+                    ..
+                } = &message;
                 let text = [from, to, subject, &body].map(|part| part.to_lowercase());
                 // A short word would be found in too many ids by chance.
                 let has = |word: &String| {
-                    text.iter().any(|part| part.contains(word)) || (word.len() >= 8 && id.starts_with(word))
+                    text.iter().any(|part| part.contains(word))
+                        || (word.len() >= 8 && id.starts_with(word))
                 };
                 if !scan.is_full() && scan.words.iter().all(has) {
                     scan.hits.push(listed(tx, message, None, self.now())?);

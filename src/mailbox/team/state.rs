@@ -79,7 +79,14 @@ pub struct StateReport {
 
 impl StateReport {
     fn new(state: AgentState, since: Option<i64>) -> Self {
-        Self { state, since, reason: None, conversation: None, has_unrecorded_death: false, remote: None }
+        Self {
+            state,
+            since,
+            reason: None,
+            conversation: None,
+            has_unrecorded_death: false,
+            remote: None,
+        }
     }
 }
 
@@ -111,24 +118,41 @@ fn remote_state(remote: Remote, leased_since: Option<i64>, last_used: Option<i64
         (AgentState::Unknown, since) => (AgentState::Unknown, since.max(last_used)),
         said => said,
     };
-    let reasons = [Activity::NeedsPermission, Activity::NeedsAnswer, Activity::Failed].map(Activity::name);
-    let reason = reasons.into_iter().find(|name| said.and_then(|it| it.reason.as_deref()) == Some(name));
-    StateReport { reason, remote: Some(remote), ..StateReport::new(state, since) }
+    let reasons = [
+        Activity::NeedsPermission,
+        Activity::NeedsAnswer,
+        Activity::Failed,
+    ]
+    .map(Activity::name);
+    let reason = reasons
+        .into_iter()
+        .find(|name| said.and_then(|it| it.reason.as_deref()) == Some(name));
+    StateReport {
+        reason,
+        remote: Some(remote),
+        ..StateReport::new(state, since)
+    }
 }
 
 impl Mailbox {
     pub(in crate::mailbox) fn state_of(&self, tx: &Tx, agent: &str) -> Result<StateReport> {
         let (member, latest) = (tx.member(agent)?, tx.latest_conversation_of(agent)?);
-        let report =
-            |state, since| StateReport { conversation: latest.clone(), ..StateReport::new(state, since) };
+        let report = |state, since| StateReport {
+            conversation: latest.clone(),
+            ..StateReport::new(state, since)
+        };
         let last_used = || {
             Ok::<_, crate::mail::error::Error>(
-                tx.last_sent(agent)?.and_then(|date| millis(&date)).max(member.seen),
+                tx.last_sent(agent)?
+                    .and_then(|date| millis(&date))
+                    .max(member.seen),
             )
         };
-        if let Some(remote) =
-            self.remote(tx, agent, latest.is_none() && member.seen.or(member.retired).is_none())?
-        {
+        if let Some(remote) = self.remote(
+            tx,
+            agent,
+            latest.is_none() && member.seen.or(member.retired).is_none(),
+        )? {
             let leased_since = tx.leased_since(agent, self.now().as_millisecond())?;
             return Ok(remote_state(remote, leased_since, last_used()?));
         }
@@ -136,23 +160,35 @@ impl Mailbox {
             return Ok(report(AgentState::Retired, member.retired));
         }
 
-        let open = if latest.is_some() { tx.live_conversations(agent)? } else { Vec::new() };
+        let open = if latest.is_some() {
+            tx.live_conversations(agent)?
+        } else {
+            Vec::new()
+        };
         let (dead, open): (Vec<_>, Vec<_>) = open
             .into_iter()
             .map(|it| (host::is_running(&it.host), it))
             .partition(|(runs, _)| *runs == Some(false));
         let watches = self.watches(tx, agent, dead.first().map_or("", |(_, it)| &it.waiter))?;
-        let armed_since = watches.armed.as_ref().map(|watch| millis(&watch.started_at));
+        let armed_since = watches
+            .armed
+            .as_ref()
+            .map(|watch| millis(&watch.started_at));
         let seen = open
             .iter()
             .filter(|(runs, _)| runs.is_some())
             .map(|(_, it)| self.state_in(it, armed_since.is_some()));
         let by_conversation = seen.min_by_key(|it| it.state);
-        if let Some(working) = by_conversation.clone().filter(|it| it.state == AgentState::Working) {
+        if let Some(working) = by_conversation
+            .clone()
+            .filter(|it| it.state == AgentState::Working)
+        {
             return Ok(working);
         }
         // An agent that has claimed a message and then waits for a person is doing no work on it.
-        if by_conversation.as_ref().is_none_or(|it| it.state != AgentState::Blocked)
+        if by_conversation
+            .as_ref()
+            .is_none_or(|it| it.state != AgentState::Blocked)
             && let Some(since) = tx.leased_since(agent, self.now().as_millisecond())?
         {
             return Ok(report(AgentState::Working, Some(since)));
@@ -174,28 +210,50 @@ impl Mailbox {
         }
 
         // An address that has been used since it was left has a new user, of whom we know nothing.
-        let killed_at = watches.killed.as_ref().and_then(|watch| millis(&watch.last_seen));
+        let killed_at = watches
+            .killed
+            .as_ref()
+            .and_then(|watch| millis(&watch.last_seen));
         let left_at = latest.as_ref().map(|ended| ended.seen).max(killed_at);
-        let watched =
-            |time: fn(&RecordedWatch) -> &str| watches.released.as_ref().and_then(|it| millis(time(it)));
+        let watched = |time: fn(&RecordedWatch) -> &str| {
+            watches.released.as_ref().and_then(|it| millis(time(it)))
+        };
         let used_at = last_used()?;
-        let margin = if left_at == killed_at { AFTER_LAST_BEAT_MS } else { 0 };
-        let later_use = used_at.map(|at| at - margin).max(watched(|it| &it.started_at));
+        let margin = if left_at == killed_at {
+            AFTER_LAST_BEAT_MS
+        } else {
+            0
+        };
+        let later_use = used_at
+            .map(|at| at - margin)
+            .max(watched(|it| &it.started_at));
         Ok(match left_at {
             // A person has not gone because a watch of theirs was killed.
             Some(left_at) if !is_person(agent) && later_use.is_none_or(|at| at <= left_at) => {
                 report(AgentState::Gone, Some(left_at))
             }
-            _ => report(AgentState::Unknown, used_at.max(watched(|it| &it.last_seen))),
+            _ => report(
+                AgentState::Unknown,
+                used_at.max(watched(|it| &it.last_seen)),
+            ),
         })
     }
 
     fn state_in(&self, conversation: &Conversation, is_armed: bool) -> StateReport {
-        let Conversation { activity, since, seen, .. } = *conversation;
+        let Conversation {
+            activity,
+            since,
+            seen,
+            ..
+        } = *conversation;
         let state = match activity {
-            Activity::NeedsPermission | Activity::NeedsAnswer | Activity::Failed => AgentState::Blocked,
+            Activity::NeedsPermission | Activity::NeedsAnswer | Activity::Failed => {
+                AgentState::Blocked
+            }
             Activity::Working | Activity::Continuing => AgentState::Working,
-            Activity::Waking if self.now().as_millisecond() - since < WAKING_MS => AgentState::Working,
+            Activity::Waking if self.now().as_millisecond() - since < WAKING_MS => {
+                AgentState::Working
+            }
             _ if is_armed => AgentState::Idle,
             _ => AgentState::Away,
         };
@@ -212,12 +270,17 @@ impl Mailbox {
         if !tx.has_watched(agent)? {
             return Ok(Watches::default());
         }
-        let latest = |armed, except: &str| tx.latest_watch(agent, armed, except, self.now(), FRESH_SECONDS);
+        let latest =
+            |armed, except: &str| tx.latest_watch(agent, armed, except, self.now(), FRESH_SECONDS);
         // A process that runs and has missed its beats is suspended, which is neither armed nor killed.
-        let is_armed = |it: &RecordedWatch| it.age <= FRESH_SECONDS && is_watcher_running(it) != Some(false);
+        let is_armed =
+            |it: &RecordedWatch| it.age <= FRESH_SECONDS && is_watcher_running(it) != Some(false);
         let (armed, killed) = match latest(true, except)? {
             Some(watch) if is_armed(&watch) => {
-                return Ok(Watches { armed: Some(watch), ..Watches::default() });
+                return Ok(Watches {
+                    armed: Some(watch),
+                    ..Watches::default()
+                });
             }
             Some(watch) => (
                 latest(true, &watch.id)?.filter(|other| other.id != except && is_armed(other)),
@@ -225,23 +288,37 @@ impl Mailbox {
             ),
             None => (None, None),
         };
-        Ok(Watches { armed, killed, released: latest(false, "")? })
+        Ok(Watches {
+            armed,
+            killed,
+            released: latest(false, "")?,
+        })
     }
 
     /// Ends those of `agent`'s conversations whose process has died. The time of that is taken to be now.
     pub(in crate::mailbox) fn record_deaths(&self, tx: &Tx, agent: &str) -> Result<()> {
-        let dead =
-            tx.live_conversations(agent)?.into_iter().filter(|it| host::is_running(&it.host) == Some(false));
+        let dead = tx
+            .live_conversations(agent)?
+            .into_iter()
+            .filter(|it| host::is_running(&it.host) == Some(false));
         dead.into_iter().try_for_each(|it| self.close(tx, it))
     }
 
     pub(in crate::mailbox) fn close(&self, tx: &Tx, conversation: Conversation) -> Result<()> {
         let agent = conversation.agent.clone();
         // The order of a use and an end decides the state, so it must hold within a millisecond too.
-        let now = self.now().as_millisecond().max(tx.member(&agent)?.seen.unwrap_or_default());
+        let now = self
+            .now()
+            .as_millisecond()
+            .max(tx.member(&agent)?.seen.unwrap_or_default());
         // A runtime may kill the waiter before that has recorded the end of its watch.
         tx.release_watch(&conversation.waiter, &stamp_millis(now))?;
-        tx.put_conversation(&Conversation { live: false, waiter: String::new(), seen: now, ..conversation })?;
+        tx.put_conversation(&Conversation {
+            live: false,
+            waiter: String::new(),
+            seen: now,
+            ..conversation
+        })?;
         self.end_reservations_if_left(tx, &agent)
     }
 
@@ -249,10 +326,11 @@ impl Mailbox {
     /// the last beat would otherwise be taken for that process's own. An older watch stays, for `status` to show.
     pub(super) fn release_killed_watch(&self, tx: &Tx, agent: &str) -> Result<()> {
         let earliest = self.now().as_millisecond() - AFTER_LAST_BEAT_MS;
-        let killed = self
-            .watches(tx, agent, "")?
-            .killed
-            .filter(|it| is_watcher_running(it) == Some(false) && millis(&it.last_seen) >= Some(earliest));
-        killed.map_or(Ok(()), |watch| tx.release_watch(&watch.id, &watch.last_seen))
+        let killed = self.watches(tx, agent, "")?.killed.filter(|it| {
+            is_watcher_running(it) == Some(false) && millis(&it.last_seen) >= Some(earliest)
+        });
+        killed.map_or(Ok(()), |watch| {
+            tx.release_watch(&watch.id, &watch.last_seen)
+        })
     }
 }

@@ -46,7 +46,12 @@ impl Mailbox {
         })
     }
 
-    pub(in crate::mailbox) fn status_of(&self, tx: &Tx, agent: String, inbox: &Inbox) -> Result<AgentStatus> {
+    pub(in crate::mailbox) fn status_of(
+        &self,
+        tx: &Tx,
+        agent: String,
+        inbox: &Inbox,
+    ) -> Result<AgentStatus> {
         Ok(AgentStatus {
             unread: inbox.count(State::is_unread),
             unacked: inbox.count(State::is_unacked),

@@ -76,7 +76,11 @@ impl Mailbox {
             // The event's own hook records it. This is for a waiter that has got ahead of that hook.
             match event {
                 Some(TurnEvent::Prompt(prompt)) if !prompt.turn.is_empty() => {
-                    it.begin_turn(prompt, unread(tx, &it.agent, now)?.newest, now.as_millisecond());
+                    it.begin_turn(
+                        prompt,
+                        unread(tx, &it.agent, now)?.newest,
+                        now.as_millisecond(),
+                    );
                 }
                 Some(TurnEvent::Stop)
                     if it.waiter.is_empty()
@@ -94,12 +98,17 @@ impl Mailbox {
             it.waiter = super::state::new_watch_id();
             save(tx, &it, now).map(|()| Some(it))
         })?;
-        stored.inspect(|it| self.ring(&it.agent)).map(|it| Waiter::of(&it, rules)).transpose()
+        stored
+            .inspect(|it| self.ring(&it.agent))
+            .map(|it| Waiter::of(&it, rules))
+            .transpose()
     }
 
     /// Shows, until it is dropped, that this process runs. Others look for it by `name`.
     pub fn hold_running_lock(&self, name: &str) -> Option<RunningLock> {
-        self.open().ok().and_then(|()| RunningLock::hold(self.bells(), name))
+        self.open()
+            .ok()
+            .and_then(|()| RunningLock::hold(self.bells(), name))
     }
 
     pub fn is_running_lock_held(&self, name: &str) -> bool {
@@ -126,7 +135,11 @@ impl<'a> Waiter<'a> {
         })
     }
 
-    fn look_at_turn(&self, mailbox: &Mailbox, conversation: &Conversation) -> Result<Check<Waited<'a>>> {
+    fn look_at_turn(
+        &self,
+        mailbox: &Mailbox,
+        conversation: &Conversation,
+    ) -> Result<Check<Waited<'a>>> {
         let now = mailbox.now();
         let Some(end) = (self.rules.silent_end)(conversation) else {
             return Ok(Check::Nothing(now.checked_add(ASK_RUNTIME_EVERY).ok()));
@@ -151,20 +164,33 @@ impl<'a> Waiter<'a> {
             mailbox.amend(&self.id, |it| it.seen = now)?;
             seen = now;
         }
-        let unmuting = mailbox.store.read(|tx| tx.first_unmuting(&self.agent, now))?;
+        let unmuting = mailbox
+            .store
+            .read(|tx| tx.first_unmuting(&self.agent, now))?;
         Ok(Check::Nothing(
-            Timestamp::from_millisecond(unmuting.unwrap_or(i64::MAX).min(seen + RENEW_EVERY_MS)).ok(),
+            Timestamp::from_millisecond(unmuting.unwrap_or(i64::MAX).min(seen + RENEW_EVERY_MS))
+                .ok(),
         ))
     }
 
-    fn look_for_mail(&self, mailbox: &Mailbox, conversation: &Conversation) -> Result<Check<Waited<'a>>> {
+    fn look_for_mail(
+        &self,
+        mailbox: &Mailbox,
+        conversation: &Conversation,
+    ) -> Result<Check<Waited<'a>>> {
         let idle_since = Timestamp::from_millisecond(conversation.since).unwrap_or_default();
-        let earliest = idle_since.checked_add(self.rules.delay).unwrap_or(idle_since);
+        let earliest = idle_since
+            .checked_add(self.rules.delay)
+            .unwrap_or(idle_since);
         if !self.rules.delay.is_zero() && mailbox.now() < earliest {
             return Ok(Check::Nothing(Some(earliest)));
         }
-        if !conversation.is_urged_by(mailbox.store.read(|tx| unread(tx, &self.agent, mailbox.now()))?.newest)
-        {
+        if !conversation.is_urged_by(
+            mailbox
+                .store
+                .read(|tx| unread(tx, &self.agent, mailbox.now()))?
+                .newest,
+        ) {
             return self.renew(mailbox, conversation);
         }
         mailbox.store.write_derived(|tx| {
@@ -178,7 +204,12 @@ impl<'a> Waiter<'a> {
             if !it.activity.is_in_turn() {
                 it.set_activity(Activity::Waking, now.as_millisecond());
             }
-            tx.put_conversation(&it).map(|()| Check::Found(Waited::Mail { agent: it.agent, unread }))
+            tx.put_conversation(&it).map(|()| {
+                Check::Found(Waited::Mail {
+                    agent: it.agent,
+                    unread,
+                })
+            })
         })
     }
 }
@@ -204,7 +235,10 @@ impl<'a> WaitCondition for Waiter<'a> {
     }
 
     fn check(&mut self, mailbox: &Mailbox) -> Result<Check<Waited<'a>>> {
-        let Some(conversation) = mailbox.conversation(&self.id)?.filter(|it| it.waiter == self.name) else {
+        let Some(conversation) = mailbox
+            .conversation(&self.id)?
+            .filter(|it| it.waiter == self.name)
+        else {
             return Ok(Check::Found(Waited::Dismissed));
         };
         let current = Self::of(&conversation, self.rules)?;

@@ -76,8 +76,18 @@ pub(in crate::mailbox) fn scope<'a>(
 
 /// When the agent read the newest of the messages that it has read.
 fn last_read(tx: &Tx, agent: &str, inbox: &Inbox) -> Result<Option<i64>> {
-    let newest = tx.page(inbox, &|state| state.read, &Page { newest_first: true, ..Page::oldest(1) })?;
-    let stamped = newest.first().map(|(seq, _)| tx.stamped(*seq, agent)).transpose()?;
+    let newest = tx.page(
+        inbox,
+        &|state| state.read,
+        &Page {
+            newest_first: true,
+            ..Page::oldest(1)
+        },
+    )?;
+    let stamped = newest
+        .first()
+        .map(|(seq, _)| tx.stamped(*seq, agent))
+        .transpose()?;
     Ok(stamped.and_then(|it| millis(&it.acked_at.or(it.read_at)?)))
 }
 
@@ -96,9 +106,17 @@ impl Mailbox {
         };
         let (rows, dead) = self.read_after_look(Survey::Everyone, list)?;
         // Recording a death gives it a time that every later answer agrees on. A busy mailbox leaves that for later.
-        let record =
-            || self.store.write_derived(|tx| dead.iter().try_for_each(|agent| self.record_deaths(tx, agent)));
-        if dead.is_empty() || self.with_busy_timeout(Duration::from_millis(100), record).is_err() {
+        let record = || {
+            self.store.write_derived(|tx| {
+                dead.iter()
+                    .try_for_each(|agent| self.record_deaths(tx, agent))
+            })
+        };
+        if dead.is_empty()
+            || self
+                .with_busy_timeout(Duration::from_millis(100), record)
+                .is_err()
+        {
             return Ok(rows);
         }
         Ok(self.store.read(list)?.0)
@@ -112,9 +130,19 @@ impl Mailbox {
         report: StateReport,
         shows_all: bool,
     ) -> Result<Option<WhoRow>> {
-        let StateReport { state, mut since, reason, conversation, remote, .. } = report;
-        let (inbox, now, tasks) =
-            (tx.inbox(&agent)?, self.now().as_millisecond(), tx.count_open_tasks(&agent)?);
+        let StateReport {
+            state,
+            mut since,
+            reason,
+            conversation,
+            remote,
+            ..
+        } = report;
+        let (inbox, now, tasks) = (
+            tx.inbox(&agent)?,
+            self.now().as_millisecond(),
+            tx.count_open_tasks(&agent)?,
+        );
         if state == AgentState::Unknown {
             since = since.max(last_read(tx, &agent, &inbox)?);
         }
@@ -126,10 +154,13 @@ impl Mailbox {
         }
         let (runtime, folder) = conversation.map(|it| (it.runtime, it.folder)).unzip();
         let folder = folder.filter(|folder| !folder.is_empty());
-        let checkout = folder.as_ref().map(|folder| (Checkout::containing(folder.as_ref()), folder));
+        let checkout = folder
+            .as_ref()
+            .map(|folder| (Checkout::containing(folder.as_ref()), folder));
         let (home, said) = remote.map_or((None, None), |it| (Some(it.machine), it.report));
-        let (said_role, said_runtime, said_branch) =
-            said.map(|it| (it.role, it.runtime, it.branch)).unwrap_or_default();
+        let (said_role, said_runtime, said_branch) = said
+            .map(|it| (it.role, it.runtime, it.branch))
+            .unwrap_or_default();
         let row = WhoRow {
             state,
             since: since.map(stamp_millis),
@@ -154,17 +185,29 @@ impl Mailbox {
             agent,
         };
         // An agent can write to any project, and so learns who is there, but not what they work on.
-        Ok(Some(match tx.project().is_none_or(|own| own == project_of(&row.agent)) {
-            true => row,
-            false => WhoRow { role: None, folder: None, branch: None, reserved: Vec::new(), ..row },
-        }))
+        Ok(Some(
+            match tx.project().is_none_or(|own| own == project_of(&row.agent)) {
+                true => row,
+                false => WhoRow {
+                    role: None,
+                    folder: None,
+                    branch: None,
+                    reserved: Vec::new(),
+                    ..row
+                },
+            },
+        ))
     }
 
     /// Every address that is worth suggesting, with the person of each project. This creates and changes nothing.
     pub fn addresses(&self) -> Result<BTreeSet<String>> {
-        let mut agents = self.inspect_if_upgraded(|tx| tx.all_agents(Scope::All))?.unwrap_or_default();
+        let mut agents = self
+            .inspect_if_upgraded(|tx| tx.all_agents(Scope::All))?
+            .unwrap_or_default();
         agents.retain(|agent| is_address(agent));
-        let people = agents.iter().map(|agent| format!("{}:human", project_of(agent)));
+        let people = agents
+            .iter()
+            .map(|agent| format!("{}:human", project_of(agent)));
         Ok(people.chain(agents.iter().cloned()).collect())
     }
 

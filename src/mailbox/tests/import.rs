@@ -7,9 +7,20 @@ use super::*;
 use crate::mail::record::Record;
 
 const AGENTS: [&str; 4] = ["a:a", "a:b", "a:c", "*"];
-const PLACES: [&str; 8] = ["inbox", "inbox", "inbox", "inbox", "own", "archived", "pending", "failed"];
-const TABLES: [&str; 9] =
-    ["messages", "broadcast_acks", "copies", "tally", "gaps", "agents", "message_headers", "tasks", "urgent"];
+const PLACES: [&str; 8] = [
+    "inbox", "inbox", "inbox", "inbox", "own", "archived", "pending", "failed",
+];
+const TABLES: [&str; 9] = [
+    "messages",
+    "broadcast_acks",
+    "copies",
+    "tally",
+    "gaps",
+    "agents",
+    "message_headers",
+    "tasks",
+    "urgent",
+];
 
 fn any_record() -> impl Strategy<Value = Record> {
     let copy = (0..3_usize, 0..PLACES.len(), any::<[bool; 2]>());
@@ -36,7 +47,10 @@ fn any_record() -> impl Strategy<Value = Record> {
 }
 
 fn rows(f: &Fixture, table: &str) -> Vec<String> {
-    let mut select = f.outsider.prepare(&format!("SELECT * FROM {table}")).unwrap();
+    let mut select = f
+        .outsider
+        .prepare(&format!("SELECT * FROM {table}"))
+        .unwrap();
     let rows = select.query_map([], |row| Ok(format!("{row:?}"))).unwrap();
     let mut rows: Vec<_> = rows.map(Result::unwrap).collect();
     rows.sort();

@@ -58,7 +58,12 @@ fn draft(from: &str, to: &str) -> Draft {
 /// PROPTEST_CASES asks for a longer run.
 fn seeded(cases: u32) -> Config {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |given| given.parse().unwrap());
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 impl Fixture {
@@ -71,19 +76,29 @@ impl Fixture {
     fn unopened() -> Self {
         let folder = TempDir::new().unwrap();
         let path = folder.path().join("mail.db");
-        let mut mail =
-            Mailbox::new(Location::at(path.to_str().unwrap()).unwrap(), Durability::Process, BUSY_TIMEOUT);
+        let mut mail = Mailbox::new(
+            Location::at(path.to_str().unwrap()).unwrap(),
+            Durability::Process,
+            BUSY_TIMEOUT,
+        );
         let time = Arc::new(Mutex::new("2030-01-01T00:00:00Z".parse().unwrap()));
         let clock = time.clone();
         mail.clock = Box::new(move || *clock.lock().unwrap());
         let outsider = Connection::open(path).unwrap();
         outsider.execute_batch("PRAGMA synchronous = OFF").unwrap();
-        Self { mail, outsider, time, folder }
+        Self {
+            mail,
+            outsider,
+            time,
+            folder,
+        }
     }
 
     pub fn pass(&self, time: &str) {
         let mut now = self.time.lock().unwrap();
-        *now = now.checked_add(time.parse::<SignedDuration>().unwrap()).unwrap();
+        *now = now
+            .checked_add(time.parse::<SignedDuration>().unwrap())
+            .unwrap();
     }
 
     pub fn sql(&self, sql: &str) {
@@ -91,21 +106,40 @@ impl Fixture {
     }
 
     pub fn send(&self, from: &str, to: &str) -> String {
-        self.mail.send(vec![draft(from, to)]).unwrap().receipts.remove(0).id
+        self.mail
+            .send(vec![draft(from, to)])
+            .unwrap()
+            .receipts
+            .remove(0)
+            .id
     }
 
     fn read(&self, agent: &str, options: ReadRequest) -> Vec<String> {
         let reading = self.mail.peek(&address(agent), &options).unwrap();
         self.mail.mark(&reading, reading.messages().len()).unwrap();
-        reading.messages().map(|message| message.message.id.clone()).collect()
+        reading
+            .messages()
+            .map(|message| message.message.id.clone())
+            .collect()
     }
 
     pub fn claim(&self, agent: &str, consumer: &str) -> Claim {
-        let options = ClaimRequest { consumer: Some(consumer.into()), lease_ms: None };
-        self.mail.claim(&Claimant::once(address(agent), options).unwrap()).unwrap()
+        let options = ClaimRequest {
+            consumer: Some(consumer.into()),
+            lease_ms: None,
+        };
+        self.mail
+            .claim(&Claimant::once(address(agent), options).unwrap())
+            .unwrap()
     }
 
     fn status(&self, agent: &str) -> AgentStatus {
-        self.mail.status(&StatusRequest { agent: Some(agent.into()), project: None }).unwrap().remove(0)
+        self.mail
+            .status(&StatusRequest {
+                agent: Some(agent.into()),
+                project: None,
+            })
+            .unwrap()
+            .remove(0)
     }
 }

@@ -42,16 +42,35 @@ struct Model {
 
 impl Model {
     fn state(&self, letter: &Letter, agent: &'static str) -> Option<(Shelf, (bool, bool))> {
-        let receipt = || self.receipts.get(&(letter.id.clone(), agent)).copied().unwrap_or_default();
-        let stamps = if letter.to == "*" { receipt() } else { letter.stamps };
+        let receipt = || {
+            self.receipts
+                .get(&(letter.id.clone(), agent))
+                .copied()
+                .unwrap_or_default()
+        };
+        let stamps = if letter.to == "*" {
+            receipt()
+        } else {
+            letter.stamps
+        };
         let shelf = letter.shelves.get(agent).copied().unwrap_or_default();
         (letter.from != agent && [agent, "*"].contains(&letter.to)).then_some((shelf, stamps))
     }
 
-    fn ids(&self, agent: &'static str, wanted: impl Fn(Shelf, (bool, bool)) -> bool) -> Vec<String> {
-        let qualifies =
-            |letter: &&Letter| self.state(letter, agent).is_some_and(|(shelf, stamps)| wanted(shelf, stamps));
-        self.letters.iter().filter(qualifies).map(|letter| letter.id.clone()).collect()
+    fn ids(
+        &self,
+        agent: &'static str,
+        wanted: impl Fn(Shelf, (bool, bool)) -> bool,
+    ) -> Vec<String> {
+        let qualifies = |letter: &&Letter| {
+            self.state(letter, agent)
+                .is_some_and(|(shelf, stamps)| wanted(shelf, stamps))
+        };
+        self.letters
+            .iter()
+            .filter(qualifies)
+            .map(|letter| letter.id.clone())
+            .collect()
     }
 
     fn letter(&mut self, id: &str) -> Option<&mut Letter> {
@@ -60,11 +79,22 @@ impl Model {
 
     fn add(&mut self, id: &str, from: &'static str, to: &'static str, stamps: (bool, bool)) {
         self.letters.retain(|letter| letter.id != id);
-        self.letters.push(Letter { id: id.into(), from, to, word: "s", stamps, shelves: BTreeMap::new() });
+        self.letters.push(Letter {
+            id: id.into(),
+            from,
+            to,
+            word: "s",
+            stamps,
+            shelves: BTreeMap::new(),
+        });
     }
 
     fn stamp(&mut self, id: &str, agent: &'static str, acked: bool) {
-        let letter = self.letters.iter_mut().find(|letter| letter.id == id).unwrap();
+        let letter = self
+            .letters
+            .iter_mut()
+            .find(|letter| letter.id == id)
+            .unwrap();
         let stamps = if letter.to == "*" {
             self.receipts.entry((id.into(), agent)).or_default()
         } else {
@@ -77,8 +107,9 @@ impl Model {
     fn settle(&mut self) {
         for (at, letter) in self.letters.clone().iter().enumerate() {
             let stands = |agent: &&'static str, shelf: &mut Shelf| {
-                self.state(letter, agent)
-                    .is_some_and(|(_, (_, acked))| !acked || ![Shelf::Held, Shelf::Failed].contains(shelf))
+                self.state(letter, agent).is_some_and(|(_, (_, acked))| {
+                    !acked || ![Shelf::Held, Shelf::Failed].contains(shelf)
+                })
             };
             let mut shelves = letter.shelves.clone();
             shelves.retain(stands);
@@ -97,7 +128,13 @@ struct Operation {
 }
 
 fn operations() -> impl Strategy<Value = Vec<Operation>> {
-    let one = (0..20u8, 0..3usize, 0..5usize, 0..60usize, any::<(bool, bool)>());
+    let one = (
+        0..20u8,
+        0..3usize,
+        0..5usize,
+        0..60usize,
+        any::<(bool, bool)>(),
+    );
     let one = one.prop_map(|(kind, a, b, pick, stamps)| Operation {
         kind,
         agent: NAMES[a],
@@ -111,10 +148,22 @@ fn operations() -> impl Strategy<Value = Vec<Operation>> {
 /// Kinds below this are plain SQL, which also runs on a file that has not been migrated.
 const OURS: u8 = 12;
 
-fn by_outsider(f: &Fixture, model: &mut Model, Operation { kind, agent, other, pick, stamps }: Operation) {
+fn by_outsider(
+    f: &Fixture,
+    model: &mut Model,
+    Operation {
+        kind,
+        agent,
+        other,
+        pick,
+        stamps,
+    }: Operation,
+) {
     let fixed = format!("id{}", pick % 6);
-    let id =
-        model.letters.get(pick % (model.letters.len() + 1)).map_or(fixed.clone(), |letter| letter.id.clone());
+    let id = model
+        .letters
+        .get(pick % (model.letters.len() + 1))
+        .map_or(fixed.clone(), |letter| letter.id.clone());
     let [read, acked] = [stamps.0, stamps.1].map(|set| if set { "'then'" } else { "NULL" });
     let row = |id: &str| {
         format!(
@@ -177,46 +226,96 @@ fn by_outsider(f: &Fixture, model: &mut Model, Operation { kind, agent, other, p
     });
 }
 
-fn by_us(f: &Fixture, model: &mut Model, Operation { kind, agent, other, pick, stamps }: Operation) {
+fn by_us(
+    f: &Fixture,
+    model: &mut Model,
+    Operation {
+        kind,
+        agent,
+        other,
+        pick,
+        stamps,
+    }: Operation,
+) {
     let who = address(agent);
-    let free = model.ids(agent, |shelf, _| ![Shelf::Held, Shelf::Deleted].contains(&shelf));
+    let free = model.ids(agent, |shelf, _| {
+        ![Shelf::Held, Shelf::Deleted].contains(&shelf)
+    });
     match (kind - OURS, free.get(pick % free.len().max(1))) {
         (0, _) => {
             let mut unread = model.ids(agent, |shelf, (read, _)| shelf == Shelf::Inbox && !read);
             unread.truncate(2);
-            assert_eq!(f.read(agent, ReadRequest { limit: Some(2), ..ReadRequest::default() }), unread);
+            assert_eq!(
+                f.read(
+                    agent,
+                    ReadRequest {
+                        limit: Some(2),
+                        ..ReadRequest::default()
+                    }
+                ),
+                unread
+            );
             unread.iter().for_each(|id| model.stamp(id, agent, false));
         }
         (1, _) => {
-            let due = model.ids(agent, |shelf, stamps| shelf == Shelf::Inbox && stamps == (true, false));
+            let due = model.ids(agent, |shelf, stamps| {
+                shelf == Shelf::Inbox && stamps == (true, false)
+            });
             assert_eq!(f.mail.ack(&who, &Selection::All).unwrap().ids, due);
             due.iter().for_each(|id| model.stamp(id, agent, true));
         }
         (2, _) => {
-            let oldest =
-                model.ids(agent, |shelf, (_, acked)| shelf == Shelf::Inbox && !acked).into_iter().next();
+            let oldest = model
+                .ids(agent, |shelf, (_, acked)| shelf == Shelf::Inbox && !acked)
+                .into_iter()
+                .next();
             let delivery = f.claim(agent, &crate::mail::token::random()).delivery;
-            assert_eq!(delivery.as_ref().map(|delivery| &delivery.message.id), oldest.as_ref());
-            let Some((delivery, id)) = delivery.zip(oldest) else { return };
+            assert_eq!(
+                delivery.as_ref().map(|delivery| &delivery.message.id),
+                oldest.as_ref()
+            );
+            let Some((delivery, id)) = delivery.zip(oldest) else {
+                return;
+            };
             model.stamp(&id, agent, stamps.0);
             let fails = !stamps.0 && stamps.1;
-            model.letter(&id).unwrap().shelves.insert(agent, if fails { Shelf::Failed } else { Shelf::Held });
+            model
+                .letter(&id)
+                .unwrap()
+                .shelves
+                .insert(agent, if fails { Shelf::Failed } else { Shelf::Held });
             if stamps.0 {
                 f.mail.complete(&delivery.token).unwrap();
             } else if fails {
                 f.mail
-                    .release(&delivery.token, &ReleaseRequest { fail: true, ..ReleaseRequest::default() })
+                    .release(
+                        &delivery.token,
+                        &ReleaseRequest {
+                            fail: true,
+                            ..ReleaseRequest::default()
+                        },
+                    )
                     .unwrap();
             }
         }
         (3, Some(id)) => {
             f.mail.archive(&who, vec![id.clone()]).unwrap();
-            model.letter(id).unwrap().shelves.insert(agent, Shelf::Archived);
+            model
+                .letter(id)
+                .unwrap()
+                .shelves
+                .insert(agent, Shelf::Archived);
         }
         (4, Some(id)) => {
             f.mail.delete(&who, vec![id.clone()]).unwrap();
-            model.letter(id).unwrap().shelves.insert(agent, Shelf::Deleted);
-            model.letters.retain(|letter| letter.id != *id || letter.to == "*");
+            model
+                .letter(id)
+                .unwrap()
+                .shelves
+                .insert(agent, Shelf::Deleted);
+            model
+                .letters
+                .retain(|letter| letter.id != *id || letter.to == "*");
         }
         _ => model.add(&f.send(agent, other), agent, other, (false, false)),
     }
@@ -231,8 +330,11 @@ fn compare(f: &Fixture, model: &Model) {
             ("failed", &[Shelf::Failed]),
         ];
         for (folder, shelves) in folders {
-            let options =
-                ListRequest { folder: Some(folder.into()), limit: Some(200), ..ListRequest::default() };
+            let options = ListRequest {
+                folder: Some(folder.into()),
+                limit: Some(200),
+                ..ListRequest::default()
+            };
             let listed: Vec<_> = f
                 .mail
                 .list(&address(agent), &options)
@@ -246,21 +348,59 @@ fn compare(f: &Fixture, model: &Model) {
                 "{agent} {folder}"
             );
         }
-        let unread = model.ids(agent, |shelf, (read, _)| shelf == Shelf::Inbox && !read).len() as i64;
-        let look = f.mail.peek(&address(agent), &ReadRequest::default()).unwrap();
+        let unread = model
+            .ids(agent, |shelf, (read, _)| shelf == Shelf::Inbox && !read)
+            .len() as i64;
+        let look = f
+            .mail
+            .peek(&address(agent), &ReadRequest::default())
+            .unwrap();
         assert_eq!(look.remaining(0), unread, "{agent}");
-        for row in f.mail.status(&StatusRequest { agent: Some(agent.into()), project: None }).unwrap() {
+        for row in f
+            .mail
+            .status(&StatusRequest {
+                agent: Some(agent.into()),
+                project: None,
+            })
+            .unwrap()
+        {
             let count = |shelves: &[Shelf]| {
-                model.ids(agent, |shelf, (_, acked)| shelves.contains(&shelf) && !acked).len() as i64
+                model
+                    .ids(agent, |shelf, (_, acked)| {
+                        shelves.contains(&shelf) && !acked
+                    })
+                    .len() as i64
             };
-            let expected =
-                [unread, count(&[Shelf::Inbox, Shelf::Held]), count(&[Shelf::Held]), count(&[Shelf::Failed])];
-            assert_eq!([row.unread, row.unacked, row.in_progress, row.failed], expected, "{agent}");
+            let expected = [
+                unread,
+                count(&[Shelf::Inbox, Shelf::Held]),
+                count(&[Shelf::Held]),
+                count(&[Shelf::Failed]),
+            ];
+            assert_eq!(
+                [row.unread, row.unacked, row.in_progress, row.failed],
+                expected,
+                "{agent}"
+            );
         }
     }
-    let query = SearchRequest { text: Some("s".into()), limit: Some(200), ..SearchRequest::default() };
-    let found: Vec<_> = f.mail.search(&query).unwrap().into_iter().map(|hit| hit.envelope.id).collect();
-    let unedited = model.letters.iter().filter(|letter| letter.word == "s").map(|letter| letter.id.clone());
+    let query = SearchRequest {
+        text: Some("s".into()),
+        limit: Some(200),
+        ..SearchRequest::default()
+    };
+    let found: Vec<_> = f
+        .mail
+        .search(&query)
+        .unwrap()
+        .into_iter()
+        .map(|hit| hit.envelope.id)
+        .collect();
+    let unedited = model
+        .letters
+        .iter()
+        .filter(|letter| letter.word == "s")
+        .map(|letter| letter.id.clone());
     assert_eq!(found, newest_first(unedited.collect()));
 }
 

@@ -20,21 +20,32 @@ impl Follower<'_> {
     fn read(&mut self, options: ReadRequest) -> Vec<Next> {
         let reading = self.f.mail.peek(&address(AGENT), &options).unwrap();
         let shown = reading.messages().len().min(self.room);
-        self.seen.extend(reading.messages().take(shown).map(|message| message.message.id.clone()));
+        self.seen.extend(
+            reading
+                .messages()
+                .take(shown)
+                .map(|message| message.message.id.clone()),
+        );
         self.f.mail.mark(&reading, shown).unwrap();
         reading.next_steps(shown).next
     }
 
     fn ack(&self, selection: Selection) -> Vec<Next> {
         let acked = self.f.mail.ack(&address(AGENT), &selection).unwrap();
-        assert!(acked.ids.iter().all(|id| self.seen.contains(id)), "settled unseen mail");
+        assert!(
+            acked.ids.iter().all(|id| self.seen.contains(id)),
+            "settled unseen mail"
+        );
         acked.next_steps.next
     }
 
     fn run(&mut self, step: Next) -> Option<Vec<Next>> {
         match step {
             Next::Read => Some(self.read(ReadRequest::default())),
-            Next::ReadUnacked => Some(self.read(ReadRequest { unacked: true, ..ReadRequest::default() })),
+            Next::ReadUnacked => Some(self.read(ReadRequest {
+                unacked: true,
+                ..ReadRequest::default()
+            })),
             Next::Ack(ids) => Some(self.ack(Selection::Ids(ids))),
             Next::AckAll => Some(self.ack(Selection::All)),
             Next::Watch => None,

@@ -18,9 +18,10 @@ fn an_agent_of_the_project_is_reported_once_for_each_time_that_it_stays_blocked(
     f.event("a:w", TurnEvent::PermissionAsked);
     f.pass("29s");
     f.event("a:w", TurnEvent::ToolUsed);
-    for (event, expected) in
-        [(TurnEvent::PermissionAsked, "permission"), (TurnEvent::QuestionAsked, "question")]
-    {
+    for (event, expected) in [
+        (TurnEvent::PermissionAsked, "permission"),
+        (TurnEvent::QuestionAsked, "question"),
+    ] {
         f.event("a:w", event);
         // A wait looks again when another connection has written, as a hook's would have.
         f.sql("UPDATE conversations SET seen = seen + 1");
@@ -40,7 +41,10 @@ fn an_agent_of_the_project_is_reported_once_for_each_time_that_it_stays_blocked(
 #[test]
 fn a_task_for_a_person_is_never_quiet_but_may_be_late() {
     let f = Fixture::new();
-    let (_watch, id) = (waits::watch(&f, "a:human"), f.give("a:lead", "a:human", Some("2h")));
+    let (_watch, id) = (
+        waits::watch(&f, "a:human"),
+        f.give("a:lead", "a:human", Some("2h")),
+    );
     f.pass("1h");
     assert!(f.followers(&id).is_empty());
     f.pass("1h");

@@ -63,12 +63,40 @@ type Move = (usize, usize, Operation);
 
 fn moves() -> impl Strategy<Value = Vec<Move>> {
     use Operation::*;
-    let mail = [Send, Send, Send, Broadcast, Give, Give, Read, Ack, Archive, Delete, Claim, Claim, Complete];
-    let rare = [Release(false), Release(true), Retry, Finish(false), Finish(true), Cancel, ForeignAck];
+    let mail = [
+        Send, Send, Send, Broadcast, Give, Give, Read, Ack, Archive, Delete, Claim, Claim, Complete,
+    ];
+    let rare = [
+        Release(false),
+        Release(true),
+        Retry,
+        Finish(false),
+        Finish(true),
+        Cancel,
+        ForeignAck,
+    ];
     let homes = [MoveHome, MoveHome];
-    let link =
-        [Sync, Sync, Sync, Sync, Sync, Sync, Receive, DiePublishing(false), DiePublishing(true), Duplicate];
-    let faults = [StepClock(-3600), StepClock(3600), StepClock(60), Expire, BackUp, Restore, Restore];
+    let link = [
+        Sync,
+        Sync,
+        Sync,
+        Sync,
+        Sync,
+        Sync,
+        Receive,
+        DiePublishing(false),
+        DiePublishing(true),
+        Duplicate,
+    ];
+    let faults = [
+        StepClock(-3600),
+        StepClock(3600),
+        StepClock(60),
+        Expire,
+        BackUp,
+        Restore,
+        Restore,
+    ];
     let operation = prop::sample::select([&mail[..], &rare, &homes, &link, &faults].concat());
     prop::collection::vec((0..NAMES.len(), 0..3usize, operation), 0..90)
 }
@@ -91,8 +119,12 @@ impl Machine {
              CREATE VIEW relay_next (n) AS
              SELECT max(ifnull((SELECT max(n) FROM relay_outbox), published) + 1, (SELECT us FROM clock)) FROM relay",
         );
-        let mut machine =
-            Self { f, backup: Connection::open_in_memory().unwrap(), last_number: 0, token: String::new() };
+        let mut machine = Self {
+            f,
+            backup: Connection::open_in_memory().unwrap(),
+            last_number: 0,
+            token: String::new(),
+        };
         machine.step_clock(skew);
         machine.back_up();
         machine
@@ -100,7 +132,10 @@ impl Machine {
 
     fn step_clock(&self, seconds: i64) {
         self.f.pass(&format!("{seconds}s"));
-        self.f.sql(&format!("UPDATE clock SET us = {}", self.f.mail.now().as_microsecond()));
+        self.f.sql(&format!(
+            "UPDATE clock SET us = {}",
+            self.f.mail.now().as_microsecond()
+        ));
     }
 
     fn back_up(&mut self) {
@@ -119,7 +154,11 @@ impl Machine {
 
     fn ids(&self, sql: &str) -> Vec<String> {
         let mut statement = self.f.outsider.prepare(sql).unwrap();
-        statement.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+        statement
+            .query_map([], |row| row.get(0))
+            .unwrap()
+            .map(Result::unwrap)
+            .collect()
     }
 
     /// All that the machines must agree on. Each decides for itself whether to hide a `cancelled` notice.
@@ -137,7 +176,10 @@ impl Machine {
 }
 
 fn copy_database(from: &Connection, to: &mut Connection) {
-    Backup::new(from, to).unwrap().run_to_completion(i32::MAX, Duration::ZERO, None).unwrap();
+    Backup::new(from, to)
+        .unwrap()
+        .run_to_completion(i32::MAX, Duration::ZERO, None)
+        .unwrap();
 }
 
 #[derive(Default)]
@@ -163,12 +205,32 @@ impl Fleet {
             mail.pass_over(self.expired as i64, 1).unwrap();
             return true;
         }
-        let Some((from, payload)) = self.stream.get(read) else { return false };
+        let Some((from, payload)) = self.stream.get(read) else {
+            return false;
+        };
         let batch = serde_json::from_slice(payload).unwrap();
-        let signer = Signer { machine: NAMES[*from].into(), key: NAMES[*from].into() };
-        let opened = if *from == at { Opened::Echo(batch) } else { Opened::Accepted(signer, batch) };
-        let position = Position { seq: read as i64 + 1, time: Some(read as i64 + 1) };
-        mail.receive(&[Arrived { position, payload, opened }], 0).unwrap();
+        let signer = Signer {
+            machine: NAMES[*from].into(),
+            key: NAMES[*from].into(),
+        };
+        let opened = if *from == at {
+            Opened::Echo(batch)
+        } else {
+            Opened::Accepted(signer, batch)
+        };
+        let position = Position {
+            seq: read as i64 + 1,
+            time: Some(read as i64 + 1),
+        };
+        mail.receive(
+            &[Arrived {
+                position,
+                payload,
+                opened,
+            }],
+            0,
+        )
+        .unwrap();
         true
     }
 
@@ -195,7 +257,10 @@ impl Fleet {
 
     fn settle(&mut self) {
         let is_quiet = |_: &u32| (0..NAMES.len()).filter(|at| self.sync(*at, None)).count() == 0;
-        assert!((0..20).find(is_quiet).is_some(), "the machines never fall silent");
+        assert!(
+            (0..20).find(is_quiet).is_some(),
+            "the machines never fall silent"
+        );
     }
 
     fn restore(&mut self, at: usize) {
@@ -206,8 +271,15 @@ impl Fleet {
         machine.step_clock(0);
         // A restore undoes what had not left the machine.
         let (kept, stream) = (machine.ids(queued), &self.stream);
-        let has_left = |id: &String| stream.iter().any(|(_, it)| String::from_utf8_lossy(it).contains(id));
-        for id in before.iter().filter(|id| !kept.contains(id) && !has_left(id)) {
+        let has_left = |id: &String| {
+            stream
+                .iter()
+                .any(|(_, it)| String::from_utf8_lossy(it).contains(id))
+        };
+        for id in before
+            .iter()
+            .filter(|id| !kept.contains(id) && !has_left(id))
+        {
             self.sent.remove(id);
         }
     }
@@ -215,15 +287,23 @@ impl Fleet {
     fn apply(&mut self, (at, pick, operation): Move) -> Result<(), Error> {
         let machine = &mut self.machines[at];
         let (mail, worker) = (&machine.f.mail, address(WORKER));
-        let recent = machine.ids("SELECT id FROM messages WHERE sender = 'p:lead' ORDER BY seq DESC LIMIT 3");
-        let id = recent.get(pick % recent.len().max(1)).cloned().unwrap_or_default();
+        let recent = machine
+            .ids("SELECT id FROM messages WHERE sender = 'p:lead' ORDER BY seq DESC LIMIT 3");
+        let id = recent
+            .get(pick % recent.len().max(1))
+            .cloned()
+            .unwrap_or_default();
         let selection = Selection::Ids(vec![id.clone()]);
         match operation {
             Operation::Send => drop(self.sent.insert(machine.f.send(LEAD, WORKER))),
             Operation::Broadcast => drop(self.sent.insert(machine.f.send(LEAD, "*"))),
             Operation::Give => {
-                let task = Draft { task: true, ..draft(LEAD, WORKER) };
-                self.sent.insert(mail.send(vec![task])?.receipts.remove(0).id);
+                let task = Draft {
+                    task: true,
+                    ..draft(LEAD, WORKER)
+                };
+                self.sent
+                    .insert(mail.send(vec![task])?.receipts.remove(0).id);
             }
             Operation::Read => {
                 let reading = mail.peek(&worker, &ReadRequest::default())?;
@@ -237,33 +317,51 @@ impl Fleet {
                 // A claim that takes over a lease is relayed because the lease's end changes. These clocks stand
                 // still, so without this two machines' leases could end in the very same millisecond.
                 let lease_ms = Some(30 * 60 * 1000 + 200 * at as u32);
-                let request = ClaimRequest { consumer: Some(format!("c{pick}")), lease_ms };
+                let request = ClaimRequest {
+                    consumer: Some(format!("c{pick}")),
+                    lease_ms,
+                };
                 let claim = mail.claim(&Claimant::once(worker, request)?)?;
                 machine.token = claim.delivery.map(|it| it.token).unwrap_or_default();
             }
             Operation::Complete => drop(mail.complete(&machine.token)?),
             Operation::Release(fail) => {
-                drop(mail.release(&machine.token, &ReleaseRequest { fail, ..ReleaseRequest::default() })?);
+                drop(mail.release(
+                    &machine.token,
+                    &ReleaseRequest {
+                        fail,
+                        ..ReleaseRequest::default()
+                    },
+                )?);
             }
             Operation::Retry => drop(mail.retry(&worker, &selection)?),
             Operation::Finish(fail) => {
-                let request = FinishRequest { fail, body: Some("b".into()), ..FinishRequest::default() };
+                let request = FinishRequest {
+                    fail,
+                    body: Some("b".into()),
+                    ..FinishRequest::default()
+                };
                 drop(mail.finish(&worker, &id, request)?);
             }
-            Operation::Cancel => drop(mail.cancel(&address(LEAD), &id, &CancelRequest::default())?),
+            Operation::Cancel => {
+                drop(mail.cancel(&address(LEAD), &id, &CancelRequest::default())?)
+            }
             Operation::MoveHome => drop(mail.move_home(&worker, NAMES[at])?),
             Operation::ForeignAck => {
                 mail.store.read(|tx| tx.check_home(WORKER))?;
-                let seq = format!("(SELECT seq FROM messages WHERE id = '{id}' AND recipient <> '*')");
-                machine
-                    .f
-                    .sql(&format!("UPDATE messages SET read_at = 'now', acked_at = 'now' WHERE seq = {seq}"));
+                let seq =
+                    format!("(SELECT seq FROM messages WHERE id = '{id}' AND recipient <> '*')");
+                machine.f.sql(&format!(
+                    "UPDATE messages SET read_at = 'now', acked_at = 'now' WHERE seq = {seq}"
+                ));
             }
             Operation::StepClock(seconds) => machine.step_clock(seconds),
             Operation::Sync => drop(self.sync(at, None)),
             Operation::Receive => drop(self.receive(at)),
             Operation::DiePublishing(is_stored) => drop(self.sync(at, Some(is_stored))),
-            Operation::Duplicate => self.stream.extend(self.stream.iter().nth_back(pick).cloned()),
+            Operation::Duplicate => self
+                .stream
+                .extend(self.stream.iter().nth_back(pick).cloned()),
             Operation::Expire => {
                 self.settle();
                 self.expired = self.stream.len();
@@ -276,12 +374,17 @@ impl Fleet {
 
     fn check(&mut self) {
         self.settle();
-        let whole: Vec<_> =
-            (0..NAMES.len()).filter(|at| !self.behind.contains(at)).map(|at| &self.machines[at]).collect();
+        let whole: Vec<_> = (0..NAMES.len())
+            .filter(|at| !self.behind.contains(at))
+            .map(|at| &self.machines[at])
+            .collect();
         for machine in &whole {
             let ids = machine.ids("SELECT id FROM messages");
-            let lost: Vec<_> =
-                self.sent.iter().filter(|id| !ids.contains(id) && !self.deleted.contains(*id)).collect();
+            let lost: Vec<_> = self
+                .sent
+                .iter()
+                .filter(|id| !ids.contains(id) && !self.deleted.contains(*id))
+                .collect();
             assert!(lost.is_empty(), "lost: {lost:?}");
             assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), ids.len());
             assert_eq!(machine.view(), whole[0].view());
@@ -291,8 +394,15 @@ impl Fleet {
 }
 
 fn play(skews: [i64; 4], moves: &[Move]) -> Fleet {
-    let machines = NAMES.iter().zip(skews).map(|(name, hours)| Machine::new(name, hours * 3600)).collect();
-    let mut fleet = Fleet { machines, ..Fleet::default() };
+    let machines = NAMES
+        .iter()
+        .zip(skews)
+        .map(|(name, hours)| Machine::new(name, hours * 3600))
+        .collect();
+    let mut fleet = Fleet {
+        machines,
+        ..Fleet::default()
+    };
     for it in moves {
         // Most moves are refused: the address is at home elsewhere, or the message is in no state for them.
         if let Err(error) = fleet.apply(*it) {
@@ -316,19 +426,44 @@ proptest! {
 fn mail_sent_after_a_restore_arrives_whatever_the_clock_has_done() {
     use Operation::*;
     let stepped_back = [BackUp, Send, Sync, StepClock(-3600), Restore, Send];
-    let stepped_twice = [StepClock(3600), Send, Sync, StepClock(-3600), BackUp, Send, Sync, Restore, Send];
+    let stepped_twice = [
+        StepClock(3600),
+        Send,
+        Sync,
+        StepClock(-3600),
+        BackUp,
+        Send,
+        Sync,
+        Restore,
+        Send,
+    ];
     let expired = [Send, Sync, BackUp, Send, Expire, Restore, Send];
     for (operations, count) in [(&stepped_back[..], 2), (&stepped_twice, 3), (&expired, 3)] {
-        let fleet = play([0; 4], &operations.iter().map(|it| (0, 0, *it)).collect::<Vec<_>>());
-        assert_eq!(fleet.machines[1].ids("SELECT id FROM messages").len(), count);
+        let fleet = play(
+            [0; 4],
+            &operations.iter().map(|it| (0, 0, *it)).collect::<Vec<_>>(),
+        );
+        assert_eq!(
+            fleet.machines[1].ids("SELECT id FROM messages").len(),
+            count
+        );
     }
 }
 
 #[test]
 fn a_later_change_wins_over_one_from_a_clock_that_is_ahead() {
     use Operation::*;
-    let moves = [(0, 0, Send), (0, 0, ForeignAck), (0, 0, Sync), (1, 0, Sync), (1, 0, Archive)];
-    assert_eq!(play([1, 0, 0, 0], &moves).machines[0].ids("SELECT place FROM copies"), ["archived"]);
+    let moves = [
+        (0, 0, Send),
+        (0, 0, ForeignAck),
+        (0, 0, Sync),
+        (1, 0, Sync),
+        (1, 0, Archive),
+    ];
+    assert_eq!(
+        play([1, 0, 0, 0], &moves).machines[0].ids("SELECT place FROM copies"),
+        ["archived"]
+    );
 }
 
 #[test]

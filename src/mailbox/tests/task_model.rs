@@ -84,7 +84,10 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
         Reassign,
         ForeignAck,
     ]);
-    prop::collection::vec((0..2usize, 0..3usize, operation, prop::bool::weighted(0.1)), 0..70)
+    prop::collection::vec(
+        (0..2usize, 0..3usize, operation, prop::bool::weighted(0.1)),
+        0..70,
+    )
 }
 
 #[derive(Default)]
@@ -105,7 +108,8 @@ struct Task {
 impl Task {
     fn settle(&mut self, outcome: TaskState) {
         assert_eq!(self.outcome.replace(outcome), None, "a second outcome");
-        self.outcomes.extend((outcome != TaskState::Cancelled).then_some(outcome));
+        self.outcomes
+            .extend((outcome != TaskState::Cancelled).then_some(outcome));
         self.token = None;
     }
 }
@@ -119,7 +123,13 @@ struct Model {
 
 impl Model {
     fn open(&mut self, id: String, worker: usize, due: Option<i64>) {
-        self.tasks.push(Task { id, worker, opened: self.now, due, ..Task::default() });
+        self.tasks.push(Task {
+            id,
+            worker,
+            opened: self.now,
+            due,
+            ..Task::default()
+        });
     }
 
     fn follow_next(&self, agent: &str) {
@@ -128,10 +138,27 @@ impl Model {
             next = match next.remove(0) {
                 Next::Watch => return,
                 Next::Ack(ids) => {
-                    assert!(!self.tasks.iter().any(|task| task.outcome.is_none() && ids.contains(&task.id)));
-                    self.f.mail.ack(&address(agent), &Selection::Ids(ids)).unwrap().next_steps.next
+                    assert!(
+                        !self
+                            .tasks
+                            .iter()
+                            .any(|task| task.outcome.is_none() && ids.contains(&task.id))
+                    );
+                    self.f
+                        .mail
+                        .ack(&address(agent), &Selection::Ids(ids))
+                        .unwrap()
+                        .next_steps
+                        .next
                 }
-                Next::AckAll => self.f.mail.ack(&address(agent), &Selection::All).unwrap().next_steps.next,
+                Next::AckAll => {
+                    self.f
+                        .mail
+                        .ack(&address(agent), &Selection::All)
+                        .unwrap()
+                        .next_steps
+                        .next
+                }
                 read => {
                     let request = ReadRequest {
                         unacked: read == Next::ReadUnacked,
@@ -144,7 +171,10 @@ impl Model {
                         .iter()
                         .filter(|task| WORKERS[task.worker] == agent && task.outcome.is_none());
                     assert_eq!(reading.open_tasks(), open.count() as i64);
-                    self.f.mail.mark(&reading, reading.messages().len()).unwrap();
+                    self.f
+                        .mail
+                        .mark(&reading, reading.messages().len())
+                        .unwrap();
                     reading.next_steps(reading.messages().len()).next
                 }
             };
@@ -157,8 +187,11 @@ impl Model {
         let agent = address(name);
         match operation {
             Operation::Give(span) => {
-                let draft =
-                    Draft { task: true, due: span.map(|span| format!("{span}s")), ..draft(LEAD, name) };
+                let draft = Draft {
+                    task: true,
+                    due: span.map(|span| format!("{span}s")),
+                    ..draft(LEAD, name)
+                };
                 let id = mail.send(vec![draft])?.receipts.remove(0).id;
                 self.open(id, worker, span.map(|span| self.now + span));
             }
@@ -175,22 +208,31 @@ impl Model {
                 self.now += seconds;
             }
             Operation::Claim => {
-                let request = ClaimRequest { consumer: Some(format!("c{pick}")), lease_ms: None };
+                let request = ClaimRequest {
+                    consumer: Some(format!("c{pick}")),
+                    lease_ms: None,
+                };
                 let claim = mail.claim(&Claimant::once(agent, request)?)?;
                 for task in &mut self.tasks {
                     if claim.failed.iter().any(|failure| failure.id == task.id) {
                         task.settle(TaskState::Failed);
                     }
-                    if let Some(delivery) = claim.delivery.as_ref().filter(|it| it.message.id == task.id) {
+                    if let Some(delivery) = claim
+                        .delivery
+                        .as_ref()
+                        .filter(|it| it.message.id == task.id)
+                    {
                         assert_eq!(task.outcome, None, "a settled task was presented");
                         task.token = Some(delivery.token.clone());
                     }
                 }
             }
             _ => {
-                let needs_token = matches!(operation, Operation::Complete(_) | Operation::FailDelivery);
-                let is_fit =
-                    |task: &&mut Task| task.worker == worker && (!needs_token || task.token.is_some());
+                let needs_token =
+                    matches!(operation, Operation::Complete(_) | Operation::FailDelivery);
+                let is_fit = |task: &&mut Task| {
+                    task.worker == worker && (!needs_token || task.token.is_some())
+                };
                 let mut fit: Vec<_> = self.tasks.iter_mut().rev().filter(is_fit).collect();
                 let Some(task) = pick.checked_rem(fit.len()).map(|at| fit.swap_remove(at)) else {
                     return Ok(());
@@ -205,7 +247,13 @@ impl Model {
                 let receipt = mail.reassign(&lead, &task.id, request)?;
                 task.outcome.get_or_insert(TaskState::Cancelled);
                 task.token = None;
-                let due = task.due.map(|due| if due > self.now { due } else { self.now + due - task.opened });
+                let due = task.due.map(|due| {
+                    if due > self.now {
+                        due
+                    } else {
+                        self.now + due - task.opened
+                    }
+                });
                 if !receipt.duplicate {
                     self.open(receipt.id, 1 - worker, due);
                 }
@@ -220,20 +268,36 @@ impl Model {
         let rows = self
             .f
             .mail
-            .tasks(&TasksRequest { all: true, limit: Some(200), ..TasksRequest::default() })
+            .tasks(&TasksRequest {
+                all: true,
+                limit: Some(200),
+                ..TasksRequest::default()
+            })
             .unwrap();
         assert_eq!(rows.len(), self.tasks.len());
-        let reports =
-            WORKERS.map(|worker| self.f.mail.store.read(|tx| self.f.mail.state_of(tx, worker)).unwrap());
-        let lasted =
-            |worker: usize| (self.f.mail.now().as_millisecond() - reports[worker].since.unwrap_or(0)) / 1000;
+        let reports = WORKERS.map(|worker| {
+            self.f
+                .mail
+                .store
+                .read(|tx| self.f.mail.state_of(tx, worker))
+                .unwrap()
+        });
+        let lasted = |worker: usize| {
+            (self.f.mail.now().as_millisecond() - reports[worker].since.unwrap_or(0)) / 1000
+        };
         for (task, row) in self.tasks.iter_mut().zip(rows.iter().rev()) {
-            assert_eq!((&row.id, Some(row.state).filter(|state| !state.is_open())), (&task.id, task.outcome));
+            assert_eq!(
+                (&row.id, Some(row.state).filter(|state| !state.is_open())),
+                (&task.id, task.outcome)
+            );
             let (state, lasted) = (reports[task.worker].state, lasted(task.worker));
             let causes = [
                 (Notice::Late, task.due.is_some_and(|due| due <= self.now)),
                 (Notice::Gone, state == Gone && lasted >= 60),
-                (Notice::Quiet, state == Away && lasted.min(self.now - task.opened) >= 600),
+                (
+                    Notice::Quiet,
+                    state == Away && lasted.min(self.now - task.opened) >= 600,
+                ),
             ];
             for (notice, holds) in causes {
                 if holds && task.outcome.is_none() && !task.stalls.contains(&notice) {
@@ -241,7 +305,12 @@ impl Model {
                 }
             }
             let (mut outcomes, mut stalls) = (Vec::new(), Vec::new());
-            for message in self.f.followers(&task.id).into_iter().filter(|it| it.to == LEAD) {
+            for message in self
+                .f
+                .followers(&task.id)
+                .into_iter()
+                .filter(|it| it.to == LEAD)
+            {
                 match message.headers.notice {
                     Some(Notice::Done) => outcomes.push(TaskState::Done),
                     Some(Notice::Failed) => outcomes.push(TaskState::Failed),
@@ -257,8 +326,11 @@ impl Model {
 
 fn act(f: &Fixture, task: &mut Task, operation: Operation) -> Result<(), Error> {
     let (mail, name, id) = (&f.mail, WORKERS[task.worker], task.id.clone());
-    let (agent, ids, token) =
-        (address(name), Selection::Ids(vec![id.clone()]), task.token.clone().unwrap_or_default());
+    let (agent, ids, token) = (
+        address(name),
+        Selection::Ids(vec![id.clone()]),
+        task.token.clone().unwrap_or_default(),
+    );
     let reply = Draft {
         from: Some(name.into()),
         reply_to: Some(id.clone()),
@@ -279,23 +351,40 @@ fn act(f: &Fixture, task: &mut Task, operation: Operation) -> Result<(), Error> 
             let finished = mail.finish(
                 &agent,
                 &id,
-                FinishRequest { fail, body: Some("b".into()), ..FinishRequest::default() },
+                FinishRequest {
+                    fail,
+                    body: Some("b".into()),
+                    ..FinishRequest::default()
+                },
             )?;
             if !finished.duplicate {
-                task.settle(if fail { TaskState::Failed } else { TaskState::Done });
+                task.settle(if fail {
+                    TaskState::Failed
+                } else {
+                    TaskState::Done
+                });
             }
             assert_eq!(Some(finished.state), task.outcome);
         }
         Operation::Complete(replies) => {
             if replies {
-                drop(mail.send(vec![Draft { complete: Some(token), ..reply }])?)
+                drop(mail.send(vec![Draft {
+                    complete: Some(token),
+                    ..reply
+                }])?)
             } else {
                 drop(mail.complete(&token)?)
             }
             task.settle(TaskState::Done);
         }
         Operation::FailDelivery => {
-            mail.release(&token, &ReleaseRequest { fail: true, ..ReleaseRequest::default() })?;
+            mail.release(
+                &token,
+                &ReleaseRequest {
+                    fail: true,
+                    ..ReleaseRequest::default()
+                },
+            )?;
             task.settle(TaskState::Failed);
         }
         Operation::Retry => {
@@ -304,11 +393,16 @@ fn act(f: &Fixture, task: &mut Task, operation: Operation) -> Result<(), Error> 
         }
         Operation::Cancel => {
             mail.cancel(&address(LEAD), &id, &CancelRequest::default())?;
-            assert_eq!(*task.outcome.get_or_insert(TaskState::Cancelled), TaskState::Cancelled);
+            assert_eq!(
+                *task.outcome.get_or_insert(TaskState::Cancelled),
+                TaskState::Cancelled
+            );
             task.token = None;
         }
         _ => {
-            f.sql(&format!("UPDATE messages SET read_at = 'now', acked_at = 'now' WHERE id = '{id}'"));
+            f.sql(&format!(
+                "UPDATE messages SET read_at = 'now', acked_at = 'now' WHERE id = '{id}'"
+            ));
             // To the file, that is how any program completes a delivery.
             if task.token.is_some() {
                 task.settle(TaskState::Done);

@@ -30,7 +30,11 @@ impl Fixture {
     }
 
     pub(super) fn give(&self, from: &str, to: &str, due: Option<&str>) -> String {
-        self.post(Draft { task: true, due: due.map(Into::into), ..draft(from, to) })
+        self.post(Draft {
+            task: true,
+            due: due.map(Into::into),
+            ..draft(from, to)
+        })
     }
 
     pub(super) fn answer(&self, from: &str, id: &str, body: &str) -> String {
@@ -49,11 +53,20 @@ impl Fixture {
     }
 
     fn notices(&self, id: &str) -> Vec<Notice> {
-        self.followers(id).iter().filter_map(|it| it.headers.notice).collect()
+        self.followers(id)
+            .iter()
+            .filter_map(|it| it.headers.notice)
+            .collect()
     }
 
     pub fn event(&self, agent: &str, event: TurnEvent) -> News {
-        self.mail.follow(&self.mail.conversation(agent).unwrap().unwrap(), &event, true).unwrap()
+        self.mail
+            .follow(
+                &self.mail.conversation(agent).unwrap().unwrap(),
+                &event,
+                true,
+            )
+            .unwrap()
     }
 
     fn is_told(&self, agent: &str, event: TurnEvent) -> bool {
@@ -71,7 +84,10 @@ fn prompt(is_from_person: bool) -> TurnEvent {
 }
 
 fn with_priority(priority: &str) -> Draft {
-    Draft { priority: Some(priority.into()), ..draft("a:a", "a:b") }
+    Draft {
+        priority: Some(priority.into()),
+        ..draft("a:a", "a:b")
+    }
 }
 
 #[test]
@@ -82,7 +98,10 @@ fn a_wait_wakes_by_itself_when_a_task_falls_due() {
     f.pass("89s 900ms");
     assert_eq!(step(&f, &mut wait).err(), Some(Duration::from_millis(100)));
     f.pass("100ms");
-    assert_eq!(step(&f, &mut wait).ok().unwrap().messages[0].headers.notice, Some(Notice::Late));
+    assert_eq!(
+        step(&f, &mut wait).ok().unwrap().messages[0].headers.notice,
+        Some(Notice::Late)
+    );
     f.pass("24h");
     assert_eq!(f.notices(&id), [Notice::Late]);
 }
@@ -101,7 +120,10 @@ fn a_recipient_is_gone_after_a_minute_unless_it_comes_back() {
     f.pass("59s 999ms");
     assert!(step(&f, &mut wait).is_err());
     f.pass("1ms");
-    assert_eq!(step(&f, &mut wait).ok().unwrap().messages[0].headers.notice, Some(Notice::Gone));
+    assert_eq!(
+        step(&f, &mut wait).ok().unwrap().messages[0].headers.notice,
+        Some(Notice::Gone)
+    );
     f.mail.retire(&address("a:w")).unwrap();
     assert_eq!(f.notices(&id), [Notice::Gone]);
 }
@@ -118,7 +140,11 @@ fn a_recipient_is_quiet_after_ten_minutes_unless_it_waits_for_an_answer() {
         let f = Fixture::new();
         f.begin("a:w");
         f.pass("1h");
-        let id = f.post(Draft { task: true, subject: Some("Can you?".into()), ..draft("a:lead", "a:w") });
+        let id = f.post(Draft {
+            task: true,
+            subject: Some("Can you?".into()),
+            ..draft("a:lead", "a:w")
+        });
         let question = f.answer("a:w", &id, said);
         f.pass("9m 59s");
         assert_eq!(f.notices(&id), []);
@@ -142,10 +168,17 @@ fn a_question_excuses_only_the_task_that_it_is_about() {
     let [asked, other] = [(); 2].map(|()| f.give("a:lead", "a:w", None));
     let on_it = f.answer("a:w", &asked, "On it");
     f.answer("a:w", &on_it, "Which branch?");
-    let fyi = Draft { priority: Some("fyi".into()), body: Some("Odd, no?".into()), ..draft("a:w", "a:lead") };
+    let fyi = Draft {
+        priority: Some("fyi".into()),
+        body: Some("Odd, no?".into()),
+        ..draft("a:w", "a:lead")
+    };
     f.post(fyi);
     f.pass("10m");
-    assert_eq!([f.notices(&asked), f.notices(&other)], [vec![], vec![Notice::Quiet]]);
+    assert_eq!(
+        [f.notices(&asked), f.notices(&other)],
+        [vec![], vec![Notice::Quiet]]
+    );
     f.event("a:w", TurnEvent::PermissionAsked);
     f.pass("10m");
     assert_eq!(f.notices(&asked), [Notice::Quiet]);
@@ -154,7 +187,11 @@ fn a_question_excuses_only_the_task_that_it_is_about() {
 #[test]
 fn more_notices_than_one_transaction_raises_all_come() {
     let f = Fixture::new();
-    let task = || Draft { task: true, due: Some("1m".into()), ..draft("a:lead", "a:w") };
+    let task = || Draft {
+        task: true,
+        due: Some("1m".into()),
+        ..draft("a:lead", "a:w")
+    };
     f.mail.send((0..1200).map(|_| task()).collect()).unwrap();
     f.pass("1m");
     assert_eq!(f.status("a:lead").unread, 1200);
@@ -180,7 +217,12 @@ fn urgent_mail_is_announced_once_a_minute_until_it_is_read() {
     f.begin("a:b");
     f.post(with_priority("urgent"));
     for _ in 0..3 {
-        assert_eq!(f.event("a:b", TurnEvent::ToolUsed).unread.map(|it| it.urgent), Some(1));
+        assert_eq!(
+            f.event("a:b", TurnEvent::ToolUsed)
+                .unread
+                .map(|it| it.urgent),
+            Some(1)
+        );
         f.pass("59s");
         assert!(!f.is_told("a:b", TurnEvent::ToolUsed));
         f.pass("1s");
@@ -193,37 +235,86 @@ fn urgent_mail_is_announced_once_a_minute_until_it_is_read() {
 fn an_fyi_wakes_no_kind_of_wait_and_comes_with_the_next_mail() {
     let f = Fixture::new();
     f.begin("a:b");
-    let mut listen = Wait::new(&f.mail, f.mail.arrivals(address("a:b"), None).unwrap(), || ());
-    let mut claim =
-        Wait::new(&f.mail, Claimant::renewing(address("a:b"), ClaimRequest::default()).unwrap(), || ());
+    let mut listen = Wait::new(
+        &f.mail,
+        f.mail.arrivals(address("a:b"), None).unwrap(),
+        || (),
+    );
+    let mut claim = Wait::new(
+        &f.mail,
+        Claimant::renewing(address("a:b"), ClaimRequest::default()).unwrap(),
+        || (),
+    );
     let (mut watch, _) = watch(&f, "a:b");
     assert!(step(&f, &mut claim).is_err());
     // More than a page of any of them.
-    let first = f.mail.send((0..120).map(|_| with_priority("fyi")).collect()).unwrap().receipts.remove(0).id;
-    assert!(step(&f, &mut watch).is_err() && step(&f, &mut listen).is_err() && step(&f, &mut claim).is_err());
+    let first = f
+        .mail
+        .send((0..120).map(|_| with_priority("fyi")).collect())
+        .unwrap()
+        .receipts
+        .remove(0)
+        .id;
+    assert!(
+        step(&f, &mut watch).is_err()
+            && step(&f, &mut listen).is_err()
+            && step(&f, &mut claim).is_err()
+    );
     assert!(!f.is_told("a:b", TurnEvent::ToolUsed) && !f.is_told("a:b", TurnEvent::Stop));
     f.send("a:a", "a:b");
-    assert_eq!(f.event("a:b", TurnEvent::ToolUsed).unread.map(|it| it.count), Some(121));
+    assert_eq!(
+        f.event("a:b", TurnEvent::ToolUsed)
+            .unread
+            .map(|it| it.count),
+        Some(121)
+    );
     assert_eq!(step(&f, &mut watch).ok().unwrap().remaining, 71);
-    assert_eq!([(); 2].map(|()| step(&f, &mut listen).ok().unwrap().len()), [100, 21]);
-    assert_eq!(step(&f, &mut claim).ok().unwrap().delivery.unwrap().message.id, first);
+    assert_eq!(
+        [(); 2].map(|()| step(&f, &mut listen).ok().unwrap().len()),
+        [100, 21]
+    );
+    assert_eq!(
+        step(&f, &mut claim)
+            .ok()
+            .unwrap()
+            .delivery
+            .unwrap()
+            .message
+            .id,
+        first
+    );
 }
 
 #[test]
 fn the_brake_holds_after_twenty_messages_until_a_task_a_person_or_ten_minutes() {
-    let releases: [fn(&Fixture); 3] =
-        [|f| drop(f.give("a:b", "a:a", None)), |f| drop(f.event("a:a", prompt(true))), |f| f.pass("10m")];
+    let releases: [fn(&Fixture); 3] = [
+        |f| drop(f.give("a:b", "a:a", None)),
+        |f| drop(f.event("a:a", prompt(true))),
+        |f| f.pass("10m"),
+    ];
     for release in releases {
         let f = Fixture::new();
         ["a:a", "a:b"].into_iter().for_each(|agent| f.begin(agent));
         let thank = |from, to| {
             f.event(from, prompt(false));
             f.read(from, ReadRequest::default());
-            let warnings = f.mail.send(vec![draft(from, to)]).unwrap().receipts.remove(0).warnings;
-            (warnings.iter().any(|it| it.contains("will not be woken")), f.is_told(to, TurnEvent::Stop))
+            let warnings = f
+                .mail
+                .send(vec![draft(from, to)])
+                .unwrap()
+                .receipts
+                .remove(0)
+                .warnings;
+            (
+                warnings.iter().any(|it| it.contains("will not be woken")),
+                f.is_told(to, TurnEvent::Stop),
+            )
         };
         for _ in 0..10 {
-            assert_eq!([thank("a:a", "a:b"), thank("a:b", "a:a")], [(false, true); 2]);
+            assert_eq!(
+                [thank("a:a", "a:b"), thank("a:b", "a:a")],
+                [(false, true); 2]
+            );
             f.pass("20s");
         }
         assert_eq!(thank("a:a", "a:b"), (true, false));
@@ -249,18 +340,33 @@ fn a_slow_exchange_is_never_braked_however_many_fyis_it_has() {
 fn a_reader_that_got_a_message_as_it_was_cancelled_is_told() {
     let f = Fixture::new();
     let id = f.give("a:lead", "a:w", None);
-    let reading = f.mail.peek(&address("a:w"), &ReadRequest::default()).unwrap();
-    assert!(!f.mail.cancel(&address("a:lead"), &id, &CancelRequest::default()).unwrap().seen);
+    let reading = f
+        .mail
+        .peek(&address("a:w"), &ReadRequest::default())
+        .unwrap();
+    assert!(
+        !f.mail
+            .cancel(&address("a:lead"), &id, &CancelRequest::default())
+            .unwrap()
+            .seen
+    );
     f.mail.mark(&reading, 1).unwrap();
     assert_eq!(f.notices(&id), [Notice::Cancelled]);
-    assert!(f.mail.finish(&address("a:w"), &id, FinishRequest::default()).is_err());
+    assert!(
+        f.mail
+            .finish(&address("a:w"), &id, FinishRequest::default())
+            .is_err()
+    );
 }
 
 #[test]
 fn a_reassigned_task_keeps_its_deadline_or_if_that_has_passed_its_span() {
     let f = Fixture::new();
     let reassign = |id: &str, to: &str| {
-        let request = ReassignRequest { to: Some(To::One(to.into())), ..ReassignRequest::default() };
+        let request = ReassignRequest {
+            to: Some(To::One(to.into())),
+            ..ReassignRequest::default()
+        };
         let receipt = f.mail.reassign(&address("a:lead"), id, request).unwrap();
         let due: Timestamp = receipt.headers.task.unwrap().due.unwrap().parse().unwrap();
         (receipt.id, due.duration_since(f.mail.now()).as_mins())
@@ -277,16 +383,30 @@ fn a_reassigned_task_keeps_its_deadline_or_if_that_has_passed_its_span() {
 fn a_rerun_of_ask_waits_on_past_a_gone_notice_that_it_has_read() {
     let f = Fixture::new();
     let id = f.give("a:lead", "a:w", Some("1s"));
-    let ask = || Wait::new(&f.mail, Reply::to(id.clone(), address("a:lead"), true), || ());
+    let ask = || {
+        Wait::new(
+            &f.mail,
+            Reply::to(id.clone(), address("a:lead"), true),
+            || (),
+        )
+    };
     let mut first = ask();
     f.answer("a:w", &id, "On it");
     f.pass("1s");
     assert!(step(&f, &mut first).is_err());
     f.mail.retire(&address("a:w")).unwrap();
     let ending = step(&f, &mut first).ok().unwrap();
-    assert_eq!((ending.notice, ending.state), (Some(Notice::Gone), Some(TaskState::Started)));
+    assert_eq!(
+        (ending.notice, ending.state),
+        (Some(Notice::Gone), Some(TaskState::Started))
+    );
     let mut second = ask();
     assert!(step(&f, &mut second).is_err());
-    f.mail.finish(&address("a:w"), &id, FinishRequest::default()).unwrap();
-    assert_eq!(step(&f, &mut second).ok().unwrap().state, Some(TaskState::Done));
+    f.mail
+        .finish(&address("a:w"), &id, FinishRequest::default())
+        .unwrap();
+    assert_eq!(
+        step(&f, &mut second).ok().unwrap().state,
+        Some(TaskState::Done)
+    );
 }

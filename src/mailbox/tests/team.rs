@@ -15,32 +15,70 @@ use crate::{
 };
 
 impl Fixture {
-    pub(super) fn reserve(&self, agent: &str, paths: &[&str], minutes: Option<f64>) -> Result<Reserved> {
+    pub(super) fn reserve(
+        &self,
+        agent: &str,
+        paths: &[&str],
+        minutes: Option<f64>,
+    ) -> Result<Reserved> {
         let paths = paths.iter().map(ToString::to_string).collect();
         self.mail.reserve(
             &address(agent),
-            &ReserveRequest { paths, minutes, cwd: Some(self.folder.path().into()) },
+            &ReserveRequest {
+                paths,
+                minutes,
+                cwd: Some(self.folder.path().into()),
+            },
         )
     }
 
     /// Starts a conversation in this process, with the agent's address as its id.
     pub fn begin(&self, agent: &str) {
-        let (id, agent, runtime, host) = (agent.into(), agent.into(), "claude".into(), host::own().into());
+        let (id, agent, runtime, host) = (
+            agent.into(),
+            agent.into(),
+            "claude".into(),
+            host::own().into(),
+        );
         self.mail
-            .begin(&Conversation { id, agent, runtime, host, ..Conversation::default() }, false)
+            .begin(
+                &Conversation {
+                    id,
+                    agent,
+                    runtime,
+                    host,
+                    ..Conversation::default()
+                },
+                false,
+            )
             .unwrap();
     }
 
     fn who(&self, agent: &str) -> WhoRow {
-        self.mail.who(&WhoRequest { agent: Some(agent.into()), ..WhoRequest::default() }).unwrap().remove(0)
+        self.mail
+            .who(&WhoRequest {
+                agent: Some(agent.into()),
+                ..WhoRequest::default()
+            })
+            .unwrap()
+            .remove(0)
     }
 
     fn roster(&self) -> Vec<String> {
-        self.mail.who(&WhoRequest::default()).unwrap().into_iter().map(|row| row.agent).collect()
+        self.mail
+            .who(&WhoRequest::default())
+            .unwrap()
+            .into_iter()
+            .map(|row| row.agent)
+            .collect()
     }
 
     fn rows_in(&self, table: &str) -> i64 {
-        self.outsider.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap()
+        self.outsider
+            .query_row(&format!("SELECT count(*) FROM {table}"), [], |row| {
+                row.get(0)
+            })
+            .unwrap()
     }
 
     fn files(&self, name: &str) -> [PathBuf; 1] {
@@ -55,11 +93,21 @@ fn a_reservation_lasts_an_hour_from_its_last_renewal() {
     f.pass("59m");
     f.reserve("a:a", &["src"], None).unwrap();
     f.pass("59m 59s 999ms");
-    assert_eq!(f.reserve("a:b", &["src/a.rs"], None).err().map(|error| error.code()), Some("busy"));
+    assert_eq!(
+        f.reserve("a:b", &["src/a.rs"], None)
+            .err()
+            .map(|error| error.code()),
+        Some("busy")
+    );
     assert_eq!(f.who("a:a").reserved.len(), 1);
     f.pass("1ms");
     assert!(f.who("a:a").reserved.is_empty());
-    assert!(f.mail.before_edit("a:b", &f.files("src/a.rs")).unwrap().is_empty());
+    assert!(
+        f.mail
+            .before_edit("a:b", &f.files("src/a.rs"))
+            .unwrap()
+            .is_empty()
+    );
     f.reserve("a:b", &["src/a.rs"], None).unwrap();
     assert_eq!(f.rows_in("reservations"), 1);
 }
@@ -80,10 +128,15 @@ fn an_agent_leaves_the_roster_a_day_after_its_last_sign_unless_mail_waits() {
     let f = Fixture::new();
     f.send("a:sender", "a:awaited");
     for agent in ["a:joiner", "a:reader"] {
-        f.mail.join(&address(agent), &JoinRequest::default()).unwrap();
+        f.mail
+            .join(&address(agent), &JoinRequest::default())
+            .unwrap();
     }
     f.pass("23h 59m");
-    assert_eq!(f.roster(), ["a:awaited", "a:joiner", "a:reader", "a:sender"]);
+    assert_eq!(
+        f.roster(),
+        ["a:awaited", "a:joiner", "a:reader", "a:sender"]
+    );
     f.read("a:reader", ReadRequest::default());
     f.pass("1m");
     assert_eq!(f.roster(), ["a:awaited", "a:reader"]);
@@ -127,7 +180,10 @@ fn an_edit_is_recent_for_ten_minutes() {
         f.mail.after_edit("a:a", &f.files(name)).unwrap();
     }
     f.pass("9m 59s");
-    assert_eq!(f.mail.after_edit("a:b", &f.files("early")).unwrap().len(), 1);
+    assert_eq!(
+        f.mail.after_edit("a:b", &f.files("early")).unwrap().len(),
+        1
+    );
     f.pass("1s");
     assert_eq!(f.mail.after_edit("a:b", &f.files("late")).unwrap().len(), 0);
 }

@@ -26,7 +26,10 @@ enum Operation {
 }
 
 fn operations() -> impl Strategy<Value = Vec<(&'static str, Operation)>> {
-    let (agent, path) = (|| prop::sample::select(&AGENTS[..]), || prop::sample::select(&PATHS[..]));
+    let (agent, path) = (
+        || prop::sample::select(&AGENTS[..]),
+        || prop::sample::select(&PATHS[..]),
+    );
     let operation = prop_oneof![
         1 => prop::option::of(prop::sample::select(&["", "lead", "tester"][..])).prop_map(Operation::Join),
         4 => prop::sample::select(vec![Operation::Retire, Operation::Begin, Operation::End, Operation::Read, Operation::SendToProject]),
@@ -54,8 +57,13 @@ type Team = BTreeMap<&'static str, Member>;
 impl Member {
     fn state(&self) -> AgentState {
         match self {
-            Self { is_retired: true, .. } => AgentState::Retired,
-            Self { is_in_conversation: true, .. } => AgentState::Away,
+            Self {
+                is_retired: true, ..
+            } => AgentState::Retired,
+            Self {
+                is_in_conversation: true,
+                ..
+            } => AgentState::Away,
             Self { is_gone: true, .. } => AgentState::Gone,
             _ => AgentState::Unknown,
         }
@@ -76,13 +84,24 @@ fn is_inside(path: &str, folder: &str) -> bool {
 
 /// `recipients` is empty if the send must be refused.
 fn send(f: &Fixture, team: &mut Team, from: &'static str, to: &str, recipients: &[&'static str]) {
-    let receipts = f.mail.send(vec![draft(from, to)]).map(|sent| sent.receipts).unwrap_or_default();
-    assert_eq!(receipts.iter().map(|receipt| receipt.to.as_str()).collect::<Vec<_>>(), recipients);
+    let receipts = f
+        .mail
+        .send(vec![draft(from, to)])
+        .map(|sent| sent.receipts)
+        .unwrap_or_default();
+    assert_eq!(
+        receipts
+            .iter()
+            .map(|receipt| receipt.to.as_str())
+            .collect::<Vec<_>>(),
+        recipients
+    );
     let mut warns_of_sender = team[from].is_retired;
     for (receipt, recipient) in receipts.iter().zip(recipients) {
         let it = team.entry(recipient).or_default();
         let warns_of_recipient = !(it.is_known && it.state() == AgentState::Unknown);
-        let expected = usize::from(std::mem::take(&mut warns_of_sender)) + usize::from(warns_of_recipient);
+        let expected =
+            usize::from(std::mem::take(&mut warns_of_sender)) + usize::from(warns_of_recipient);
         assert_eq!(receipt.warnings.len(), expected);
         it.unread += 1;
         let sender = team.entry(from).or_default();
@@ -96,13 +115,23 @@ fn apply(f: &Fixture, team: &mut Team, agent: &'static str, operation: Operation
     match operation {
         Operation::Join(role) => {
             f.mail
-                .join(&address(agent), &JoinRequest { role: role.map(Into::into), ..JoinRequest::default() })
+                .join(
+                    &address(agent),
+                    &JoinRequest {
+                        role: role.map(Into::into),
+                        ..JoinRequest::default()
+                    },
+                )
                 .unwrap();
             me.come_back();
             me.role = role.or(me.role).filter(|role| !role.is_empty());
         }
         Operation::Retire => {
-            let unread = f.mail.retire(&address(agent)).ok().map(|retired| retired.unread);
+            let unread = f
+                .mail
+                .retire(&address(agent))
+                .ok()
+                .map(|retired| retired.unread);
             assert_eq!(unread, me.is_listed().then_some(me.unread));
             me.is_retired = me.is_listed();
         }
@@ -116,12 +145,20 @@ fn apply(f: &Fixture, team: &mut Team, agent: &'static str, operation: Operation
             me.is_gone |= std::mem::take(&mut me.is_in_conversation);
         }
         Operation::Read => {
-            let read = f.read(agent, ReadRequest { limit: Some(100), ..ReadRequest::default() });
+            let read = f.read(
+                agent,
+                ReadRequest {
+                    limit: Some(100),
+                    ..ReadRequest::default()
+                },
+            );
             assert_eq!(read.len() as i64, std::mem::take(&mut me.unread));
             me.come_back();
         }
         Operation::Send(to) => {
-            mail = team.get(to).map(|it| (to, if it.is_retired { vec![] } else { vec![to] }))
+            mail = team
+                .get(to)
+                .map(|it| (to, if it.is_retired { vec![] } else { vec![to] }))
         }
         Operation::SendToProject => {
             let members = team.iter().filter(|(_, it)| it.is_known && !it.is_retired);
@@ -129,23 +166,40 @@ fn apply(f: &Fixture, team: &mut Team, agent: &'static str, operation: Operation
         }
         Operation::Reserve(paths, minutes) => {
             let mut held = team.values().flat_map(|other| other.reserved.keys());
-            let is_taken =
-                held.any(|held| paths.iter().any(|path| is_inside(path, held) || is_inside(held, path)));
+            let is_taken = held.any(|held| {
+                paths
+                    .iter()
+                    .any(|path| is_inside(path, held) || is_inside(held, path))
+            });
             let refusal = f.reserve(agent, &paths, Some(minutes.into())).err();
-            assert_eq!(refusal.map(|error| error.code()), is_taken.then_some("busy"));
+            assert_eq!(
+                refusal.map(|error| error.code()),
+                is_taken.then_some("busy")
+            );
             if !is_taken {
                 me.come_back();
-                me.reserved.extend(paths.into_iter().map(|path| (path, minutes)));
+                me.reserved
+                    .extend(paths.into_iter().map(|path| (path, minutes)));
             }
         }
         Operation::Unreserve(path) => {
-            let request =
-                UnreserveRequest { paths: vec![path.into()], all: false, cwd: Some(f.folder.path().into()) };
-            let ended: Vec<_> =
-                me.reserved.keys().filter(|held| is_inside(held, path)).map(ToString::to_string).collect();
+            let request = UnreserveRequest {
+                paths: vec![path.into()],
+                all: false,
+                cwd: Some(f.folder.path().into()),
+            };
+            let ended: Vec<_> = me
+                .reserved
+                .keys()
+                .filter(|held| is_inside(held, path))
+                .map(ToString::to_string)
+                .collect();
             let is_part = ended.is_empty() && me.reserved.keys().any(|held| is_inside(path, held));
             assert_eq!(
-                f.mail.unreserve(&address(agent), &request).ok().map(|it| it.paths),
+                f.mail
+                    .unreserve(&address(agent), &request)
+                    .ok()
+                    .map(|it| it.paths),
                 (!is_part).then_some(ended)
             );
             me.reserved.retain(|held, _| !is_inside(held, path));
@@ -161,14 +215,35 @@ fn apply(f: &Fixture, team: &mut Team, agent: &'static str, operation: Operation
 }
 
 fn compare(f: &Fixture, team: &Team) {
-    let rows = f.mail.who(&WhoRequest { all: true, ..WhoRequest::default() }).unwrap();
+    let rows = f
+        .mail
+        .who(&WhoRequest {
+            all: true,
+            ..WhoRequest::default()
+        })
+        .unwrap();
     let actual = rows.iter().map(|it| {
         let reserved: Vec<_> = it.reserved.iter().map(String::as_str).collect();
-        (it.agent.as_str(), it.state, it.role.as_deref(), it.unread, reserved)
+        (
+            it.agent.as_str(),
+            it.state,
+            it.role.as_deref(),
+            it.unread,
+            reserved,
+        )
     });
-    let expected = team.iter().filter(|(_, it)| it.is_listed()).map(|(agent, it)| {
-        (*agent, it.state(), it.role, it.unread, it.reserved.keys().copied().collect::<Vec<_>>())
-    });
+    let expected = team
+        .iter()
+        .filter(|(_, it)| it.is_listed())
+        .map(|(agent, it)| {
+            (
+                *agent,
+                it.state(),
+                it.role,
+                it.unread,
+                it.reserved.keys().copied().collect::<Vec<_>>(),
+            )
+        });
     assert_eq!(actual.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
 }
 

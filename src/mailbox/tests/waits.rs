@@ -11,7 +11,10 @@ use crate::mailbox::{
     wait::{Step, Wait, WaitCondition},
 };
 
-pub(super) fn step<G: WaitCondition>(f: &Fixture, wait: &mut Wait<G>) -> Result<G::Found, Duration> {
+pub(super) fn step<G: WaitCondition>(
+    f: &Fixture,
+    wait: &mut Wait<G>,
+) -> Result<G::Found, Duration> {
     match wait.step(&f.mail).unwrap() {
         Step::Ready(found) => Ok(found),
         Step::Sleep(time) | Step::Busy(time) => Err(time),
@@ -20,7 +23,9 @@ pub(super) fn step<G: WaitCondition>(f: &Fixture, wait: &mut Wait<G>) -> Result<
 
 pub(super) fn watch(f: &Fixture, agent: &str) -> (Wait<UnreadMail>, mpsc::Receiver<()>) {
     let (ring, rings) = mpsc::channel();
-    let mut wait = Wait::new(&f.mail, UnreadMail(address(agent)), move || ring.send(()).unwrap_or_default());
+    let mut wait = Wait::new(&f.mail, UnreadMail(address(agent)), move || {
+        ring.send(()).unwrap_or_default()
+    });
     assert!(step(f, &mut wait).is_err());
     (wait, rings)
 }
@@ -50,7 +55,12 @@ fn a_watch_is_refreshed_every_5_seconds_and_fresh_for_60() {
     f.pass("1ms");
     assert!(step(&f, &mut wait).is_err() && seen() != first);
 
-    let state = || (f.status("a:b").liveness.watch_state, f.status("a:b").liveness.watching);
+    let state = || {
+        (
+            f.status("a:b").liveness.watch_state,
+            f.status("a:b").liveness.watching,
+        )
+    };
     f.pass("59s");
     assert_eq!(state(), (WatchState::Armed, true));
     f.pass("2s");
@@ -67,7 +77,11 @@ fn a_watch_stays_armed_when_the_clock_jumps() {
     for jump in ["-2h", "48h"] {
         f.pass(jump);
         assert!(step(&f, &mut wait).is_err());
-        assert_eq!(f.status("a:b").liveness.watch_state, WatchState::Armed, "{jump}");
+        assert_eq!(
+            f.status("a:b").liveness.watch_state,
+            WatchState::Armed,
+            "{jump}"
+        );
     }
 }
 
@@ -83,7 +97,8 @@ fn a_locked_mailbox_neither_ends_a_watch_nor_hides_its_mail() {
            COMMIT; BEGIN IMMEDIATE",
     );
     assert_eq!(step(&f, &mut wait).unwrap().messages.len(), 1);
-    f.mail.with_busy_timeout(Duration::ZERO, || wait.end(&f.mail, "delivered"));
+    f.mail
+        .with_busy_timeout(Duration::ZERO, || wait.end(&f.mail, "delivered"));
     assert!(!f.mail.next_steps(&address("a:b")).unwrap().reachable);
     f.sql("COMMIT");
     assert!(f.mail.release_watches());
@@ -94,7 +109,11 @@ fn a_locked_mailbox_neither_ends_a_watch_nor_hides_its_mail() {
 fn an_idle_tick_reads_no_table() {
     let mut f = Fixture::new();
     f.send("a:a", "a:b");
-    let mut wait = Wait::new(&f.mail, f.mail.arrivals(address("a:b"), None).unwrap(), || ());
+    let mut wait = Wait::new(
+        &f.mail,
+        f.mail.arrivals(address("a:b"), None).unwrap(),
+        || (),
+    );
     assert!(step(&f, &mut wait).is_ok() && step(&f, &mut wait).is_err());
     let steps = f.mail.store.steps();
     f.mail.store.version().unwrap();
@@ -108,10 +127,20 @@ fn an_idle_tick_reads_no_table() {
 #[test]
 fn a_listener_holds_one_batch_however_far_behind_it_is() {
     let f = Fixture::new();
-    let sent = f.mail.send((0..250).map(|_| draft("a:a", "a:b")).collect()).unwrap();
-    let mut wait = Wait::new(&f.mail, f.mail.arrivals(address("a:b"), None).unwrap(), || ());
+    let sent = f
+        .mail
+        .send((0..250).map(|_| draft("a:a", "a:b")).collect())
+        .unwrap();
+    let mut wait = Wait::new(
+        &f.mail,
+        f.mail.arrivals(address("a:b"), None).unwrap(),
+        || (),
+    );
     let batches: Vec<_> = std::iter::from_fn(|| step(&f, &mut wait).ok()).collect();
-    assert_eq!(batches.iter().map(Vec::len).collect::<Vec<_>>(), [100, 100, 50]);
+    assert_eq!(
+        batches.iter().map(Vec::len).collect::<Vec<_>>(),
+        [100, 100, 50]
+    );
     assert!(
         batches
             .iter()
@@ -137,7 +166,13 @@ fn a_waiting_consumer_wakes_when_a_lease_or_a_delay_ends() {
     };
     let second = wake_after("29m 59s 990ms");
     f.mail
-        .release(&second.token, &ReleaseRequest { delay_ms: Some(5000), ..ReleaseRequest::default() })
+        .release(
+            &second.token,
+            &ReleaseRequest {
+                delay_ms: Some(5000),
+                ..ReleaseRequest::default()
+            },
+        )
         .unwrap();
     assert_eq!(wake_after("4990ms").presentation, 3);
 }
@@ -149,9 +184,18 @@ fn a_wait_fails_when_its_file_is_deleted_or_replaced() {
     let (mut wait, _) = watch(&f, "a:b");
     let path = f.folder.path().join("mail.db");
     std::fs::rename(&path, path.with_extension("old")).unwrap();
-    assert!(wait.step(&f.mail).err().unwrap().to_string().contains("deleted or replaced"));
+    assert!(
+        wait.step(&f.mail)
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("deleted or replaced")
+    );
     std::fs::write(&path, "").unwrap();
-    assert_eq!(f.mail.send(vec![draft("a:a", "a:b")]).err().unwrap().code(), "storage");
+    assert_eq!(
+        f.mail.send(vec![draft("a:a", "a:b")]).err().unwrap().code(),
+        "storage"
+    );
 }
 
 #[test]

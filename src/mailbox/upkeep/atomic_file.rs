@@ -36,18 +36,37 @@ fn sync(file: &File) -> io::Result<()> {
     let outcome = file.sync_all();
     // That asks macOS to empty the drive's cache too, which a share refuses even if it has a plain sync.
     #[cfg(target_os = "macos")]
-    let outcome = outcome
-        .or_else(|error| if is_unsupported(&error) { Ok(rustix::fs::fsync(file)?) } else { Err(error) });
-    outcome.or_else(|error| if is_unsupported(&error) { Ok(()) } else { Err(error) })
+    let outcome = outcome.or_else(|error| {
+        if is_unsupported(&error) {
+            Ok(rustix::fs::fsync(file)?)
+        } else {
+            Err(error)
+        }
+    });
+    outcome.or_else(|error| {
+        if is_unsupported(&error) {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 fn is_unsupported(error: &io::Error) -> bool {
     #[cfg(unix)]
-    let codes = [libc::EINVAL, libc::ENOSYS, libc::ENOTSUP, libc::EOPNOTSUPP, libc::ENOTTY];
+    let codes = [
+        libc::EINVAL,
+        libc::ENOSYS,
+        libc::ENOTSUP,
+        libc::EOPNOTSUPP,
+        libc::ENOTTY,
+    ];
     #[cfg(windows)]
     let codes = {
         use windows_sys::Win32::Foundation::{ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED};
         [ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED].map(u32::cast_signed)
     };
-    error.raw_os_error().is_some_and(|code| codes.contains(&code))
+    error
+        .raw_os_error()
+        .is_some_and(|code| codes.contains(&code))
 }

@@ -73,13 +73,26 @@ impl Cleaned {
 
     fn add(&mut self, batch: Batch) {
         self.skipped_unread += batch.skipped_unread;
-        for Old { envelope, instant, unread } in batch.doomed {
+        for Old {
+            envelope,
+            instant,
+            unread,
+        } in batch.doomed
+        {
             self.count += 1;
             self.unread += i64::from(unread);
-            if self.oldest.as_ref().is_none_or(|(oldest, _)| instant < *oldest) {
+            if self
+                .oldest
+                .as_ref()
+                .is_none_or(|(oldest, _)| instant < *oldest)
+            {
                 self.oldest = Some((instant, envelope.date.clone()));
             }
-            if self.newest.as_ref().is_none_or(|(newest, _)| instant >= *newest) {
+            if self
+                .newest
+                .as_ref()
+                .is_none_or(|(newest, _)| instant >= *newest)
+            {
                 self.newest = Some((instant, envelope.date.clone()));
             }
             if self.examples.len() < MAX_EXAMPLES {
@@ -91,7 +104,8 @@ impl Cleaned {
 
 /// Stops some 2,000 years back, which is as far as SQLite's dates go.
 fn days_before(now: Timestamp, days: i64) -> Timestamp {
-    now.checked_sub(SignedDuration::from_hours(days.min(700_000) * 24)).unwrap_or(now)
+    now.checked_sub(SignedDuration::from_hours(days.min(700_000) * 24))
+        .unwrap_or(now)
 }
 
 #[derive(Default)]
@@ -101,10 +115,17 @@ struct Batch {
 }
 
 /// The next batch of old messages. One with a change or a file that has yet to leave for other machines is spared.
-fn next_batch(tx: &Tx, cutoff: Timestamp, takes_unread: bool, progress: &mut Progress) -> Result<Batch> {
+fn next_batch(
+    tx: &Tx,
+    cutoff: Timestamp,
+    takes_unread: bool,
+    progress: &mut Progress,
+) -> Result<Batch> {
     let mut batch = Batch::default();
     for old in tx.old_messages(cutoff, progress, BATCH)? {
-        let Envelope { id, date, headers, .. } = &old.envelope;
+        let Envelope {
+            id, date, headers, ..
+        } = &old.envelope;
         if old.unread && !takes_unread {
             batch.skipped_unread += 1;
         } else if headers.attachments.is_empty() || !tx.is_uploading(id, date)? {
@@ -125,27 +146,37 @@ impl Mailbox {
         if options.dry_run {
             let cutoff = days_before(self.now(), days);
             while !progress.finished {
-                cleaned.add(self.store.read(|tx| next_batch(tx, cutoff, options.unread, &mut progress))?);
+                cleaned.add(
+                    self.store
+                        .read(|tx| next_batch(tx, cutoff, options.unread, &mut progress))?,
+                );
             }
             return Ok(cleaned);
         }
         match self.delete_old(days, options.unread, &mut cleaned) {
-            Err(error) if cleaned.count > 0 => {
-                Err(error.noting(format!("{} messages had been deleted by then.", cleaned.count)))
-            }
+            Err(error) if cleaned.count > 0 => Err(error.noting(format!(
+                "{} messages had been deleted by then.",
+                cleaned.count
+            ))),
             outcome => outcome.map(|()| cleaned),
         }
     }
 
     fn delete_old(&self, days: i64, takes_unread: bool, cleaned: &mut Cleaned) -> Result<()> {
         let now = self.now();
-        let (cutoff, key_cutoff) = (days_before(now, days), days_before(now, days.max(KEEP_KEYS_DAYS)));
+        let (cutoff, key_cutoff) = (
+            days_before(now, days),
+            days_before(now, days.max(KEEP_KEYS_DAYS)),
+        );
         let mut progress = Progress::default();
         loop {
             let (batch, more, locked_at) = self.change(|tx, _| {
                 let locked_at = Instant::now();
                 let batch = next_batch(tx, cutoff, takes_unread, &mut progress)?;
-                batch.doomed.iter().try_for_each(|old| tx.erase(&old.envelope))?;
+                batch
+                    .doomed
+                    .iter()
+                    .try_for_each(|old| tx.erase(&old.envelope))?;
                 Ok((
                     batch,
                     !progress.finished || tx.sweep(cutoff, key_cutoff, &mut progress, BATCH)?,
@@ -162,19 +193,30 @@ impl Mailbox {
 
     /// Removes the traces of deleted mail from the mailbox's files.
     pub(in crate::mailbox) fn wipe(&self) -> Result<()> {
-        let note =
-            "The mail is deleted, but its text may still be in the file until: agent-mail doctor --fix";
-        self.refresh_index().and_then(|()| self.store.wipe()).map_err(|error| error.noting(note))
+        let note = "The mail is deleted, but its text may still be in the file until: agent-mail doctor --fix";
+        self.refresh_index()
+            .and_then(|()| self.store.wipe())
+            .map_err(|error| error.noting(note))
     }
 
     /// Removes the attachments of messages that other programs have deleted, and files that belong to none.
     fn sweep_attachments(&self) -> Result<()> {
-        let abandoned =
-            self.store.read(|tx| if tx.has_attachments()? { tx.abandoned_uses() } else { Ok(Vec::new()) })?;
+        let abandoned = self.store.read(|tx| {
+            if tx.has_attachments()? {
+                tx.abandoned_uses()
+            } else {
+                Ok(Vec::new())
+            }
+        })?;
         for id in abandoned {
             let locked_at = Instant::now();
-            self.store
-                .write(|tx| if tx.is_stored_or_held(&id)? { Ok(()) } else { tx.release_contents(&id) })?;
+            self.store.write(|tx| {
+                if tx.is_stored_or_held(&id)? {
+                    Ok(())
+                } else {
+                    tx.release_contents(&id)
+                }
+            })?;
             crate::mailbox::let_others_write(locked_at);
         }
         // This takes the lock, or it could remove the file of a message that has arrived since it looked.

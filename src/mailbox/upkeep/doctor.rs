@@ -1,6 +1,8 @@
 //! Examining the mailbox and its surroundings, and repairing what can be derived again.
 
-use std::{collections::BTreeSet, panic::resume_unwind, path::Path, sync::mpsc, thread, time::Duration};
+use std::{
+    collections::BTreeSet, panic::resume_unwind, path::Path, sync::mpsc, thread, time::Duration,
+};
 
 use serde::Serialize;
 
@@ -59,8 +61,18 @@ impl Integrity {
 }
 
 impl Severity {
-    pub fn finding(self, check: &'static str, problem: impl Into<String>, fix: impl Into<String>) -> Finding {
-        Finding { check, severity: self, problem: problem.into(), fix: fix.into() }
+    pub fn finding(
+        self,
+        check: &'static str,
+        problem: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Finding {
+        Finding {
+            check,
+            severity: self,
+            problem: problem.into(),
+            fix: fix.into(),
+        }
     }
 }
 
@@ -75,37 +87,47 @@ impl Mailbox {
             )]);
         }
         let mut findings = Vec::new();
-        let examined = ReadOnlyConnection::open(self.store.path()).and_then(|read_only| match read_only {
-            Some(read_only) => {
-                let examine = |tx: &Tx, format| {
-                    thread::scope(|scope| {
-                        // The recount takes half as long as the integrity check, so it runs beside that.
-                        let path = self.store.path();
-                        let is_due = format == FORMAT && *integrity != Integrity::Faultless;
-                        let recount = is_due.then(|| scope.spawn(move || recount(path)));
-                        let is_sound = examine_file(tx, format, integrity, &mut findings)?;
-                        let recount = recount
-                            .filter(|_| is_sound)
-                            .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)));
-                        findings.extend(recount.transpose()?.into_iter().flatten());
-                        if findings.is_empty() {
-                            *integrity = Integrity::Faultless;
-                        }
-                        Ok(is_sound)
-                    })
-                };
-                if read_only.read_as_it_is(examine)? {
-                    findings.extend(read_only.read(|tx| self.stranded_mail(tx))?.unwrap_or_default());
-                    findings.extend(read_only.read(|tx| self.stranded_tasks(tx))?.unwrap_or_default());
+        let examined =
+            ReadOnlyConnection::open(self.store.path()).and_then(|read_only| match read_only {
+                Some(read_only) => {
+                    let examine = |tx: &Tx, format| {
+                        thread::scope(|scope| {
+                            // The recount takes half as long as the integrity check, so it runs beside that.
+                            let path = self.store.path();
+                            let is_due = format == FORMAT && *integrity != Integrity::Faultless;
+                            let recount = is_due.then(|| scope.spawn(move || recount(path)));
+                            let is_sound = examine_file(tx, format, integrity, &mut findings)?;
+                            let recount = recount
+                                .filter(|_| is_sound)
+                                .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)));
+                            findings.extend(recount.transpose()?.into_iter().flatten());
+                            if findings.is_empty() {
+                                *integrity = Integrity::Faultless;
+                            }
+                            Ok(is_sound)
+                        })
+                    };
+                    if read_only.read_as_it_is(examine)? {
+                        findings.extend(
+                            read_only
+                                .read(|tx| self.stranded_mail(tx))?
+                                .unwrap_or_default(),
+                        );
+                        findings.extend(
+                            read_only
+                                .read(|tx| self.stranded_tasks(tx))?
+                                .unwrap_or_default(),
+                        );
+                    }
+                    Ok(())
                 }
-                Ok(())
-            }
-            None => {
-                let fix = "The first send creates it. If you expected one, check AGENT_MAIL_DB.";
-                findings.push(Severity::Info.finding("file", "There is no mailbox yet.", fix));
-                Ok(())
-            }
-        });
+                None => {
+                    let fix =
+                        "The first send creates it. If you expected one, check AGENT_MAIL_DB.";
+                    findings.push(Severity::Info.finding("file", "There is no mailbox yet.", fix));
+                    Ok(())
+                }
+            });
         match examined {
             Ok(()) => {}
             Err(Error::Storage { cause, remedy, .. }) => {
@@ -116,7 +138,8 @@ impl Mailbox {
                 ));
             }
             Err(Error::NewerFormat { format, .. }) => {
-                let problem = format!("The mailbox has format {format}, which needs a newer agent-mail.");
+                let problem =
+                    format!("The mailbox has format {format}, which needs a newer agent-mail.");
                 findings.push(Severity::Error.finding("format", problem, "Upgrade agent-mail."));
             }
             Err(other) => return Err(other),
@@ -179,12 +202,17 @@ impl Mailbox {
                 continue;
             }
             let (which, fix) = absence.unwrap_or_else(|| disuse(&agent, &known));
-            let plural = if waiting == 1 { "message waits" } else { "messages wait" };
+            let plural = if waiting == 1 {
+                "message waits"
+            } else {
+                "messages wait"
+            };
             let problem = format!("{waiting} {plural} for {}, which {which}.", clip(&agent));
             findings.push(Severity::Warning.finding("stranded_mail", problem, fix));
         }
         if more > 0 {
-            let problem = format!("Mail waits for {more} more addresses at which nobody will see it.");
+            let problem =
+                format!("Mail waits for {more} more addresses at which nobody will see it.");
             findings.push(Severity::Warning.finding(
                 "stranded_mail",
                 problem,
@@ -196,15 +224,24 @@ impl Mailbox {
 
     /// Finds open tasks whose recipient has left.
     fn stranded_tasks(&self, tx: &Tx) -> Result<Vec<Finding>> {
-        let (recipients, mut findings) =
-            (BTreeSet::from_iter(tx.task_pairs(None)?.into_iter().map(|it| it.1)), Vec::new());
+        let (recipients, mut findings) = (
+            BTreeSet::from_iter(tx.task_pairs(None)?.into_iter().map(|it| it.1)),
+            Vec::new(),
+        );
         for agent in recipients {
             let state = self.state_of(tx, &agent)?.state;
             if state.has_left() && findings.len() < MAX_STRANDED {
                 let count = tx.count_open_tasks(&agent)?;
-                let plural = if count == 1 { "task waits" } else { "tasks wait" };
-                let problem =
-                    format!("{count} open {plural} for {}, which is {}.", clip(&agent), state.name());
+                let plural = if count == 1 {
+                    "task waits"
+                } else {
+                    "tasks wait"
+                };
+                let problem = format!(
+                    "{count} open {plural} for {}, which is {}.",
+                    clip(&agent),
+                    state.name()
+                );
                 let fix = format!(
                     "Start that agent, or have each sender reassign or cancel. To see them: agent-mail tasks --to {}",
                     shell_word(&agent)
@@ -216,10 +253,15 @@ impl Mailbox {
     }
 
     fn check_waking(&self) -> Result<Option<Finding>> {
-        let (agent, (ring, rings)) =
-            (Address::parse(&format!("doctor:{}", token::random()))?, mpsc::channel());
-        let subscription =
-            wake::subscribe(self.bells(), &agent, Box::new(move || ring.send(()).unwrap_or_default()));
+        let (agent, (ring, rings)) = (
+            Address::parse(&format!("doctor:{}", token::random()))?,
+            mpsc::channel(),
+        );
+        let subscription = wake::subscribe(
+            self.bells(),
+            &agent,
+            Box::new(move || ring.send(()).unwrap_or_default()),
+        );
         self.ring(&agent);
         let works = subscription.is_some() && rings.recv_timeout(Duration::from_secs(2)).is_ok();
         let folder = self.bells().display();
@@ -241,8 +283,16 @@ fn examine_file(
     findings: &mut Vec<Finding>,
 ) -> Result<bool> {
     tx.cache_much()?;
-    let damage = if integrity.is_sound() { Vec::new() } else { tx.damage()? };
-    *integrity = if damage.is_empty() { Integrity::Sound } else { Integrity::Damaged };
+    let damage = if integrity.is_sound() {
+        Vec::new()
+    } else {
+        tx.damage()?
+    };
+    *integrity = if damage.is_empty() {
+        Integrity::Sound
+    } else {
+        Integrity::Damaged
+    };
     if !damage.is_empty() {
         findings.push(Severity::Error.finding(
             "integrity",
@@ -257,14 +307,24 @@ fn examine_file(
             0 => "The file is empty or in the Python tool's format.".into(),
             _ => format!("The file has format {format}, from an earlier agent-mail."),
         };
-        findings.push(Severity::Info.finding("format", problem, "The first use upgrades it, as does --fix."));
+        findings.push(Severity::Info.finding(
+            "format",
+            problem,
+            "The first use upgrades it, as does --fix.",
+        ));
         return Ok(false);
     }
     let drift = tx.drift(format)?;
     if !drift.is_empty() {
-        let names: Vec<_> = drift.iter().map(|object| format!("{} {}", object.kind, object.name)).collect();
-        let fix =
-            if tx.knows_table("messages")? { FIX } else { "The mail itself is gone: restore a backup." };
+        let names: Vec<_> = drift
+            .iter()
+            .map(|object| format!("{} {}", object.kind, object.name))
+            .collect();
+        let fix = if tx.knows_table("messages")? {
+            FIX
+        } else {
+            "The mail itself is gone: restore a backup."
+        };
         findings.push(Severity::Error.finding(
             "format",
             format!("Missing or changed: {}.", names.join(", ")),
@@ -279,7 +339,9 @@ fn examine_file(
 
 /// Compares what is derived with the mail, on a connection of its own.
 fn recount(path: &MailboxFile) -> Result<Vec<Finding>> {
-    let findings = ReadOnlyConnection::open(path)?.map(|file| file.read(miscounts)).transpose()?;
+    let findings = ReadOnlyConnection::open(path)?
+        .map(|file| file.read(miscounts))
+        .transpose()?;
     Ok(findings.flatten().unwrap_or_default())
 }
 
@@ -294,7 +356,8 @@ fn miscounts(tx: &Tx) -> Result<Vec<Finding>> {
     }
     let wrong = tx.wrong_tasks()?;
     if wrong > 0 {
-        let problem = format!("Records of tasks or urgent messages disagree with the mail ({wrong} in all).");
+        let problem =
+            format!("Records of tasks or urgent messages disagree with the mail ({wrong} in all).");
         findings.push(Severity::Error.finding("tasks", problem, FIX));
     }
     Ok(findings)
@@ -306,16 +369,27 @@ fn absence(agent: &str, report: &StateReport) -> Option<(String, String)> {
     let fix = match report.state {
         AgentState::Working | AgentState::Idle | AgentState::Unknown => return None,
         AgentState::Blocked => "Look at its conversation, which needs a person.".into(),
-        AgentState::Away => format!("Mail will not wake it, so tell it to run: agent-mail read {name}"),
+        AgentState::Away => {
+            format!("Mail will not wake it, so tell it to run: agent-mail read {name}")
+        }
         AgentState::Gone | AgentState::Retired => start_or_resend(agent),
     };
-    Some((report.reason.map_or(format!("is {state}"), |reason| format!("is {state} ({reason})")), fix))
+    Some((
+        report.reason.map_or(format!("is {state}"), |reason| {
+            format!("is {state} ({reason})")
+        }),
+        fix,
+    ))
 }
 
 /// As `absence`, for an address that is not among the `known` ones.
 fn disuse(agent: &str, known: &[String]) -> (String, String) {
-    let meant = nearest(agent, known.iter().map(String::as_str)).map(|name| format!("Was {name} meant? "));
-    ("nobody has used".into(), meant.unwrap_or_default() + &start_or_resend(agent))
+    let meant =
+        nearest(agent, known.iter().map(String::as_str)).map(|name| format!("Was {name} meant? "));
+    (
+        "nobody has used".into(),
+        meant.unwrap_or_default() + &start_or_resend(agent),
+    )
 }
 
 fn start_or_resend(agent: &str) -> String {
@@ -323,7 +397,9 @@ fn start_or_resend(agent: &str) -> String {
         true => format!(
             "Start that agent, or resend the mail and delete it here. To see it: agent-mail list {agent}"
         ),
-        false => "That is no valid address, so resend the mail. To find it: agent-mail export".into(),
+        false => {
+            "That is no valid address, so resend the mail. To find it: agent-mail export".into()
+        }
     }
 }
 
@@ -333,13 +409,26 @@ fn word(path: &Path) -> String {
 
 fn permissions(file: &Path) -> Vec<Finding> {
     let folder = file.ancestors().skip(1).find(|folder| folder.exists());
-    let locked =
-        [Some(file), folder].into_iter().flatten().filter(|path| path.exists() && !is_writable(path));
+    let locked = [Some(file), folder]
+        .into_iter()
+        .flatten()
+        .filter(|path| path.exists() && !is_writable(path));
     locked
         .map(|path| {
-            let command = if cfg!(windows) { "attrib -R" } else { "chmod u+w" };
-            let fix = format!("Add it to the sandbox's writable paths, or run: {command} {}", word(path));
-            Severity::Error.finding("permissions", format!("{} is not writable.", path.display()), fix)
+            let command = if cfg!(windows) {
+                "attrib -R"
+            } else {
+                "chmod u+w"
+            };
+            let fix = format!(
+                "Add it to the sandbox's writable paths, or run: {command} {}",
+                word(path)
+            );
+            Severity::Error.finding(
+                "permissions",
+                format!("{} is not writable.", path.display()),
+                fix,
+            )
         })
         .collect()
 }
@@ -359,12 +448,14 @@ fn is_writable(path: &Path) -> bool {
 
 #[cfg(not(unix))]
 fn is_writable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|it| it.is_dir() || !it.permissions().readonly())
+    path.metadata()
+        .is_ok_and(|it| it.is_dir() || !it.permissions().readonly())
 }
 
 #[cfg(unix)]
 fn is_open_to_others(file: &Path) -> bool {
-    file.metadata().is_ok_and(|it| it.is_file() && std::os::unix::fs::MetadataExt::mode(&it) & 0o066 != 0)
+    file.metadata()
+        .is_ok_and(|it| it.is_file() && std::os::unix::fs::MetadataExt::mode(&it) & 0o066 != 0)
 }
 
 #[cfg(not(unix))]

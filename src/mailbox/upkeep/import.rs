@@ -58,16 +58,26 @@ impl Mailbox {
         let (mut records, mut resume_at) = (records.peekable(), Instant::now());
         while records.peek().is_some() {
             let (mut batch, mut bytes) = (Vec::new(), 0);
-            while let Some(record) = records.next_if(|_| batch.len() < BATCH && bytes < BATCH_BYTES) {
+            while let Some(record) = records.next_if(|_| batch.len() < BATCH && bytes < BATCH_BYTES)
+            {
                 batch.push(record.inspect(|record| bytes += json_bytes(record))?);
             }
             // Looking first means that a repeated import takes no write lock.
-            let (new, differing) =
-                self.store.read(|tx| tx.cache_much().and_then(|()| find_new(tx, &batch)))?;
-            outcome.differing.extend(differing.into_iter().take(MAX_DIFFERING - outcome.differing.len()));
+            let (new, differing) = self
+                .store
+                .read(|tx| tx.cache_much().and_then(|()| find_new(tx, &batch)))?;
+            outcome.differing.extend(
+                differing
+                    .into_iter()
+                    .take(MAX_DIFFERING - outcome.differing.len()),
+            );
             // Decoding and hashing take time, so they come before the lock. The file may have changed since its check.
-            let decode =
-                |record| Ok(Arrival { record, contents: record.decoded_contents().map_err(Error::Missing)? });
+            let decode = |record| {
+                Ok(Arrival {
+                    record,
+                    contents: record.decoded_contents().map_err(Error::Missing)?,
+                })
+            };
             let arrivals = new.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
             let (mut rest, imported_before) = (&arrivals[..], outcome.imported);
             while !rest.is_empty() {
@@ -88,7 +98,11 @@ impl Mailbox {
         let add = |tx: &Tx, _| {
             let (mut done, mut added, locked_at) = (0, 0, Instant::now());
             tx.unrelayed(|| {
-                let bulk = if arrivals.len() < LEAST_BATCH { None } else { tx.bulk()? };
+                let bulk = if arrivals.len() < LEAST_BATCH {
+                    None
+                } else {
+                    tx.bulk()?
+                };
                 for some in arrivals.chunks(LEAST_BATCH) {
                     added += self.add_chunk(tx, bulk.as_ref(), some, &mut outcome.incomplete)?;
                     done += some.len();
@@ -101,8 +115,9 @@ impl Mailbox {
         };
         // The checkpoint after the commit needs no lock, so it counts as part of the pause.
         let mut resume_at = Instant::now();
-        let (done, added, _) =
-            self.change_then(add, |(.., locked_at)| resume_at = Instant::now() + pause_after(*locked_at))?;
+        let (done, added, _) = self.change_then(add, |(.., locked_at)| {
+            resume_at = Instant::now() + pause_after(*locked_at)
+        })?;
         outcome.imported += added;
         Ok((&arrivals[done..], resume_at))
     }
@@ -116,8 +131,12 @@ impl Mailbox {
         incomplete: &mut Vec<String>,
     ) -> Result<i64> {
         let records = arrivals.iter().map(|it| it.record);
-        records.clone().for_each(|record| self.ring_after_commit(&record.to));
-        if let Some(bulk) = bulk.filter(|_| records.clone().all(|it| it.headers.attachments.is_empty())) {
+        records
+            .clone()
+            .for_each(|record| self.ring_after_commit(&record.to));
+        if let Some(bulk) =
+            bulk.filter(|_| records.clone().all(|it| it.headers.attachments.is_empty()))
+        {
             return Ok(bulk.insert(records)? as i64);
         }
         let mut added = 0;
@@ -125,7 +144,9 @@ impl Mailbox {
             if tx.has_message(&record.id)? {
                 continue;
             }
-            contents.iter().try_for_each(|(sha256, content)| tx.put_content(sha256, content))?;
+            contents
+                .iter()
+                .try_for_each(|(sha256, content)| tx.put_content(sha256, content))?;
             tx.insert_record(record)?;
             self.write_files_after_commit(&record.headers.attachments);
             if incomplete.len() < MAX_DIFFERING && lacks_content(tx, record)? {
@@ -143,7 +164,11 @@ fn json_bytes(record: &Record) -> usize {
 
 /// Whether the record, which has been stored, is missing an attachment.
 fn lacks_content(tx: &Tx, record: &Record) -> Result<bool> {
-    let stored = if record.headers.attachments.is_empty() { None } else { tx.find(&record.id)? };
+    let stored = if record.headers.attachments.is_empty() {
+        None
+    } else {
+        tx.find(&record.id)?
+    };
     Ok(stored.is_some_and(|stored| stored.headers.attachments.iter().any(|it| it.missing)))
 }
 
@@ -151,8 +176,16 @@ fn lacks_content(tx: &Tx, record: &Record) -> Result<bool> {
 fn find_new<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<String>)> {
     let (mut new, mut differing) = (Vec::new(), Vec::new());
     for record in batch {
-        let found = if tx.has_message(&record.id)? { tx.find(&record.id)? } else { None };
-        match found.map(|found| tx.record(found.seq)).transpose()?.flatten() {
+        let found = if tx.has_message(&record.id)? {
+            tx.find(&record.id)?
+        } else {
+            None
+        };
+        match found
+            .map(|found| tx.record(found.seq))
+            .transpose()?
+            .flatten()
+        {
             None => new.push(record),
             Some(present) if !present.says_the_same(record) => differing.push(record.id.clone()),
             Some(_) => {}

@@ -65,7 +65,11 @@ pub enum Exported {
 impl Mailbox {
     fn absent(&self) -> Error {
         let remedy = "Set AGENT_MAIL_DB to the mailbox that you mean.".into();
-        Error::Storage { path: self.path().into(), cause: "it does not exist".into(), remedy }
+        Error::Storage {
+            path: self.path().into(),
+            cause: "it does not exist".into(),
+            remedy,
+        }
     }
 
     /// Copies the mailbox to `to`, which appears only once the copy is whole and synced.
@@ -77,7 +81,11 @@ impl Mailbox {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
                 BackupError::Exists(to.into()).into()
             }
-            Err(cause) => BackupError::Unwritable { path: to.into(), cause }.into(),
+            Err(cause) => BackupError::Unwritable {
+                path: to.into(),
+                cause,
+            }
+            .into(),
         };
         if to.symlink_metadata().is_ok() {
             return Err(BackupError::Exists(to.into()).into());
@@ -94,12 +102,17 @@ impl Mailbox {
         if beside(&ours).contains(&theirs) || beside(&theirs).iter().any(|file| file.exists()) {
             return Err(BackupError::ClashesWithWorkingFile(to.into()).into());
         }
-        let source = ReadOnlyConnection::open_on_any_disk(self.store.path())?.ok_or_else(|| self.absent())?;
-        let (copy, messages) =
-            stage(&folder, PRIVATE, |file| source.copy_to(file.path(), report).map_err(io::Error::other))
-                .map_err(failed)?;
+        let source = ReadOnlyConnection::open_on_any_disk(self.store.path())?
+            .ok_or_else(|| self.absent())?;
+        let (copy, messages) = stage(&folder, PRIVATE, |file| {
+            source
+                .copy_to(file.path(), report)
+                .map_err(io::Error::other)
+        })
+        .map_err(failed)?;
         self.veto()?;
-        copy.persist_noclobber(to).map_err(|error| failed(error.error))?;
+        copy.persist_noclobber(to)
+            .map_err(|error| failed(error.error))?;
         sync_folder(&folder).map_err(failed)?;
         Ok(Backup {
             path: to.to_string_lossy().into(),
@@ -109,26 +122,45 @@ impl Mailbox {
     }
 
     /// Gives `emit` one snapshot of all mail, or of the thread around an id, in arrival order.
-    pub fn export(&self, thread: Option<&str>, mut emit: impl FnMut(Exported) -> Result<()>) -> Result<()> {
+    pub fn export(
+        &self,
+        thread: Option<&str>,
+        mut emit: impl FnMut(Exported) -> Result<()>,
+    ) -> Result<()> {
         if self.store.path().shared_disk().is_some() || self.needs_upgrade()? {
             return self.export_local_copy(thread, emit);
         }
         let exported = self.inspect(|tx| {
             let mut page = match thread {
-                Some(id) => {
-                    Some(tx.thread(id)?).filter(|it| !it.is_empty()).ok_or_else(|| Error::no_message(id))?
-                }
+                Some(id) => Some(tx.thread(id)?)
+                    .filter(|it| !it.is_empty())
+                    .ok_or_else(|| Error::no_message(id))?,
                 None => tx.seqs_after(Seq::MIN, BATCH as i64)?,
             };
-            let count = if thread.is_some() { page.len() as i64 } else { tx.count_messages()? };
-            emit(Exported::Header { count, machine: tx.machine()? })?;
+            let count = if thread.is_some() {
+                page.len() as i64
+            } else {
+                tx.count_messages()?
+            };
+            emit(Exported::Header {
+                count,
+                machine: tx.machine()?,
+            })?;
             let mut exported = BTreeSet::new();
             while let Some(&last) = page.last() {
                 for seq in page {
-                    let Some(record) = tx.record(seq)? else { continue };
-                    emit(Exported::Message(with_contents(tx, record, &mut exported)?.into()))?;
+                    let Some(record) = tx.record(seq)? else {
+                        continue;
+                    };
+                    emit(Exported::Message(
+                        with_contents(tx, record, &mut exported)?.into(),
+                    ))?;
                 }
-                page = if thread.is_some() { Vec::new() } else { tx.seqs_after(last, BATCH as i64)? };
+                page = if thread.is_some() {
+                    Vec::new()
+                } else {
+                    tx.seqs_after(last, BATCH as i64)?
+                };
             }
             Ok(())
         })?;
@@ -141,8 +173,10 @@ impl Mailbox {
         thread: Option<&str>,
         emit: impl FnMut(Exported) -> Result<()>,
     ) -> Result<()> {
-        let folder =
-            tempfile::tempdir().map_err(|cause| BackupError::Unwritable { path: env::temp_dir(), cause })?;
+        let folder = tempfile::tempdir().map_err(|cause| BackupError::Unwritable {
+            path: env::temp_dir(),
+            cause,
+        })?;
         let copy = self.backup(&folder.path().join("mail.db"), |_, _| Ok(()))?;
         let copy = Mailbox::new(Location::at(&copy.path)?, Durability::Process, BUSY_TIMEOUT);
         // This refuses a temporary folder that is on a shared disk too.
@@ -157,7 +191,9 @@ fn with_contents(tx: &Tx, mut record: Record, exported: &mut BTreeSet<Hash>) -> 
         if exported.insert(attachment.sha256.clone())
             && let Some(content) = tx.content(&attachment.sha256)?
         {
-            record.contents.insert(attachment.sha256.clone(), BASE64.encode(&content));
+            record
+                .contents
+                .insert(attachment.sha256.clone(), BASE64.encode(&content));
         }
     }
     Ok(record)

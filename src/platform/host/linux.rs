@@ -12,8 +12,12 @@ pub fn scope() -> Option<PidScope> {
     if fs::read_link("/proc/self").ok()? != Path::new(&std::process::id().to_string()) {
         return None;
     }
-    let kernel =
-        |name| fs::read_to_string(format!("/proc/sys/kernel/{name}")).unwrap_or_default().trim().into();
+    let kernel = |name| {
+        fs::read_to_string(format!("/proc/sys/kernel/{name}"))
+            .unwrap_or_default()
+            .trim()
+            .into()
+    };
     let inode = fs::metadata("/proc/self/ns/pid").ok()?.ino();
     // A new namespace can get the inode of one that has ended, so the start of its first process goes with
     // it. That time also differs between time namespaces, in which start times cannot be compared.
@@ -44,8 +48,10 @@ pub fn process(pid: i32) -> Option<Process> {
 /// Whether `process` was started with `pid` in a variable such as `CLAUDE_PID`.
 pub fn was_given_pid(process: i32, pid: i32) -> bool {
     let ending = format!("_PID={pid}");
-    fs::read(format!("/proc/{process}/environ"))
-        .is_ok_and(|all| all.split(|byte| *byte == 0).any(|entry| entry.ends_with(ending.as_bytes())))
+    fs::read(format!("/proc/{process}/environ")).is_ok_and(|all| {
+        all.split(|byte| *byte == 0)
+            .any(|entry| entry.ends_with(ending.as_bytes()))
+    })
 }
 
 /// The words of a process's command line, each ended by a nul.

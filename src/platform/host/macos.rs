@@ -9,7 +9,15 @@ pub fn scope() -> Option<PidScope> {
     let mut boot = [0u8; 64];
     let (name, mut size) = (c"kern.bootsessionuuid", boot.len());
     // SAFETY: The name ends in a nul, and `size` is the length of the buffer. A failure leaves it empty.
-    unsafe { libc::sysctlbyname(name.as_ptr(), boot.as_mut_ptr().cast(), &mut size, ptr::null_mut(), 0) };
+    unsafe {
+        libc::sysctlbyname(
+            name.as_ptr(),
+            boot.as_mut_ptr().cast(),
+            &mut size,
+            ptr::null_mut(),
+            0,
+        )
+    };
     // The host name of a Mac changes with its network, so it cannot stand for the machine.
     Some(PidScope {
         boot: text(&boot),
@@ -25,7 +33,16 @@ pub fn process(pid: i32) -> Option<Process> {
     // SAFETY: The struct holds only integers, for which zero is valid, and `size` is its size.
     let (written, info) = unsafe {
         let mut info: libc::proc_bsdinfo = mem::zeroed();
-        (libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, WITH_ZOMBIES, (&raw mut info).cast(), size), info)
+        (
+            libc::proc_pidinfo(
+                pid,
+                libc::PROC_PIDTBSDINFO,
+                WITH_ZOMBIES,
+                (&raw mut info).cast(),
+                size,
+            ),
+            info,
+        )
     };
     (pid > 0 && written == size).then(|| Process {
         pid,
@@ -38,16 +55,38 @@ pub fn process(pid: i32) -> Option<Process> {
 
 /// The words of a process's command line, each ended by a nul.
 pub fn arguments(pid: i32) -> Option<Vec<u8>> {
-    let (mut name, mut block) = ([libc::CTL_KERN, libc::KERN_PROCARGS2, pid], vec![0u8; 1 << 20]);
+    let (mut name, mut block) = (
+        [libc::CTL_KERN, libc::KERN_PROCARGS2, pid],
+        vec![0u8; 1 << 20],
+    );
     let mut size = block.len();
     // SAFETY: `name` has the three parts that we state, and `size` is the length of the buffer.
     let status = unsafe {
-        libc::sysctl(name.as_mut_ptr(), 3, block.as_mut_ptr().cast(), &mut size, ptr::null_mut(), 0)
+        libc::sysctl(
+            name.as_mut_ptr(),
+            3,
+            block.as_mut_ptr().cast(),
+            &mut size,
+            ptr::null_mut(),
+            0,
+        )
     };
     // The block holds the count of words, the program's path, some padding, the words, then the environment.
-    let (count, rest) = block.get(..size).filter(|_| status == 0)?.split_first_chunk()?;
-    let words = rest.split_inclusive(|byte| *byte == 0).skip(1).skip_while(|word| *word == [0]);
-    Some(words.take(u32::from_ne_bytes(*count) as usize).flatten().copied().collect())
+    let (count, rest) = block
+        .get(..size)
+        .filter(|_| status == 0)?
+        .split_first_chunk()?;
+    let words = rest
+        .split_inclusive(|byte| *byte == 0)
+        .skip(1)
+        .skip_while(|word| *word == [0]);
+    Some(
+        words
+            .take(u32::from_ne_bytes(*count) as usize)
+            .flatten()
+            .copied()
+            .collect(),
+    )
 }
 
 pub fn was_given_pid(_: i32, _: i32) -> bool {
@@ -55,5 +94,8 @@ pub fn was_given_pid(_: i32, _: i32) -> bool {
 }
 
 fn text(bytes: &[u8]) -> String {
-    CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into()
+    CStr::from_bytes_until_nul(bytes)
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into()
 }

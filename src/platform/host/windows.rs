@@ -44,8 +44,12 @@ pub fn process(pid: i32) -> Option<Process> {
     let handle = open(pid).ok()?;
     let started = start_time(&handle)?;
     // An orphan keeps its parent's pid, which a later process may have been given.
-    let is_older =
-        |parent: &i32| open(*parent).ok().and_then(|it| start_time(&it)).is_some_and(|it| it <= started);
+    let is_older = |parent: &i32| {
+        open(*parent)
+            .ok()
+            .and_then(|it| start_time(&it))
+            .is_some_and(|it| it <= started)
+    };
     Some(Process {
         pid,
         name: program_name(&handle).unwrap_or_default(),
@@ -58,7 +62,8 @@ pub fn process(pid: i32) -> Option<Process> {
 
 /// Whether no process has `pid`. One that we may not open gives another error.
 pub fn is_unused(pid: i32) -> bool {
-    open(pid).is_err_and(|error| error.raw_os_error() == Some(ERROR_INVALID_PARAMETER.cast_signed()))
+    open(pid)
+        .is_err_and(|error| error.raw_os_error() == Some(ERROR_INVALID_PARAMETER.cast_signed()))
 }
 
 pub fn was_given_pid(_: i32, _: i32) -> bool {
@@ -72,8 +77,11 @@ pub fn arguments(_: i32) -> Option<Vec<u8>> {
 fn open(pid: i32) -> io::Result<OwnedHandle> {
     // SAFETY: The call takes no pointer, and a handle that it gives is ours alone.
     unsafe {
-        let handle =
-            OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE, 0, pid.cast_unsigned());
+        let handle = OpenProcess(
+            PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE,
+            0,
+            pid.cast_unsigned(),
+        );
         if handle.is_null() {
             Err(io::Error::last_os_error())
         } else {
@@ -85,8 +93,15 @@ fn open(pid: i32) -> io::Result<OwnedHandle> {
 fn start_time(process: &OwnedHandle) -> Option<u64> {
     let [mut start, mut exit, mut kernel, mut user] = [FILETIME::default(); 4];
     // SAFETY: The handle is open, and each pointer is to a time of its own.
-    let status =
-        unsafe { GetProcessTimes(process.as_raw_handle(), &mut start, &mut exit, &mut kernel, &mut user) };
+    let status = unsafe {
+        GetProcessTimes(
+            process.as_raw_handle(),
+            &mut start,
+            &mut exit,
+            &mut kernel,
+            &mut user,
+        )
+    };
     (status != 0).then(|| u64::from(start.dwHighDateTime) << 32 | u64::from(start.dwLowDateTime))
 }
 
@@ -103,7 +118,10 @@ fn parent_pid(process: &OwnedHandle) -> Option<i32> {
             ptr::null_mut(),
         )
     };
-    info.InheritedFromUniqueProcessId.try_into().ok().filter(|_| status == 0)
+    info.InheritedFromUniqueProcessId
+        .try_into()
+        .ok()
+        .filter(|_| status == 0)
 }
 
 /// The program's file name, in lower case and without `.exe`.
@@ -120,5 +138,10 @@ fn program_name(process: &OwnedHandle) -> Option<String> {
         )
     };
     let path = String::from_utf16_lossy(path.get(..length as usize).filter(|_| status != 0)?);
-    Some(Path::new(&path).file_stem()?.to_string_lossy().to_lowercase())
+    Some(
+        Path::new(&path)
+            .file_stem()?
+            .to_string_lossy()
+            .to_lowercase(),
+    )
 }

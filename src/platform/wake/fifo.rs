@@ -32,21 +32,34 @@ impl Bell {
     pub fn open(root: &Path, on_ring: impl Fn(&str) + Send + 'static) -> Option<Self> {
         let name = format!("{}{SUFFIX}", uuid::Uuid::new_v4().simple());
         let (reader, writer) = create_pipe(root, &name).ok()?;
-        let bell = Self { root: root.into(), name, _writer: writer };
+        let bell = Self {
+            root: root.into(),
+            name,
+            _writer: writer,
+        };
         let listen = move || {
             for line in BufReader::new(reader).split(b'\n').map_while(Result::ok) {
                 on_ring(&String::from_utf8_lossy(&line));
             }
         };
-        std::thread::Builder::new().name("agent-mail-bell".into()).spawn(listen).ok()?;
+        std::thread::Builder::new()
+            .name("agent-mail-bell".into())
+            .spawn(listen)
+            .ok()?;
         Some(bell)
     }
 
     pub fn add_recipient(&self, agent: &str) {
-        let Ok(root) = working_folder::open(&self.root) else { return };
+        let Ok(root) = working_folder::open(&self.root) else {
+            return;
+        };
         let _ = until_folder_stays(|| {
             let _ = root.create_dir(file_name(agent));
-            root.hard_link(&self.name, &root.open_dir_nofollow(file_name(agent))?, &self.name)
+            root.hard_link(
+                &self.name,
+                &root.open_dir_nofollow(file_name(agent))?,
+                &self.name,
+            )
         });
     }
 
@@ -62,13 +75,18 @@ impl Drop for Bell {
 }
 
 pub fn ring(root: &Path, recipient: &str) {
-    let Ok(folder) = open_folder(root, recipient) else { return };
+    let Ok(folder) = open_folder(root, recipient) else {
+        return;
+    };
     for entry in folder.entries().into_iter().flatten().flatten() {
         let name = entry.file_name();
         if !name.as_bytes().ends_with(SUFFIX.as_bytes()) {
             continue;
         }
-        match entry.open_with(working_folder::file_options().write(true)).map(|pipe| pipe.into_std()) {
+        match entry
+            .open_with(working_folder::file_options().write(true))
+            .map(|pipe| pipe.into_std())
+        {
             // Sandboxed agents can put any file in this folder, so we write only to what is really a pipe.
             Ok(mut pipe) if pipe.metadata().is_ok_and(|pipe| pipe.file_type().is_fifo()) => {
                 // If the pipe is full, its reader will wake anyway, so a failed write does not matter.
@@ -86,7 +104,11 @@ pub fn ring(root: &Path, recipient: &str) {
 /// The folder with the pipes of `recipient`. The root itself has everyone's.
 fn open_folder(root: &Path, recipient: &str) -> io::Result<Dir> {
     let root = working_folder::open(root)?;
-    if recipient == EVERYONE { Ok(root) } else { root.open_dir_nofollow(file_name(recipient)) }
+    if recipient == EVERYONE {
+        Ok(root)
+    } else {
+        root.open_dir_nofollow(file_name(recipient))
+    }
 }
 
 /// Puts the pipe `name` in `root`, and gives its reading and its writing end.
@@ -98,20 +120,33 @@ fn create_pipe(root: &Path, name: &str) -> io::Result<(File, File)> {
     let (parent, temporary) = working_folder::open_parent(&path)?;
     make_fifo(&path)?;
     let open_and_move = || {
-        let reader = parent.open_with(temporary, working_folder::file_options().read(true))?.into_std();
-        let writer = parent.open_with(temporary, working_folder::file_options().write(true))?.into_std();
+        let reader = parent
+            .open_with(temporary, working_folder::file_options().read(true))?
+            .into_std();
+        let writer = parent
+            .open_with(temporary, working_folder::file_options().write(true))?
+            .into_std();
         rustix::fs::fcntl_setfl(&reader, OFlags::empty())?;
-        until_folder_stays(|| parent.rename(temporary, &working_folder::open_or_create(root)?, name))?;
+        until_folder_stays(|| {
+            parent.rename(temporary, &working_folder::open_or_create(root)?, name)
+        })?;
         Ok((reader, writer))
     };
     open_and_move().inspect_err(|_| drop(parent.remove_file(temporary)))
 }
 
-#[allow(unsafe_code, reason = "neither std nor rustix has mkfifo on every Unix")]
+#[allow(
+    unsafe_code,
+    reason = "neither std nor rustix has mkfifo on every Unix"
+)]
 fn make_fifo(path: &Path) -> io::Result<()> {
     let path = CString::new(path.as_os_str().as_bytes())?;
     // SAFETY: `path` is NUL-terminated and outlives the call.
-    if unsafe { libc::mkfifo(path.as_ptr(), 0o600) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    if unsafe { libc::mkfifo(path.as_ptr(), 0o600) } == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 /// Retries `create`, which makes a folder and a file in it, because another process may remove the empty folder in between.

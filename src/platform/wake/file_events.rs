@@ -20,7 +20,11 @@ impl Bell {
         let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
             for path in event.into_iter().flat_map(|event| event.paths) {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
-                on_ring(&name.strip_prefix(PREFIX).map_or(EVERYONE.into(), |agent| agent.replace('.', ":")));
+                on_ring(
+                    &name
+                        .strip_prefix(PREFIX)
+                        .map_or(EVERYONE.into(), |agent| agent.replace('.', ":")),
+                );
             }
         })
         .ok()?;
@@ -43,9 +47,13 @@ impl Drop for Bell {
 }
 
 pub fn ring(folder: &Path, recipient: &str) {
-    let name =
-        if recipient == EVERYONE { EVERYONE_FILE.into() } else { PREFIX.to_owned() + &file_name(recipient) };
+    let name = if recipient == EVERYONE {
+        EVERYONE_FILE.into()
+    } else {
+        PREFIX.to_owned() + &file_name(recipient)
+    };
     let mut options = working_folder::file_options();
     options.write(true).create(true).truncate(true);
-    let _ = working_folder::open(folder).and_then(|folder| folder.open_with(name, &options)?.write_all(b"!"));
+    let _ = working_folder::open(folder)
+        .and_then(|folder| folder.open_with(name, &options)?.write_all(b"!"));
 }

@@ -51,22 +51,48 @@ pub fn ring(folder: &Path, recipient: &str) {
 
 /// Calls `on_ring` on another thread at each ring for `agent`, until the subscription is dropped.
 /// Returns None if no bell can be set up.
-pub fn subscribe(folder: &Path, agent: &Address, on_ring: Box<dyn Fn() + Send>) -> Option<Subscription> {
+pub fn subscribe(
+    folder: &Path,
+    agent: &Address,
+    on_ring: Box<dyn Fn() + Send>,
+) -> Option<Subscription> {
     let mut shared_bells = shared_bells();
     if !shared_bells.contains_key(folder) {
         let key = folder.to_owned();
         let bell = bell::Bell::open(folder, move |recipient| dispatch(&key, recipient))?;
-        shared_bells.insert(folder.into(), SharedBell { bell, subscribers: BTreeMap::new() });
+        shared_bells.insert(
+            folder.into(),
+            SharedBell {
+                bell,
+                subscribers: BTreeMap::new(),
+            },
+        );
     }
     let shared = shared_bells.get_mut(folder)?;
     shared.bell.add_recipient(agent);
-    let id = shared.subscribers.last_key_value().map_or(0, |(id, _)| id + 1);
-    shared.subscribers.insert(id, Subscriber { agent: agent.clone(), on_ring });
-    Some(Subscription { folder: folder.into(), id })
+    let id = shared
+        .subscribers
+        .last_key_value()
+        .map_or(0, |(id, _)| id + 1);
+    shared.subscribers.insert(
+        id,
+        Subscriber {
+            agent: agent.clone(),
+            on_ring,
+        },
+    );
+    Some(Subscription {
+        folder: folder.into(),
+        id,
+    })
 }
 
 fn dispatch(folder: &Path, recipient: &str) {
-    for subscriber in shared_bells().get(folder).into_iter().flat_map(|shared| shared.subscribers.values()) {
+    for subscriber in shared_bells()
+        .get(folder)
+        .into_iter()
+        .flat_map(|shared| shared.subscribers.values())
+    {
         if recipient == EVERYONE || *subscriber.agent == *recipient {
             (subscriber.on_ring)();
         }
@@ -81,9 +107,14 @@ pub struct Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         let mut shared_bells = shared_bells();
-        let Some(shared) = shared_bells.get_mut(&self.folder) else { return };
+        let Some(shared) = shared_bells.get_mut(&self.folder) else {
+            return;
+        };
         if let Some(gone) = shared.subscribers.remove(&self.id)
-            && shared.subscribers.values().all(|other| other.agent != gone.agent)
+            && shared
+                .subscribers
+                .values()
+                .all(|other| other.agent != gone.agent)
         {
             shared.bell.remove_recipient(&gone.agent);
         }

@@ -26,26 +26,49 @@ fn context(fleet: &str, n: u32) -> Vec<u8> {
 pub fn seal(fleet: &str, ticket: &Ticket, n: u32, chunk: &[u8]) -> Vec<u8> {
     let nonce = XChaCha20Poly1305::generate_nonce(&mut OsRng);
     // Encrypting fails only for hundreds of gigabytes.
-    let sealed =
-        cipher(ticket).encrypt(&nonce, Payload { msg: chunk, aad: &context(fleet, n) }).unwrap_or_default();
+    let sealed = cipher(ticket)
+        .encrypt(
+            &nonce,
+            Payload {
+                msg: chunk,
+                aad: &context(fleet, n),
+            },
+        )
+        .unwrap_or_default();
     [&nonce[..], &sealed].concat()
 }
 
 /// Gives None unless `payload` is the chunk `n` of the ticket's file, unaltered.
 pub fn open(fleet: &str, ticket: &Ticket, n: u32, payload: &[u8]) -> Option<Vec<u8>> {
     let (nonce, sealed) = payload.split_first_chunk::<NONCE_BYTES>()?;
-    cipher(ticket).decrypt(nonce.into(), Payload { msg: sealed, aad: &context(fleet, n) }).ok()
+    cipher(ticket)
+        .decrypt(
+            nonce.into(),
+            Payload {
+                msg: sealed,
+                aad: &context(fleet, n),
+            },
+        )
+        .ok()
 }
 
 #[test]
 fn a_chunk_opens_only_unaltered_in_its_own_place_file_and_fleet() {
     use crate::mail::attachment::{Hash, Hex};
-    let new = || Ticket { sha256: Hash::of(b""), id: Hex::random().unwrap(), key: Hex::random().unwrap() };
+    let new = || Ticket {
+        sha256: Hash::of(b""),
+        id: Hex::random().unwrap(),
+        key: Hex::random().unwrap(),
+    };
     let ticket = new();
     let sealed = seal("f", &ticket, 1, b"content");
     assert_eq!(open("f", &ticket, 1, &sealed).unwrap(), b"content");
     assert_eq!(
-        [open("f", &ticket, 2, &sealed), open("f", &new(), 1, &sealed), open("f", &ticket, 1, b"")],
+        [
+            open("f", &ticket, 2, &sealed),
+            open("f", &new(), 1, &sealed),
+            open("f", &ticket, 1, b"")
+        ],
         [None, None, None]
     );
     assert_eq!(open("another", &ticket, 1, &sealed), None);

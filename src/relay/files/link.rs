@@ -38,12 +38,23 @@ pub struct Link {
 }
 
 impl Link {
-    pub async fn open(settings: Settings, lost: UnboundedSender<String>) -> Result<Self, Disconnect> {
-        let client = settings.server.connect(&settings.name, lost).await.map_err(Disconnect::Network)?;
+    pub async fn open(
+        settings: Settings,
+        lost: UnboundedSender<String>,
+    ) -> Result<Self, Disconnect> {
+        let client = settings
+            .server
+            .connect(&settings.name, lost)
+            .await
+            .map_err(Disconnect::Network)?;
         let mut jetstream = jetstream::new(client);
         jetstream.set_timeout(TIMEOUT);
         let stream = stream::open(&jetstream, STREAM, chunk::PREFIX).await?;
-        Ok(Self { settings, jetstream, stream })
+        Ok(Self {
+            settings,
+            jetstream,
+            stream,
+        })
     }
 
     /// A link is opened only for a machine that is in a fleet.
@@ -57,16 +68,26 @@ impl Link {
             let subject = chunk::subject(&self.settings.name, &upload.ticket, n);
             Ok(self
                 .jetstream
-                .publish(subject, chunk::seal(self.fleet(), &upload.ticket, n, bytes).into())
+                .publish(
+                    subject,
+                    chunk::seal(self.fleet(), &upload.ticket, n, bytes).into(),
+                )
                 .await?
                 .await?)
         };
         let stored = try_join_all((upload.next_chunk()..).zip(chunks).map(publish)).await;
-        stored.map(drop).map_err(network_error("it did not store a chunk of a file"))
+        stored
+            .map(drop)
+            .map_err(network_error("it did not store a chunk of a file"))
     }
 
     /// Asks for up to `limit` of the chunks that `machine` publishes for a download.
-    pub async fn fetch(&self, machine: &str, download: &Transfer, limit: u32) -> Result<Fetched, Disconnect> {
+    pub async fn fetch(
+        &self,
+        machine: &str,
+        download: &Transfer,
+        limit: u32,
+    ) -> Result<Fetched, Disconnect> {
         let (next, last) = (download.next_chunk(), chunk_count(download.size) - 1);
         let get = |n| self.chunk(machine, &download.ticket, n);
         let found = try_join_all((next..=last).take(limit as usize).map(get)).await?;
@@ -78,19 +99,30 @@ impl Link {
         if next == last || get(last).await?.is_none() {
             return Ok(Fetched::NotYet);
         }
-        Ok(get(next).await?.map_or(Fetched::Lost, |chunk| Fetched::Chunks(vec![chunk])))
+        Ok(get(next)
+            .await?
+            .map_or(Fetched::Lost, |chunk| Fetched::Chunks(vec![chunk])))
     }
 
     /// The first message on the chunk's subject that its key opens. Asking by subject needs no consumer on the server.
-    async fn chunk(&self, machine: &str, ticket: &Ticket, n: u32) -> Result<Option<Vec<u8>>, Disconnect> {
+    async fn chunk(
+        &self,
+        machine: &str,
+        ticket: &Ticket,
+        n: u32,
+    ) -> Result<Option<Vec<u8>>, Disconnect> {
         let (subject, mut from) = (chunk::subject(machine, ticket, n), 1);
         for _ in 0..MAX_CANDIDATES {
-            let answer = self.stream.get_first_raw_message_by_subject(&subject, from).await;
-            let Some(message) = stream::message_if_any("a chunk of a file cannot be read", answer)? else {
+            let answer = self
+                .stream
+                .get_first_raw_message_by_subject(&subject, from)
+                .await;
+            let Some(message) = stream::message_if_any("a chunk of a file cannot be read", answer)?
+            else {
                 break;
             };
-            if let Some(chunk) =
-                chunk::open(self.fleet(), ticket, n, &message.payload).filter(|it| it.len() <= CHUNK_BYTES)
+            if let Some(chunk) = chunk::open(self.fleet(), ticket, n, &message.payload)
+                .filter(|it| it.len() <= CHUNK_BYTES)
             {
                 return Ok(Some(chunk));
             }

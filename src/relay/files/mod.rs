@@ -64,8 +64,17 @@ struct Pace {
 impl Pace {
     fn after_moving(self, took: Duration) -> Self {
         let round_trip = self.round_trip.min(took);
-        let window = if took < round_trip + MAX_QUEUEING { self.window * 2 } else { self.window / 2 };
-        Self { window: window.clamp(1, MAX_WINDOW), round_trip, pause: Duration::ZERO, ..self }
+        let window = if took < round_trip + MAX_QUEUEING {
+            self.window * 2
+        } else {
+            self.window / 2
+        };
+        Self {
+            window: window.clamp(1, MAX_WINDOW),
+            round_trip,
+            pause: Duration::ZERO,
+            ..self
+        }
     }
 }
 
@@ -79,7 +88,11 @@ impl UploadGate {
     }
 
     fn allows(&self, settings: &Settings) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).as_ref() == Some(settings)
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_ref()
+            == Some(settings)
     }
 }
 
@@ -102,7 +115,12 @@ pub(super) struct FileThread {
 }
 
 impl FileThread {
-    pub fn start(folder: &Folder, settings: &Settings, uploads: UploadGate, runtime: Handle) -> Result<Self> {
+    pub fn start(
+        folder: &Folder,
+        settings: &Settings,
+        uploads: UploadGate,
+        runtime: Handle,
+    ) -> Result<Self> {
         let (folder, mailbox) = (Folder(folder.0.clone()), settings.open_mailbox()?);
         let (mut fail, failure) = oneshot::channel();
         let work = async move || {
@@ -122,15 +140,16 @@ impl FileThread {
         let thread = std::thread::Builder::new().spawn(move || runtime.block_on(work()));
         Ok(Self {
             failure,
-            thread: thread.map_err(|error| Error::Output(format!("The relay cannot start: {error}.")))?,
+            thread: thread
+                .map_err(|error| Error::Output(format!("The relay cannot start: {error}.")))?,
         })
     }
 
     /// Waits for an error that the thread cannot get past.
     pub async fn failure(&mut self) -> Error {
-        (&mut self.failure)
-            .await
-            .unwrap_or(Error::Output("The relay has stopped moving files. Start it again.".into()))
+        (&mut self.failure).await.unwrap_or(Error::Output(
+            "The relay has stopped moving files. Start it again.".into(),
+        ))
     }
 
     /// Call this while the runtime still runs, since the thread uses its timers.
@@ -167,8 +186,12 @@ impl Mover {
         }
         let mut rest = POLL_INTERVAL;
         for transfer in transfers {
-            let fresh =
-                Pace { window: 1, round_trip: MAX_ROUND_TRIP, pause: Duration::ZERO, due: Instant::now() };
+            let fresh = Pace {
+                window: 1,
+                round_trip: MAX_ROUND_TRIP,
+                pause: Duration::ZERO,
+                due: Instant::now(),
+            };
             let mut pace = former.remove(&transfer.ticket.id).unwrap_or(fresh);
             if pace.due <= Instant::now() {
                 pace = self.take_turn(&transfer, pace).await?;
@@ -185,19 +208,29 @@ impl Mover {
             Ok(turn) => (turn, None),
             Err(Disconnect::Network(problem)) => {
                 let problem = problem.trim_end_matches('.').to_owned();
-                self.warn_once(format!("An attachment is held up, and the relay keeps trying: {problem}."));
+                self.warn_once(format!(
+                    "An attachment is held up, and the relay keeps trying: {problem}."
+                ));
                 (Turn::Nothing, Some(problem))
             }
             Err(Disconnect::Busy(error) | Disconnect::Fatal(error)) => return Err(error),
             Err(Disconnect::SettingsChanged) => {
-                return Ok(Pace { due: Instant::now() + POLL_INTERVAL, ..pace });
+                return Ok(Pace {
+                    due: Instant::now() + POLL_INTERVAL,
+                    ..pace
+                });
             }
         };
         let pause = (pace.pause * 3 / 2).clamp(MIN_PAUSE, MAX_PAUSE);
         let reason = match turn {
             Turn::Moved => return Ok(pace.after_moving(started.elapsed())),
             Turn::Nothing if self.mailbox.stall(transfer, pause, problem.as_deref())? => {
-                return Ok(Pace { window: 1, pause, due: Instant::now() + pause, ..pace });
+                return Ok(Pace {
+                    window: 1,
+                    pause,
+                    due: Instant::now() + pause,
+                    ..pace
+                });
             }
             Turn::Nothing => "nothing more of it has come for a day",
             Turn::Hopeless(reason) => reason,
@@ -219,10 +252,15 @@ impl Mover {
             return Err(Disconnect::SettingsChanged);
         }
         let (link, mut losses) = match self.link.take() {
-            Some((link, losses)) if link.settings == settings && losses.is_empty() => (link, losses),
+            Some((link, losses)) if link.settings == settings && losses.is_empty() => {
+                (link, losses)
+            }
             _ => {
                 let (lost, mut losses) = mpsc::unbounded_channel();
-                (unless_lost(Link::open(settings, lost), &mut losses).await?, losses)
+                (
+                    unless_lost(Link::open(settings, lost), &mut losses).await?,
+                    losses,
+                )
             }
         };
         let turn = match &transfer.machine {
@@ -235,12 +273,21 @@ impl Mover {
         Ok(turn)
     }
 
-    async fn upload(&self, link: &Link, upload: &Transfer, window: u32) -> Result<Turn, Disconnect> {
+    async fn upload(
+        &self,
+        link: &Link,
+        upload: &Transfer,
+        window: u32,
+    ) -> Result<Turn, Disconnect> {
         // The last chunk goes alone, since it tells receivers that the server has had all the others.
         let count = window.min(upload.remaining - 1).max(1);
-        let chunks = self.mailbox.chunks_to_send(upload, count, &link.settings.projects)?;
+        let chunks = self
+            .mailbox
+            .chunks_to_send(upload, count, &link.settings.projects)?;
         if chunks.is_empty() {
-            return Ok(Turn::Hopeless("it has been deleted, or is in no relayed project"));
+            return Ok(Turn::Hopeless(
+                "it has been deleted, or is in no relayed project",
+            ));
         }
         link.publish(upload, &chunks).await?;
         self.mailbox.chunks_sent(upload, chunks.len() as u32)?;
@@ -255,10 +302,16 @@ impl Mover {
         window: u32,
     ) -> Result<Turn, Disconnect> {
         Ok(match link.fetch(machine, download, window).await? {
-            Fetched::Chunks(chunks) if self.mailbox.chunks_received(download, &chunks)? => Turn::Moved,
-            Fetched::Chunks(_) => Turn::Hopeless("its content does not match the hash in its message"),
+            Fetched::Chunks(chunks) if self.mailbox.chunks_received(download, &chunks)? => {
+                Turn::Moved
+            }
+            Fetched::Chunks(_) => {
+                Turn::Hopeless("its content does not match the hash in its message")
+            }
             Fetched::NotYet => Turn::Nothing,
-            Fetched::Lost => Turn::Hopeless("part of it has been dropped from the stream, or altered"),
+            Fetched::Lost => {
+                Turn::Hopeless("part of it has been dropped from the stream, or altered")
+            }
         })
     }
 
@@ -282,11 +335,19 @@ async fn unless_lost<T>(
 #[test]
 fn turns_grow_on_a_distant_link_and_stay_at_one_chunk_on_a_narrow_one() {
     let largest_window = |round_trip_ms: u64, chunk_ms: u64| {
-        let first =
-            Pace { window: 1, round_trip: MAX_ROUND_TRIP, pause: Duration::ZERO, due: Instant::now() };
-        let took = |pace: &Pace| Duration::from_millis(round_trip_ms + chunk_ms * u64::from(pace.window));
+        let first = Pace {
+            window: 1,
+            round_trip: MAX_ROUND_TRIP,
+            pause: Duration::ZERO,
+            due: Instant::now(),
+        };
+        let took =
+            |pace: &Pace| Duration::from_millis(round_trip_ms + chunk_ms * u64::from(pace.window));
         let turns = std::iter::successors(Some(first), |pace| Some(pace.after_moving(took(pace))));
         turns.take(20).map(|pace| pace.window).max()
     };
-    assert_eq!([largest_window(800, 3), largest_window(20, 3300)], [Some(MAX_WINDOW), Some(1)]);
+    assert_eq!(
+        [largest_window(800, 3), largest_window(20, 3300)],
+        [Some(MAX_WINDOW), Some(1)]
+    );
 }

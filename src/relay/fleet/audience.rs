@@ -25,7 +25,9 @@ impl Runner<'_> {
             sleep(POLL_INTERVAL).await;
             self.check_settings(settings)?;
         }
-        if keyring.has_met_member.get() || has_envelope_of_member(jetstream, keyring, subject, 1).await? {
+        if keyring.has_met_member.get()
+            || has_envelope_of_member(jetstream, keyring, subject, 1).await?
+        {
             return Ok(());
         }
         self.mailbox.note_connection(Some(&format!(

@@ -18,7 +18,9 @@ pub enum FleetError {
     #[error("The invitation is cut short or altered. Copy all of it again.")]
     Damaged,
 
-    #[error("The invitation comes from another version. Upgrade agent-mail on both machines. {ASK_AGAIN}")]
+    #[error(
+        "The invitation comes from another version. Upgrade agent-mail on both machines. {ASK_AGAIN}"
+    )]
     OtherVersion,
 
     #[error("The invitation expired at {at}, by the server's clock. {ASK_AGAIN}")]
@@ -30,7 +32,9 @@ pub enum FleetError {
     )]
     Used { by: String },
 
-    #[error("The invitation is void, because {inviter}, which made it, has been removed. {ASK_AGAIN}")]
+    #[error(
+        "The invitation is void, because {inviter}, which made it, has been removed. {ASK_AGAIN}"
+    )]
     InviterRemoved { inviter: String },
 
     #[error(
@@ -63,7 +67,9 @@ pub enum FleetError {
     #[error("This machine has been removed from its fleet. {REJOIN}")]
     Removed,
 
-    #[error("This machine made that invitation. Run `relay join` on the machine that you are adding.")]
+    #[error(
+        "This machine made that invitation. Run `relay join` on the machine that you are adding."
+    )]
     OwnInvitation,
 
     #[error(
@@ -94,7 +100,9 @@ pub enum FleetError {
     )]
     OtherServer { own: String, invited: String },
 
-    #[error("The server needs {flags}, which an invitation does not carry. Give this machine's own.")]
+    #[error(
+        "The server needs {flags}, which an invitation does not carry. Give this machine's own."
+    )]
     NeedsFlags { flags: String },
 
     #[error(

@@ -62,8 +62,10 @@ impl Runner<'_> {
         is_up_to_date: &Cell<bool>,
     ) -> Result<Infallible, Disconnect> {
         let failed = network_error("heartbeats cannot be exchanged");
-        let mut heard =
-            client.subscribe(format!("{SUBJECT}.*")).await.map_err(|error| failed(error.into()))?;
+        let mut heard = client
+            .subscribe(format!("{SUBJECT}.*"))
+            .await
+            .map_err(|error| failed(error.into()))?;
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut roster, mut version, mut sent) = (None, None, None::<Instant>);
@@ -87,11 +89,17 @@ impl Runner<'_> {
             if (is_due || hello) && sent.is_none_or(|sent| sent.elapsed() >= MIN_GAP) {
                 // A roster that is read after `untrust` or `init` has returned must not go out as before.
                 self.check_settings(settings)?;
-                let limit = client.server_info().max_payload.saturating_sub(HEADER_BYTES);
+                let limit = client
+                    .server_info()
+                    .max_payload
+                    .saturating_sub(HEADER_BYTES);
                 let envelope = heartbeat(keyring, roster.as_deref(), hello, limit);
                 pause = Duration::from_secs_f64(envelope.len() as f64 / BYTES_PER_SECOND);
                 let subject = format!("{SUBJECT}.{}", keyring.own.machine);
-                client.publish(subject, envelope.into()).await.map_err(|error| failed(error.into()))?;
+                client
+                    .publish(subject, envelope.into())
+                    .await
+                    .map_err(|error| failed(error.into()))?;
                 self.mailbox.note_heartbeat_sent()?;
                 (hello, is_due, sent) = (false, false, Some(Instant::now()));
             }
@@ -100,8 +108,15 @@ impl Runner<'_> {
 
     /// Records a heartbeat, and gives whether it asks for one. If its roster needs a key that is not here, the
     /// owner and the id of that are put in `unopened`.
-    fn hear(&self, envelope: &[u8], keyring: &Keyring, unopened: &mut Vec<(String, String)>) -> Result<bool> {
-        let Some((signer, Body::Heartbeat(beat))) = keyring.read_body(envelope) else { return Ok(false) };
+    fn hear(
+        &self,
+        envelope: &[u8],
+        keyring: &Keyring,
+        unopened: &mut Vec<(String, String)>,
+    ) -> Result<bool> {
+        let Some((signer, Body::Heartbeat(beat))) = keyring.read_body(envelope) else {
+            return Ok(false);
+        };
         if !keyring.trusted.contains(&signer) {
             // A machine that is trusted in one direction only learns of that from the answer.
             return Ok(beat.hello && signer != keyring.own);
@@ -110,22 +125,41 @@ impl Runner<'_> {
         unopened.retain(|(owner, _)| *owner != signer.key);
         let agents = beat.roster.and_then(|roster| {
             let key = keyring.mail_key(&signer.key, &roster.key_id);
-            unopened.extend(key.is_none().then(|| (signer.key.clone(), roster.key_id.clone())));
+            unopened.extend(
+                key.is_none()
+                    .then(|| (signer.key.clone(), roster.key_id.clone())),
+            );
             roster.open(&key?, &keyring.context(Purpose::Roster, &signer))
         });
         let trusts_us = beat.trusts.contains(&short(&keyring.own.key));
-        let news = MachineNews { version: beat.program, trusts_us, now: beat.now, agents };
-        self.mailbox.note_heartbeat(&signer.machine, news).map(|()| beat.hello)
+        let news = MachineNews {
+            version: beat.program,
+            trusts_us,
+            now: beat.now,
+            agents,
+        };
+        self.mailbox
+            .note_heartbeat(&signer.machine, news)
+            .map(|()| beat.hello)
     }
 }
 
 /// A roster that does not fit in `limit` bytes loses its end, which has the agents that matter least.
-fn heartbeat(keyring: &Keyring, mut roster: Option<&[RemoteAgent]>, hello: bool, limit: usize) -> Vec<u8> {
+fn heartbeat(
+    keyring: &Keyring,
+    mut roster: Option<&[RemoteAgent]>,
+    hello: bool,
+    limit: usize,
+) -> Vec<u8> {
     let context = keyring.context(Purpose::Roster, &keyring.own);
     loop {
         let envelope = keyring.seal_body(&Body::Heartbeat(Heartbeat {
             program: env!("CARGO_PKG_VERSION").into(),
-            trusts: keyring.trusted.iter().map(|signer| short(&signer.key)).collect(),
+            trusts: keyring
+                .trusted
+                .iter()
+                .map(|signer| short(&signer.key))
+                .collect(),
             hello,
             now: jiff::Timestamp::now().as_millisecond(),
             roster: roster.map(|agents| Encrypted::new(&keyring.sending_key, &agents, &context)),

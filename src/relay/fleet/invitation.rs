@@ -50,9 +50,15 @@ fn proof_text(fleet: &str, joiner: &Signer) -> String {
 
 impl JoinRequest {
     pub fn is_signed_for(&self, joiner: &Signer, fleet: &str) -> bool {
-        let Ticket { inviter, key, expires, signature } = &self.ticket;
+        let Ticket {
+            inviter,
+            key,
+            expires,
+            signature,
+        } = &self.ticket;
         let holds = |key: &str, text: String, signature: &str| {
-            parse_signature(signature.as_bytes()).is_some_and(|it| is_signed(key, text.as_bytes(), &it))
+            parse_signature(signature.as_bytes())
+                .is_some_and(|it| is_signed(key, text.as_bytes(), &it))
         };
         holds(&inviter.key, ticket_text(fleet, key, *expires), signature)
             && holds(key, proof_text(fleet, joiner), &self.proof)
@@ -86,13 +92,23 @@ fn checksum(json: &[u8]) -> Vec<u8> {
 }
 
 impl Invitation {
-    pub fn new(settings: &Settings, keyring: &Keyring, inviter: Member, expires: i64) -> Result<Self> {
+    pub fn new(
+        settings: &Settings,
+        keyring: &Keyring,
+        inviter: Member,
+        expires: i64,
+    ) -> Result<Self> {
         let (secret, server) = (SecretKey::generate(), &settings.server);
         server.check_secrecy()?;
-        let ca =
-            server.tls_ca.as_ref().map(|file| fs::read_to_string(file).map_err(|error| failed(file, error)));
-        let own_files =
-            [("creds", &server.creds), ("tls-cert", &server.tls_cert), ("tls-key", &server.tls_key)];
+        let ca = server
+            .tls_ca
+            .as_ref()
+            .map(|file| fs::read_to_string(file).map_err(|error| failed(file, error)));
+        let own_files = [
+            ("creds", &server.creds),
+            ("tls-cert", &server.tls_cert),
+            ("tls-key", &server.tls_key),
+        ];
         Ok(Self {
             url: server.url.clone(),
             ca: ca.transpose()?.map(|pem| certificates(&pem)),
@@ -105,7 +121,9 @@ impl Invitation {
             fleet: keyring.fleet.clone(),
             inviter,
             removals: settings.members.removals(),
-            signature: keyring.secret.sign(ticket_text(&keyring.fleet, &secret.public(), expires).as_bytes()),
+            signature: keyring
+                .secret
+                .sign(ticket_text(&keyring.fleet, &secret.public(), expires).as_bytes()),
             secret: secret.reveal(),
             expires,
         })
@@ -113,20 +131,34 @@ impl Invitation {
 
     pub fn to_text(&self) -> String {
         let json = serde_json::to_vec(self).unwrap_or_default();
-        format!("{INVITATION_PREFIX}{VERSION}{}", BASE64URL_NOPAD.encode(&[checksum(&json), json].concat()))
+        format!(
+            "{INVITATION_PREFIX}{VERSION}{}",
+            BASE64URL_NOPAD.encode(&[checksum(&json), json].concat())
+        )
     }
 
     /// `text` may be the whole answer of `relay invite`, and may have been wrapped over several lines.
     pub fn parse(text: &str) -> Result<Self, FleetError> {
         let text: String = text.split_whitespace().collect();
-        let (_, rest) = text.split_once(INVITATION_PREFIX).ok_or(FleetError::NotAnInvitation)?;
+        let (_, rest) = text
+            .split_once(INVITATION_PREFIX)
+            .ok_or(FleetError::NotAnInvitation)?;
         let rest = rest.split(['"', '\'', '`']).next().unwrap_or_default();
         let Some(encoded) = rest.strip_prefix(VERSION) else {
-            return Err(if rest.contains('.') { FleetError::OtherVersion } else { FleetError::Damaged });
+            return Err(if rest.contains('.') {
+                FleetError::OtherVersion
+            } else {
+                FleetError::Damaged
+            });
         };
-        let bytes = BASE64URL_NOPAD.decode(encoded.as_bytes()).unwrap_or_default();
-        let json = bytes.split_at_checked(CHECKSUM_BYTES).filter(|(sum, json)| *sum == checksum(json));
-        json.and_then(|(_, json)| serde_json::from_slice(json).ok()).ok_or(FleetError::Damaged)
+        let bytes = BASE64URL_NOPAD
+            .decode(encoded.as_bytes())
+            .unwrap_or_default();
+        let json = bytes
+            .split_at_checked(CHECKSUM_BYTES)
+            .filter(|(sum, json)| *sum == checksum(json));
+        json.and_then(|(_, json)| serde_json::from_slice(json).ok())
+            .ok_or(FleetError::Damaged)
     }
 
     pub(in crate::relay) fn request_for(&self, joiner: &Signer) -> Result<JoinRequest, FleetError> {
@@ -137,8 +169,15 @@ impl Invitation {
             expires: self.expires,
             signature: self.signature.clone(),
         };
-        let request = JoinRequest { ticket, proof: secret.sign(proof_text(&self.fleet, joiner).as_bytes()) };
-        if request.is_signed_for(joiner, &self.fleet) { Ok(request) } else { Err(FleetError::Damaged) }
+        let request = JoinRequest {
+            ticket,
+            proof: secret.sign(proof_text(&self.fleet, joiner).as_bytes()),
+        };
+        if request.is_signed_for(joiner, &self.fleet) {
+            Ok(request)
+        } else {
+            Err(FleetError::Damaged)
+        }
     }
 }
 
@@ -146,6 +185,11 @@ impl Invitation {
 fn certificates(pem: &str) -> String {
     const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     const END: &str = "-----END CERTIFICATE-----";
-    let bodies = pem.split(BEGIN).skip(1).filter_map(|rest| rest.split_once(END));
-    bodies.map(|(body, _)| format!("{BEGIN}{body}{END}\n")).collect()
+    let bodies = pem
+        .split(BEGIN)
+        .skip(1)
+        .filter_map(|rest| rest.split_once(END));
+    bodies
+        .map(|(body, _)| format!("{BEGIN}{body}{END}\n"))
+        .collect()
 }

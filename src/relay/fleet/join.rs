@@ -40,25 +40,50 @@ pub fn join(
         return Err(FleetError::Removed);
     }
     let request = invitation.request_for(&keyring.own)?;
-    let founder = settings.fleet.as_ref().filter(|_| !is_same_fleet).map(|fleet| keyring.in_fleet(fleet));
-    let founded =
-        || founder.as_ref().map(|keyring| Roll { keyring, members: settings.members.clone(), next: 1 });
+    let founder = settings
+        .fleet
+        .as_ref()
+        .filter(|_| !is_same_fleet)
+        .map(|fleet| keyring.in_fleet(fleet));
+    let founded = || {
+        founder.as_ref().map(|keyring| Roll {
+            keyring,
+            members: settings.members.clone(),
+            next: 1,
+        })
+    };
     // Its own invitations name the server that it has used.
     let mut elsewhere = founded().filter(|_| former_server.shown() != settings.server.shown());
     if let Some(roll) = &mut elsewhere {
-        visit(former_server, &settings.name, async |jetstream| roll.catch_up(jetstream).await)
-            .map_err(|problem| FleetError::FormerUnreachable { url: former_server.shown(), problem })?;
+        visit(former_server, &settings.name, async |jetstream| {
+            roll.catch_up(jetstream).await
+        })
+        .map_err(|problem| FleetError::FormerUnreachable {
+            url: former_server.shown(),
+            problem,
+        })?;
         roll.check_nobody_joined(&inviter.signer)?;
     }
     // The request is judged by the stream alone, since the members may never have seen an earlier one.
     let joiner = keyring.in_fleet(&invitation.fleet);
-    let mut roll = Roll { keyring: &joiner, members: Members::from(inviter.clone()), next: 1 };
-    let asking = async |jetstream: &Context| ask(jetstream, invitation, request, &mut roll, founded()).await;
-    let has_inviter = visit(&settings.server, &settings.name, asking)
-        .map_err(|problem| FleetError::Unreachable { url: settings.server.shown(), problem })??;
+    let mut roll = Roll {
+        keyring: &joiner,
+        members: Members::from(inviter.clone()),
+        next: 1,
+    };
+    let asking =
+        async |jetstream: &Context| ask(jetstream, invitation, request, &mut roll, founded()).await;
+    let has_inviter = visit(&settings.server, &settings.name, asking).map_err(|problem| {
+        FleetError::Unreachable {
+            url: settings.server.shown(),
+            problem,
+        }
+    })??;
     if let Some(roll) = &elsewhere {
         // This machine has been admitted, so a failure here cannot refuse the command.
-        let _ = visit(former_server, &settings.name, async |jetstream| roll.close(jetstream).await);
+        let _ = visit(former_server, &settings.name, async |jetstream| {
+            roll.close(jetstream).await
+        });
     }
     let mut members = roll.members;
     if is_same_fleet && settings.members.has(&keyring.own) {
@@ -81,7 +106,8 @@ async fn wait_for_removal(
         roll.catch_up(jetstream).await?;
         let holder = roll.members.named(&own.machine);
         let is_in_doubt = holder == Some(own) && roll.members.removals() < invitation.removals;
-        if !(is_in_doubt || holder.is_some_and(|holder| holder != own)) || Instant::now() > deadline {
+        if !(is_in_doubt || holder.is_some_and(|holder| holder != own)) || Instant::now() > deadline
+        {
             return Ok(!is_in_doubt);
         }
         sleep(REMOVAL_POLL).await;
@@ -108,10 +134,14 @@ async fn ask(
     let has_inviter = statement.is_some();
     if let Some((statement, at)) = statement {
         roll.next = statement.position + 1;
-        let _ = roll.members.hear(inviter, &Body::Statement(statement), at, &keyring.fleet);
+        let _ = roll
+            .members
+            .hear(inviter, &Body::Statement(statement), at, &keyring.fleet);
     }
     if !wait_for_removal(jetstream, invitation, roll).await? {
-        return Ok(Err(FleetError::RemovalUntold { inviter: inviter.machine.clone() }));
+        return Ok(Err(FleetError::RemovalUntold {
+            inviter: inviter.machine.clone(),
+        }));
     }
     // These reasons can lapse, and a member that read the request only then would admit a key that is given up.
     if let Err(refusal @ (FleetError::NameTaken { .. } | FleetError::Full)) =
@@ -122,7 +152,8 @@ async fn ask(
     let own = tell(jetstream, keyring, &Body::Join(request)).await?;
     roll.next = roll.next.min(own);
     let verdict = roll.read_to(jetstream, own).await?;
-    let mut verdict = verdict.ok_or_else(|| Disconnect::Network("it has lost the request".into()))?;
+    let mut verdict =
+        verdict.ok_or_else(|| Disconnect::Network("it has lost the request".into()))?;
     if let Some(founded) = &mut founded {
         // Of two machines that join each other at once, the one whose request came second stays where it is.
         founded.read_to(jetstream, own).await?;

@@ -21,10 +21,20 @@ const FORMER_MEMBERS: usize = 50;
 
 impl Statement {
     /// The keys that `signer` gives this machine. Only a current member may pass on another machine's.
-    fn keys(&self, signer: &Signer, keyring: &Keyring, members: &Members) -> Vec<(String, Vec<MailKey>)> {
-        let given = self.grant.open(signer, keyring).into_iter().flat_map(|keys| keys.0);
-        let may_give =
-            |owner: &str| owner == signer.key || (members.has(signer) && members.get(owner).is_some());
+    fn keys(
+        &self,
+        signer: &Signer,
+        keyring: &Keyring,
+        members: &Members,
+    ) -> Vec<(String, Vec<MailKey>)> {
+        let given = self
+            .grant
+            .open(signer, keyring)
+            .into_iter()
+            .flat_map(|keys| keys.0);
+        let may_give = |owner: &str| {
+            owner == signer.key || (members.has(signer) && members.get(owner).is_some())
+        };
         given.filter(|(owner, _)| may_give(owner)).collect()
     }
 }
@@ -34,7 +44,11 @@ pub(super) fn grant(keyring: &Keyring) -> KeyGrant {
     let mut keys = KeysByOwner::default();
     keys.add(&keyring.own.key, held.latest(&keyring.own.key, OWN_KEYS));
     // With these, a new member can read the mail of one that is switched off or has been removed.
-    let former = keyring.former.iter().take(FORMER_MEMBERS).map(|(signer, _)| signer);
+    let former = keyring
+        .former
+        .iter()
+        .take(FORMER_MEMBERS)
+        .map(|(signer, _)| signer);
     for member in keyring.trusted.iter().chain(former) {
         keys.add(&member.key, held.latest(&member.key, PASSED_ON_KEYS));
     }
@@ -46,12 +60,17 @@ impl Runner<'_> {
     /// The keyring for one connection, with the key to encrypt with.
     pub(in crate::relay) fn keyring(&self, settings: &Settings) -> Result<Keyring> {
         let mut keyring = self.folder.keyring(settings)?;
-        let (key, is_changed) = keyring.held.get_mut().sending_key(&keyring.own.key, settings);
+        let (key, is_changed) = keyring
+            .held
+            .get_mut()
+            .sending_key(&keyring.own.key, settings);
         if is_changed {
             self.folder.save_mail_keys(&keyring)?;
         }
         keyring.sending_key = key;
-        self.mailbox.set_machines(&keyring.trusted).map(|()| keyring)
+        self.mailbox
+            .set_machines(&keyring.trusted)
+            .map(|()| keyring)
     }
 
     /// Looks ahead for keys, since a machine's mail may come before the statement that opens it. If that opens
@@ -64,14 +83,21 @@ impl Runner<'_> {
     ) -> Result<bool, Disconnect> {
         let missing = self.mailbox.missing_keys()?;
         let lacks_key_of = |signer: &Signer| {
-            missing.iter().any(|(owner, id)| *owner == signer.key && keyring.mail_key(owner, id).is_none())
+            missing
+                .iter()
+                .any(|(owner, id)| *owner == signer.key && keyring.mail_key(owner, id).is_none())
         };
         for signer in keyring.trusted.iter().chain([&keyring.own]) {
             // The statements of a large fleet add up, and a member's keys mostly come in order or with another's.
             let is_needed = lacks_key_of(signer) || !keyring.has_key_of(&signer.key);
-            let statement = if is_needed { last_statement(jetstream, signer, keyring).await? } else { None };
-            for (owner, keys) in
-                statement.iter().flat_map(|(it, _)| it.keys(signer, keyring, &settings.members))
+            let statement = if is_needed {
+                last_statement(jetstream, signer, keyring).await?
+            } else {
+                None
+            };
+            for (owner, keys) in statement
+                .iter()
+                .flat_map(|(it, _)| it.keys(signer, keyring, &settings.members))
             {
                 keyring.previewed.borrow_mut().add(&owner, &keys);
             }
@@ -93,13 +119,19 @@ impl Runner<'_> {
         if is_news {
             self.folder.save_mail_keys(keyring)?;
         }
-        if is_news && self.rewind_if_unlocked(keyring)? { Err(Disconnect::SettingsChanged) } else { Ok(()) }
+        if is_news && self.rewind_if_unlocked(keyring)? {
+            Err(Disconnect::SettingsChanged)
+        } else {
+            Ok(())
+        }
     }
 
     fn rewind_if_unlocked(&self, keyring: &Keyring) -> Result<bool> {
         let mut found = self.mailbox.missing_keys()?;
         found.retain(|(owner, id)| keyring.mail_key(owner, id).is_some());
-        found.iter().try_for_each(|(owner, _)| self.mailbox.rewind_for_key(owner))?;
+        found
+            .iter()
+            .try_for_each(|(owner, _)| self.mailbox.rewind_for_key(owner))?;
         Ok(!found.is_empty())
     }
 }

@@ -21,7 +21,13 @@ use crate::{
 /// Whether the stream has mail from another member past `position`. None means that the server cannot be asked.
 pub fn has_unread_mail(settings: &Settings, keyring: &Keyring, position: u64) -> Option<bool> {
     let look = async |jetstream: &Context| {
-        has_envelope_of_member(jetstream, keyring, |name| format!("{SUBJECT}.{name}"), position + 1).await
+        has_envelope_of_member(
+            jetstream,
+            keyring,
+            |name| format!("{SUBJECT}.{name}"),
+            position + 1,
+        )
+        .await
     };
     visit(&settings.server, &settings.name, look).ok()
 }
@@ -30,11 +36,15 @@ pub fn has_unread_mail(settings: &Settings, keyring: &Keyring, position: u64) ->
 impl Roll<'_> {
     /// Refuses to leave behind a machine that has joined. `inviter` made the invitation to the other fleet.
     pub(super) fn check_nobody_joined(&self, inviter: &Signer) -> Verdict {
-        match self.members.current().find(|member| member.machine != self.keyring.own.machine) {
+        match self
+            .members
+            .current()
+            .find(|member| member.machine != self.keyring.own.machine)
+        {
             None => Ok(()),
-            Some(_) if self.members.has(inviter) => {
-                Err(FleetError::AlreadyLinked { with: inviter.machine.clone() })
-            }
+            Some(_) if self.members.has(inviter) => Err(FleetError::AlreadyLinked {
+                with: inviter.machine.clone(),
+            }),
             Some(member) => Err(FleetError::WouldStrand {
                 member: member.machine.clone(),
                 inviter: inviter.machine.clone(),
@@ -45,6 +55,8 @@ impl Roll<'_> {
     /// Keeps any machine from joining it later, with an invitation that is still valid.
     pub(super) async fn close(&self, jetstream: &Context) -> Result<(), Disconnect> {
         let farewell = Statement::farewell(self.keyring, self.members.clone());
-        tell(jetstream, self.keyring, &Body::Statement(farewell)).await.map(drop)
+        tell(jetstream, self.keyring, &Body::Statement(farewell))
+            .await
+            .map(drop)
     }
 }

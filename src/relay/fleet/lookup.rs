@@ -27,12 +27,21 @@ pub(super) async fn fetch(
 ) -> Result<Option<StreamMessage>, Disconnect> {
     let mut jetstream = jetstream.clone();
     jetstream.set_timeout(NO_TIMEOUT);
-    let stream = jetstream.get_stream_no_info(MAIL).await.map_err(|error| refusal(UNREADABLE, &error))?;
+    let stream = jetstream
+        .get_stream_no_info(MAIL)
+        .await
+        .map_err(|error| refusal(UNREADABLE, &error))?;
     let answer = async {
         match wanted {
-            Wanted::LastOf(signer) => stream.get_last_raw_message_by_subject(&subject(&signer.machine)).await,
+            Wanted::LastOf(signer) => {
+                stream
+                    .get_last_raw_message_by_subject(&subject(&signer.machine))
+                    .await
+            }
             Wanted::FirstFrom(subjects, start) => {
-                stream.get_first_raw_message_by_subject(subjects, start).await
+                stream
+                    .get_first_raw_message_by_subject(subjects, start)
+                    .await
             }
         }
     };
@@ -53,9 +62,13 @@ pub(super) async fn last_statement(
     of: &Signer,
     keyring: &Keyring,
 ) -> Result<Option<(Statement, i64)>, Disconnect> {
-    let Some(message) = fetch(jetstream, Wanted::LastOf(of)).await? else { return Ok(None) };
+    let Some(message) = fetch(jetstream, Wanted::LastOf(of)).await? else {
+        return Ok(None);
+    };
     Ok(match keyring.read_body(&message.payload) {
-        Some((signer, Body::Statement(statement))) if signer == *of => Some((statement, stored_at(&message))),
+        Some((signer, Body::Statement(statement))) if signer == *of => {
+            Some((statement, stored_at(&message)))
+        }
         _ => None,
     })
 }
@@ -71,7 +84,10 @@ pub(super) async fn has_envelope_of_member(
         let (subject, mut next) = (subject_of(&member.machine), start);
         // Another key may have had the name, and another fleet may share the server.
         while let Some(message) = fetch(jetstream, Wanted::FirstFrom(&subject, next)).await? {
-            if keyring.read_body(&message.payload).is_some_and(|(signer, _)| signer == *member) {
+            if keyring
+                .read_body(&message.payload)
+                .is_some_and(|(signer, _)| signer == *member)
+            {
                 return Ok(true);
             }
             next = message.sequence + 1;

@@ -49,7 +49,10 @@ impl Members {
     }
 
     pub fn founder(&self) -> Option<&Signer> {
-        self.0.first().filter(|member| member.at == 0).map(|member| &member.signer)
+        self.0
+            .first()
+            .filter(|member| member.at == 0)
+            .map(|member| &member.signer)
     }
 
     /// The current member of this name.
@@ -62,13 +65,19 @@ impl Members {
     }
 
     pub fn current(&self) -> impl Iterator<Item = &Signer> {
-        self.0.iter().filter(|member| member.removed.is_none()).map(|member| &member.signer)
+        self.0
+            .iter()
+            .filter(|member| member.removed.is_none())
+            .map(|member| &member.signer)
     }
 
     /// The removed members with the time of each removal, the latest first.
     pub fn former(&self) -> Vec<(Signer, i64)> {
-        let mut former: Vec<_> =
-            self.0.iter().filter_map(|it| Some((it.signer.clone(), it.removed?))).collect();
+        let mut former: Vec<_> = self
+            .0
+            .iter()
+            .filter_map(|it| Some((it.signer.clone(), it.removed?)))
+            .collect();
         former.sort_by_key(|(_, at)| std::cmp::Reverse(*at));
         former
     }
@@ -88,9 +97,17 @@ impl Members {
     /// This machine's entry. If it is in no fleet, it founds one.
     pub fn found(&mut self, own: &Signer) -> Result<Member, FleetError> {
         if self.is_empty() {
-            self.0.push(Member { signer: own.clone(), at: 0, invitation: None, removed: None });
+            self.0.push(Member {
+                signer: own.clone(),
+                at: 0,
+                invitation: None,
+                removed: None,
+            });
         }
-        self.get(&own.key).filter(|member| member.removed.is_none()).cloned().ok_or(FleetError::Removed)
+        self.get(&own.key)
+            .filter(|member| member.removed.is_none())
+            .cloned()
+            .ok_or(FleetError::Removed)
     }
 
     /// Of several removals, the earliest counts.
@@ -110,33 +127,59 @@ impl Members {
         match self.get(&joiner.key) {
             Some(known) if known.removed.is_some() => return Err(FleetError::Removed),
             Some(known) if known.signer != *joiner => {
-                return Err(FleetError::JoinedAs { name: known.signer.machine.clone() });
+                return Err(FleetError::JoinedAs {
+                    name: known.signer.machine.clone(),
+                });
             }
             Some(_) => return Ok(()),
             None => {}
         }
         let ticket = &request.ticket;
         if !self.has(&ticket.inviter) {
-            return Err(FleetError::InviterRemoved { inviter: ticket.inviter.machine.clone() });
+            return Err(FleetError::InviterRemoved {
+                inviter: ticket.inviter.machine.clone(),
+            });
         }
-        if let Some(user) = self.0.iter().find(|member| member.invitation.as_ref() == Some(&ticket.key)) {
-            return Err(FleetError::Used { by: user.signer.machine.clone() });
+        if let Some(user) = self
+            .0
+            .iter()
+            .find(|member| member.invitation.as_ref() == Some(&ticket.key))
+        {
+            return Err(FleetError::Used {
+                by: user.signer.machine.clone(),
+            });
         }
         if at > ticket.expires {
-            return Err(FleetError::Expired { at: stamp_millis(ticket.expires) });
+            return Err(FleetError::Expired {
+                at: stamp_millis(ticket.expires),
+            });
         }
         if self.0.len() >= MAX_ENTRIES {
             return Err(FleetError::Full);
         }
-        let refusal = if self.current().any(|member| member.machine == joiner.machine) {
-            Some(FleetError::NameTaken { name: joiner.machine.clone() })
+        let refusal = if self
+            .current()
+            .any(|member| member.machine == joiner.machine)
+        {
+            Some(FleetError::NameTaken {
+                name: joiner.machine.clone(),
+            })
         } else {
             (self.current().count() >= MAX_MEMBERS).then_some(FleetError::Full)
         };
         // These two reasons can lapse, so the refusal is recorded, for when the stream is read again.
         let invitation = refusal.is_none().then(|| ticket.key.clone());
         let removed = refusal.is_some().then_some(NEVER_ADMITTED);
-        self.merge(&Member { signer: joiner.clone(), at, invitation, removed }.into(), at);
+        self.merge(
+            &Member {
+                signer: joiner.clone(),
+                at,
+                invitation,
+                removed,
+            }
+            .into(),
+            at,
+        );
         refusal.map_or(Ok(()), Err)
     }
 
@@ -152,7 +195,8 @@ impl Members {
                 self.remove(&member.signer.key, removed.min(at));
             }
         }
-        self.0.sort_by(|one, other| (one.at, &one.signer.key).cmp(&(other.at, &other.signer.key)));
+        self.0
+            .sort_by(|one, other| (one.at, &one.signer.key).cmp(&(other.at, &other.signer.key)));
         // Members that missed part of the stream may each have admitted a machine for one name or invitation.
         for index in 0..self.0.len() {
             let (earlier, member) = (&self.0[..index], &self.0[index]);
@@ -170,16 +214,29 @@ impl Members {
 #[test]
 fn lists_that_disagree_merge_to_the_first_user_of_a_name_or_an_invitation() {
     let member = |name: &str, at: i64, invitation: &str| {
-        let key = crate::relay::signing::SecretKey::parse(&format!("{at:064}")).unwrap().public();
+        let key = crate::relay::signing::SecretKey::parse(&format!("{at:064}"))
+            .unwrap()
+            .public();
         Member {
-            signer: Signer { machine: name.into(), key },
+            signer: Signer {
+                machine: name.into(),
+                key,
+            },
             at,
             invitation: Some(invitation.into()),
             removed: None,
         }
     };
-    let mut one = Members(vec![member("a", 1, "x"), member("b", 4, "z"), member("c", 5, "w")]);
-    let mut other = Members(vec![member("thief", 2, "x"), member("b", 3, "y"), member("c", 5, "w")]);
+    let mut one = Members(vec![
+        member("a", 1, "x"),
+        member("b", 4, "z"),
+        member("c", 5, "w"),
+    ]);
+    let mut other = Members(vec![
+        member("thief", 2, "x"),
+        member("b", 3, "y"),
+        member("c", 5, "w"),
+    ]);
     other.remove(&member("c", 5, "w").signer.key, 6);
     let before = one.clone();
     one.merge(&other, 9);

@@ -36,7 +36,12 @@ impl Statement {
     /// The last statement of a machine that leaves a fleet in which it was alone. It voids that machine's invitations.
     pub(super) fn farewell(keyring: &Keyring, mut members: Members) -> Self {
         members.remove(&keyring.own.key, i64::MAX);
-        Self { digest: String::new(), position: 0, members, grant: grant(keyring) }
+        Self {
+            digest: String::new(),
+            position: 0,
+            members,
+            grant: grant(keyring),
+        }
     }
 }
 
@@ -61,7 +66,9 @@ impl Runner<'_> {
             }
             // Settings that have been restored from a backup know less than the machine has already stated.
             let mut changed = settings.clone();
-            let _ = changed.members.hear(&keyring.own, &Body::Statement(last), at, &keyring.fleet);
+            let _ = changed
+                .members
+                .hear(&keyring.own, &Body::Statement(last), at, &keyring.fleet);
             self.adopt(&changed, settings)?;
         }
         let envelope = keyring.seal_body(&Body::Statement(Statement {
@@ -70,7 +77,13 @@ impl Runner<'_> {
             members: members.clone(),
             grant: grant(keyring),
         }));
-        self.publish_other(jetstream, (subject(&settings.name), envelope), settings, transfers).await
+        self.publish_other(
+            jetstream,
+            (subject(&settings.name), envelope),
+            settings,
+            transfers,
+        )
+        .await
     }
 
     /// Publishes the statement again whenever the stream has dropped it.
@@ -83,7 +96,8 @@ impl Runner<'_> {
     ) -> Result<Infallible, Disconnect> {
         loop {
             tokio::time::sleep(RECHECK).await;
-            self.publish_statement(jetstream, keyring, settings, transfers).await?;
+            self.publish_statement(jetstream, keyring, settings, transfers)
+                .await?;
         }
     }
 
@@ -95,10 +109,13 @@ impl Runner<'_> {
         keyring: &Keyring,
         settings: &Settings,
     ) -> Result<(), Disconnect> {
-        let Some((signer, body)) = keyring.read_body(envelope) else { return Ok(()) };
+        let Some((signer, body)) = keyring.read_body(envelope) else {
+            return Ok(());
+        };
         keyring.meet(&signer);
         let mut changed = settings.clone();
-        if let Err(FleetError::Used { by }) = changed.members.hear(&signer, &body, at, &keyring.fleet)
+        if let Err(FleetError::Used { by }) =
+            changed.members.hear(&signer, &body, at, &keyring.fleet)
             && matches!(&body, Body::Join(request) if request.ticket.inviter == keyring.own)
         {
             self.warn_once(format!(
@@ -123,7 +140,11 @@ impl Runner<'_> {
         }
         let _lock = self.folder.lock_for_change()?;
         self.check_unchanged(settings)?;
-        if changed.members.current().any(|member| !settings.members.has(member)) {
+        if changed
+            .members
+            .current()
+            .any(|member| !settings.members.has(member))
+        {
             self.mailbox.announce_homes()?;
         }
         self.folder.save(changed)?;
@@ -141,7 +162,9 @@ impl Members {
         fleet: &str,
     ) -> Result<(), FleetError> {
         match body {
-            Body::Join(request) if request.is_signed_for(signer, fleet) => self.admit(signer, request, at)?,
+            Body::Join(request) if request.is_signed_for(signer, fleet) => {
+                self.admit(signer, request, at)?
+            }
             Body::Statement(statement) if self.has(signer) => self.merge(&statement.members, at),
             _ => {}
         }

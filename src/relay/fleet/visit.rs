@@ -23,10 +23,17 @@ pub(super) fn visit<T>(
     job: impl AsyncFnOnce(&Context) -> Result<T, Disconnect>,
 ) -> Result<T, String> {
     connect::prepare_resolver();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let connected = async {
         let (lost, mut losses) = mpsc::unbounded_channel();
-        let jetstream = jetstream::new(server.connect(machine, lost).await.map_err(Disconnect::Network)?);
+        let jetstream = jetstream::new(
+            server
+                .connect(machine, lost)
+                .await
+                .map_err(Disconnect::Network)?,
+        );
         let work = async {
             stream::open(&jetstream, stream::MAIL, SUBJECT).await?;
             job(&jetstream).await
@@ -36,14 +43,24 @@ pub(super) fn visit<T>(
             Some(cause) = losses.recv() => Err(Disconnect::Network(cause)),
         }
     };
-    runtime.map_err(|error| error.to_string())?.block_on(connected).map_err(Disconnect::into_problem)
+    runtime
+        .map_err(|error| error.to_string())?
+        .block_on(connected)
+        .map_err(Disconnect::into_problem)
 }
 
 /// Publishes an envelope about the fleet, and gives its place in the stream.
-pub(super) async fn tell(jetstream: &Context, keyring: &Keyring, body: &Body) -> Result<u64, Disconnect> {
+pub(super) async fn tell(
+    jetstream: &Context,
+    keyring: &Keyring,
+    body: &Body,
+) -> Result<u64, Disconnect> {
     let (subject, envelope) = (subject(&keyring.own.machine), keyring.seal_body(body));
     let sent = async { Ok(jetstream.publish(subject, envelope.into()).await?.await?) };
-    Ok(sent.await.map_err(network_error("it did not store the request"))?.sequence)
+    Ok(sent
+        .await
+        .map_err(network_error("it did not store the request"))?
+        .sequence)
 }
 
 /// Why a request to join is refused, if it is.
@@ -59,15 +76,23 @@ pub(super) struct Roll<'a> {
 
 impl Roll<'_> {
     /// Applies the envelopes about the fleet up to the place `last`. Gives the verdict on the one there, if there is one.
-    pub async fn read_to(&mut self, jetstream: &Context, last: u64) -> Result<Option<Verdict>, Disconnect> {
+    pub async fn read_to(
+        &mut self,
+        jetstream: &Context,
+        last: u64,
+    ) -> Result<Option<Verdict>, Disconnect> {
         let subjects = subject("*");
         while let Some(message) = fetch(jetstream, Wanted::FirstFrom(&subjects, self.next)).await?
             && message.sequence <= last
         {
             self.next = message.sequence + 1;
-            let verdict = self.keyring.read_body(&message.payload).map_or(Ok(()), |(signer, body)| {
-                self.members.hear(&signer, &body, stored_at(&message), &self.keyring.fleet)
-            });
+            let verdict =
+                self.keyring
+                    .read_body(&message.payload)
+                    .map_or(Ok(()), |(signer, body)| {
+                        self.members
+                            .hear(&signer, &body, stored_at(&message), &self.keyring.fleet)
+                    });
             if message.sequence == last {
                 return Ok(Some(verdict));
             }

@@ -31,8 +31,16 @@ pub(in crate::relay) fn warnings(
             how_to_add("NAME"),
         ));
     }
-    found.extend(report.machines.iter().filter_map(|machine| about(machine, is_connected)));
-    let strangers = report.strangers.iter().filter(|(signer, _)| members.get(&signer.key).is_none());
+    found.extend(
+        report
+            .machines
+            .iter()
+            .filter_map(|machine| about(machine, is_connected)),
+    );
+    let strangers = report
+        .strangers
+        .iter()
+        .filter(|(signer, _)| members.get(&signer.key).is_none());
     found.extend(strangers.map(|(Signer { machine, .. }, _)| {
         (
             format!("A machine that signs as {machine} sends mail, and is no member of this one's fleet."),
@@ -53,7 +61,10 @@ fn how_to_add(name: &str) -> String {
 pub(in crate::relay) fn about_pairings(settings: &Settings) -> Vec<Warning> {
     let partners = settings.paired.keys();
     // Each machine must name the same inviter, or they would found several fleets.
-    let first = partners.clone().next().filter(|first| settings.is_alone() && **first < settings.name);
+    let first = partners
+        .clone()
+        .next()
+        .filter(|first| settings.is_alone() && **first < settings.name);
     if let Some(first) = first {
         return vec![(
             format!(
@@ -65,8 +76,11 @@ pub(in crate::relay) fn about_pairings(settings: &Settings) -> Vec<Warning> {
             ),
         )];
     }
-    let otherwise =
-        if settings.is_alone() { " If it is in a fleet already, invite there and join here." } else { "" };
+    let otherwise = if settings.is_alone() {
+        " If it is in a fleet already, invite there and join here."
+    } else {
+        ""
+    };
     let invite = |partner: &String| {
         (
             format!(
@@ -92,9 +106,15 @@ fn about(machine: &MachineReport, is_connected: bool) -> Option<Warning> {
             ),
         )
     } else if machine.is_locked {
-        (format!("{name} has not yet given this machine the key to its mail. The mail waits."), run_there)
+        (
+            format!("{name} has not yet given this machine the key to its mail. The mail waits."),
+            run_there,
+        )
     } else if is_connected && machine.is_silent {
-        let since = machine.last_heard.map(|at| format!(" since {}", stamp_millis(at))).unwrap_or_default();
+        let since = machine
+            .last_heard
+            .map(|at| format!(" since {}", stamp_millis(at)))
+            .unwrap_or_default();
         (
             format!("Nothing has been heard from {name}{since}."),
             format!(

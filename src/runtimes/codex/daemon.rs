@@ -45,16 +45,26 @@ pub fn queue(thread: &str, text: &str) -> Result<()> {
         Ok(status) => Err(Error::Output(format!(
             "`codex queue` ended with {status}, so the conversation was not woken."
         ))),
-        Err(error) => Err(Error::Output(format!("Cannot run `codex queue`: {error}. Put codex on PATH."))),
+        Err(error) => Err(Error::Output(format!(
+            "Cannot run `codex queue`: {error}. Put codex on PATH."
+        ))),
     }
 }
 
 /// When the address that a new conversation here would get has mail and no conversation, starts the first
 /// turn of a new or resumed window that is open on the caller's folder. From then on that window has hooks and a waiter.
 pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) -> Result<()> {
-    let (mailbox, mut woken, mut pause) = (unopened_mailbox_refusing_link()?, Vec::new(), Duration::ZERO);
+    let (mailbox, mut woken, mut pause) = (
+        unopened_mailbox_refusing_link()?,
+        Vec::new(),
+        Duration::ZERO,
+    );
     let mut agent = caller.newcomer(&mailbox)?;
-    let mut waiting = Waiting::with_nudges(&mailbox, UnattendedMail(agent.clone()), mpsc::sync_channel(1));
+    let mut waiting = Waiting::with_nudges(
+        &mailbox,
+        UnattendedMail(agent.clone()),
+        mpsc::sync_channel(1),
+    );
     waiting.is_abandoned = Box::new(is_ending);
     while !is_ending() {
         // The address changes as other conversations in this folder come and go.
@@ -68,10 +78,15 @@ pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) ->
             continue;
         };
         let threads = idle_threads(&real(&caller.folder)).unwrap_or_default();
-        let has_other_address =
-            |id: &String| mailbox.conversation(id).is_ok_and(|it| it.is_some_and(|it| it.agent != *agent));
-        if let Some(thread) =
-            threads.into_iter().filter(|id| !woken.contains(id) && !has_other_address(id)).max()
+        let has_other_address = |id: &String| {
+            mailbox
+                .conversation(id)
+                .is_ok_and(|it| it.is_some_and(|it| it.agent != *agent))
+        };
+        if let Some(thread) = threads
+            .into_iter()
+            .filter(|id| !woken.contains(id) && !has_other_address(id))
+            .max()
         {
             queue(&thread, &notice(&hook::command(&mailbox), &agent, unread))?;
             woken.push(thread);
@@ -87,16 +102,28 @@ pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) ->
 /// The ids, which sort by age, of the open threads in `folder` that are between turns.
 fn idle_threads(folder: &Path) -> Option<Vec<String>> {
     let mut proxy = codex(&["app-server", "proxy"]);
-    let proxy = Proxy(proxy.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?);
+    let proxy = Proxy(
+        proxy
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .ok()?,
+    );
     let daemon = &mut tungstenite::client("ws://localhost/", proxy).ok()?.0;
     let client = json!({ "name": "agent-mail", "version": env!("CARGO_PKG_VERSION") });
     request(daemon, "initialize", json!({ "clientInfo": client }))?;
     let loaded: Vec<String> =
-        serde_json::from_value(request(daemon, "thread/loaded/list", json!({}))?["data"].take()).ok()?;
+        serde_json::from_value(request(daemon, "thread/loaded/list", json!({}))?["data"].take())
+            .ok()?;
     let is_idle = |id: &String| {
-        let Some(answer) = request(daemon, "thread/read", json!({ "threadId": id })) else { return false };
+        let Some(answer) = request(daemon, "thread/read", json!({ "threadId": id })) else {
+            return false;
+        };
         let thread = &answer["thread"];
-        thread["cwd"].as_str().is_some_and(|cwd| real(cwd.as_ref()) == folder)
+        thread["cwd"]
+            .as_str()
+            .is_some_and(|cwd| real(cwd.as_ref()) == folder)
             && thread["status"]["type"] == "idle"
             && thread["threadSource"] == "user"
             && thread["ephemeral"] == false
@@ -107,10 +134,13 @@ fn idle_threads(folder: &Path) -> Option<Vec<String>> {
 /// One call of Codex's app-server protocol. None if it fails.
 fn request(daemon: &mut WebSocket<Proxy>, method: &str, params: Value) -> Option<Value> {
     daemon
-        .send(Message::text(json!({ "id": method, "method": method, "params": params }).to_string()))
+        .send(Message::text(
+            json!({ "id": method, "method": method, "params": params }).to_string(),
+        ))
         .ok()?;
     loop {
-        let mut message: Value = serde_json::from_slice(&daemon.read().ok()?.into_data()).unwrap_or_default();
+        let mut message: Value =
+            serde_json::from_slice(&daemon.read().ok()?.into_data()).unwrap_or_default();
         if message["id"] == method {
             return message.get_mut("result").map(Value::take);
         }
@@ -122,13 +152,19 @@ struct Proxy(Child);
 
 impl Read for Proxy {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.stdout.as_mut().map_or(Ok(0), |output| output.read(buffer))
+        self.0
+            .stdout
+            .as_mut()
+            .map_or(Ok(0), |output| output.read(buffer))
     }
 }
 
 impl Write for Proxy {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.stdin.as_mut().map_or(Ok(0), |input| input.write(bytes))
+        self.0
+            .stdin
+            .as_mut()
+            .map_or(Ok(0), |input| input.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -18,8 +18,8 @@ use super::{
     patch,
     server::Caller,
     setup::{
-        Edit, HooksOff, Layers, Plan, Setup, WAITER_SECONDS, consult, folder, hooks, path_of, repository,
-        system_folder,
+        Edit, HooksOff, Layers, Plan, Setup, WAITER_SECONDS, consult, folder, hooks, path_of,
+        repository, system_folder,
     },
 };
 use crate::{
@@ -41,8 +41,10 @@ const TRANSCRIPT_TAIL_BYTES: u64 = 64 << 10;
 /// A hook's input is the same under `codex exec`, so only the command line of the process `host` tells.
 fn is_one_shot(host: &str) -> bool {
     let words = host::arguments(host);
-    let subcommand =
-        words.iter().skip(1).find(|word| ["exec", "e", "review", "app-server"].contains(&word.as_str()));
+    let subcommand = words
+        .iter()
+        .skip(1)
+        .find(|word| ["exec", "e", "review", "app-server"].contains(&word.as_str()));
     subcommand.is_some_and(|word| word != "app-server")
 }
 
@@ -65,7 +67,12 @@ impl Runtime for Codex {
         let config = &settings.join("config.toml");
         server["env_vars"] = json!(["AGENT_MAIL_AGENT", "CODEX_HOME"]);
         plan.edit(config, &["mcp_servers", "agent-mail"], Edit::Server(server));
-        plan.open_to_sandbox(setup, self, config, &["sandbox_workspace_write", "writable_roots"]);
+        plan.open_to_sandbox(
+            setup,
+            self,
+            config,
+            &["sandbox_workspace_write", "writable_roots"],
+        );
 
         // Otherwise a thread that the user has left lives on unseen for a minute, and nothing that we can
         // ask tells it from one in a second window. The daemon reads this from the user's file alone.
@@ -78,21 +85,33 @@ impl Runtime for Codex {
         match consult(&user_config).and_then(|document| document.get(&path_of(&[UNLOAD]))) {
             delay if setup.project.is_none() && delay.as_ref().is_none_or(|delay| *delay == 0) => {
                 plan.notes.push(format!("{UNLOAD} is 0, {why}."));
-                plan.todo.push("If Codex has been running: codex app-server daemon restart".into());
+                plan.todo
+                    .push("If Codex has been running: codex app-server daemon restart".into());
             }
             Some(delay) if delay == 0 => {}
-            _ => plan.todo.push(format!("Set {UNLOAD} = 0 in {}, {why}.", user_config.display())),
+            _ => plan.todo.push(format!(
+                "Set {UNLOAD} = 0 in {}, {why}.",
+                user_config.display()
+            )),
         }
 
         let [file, unused] = &self.hook_files(setup, &settings);
-        let (hook, mut waiter) = (setup.hook(self, &[], 10), setup.hook(self, &["--wait"], WAITER_SECONDS));
+        let (hook, mut waiter) = (
+            setup.hook(self, &[], 10),
+            setup.hook(self, &["--wait"], WAITER_SECONDS),
+        );
         waiter["async"] = true.into();
         // The start comes with the first prompt, so it needs no waiter of its own.
         plan.hook_group(file, "SessionStart", None, &[&hook]);
         plan.hook_group(file, "UserPromptSubmit", None, &[&hook, &waiter]);
         plan.hook_group(file, "PostToolUse", Some("*"), &[&hook]);
         plan.hook_group(file, "PermissionRequest", None, &[&hook]);
-        plan.hook_group(file, "PreToolUse", Some(&format!("{QUESTION_TOOL}|{EDIT_TOOL}")), &[&hook]);
+        plan.hook_group(
+            file,
+            "PreToolUse",
+            Some(&format!("{QUESTION_TOOL}|{EDIT_TOOL}")),
+            &[&hook],
+        );
         plan.hook_group(file, "Stop", None, &[&hook, &waiter]);
         // Codex allows this event no more than three seconds.
         plan.hook_group(file, "SessionEnd", None, &[&setup.hook(self, &[], 3)]);
@@ -104,7 +123,8 @@ impl Runtime for Codex {
             "Open /hooks in Codex and trust the agent-mail hooks: it skips them until then.".into(),
         );
         let trust = "Trust this project in Codex, which otherwise ignores its settings.";
-        plan.todo.extend(setup.project.as_ref().map(|_| trust.into()));
+        plan.todo
+            .extend(setup.project.as_ref().map(|_| trust.into()));
         plan
     }
 
@@ -131,7 +151,11 @@ impl Runtime for Codex {
     }
 
     fn attendance(&self, _: &Input, host: &str) -> Attendance {
-        if is_one_shot(host) { Attendance::OneShot } else { Attendance::Interactive }
+        if is_one_shot(host) {
+            Attendance::OneShot
+        } else {
+            Attendance::Interactive
+        }
     }
 
     fn priming(&self, _: &Input) -> Priming {
@@ -164,14 +188,21 @@ impl Runtime for Codex {
     }
 
     fn server_session(&self, meta: &Value) -> Option<String> {
-        meta["x-codex-turn-metadata"]["session_id"].as_str().map(Into::into)
+        meta["x-codex-turn-metadata"]["session_id"]
+            .as_str()
+            .map(Into::into)
     }
 
     /// No hook runs before a window's first prompt, but its MCP servers do.
     fn run_beside_server(&self, caller: &Caller, is_ending: &dyn Fn() -> bool) -> Result<()> {
-        let is_daemons =
-            host::arguments(&identity::parent_host()).iter().any(|word| word == "--managed-daemon");
-        if is_daemons { daemon::wake_unprompted_windows(caller, is_ending) } else { Ok(()) }
+        let is_daemons = host::arguments(&identity::parent_host())
+            .iter()
+            .any(|word| word == "--managed-daemon");
+        if is_daemons {
+            daemon::wake_unprompted_windows(caller, is_ending)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -187,21 +218,34 @@ impl Waker for Codex {
 
     /// No hook runs after a failed request, but the transcript records the end of every turn.
     fn silent_end(&self, input: &Input, conversation: &Conversation) -> Option<TurnEvent> {
-        let (mut file, mut tail) = (File::open(input.transcript_path.as_ref()?).ok()?, Vec::new());
-        file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(TRANSCRIPT_TAIL_BYTES))).ok()?;
+        let (mut file, mut tail) = (
+            File::open(input.transcript_path.as_ref()?).ok()?,
+            Vec::new(),
+        );
+        file.seek(SeekFrom::Start(
+            file.metadata()
+                .ok()?
+                .len()
+                .saturating_sub(TRANSCRIPT_TAIL_BYTES),
+        ))
+        .ok()?;
         file.read_to_end(&mut tail).ok()?;
         let tail = String::from_utf8_lossy(&tail);
-        let ends =
-            tail.lines().rev().filter(|line| line.contains("task_complete") || line.contains("turn_aborted"));
-        ends.filter_map(|line| serde_json::from_str::<Value>(line).ok()).find_map(|line| {
-            let event = Some(&line["payload"]).filter(|event| event["turn_id"] == conversation.turn)?;
-            match event["type"].as_str()? {
-                "turn_aborted" => Some(TurnEvent::Interrupted),
-                "task_complete" if event["error"].is_null() => Some(TurnEvent::Stop),
-                "task_complete" => Some(TurnEvent::Failed),
-                _ => None,
-            }
-        })
+        let ends = tail
+            .lines()
+            .rev()
+            .filter(|line| line.contains("task_complete") || line.contains("turn_aborted"));
+        ends.filter_map(|line| serde_json::from_str::<Value>(line).ok())
+            .find_map(|line| {
+                let event =
+                    Some(&line["payload"]).filter(|event| event["turn_id"] == conversation.turn)?;
+                match event["type"].as_str()? {
+                    "turn_aborted" => Some(TurnEvent::Interrupted),
+                    "task_complete" if event["error"].is_null() => Some(TurnEvent::Stop),
+                    "task_complete" => Some(TurnEvent::Failed),
+                    _ => None,
+                }
+            })
     }
 }
 
@@ -218,14 +262,21 @@ impl Codex {
             // Moving our hooks would gain nothing, and would lose the user's trust in them.
             _ => in_toml.iter().any(is_ours),
         };
-        if uses_toml { [toml, json] } else { [json, toml] }
+        if uses_toml {
+            [toml, json]
+        } else {
+            [json, toml]
+        }
     }
 
     fn hooks_off(&self, setup: &Setup) -> Vec<HooksOff> {
         let system = system_folder("/etc/codex", "/etc/codex", r"C:\ProgramData\OpenAI\Codex");
         let config = self.user_folder(setup).join("config.toml");
         let layers = Layers {
-            managed: vec![system.join("requirements.toml"), system.join("managed_config.toml")],
+            managed: vec![
+                system.join("requirements.toml"),
+                system.join("managed_config.toml"),
+            ],
             project: vec![repository().join(".codex/config.toml")],
             user: vec![config.clone(), system.join("config.toml")],
         };
@@ -234,22 +285,30 @@ impl Codex {
 
         // Codex names a hook that the user has turned off as `file:event_name:group:position`.
         let is_ours = |name: &str| {
-            let [position, group, event, file] = name.rsplitn(4, ':').collect::<Vec<_>>()[..] else {
+            let [position, group, event, file] = name.rsplitn(4, ':').collect::<Vec<_>>()[..]
+            else {
                 return None;
             };
             let document = consult(file.as_ref())?;
-            let is_event = |path: &Vec<String>| path[1].eq_ignore_ascii_case(&event.replace('_', ""));
+            let is_event =
+                |path: &Vec<String>| path[1].eq_ignore_ascii_case(&event.replace('_', ""));
             let list = hooks::events(&*document).into_iter().find(is_event)?;
-            setup.hook_call(&document.get(&[list, path_of(&[group, "hooks", position])].concat())?, "codex")
+            setup.hook_call(
+                &document.get(&[list, path_of(&[group, "hooks", position])].concat())?,
+                "codex",
+            )
         };
-        let states = consult(&config).and_then(|document| document.get(&path_of(&["hooks", "state"])));
+        let states =
+            consult(&config).and_then(|document| document.get(&path_of(&["hooks", "state"])));
         let mut states = states.iter().filter_map(Value::as_object).flatten();
-        found.extend(states.find(|(name, state)| state["enabled"] == false && is_ours(name).is_some()).map(
-            |(name, _)| HooksOff {
-                cause: format!("{} turns off {name}", config.display()),
-                fix: "Open /hooks in Codex and turn the agent-mail hooks on.".into(),
-            },
-        ));
+        found.extend(
+            states
+                .find(|(name, state)| state["enabled"] == false && is_ours(name).is_some())
+                .map(|(name, _)| HooksOff {
+                    cause: format!("{} turns off {name}", config.display()),
+                    fix: "Open /hooks in Codex and turn the agent-mail hooks on.".into(),
+                }),
+        );
         found
     }
 }

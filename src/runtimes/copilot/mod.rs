@@ -46,10 +46,18 @@ impl Runtime for Copilot {
     fn plan(&self, setup: &Setup) -> Plan {
         let (mut plan, wakes) = (Plan::default(), setup.choices.wakes);
         let (settings, servers, file) = match &setup.project {
-            Some(top) => (top.join(".github"), "mcp.json", "copilot/settings.local.json"),
+            Some(top) => (
+                top.join(".github"),
+                "mcp.json",
+                "copilot/settings.local.json",
+            ),
             None => (self.user_folder(setup), "mcp-config.json", "settings.json"),
         };
-        plan.edit(&settings.join(servers), &["mcpServers", "agent-mail"], Edit::Server(setup.server()));
+        plan.edit(
+            &settings.join(servers),
+            &["mcpServers", "agent-mail"],
+            Edit::Server(setup.server()),
+        );
 
         // A file in its `hooks` folder would be run by VS Code too.
         let file = &settings.join(file);
@@ -82,13 +90,21 @@ impl Runtime for Copilot {
         } else if !cfg!(windows) {
             let group = json!({ "matcher": format!("{MAIL_PERMISSION}.*"), "hooks": [hook] });
             plan.allow_tools(setup, file, &["hooks", "permissionRequest"], |allows| {
-                if allows { Edit::Hook(group.clone()) } else { Edit::Nothing }
+                if allows {
+                    Edit::Hook(group.clone())
+                } else {
+                    Edit::Nothing
+                }
             });
         }
 
         let extension = plugin::file(setup, self, flags, include_str!("extension.mjs"));
         let extension = if wakes { extension } else { Edit::Nothing };
-        plan.edit(&settings.join("extensions/agent-mail/extension.mjs"), &[], extension);
+        plan.edit(
+            &settings.join("extensions/agent-mail/extension.mjs"),
+            &[],
+            extension,
+        );
         if setup.project.is_none() {
             plan.open_to_sandbox(
                 setup,
@@ -101,15 +117,15 @@ impl Runtime for Copilot {
                 &["enabledFeatureFlags", "EXTENSIONS"],
                 Edit::Setting(wakes.then_some(true.into())),
             );
-            plan.notes.extend(
-                wakes.then(|| {
-                    "enabledFeatureFlags.EXTENSIONS is on, so any other extensions load too.".into()
-                }),
-            );
+            plan.notes.extend(wakes.then(|| {
+                "enabledFeatureFlags.EXTENSIONS is on, so any other extensions load too.".into()
+            }));
         } else {
-            plan.todo.push("Trust this folder when Copilot asks.".into());
             plan.todo
-                .extend(wakes.then(|| "For mail to wake it, start it as: copilot --experimental".into()));
+                .push("Trust this folder when Copilot asks.".into());
+            plan.todo.extend(
+                wakes.then(|| "For mail to wake it, start it as: copilot --experimental".into()),
+            );
         }
         let how_to_wake =
             "Mail does not wake an idle Copilot. For an experimental way, run setup with --wake.";
@@ -119,7 +135,10 @@ impl Runtime for Copilot {
         let project = repository().join(".github/copilot");
         let layers = Layers {
             managed: Vec::new(),
-            project: vec![project.join("settings.local.json"), project.join("settings.json")],
+            project: vec![
+                project.join("settings.local.json"),
+                project.join("settings.json"),
+            ],
             user: vec![self.user_folder(setup).join("settings.json")],
         };
         plan.hooks_off = layers.switch(setup, &["disableAllHooks"], true);
@@ -161,11 +180,18 @@ impl Runtime for Copilot {
     /// The hook's matcher is not relied on, since some versions have ignored matchers. An approval overrides
     /// `--deny-tool`, so none is given if that flag may be about our tools, or the flags cannot be seen.
     fn approval(&self, input: &Input) -> Option<Value> {
-        input.permission_for.as_ref().filter(|tool| tool.starts_with(MAIL_PERMISSION))?;
+        input
+            .permission_for
+            .as_ref()
+            .filter(|tool| tool.starts_with(MAIL_PERMISSION))?;
         let words = host::arguments(&identity::host(self));
         let (mut is_denial, mut is_denied) = (false, false);
         for word in &words {
-            is_denial = if word.starts_with('-') { word.starts_with("--deny-tool") } else { is_denial };
+            is_denial = if word.starts_with('-') {
+                word.starts_with("--deny-tool")
+            } else {
+                is_denial
+            };
             is_denied |= is_denial && word.contains("agent-mail");
         }
         let are_flags_seen = words.iter().any(|word| !word.is_empty());
@@ -191,7 +217,9 @@ impl Runtime for Copilot {
     fn edited_files(&self, input: &Input) -> Vec<String> {
         // A patch is the tool's whole input, which `tool_text` gives for any key.
         let text = input.tool_text(&["path", "input"]).unwrap_or_default();
-        Some(patch::files(&text)).filter(|files| !files.is_empty()).unwrap_or(vec![text])
+        Some(patch::files(&text))
+            .filter(|files| !files.is_empty())
+            .unwrap_or(vec![text])
     }
 
     fn edit_refusal(&self, _: &Input, text: String) -> Value {

@@ -22,7 +22,9 @@ const NPM_SETTINGS: &str = "# Written by `agent-mail setup`, so that OpenCode st
 
 /// OpenCode reads a settings file under either ending.
 fn json_or_jsonc(stem: PathBuf) -> PathBuf {
-    Some(stem.with_extension("jsonc")).filter(|file| file.exists()).unwrap_or(stem.with_extension("json"))
+    Some(stem.with_extension("jsonc"))
+        .filter(|file| file.exists())
+        .unwrap_or(stem.with_extension("json"))
 }
 
 impl Runtime for OpenCode {
@@ -41,7 +43,8 @@ impl Runtime for OpenCode {
     fn plan(&self, setup: &Setup) -> Plan {
         let (mut plan, settings) = (Plan::default(), setup.settings_folder(self));
         let command = setup.with_agent(&[&setup.executable.to_string_lossy(), "mcp"]);
-        let server = json!({ "type": "local", "command": command, "environment": setup.environment() });
+        let server =
+            json!({ "type": "local", "command": command, "environment": setup.environment() });
         let file = json_or_jsonc(setup.project.as_ref().unwrap_or(&settings).join("opencode"));
         plan.edit(&file, &["mcp", "agent-mail"], Edit::Server(server));
         plan.edit(
@@ -57,11 +60,15 @@ impl Runtime for OpenCode {
         let entry = Edit::Entry(Some("./agent-mail-tui.js".into()));
         plan.edit(&json_or_jsonc(settings.join("tui")), &["plugin"], entry);
         let npmrc = settings.join(".npmrc");
-        if fs::read(&npmrc).ok().is_none_or(|text| text == NPM_SETTINGS.as_bytes()) {
+        if fs::read(&npmrc)
+            .ok()
+            .is_none_or(|text| text == NPM_SETTINGS.as_bytes())
+        {
             plan.edit(&npmrc, &[], Edit::File(NPM_SETTINGS.into()));
         }
         plan.skill(setup, &setup.shared_skills_folder());
-        plan.hooks_off.extend(HooksOff::by_variable("OPENCODE_PURE"));
+        plan.hooks_off
+            .extend(HooksOff::by_variable("OPENCODE_PURE"));
         plan
     }
 
@@ -88,7 +95,11 @@ impl Runtime for OpenCode {
 
     fn edited_files(&self, input: &Input) -> Vec<String> {
         let patched = patch::files(&input.tool_text(&["patchText"]).unwrap_or_default());
-        input.tool_text(&["filePath"]).into_iter().chain(patched).collect()
+        input
+            .tool_text(&["filePath"])
+            .into_iter()
+            .chain(patched)
+            .collect()
     }
 
     fn waker(&self) -> Option<&dyn Waker> {

@@ -34,7 +34,8 @@ impl Runtime for Pi {
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, mut server, settings) = (Plan::default(), setup.server(), setup.settings_folder(self));
+        let (mut plan, mut server, settings) =
+            (Plan::default(), setup.server(), setup.settings_folder(self));
         // Pi expands $NAME in these values, and reads $$ as the sign itself.
         for (name, value) in setup.environment() {
             server["env"][name] = value.as_str().unwrap_or_default().replace('$', "$$").into();
@@ -42,11 +43,20 @@ impl Runtime for Pi {
         let file = &settings.join("mcp.json");
         plan.edit(file, &["mcpServers", "agent-mail"], Edit::Server(server));
         // Otherwise the model can reach the tools only from a script.
-        plan.edit(file, &["mcpServers", "agent-mail", "exposure"], Edit::Suggestion(Some("direct".into())));
+        plan.edit(
+            file,
+            &["mcpServers", "agent-mail", "exposure"],
+            Edit::Suggestion(Some("direct".into())),
+        );
         let extension = plugin::file(setup, self, &[], include_str!("extension.mjs"));
         plan.edit(&settings.join("extensions/agent-mail.js"), &[], extension);
         plan.skill(setup, &setup.shared_skills_folder());
-        plan.todo.extend(setup.project.as_ref().map(|_| "Trust this folder when Pi asks.".into()));
+        plan.todo.extend(
+            setup
+                .project
+                .as_ref()
+                .map(|_| "Trust this folder when Pi asks.".into()),
+        );
         plan
     }
 

@@ -12,11 +12,20 @@ use crate::mail::conversation::TurnEvent;
 
 /// A script as one file: `source` with the code of `hook.mjs` in place of its import.
 pub fn file(setup: &Setup, runtime: &dyn Runtime, flags: &[&str], source: &str) -> Edit {
-    let words =
-        setup.with_agent(&[&[&setup.executable.to_string_lossy(), "hook", runtime.name()], flags].concat());
+    let words = setup.with_agent(
+        &[
+            &[&setup.executable.to_string_lossy(), "hook", runtime.name()],
+            flags,
+        ]
+        .concat(),
+    );
     let command: Value = words
         .into_iter()
-        .chain(setup.pinned_mailbox().map(|path| format!("--db={}", path.display())))
+        .chain(
+            setup
+                .pinned_mailbox()
+                .map(|path| format!("--db={}", path.display())),
+        )
         .collect();
     let shared = include_str!("hook.mjs")
         .replace("export const", "const")
@@ -26,8 +35,12 @@ pub fn file(setup: &Setup, runtime: &dyn Runtime, flags: &[&str], source: &str) 
 
 /// The words of the command that `script`, which `file` made, runs.
 pub fn command_in(script: &str) -> Option<Value> {
-    serde_json::from_str(script.lines().find_map(|line| line.strip_prefix("const [program, ...args] = "))?)
-        .ok()
+    serde_json::from_str(
+        script
+            .lines()
+            .find_map(|line| line.strip_prefix("const [program, ...args] = "))?,
+    )
+    .ok()
 }
 
 pub fn event(input: &Input) -> Option<Event> {
@@ -52,7 +65,11 @@ pub fn event(input: &Input) -> Option<Event> {
 }
 
 pub fn attendance(input: &Input) -> Attendance {
-    if input.one_shot { Attendance::OneShot } else { Attendance::Interactive }
+    if input.one_shot {
+        Attendance::OneShot
+    } else {
+        Attendance::Interactive
+    }
 }
 
 /// Every reply has this form. The script knows from the event what to do with `text`.

@@ -14,8 +14,14 @@ pub fn read(file: &Path) -> Vec<(String, String)> {
     settings
 }
 
-fn read_into(settings: &mut Vec<(String, String)>, file: &Path, allowance: &mut std::ops::Range<usize>) {
-    let Some(text) = allowance.next().and_then(|_| read_git_file(file)) else { return };
+fn read_into(
+    settings: &mut Vec<(String, String)>,
+    file: &Path,
+    allowance: &mut std::ops::Range<usize>,
+) {
+    let Some(text) = allowance.next().and_then(|_| read_git_file(file)) else {
+        return;
+    };
     for (name, value) in parse(&text.replace("\r\n", "\n")) {
         match name.as_str() {
             "include.path" => read_into(settings, &locate(&value, file.parent()), allowance),
@@ -25,7 +31,8 @@ fn read_into(settings: &mut Vec<(String, String)>, file: &Path, allowance: &mut 
 }
 
 fn parse(text: &str) -> Vec<(String, String)> {
-    let (mut settings, mut section, mut rest) = (Vec::new(), String::new(), text.chars().peekable());
+    let (mut settings, mut section, mut rest) =
+        (Vec::new(), String::new(), text.chars().peekable());
     while let Some(first) = rest.find(|c| !c.is_whitespace()) {
         match first {
             '#' | ';' => drop(rest.find(|c| *c == '\n')),
@@ -37,7 +44,11 @@ fn parse(text: &str) -> Vec<(String, String)> {
                 }
             }
             _ => {
-                let name = format!("{section}.{}{}", first.to_ascii_lowercase(), word(&mut rest));
+                let name = format!(
+                    "{section}.{}{}",
+                    first.to_ascii_lowercase(),
+                    word(&mut rest)
+                );
                 while rest.next_if(|c| " \t".contains(*c)).is_some() {}
                 rest.next_if_eq(&'=');
                 settings.push((name, value(&mut rest, '\n')));

@@ -14,24 +14,40 @@ use crate::{
 pub fn identify(checkout: &Checkout) -> Option<String> {
     let settings = git_config::read(&checkout.common_folder.as_ref()?.join("config"));
     let urls = || {
-        settings
-            .iter()
-            .filter(|(name, url)| name.starts_with("remote.") && name.ends_with(".url") && !url.is_empty())
+        settings.iter().filter(|(name, url)| {
+            name.starts_with("remote.") && name.ends_with(".url") && !url.is_empty()
+        })
     };
-    let (_, url) = urls().find(|(name, _)| name == "remote.origin.url").or_else(|| urls().next())?;
-    Some(normalise(&expand_alias(url, &settings), checkout.repository()))
+    let (_, url) = urls()
+        .find(|(name, _)| name == "remote.origin.url")
+        .or_else(|| urls().next())?;
+    Some(normalise(
+        &expand_alias(url, &settings),
+        checkout.repository(),
+    ))
 }
 
 /// Applies the longest matching `url.<base>.insteadOf` of the user's or the repository's settings.
 fn expand_alias(url: &str, settings: &[(String, String)]) -> String {
     let xdg = env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty());
-    let files =
-        [xdg.map_or(locate("~/.config", None), Into::into).join("git/config"), locate("~/.gitconfig", None)];
-    let users: Vec<_> = files.iter().flat_map(|file| git_config::read(file)).collect();
+    let files = [
+        xdg.map_or(locate("~/.config", None), Into::into)
+            .join("git/config"),
+        locate("~/.gitconfig", None),
+    ];
+    let users: Vec<_> = files
+        .iter()
+        .flat_map(|file| git_config::read(file))
+        .collect();
     let expansions = users.iter().chain(settings).filter_map(|(name, alias)| {
-        Some((name.strip_prefix("url.")?.strip_suffix(".insteadof")?, url.strip_prefix(alias)?))
+        Some((
+            name.strip_prefix("url.")?.strip_suffix(".insteadof")?,
+            url.strip_prefix(alias)?,
+        ))
     });
-    expansions.min_by_key(|(_, rest)| rest.len()).map_or(url.into(), |(base, rest)| format!("{base}{rest}"))
+    expansions
+        .min_by_key(|(_, rest)| rest.len())
+        .map_or(url.into(), |(base, rest)| format!("{base}{rest}"))
 }
 
 fn normalise(url: &str, repository: &Path) -> String {
@@ -46,23 +62,45 @@ fn normalise(url: &str, repository: &Path) -> String {
         _ => return local(url, repository),
     };
     // One server has different ports for ssh and https, and often a second host name for either.
-    let host = authority.rsplit('@').next().unwrap_or_default().to_lowercase();
-    let host = host.rsplit_once(':').filter(|(_, port)| !port.contains(']')).map_or(&*host, |(host, _)| host);
-    let host = host.strip_prefix("ssh.").or(host.strip_prefix("www.")).unwrap_or(host);
+    let host = authority
+        .rsplit('@')
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
+    let host = host
+        .rsplit_once(':')
+        .filter(|(_, port)| !port.contains(']'))
+        .map_or(&*host, |(host, _)| host);
+    let host = host
+        .strip_prefix("ssh.")
+        .or(host.strip_prefix("www."))
+        .unwrap_or(host);
     let path = decoded(path.split(['?', '#']).next().unwrap_or_default()).to_lowercase();
     let path = path.trim_matches('/');
-    format!("{host}/{}", path.strip_suffix(".git").unwrap_or(path).trim_end_matches('/'))
+    format!(
+        "{host}/{}",
+        path.strip_suffix(".git")
+            .unwrap_or(path)
+            .trim_end_matches('/')
+    )
 }
 
 /// A remote on this machine is named as the repository there is, so that a clone can be matched with it.
 fn local(path: &str, repository: &Path) -> String {
     let given = locate(path, Some(repository));
-    let folder = real(&if given.exists() { given } else { locate(&format!("{path}.git"), Some(repository)) });
+    let folder = real(&if given.exists() {
+        given
+    } else {
+        locate(&format!("{path}.git"), Some(repository))
+    });
     let checkout = match folder.join(".git").exists() {
         true => Checkout::containing(&folder),
-        false => {
-            Checkout { top: folder.clone(), own_folder: None, common_folder: Some(folder), is_linked: false }
-        }
+        false => Checkout {
+            top: folder.clone(),
+            own_folder: None,
+            common_folder: Some(folder),
+            is_linked: false,
+        },
     };
     path_key(checkout.repository())
 }

@@ -35,57 +35,106 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
     let mut findings = rivals();
     // With no home folder there are no settings.
-    let Ok(user) = Setup::new(false) else { return Ok(findings) };
+    let Ok(user) = Setup::new(false) else {
+        return Ok(findings);
+    };
     let project = Setup::new(true)?;
-    let (record, mut unparsed) = (Files::load(&user).ok().map(|files| files.record), BTreeMap::new());
+    let (record, mut unparsed) = (
+        Files::load(&user).ok().map(|files| files.record),
+        BTreeMap::new(),
+    );
     for runtime in runtimes::ALL {
         let (mut seen, mut hooks_off) = (BTreeSet::new(), Vec::new());
         for setup in [&user, &project] {
             let (plan, mut programs, mut is_set_up) = (setup.plan(runtime), BTreeMap::new(), false);
             // In the home folder, the repository's settings are the user's.
-            let is_new_scope = plan.changes.iter().all(|change| !seen.contains(&resolve(&change.file)));
-            for change in plan.changes.iter().filter(|change| seen.insert(resolve(&change.file))) {
+            let is_new_scope = plan
+                .changes
+                .iter()
+                .all(|change| !seen.contains(&resolve(&change.file)));
+            for change in plan
+                .changes
+                .iter()
+                .filter(|change| seen.insert(resolve(&change.file)))
+            {
                 let file = &change.file;
-                if file.extension().is_some_and(|ending| ending == "js" || ending == "mjs") {
-                    let mut written = record.iter().flat_map(|record| record.files_of(runtime.name()));
+                if file
+                    .extension()
+                    .is_some_and(|ending| ending == "js" || ending == "mjs")
+                {
+                    let mut written = record
+                        .iter()
+                        .flat_map(|record| record.files_of(runtime.name()));
                     if !file.exists() && written.any(|it| resolve(it) == resolve(file)) {
                         let problem = format!("{}, which setup wrote, is missing.", file.display());
-                        findings.push(Severity::Warning.finding("setup", problem, setup.rerun(runtime)));
+                        findings.push(Severity::Warning.finding(
+                            "setup",
+                            problem,
+                            setup.rerun(runtime),
+                        ));
                     }
                     continue;
                 }
-                let text = document::read(file).ok().flatten().filter(|text| text.contains("agent-mail"));
-                let Some(text) = text.filter(|_| !matches!(change.edit, Edit::File(_))) else { continue };
+                let text = document::read(file)
+                    .ok()
+                    .flatten()
+                    .filter(|text| text.contains("agent-mail"));
+                let Some(text) = text.filter(|_| !matches!(change.edit, Edit::File(_))) else {
+                    continue;
+                };
                 match document::parse(file, &text) {
                     Ok(document) => {
                         for program in setup.named_programs(&*document, runtime) {
                             is_set_up = true;
-                            program.into_iter().for_each(|it| _ = programs.entry(it).or_insert(file));
+                            program
+                                .into_iter()
+                                .for_each(|it| _ = programs.entry(it).or_insert(file));
                         }
                     }
                     Err(cause) => _ = unparsed.insert(file.clone(), cause),
                 }
             }
-            findings
-                .extend(programs.iter().filter_map(|(program, file)| setup.judge(runtime, program, file)));
-            findings.extend(record.as_ref().filter(|_| is_set_up).and_then(|it| setup.exposure(runtime, it)));
-            let standing = record.as_ref().and_then(|record| setup.as_it_stands(runtime, record));
-            findings
-                .extend(standing.filter(|_| is_new_scope).and_then(|it| it.check_mailbox(runtime, mailbox)));
+            findings.extend(
+                programs
+                    .iter()
+                    .filter_map(|(program, file)| setup.judge(runtime, program, file)),
+            );
+            findings.extend(
+                record
+                    .as_ref()
+                    .filter(|_| is_set_up)
+                    .and_then(|it| setup.exposure(runtime, it)),
+            );
+            let standing = record
+                .as_ref()
+                .and_then(|record| setup.as_it_stands(runtime, record));
+            findings.extend(
+                standing
+                    .filter(|_| is_new_scope)
+                    .and_then(|it| it.check_mailbox(runtime, mailbox)),
+            );
             for off in plan.hooks_off {
                 if is_set_up && !hooks_off.contains(&off) {
-                    findings.push(Severity::Warning.finding("setup", off.problem(runtime.name()), &off.fix));
+                    findings.push(Severity::Warning.finding(
+                        "setup",
+                        off.problem(runtime.name()),
+                        &off.fix,
+                    ));
                     hooks_off.push(off);
                 }
             }
         }
-        let mut remembered = record.iter().flat_map(|record| record.files_of(runtime.name()));
+        let mut remembered = record
+            .iter()
+            .flat_map(|record| record.files_of(runtime.name()));
         let elsewhere = remembered.find(|file| file.exists() && !seen.contains(&resolve(file)));
         findings.extend(elsewhere.and_then(|file| project.judge(runtime, &user.executable, file)));
     }
     findings.extend(unparsed.iter().map(|(file, cause)| {
-        let problem =
-            format!("{} cannot be checked, and its runtime may ignore it: {cause}.", file.display());
+        let problem = format!(
+            "{} cannot be checked, and its runtime may ignore it: {cause}.",
+            file.display()
+        );
         Severity::Warning.finding("setup", problem, "Correct the file.")
     }));
     Ok(findings)
@@ -93,19 +142,36 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
 
 impl Setup {
     /// The program of each of our hooks and servers, or None where only the runtime can tell.
-    fn named_programs(&self, document: &dyn Document, runtime: &dyn Runtime) -> Vec<Option<PathBuf>> {
-        let hooks = hooks::all(document).into_iter().filter_map(|hook| self.hook_call(&hook, runtime.name()));
-        let servers =
-            servers(document).into_iter().filter_map(|(_, server)| match self.server_call(&server) {
+    fn named_programs(
+        &self,
+        document: &dyn Document,
+        runtime: &dyn Runtime,
+    ) -> Vec<Option<PathBuf>> {
+        let hooks = hooks::all(document)
+            .into_iter()
+            .filter_map(|hook| self.hook_call(&hook, runtime.name()));
+        let servers = servers(document).into_iter().filter_map(|(_, server)| {
+            match self.server_call(&server) {
                 Some(call) => Some(call.program),
-                None => {
-                    server["command"].as_str().or(server["command"][0].as_str()).map(|it| Some(it.into()))
-                }
-            });
+                None => server["command"]
+                    .as_str()
+                    .or(server["command"][0].as_str())
+                    .map(|it| Some(it.into())),
+            }
+        });
         // However many ways the copy is spelt, it is one program with one finding.
-        let plainly =
-            |program: PathBuf| if self.is_copy(&program) { self.executable.clone() } else { program };
-        hooks.map(|call| call.program).chain(servers).map(|program| program.map(plainly)).collect()
+        let plainly = |program: PathBuf| {
+            if self.is_copy(&program) {
+                self.executable.clone()
+            } else {
+                program
+            }
+        };
+        hooks
+            .map(|call| call.program)
+            .chain(servers)
+            .map(|program| program.map(plainly))
+            .collect()
     }
 
     fn judge(&self, runtime: &dyn Runtime, program: &Path, file: &Path) -> Option<Finding> {
@@ -116,19 +182,32 @@ impl Setup {
         };
         // A repository's settings may be anyone's, so what they name is not run.
         let may_run = program == self.executable
-            || (self.project.is_none() && program.file_stem().is_some_and(|name| name == "agent-mail"));
+            || (self.project.is_none()
+                && program.file_stem().is_some_and(|name| name == "agent-mail"));
         let (severity, fault) = match found.map(|found| may_run.then(|| version(&found))) {
             None => (Severity::Error, "does not exist".into()),
-            Some(Some(None)) => (Severity::Error, "does not start, or is another program".into()),
-            Some(Some(Some(theirs))) if numbers(&theirs) < numbers(VERSION) => {
-                (Severity::Warning, format!("is version {theirs}, older than this one ({VERSION})"))
-            }
+            Some(Some(None)) => (
+                Severity::Error,
+                "does not start, or is another program".into(),
+            ),
+            Some(Some(Some(theirs))) if numbers(&theirs) < numbers(VERSION) => (
+                Severity::Warning,
+                format!("is version {theirs}, older than this one ({VERSION})"),
+            ),
             _ => return None,
         };
-        let stray = if program == self.executable { "" } else { "Take that entry out of the file. " };
+        let stray = if program == self.executable {
+            ""
+        } else {
+            "Take that entry out of the file. "
+        };
         Some(severity.finding(
             "setup",
-            format!("{} runs {}, which {fault}.", file.display(), program.display()),
+            format!(
+                "{} runs {}, which {fault}.",
+                file.display(),
+                program.display()
+            ),
             format!("{stray}{}", self.rerun(runtime)),
         ))
     }
@@ -137,8 +216,10 @@ impl Setup {
     fn check_mailbox(&self, runtime: &dyn Runtime, commands: &Path) -> Option<Finding> {
         let (own, name, rerun) = (self.mailbox(), runtime.name(), self.command(runtime));
         if own.is_symlink() {
-            let problem =
-                format!("{name} refuses its mailbox, because {} is a symbolic link.", own.display());
+            let problem = format!(
+                "{name} refuses its mailbox, because {} is a symbolic link.",
+                own.display()
+            );
             let fix = format!(
                 "If you made that link, run: {rerun} --db {}. Otherwise remove it.",
                 path_word(&resolve(own))
@@ -150,7 +231,10 @@ impl Setup {
                 "{name} is set up for the mailbox {}, and sees none of the mail in this one.",
                 own.display()
             );
-            let fix = format!("Set AGENT_MAIL_DB to that path, or run: {rerun} --db {}", path_word(commands));
+            let fix = format!(
+                "Set AGENT_MAIL_DB to that path, or run: {rerun} --db {}",
+                path_word(commands)
+            );
             Severity::Warning.finding("setup", problem, fix)
         })
     }
@@ -159,10 +243,16 @@ impl Setup {
     fn exposure(&self, runtime: &dyn Runtime, record: &Record) -> Option<Finding> {
         let setup = self.as_it_stands(runtime, record)?;
         let (folder, cause) = (setup.mailbox_folder(), setup.why_not_to_open()?);
-        let is_folder = |entry: &Value| entry.as_str().is_some_and(|it| resolve(it.as_ref()) == folder);
+        let is_folder = |entry: &Value| {
+            entry
+                .as_str()
+                .is_some_and(|it| resolve(it.as_ref()) == folder)
+        };
         let changes = setup.plan(runtime).changes;
-        let file =
-            changes.iter().map(|change| &change.file).find(|it| record.entries_in(it).any(is_folder))?;
+        let file = changes
+            .iter()
+            .map(|change| &change.file)
+            .find(|it| record.entries_in(it).any(is_folder))?;
         let problem = format!(
             "{} lets sandboxed commands write {}, although {cause}.",
             file.display(),
@@ -174,19 +264,30 @@ impl Setup {
     fn rerun(&self, runtime: &dyn Runtime) -> String {
         format!(
             "Run{}: {}",
-            if self.project.is_some() { " in that repository" } else { "" },
+            if self.project.is_some() {
+                " in that repository"
+            } else {
+                ""
+            },
             self.command(runtime)
         )
     }
 }
 
 fn numbers(version: &str) -> Vec<u32> {
-    version.split(['.', '-']).map_while(|number| number.parse().ok()).collect()
+    version
+        .split(['.', '-'])
+        .map_while(|number| number.parse().ok())
+        .collect()
 }
 
 fn version(program: &Path) -> Option<String> {
     let mut command = Command::new(program);
-    command.arg("--version").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command
+        .arg("--version")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
     let (mut child, start) = (command.spawn().ok()?, Instant::now());
     while child.try_wait().ok()?.is_none() {
         if start.elapsed() > Duration::from_secs(10) {
@@ -197,25 +298,43 @@ fn version(program: &Path) -> Option<String> {
     }
     let mut line = [0; 100];
     let length = child.stdout?.read(&mut line).ok()?;
-    Some(str::from_utf8(&line[..length]).ok()?.strip_prefix("agent-mail ")?.split_whitespace().next()?.into())
+    Some(
+        str::from_utf8(&line[..length])
+            .ok()?
+            .strip_prefix("agent-mail ")?
+            .split_whitespace()
+            .next()?
+            .into(),
+    )
 }
 
 fn rivals() -> Vec<Finding> {
     let this = std::env::current_exe().unwrap_or_default();
-    let is_copy =
-        |found: &Path| fs::read(found).is_ok_and(|theirs| fs::read(&this).is_ok_and(|ours| ours == theirs));
+    let is_copy = |found: &Path| {
+        fs::read(found).is_ok_and(|theirs| fs::read(&this).is_ok_and(|ours| ours == theirs))
+    };
     let (mut findings, mut seen) = (Vec::new(), BTreeSet::new());
     for (rank, found) in invocation::find_programs("agent-mail").enumerate() {
-        if !seen.insert(dunce::canonicalize(&found).ok()) || invocation::is_this(&found) || is_copy(&found) {
+        if !seen.insert(dunce::canonicalize(&found).ok())
+            || invocation::is_this(&found)
+            || is_copy(&found)
+        {
             continue;
         }
         let (severity, effect) = match rank {
             0 => (Severity::Warning, "is what agent-mail runs in a shell"),
-            _ => (Severity::Info, "is later on PATH, so a shell with another PATH may run it"),
+            _ => (
+                Severity::Info,
+                "is later on PATH, so a shell with another PATH may run it",
+            ),
         };
         findings.push(severity.finding(
             "path",
-            format!("{}, {}, {effect}.", found.display(), invocation::guess_at(&found)),
+            format!(
+                "{}, {}, {effect}.",
+                found.display(),
+                invocation::guess_at(&found)
+            ),
             format!(
                 "Uninstall it (the Python tool's package is agent-mail-cli), or have agents run {}",
                 path_word(&this)

@@ -21,7 +21,11 @@ pub struct Change {
 
 impl Change {
     pub fn new(file: &Path, path: &[&str], edit: Edit) -> Self {
-        Self { file: file.into(), path: path_of(path), edit }
+        Self {
+            file: file.into(),
+            path: path_of(path),
+            edit,
+        }
     }
 }
 
@@ -100,12 +104,17 @@ fn keeping_additions(server: &Value, mut present: Value, keeps_command: bool) ->
         }
         match (&mut present[key], value) {
             (Value::Object(variables), Value::Object(ours)) => {
-                variables
-                    .retain(|name, _| name != crate::mailbox::location::VARIABLE || ours.contains_key(name));
+                variables.retain(|name, _| {
+                    name != crate::mailbox::location::VARIABLE || ours.contains_key(name)
+                });
                 variables.extend(ours.clone());
             }
             (Value::Array(names), Value::Array(ours)) if key == "env_vars" => {
-                let missing: Vec<_> = ours.iter().filter(|name| !names.contains(name)).cloned().collect();
+                let missing: Vec<_> = ours
+                    .iter()
+                    .filter(|name| !names.contains(name))
+                    .cloned()
+                    .collect();
                 names.extend(missing);
             }
             (other, _) => *other = value.clone(),
@@ -116,8 +125,14 @@ fn keeping_additions(server: &Value, mut present: Value, keeps_command: bool) ->
 
 /// The path and entry of each server of our name, under whichever key the runtime keeps its servers.
 pub fn servers(document: &dyn Document) -> Vec<(Vec<String>, Value)> {
-    let paths = document.keys(&[]).into_iter().flatten().map(|key| path_of(&[&key, SERVER_NAME]));
-    paths.filter_map(|path| document.get(&path).map(|server| (path, server))).collect()
+    let paths = document
+        .keys(&[])
+        .into_iter()
+        .flatten()
+        .map(|key| path_of(&[&key, SERVER_NAME]));
+    paths
+        .filter_map(|path| document.get(&path).map(|server| (path, server)))
+        .collect()
 }
 
 pub struct Editor<'a> {
@@ -148,7 +163,9 @@ impl Editor<'_> {
                 Edit::Entry(Some(entry)) if !self.document.items(path).contains(entry) => {
                     self.ensure(path, json!([]))?;
                     self.document.put(path, None, entry);
-                    self.added.entries.retain(|(list, old)| list != path || old != entry);
+                    self.added
+                        .entries
+                        .retain(|(list, old)| list != path || old != entry);
                     self.added.entries.push((path.clone(), entry.clone()));
                 }
                 Edit::Setting(Some(value)) => self.set(path, value)?,
@@ -167,7 +184,11 @@ impl Editor<'_> {
 
     fn take_back_unwanted(&mut self, changes: &[&Change]) {
         let edits_at = |path: &[String]| -> Vec<&Edit> {
-            changes.iter().filter(|change| change.path == path).map(|change| &change.edit).collect()
+            changes
+                .iter()
+                .filter(|change| change.path == path)
+                .map(|change| &change.edit)
+                .collect()
         };
         let is_shared = self.is_shared;
         let is_unwanted = |path: &[String], ours: &Value| {
@@ -178,14 +199,31 @@ impl Editor<'_> {
                 }
                 _ => false,
             };
-            if edits.is_empty() { !is_shared } else { !edits.iter().any(wants) }
+            if edits.is_empty() {
+                !is_shared
+            } else {
+                !edits.iter().any(wants)
+            }
         };
-        for (path, entry) in self.added.entries.extract_if(.., |(path, entry)| is_unwanted(path, entry)) {
-            if let Some(at) = self.document.items(&path).iter().position(|item| *item == entry) {
+        for (path, entry) in self
+            .added
+            .entries
+            .extract_if(.., |(path, entry)| is_unwanted(path, entry))
+        {
+            if let Some(at) = self
+                .document
+                .items(&path)
+                .iter()
+                .position(|item| *item == entry)
+            {
                 self.document.remove(&child(&path, at));
             }
         }
-        for setting in self.added.settings.extract_if(.., |it| is_unwanted(&it.path, &it.ours)) {
+        for setting in self
+            .added
+            .settings
+            .extract_if(.., |it| is_unwanted(&it.path, &it.ours))
+        {
             // A value that the user has chosen since then stands.
             if self.document.get(&setting.path) == Some(setting.ours) {
                 match (setting.theirs, setting.path.split_last()) {
@@ -196,7 +234,10 @@ impl Editor<'_> {
                 }
             }
         }
-        for event in hooks::events(self.document).iter().filter(|event| edits_at(event).is_empty()) {
+        for event in hooks::events(self.document)
+            .iter()
+            .filter(|event| edits_at(event).is_empty())
+        {
             self.remove_hooks(event);
         }
         if changes.is_empty() && !is_shared {
@@ -226,7 +267,13 @@ impl Editor<'_> {
     /// Makes the object at `path` equal to `wanted` key by key, so that its comments stay.
     pub fn rewrite(&mut self, path: &[String], wanted: &Value) {
         let present = self.document.get(path).unwrap_or_default();
-        for key in self.document.keys(path).into_iter().flatten().filter(|key| wanted.get(key).is_none()) {
+        for key in self
+            .document
+            .keys(path)
+            .into_iter()
+            .flatten()
+            .filter(|key| wanted.get(key).is_none())
+        {
             self.document.remove(&child(path, key));
         }
         for (key, value) in entries(wanted).filter(|(key, value)| present.get(key) != Some(value)) {
@@ -239,18 +286,27 @@ impl Editor<'_> {
         if present.as_ref().is_some_and(is_container) {
             return Err(format!("its '{}'", path.join(".")));
         }
-        if let Some((key, parent)) = path.split_last().filter(|_| present.as_ref() != Some(value)) {
+        if let Some((key, parent)) = path
+            .split_last()
+            .filter(|_| present.as_ref() != Some(value))
+        {
             self.ensure(parent, json!({}))?;
             self.document.put(parent, Some(key), value);
             self.added.settings.retain(|old| old.path != path);
             let theirs = present.map_or(Former::Absent, Former::Value);
-            self.added.settings.push(Replaced { path: path.into(), ours: value.clone(), theirs });
+            self.added.settings.push(Replaced {
+                path: path.into(),
+                ours: value.clone(),
+                theirs,
+            });
         }
         Ok(())
     }
 
     fn set_server(&mut self, path: &[String], server: &Value) -> Result<(), String> {
-        let Some((name, parent)) = path.split_last() else { return Ok(()) };
+        let Some((name, parent)) = path.split_last() else {
+            return Ok(());
+        };
         self.ensure(parent, json!({}))?;
         let Some(present) = self.document.get(path) else {
             self.document.put(parent, Some(name), server);
@@ -264,7 +320,9 @@ impl Editor<'_> {
         if call.is_none() {
             self.rewrite(path, server);
         } else {
-            let keeps_command = self.setup.is_respelling(call, self.setup.server_call(server));
+            let keeps_command = self
+                .setup
+                .is_respelling(call, self.setup.server_call(server));
             self.rewrite(path, &keeping_additions(server, present, keeps_command));
         }
         Ok(())
@@ -283,13 +341,19 @@ impl Editor<'_> {
 
     /// Removes the keys that we created and that hold nothing now, innermost first and defaults last.
     fn remove_empty_keys(&mut self) {
-        self.added.keys.sort_by_key(|(path, start)| (is_container(start), path.len()));
+        self.added
+            .keys
+            .sort_by_key(|(path, start)| (is_container(start), path.len()));
         for (path, start) in self.added.keys.iter().rev() {
             let is_alone = || self.document.keys(&[]).is_some_and(|keys| keys.len() == 1);
-            if self.document.get(path).as_ref() == Some(start) && (is_container(start) || is_alone()) {
+            if self.document.get(path).as_ref() == Some(start)
+                && (is_container(start) || is_alone())
+            {
                 self.document.remove(path);
             }
         }
-        self.added.keys.retain(|(path, _)| self.document.get(path).is_some());
+        self.added
+            .keys
+            .retain(|(path, _)| self.document.get(path).is_some());
     }
 }

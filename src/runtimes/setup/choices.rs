@@ -51,7 +51,12 @@ pub struct Choices {
 
 impl Default for Choices {
     fn default() -> Self {
-        Self { agent: None, mailbox: None, allows_tools: true, wakes: false }
+        Self {
+            agent: None,
+            mailbox: None,
+            allows_tools: true,
+            wakes: false,
+        }
     }
 }
 
@@ -67,13 +72,19 @@ struct Entry {
 
 impl Setup {
     /// This set-up with the choices that `runtime` is to have after the run.
-    pub(super) fn chosen(&self, runtime: &dyn Runtime, flags: &Flags, record: &Record) -> Result<Self> {
+    pub(super) fn chosen(
+        &self,
+        runtime: &dyn Runtime,
+        flags: &Flags,
+        record: &Record,
+    ) -> Result<Self> {
         let earlier = self.as_it_stands(runtime, record);
         let mailbox = self.chosen_mailbox(runtime, flags, earlier.as_ref(), record)?;
         let kept = earlier.map(|earlier| earlier.choices).unwrap_or_default();
         let agent = flags.agent.clone().unwrap_or(kept.agent);
-        if let Some(Err(error)) =
-            agent.as_deref().map(|agent| Address::parse(agent)?.check_for_conversation())
+        if let Some(Err(error)) = agent
+            .as_deref()
+            .map(|agent| Address::parse(agent)?.check_for_conversation())
         {
             return Err(error.noting(format!(
                 "It came from the settings of {}. Run setup with another --agent, or with --no-agent.",
@@ -97,28 +108,44 @@ impl Setup {
         record: &Record,
     ) -> Result<Option<PathBuf>> {
         let variable = env::var_os(location::VARIABLE).filter(|path| !path.is_empty());
-        let variable = variable.map(|path| Location::usual(Some(path))).transpose()?.map(|it| it.path);
+        let variable = variable
+            .map(|path| Location::usual(Some(path)))
+            .transpose()?
+            .map(|it| it.path);
         let team = self.team_mailbox(record);
         let named = match (&flags.mailbox, earlier) {
             (Some(flag), _) => Some(flag).filter(|flag| **flag != self.default_mailbox),
             (None, Some(earlier)) => earlier.choices.mailbox.as_ref(),
             (None, None) => variable.as_ref().or(team.as_ref()),
         };
-        let (path, rerun) = (named.unwrap_or(&self.default_mailbox), self.command(runtime));
+        let (path, rerun) = (
+            named.unwrap_or(&self.default_mailbox),
+            self.command(runtime),
+        );
         let real = self.real_mailbox(runtime, path, record)?;
         if flags.mailbox.is_none() && earlier.is_some() {
-            let is_foreign = self.project.is_some() && named.is_some() && !self.is_recorded(runtime, record);
+            let is_foreign =
+                self.project.is_some() && named.is_some() && !self.is_recorded(runtime, record);
             match variable.as_deref().map(resolve) {
                 Some(other) if other != real => {
                     let (kept, other) = (path_word(path), path_word(&other));
-                    return Err(
-                        SetupError::OtherMailbox { runtime: runtime.name(), rerun, kept, other }.into()
-                    );
+                    return Err(SetupError::OtherMailbox {
+                        runtime: runtime.name(),
+                        rerun,
+                        kept,
+                        other,
+                    }
+                    .into());
                 }
                 // Anyone may have written a repository's settings, and setup creates the mailbox that it is given.
                 None if is_foreign => {
                     let (named, default) = (path_word(path), path_word(&self.default_mailbox));
-                    return Err(SetupError::UnconfirmedMailbox { rerun, named, default }.into());
+                    return Err(SetupError::UnconfirmedMailbox {
+                        rerun,
+                        named,
+                        default,
+                    }
+                    .into());
                 }
                 _ => {}
             }
@@ -129,13 +156,21 @@ impl Setup {
 
     /// The mailbox that the user's settings name for every runtime that is set up. A new one would be alone in any other.
     fn team_mailbox(&self, record: &Record) -> Option<PathBuf> {
-        let set_ups = ALL.into_iter().filter_map(|runtime| self.in_scope(None).as_it_stands(runtime, record));
+        let set_ups = ALL
+            .into_iter()
+            .filter_map(|runtime| self.in_scope(None).as_it_stands(runtime, record));
         let mut mailboxes = BTreeSet::from_iter(set_ups.map(|setup| setup.choices.mailbox));
-        mailboxes.pop_first().filter(|_| mailboxes.is_empty()).flatten()
+        mailboxes
+            .pop_first()
+            .filter(|_| mailboxes.is_empty())
+            .flatten()
     }
 
     fn is_recorded(&self, runtime: &dyn Runtime, record: &Record) -> bool {
-        self.plan(runtime).changes.iter().any(|change| record.is_owner(runtime.name(), &change.file))
+        self.plan(runtime)
+            .changes
+            .iter()
+            .any(|change| record.is_owner(runtime.name(), &change.file))
     }
 
     /// This set-up with the choices that the settings of `runtime` hold now, or None if setup has not been there.
@@ -146,14 +181,28 @@ impl Setup {
         for file in files {
             // An entry that the user wrote before the first set-up is displaced, and chooses nothing.
             let is_recorded = record.is_owner(runtime.name(), file);
-            let runs_copy = |entry: &Entry| entry.call.program.as_ref().is_some_and(|it| self.is_copy(it));
-            entries
-                .extend(self.entries_in(file, runtime).into_iter().filter(|it| is_recorded || runs_copy(it)));
+            let runs_copy = |entry: &Entry| {
+                entry
+                    .call
+                    .program
+                    .as_ref()
+                    .is_some_and(|it| self.is_copy(it))
+            };
+            entries.extend(
+                self.entries_in(file, runtime)
+                    .into_iter()
+                    .filter(|it| is_recorded || runs_copy(it)),
+            );
         }
         (!entries.is_empty()).then(|| {
             self.with(Choices {
-                agent: entries.iter().find_map(|entry| entry.call.value_of("--agent")).map(Into::into),
-                mailbox: entries.iter().find_map(|entry| entry.mailbox.clone().filter(|it| it.is_absolute())),
+                agent: entries
+                    .iter()
+                    .find_map(|entry| entry.call.value_of("--agent"))
+                    .map(Into::into),
+                mailbox: entries
+                    .iter()
+                    .find_map(|entry| entry.mailbox.clone().filter(|it| it.is_absolute())),
                 allows_tools: plan.permission().is_none_or(|change| {
                     consult(&change.file)
                         .is_some_and(|document| self.has_grant(&*document, runtime.name(), change))
@@ -166,19 +215,34 @@ impl Setup {
     fn entries_in(&self, file: &Path, runtime: &dyn Runtime) -> Vec<Entry> {
         let from_hook = |hook: &Value| {
             let call = self.hook_call(hook, runtime.name())?;
-            Some(Entry { mailbox: call.value_of("--db").map(Into::into), call })
+            Some(Entry {
+                mailbox: call.value_of("--db").map(Into::into),
+                call,
+            })
         };
         let from_server = |server: &Value| {
-            let variable =
-                ["env", "environment"].iter().find_map(|key| server[key][location::VARIABLE].as_str());
-            let mailbox = variable.map(|value| self.expand_home(&runtime.unescaped_variable(value)));
-            Some(Entry { call: self.server_call(server)?, mailbox })
+            let variable = ["env", "environment"]
+                .iter()
+                .find_map(|key| server[key][location::VARIABLE].as_str());
+            let mailbox =
+                variable.map(|value| self.expand_home(&runtime.unescaped_variable(value)));
+            Some(Entry {
+                call: self.server_call(server)?,
+                mailbox,
+            })
         };
         if !document::is_settings(file) {
-            let command = document::read(file).ok().flatten().and_then(|script| plugin::command_in(&script));
-            return Vec::from_iter(command.and_then(|words| from_hook(&json!({ "command": words }))));
+            let command = document::read(file)
+                .ok()
+                .flatten()
+                .and_then(|script| plugin::command_in(&script));
+            return Vec::from_iter(
+                command.and_then(|words| from_hook(&json!({ "command": words }))),
+            );
         }
-        let Some(document) = consult(file) else { return Vec::new() };
+        let Some(document) = consult(file) else {
+            return Vec::new();
+        };
         let (hooks, servers) = (hooks::all(&*document), servers(&*document));
         hooks
             .iter()
@@ -189,8 +253,14 @@ impl Setup {
 
     /// The choices for the answer, without those that mean nothing to `runtime`.
     pub(super) fn shown_choices(&self, runtime: &dyn Runtime) -> Value {
-        let mut shown = json!({ "agent": self.choices.agent, "mailbox": self.mailbox().to_string_lossy() });
-        if self.with(Choices::default()).plan(runtime).permission().is_some() {
+        let mut shown =
+            json!({ "agent": self.choices.agent, "mailbox": self.mailbox().to_string_lossy() });
+        if self
+            .with(Choices::default())
+            .plan(runtime)
+            .permission()
+            .is_some()
+        {
             shown["allow_tools"] = self.choices.allows_tools.into();
         }
         if needs_wake_flag(runtime) {

@@ -27,12 +27,18 @@ pub struct Replacement {
 }
 
 pub fn refuse(file: &Path, cause: &str) -> Error {
-    SetupError::CannotChange { file: file.into(), cause: cause.into() }.into()
+    SetupError::CannotChange {
+        file: file.into(),
+        cause: cause.into(),
+    }
+    .into()
 }
 
 /// A rename would replace a read-only file, and root could write to one, but the user has asked otherwise.
 pub fn check_writable(file: &Path) -> Result<()> {
-    let Ok(found) = fs::metadata(file) else { return Ok(()) };
+    let Ok(found) = fs::metadata(file) else {
+        return Ok(());
+    };
     if found.permissions().readonly() {
         return Err(refuse(file, "it is read-only"));
     }
@@ -45,7 +51,12 @@ pub fn check_writable(file: &Path) -> Result<()> {
 /// The folders that writing `replacements` would create.
 pub fn new_folders(replacements: &[Replacement]) -> BTreeSet<PathBuf> {
     let written = replacements.iter().filter(|it| it.after.is_some());
-    let folders = written.flat_map(|it| it.file.ancestors().skip(1).take_while(|folder| !folder.exists()));
+    let folders = written.flat_map(|it| {
+        it.file
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| !folder.exists())
+    });
     folders.map(Into::into).collect()
 }
 
@@ -57,7 +68,10 @@ pub fn commit(replacements: &[Replacement]) -> Result<()> {
 
 /// Deepest first. A folder that is not empty stays.
 pub fn remove_folders(folders: &BTreeSet<PathBuf>) {
-    folders.iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
+    folders
+        .iter()
+        .rev()
+        .for_each(|folder| _ = fs::remove_dir(folder));
 }
 
 fn replace_all(replacements: &[Replacement]) -> Result<()> {
@@ -65,8 +79,13 @@ fn replace_all(replacements: &[Replacement]) -> Result<()> {
     let mut staged = Vec::new();
     for it in replacements {
         let stage = |content: &Option<Vec<u8>>| {
-            let temporary = content.as_ref().map(|content| it.stage(content)).transpose();
-            temporary.map_err(|error| refuse(&it.file, &format!("writing in its folder failed ({error})")))
+            let temporary = content
+                .as_ref()
+                .map(|content| it.stage(content))
+                .transpose();
+            temporary.map_err(|error| {
+                refuse(&it.file, &format!("writing in its folder failed ({error})"))
+            })
         };
         staged.push((it, stage(&it.after)?, stage(&it.before)?));
     }
@@ -86,12 +105,20 @@ fn replace_all(replacements: &[Replacement]) -> Result<()> {
 }
 
 fn roll_back(done: Vec<(&Path, Option<TempPath>)>, failed: &Path, cause: &str) -> Error {
-    let stuck = done.into_iter().rev().filter_map(|(file, old)| install(old, file).err().map(|_| file));
+    let stuck = done
+        .into_iter()
+        .rev()
+        .filter_map(|(file, old)| install(old, file).err().map(|_| file));
     let changed: Vec<_> = stuck.map(PathBuf::from).collect();
     if changed.is_empty() {
         return refuse(failed, cause);
     }
-    SetupError::RollbackFailed { file: failed.into(), cause: cause.into(), changed }.into()
+    SetupError::RollbackFailed {
+        file: failed.into(),
+        cause: cause.into(),
+        changed,
+    }
+    .into()
 }
 
 fn install(mut temporary: Option<TempPath>, file: &Path) -> io::Result<()> {

@@ -37,7 +37,8 @@ pub fn child(path: &[String], key: impl ToString) -> Vec<String> {
 
 /// Whether `file` holds settings, as against being a skill or a plugin.
 pub fn is_settings(file: &Path) -> bool {
-    file.extension().is_some_and(|ending| ending == "json" || ending == "jsonc" || ending == "toml")
+    file.extension()
+        .is_some_and(|ending| ending == "json" || ending == "jsonc" || ending == "toml")
 }
 
 /// The text of `file`, or None if there is no such file. The error is the cause.
@@ -50,23 +51,39 @@ pub fn read(file: &Path) -> Result<Option<String>, String> {
         Ok(found) if found.len() > MAX_MEGABYTES << 20 => {
             Err(format!("it is larger than {MAX_MEGABYTES} MiB"))
         }
-        _ => fs::read_to_string(file).map(Some).map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidData => "it is not UTF-8, but UTF-16 or another encoding".into(),
-            _ => error.to_string(),
-        }),
+        _ => fs::read_to_string(file)
+            .map(Some)
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::InvalidData => {
+                    "it is not UTF-8, but UTF-16 or another encoding".into()
+                }
+                _ => error.to_string(),
+            }),
     }
 }
 
 pub fn parse(file: &Path, text: &str) -> Result<Box<dyn Document>, String> {
     let plain = text.trim_start_matches(BOM).replace("\r\n", "\n");
     let is_toml = file.extension().is_some_and(|ending| ending == "toml");
-    Ok(if is_toml { Box::new(Toml::parse(&plain)?) } else { Box::new(Json::parse(&plain)?) })
+    Ok(if is_toml {
+        Box::new(Toml::parse(&plain)?)
+    } else {
+        Box::new(Json::parse(&plain)?)
+    })
 }
 
 /// `new` with the byte-order mark and line ends of `old`.
 pub fn saved_like(old: &str, new: String) -> String {
-    let new = if old.contains("\r\n") { new.replace('\n', "\r\n") } else { new };
-    if old.starts_with(BOM) { BOM.to_owned() + &new } else { new }
+    let new = if old.contains("\r\n") {
+        new.replace('\n', "\r\n")
+    } else {
+        new
+    };
+    if old.starts_with(BOM) {
+        BOM.to_owned() + &new
+    } else {
+        new
+    }
 }
 
 /// For a file that is only consulted: one that is missing or cannot be parsed says nothing.

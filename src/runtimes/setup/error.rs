@@ -17,7 +17,10 @@ pub enum SetupError {
         "--project would change your own settings, because {cause}, or leave out --project to change {runtime} \
          for every project; nothing was changed."
     )]
-    ProjectSharesUserSettings { runtime: String, cause: SharedSettings },
+    ProjectSharesUserSettings {
+        runtime: String,
+        cause: SharedSettings,
+    },
 
     #[error("Nothing was changed. {0}")]
     ScopesDiffer(String),
@@ -26,20 +29,33 @@ pub enum SetupError {
         "{runtime} is set up for the mailbox {kept}, but AGENT_MAIL_DB names {other}; nothing was changed. To keep \
          its mailbox, run: {rerun} --db {kept}. To change it, leaving its mail behind, run: {rerun} --db {other}"
     )]
-    OtherMailbox { runtime: &'static str, rerun: String, kept: String, other: String },
+    OtherMailbox {
+        runtime: &'static str,
+        rerun: String,
+        kept: String,
+        other: String,
+    },
 
     #[error(
         "This repository's settings name the mailbox {named}, but setup has no record of writing them; nothing was \
          changed. To use that mailbox, run: {rerun} --db {named}. For the usual one, run: {rerun} --db {default}"
     )]
-    UnconfirmedMailbox { rerun: String, named: String, default: String },
+    UnconfirmedMailbox {
+        rerun: String,
+        named: String,
+        default: String,
+    },
 
     #[error(
         "{} is a link that leads to {real}, and a sandboxed command may have made it; nothing was changed. If you \
          did not make it, delete it and run setup again. If you did, run: {rerun} --db {real}",
         link.display()
     )]
-    SuspectLink { link: PathBuf, real: String, rerun: String },
+    SuspectLink {
+        link: PathBuf,
+        real: String,
+        rerun: String,
+    },
 
     #[error("Cannot change {}: {cause}. Correct that and run setup again; nothing was changed.", file.display())]
     CannotChange { file: PathBuf, cause: String },
@@ -50,7 +66,11 @@ pub enum SetupError {
         file.display(),
         changed.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>().join(", ")
     )]
-    RollbackFailed { file: PathBuf, cause: String, changed: Vec<PathBuf> },
+    RollbackFailed {
+        file: PathBuf,
+        cause: String,
+        changed: Vec<PathBuf>,
+    },
 
     #[error("Cannot read this program's own file: {0}.")]
     OwnExecutableUnreadable(io::Error),

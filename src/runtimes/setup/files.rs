@@ -38,26 +38,53 @@ fn read(file: &Path) -> Result<Text> {
 }
 
 fn replacement(file: PathBuf, before: Text, after: Text) -> Replacement {
-    Replacement { file, before: before.map(Into::into), after: after.map(Into::into), mode: 0o600 }
+    Replacement {
+        file,
+        before: before.map(Into::into),
+        after: after.map(Into::into),
+        mode: 0o600,
+    }
 }
 
 impl<'a> Files<'a> {
     pub fn load(setup: &'a Setup) -> Result<Self> {
         let record_text = read(&setup.record_file())?;
-        let record = record_text.as_deref().map(serde_json::from_str).transpose().map_err(|error| {
-            refuse(&setup.record_file(), &format!("it is damaged ({error}), and can be deleted"))
-        })?;
-        Ok(Self { setup, record: record.unwrap_or_default(), record_text, texts: BTreeMap::new() })
+        let record = record_text
+            .as_deref()
+            .map(serde_json::from_str)
+            .transpose()
+            .map_err(|error| {
+                refuse(
+                    &setup.record_file(),
+                    &format!("it is damaged ({error}), and can be deleted"),
+                )
+            })?;
+        Ok(Self {
+            setup,
+            record: record.unwrap_or_default(),
+            record_text,
+            texts: BTreeMap::new(),
+        })
     }
 
     /// Makes or takes back `changes` in memory, and gives the files that differ for it.
     pub fn apply(&mut self, owner: &str, changes: &[Change], remove: bool) -> Result<Vec<String>> {
-        let wanted = changes.iter().filter(|change| !remove && !matches!(change.edit, Edit::Nothing));
+        let wanted = changes
+            .iter()
+            .filter(|change| !remove && !matches!(change.edit, Edit::Nothing));
         let former = self.former_files(owner, changes);
         let (mut changed, mut seen) = (Vec::new(), BTreeSet::new());
-        for file in wanted.clone().chain(changes).map(|change| &change.file).chain(&former) {
+        for file in wanted
+            .clone()
+            .chain(changes)
+            .map(|change| &change.file)
+            .chain(&former)
+        {
             let real = resolve(file);
-            let wanted: Vec<_> = wanted.clone().filter(|change| resolve(&change.file) == real).collect();
+            let wanted: Vec<_> = wanted
+                .clone()
+                .filter(|change| resolve(&change.file) == real)
+                .collect();
             if seen.insert(real.clone()) && self.apply_to(file, real, owner, &wanted)? {
                 changed.push(file.to_string_lossy().into());
             }
@@ -69,7 +96,9 @@ impl<'a> Files<'a> {
     pub fn leftover(&self, owner: &str, grant: &Change) -> Option<String> {
         let (_, text) = self.texts.get(&resolve(&grant.file))?;
         let document = document::parse(&grant.file, text.as_ref()?).ok()?;
-        let (Edit::Entry(Some(value)) | Edit::Suggestion(Some(value))) = &grant.edit else { return None };
+        let (Edit::Entry(Some(value)) | Edit::Suggestion(Some(value))) = &grant.edit else {
+            return None;
+        };
         self.setup.has_grant(&*document, owner, grant).then(|| {
             format!(
                 "{} still has {value} in {}, which setup has no record of adding. It is in force until you take it out.",
@@ -87,7 +116,10 @@ impl<'a> Files<'a> {
             let is_hidden = file.file_name()?.to_string_lossy().starts_with('.');
             file.parent().filter(|_| !is_hidden).map(resolve)
         };
-        let folders: BTreeSet<_> = changes.iter().filter_map(|change| own_folder(&change.file)).collect();
+        let folders: BTreeSet<_> = changes
+            .iter()
+            .filter_map(|change| own_folder(&change.file))
+            .collect();
         let files = self.record.files_of(owner);
         files
             .filter(|file| own_folder(file).is_some_and(|folder| folders.contains(&folder)))
@@ -95,7 +127,13 @@ impl<'a> Files<'a> {
             .collect()
     }
 
-    fn apply_to(&mut self, file: &Path, real: PathBuf, owner: &str, wanted: &[&Change]) -> Result<bool> {
+    fn apply_to(
+        &mut self,
+        file: &Path,
+        real: PathBuf,
+        owner: &str,
+        wanted: &[&Change],
+    ) -> Result<bool> {
         let (on_disk, before) = match self.texts.remove(&real) {
             Some(texts) => texts,
             None => read(file).map(|text| (text.clone(), text))?,
@@ -116,9 +154,17 @@ impl<'a> Files<'a> {
                 before.clone().filter(|_| is_shared || !text.contains(MARK))
             }
             _ => {
-                let settings = Settings { setup: self.setup, owner, file, is_recorded, is_shared };
+                let settings = Settings {
+                    setup: self.setup,
+                    owner,
+                    file,
+                    is_recorded,
+                    is_shared,
+                };
                 let text = before.as_deref().unwrap_or_default();
-                settings.edited(text, wanted, &mut history).map_err(|cause| refuse(file, &cause))?
+                settings
+                    .edited(text, wanted, &mut history)
+                    .map_err(|cause| refuse(file, &cause))?
             }
         };
         if !wanted.is_empty() {
@@ -133,42 +179,75 @@ impl<'a> Files<'a> {
     /// Works out all that must be written, with the executable's copy and the record, and refuses it if
     /// any file is read-only.
     pub fn prepare(mut self, remove: bool) -> Result<Prepared> {
-        let texts =
-            std::mem::take(&mut self.texts).into_iter().filter(|(_, (before, after))| before != after);
-        let mut replacements: Vec<_> =
-            texts.map(|(file, (before, after))| replacement(file, before, after)).collect();
-        self.record.folders = self.record.folders.iter().map(|folder| resolve(folder)).collect();
+        let texts = std::mem::take(&mut self.texts)
+            .into_iter()
+            .filter(|(_, (before, after))| before != after);
+        let mut replacements: Vec<_> = texts
+            .map(|(file, (before, after))| replacement(file, before, after))
+            .collect();
+        self.record.folders = self
+            .record
+            .folders
+            .iter()
+            .map(|folder| resolve(folder))
+            .collect();
         replacements.extend(self.executable(remove)?);
         let is_needed = !self.record.files.is_empty();
         let record_file = resolve(&self.setup.record_file());
         // The record's text depends on the folders, and they depend only on whether there will be a record.
-        replacements.push(replacement(record_file, self.record_text.take(), is_needed.then(String::new)));
-        self.record.folders.extend(commit::new_folders(&replacements));
+        replacements.push(replacement(
+            record_file,
+            self.record_text.take(),
+            is_needed.then(String::new),
+        ));
+        self.record
+            .folders
+            .extend(commit::new_folders(&replacements));
         let emptied = emptied(&self.record.folders, &replacements);
-        self.record.folders.retain(|folder| !emptied.contains(folder));
-        if let Some(text) = replacements.last_mut().and_then(|record| record.after.as_mut()) {
-            *text = serde_json::to_vec_pretty(&self.record).map_err(SetupError::RecordNotSerializable)?;
+        self.record
+            .folders
+            .retain(|folder| !emptied.contains(folder));
+        if let Some(text) = replacements
+            .last_mut()
+            .and_then(|record| record.after.as_mut())
+        {
+            *text = serde_json::to_vec_pretty(&self.record)
+                .map_err(SetupError::RecordNotSerializable)?;
         }
         replacements.retain(|it| it.before != it.after);
         // Even if the process is killed, no settings name a missing executable or lack their record.
         if !remove {
             replacements.reverse();
         }
-        replacements.iter().try_for_each(|it| commit::check_writable(&it.file))?;
-        Ok(Prepared { replacements, emptied })
+        replacements
+            .iter()
+            .try_for_each(|it| commit::check_writable(&it.file))?;
+        Ok(Prepared {
+            replacements,
+            emptied,
+        })
     }
 
     /// Settings must outlive the copy that is running, which may be in npx's cache.
     fn executable(&self, remove: bool) -> Result<Option<Replacement>> {
         let file = resolve(&self.setup.executable);
         // A copy older than the record may serve runtimes that the record does not know of.
-        let is_recorded = file.parent().is_some_and(|folder| self.record.folders.contains(folder));
+        let is_recorded = file
+            .parent()
+            .is_some_and(|folder| self.record.folders.contains(folder));
         if remove && !(is_recorded && self.record.files.is_empty()) {
             return Ok(None);
         }
-        let after = (!remove).then(|| env::current_exe().and_then(fs::read)).transpose();
+        let after = (!remove)
+            .then(|| env::current_exe().and_then(fs::read))
+            .transpose();
         let after = after.map_err(SetupError::OwnExecutableUnreadable)?;
-        Ok(Some(Replacement { before: fs::read(&file).ok(), after, file, mode: 0o755 }))
+        Ok(Some(Replacement {
+            before: fs::read(&file).ok(),
+            after,
+            file,
+            mode: 0o755,
+        }))
     }
 }
 
@@ -177,10 +256,19 @@ fn emptied(folders: &BTreeSet<PathBuf>, replacements: &[Replacement]) -> BTreeSe
     let mut emptied = BTreeSet::new();
     for folder in folders.iter().rev() {
         let is_going = |path: PathBuf| {
-            emptied.contains(&path) || replacements.iter().any(|it| it.file == path && it.after.is_none())
+            emptied.contains(&path)
+                || replacements
+                    .iter()
+                    .any(|it| it.file == path && it.after.is_none())
         };
-        if fs::read_dir(folder).into_iter().flatten().flatten().all(|entry| is_going(entry.path()))
-            && !replacements.iter().any(|it| it.after.is_some() && it.file.starts_with(folder))
+        if fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .all(|entry| is_going(entry.path()))
+            && !replacements
+                .iter()
+                .any(|it| it.after.is_some() && it.file.starts_with(folder))
         {
             emptied.insert(folder.clone());
         }
@@ -210,13 +298,20 @@ struct Settings<'a> {
 
 impl Settings<'_> {
     /// The file's new text, or None if it should go. The error is the cause.
-    fn edited(&self, text: &str, wanted: &[&Change], history: &mut History) -> Result<Text, String> {
+    fn edited(
+        &self,
+        text: &str,
+        wanted: &[&Change],
+        history: &mut History,
+    ) -> Result<Text, String> {
         let original = history.undo.take().and_then(|undo| undo.original(text));
         if wanted.is_empty() && !self.is_shared && original.is_some() {
             return Ok(original);
         }
         let mut document = match document::parse(self.file, text) {
-            Err(_) if wanted.is_empty() && !text.contains("agent-mail") => return Ok(Some(text.into())),
+            Err(_) if wanted.is_empty() && !text.contains("agent-mail") => {
+                return Ok(Some(text.into()));
+            }
             parsed => parsed?,
         };
         let untouched = document.text();
@@ -230,23 +325,43 @@ impl Settings<'_> {
             is_first,
             is_shared: self.is_shared,
         };
-        editor.apply(wanted).map_err(|key| format!("{key} is not of the type that the runtime expects"))?;
+        editor
+            .apply(wanted)
+            .map_err(|key| format!("{key} is not of the type that the runtime expects"))?;
         let new = document.text();
         // A file that the user has since moved and linked to is theirs to keep.
-        let may_delete =
-            history.created && (!self.file.is_symlink() || history.created_at == Some(resolve(self.file)));
-        if may_delete && matches!(new.split_whitespace().collect::<String>().as_str(), "" | "{}") {
+        let may_delete = history.created
+            && (!self.file.is_symlink() || history.created_at == Some(resolve(self.file)));
+        if may_delete
+            && matches!(
+                new.split_whitespace().collect::<String>().as_str(),
+                "" | "{}"
+            )
+        {
             return Ok(None);
         }
-        let new = if new == untouched { text.into() } else { document::saved_like(text, new) };
-        let original = original.as_deref().or((is_first && !history.created).then_some(text));
+        let new = if new == untouched {
+            text.into()
+        } else {
+            document::saved_like(text, new)
+        };
+        let original = original
+            .as_deref()
+            .or((is_first && !history.created).then_some(text));
         history.undo = original.map(|original| Undo::new(&new, original));
         Ok(Some(new))
     }
 
     fn names_copy(&self, document: &dyn Document) -> bool {
-        let hooks = hooks::all(document).into_iter().map(|hook| self.setup.hook_call(&hook, self.owner));
-        let servers = servers(document).into_iter().map(|(_, server)| self.setup.server_call(&server));
-        hooks.chain(servers).filter_map(|call| call?.program).any(|program| self.setup.is_copy(&program))
+        let hooks = hooks::all(document)
+            .into_iter()
+            .map(|hook| self.setup.hook_call(&hook, self.owner));
+        let servers = servers(document)
+            .into_iter()
+            .map(|(_, server)| self.setup.server_call(&server));
+        hooks
+            .chain(servers)
+            .filter_map(|call| call?.program)
+            .any(|program| self.setup.is_copy(&program))
     }
 }

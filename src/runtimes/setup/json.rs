@@ -33,7 +33,10 @@ fn mask_lone_surrogates(text: &str) -> String {
 
 /// Of duplicate keys the last one counts, as it does for the runtimes.
 fn property(object: &CstObject, key: &str) -> Option<CstObjectProp> {
-    object.properties().into_iter().rfind(|property| property.decoded_name().is_some_and(|name| name == key))
+    object
+        .properties()
+        .into_iter()
+        .rfind(|property| property.decoded_name().is_some_and(|name| name == key))
 }
 
 pub struct Json(CstRootNode);
@@ -60,10 +63,11 @@ impl Json {
     }
 
     fn node(&self, path: &[String]) -> Option<CstNode> {
-        path.iter().try_fold(self.0.value()?, |node, key| match node.as_array() {
-            Some(list) => list.elements().get(key.parse::<usize>().ok()?).cloned(),
-            None => property(&node.as_object()?, key)?.value(),
-        })
+        path.iter()
+            .try_fold(self.0.value()?, |node, key| match node.as_array() {
+                Some(list) => list.elements().get(key.parse::<usize>().ok()?).cloned(),
+                None => property(&node.as_object()?, key)?.value(),
+            })
     }
 }
 
@@ -74,9 +78,11 @@ fn input(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
-        Value::Object(map) => {
-            CstInputValue::Object(map.iter().map(|(key, value)| (key.clone(), input(value))).collect())
-        }
+        Value::Object(map) => CstInputValue::Object(
+            map.iter()
+                .map(|(key, value)| (key.clone(), input(value)))
+                .collect(),
+        ),
     }
 }
 
@@ -97,7 +103,9 @@ impl Document for Json {
     }
 
     fn put(&mut self, parent: &[String], key: Option<&str>, value: &Value) {
-        let Some(parent) = self.node(parent) else { return };
+        let Some(parent) = self.node(parent) else {
+            return;
+        };
         if let Some((object, key)) = parent.as_object().zip(key) {
             match property(&object, key) {
                 Some(property) => property.set_value(input(value)),
@@ -117,6 +125,9 @@ impl Document for Json {
     }
 
     fn text(&self) -> String {
-        self.0.to_string().replace(MASKED_BACKSLASH, "\\").replace(MASK.1, MASK.0)
+        self.0
+            .to_string()
+            .replace(MASKED_BACKSLASH, "\\")
+            .replace(MASK.1, MASK.0)
     }
 }

@@ -17,9 +17,13 @@ fn follow(path: &Path, links: &mut u32) -> PathBuf {
     if let Ok(real) = dunce::canonicalize(path) {
         return real;
     }
-    let Some(folder) = path.parent().map(|folder| follow(folder, links)) else { return path.into() };
+    let Some(folder) = path.parent().map(|folder| follow(folder, links)) else {
+        return path.into();
+    };
     // Only a path that ends in `..` has a parent and no name.
-    let Some(name) = path.file_name() else { return folder.parent().unwrap_or(&folder).into() };
+    let Some(name) = path.file_name() else {
+        return folder.parent().unwrap_or(&folder).into();
+    };
     match fs::read_link(folder.join(name)) {
         Ok(target) if *links < MAX_LINKS => {
             *links += 1;
@@ -33,7 +37,10 @@ fn follow(path: &Path, links: &mut u32) -> PathBuf {
 pub fn links_on_the_way(path: &Path) -> Vec<PathBuf> {
     let (mut links, mut pending) = (Vec::new(), vec![path.to_owned()]);
     while let Some(path) = pending.pop() {
-        for (folder, name) in path.ancestors().filter_map(|step| step.parent().zip(step.file_name())) {
+        for (folder, name) in path
+            .ancestors()
+            .filter_map(|step| step.parent().zip(step.file_name()))
+        {
             let folder = resolve(folder);
             let link = folder.join(name);
             if let Some(target) = fs::read_link(&link).ok().filter(|_| !links.contains(&link)) {

@@ -82,7 +82,9 @@ impl Setup {
         .join("agent-mail");
         Ok(Self {
             project: in_project.then(|| work_tree(".".as_ref())),
-            executable: data.join("bin").join(format!("agent-mail{}", env::consts::EXE_SUFFIX)),
+            executable: data
+                .join("bin")
+                .join(format!("agent-mail{}", env::consts::EXE_SUFFIX)),
             default_mailbox: Location::usual(None)?.path,
             choices: Choices::default(),
             home,
@@ -91,30 +93,48 @@ impl Setup {
     }
 
     fn with(&self, choices: Choices) -> Self {
-        Self { choices, ..self.clone() }
+        Self {
+            choices,
+            ..self.clone()
+        }
     }
 
     pub fn detect(&self) -> Value {
         let is_present = |runtime: &&dyn Runtime| {
             runtime.user_folder(self).is_dir() || find_program(runtime.name()).is_some()
         };
-        let found: Vec<_> = ALL.into_iter().filter(is_present).map(Runtime::name).collect();
+        let found: Vec<_> = ALL
+            .into_iter()
+            .filter(is_present)
+            .map(Runtime::name)
+            .collect();
         let command = invocation::unless_on_path().unwrap_or("agent-mail".into());
         let next = (!found.is_empty()).then(|| format!("{command} setup {}", found.join(" ")));
         json!({ "detected": found, "warnings": self.path_warning().as_slice(), "next": next.as_slice() })
     }
 
     /// Works out every change in memory first, so that a file that is refused leaves all as they were.
-    pub fn install(&self, runtimes: &[&dyn Runtime], flags: &Flags, dry_run: bool) -> Result<Value> {
+    pub fn install(
+        &self,
+        runtimes: &[&dyn Runtime],
+        flags: &Flags,
+        dry_run: bool,
+    ) -> Result<Value> {
         if flags.wakes == Some(true) && !runtimes.iter().copied().any(needs_wake_flag) {
-            let supported = ALL.into_iter().filter(|it| needs_wake_flag(*it)).map(Runtime::name).collect();
+            let supported = ALL
+                .into_iter()
+                .filter(|it| needs_wake_flag(*it))
+                .map(Runtime::name)
+                .collect();
             return Err(SetupError::WakeNotNeeded { supported }.into());
         }
         let mut files = Files::load(self)?;
         let (mut reports, mut warnings, mut chosen) = (Vec::new(), Vec::new(), Vec::new());
         // Every choice is made before the record changes, since it tells which folders have been open.
         for &runtime in runtimes {
-            if let Some(refusal) = self.drop_users_files(runtime.name(), &mut self.plan(runtime).changes) {
+            if let Some(refusal) =
+                self.drop_users_files(runtime.name(), &mut self.plan(runtime).changes)
+            {
                 return Err(refusal);
             }
             let setup = self.chosen(runtime, flags, &files.record)?;
@@ -131,15 +151,24 @@ impl Setup {
                 "notes": plan.notes,
             });
             reports.push(without_empty(report, &["notes"]));
-            warnings.extend(plan.hooks_off.iter().map(|off| format!("{} {}", off.problem(name), off.fix)));
+            warnings.extend(
+                plan.hooks_off
+                    .iter()
+                    .map(|off| format!("{} {}", off.problem(name), off.fix)),
+            );
             warnings.extend(plan.warnings);
-            warnings.extend(plan.withheld.iter().filter_map(|grant| files.leftover(name, grant)));
+            warnings.extend(
+                plan.withheld
+                    .iter()
+                    .filter_map(|grant| files.leftover(name, grant)),
+            );
         }
         let prepared = files.prepare(false)?;
         if !dry_run {
             // A large mailbox would take longer to upgrade than a hook is allowed.
             for path in BTreeSet::from_iter(chosen.iter().map(|(_, setup)| setup.mailbox())) {
-                let mailbox = unopened_mailbox_at(Location::usual(Some(path.into()))?.refusing_link());
+                let mailbox =
+                    unopened_mailbox_at(Location::usual(Some(path.into()))?.refusing_link());
                 mailbox.open()?;
                 mailbox.make_private()?;
             }
@@ -182,7 +211,10 @@ impl Setup {
     }
 
     fn mailbox(&self) -> &Path {
-        self.choices.mailbox.as_ref().unwrap_or(&self.default_mailbox)
+        self.choices
+            .mailbox
+            .as_ref()
+            .unwrap_or(&self.default_mailbox)
     }
 
     /// The command that sets `runtime` up in this scope.
@@ -191,14 +223,20 @@ impl Setup {
         format!(
             "{program} setup {}{}",
             runtime.name(),
-            if self.project.is_some() { " --project" } else { "" }
+            if self.project.is_some() {
+                " --project"
+            } else {
+                ""
+            }
         )
     }
 
     fn path_warning(&self) -> Option<String> {
         let ours = path_word(&self.executable);
         let Some(found) = invocation::on_path() else {
-            return Some(format!("agent-mail is not on PATH, so hooks tell agents to run {ours}."));
+            return Some(format!(
+                "agent-mail is not on PATH, so hooks tell agents to run {ours}."
+            ));
         };
         let is_copy = dunce::canonicalize(&found)
             .is_ok_and(|found| Some(found) == dunce::canonicalize(&self.executable).ok());

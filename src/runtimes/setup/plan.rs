@@ -37,18 +37,34 @@ impl Plan {
     }
 
     /// Adds a group of hooks for `event`, in the form that Claude Code began and others have taken up.
-    pub fn hook_group(&mut self, file: &Path, event: &str, matcher: Option<&str>, hooks: &[&Value]) {
+    pub fn hook_group(
+        &mut self,
+        file: &Path,
+        event: &str,
+        matcher: Option<&str>,
+        hooks: &[&Value],
+    ) {
         let matcher = matcher.map(|matcher| ("matcher".to_owned(), matcher.into()));
-        let group: Map<_, _> = matcher.into_iter().chain([("hooks".into(), json!(hooks))]).collect();
+        let group: Map<_, _> = matcher
+            .into_iter()
+            .chain([("hooks".into(), json!(hooks))])
+            .collect();
         self.edit(file, &["hooks", event], Edit::Hook(group.into()));
     }
 
     /// Lets our MCP tools run without a prompt, unless the user has opted out. The shell command is never
     /// allowed as a whole, because `consume` runs other commands.
-    pub fn allow_tools(&mut self, setup: &Setup, file: &Path, path: &[&str], edit: impl Fn(bool) -> Edit) {
+    pub fn allow_tools(
+        &mut self,
+        setup: &Setup,
+        file: &Path,
+        path: &[&str],
+        edit: impl Fn(bool) -> Edit,
+    ) {
         self.permission = Some(self.changes.len());
         self.edit(file, path, edit(setup.choices.allows_tools));
-        self.withheld.extend((!setup.choices.allows_tools).then(|| Change::new(file, path, edit(true))));
+        self.withheld
+            .extend((!setup.choices.allows_tools).then(|| Change::new(file, path, edit(true))));
         self.notes.push(match setup.choices.allows_tools {
             true => format!(
                 "The mail_* tools run without a permission prompt ({}). To be asked, run setup with --no-allow-tools.",
@@ -68,14 +84,21 @@ impl Plan {
     /// Adds the skill file to `folder`, which holds a runtime's `skills`.
     pub fn skill(&mut self, setup: &Setup, folder: &Path) {
         let skill = include_str!("SKILL.md").replace("EXECUTABLE", &path_word(&setup.executable));
-        self.edit(&folder.join("skills/agent-mail/SKILL.md"), &[], Edit::File(skill));
+        self.edit(
+            &folder.join("skills/agent-mail/SKILL.md"),
+            &[],
+            Edit::File(skill),
+        );
     }
 }
 
 impl Setup {
     /// The folder of the settings to change: the repository's, or else the user's.
     pub fn settings_folder(&self, runtime: &dyn Runtime) -> PathBuf {
-        let in_project = self.project.as_ref().map(|top| top.join(format!(".{}", runtime.name())));
+        let in_project = self
+            .project
+            .as_ref()
+            .map(|top| top.join(format!(".{}", runtime.name())));
         in_project.unwrap_or_else(|| runtime.user_folder(self))
     }
 
@@ -86,7 +109,11 @@ impl Setup {
 
     /// `words`, followed by the address if one was chosen.
     pub fn with_agent(&self, words: &[&str]) -> Vec<String> {
-        let agent = self.choices.agent.iter().flat_map(|agent| ["--agent", agent]);
+        let agent = self
+            .choices
+            .agent
+            .iter()
+            .flat_map(|agent| ["--agent", agent]);
         words.iter().copied().chain(agent).map(Into::into).collect()
     }
 
@@ -96,8 +123,9 @@ impl Setup {
     }
 
     pub fn environment(&self) -> Map<String, Value> {
-        let pinned =
-            self.pinned_mailbox().map(|path| (location::VARIABLE.into(), path.to_string_lossy().into()));
+        let pinned = self
+            .pinned_mailbox()
+            .map(|path| (location::VARIABLE.into(), path.to_string_lossy().into()));
         pinned.into_iter().collect()
     }
 
@@ -110,15 +138,20 @@ impl Setup {
         let mut words = vec![path_word(&self.executable)];
         words.extend(self.with_agent(&[&["hook", runtime.name()], flags].concat()));
         // A flag, since a runtime's daemon may not have the user's environment.
-        words.extend(self.pinned_mailbox().map(|path| format!("--db {}", path_word(path))));
+        words.extend(
+            self.pinned_mailbox()
+                .map(|path| format!("--db {}", path_word(path))),
+        );
         json!({ "type": "command", "command": words.join(" "), "timeout": timeout })
     }
 
     pub(super) fn plan(&self, runtime: &dyn Runtime) -> Plan {
         let mut plan = runtime.plan(self);
         let private = "These files name paths on this machine: keep them out of version control.";
-        plan.todo.extend(self.project.as_ref().map(|_| private.into()));
-        plan.todo.push(format!("Restart {} to load the changes.", runtime.name()));
+        plan.todo
+            .extend(self.project.as_ref().map(|_| private.into()));
+        plan.todo
+            .push(format!("Restart {} to load the changes.", runtime.name()));
         plan
     }
 }

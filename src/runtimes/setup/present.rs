@@ -9,13 +9,18 @@ use super::{
 };
 
 fn can_run(call: Call) -> bool {
-    call.program.is_none_or(|program| program.is_relative() || program.is_file())
+    call.program
+        .is_none_or(|program| program.is_relative() || program.is_file())
 }
 
 impl Setup {
     pub fn has_working_hook(&self, document: &dyn Document, runtime: &str, event: &str) -> bool {
         let items = document.items(&path_of(&["hooks", event]));
-        items.iter().flat_map(hooks::members).filter_map(|hook| self.hook_call(hook, runtime)).any(can_run)
+        items
+            .iter()
+            .flat_map(hooks::members)
+            .filter_map(|hook| self.hook_call(hook, runtime))
+            .any(can_run)
     }
 
     /// Whether `document` holds the change that allows our tools or opens a folder.
@@ -24,14 +29,18 @@ impl Setup {
         match &grant.edit {
             Edit::Entry(Some(entry)) => items.contains(entry),
             Edit::Suggestion(value) => document.get(&grant.path) == *value,
-            Edit::Hook(_) => {
-                items.iter().flat_map(hooks::members).any(|it| self.hook_call(it, runtime).is_some())
-            }
+            Edit::Hook(_) => items
+                .iter()
+                .flat_map(hooks::members)
+                .any(|it| self.hook_call(it, runtime).is_some()),
             _ => false,
         }
     }
 
     pub fn has_working_server(&self, document: &dyn Document) -> bool {
-        servers(document).iter().filter_map(|(_, server)| self.server_call(server)).any(can_run)
+        servers(document)
+            .iter()
+            .filter_map(|(_, server)| self.server_call(server))
+            .any(can_run)
     }
 }

@@ -42,7 +42,10 @@ pub struct History {
 impl Record {
     /// The names of the files that were set up for `owner`.
     pub fn files_of(&self, owner: &str) -> impl Iterator<Item = &PathBuf> {
-        self.files.iter().filter(move |(_, name)| name.owners.contains(owner)).map(|(file, _)| file)
+        self.files
+            .iter()
+            .filter(move |(_, name)| name.owners.contains(owner))
+            .map(|(file, _)| file)
     }
 
     pub fn is_owner(&self, owner: &str, file: &Path) -> bool {
@@ -52,18 +55,30 @@ impl Record {
     /// The entries that setup put in the lists of `file`.
     pub fn entries_in(&self, file: &Path) -> impl Iterator<Item = &Value> {
         let real = resolve(file);
-        let names = self.files.iter().filter(move |(name, _)| resolve(name) == real);
+        let names = self
+            .files
+            .iter()
+            .filter(move |(name, _)| resolve(name) == real);
         names.flat_map(|(_, name)| name.history.added.entries())
     }
 
     /// The real paths of the folders that were opened to a sandbox. No other entry of ours is an absolute path.
     pub fn opened_folders(&self) -> impl Iterator<Item = PathBuf> {
-        let entries = self.files.values().flat_map(|name| name.history.added.entries());
-        entries.filter_map(|entry| entry.as_str().map(Path::new)).filter(|it| it.is_absolute()).map(resolve)
+        let entries = self
+            .files
+            .values()
+            .flat_map(|name| name.history.added.entries());
+        entries
+            .filter_map(|entry| entry.as_str().map(Path::new))
+            .filter(|it| it.is_absolute())
+            .map(resolve)
     }
 
     fn names_of(&mut self, real: &Path) -> impl Iterator<Item = &mut Name> {
-        self.files.iter_mut().filter(move |(file, _)| resolve(file) == real).map(|(_, name)| name)
+        self.files
+            .iter_mut()
+            .filter(move |(file, _)| resolve(file) == real)
+            .map(|(_, name)| name)
     }
 
     /// Takes `owner` off the file at `real`, and takes out the file's history if it has one.
@@ -88,7 +103,11 @@ impl Record {
     }
 
     pub fn add_owner(&mut self, file: &Path, owner: &str) {
-        self.files.entry(file.into()).or_default().owners.insert(owner.into());
+        self.files
+            .entry(file.into())
+            .or_default()
+            .owners
+            .insert(owner.into());
     }
 
     /// The history of a file that has no owner left is forgotten.

@@ -26,7 +26,10 @@ use crate::{
 const DRAFT: &str = "agent-mail-draft-";
 
 fn is_part_of(mailbox: &Path, name: &OsStr) -> bool {
-    let (own, name) = (mailbox.file_name().unwrap_or_default().to_string_lossy(), name.to_string_lossy());
+    let (own, name) = (
+        mailbox.file_name().unwrap_or_default().to_string_lossy(),
+        name.to_string_lossy(),
+    );
     // A waiting process makes its pipe beside the mailbox, and at once moves it into the `-wake` folder.
     let is_ours = |suffix: &str| {
         suffix.is_empty() || WORKING_FILE_SUFFIXES.contains(&suffix) || suffix.starts_with("-wake.")
@@ -36,12 +39,26 @@ fn is_part_of(mailbox: &Path, name: &OsStr) -> bool {
 
 impl Plan {
     /// Puts the mailbox's folder in the sandbox's list of writable folders at `path`, if it holds nothing else.
-    pub fn open_to_sandbox(&mut self, setup: &Setup, runtime: &dyn Runtime, file: &Path, path: &[&str]) {
+    pub fn open_to_sandbox(
+        &mut self,
+        setup: &Setup,
+        runtime: &dyn Runtime,
+        file: &Path,
+        path: &[&str],
+    ) {
         let folder = setup.mailbox_folder();
         let problem = setup.why_not_to_open();
         let entry = || Some(folder.to_string_lossy().into());
-        self.edit(file, path, Edit::Entry(entry().filter(|_| problem.is_none())));
-        self.withheld.extend(problem.is_some().then(|| Change::new(file, path, Edit::Entry(entry()))));
+        self.edit(
+            file,
+            path,
+            Edit::Entry(entry().filter(|_| problem.is_none())),
+        );
+        self.withheld.extend(
+            problem
+                .is_some()
+                .then(|| Change::new(file, path, Edit::Entry(entry()))),
+        );
         match problem {
             None => self.notes.push(format!(
                 "Sandboxed commands may write {}, which holds nothing but the mailbox ({}).",
@@ -73,17 +90,27 @@ impl Setup {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             Err(error) => return Some(format!("it cannot be listed ({error})")),
         };
-        if let Some(other) = names.iter().filter(|name| !is_part_of(self.mailbox(), name)).min() {
+        if let Some(other) = names
+            .iter()
+            .filter(|name| !is_part_of(self.mailbox(), name))
+            .min()
+        {
             return Some(format!("it also holds {}", folder.join(other).display()));
         }
         // A sandboxed agent that could write our executable, or a runtime's settings, would be free.
-        let settings = ALL.into_iter().flat_map(|it| [it.user_folder(self), self.settings_folder(it)]);
+        let settings = ALL
+            .into_iter()
+            .flat_map(|it| [it.user_folder(self), self.settings_folder(it)]);
         let mut ours = settings.chain([self.executable.clone(), self.shared_skills_folder()]);
-        ours.find(|it| resolve(it).starts_with(&folder)).map(|it| format!("it is to hold {}", it.display()))
+        ours.find(|it| resolve(it).starts_with(&folder))
+            .map(|it| format!("it is to hold {}", it.display()))
     }
 
     fn how_to_open(&self, runtime: &dyn Runtime) -> String {
-        let (name, rerun) = (self.mailbox().file_name().unwrap_or_default().display(), self.command(runtime));
+        let (name, rerun) = (
+            self.mailbox().file_name().unwrap_or_default().display(),
+            self.command(runtime),
+        );
         format!(
             "Close the runtimes, move {name} and {name}-* to a folder of their own, and run: {rerun} --db \
              FOLDER/{name}. Or, once the mailbox is alone where it is, run: {rerun}"
@@ -100,8 +127,9 @@ impl Setup {
     ) -> Result<PathBuf> {
         let is_in_use = |link: &Path| {
             let scopes = [self.in_scope(None), self.clone()];
-            let mut set_ups =
-                scopes.iter().flat_map(|it| ALL.map(|runtime| it.as_it_stands(runtime, record)));
+            let mut set_ups = scopes
+                .iter()
+                .flat_map(|it| ALL.map(|runtime| it.as_it_stands(runtime, record)));
             set_ups.any(|it| {
                 it.is_some_and(|it| {
                     link.parent() == Some(&it.mailbox_folder())
@@ -110,10 +138,20 @@ impl Setup {
             })
         };
         let is_suspect = |link: &PathBuf| {
-            record.opened_folders().any(|folder| link.starts_with(folder)) || is_in_use(link)
+            record
+                .opened_folders()
+                .any(|folder| link.starts_with(folder))
+                || is_in_use(link)
         };
         let real = resolve(path);
-        let Some(link) = links_on_the_way(path).into_iter().find(is_suspect) else { return Ok(real) };
-        Err(SetupError::SuspectLink { link, real: path_word(&real), rerun: self.command(runtime) }.into())
+        let Some(link) = links_on_the_way(path).into_iter().find(is_suspect) else {
+            return Ok(real);
+        };
+        Err(SetupError::SuspectLink {
+            link,
+            real: path_word(&real),
+            rerun: self.command(runtime),
+        }
+        .into())
     }
 }

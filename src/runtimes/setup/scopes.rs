@@ -21,34 +21,62 @@ use crate::{
 impl Setup {
     /// The set-up of the repository at `project`, or the user's, with no choices made.
     pub(super) fn in_scope(&self, project: Option<PathBuf>) -> Self {
-        Self { project, ..self.with(Choices::default()) }
+        Self {
+            project,
+            ..self.with(Choices::default())
+        }
     }
 
     /// Drops a project's changes to files that are the user's own, and gives the refusal if there were any.
-    pub(super) fn drop_users_files(&self, runtime: &str, changes: &mut Vec<Change>) -> Option<Error> {
+    pub(super) fn drop_users_files(
+        &self,
+        runtime: &str,
+        changes: &mut Vec<Change>,
+    ) -> Option<Error> {
         let (top, user) = (self.project.as_ref()?, self.in_scope(None));
-        let users_changes = ALL.into_iter().flat_map(|runtime| user.plan(runtime).changes);
-        let users: BTreeMap<_, _> =
-            users_changes.map(|change| (resolve(&change.file), change.file)).collect();
-        let shared: Vec<_> = changes.extract_if(.., |it| users.contains_key(&resolve(&it.file))).collect();
+        let users_changes = ALL
+            .into_iter()
+            .flat_map(|runtime| user.plan(runtime).changes);
+        let users: BTreeMap<_, _> = users_changes
+            .map(|change| (resolve(&change.file), change.file))
+            .collect();
+        let shared: Vec<_> = changes
+            .extract_if(.., |it| users.contains_key(&resolve(&it.file)))
+            .collect();
         let Change { file, .. } = shared.first()?;
-        let cause = match (resolve(top) == resolve(&self.home), top.join(".git").exists()) {
+        let cause = match (
+            resolve(top) == resolve(&self.home),
+            top.join(".git").exists(),
+        ) {
             (true, true) => SharedSettings::HomeIsRepository(top.clone()),
             (true, false) => SharedSettings::InHomeFolder(top.clone()),
-            (false, _) => {
-                SharedSettings::Linked { project: file.clone(), user: users[&resolve(file)].clone() }
-            }
+            (false, _) => SharedSettings::Linked {
+                project: file.clone(),
+                user: users[&resolve(file)].clone(),
+            },
         };
-        Some(SetupError::ProjectSharesUserSettings { runtime: runtime.into(), cause }.into())
+        Some(
+            SetupError::ProjectSharesUserSettings {
+                runtime: runtime.into(),
+                cause,
+            }
+            .into(),
+        )
     }
 
     /// A runtime runs the user's hooks and the repository's. If those differ, one conversation has two
     /// addresses or two mailboxes. So a run that would make them differ is refused. If they differ already,
     /// an upgrade must still go through, and this gives a warning.
-    pub(super) fn check_other_scope(&self, runtime: &dyn Runtime, record: &Record) -> Result<Option<String>> {
+    pub(super) fn check_other_scope(
+        &self,
+        runtime: &dyn Runtime,
+        record: &Record,
+    ) -> Result<Option<String>> {
         let others = self.other_scopes(runtime, record).into_iter();
-        let mut others = others.filter_map(|scope| self.in_scope(scope).as_it_stands(runtime, record));
-        let Some((other, what)) = others.find_map(|it| self.difference(&it).map(|what| (it, what))) else {
+        let mut others =
+            others.filter_map(|scope| self.in_scope(scope).as_it_stands(runtime, record));
+        let Some((other, what)) = others.find_map(|it| self.difference(&it).map(|what| (it, what)))
+        else {
             return Ok(None);
         };
         let (place, go) = match &other.project {
@@ -61,7 +89,10 @@ impl Setup {
             runtime.name(),
             other.command(runtime)
         );
-        match self.as_it_stands(runtime, record).is_some_and(|earlier| earlier.difference(&other).is_some()) {
+        match self
+            .as_it_stands(runtime, record)
+            .is_some_and(|earlier| earlier.difference(&other).is_some())
+        {
             true => Ok(Some(conflict)),
             false => Err(SetupError::ScopesDiffer(conflict).into()),
         }
@@ -73,12 +104,16 @@ impl Setup {
             return [None].into();
         }
         // Each repository has its skill at TOP/FOLDER/skills/agent-mail/SKILL.md.
-        let skills = record.files_of(runtime.name()).filter(|file| file.ends_with("SKILL.md"));
+        let skills = record
+            .files_of(runtime.name())
+            .filter(|file| file.ends_with("SKILL.md"));
         let tops = skills.map(|skill| skill.ancestors().nth(4).map(PathBuf::from));
         let is_repository = |top: &Option<PathBuf>| {
             let scope = self.in_scope(top.clone());
             top.is_some()
-                && scope.drop_users_files(runtime.name(), &mut scope.plan(runtime).changes).is_none()
+                && scope
+                    .drop_users_files(runtime.name(), &mut scope.plan(runtime).changes)
+                    .is_none()
         };
         tops.filter(|top| top.as_deref().map(resolve) != Some(resolve(&self.home)))
             .filter(is_repository)
@@ -88,10 +123,21 @@ impl Setup {
     /// The first choice for which the hooks of the two would act differently.
     fn difference(&self, other: &Self) -> Option<&'static str> {
         let differences = [
-            (self.choices.agent != other.choices.agent, "address (--agent)"),
-            (resolve(self.mailbox()) != resolve(other.mailbox()), "mailbox (--db)"),
-            (self.choices.wakes != other.choices.wakes, "choice of --wake"),
+            (
+                self.choices.agent != other.choices.agent,
+                "address (--agent)",
+            ),
+            (
+                resolve(self.mailbox()) != resolve(other.mailbox()),
+                "mailbox (--db)",
+            ),
+            (
+                self.choices.wakes != other.choices.wakes,
+                "choice of --wake",
+            ),
         ];
-        differences.into_iter().find_map(|(differs, what)| differs.then_some(what))
+        differences
+            .into_iter()
+            .find_map(|(differs, what)| differs.then_some(what))
     }
 }

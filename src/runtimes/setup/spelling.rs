@@ -40,36 +40,56 @@ impl Call {
     }
 
     pub fn value_of(&self, flag: &str) -> Option<&str> {
-        self.arguments.iter().skip_while(|word| *word != flag).nth(1).map(String::as_str)
+        self.arguments
+            .iter()
+            .skip_while(|word| *word != flag)
+            .nth(1)
+            .map(String::as_str)
     }
 }
 
 fn stem(word: &str) -> &str {
-    Path::new(word).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
+    Path::new(word)
+        .file_stem()
+        .and_then(|stem| stem.to_str())
+        .unwrap_or_default()
 }
 
 fn shell_words(line: &str) -> Option<Vec<String>> {
     match cfg!(windows) {
         // Any other backslash is part of a path.
-        true => shlex::split(&line.replace(POSIX_APOSTROPHE, r#"'"'"'"#).replace('\\', "/")),
+        true => shlex::split(
+            &line
+                .replace(POSIX_APOSTROPHE, r#"'"'"'"#)
+                .replace('\\', "/"),
+        ),
         false => shlex::split(line),
     }
 }
 
 /// Whether `hook` is quoted in a way that PowerShell cannot run, as an earlier agent-mail quoted it.
 pub fn is_misquoted(hook: &Value) -> bool {
-    let line = hook["command"].as_str().filter(|_| cfg!(windows) && hook.get("args").is_none());
+    let line = hook["command"]
+        .as_str()
+        .filter(|_| cfg!(windows) && hook.get("args").is_none());
     line.is_some_and(|line| line.starts_with('\'') || line.contains(POSIX_APOSTROPHE))
 }
 
 fn strings(list: &Value) -> impl Iterator<Item = String> {
-    list.as_array().into_iter().flatten().filter_map(|word| Some(word.as_str()?.into()))
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|word| Some(word.as_str()?.into()))
 }
 
 /// The command and arguments of an entry that is run with no shell.
 fn listed_words(entry: &Value) -> Vec<String> {
     let command = entry["command"].as_str().map(String::from);
-    command.into_iter().chain(strings(&entry["command"])).chain(strings(&entry["args"])).collect()
+    command
+        .into_iter()
+        .chain(strings(&entry["command"]))
+        .chain(strings(&entry["args"]))
+        .collect()
 }
 
 /// Whether `words`, which stand before the program, only prepare to run it.
@@ -83,11 +103,16 @@ fn is_prefix(words: &[String]) -> bool {
             || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
     };
     commands.next().is_some_and(|own| own.iter().all(prepares))
-        && commands.all(|guard| guard.first().is_some_and(|name| GUARDS.contains(&name.as_str())))
+        && commands.all(|guard| {
+            guard
+                .first()
+                .is_some_and(|name| GUARDS.contains(&name.as_str()))
+        })
 }
 
 fn is_operator(word: &str) -> bool {
-    word.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(['<', '>', '|', '&', ';'])
+    word.trim_start_matches(|c: char| c.is_ascii_digit())
+        .starts_with(['<', '>', '|', '&', ';'])
 }
 
 impl Setup {
@@ -112,16 +137,21 @@ impl Setup {
         {
             return self.call(&shell_words(script)?, subcommand);
         }
-        let at = words.windows(subcommand.len()).position(|window| window == subcommand)?;
-        let (word, prefix) = words[..at].split_last().filter(|(_, prefix)| is_prefix(prefix))?;
+        let at = words
+            .windows(subcommand.len())
+            .position(|window| window == subcommand)?;
+        let (word, prefix) = words[..at]
+            .split_last()
+            .filter(|(_, prefix)| is_prefix(prefix))?;
         let path = self.expand_home(word);
         let is_copy = self.is_copy(&path);
         if !is_copy && stem(word).split('@').next() != Some("agent-mail") {
             return None;
         }
         let is_bare = path.components().count() == 1;
-        let is_found_elsewhere =
-            prefix.iter().any(|word| PACKAGE_RUNNERS.contains(&stem(word)) || word.starts_with("PATH="));
+        let is_found_elsewhere = prefix
+            .iter()
+            .any(|word| PACKAGE_RUNNERS.contains(&stem(word)) || word.starts_with("PATH="));
         let is_known = match is_bare {
             true => !is_found_elsewhere,
             false => is_copy || (path.is_absolute() && !path.to_string_lossy().contains('$')),
@@ -131,11 +161,16 @@ impl Setup {
             .take_while(|word| !is_operator(word))
             .flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '='))
             .map(|word| self.expand_home(word).to_string_lossy().into());
-        Some(Call { program: is_known.then_some(path), arguments: arguments.collect() })
+        Some(Call {
+            program: is_known.then_some(path),
+            arguments: arguments.collect(),
+        })
     }
 
     pub(super) fn expand_home(&self, word: &str) -> PathBuf {
-        let below = HOME.iter().find_map(|home| word.strip_prefix(home)?.strip_prefix(['/', '\\']));
+        let below = HOME
+            .iter()
+            .find_map(|home| word.strip_prefix(home)?.strip_prefix(['/', '\\']));
         below.map_or(word.into(), |below| self.home.join(below))
     }
 
@@ -146,14 +181,24 @@ impl Setup {
 
     /// Whether `present` does what `wanted` would. A spelling that leads to another program does not.
     pub fn is_respelling(&self, present: Option<Call>, wanted: Option<Call>) -> bool {
-        let Some((present, wanted)) = present.zip(wanted) else { return false };
+        let Some((present, wanted)) = present.zip(wanted) else {
+            return false;
+        };
         let runs_this = |program: PathBuf| {
-            let found = if program.is_absolute() { Some(program) } else { find_program("agent-mail") };
+            let found = if program.is_absolute() {
+                Some(program)
+            } else {
+                find_program("agent-mail")
+            };
             found.is_some_and(|found| self.is_copy(&found) || invocation::is_this(&found))
         };
         let same_word = |(one, other): (&String, &String)| Path::new(one) == Path::new(other);
         present.arguments.len() == wanted.arguments.len()
-            && present.arguments.iter().zip(&wanted.arguments).all(same_word)
+            && present
+                .arguments
+                .iter()
+                .zip(&wanted.arguments)
+                .all(same_word)
             && present.program.is_none_or(runs_this)
     }
 }

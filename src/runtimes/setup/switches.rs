@@ -23,19 +23,28 @@ pub struct HooksOff {
 
 impl HooksOff {
     pub fn problem(&self, runtime: &str) -> String {
-        format!("The hooks will not run in {runtime}, so it will not be told of mail: {}.", self.cause)
+        format!(
+            "The hooks will not run in {runtime}, so it will not be told of mail: {}.",
+            self.cause
+        )
     }
 
     pub fn by_variable(name: &str) -> Option<Self> {
         let value = env::var(name).ok()?;
-        ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()).then(|| Self {
-            cause: format!("{name}={value} is in the environment"),
-            fix: format!("Unset {name}."),
-        })
+        ["1", "true", "yes", "on"]
+            .contains(&value.to_lowercase().as_str())
+            .then(|| Self {
+                cause: format!("{name}={value} is in the environment"),
+                fix: format!("Unset {name}."),
+            })
     }
 
     fn by_setting(file: &Path, key: &str, value: &Value, is_managed: bool) -> Self {
-        let who = if is_managed { "Ask your administrator to take" } else { "Take" };
+        let who = if is_managed {
+            "Ask your administrator to take"
+        } else {
+            "Take"
+        };
         Self {
             cause: format!("{} sets {key} to {value}", file.display()),
             fix: format!("{who} {key} out of that file."),
@@ -66,10 +75,15 @@ fn deciding<'a>(
 impl Layers {
     /// Where the setting is `off` for this repository and, in the user's set-up, for all others.
     pub fn switch(&self, setup: &Setup, keys: &[&str], off: bool) -> Vec<HooksOff> {
-        let here = deciding(self.managed.iter().chain(&self.project).chain(&self.user), keys);
+        let here = deciding(
+            self.managed.iter().chain(&self.project).chain(&self.user),
+            keys,
+        );
         let elsewhere = deciding(self.managed.iter().chain(&self.user), keys);
-        let mut found: Vec<_> =
-            here.into_iter().chain(elsewhere.filter(|_| setup.project.is_none())).collect();
+        let mut found: Vec<_> = here
+            .into_iter()
+            .chain(elsewhere.filter(|_| setup.project.is_none()))
+            .collect();
         found.dedup_by_key(|(file, ..)| resolve(file));
         found.retain(|(.., value)| *value == off);
         let is_managed = |file| self.managed.contains(file);

@@ -16,7 +16,10 @@ struct File {
 
 impl File {
     fn new(content: Value) -> Self {
-        Self { content, record: "{}".into() }
+        Self {
+            content,
+            record: "{}".into(),
+        }
     }
 
     /// Applies `edits`, each at a dotted path, and gives the content. With none, this is `--remove`.
@@ -48,21 +51,38 @@ fn each_entry_is_added_and_taken_back_alone() {
     let entry = |text: &str| Edit::Entry(Some(text.into()));
     let mut file = File::new(json!({ "allow": ["theirs"] }));
     for _ in 0..2 {
-        let all =
-            [("allow", entry("a")), ("allow", entry("b")), ("allow", entry("theirs")), ("x.y", entry("a"))];
-        assert_eq!(file.run(all), json!({ "allow": ["theirs", "a", "b"], "x": { "y": ["a"] } }));
+        let all = [
+            ("allow", entry("a")),
+            ("allow", entry("b")),
+            ("allow", entry("theirs")),
+            ("x.y", entry("a")),
+        ];
+        assert_eq!(
+            file.run(all),
+            json!({ "allow": ["theirs", "a", "b"], "x": { "y": ["a"] } })
+        );
     }
-    let fewer = [("allow", Edit::Entry(None)), ("allow", entry("b")), ("x.y", entry("a"))];
-    assert_eq!(file.run(fewer), json!({ "allow": ["theirs", "b"], "x": { "y": ["a"] } }));
-    assert_eq!(file.run([("allow", entry("b"))]), json!({ "allow": ["theirs", "b"] }));
+    let fewer = [
+        ("allow", Edit::Entry(None)),
+        ("allow", entry("b")),
+        ("x.y", entry("a")),
+    ];
+    assert_eq!(
+        file.run(fewer),
+        json!({ "allow": ["theirs", "b"], "x": { "y": ["a"] } })
+    );
+    assert_eq!(
+        file.run([("allow", entry("b"))]),
+        json!({ "allow": ["theirs", "b"] })
+    );
     assert_eq!(file.run([]), json!({ "allow": ["theirs"] }));
 }
 
 #[test]
 fn a_setting_gives_back_the_former_value() {
     let set = |value: &str| [("tools.mode", Edit::Setting(Some(value.into())))];
-    let formers =
-        [json!("silent"), json!(null), json!("inject")].map(|it| json!({ "tools": { "mode": it } }));
+    let formers = [json!("silent"), json!(null), json!("inject")]
+        .map(|it| json!({ "tools": { "mode": it } }));
     for before in formers.into_iter().chain([json!({})]) {
         let mut file = File::new(before.clone());
         for value in ["inject", "inject", "notify"] {
@@ -81,8 +101,13 @@ fn a_setting_gives_back_the_former_value() {
 fn a_suggestion_is_taken_back_only_if_we_made_it() {
     let run = |file: &mut File, trust: Option<Value>| {
         let server = Edit::Server(json!({ "command": "agent-mail", "args": ["mcp"] }));
-        let edits = [("servers.agent-mail", server), ("servers.agent-mail.trust", Edit::Suggestion(trust))];
-        file.run(edits)["servers"]["agent-mail"].get("trust").cloned()
+        let edits = [
+            ("servers.agent-mail", server),
+            ("servers.agent-mail.trust", Edit::Suggestion(trust)),
+        ];
+        file.run(edits)["servers"]["agent-mail"]
+            .get("trust")
+            .cloned()
     };
     let mut file = File::new(json!({}));
     for trust in [Some(json!(true)), Some(json!(true)), None] {

@@ -26,7 +26,9 @@ fn tokens(text: &str) -> (Vec<&str>, Vec<usize>) {
     let (mut tokens, mut offsets, mut rest) = (Vec::new(), vec![0], text);
     loop {
         rest = rest.trim_ascii_start();
-        let word = rest.bytes().position(|byte| byte.is_ascii_whitespace() || byte.is_ascii_punctuation());
+        let word = rest
+            .bytes()
+            .position(|byte| byte.is_ascii_whitespace() || byte.is_ascii_punctuation());
         let (token, after) = rest.split_at(word.map_or(rest.len(), |length| length.max(1)));
         rest = after;
         tokens.push(token);
@@ -39,7 +41,8 @@ fn tokens(text: &str) -> (Vec<&str>, Vec<usize>) {
 
 impl Undo {
     pub fn new(left: &str, found: &str) -> Self {
-        let ((left_tokens, left_offsets), (found_tokens, found_offsets)) = (tokens(left), tokens(found));
+        let ((left_tokens, left_offsets), (found_tokens, found_offsets)) =
+            (tokens(left), tokens(found));
         let mut replacements = Vec::new();
         let mut replace = |here: Range<usize>, there: Range<usize>| {
             if left[here.clone()] != found[there.clone()] {
@@ -49,7 +52,9 @@ impl Undo {
         // The comparison ignores white space, so that a file that was laid out anew still matches word for word.
         let (mut at_left, mut at_found) = (0, 0);
         for step in capture_diff_slices(Algorithm::Myers, &left_tokens, &found_tokens) {
-            let (DiffTag::Equal, here, there) = step.as_tag_tuple() else { continue };
+            let (DiffTag::Equal, here, there) = step.as_tag_tuple() else {
+                continue;
+            };
             for (here, there) in here.zip(there) {
                 let (left_end, found_end) = (left_offsets[here + 1], found_offsets[there + 1]);
                 let length = left_tokens[here].len();
@@ -58,7 +63,10 @@ impl Undo {
             }
         }
         replace(at_left..left.len(), at_found..found.len());
-        Self { sha256: digest(left), replacements }
+        Self {
+            sha256: digest(left),
+            replacements,
+        }
     }
 
     /// The text that setup found, unless `text` has been edited since setup left it.

@@ -45,10 +45,14 @@ impl Folder {
         let is_intact = |file: Metadata| {
             file.is_file()
                 && file.len() == u64::from(attachment.size)
-                && file.modified().is_ok_and(|at| at.into_std() == SystemTime::UNIX_EPOCH + MODIFIED)
+                && file
+                    .modified()
+                    .is_ok_and(|at| at.into_std() == SystemTime::UNIX_EPOCH + MODIFIED)
         };
         let folder = working_folder::open(&self.0);
-        folder.and_then(|folder| folder.symlink_metadata(attachment.file_name())).is_ok_and(is_intact)
+        folder
+            .and_then(|folder| folder.symlink_metadata(attachment.file_name()))
+            .is_ok_and(is_intact)
     }
 
     /// The file gets its name only once it is whole and on disk.
@@ -72,7 +76,16 @@ impl Folder {
         let entries = working_folder::open(&self.0).and_then(|folder| folder.entries());
         for entry in entries.into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let age = || entry.metadata().ok()?.modified().ok()?.into_std().elapsed().ok();
+            let age = || {
+                entry
+                    .metadata()
+                    .ok()?
+                    .modified()
+                    .ok()?
+                    .into_std()
+                    .elapsed()
+                    .ok()
+            };
             let is_abandoned = name.starts_with(TEMPORARY) && age() > Some(GRACE);
             if is_abandoned || (is_file_name(&name) && !used.contains(&name)) {
                 let _ = entry.remove_file();
@@ -86,7 +99,9 @@ fn fill(folder: &Dir, name: &str, content: &[u8]) -> io::Result<()> {
     let mut options = working_folder::file_options();
     #[cfg(unix)]
     cap_std::fs::OpenOptionsExt::mode(&mut options, 0o400);
-    let mut file = folder.open_with(name, options.write(true).create_new(true))?.into_std();
+    let mut file = folder
+        .open_with(name, options.write(true).create_new(true))?
+        .into_std();
     file.write_all(content)?;
     file.sync_all()?;
     // The time comes after the sync, so that a file which has it is sure to have its content.

@@ -54,7 +54,11 @@ impl Tx<'_> {
 
     /// The held reply that gives the task `id` its outcome.
     pub fn held_outcome(&self, id: &str) -> Result<Option<String>> {
-        self.first("SELECT message FROM held_changes WHERE finishes = ?", [id], |row| text(row, 0))
+        self.first(
+            "SELECT message FROM held_changes WHERE finishes = ?",
+            [id],
+            |row| text(row, 0),
+        )
     }
 
     /// The oldest held message that waits for no other, and for no download.
@@ -63,7 +67,11 @@ impl Tx<'_> {
                      SELECT 1 FROM attachment_uses AS u CROSS JOIN attachment_transfers USING (sha256)
                      WHERE u.message = h.message AND send ISNULL)
                    ORDER BY n LIMIT 1";
-        if self.has_attachments()? { self.first(sql, [], |row| text(row, 0)) } else { Ok(None) }
+        if self.has_attachments()? {
+            self.first(sql, [], |row| text(row, 0))
+        } else {
+            Ok(None)
+        }
     }
 
     /// Takes the message `id`, if it waits only for its files.
@@ -80,7 +88,10 @@ impl Tx<'_> {
         let rows = self.all(&sql, params, |row| Ok((maybe_text(row, 0)?, text(row, 1)?)))?;
         self.run(&format!("DELETE FROM held_changes WHERE {which}"), params)?;
         let parse = |(origin, change): (_, String)| {
-            Some(Held { origin, numbered: serde_json::from_str(&change).ok()? })
+            Some(Held {
+                origin,
+                numbered: serde_json::from_str(&change).ok()?,
+            })
         };
         Ok(rows.into_iter().filter_map(parse).collect())
     }

@@ -34,7 +34,11 @@ impl Tx<'_> {
     }
 
     pub fn add_attachment_tables(&self) -> Result<()> {
-        if self.has_attachments()? { Ok(()) } else { Ok(self.connection.execute_batch(SCHEMA)?) }
+        if self.has_attachments()? {
+            Ok(())
+        } else {
+            Ok(self.connection.execute_batch(SCHEMA)?)
+        }
     }
 
     fn folder(&self) -> Folder {
@@ -43,9 +47,10 @@ impl Tx<'_> {
 
     /// None if the content is not here.
     pub fn content_size(&self, sha256: &Hash) -> Result<Option<u32>> {
-        let sql =
-            "SELECT n * ? + length(bytes) FROM attachment_chunks WHERE content = ? ORDER BY n DESC LIMIT 1";
-        self.first(sql, params![CHUNK_BYTES as u32, &**sha256], |row| row.get(0))
+        let sql = "SELECT n * ? + length(bytes) FROM attachment_chunks WHERE content = ? ORDER BY n DESC LIMIT 1";
+        self.first(sql, params![CHUNK_BYTES as u32, &**sha256], |row| {
+            row.get(0)
+        })
     }
 
     /// Up to `limit` chunks from the one numbered `first`. `content` is a hash, or the id of a download.
@@ -56,12 +61,17 @@ impl Tx<'_> {
 
     /// None if the content is not here.
     pub fn content(&self, content: &str) -> Result<Option<Vec<u8>>> {
-        Ok(Some(self.chunks(content, 0, u32::MAX)?).filter(|it| !it.is_empty()).map(|chunks| chunks.concat()))
+        Ok(Some(self.chunks(content, 0, u32::MAX)?)
+            .filter(|it| !it.is_empty())
+            .map(|chunks| chunks.concat()))
     }
 
     pub fn put_chunk(&self, content: &str, n: u32, bytes: &[u8]) -> Result<()> {
-        self.run("INSERT OR REPLACE INTO attachment_chunks VALUES (?, ?, ?)", params![content, n, bytes])
-            .map(drop)
+        self.run(
+            "INSERT OR REPLACE INTO attachment_chunks VALUES (?, ?, ?)",
+            params![content, n, bytes],
+        )
+        .map(drop)
     }
 
     /// Stores content that has this hash, for a message that the same transaction adds.
@@ -79,9 +89,16 @@ impl Tx<'_> {
 
     /// Keeps the attachment's content for as long as the message `id` is stored or held.
     pub fn use_content(&self, id: &str, attachment: &Attachment) -> Result<()> {
-        let file = if attachment.missing { String::new() } else { attachment.file_name() };
-        self.run("INSERT OR IGNORE INTO attachment_uses VALUES (?, ?, ?)", [id, &attachment.sha256, &file])
-            .map(drop)
+        let file = if attachment.missing {
+            String::new()
+        } else {
+            attachment.file_name()
+        };
+        self.run(
+            "INSERT OR IGNORE INTO attachment_uses VALUES (?, ?, ?)",
+            [id, &attachment.sha256, &file],
+        )
+        .map(drop)
     }
 
     /// The message as it is to be stored: an attachment has its local path if its content is here, and is otherwise
@@ -100,12 +117,19 @@ impl Tx<'_> {
 
     fn with_local_paths(&self, message: Message) -> Message {
         let (folder, (mut paths, _)) = (self.folder(), refs::decode(message.refs.as_deref()));
-        for (path, attachment) in paths.iter_mut().rev().zip(message.headers.attachments.iter().rev()) {
+        for (path, attachment) in paths
+            .iter_mut()
+            .rev()
+            .zip(message.headers.attachments.iter().rev())
+        {
             if !attachment.missing {
                 *path = folder.path_of(attachment).to_string_lossy().into();
             }
         }
-        Message { refs: Some(refs::encode(&paths)), ..message }
+        Message {
+            refs: Some(refs::encode(&paths)),
+            ..message
+        }
     }
 
     /// The message for a reader, with paths that open although the mailbox may have been restored or moved. A file
@@ -124,7 +148,8 @@ impl Tx<'_> {
     pub fn write_file(&self, attachment: &Attachment) -> bool {
         let folder = self.folder();
         let content = || self.content(&attachment.sha256).ok().flatten();
-        folder.has(attachment) || content().is_some_and(|content| folder.write(attachment, &content).is_ok())
+        folder.has(attachment)
+            || content().is_some_and(|content| folder.write(attachment, &content).is_ok())
     }
 
     fn take_uses(&self, id: &str) -> Result<Vec<(Hash, String)>> {
@@ -135,7 +160,11 @@ impl Tx<'_> {
     /// Removes the contents and files that only the message `id` has needed. The files go before the commit, so that
     /// no other send can come between. After a rollback, the next reader writes them again.
     pub fn release_contents(&self, id: &str) -> Result<()> {
-        if self.has_attachments()? { self.drop_unused(self.take_uses(id)?) } else { Ok(()) }
+        if self.has_attachments()? {
+            self.drop_unused(self.take_uses(id)?)
+        } else {
+            Ok(())
+        }
     }
 
     fn drop_unused(&self, former_uses: Vec<(Hash, String)>) -> Result<()> {
@@ -147,15 +176,24 @@ impl Tx<'_> {
             let sql = "SELECT 1 FROM attachment_uses WHERE file >= ?1 AND file < ?1 || '/' LIMIT 1";
             if self.number(sql, [&sha256[..NAME_DIGITS]])? == 0 {
                 self.drop_downloads(&sha256)?;
-                self.run("DELETE FROM attachment_transfers WHERE sha256 = ?", [&*sha256])?;
-                self.run("DELETE FROM attachment_chunks WHERE content = ?", [&*sha256])?;
+                self.run(
+                    "DELETE FROM attachment_transfers WHERE sha256 = ?",
+                    [&*sha256],
+                )?;
+                self.run(
+                    "DELETE FROM attachment_chunks WHERE content = ?",
+                    [&*sha256],
+                )?;
             }
         }
         Ok(())
     }
 
     fn is_file_used(&self, file: &str) -> Result<bool> {
-        Ok(self.number("SELECT 1 FROM attachment_uses WHERE file = ? LIMIT 1", [file])? == 1)
+        Ok(self.number(
+            "SELECT 1 FROM attachment_uses WHERE file = ? LIMIT 1",
+            [file],
+        )? == 1)
     }
 
     /// Whether the message `id` is stored or held.
@@ -174,7 +212,11 @@ impl Tx<'_> {
     /// Removes the files that no message names, which a kill or a restored backup leaves behind.
     pub fn remove_stray_files(&self) -> Result<()> {
         let sql = "SELECT DISTINCT file FROM attachment_uses";
-        let used = if self.has_attachments()? { self.all(sql, [], |row| text(row, 0))? } else { Vec::new() };
+        let used = if self.has_attachments()? {
+            self.all(sql, [], |row| text(row, 0))?
+        } else {
+            Vec::new()
+        };
         self.folder().remove_all_but(&HashSet::from_iter(used));
         Ok(())
     }

@@ -39,7 +39,11 @@ impl Tx<'_> {
         );
         self.all(&sql, params, |row| {
             Ok(Transfer {
-                ticket: Ticket { sha256: hex(row, 0)?, id: hex(row, 1)?, key: hex(row, 2)? },
+                ticket: Ticket {
+                    sha256: hex(row, 0)?,
+                    id: hex(row, 1)?,
+                    key: hex(row, 2)?,
+                },
                 size: row.get(3)?,
                 machine: maybe_text(row, 4)?,
                 remaining: row.get(5)?,
@@ -54,12 +58,17 @@ impl Tx<'_> {
         if !self.has_attachments()? {
             return Ok(Vec::new());
         }
-        self.transfers("INDEXED BY attachment_transfers_open WHERE remaining > 0 ORDER BY rowid", [])
+        self.transfers(
+            "INDEXED BY attachment_transfers_open WHERE remaining > 0 ORDER BY rowid",
+            [],
+        )
     }
 
     /// The upload of this content for the send that has the date `send`.
     pub fn upload(&self, sha256: &Hash, send: &str) -> Result<Option<Transfer>> {
-        Ok(self.transfers("WHERE sha256 = ? AND send = ?", [sha256, send])?.pop())
+        Ok(self
+            .transfers("WHERE sha256 = ? AND send = ?", [sha256, send])?
+            .pop())
     }
 
     pub fn add_upload(&self, ticket: &Ticket, size: u32, send: &str) -> Result<()> {
@@ -89,7 +98,11 @@ impl Tx<'_> {
     pub fn restart_uploads(&self) -> Result<()> {
         let sql = "UPDATE attachment_transfers SET remaining = max(1, (size + ?1 - 1) / ?1)
                    WHERE send NOT NULL AND (remaining > 0 OR send IN (SELECT created FROM relay_outbox))";
-        if self.has_attachments()? { self.run(sql, [CHUNK_BYTES as u32]).map(drop) } else { Ok(()) }
+        if self.has_attachments()? {
+            self.run(sql, [CHUNK_BYTES as u32]).map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     /// The sender and the recipient of the messages that have this content.
@@ -97,7 +110,9 @@ impl Tx<'_> {
         // Every name of a content starts with the same digits, and '/' sorts right after '.'.
         let sql = "SELECT DISTINCT sender, recipient FROM attachment_uses CROSS JOIN messages ON id = message
                    WHERE file >= ?1 AND file < ?1 || '/' AND sha256 = ?2";
-        self.all(sql, [&sha256[..NAME_DIGITS], sha256], |row| Ok((text(row, 0)?, text(row, 1)?)))
+        self.all(sql, [&sha256[..NAME_DIGITS], sha256], |row| {
+            Ok((text(row, 0)?, text(row, 1)?))
+        })
     }
 
     /// Records that `chunks` more have moved. Gives false if the transfer has been dropped meanwhile.
@@ -107,19 +122,23 @@ impl Tx<'_> {
     }
 
     pub fn stall_transfer(&self, id: &str, ms: i64, problem: Option<&str>) -> Result<()> {
-        let sql = "UPDATE attachment_transfers SET stalled_ms = stalled_ms + ?, problem = ? WHERE id = ?";
+        let sql =
+            "UPDATE attachment_transfers SET stalled_ms = stalled_ms + ?, problem = ? WHERE id = ?";
         self.run(sql, params![ms, problem, id]).map(drop)
     }
 
     /// Drops a transfer, with what it has fetched.
     pub fn drop_transfer(&self, id: &str) -> Result<()> {
         self.run("DELETE FROM attachment_chunks WHERE content = ?", [id])?;
-        self.run("DELETE FROM attachment_transfers WHERE id = ?", [id]).map(drop)
+        self.run("DELETE FROM attachment_transfers WHERE id = ?", [id])
+            .map(drop)
     }
 
     pub(super) fn drop_downloads(&self, sha256: &Hash) -> Result<()> {
         let downloads = self.transfers("WHERE sha256 = ? AND send ISNULL", [&**sha256])?;
-        downloads.iter().try_for_each(|download| self.drop_transfer(&download.ticket.id))
+        downloads
+            .iter()
+            .try_for_each(|download| self.drop_transfer(&download.ticket.id))
     }
 
     /// Whether a file of the message `id` is still being published. `send` is the message's date.
@@ -127,6 +146,8 @@ impl Tx<'_> {
         let sql = "SELECT EXISTS (
                      SELECT 1 FROM attachment_uses CROSS JOIN attachment_transfers USING (sha256)
                      WHERE message = ?1 AND send = ?2 AND remaining > 0)";
-        Ok(self.machine()?.is_some() && self.has_attachments()? && self.number(sql, [id, send])? == 1)
+        Ok(self.machine()?.is_some()
+            && self.has_attachments()?
+            && self.number(sql, [id, send])? == 1)
     }
 }

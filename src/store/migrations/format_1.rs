@@ -31,12 +31,22 @@ fn message_columns(tx: &Tx) -> Result<Vec<(String, String)>> {
 
 pub fn has_python_columns(tx: &Tx) -> Result<bool> {
     let columns = message_columns(tx)?;
-    Ok(PYTHON_COLUMNS.iter().all(|needed| columns.iter().any(|(name, _)| name == needed)))
+    Ok(PYTHON_COLUMNS
+        .iter()
+        .all(|needed| columns.iter().any(|(name, _)| name == needed)))
 }
 
 pub fn script(tx: &Tx) -> Result<String> {
-    let messages = if tx.knows_table("messages")? { rebuild_messages(tx)? } else { MESSAGES.into() };
-    let rest = [include_str!("1-python.sql"), include_str!("1-tables.sql"), include_str!("1-triggers.sql")];
+    let messages = if tx.knows_table("messages")? {
+        rebuild_messages(tx)?
+    } else {
+        MESSAGES.into()
+    };
+    let rest = [
+        include_str!("1-python.sql"),
+        include_str!("1-tables.sql"),
+        include_str!("1-triggers.sql"),
+    ];
     Ok(format!("{messages}{}", rest.concat()))
 }
 
@@ -44,8 +54,14 @@ pub fn script(tx: &Tx) -> Result<String> {
 fn rebuild_messages(tx: &Tx) -> Result<String> {
     let quote = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
     let columns = message_columns(tx)?;
-    let names = columns.iter().map(|(name, _)| quote(name)).collect::<Vec<_>>().join(", ");
-    let added = columns.iter().filter(|(name, _)| !PYTHON_COLUMNS.contains(&name.as_str()));
+    let names = columns
+        .iter()
+        .map(|(name, _)| quote(name))
+        .collect::<Vec<_>>()
+        .join(", ");
+    let added = columns
+        .iter()
+        .filter(|(name, _)| !PYTHON_COLUMNS.contains(&name.as_str()));
     let added: String = added
         .map(|(name, kind)| format!("ALTER TABLE messages ADD COLUMN {} {kind};", quote(name)))
         .collect();

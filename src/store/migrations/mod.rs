@@ -35,19 +35,33 @@ pub fn usable_format(tx: &Tx, path: &Path) -> Result<i64> {
         // A file restored from an SQL dump has lost its `user_version`.
         let format = if format == 0 { recorded } else { format };
         let usable = format == recorded && format <= FORMAT;
-        return if usable { Ok(format) } else { Err(Error::NewerFormat { path: path.into(), format }) };
+        return if usable {
+            Ok(format)
+        } else {
+            Err(Error::NewerFormat {
+                path: path.into(),
+                format,
+            })
+        };
     }
     let is_python = format_1::has_python_columns(tx)?;
     match format {
         0 if is_python || tx.number("SELECT count(*) FROM sqlite_schema", [])? == 0 => Ok(0),
-        _ if is_python && format > FORMAT => Err(Error::NewerFormat { path: path.into(), format }),
+        _ if is_python && format > FORMAT => Err(Error::NewerFormat {
+            path: path.into(),
+            format,
+        }),
         _ => Err(foreign()),
     }
 }
 
 /// Like `usable_format`, for a file that has already passed that check. It is quick if the format is ours.
 pub fn current_format(tx: &Tx, path: &Path) -> Result<i64> {
-    if tx.number("PRAGMA user_version", [])? == FORMAT { Ok(FORMAT) } else { usable_format(tx, path) }
+    if tx.number("PRAGMA user_version", [])? == FORMAT {
+        Ok(FORMAT)
+    } else {
+        usable_format(tx, path)
+    }
 }
 
 /// Makes an empty file a mailbox. Unlike an upgrade, this has a transaction of its own, so that a first
@@ -80,7 +94,8 @@ pub fn upgrade<'a>(tx: &Tx, format: i64, store: &'a Store) -> Result<Option<Long
     migrate(tx, format, FORMAT, |steps| {
         // Only the statements that pass over the mail take any time.
         done += i64::from(steps > size.min(i32::MAX.into()) as i32);
-        job.iter().for_each(|job| job.report(done.min(PASSES), PASSES));
+        job.iter()
+            .for_each(|job| job.report(done.min(PASSES), PASSES));
     })?;
     tx.connection.execute_batch("PRAGMA cache_size = -2000")?;
     Ok(job)
@@ -88,7 +103,10 @@ pub fn upgrade<'a>(tx: &Tx, format: i64, store: &'a Store) -> Result<Option<Long
 
 /// Runs the steps between two formats. `report` is given SQLite's step count for each statement.
 fn migrate(tx: &Tx, from: i64, to: i64, mut report: impl FnMut(i32)) -> Result<()> {
-    for (_, script) in (1..=to).zip(MIGRATIONS).filter(|(format, _)| *format > from) {
+    for (_, script) in (1..=to)
+        .zip(MIGRATIONS)
+        .filter(|(format, _)| *format > from)
+    {
         let script = script(tx)?;
         let mut statements = Batch::new(tx.connection, &script);
         while let Some(mut statement) = statements.next()? {
@@ -96,9 +114,9 @@ fn migrate(tx: &Tx, from: i64, to: i64, mut report: impl FnMut(i32)) -> Result<(
             report(statement.get_status(StatementStatus::VmStep));
         }
     }
-    Ok(tx
-        .connection
-        .execute_batch(&format!("UPDATE mailbox SET format = {to}; PRAGMA user_version = {to}"))?)
+    Ok(tx.connection.execute_batch(&format!(
+        "UPDATE mailbox SET format = {to}; PRAGMA user_version = {to}"
+    ))?)
 }
 
 /// An empty mailbox of `format`, in memory.

@@ -22,17 +22,21 @@ const MAX_EARLY: i64 = 100_000;
 impl Tx<'_> {
     /// The ranges `(after, through]` of the numbers seen from a key. With nothing missed there is one.
     pub fn seen(&self, key: &str) -> Result<Vec<(i64, i64)>> {
-        self.all("SELECT after, through FROM relay_seen WHERE key = ? ORDER BY through", [key], |row| {
-            row.try_into()
-        })
+        self.all(
+            "SELECT after, through FROM relay_seen WHERE key = ? ORDER BY through",
+            [key],
+            |row| row.try_into(),
+        )
     }
 
     /// Adds a range, joining it with those that it touches.
     pub fn see(&self, key: &str, after: i64, through: i64) -> Result<()> {
-        let sql =
-            "DELETE FROM relay_seen WHERE key = ? AND through >= ? AND after <= ? RETURNING after, through";
-        let touched: Vec<(i64, i64)> = self.all(sql, params![key, after, through], |row| row.try_into())?;
-        let (after, through) = touched.iter().fold((after, through), |(a, b), (c, d)| (a.min(*c), b.max(*d)));
+        let sql = "DELETE FROM relay_seen WHERE key = ? AND through >= ? AND after <= ? RETURNING after, through";
+        let touched: Vec<(i64, i64)> =
+            self.all(sql, params![key, after, through], |row| row.try_into())?;
+        let (after, through) = touched
+            .iter()
+            .fold((after, through), |(a, b), (c, d)| (a.min(*c), b.max(*d)));
         self.run(
             "INSERT INTO relay_seen (key, after, through) VALUES (?, ?, ?)",
             params![key, after, through],
@@ -41,9 +45,16 @@ impl Tx<'_> {
     }
 
     /// Compares a version of a copy's place with the one that is known, and records it if it is higher.
-    pub fn raise_version(&self, seq: Seq, agent: &str, rank: Option<i64>, n: i64) -> Result<Ordering> {
+    pub fn raise_version(
+        &self,
+        seq: Seq,
+        agent: &str,
+        rank: Option<i64>,
+        n: i64,
+    ) -> Result<Ordering> {
         let sql = "SELECT rank, n FROM relay_versions WHERE seq = ? AND agent = ?";
-        let known: Option<(Option<i64>, i64)> = self.first(sql, params![seq, agent], |row| row.try_into())?;
+        let known: Option<(Option<i64>, i64)> =
+            self.first(sql, params![seq, agent], |row| row.try_into())?;
         let order = Some((rank, n)).cmp(&known);
         if order.is_gt() {
             self.run(
@@ -61,17 +72,30 @@ impl Tx<'_> {
 
     /// Keeps a change to a message that is not here, since its sender may yet be trusted.
     pub fn keep_early(&self, id: &str, change: &Numbered) -> Result<()> {
-        self.run("INSERT INTO relay_early VALUES (?, ?)", [id, &serde_json::json!(change).to_string()])?;
-        self.run("DELETE FROM relay_early WHERE rowid <= last_insert_rowid() - ?", [MAX_EARLY]).map(drop)
+        self.run(
+            "INSERT INTO relay_early VALUES (?, ?)",
+            [id, &serde_json::json!(change).to_string()],
+        )?;
+        self.run(
+            "DELETE FROM relay_early WHERE rowid <= last_insert_rowid() - ?",
+            [MAX_EARLY],
+        )
+        .map(drop)
     }
 
     pub fn take_early(&self, id: &str) -> Result<Vec<Numbered>> {
-        let kept =
-            self.all("SELECT change FROM relay_early WHERE id = ? ORDER BY rowid", [id], |row| text(row, 0))?;
+        let kept = self.all(
+            "SELECT change FROM relay_early WHERE id = ? ORDER BY rowid",
+            [id],
+            |row| text(row, 0),
+        )?;
         if !kept.is_empty() {
             self.run("DELETE FROM relay_early WHERE id = ?", [id])?;
         }
-        Ok(kept.iter().filter_map(|change| serde_json::from_str(change).ok()).collect())
+        Ok(kept
+            .iter()
+            .filter_map(|change| serde_json::from_str(change).ok())
+            .collect())
     }
 
     /// Keeps an envelope whose signer may turn out to be a member. No other rejected envelope can ever be applied.
@@ -121,7 +145,10 @@ impl Tx<'_> {
     }
 
     pub fn rejections(&self, reason: Rejection) -> Result<i64> {
-        self.number("SELECT n FROM relay_rejections WHERE reason = ?", [reason.name()])
+        self.number(
+            "SELECT n FROM relay_rejections WHERE reason = ?",
+            [reason.name()],
+        )
     }
 
     pub fn count_kept(&self) -> Result<i64> {
@@ -132,7 +159,15 @@ impl Tx<'_> {
     pub fn strangers(&self, limit: i64) -> Result<Vec<(Signer, i64)>> {
         let sql = "SELECT machine, key, count(*) FROM relay_rejected WHERE reason = 'untrusted'
                    GROUP BY key, machine ORDER BY 3 DESC LIMIT +?";
-        self.all(sql, [limit], |row| Ok((Signer { machine: text(row, 0)?, key: text(row, 1)? }, row.get(2)?)))
+        self.all(sql, [limit], |row| {
+            Ok((
+                Signer {
+                    machine: text(row, 0)?,
+                    key: text(row, 1)?,
+                },
+                row.get(2)?,
+            ))
+        })
     }
 
     /// The oldest envelope of this signer that was rejected as untrusted, with its id and the server's time.
@@ -143,11 +178,13 @@ impl Tx<'_> {
     }
 
     pub fn drop_untrusted(&self, signer: &Signer) -> Result<()> {
-        let sql = "DELETE FROM relay_rejected WHERE reason = 'untrusted' AND key = ? AND machine = ?";
+        let sql =
+            "DELETE FROM relay_rejected WHERE reason = 'untrusted' AND key = ? AND machine = ?";
         self.run(sql, [&signer.key, &signer.machine]).map(drop)
     }
 
     pub fn drop_rejected(&self, id: i64) -> Result<()> {
-        self.run("DELETE FROM relay_rejected WHERE id = ?", [id]).map(drop)
+        self.run("DELETE FROM relay_rejected WHERE id = ?", [id])
+            .map(drop)
     }
 }

@@ -19,7 +19,9 @@ pub struct MachineRow {
 
 impl Tx<'_> {
     pub(super) fn add_machine_tables(&self) -> Result<()> {
-        Ok(self.connection.execute_batch(include_str!("../schema/machines.sql"))?)
+        Ok(self
+            .connection
+            .execute_batch(include_str!("../schema/machines.sql"))?)
     }
 
     pub(super) fn drop_machine_tables(&self) -> Result<()> {
@@ -29,8 +31,14 @@ impl Tx<'_> {
             "UPDATE relay SET position = 0, position_time = NULL WHERE EXISTS (SELECT 1 FROM missing_keys)",
             [],
         )?;
-        let drops = ["machines", "missing_keys", "own_heartbeat", "remote_agents", "settings_folder"]
-            .map(|table| format!("DROP TABLE {table};"));
+        let drops = [
+            "machines",
+            "missing_keys",
+            "own_heartbeat",
+            "remote_agents",
+            "settings_folder",
+        ]
+        .map(|table| format!("DROP TABLE {table};"));
         Ok(self.connection.execute_batch(&drops.concat())?)
     }
 
@@ -46,21 +54,32 @@ impl Tx<'_> {
     }
 
     pub fn put_settings_folder(&self, path: &str) -> Result<()> {
-        self.run("INSERT OR REPLACE INTO settings_folder (rowid, path) VALUES (1, ?)", [path]).map(drop)
+        self.run(
+            "INSERT OR REPLACE INTO settings_folder (rowid, path) VALUES (1, ?)",
+            [path],
+        )
+        .map(drop)
     }
 
     /// Forgets every other machine.
     pub fn set_machines(&self, trusted: &[Signer], now: i64) -> Result<()> {
         self.add_machine_tables()?;
-        for MachineRow { signer, .. } in self.machines()?.iter().filter(|row| !trusted.contains(&row.signer))
+        for MachineRow { signer, .. } in self
+            .machines()?
+            .iter()
+            .filter(|row| !trusted.contains(&row.signer))
         {
             self.run("DELETE FROM machines WHERE name = ?", [&signer.machine])?;
-            self.run("DELETE FROM remote_agents WHERE machine = ?", [&signer.machine])?;
+            self.run(
+                "DELETE FROM remote_agents WHERE machine = ?",
+                [&signer.machine],
+            )?;
         }
         let sql = "INSERT OR IGNORE INTO machines (name, key, added) VALUES (?, ?, ?)";
-        trusted
-            .iter()
-            .try_for_each(|signer| self.run(sql, params![signer.machine, signer.key, now]).map(drop))
+        trusted.iter().try_for_each(|signer| {
+            self.run(sql, params![signer.machine, signer.key, now])
+                .map(drop)
+        })
     }
 
     pub fn machines(&self) -> Result<Vec<MachineRow>> {
@@ -71,29 +90,43 @@ impl Tx<'_> {
         self.all(sql, [], |row| {
             let (machine, key, added, heard, version, trusts_us, is_locked) = row.try_into()?;
             let signer = Signer { machine, key };
-            Ok(MachineRow { signer, added, heard, version, trusts_us, is_locked })
+            Ok(MachineRow {
+                signer,
+                added,
+                heard,
+                version,
+                trusts_us,
+                is_locked,
+            })
         })
     }
 
     /// An envelope of `at` has come. It could not be opened if it has a `missing_key`.
     pub fn note_envelope(&self, signer: &Signer, at: i64, missing_key: Option<&str>) -> Result<()> {
         if let Some(id) = missing_key {
-            self.run("INSERT OR REPLACE INTO missing_keys VALUES (?, ?)", [&signer.key, id])?;
+            self.run(
+                "INSERT OR REPLACE INTO missing_keys VALUES (?, ?)",
+                [&signer.key, id],
+            )?;
         }
         // Whole seconds spare most envelopes a write.
         let sql = "UPDATE machines SET heard = max(ifnull(heard, 0), ?2), locked = ?3
                    WHERE key = ?1 AND (ifnull(heard, 0) / 1000 < ?2 / 1000 OR locked <> ?3)";
-        self.run(sql, params![signer.key, at, missing_key.is_some()]).map(drop)
+        self.run(sql, params![signer.key, at, missing_key.is_some()])
+            .map(drop)
     }
 
     /// Each owner, and the id of its key.
     pub fn missing_keys(&self) -> Result<Vec<(String, String)>> {
-        self.all("SELECT owner, id FROM missing_keys", [], |row| row.try_into())
+        self.all("SELECT owner, id FROM missing_keys", [], |row| {
+            row.try_into()
+        })
     }
 
     pub fn forget_missing_key(&self, owner: &str) -> Result<()> {
         self.run("DELETE FROM missing_keys WHERE owner = ?", [owner])?;
-        self.run("UPDATE machines SET locked = 0 WHERE key = ?", [owner]).map(drop)
+        self.run("UPDATE machines SET locked = 0 WHERE key = ?", [owner])
+            .map(drop)
     }
 
     /// Gives 0 if this machine has sent none.
@@ -102,20 +135,42 @@ impl Tx<'_> {
     }
 
     pub fn put_own_heartbeat(&self, at: i64) -> Result<()> {
-        self.run("INSERT OR REPLACE INTO own_heartbeat (rowid, at) VALUES (1, ?)", [at]).map(drop)
+        self.run(
+            "INSERT OR REPLACE INTO own_heartbeat (rowid, at) VALUES (1, ?)",
+            [at],
+        )
+        .map(drop)
     }
 
-    pub fn note_heartbeat(&self, machine: &str, version: &str, trusts_us: bool, now: i64) -> Result<()> {
+    pub fn note_heartbeat(
+        &self,
+        machine: &str,
+        version: &str,
+        trusts_us: bool,
+        now: i64,
+    ) -> Result<()> {
         let sql = "UPDATE machines SET heard = ?, version = ?, trusts_us = ? WHERE name = ?";
-        self.run(sql, params![now, version, trusts_us, machine]).map(drop)
+        self.run(sql, params![now, version, trusts_us, machine])
+            .map(drop)
     }
 
     /// Replaces what `machine` has said of its agents, with each address and its report.
-    pub fn put_remote_agents(&self, machine: &str, agents: &[(String, String)], now: i64) -> Result<()> {
-        self.run("UPDATE machines SET roster_at = ? WHERE name = ?", params![now, machine])?;
+    pub fn put_remote_agents(
+        &self,
+        machine: &str,
+        agents: &[(String, String)],
+        now: i64,
+    ) -> Result<()> {
+        self.run(
+            "UPDATE machines SET roster_at = ? WHERE name = ?",
+            params![now, machine],
+        )?;
         self.run("DELETE FROM remote_agents WHERE machine = ?", [machine])?;
         for (agent, report) in agents {
-            self.run("INSERT OR REPLACE INTO remote_agents VALUES (?, ?, ?)", [agent, machine, report])?;
+            self.run(
+                "INSERT OR REPLACE INTO remote_agents VALUES (?, ?, ?)",
+                [agent, machine, report],
+            )?;
             self.make_known(agent)?;
         }
         Ok(())
@@ -123,12 +178,18 @@ impl Tx<'_> {
 
     /// The machine that has most lately reported on `agent`, its report and the time of that. If the agent has a
     /// `home`, no other machine's word counts.
-    pub fn remote_agent(&self, agent: &str, home: Option<&str>) -> Result<Option<(String, String, i64)>> {
+    pub fn remote_agent(
+        &self,
+        agent: &str,
+        home: Option<&str>,
+    ) -> Result<Option<(String, String, i64)>> {
         if !self.has_machine_tables()? {
             return Ok(None);
         }
         let sql = "SELECT machine, report, roster_at FROM remote_agents CROSS JOIN machines ON name = machine
                    WHERE agent = ? AND machine = ifnull(?, machine) ORDER BY roster_at DESC LIMIT 1";
-        self.first(sql, params![agent, home], |row| Ok((text(row, 0)?, text(row, 1)?, row.get(2)?)))
+        self.first(sql, params![agent, home], |row| {
+            Ok((text(row, 0)?, text(row, 1)?, row.get(2)?))
+        })
     }
 }

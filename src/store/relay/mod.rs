@@ -57,13 +57,16 @@ pub struct RelayState {
 impl Tx<'_> {
     /// This machine's name, if the mailbox is relayed.
     pub fn machine(&self) -> Result<Option<String>> {
-        Ok(self.first("SELECT machine FROM mailbox", [], |row| maybe_text(row, 0))?.flatten())
+        Ok(self
+            .first("SELECT machine FROM mailbox", [], |row| maybe_text(row, 0))?
+            .flatten())
     }
 
     /// `joined` is when the relay was first set up, in Unix microseconds.
     pub fn add_relay(&self, machine: &str, projects: &[String], joined: i64) -> Result<()> {
         let is_new = !self.knows_table("relay_outbox")?;
-        self.connection.execute_batch(if is_new { SCHEMA } else { "" })?;
+        self.connection
+            .execute_batch(if is_new { SCHEMA } else { "" })?;
         self.add_machine_tables()?;
         self.run("UPDATE mailbox SET machine = ?", [machine])?;
         self.run("UPDATE relay SET joined = ?", [joined])?;
@@ -71,7 +74,11 @@ impl Tx<'_> {
         for name in projects {
             self.run("INSERT OR IGNORE INTO relay_projects VALUES (?)", [name])?;
         }
-        if is_new { self.queue_since(joined) } else { Ok(()) }
+        if is_new {
+            self.queue_since(joined)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn remove_relay(&self) -> Result<()> {
@@ -80,7 +87,8 @@ impl Tx<'_> {
                 && kind != "column"
                 && !["relay_seen", "relay_homes"].contains(&&**name)
             {
-                self.connection.execute_batch(&format!("DROP {kind} IF EXISTS {name}"))?;
+                self.connection
+                    .execute_batch(&format!("DROP {kind} IF EXISTS {name}"))?;
             }
         }
         self.drop_machine_tables()?;
@@ -99,7 +107,10 @@ impl Tx<'_> {
 
     /// The mailbox's copy of the chosen projects, by which the triggers queue changes.
     pub fn relayed_projects(&self) -> Result<BTreeSet<String>> {
-        Ok(self.all("SELECT name FROM relay_projects", [], |row| text(row, 0))?.into_iter().collect())
+        Ok(self
+            .all("SELECT name FROM relay_projects", [], |row| text(row, 0))?
+            .into_iter()
+            .collect())
     }
 
     /// Whether the address is in one of the chosen projects.
@@ -110,7 +121,12 @@ impl Tx<'_> {
 
     pub fn home(&self, agent: &str) -> Result<Option<Home>> {
         let sql = "SELECT machine, rank FROM relay_homes WHERE agent = ?";
-        self.first(sql, [agent], |row| Ok(Home { machine: text(row, 0)?, rank: row.get(1)? }))
+        self.first(sql, [agent], |row| {
+            Ok(Home {
+                machine: text(row, 0)?,
+                rank: row.get(1)?,
+            })
+        })
     }
 
     pub fn put_home(&self, agent: &str, home: &Home) -> Result<()> {
@@ -118,12 +134,18 @@ impl Tx<'_> {
             "INSERT OR REPLACE INTO relay_homes VALUES (?, ?, ?)",
             params![agent, home.machine, home.rank],
         )?;
-        if self.is_relayed(agent)? { self.make_known(agent) } else { Ok(()) }
+        if self.is_relayed(agent)? {
+            self.make_known(agent)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn relay_state(&self) -> Result<RelayState> {
         let sql = "SELECT joined, position, position_time, furthest, judged_time, incoming, missed, missed_at, problem FROM relay";
-        let row = self.first(sql, [], |row| row.try_into())?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+        let row = self
+            .first(sql, [], |row| row.try_into())?
+            .ok_or(rusqlite::Error::QueryReturnedNoRows)?;
         let (joined, seq, time, furthest, judged_time, incoming, missed, missed_at, problem) = row;
         Ok(RelayState {
             joined,
@@ -138,7 +160,8 @@ impl Tx<'_> {
     }
 
     pub fn put_position(&self, Position { seq, time }: Position, incoming: i64) -> Result<()> {
-        let sql = "UPDATE relay SET position = ?1, position_time = ?2, furthest = max(furthest, ?1),
+        let sql =
+            "UPDATE relay SET position = ?1, position_time = ?2, furthest = max(furthest, ?1),
                      judged_time = max(judged_time, ifnull(?2, 0)), incoming = ?3";
         self.run(sql, params![seq, time, incoming]).map(drop)
     }
@@ -149,11 +172,15 @@ impl Tx<'_> {
 
     /// `envelopes` is 0 where their number is not known.
     pub fn note_missed(&self, envelopes: i64, now: Timestamp) -> Result<()> {
-        self.run("UPDATE relay SET missed = missed + ?, missed_at = ?", [envelopes, now.as_millisecond()])
-            .map(drop)
+        self.run(
+            "UPDATE relay SET missed = missed + ?, missed_at = ?",
+            [envelopes, now.as_millisecond()],
+        )
+        .map(drop)
     }
 
     pub fn put_problem(&self, problem: Option<&str>) -> Result<()> {
-        self.run("UPDATE relay SET problem = ?", [problem]).map(drop)
+        self.run("UPDATE relay SET problem = ?", [problem])
+            .map(drop)
     }
 }

@@ -19,7 +19,9 @@ use crate::{
 fn numbered(row: &Row) -> rusqlite::Result<Numbered> {
     let [kind, rank, n, outcome, copy] = std::array::from_fn(|at| AFTER_MESSAGE + at);
     let change = match text(row, kind)?.as_str() {
-        "message" => Change::Message { message: Box::new(message(row)?.into()) },
+        "message" => Change::Message {
+            message: Box::new(message(row)?.into()),
+        },
         "state" => Change::State {
             id: text(row, 1)?,
             copy: copy_record(row, copy)?,
@@ -27,10 +29,16 @@ fn numbered(row: &Row) -> rusqlite::Result<Numbered> {
             outcome: TaskState::parse(&text(row, outcome)?),
         },
         "deleted" => Change::Deleted { id: text(row, 1)? },
-        "home" => Change::Home { agent: text(row, copy)?, rank: row.get(rank)? },
+        "home" => Change::Home {
+            agent: text(row, copy)?,
+            rank: row.get(rank)?,
+        },
         _ => Change::Tick,
     };
-    Ok(Numbered { n: row.get(n)?, change })
+    Ok(Numbered {
+        n: row.get(n)?,
+        change,
+    })
 }
 
 impl Tx<'_> {
@@ -73,7 +81,8 @@ impl Tx<'_> {
         self.drop_old_envelopes()?;
         let sql = "UPDATE relay_outbox SET subject = '', body = '', refs = NULL
                    WHERE kind = 'message' AND id IN (SELECT value FROM json_each(?))";
-        self.run(sql, [serde_json::json!(deleted).to_string()]).map(drop)
+        self.run(sql, [serde_json::json!(deleted).to_string()])
+            .map(drop)
     }
 
     pub fn announce_home(&self, agent: &str, rank: i64) -> Result<()> {
@@ -103,16 +112,21 @@ impl Tx<'_> {
     }
 
     pub fn announce_homes(&self) -> Result<()> {
-        let sql = "SELECT agent, rank FROM relay_homes WHERE machine = (SELECT machine FROM mailbox)";
+        let sql =
+            "SELECT agent, rank FROM relay_homes WHERE machine = (SELECT machine FROM mailbox)";
         let homes = self.all(sql, [], |row| Ok((text(row, 0)?, row.get(1)?)))?;
-        homes.iter().try_for_each(|(agent, rank)| self.announce_home(agent, *rank))
+        homes
+            .iter()
+            .try_for_each(|(agent, rank)| self.announce_home(agent, *rank))
     }
 
     /// For a change of ours that is found in the stream: takes it out of the outbox, and gives false if it is not
     /// there. Its number alone proves nothing, since a restored mailbox may have given that to another change.
     pub fn unqueue(&self, sent: &Numbered) -> Result<bool> {
-        let is_queued =
-            self.outbox(sent.n, 1)?.iter().any(|it| it.n == sent.n && it.change.is_same_act(&sent.change));
+        let is_queued = self
+            .outbox(sent.n, 1)?
+            .iter()
+            .any(|it| it.n == sent.n && it.change.is_same_act(&sent.change));
         if is_queued {
             self.run("DELETE FROM relay_outbox WHERE n = ?", [sent.n])?;
         }
@@ -141,7 +155,8 @@ impl Tx<'_> {
 
     /// Records that the stream has this machine's changes up to `through`.
     pub fn raise_published(&self, through: i64) -> Result<()> {
-        self.run("UPDATE relay SET published = max(published, ?)", [through]).map(drop)
+        self.run("UPDATE relay SET published = max(published, ?)", [through])
+            .map(drop)
     }
 
     /// The changes of a new key start afresh.

@@ -33,7 +33,13 @@ const ESCAPES: &str = "char(27) || ']0;x' || char(7, 155, 8238, 8294, 13, 10) ||
 /// Starts a conversation of `agent` in this process, with the agent's name as its id, and plays `events` in it.
 fn converse(fixture: &Fixture, agent: &str, events: &[TurnEvent]) {
     let (host, runtime) = (crate::platform::host::own().into(), "claude".into());
-    let it = Conversation { id: agent.into(), agent: agent.into(), host, runtime, ..Conversation::default() };
+    let it = Conversation {
+        id: agent.into(),
+        agent: agent.into(),
+        host,
+        runtime,
+        ..Conversation::default()
+    };
     fixture.mail.begin(&it, false).unwrap();
     for event in events {
         fixture.mail.follow(&it, event, false).unwrap();
@@ -42,7 +48,9 @@ fn converse(fixture: &Fixture, agent: &str, events: &[TurnEvent]) {
 
 fn fleet() -> Fixture {
     let fixture = Fixture::new();
-    fixture.sql(&include_str!("../../../__test__/sql/fleet.sql").replace("'now'", "'2030-01-01 00:00:00'"));
+    fixture.sql(
+        &include_str!("../../../__test__/sql/fleet.sql").replace("'now'", "'2030-01-01 00:00:00'"),
+    );
     converse(&fixture, "shop:api", &[TurnEvent::ToolUsed]);
     converse(&fixture, "shop:web", &[TurnEvent::PermissionAsked]);
     converse(&fixture, "shop:reviewer", &[]);
@@ -52,12 +60,17 @@ fn fleet() -> Fixture {
 
 fn team() -> Fixture {
     let fixture = fleet();
-    fixture.sql(&include_str!("../../../__test__/sql/team.sql").replace("'now'", "'2030-01-01 00:00:00'"));
+    fixture.sql(
+        &include_str!("../../../__test__/sql/team.sql").replace("'now'", "'2030-01-01 00:00:00'"),
+    );
     fixture
 }
 
 fn as_person() -> Options {
-    Options { writer: Some(Address::parse("shop:human").unwrap()), ..OPTIONS }
+    Options {
+        writer: Some(Address::parse("shop:human").unwrap()),
+        ..OPTIONS
+    }
 }
 
 /// Presses `keys`, drawing between them. A newline is Enter, a tab is Tab, `↓` is Down, and any other control
@@ -66,7 +79,10 @@ fn press(app: &mut App, keys: &str, (width, height): (usize, usize)) -> String {
     let draw = |app: &mut App| {
         while app.continue_search() {}
         let lines = frame::interactive(app, width, height).lines;
-        assert!(lines.len() == height.max(2) && lines.iter().all(|line| line.width() <= width), "{keys:?}");
+        assert!(
+            lines.len() == height.max(2) && lines.iter().all(|line| line.width() <= width),
+            "{keys:?}"
+        );
         terminal::print(&lines, false)
     };
     for key in keys.chars() {
@@ -77,7 +93,10 @@ fn press(app: &mut App, keys: &str, (width, height): (usize, usize)) -> String {
             '\x1b' => KeyCode::Esc.into(),
             '↓' => KeyCode::Down.into(),
             '⇟' => KeyCode::PageDown.into(),
-            ..' ' => KeyEvent::new(KeyCode::Char((key as u8 + b'`').into()), KeyModifiers::CONTROL),
+            ..' ' => KeyEvent::new(
+                KeyCode::Char((key as u8 + b'`').into()),
+                KeyModifiers::CONTROL,
+            ),
             _ => KeyCode::Char(key).into(),
         };
         assert!(app.handle(Event::Key(key), false).is_continue());
@@ -101,7 +120,10 @@ fn frames_keep_their_look() {
     let (plain, hostile, crowded, team) = (fleet(), fleet(), fleet(), team());
     hostile.sql(HOSTILE);
     crowded.sql("INSERT INTO agents SELECT 'aaa:quiet-' || seq FROM messages");
-    let ascii = Options { ascii: true, ..OPTIONS };
+    let ascii = Options {
+        ascii: true,
+        ..OPTIONS
+    };
     let frames = [
         ("overview", &plain, OPTIONS, "", (100, 24)),
         ("the smallest size", &plain, OPTIONS, "", (60, 14)),
@@ -112,25 +134,66 @@ fn frames_keep_their_look() {
         ("a failure", &plain, OPTIONS, "ljj\n\n", (60, 14)),
         ("search", &plain, OPTIONS, "/REVIEW the", (80, 8)),
         ("keys", &plain, OPTIONS, "?", (60, 40)),
-        ("wide characters and escapes", &hostile, OPTIONS, "", (100, 16)),
+        (
+            "wide characters and escapes",
+            &hostile,
+            OPTIONS,
+            "",
+            (100, 16),
+        ),
         ("escapes in a thread", &hostile, OPTIONS, "h\n", (60, 14)),
         ("a team", &team, as_person(), "", (100, 30)),
         ("a team, wide", &team, OPTIONS, "", (160, 26)),
-        ("a team at the smallest size", &team, as_person(), "", (60, 14)),
+        (
+            "a team at the smallest size",
+            &team,
+            as_person(),
+            "",
+            (60, 14),
+        ),
         ("its tasks", &team, as_person(), "ll", (60, 14)),
         ("its reservations", &team, as_person(), "lll", (60, 14)),
         ("an agent of it", &team, as_person(), "j\n", (60, 14)),
         ("a late task", &team, as_person(), "jjj\n", (60, 14)),
-        ("an answer", &team, as_person(), "rTo the card. 全角も書けます。", (60, 14)),
-        ("completing an address", &team, as_person(), "t\t\t\t\x18s↓", (60, 14)),
-        ("a refused task", &team, as_person(), "tFix it\nsoon\nPlease\n", (60, 14)),
-        ("cancelling another's task", &team, as_person(), "jjx", (60, 14)),
+        (
+            "an answer",
+            &team,
+            as_person(),
+            "rTo the card. 全角も書けます。",
+            (60, 14),
+        ),
+        (
+            "completing an address",
+            &team,
+            as_person(),
+            "t\t\t\t\x18s↓",
+            (60, 14),
+        ),
+        (
+            "a refused task",
+            &team,
+            as_person(),
+            "tFix it\nsoon\nPlease\n",
+            (60, 14),
+        ),
+        (
+            "cancelling another's task",
+            &team,
+            as_person(),
+            "jjx",
+            (60, 14),
+        ),
         ("reassigning it", &team, as_person(), "jjm", (60, 14)),
         ("a warning", &team, as_person(), "jcHello\n\n", (60, 14)),
         ("writing without --as", &team, OPTIONS, "r", (60, 14)),
     ];
     let frames = frames.map(|(name, fixture, options, keys, size)| {
-        format!("==== {name}, {}x{}\n{}", size.0, size.1, frame_of(fixture, options, keys, size))
+        format!(
+            "==== {name}, {}x{}\n{}",
+            size.0,
+            size.1,
+            frame_of(fixture, options, keys, size)
+        )
     });
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/src/view/tests/snapshots.txt");
     if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
@@ -152,22 +215,30 @@ fn every_screen_fits_every_size_and_passes_no_control_character() {
     let top = dunce::canonicalize(checkout.path()).unwrap();
     std::fs::create_dir(top.join(".git")).unwrap();
     std::fs::write(top.join(".git/HEAD"), "ref: refs/heads/b\x1b[5m\u{202e}").unwrap();
-    fixture.sql(&format!("UPDATE conversations SET folder = '{}'", top.display()));
+    fixture.sql(&format!(
+        "UPDATE conversations SET folder = '{}'",
+        top.display()
+    ));
     assert!(frame_of(&fixture, OPTIONS, "", (200, 50)).contains(r"b\x1b[5m\u{202e}"));
 
     let screens = [
-        "G", "\tG", "l\nG", "ljj\n\n", "lll", "h\nG", "hj\n", "/e", "?G", "r", "t", "lt\n\n", "jjx", "jjm",
-        "a",
+        "G", "\tG", "l\nG", "ljj\n\n", "lll", "h\nG", "hj\n", "/e", "?G", "r", "t", "lt\n\n",
+        "jjx", "jjm", "a",
     ];
     for keys in screens {
         let mut app = App::new(&fixture.mail, as_person()).unwrap();
         press(&mut app, keys, (80, 24));
         paste(&mut app, "全\x1b[2J\u{9b}\u{202e}\t\r\u{2066}\x07角");
-        for size in
-            (0..130).step_by(7).flat_map(|width| [0, 1, 3, 4, 5, 7, 14, 40].map(|height| (width, height)))
+        for size in (0..130)
+            .step_by(7)
+            .flat_map(|width| [0, 1, 3, 4, 5, 7, 14, 40].map(|height| (width, height)))
         {
-            let is_obeyed = |c: char| (c.is_control() && c != '\n') || ['\u{202e}', '\u{2066}'].contains(&c);
-            assert!(!press(&mut app, "", size).contains(is_obeyed), "{keys:?} at {size:?}");
+            let is_obeyed =
+                |c: char| (c.is_control() && c != '\n') || ['\u{202e}', '\u{2066}'].contains(&c);
+            assert!(
+                !press(&mut app, "", size).contains(is_obeyed),
+                "{keys:?} at {size:?}"
+            );
         }
     }
 }
@@ -175,7 +246,13 @@ fn every_screen_fits_every_size_and_passes_no_control_character() {
 #[test]
 fn the_verdict_follows_the_clock() {
     let fixture = Fixture::new();
-    let verdict = || frame_of(&fixture, OPTIONS, "", (100, 14)).lines().next().unwrap().to_owned();
+    let verdict = || {
+        frame_of(&fixture, OPTIONS, "", (100, 14))
+            .lines()
+            .next()
+            .unwrap()
+            .to_owned()
+    };
     assert_eq!(verdict(), "Nobody is stuck · no mail waits");
     fixture.send("a:a", "a:b");
     fixture.pass("2m");
@@ -202,15 +279,32 @@ fn the_verdict_follows_the_clock() {
 #[cfg_attr(windows, ignore = "a conversation's process cannot be seen there")]
 fn being_stuck_follows_from_the_state_and_the_wait() {
     let fixture = Fixture::new();
-    let agents = ["a:away", "a:blocked", "a:gone", "a:idle", "a:retired", "a:unknown", "a:working"];
+    let agents = [
+        "a:away",
+        "a:blocked",
+        "a:gone",
+        "a:idle",
+        "a:retired",
+        "a:unknown",
+        "a:working",
+    ];
     converse(&fixture, "a:away", &[]);
     converse(&fixture, "a:blocked", &[TurnEvent::Failed]);
     converse(&fixture, "a:gone", &[]);
     fixture.mail.end("a:gone").unwrap();
     converse(&fixture, "a:working", &[TurnEvent::ToolUsed]);
     let stuck = || {
-        let agents = fixture.mail.overview(OPTIONS.window, None).unwrap().unwrap().agents;
-        let mut states: Vec<_> = agents.iter().filter(|it| it.is_stuck()).map(|it| it.state.name()).collect();
+        let agents = fixture
+            .mail
+            .overview(OPTIONS.window, None)
+            .unwrap()
+            .unwrap()
+            .agents;
+        let mut states: Vec<_> = agents
+            .iter()
+            .filter(|it| it.is_stuck())
+            .map(|it| it.state.name())
+            .collect();
         states.sort_unstable();
         states
     };
@@ -218,7 +312,10 @@ fn being_stuck_follows_from_the_state_and_the_wait() {
     for agent in agents {
         fixture.send("b:b", agent);
     }
-    fixture.mail.retire(&Address::parse("a:retired").unwrap()).unwrap();
+    fixture
+        .mail
+        .retire(&Address::parse("a:retired").unwrap())
+        .unwrap();
     assert_eq!(stuck(), ["away", "blocked", "gone"]);
     fixture.pass("3m");
     fixture.sql(
@@ -253,9 +350,18 @@ fn a_person_is_never_stuck_and_only_direct_mail_needs_them() {
     let fixture = Fixture::new();
     fixture.send("a:a", "a:human");
     fixture.send("b:human", "*");
-    fixture.mail.retire(&Address::parse("a:a").unwrap()).unwrap();
+    fixture
+        .mail
+        .retire(&Address::parse("a:a").unwrap())
+        .unwrap();
     fixture.pass("30m");
     let frame = frame_of(&fixture, OPTIONS, "", (100, 14));
-    assert!(frame.starts_with("1 needs you · Nobody is stuck\n"), "{frame}");
-    assert!(frame.contains("› 30m mail    a:a  s\n─ Agents 0"), "{frame}");
+    assert!(
+        frame.starts_with("1 needs you · Nobody is stuck\n"),
+        "{frame}"
+    );
+    assert!(
+        frame.contains("› 30m mail    a:a  s\n─ Agents 0"),
+        "{frame}"
+    );
 }

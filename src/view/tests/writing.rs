@@ -20,12 +20,29 @@ use crate::{
 const SIZE: (usize, usize) = (100, 30);
 
 fn task(from: &str, to: &str, due: Option<&str>) -> Draft {
-    let (from, to, subject) = (Some(from.into()), Some(To::One(to.into())), Some("The job".into()));
-    Draft { from, to, subject, task: true, due: due.map(Into::into), ..Draft::default() }
+    let (from, to, subject) = (
+        Some(from.into()),
+        Some(To::One(to.into())),
+        Some("The job".into()),
+    );
+    Draft {
+        from,
+        to,
+        subject,
+        task: true,
+        due: due.map(Into::into),
+        ..Draft::default()
+    }
 }
 
 fn give(fixture: &Fixture, from: &str, to: &str, due: Option<&str>) -> String {
-    fixture.mail.send(vec![task(from, to, due)]).unwrap().receipts.remove(0).id
+    fixture
+        .mail
+        .send(vec![task(from, to, due)])
+        .unwrap()
+        .receipts
+        .remove(0)
+        .id
 }
 
 fn last_of_thread(fixture: &Fixture, id: &str) -> Message {
@@ -34,7 +51,14 @@ fn last_of_thread(fixture: &Fixture, id: &str) -> Message {
 
 fn causes(app: &mut App) -> Vec<Cause> {
     app.refresh();
-    app.overview.as_ref().unwrap().needs.rows.iter().map(|need| need.cause).collect()
+    app.overview
+        .as_ref()
+        .unwrap()
+        .needs
+        .rows
+        .iter()
+        .map(|need| need.cause)
+        .collect()
 }
 
 fn typed(app: &App, name: Name) -> String {
@@ -44,13 +68,20 @@ fn typed(app: &App, name: Name) -> String {
 #[test]
 fn mail_to_the_person_of_any_project_is_answered_from_the_address_that_it_went_to() {
     let fixture = Fixture::new();
-    let ids = [fixture.send("blog:writer", "blog:human"), fixture.send("shop:api", "shop:human")];
+    let ids = [
+        fixture.send("blog:writer", "blog:human"),
+        fixture.send("shop:api", "shop:human"),
+    ];
     let mut app = App::new(&fixture.mail, as_person()).unwrap();
     assert!(press(&mut app, "r\n", SIZE).contains("Type your answer first."));
     press(&mut app, "Yes\nrNo\n", SIZE);
-    let answers =
-        ids.map(|id| last_of_thread(&fixture, &id)).map(|it| format!("{} {} {}", it.from, it.to, it.body));
-    assert_eq!(answers, ["blog:human blog:writer Yes", "shop:human shop:api No"]);
+    let answers = ids
+        .map(|id| last_of_thread(&fixture, &id))
+        .map(|it| format!("{} {} {}", it.from, it.to, it.body));
+    assert_eq!(
+        answers,
+        ["blog:human blog:writer Yes", "shop:human shop:api No"]
+    );
     assert_eq!(causes(&mut app), []);
 }
 
@@ -61,12 +92,18 @@ fn a_more_pressing_arrival_does_not_take_the_cursor_from_a_question() {
     let mut app = App::new(&fixture.mail, as_person()).unwrap();
     let question = fixture.send("shop:api", "shop:human");
     app.refresh();
-    let urgent =
-        Draft { task: false, priority: Some("urgent".into()), ..task("shop:web", "shop:human", None) };
+    let urgent = Draft {
+        task: false,
+        priority: Some("urgent".into()),
+        ..task("shop:web", "shop:human", None)
+    };
     fixture.mail.send(vec![urgent]).unwrap();
     assert_eq!(causes(&mut app), [Cause::Urgent, Cause::Mail]);
     press(&mut app, "a", SIZE);
-    assert_eq!(fixture.mail.show(&question).unwrap().receipts[0].status, "acked");
+    assert_eq!(
+        fixture.mail.show(&question).unwrap().receipts[0].status,
+        "acked"
+    );
     assert_eq!(causes(&mut app), [Cause::Urgent]);
 }
 
@@ -84,9 +121,16 @@ fn a_task_for_the_person_stays_until_it_is_finished() {
     press(&mut app, "fPaid\nF\n", SIZE);
     assert_eq!(causes(&mut app), [Cause::Task]);
     press(&mut app, "No access\n", SIZE);
-    let outcomes =
-        ids.map(|id| last_of_thread(&fixture, &id)).map(|it| (it.headers.outcome.unwrap(), it.body));
-    assert_eq!(outcomes, [(TaskState::Done, "Paid".into()), (TaskState::Failed, "No access".into())]);
+    let outcomes = ids
+        .map(|id| last_of_thread(&fixture, &id))
+        .map(|it| (it.headers.outcome.unwrap(), it.body));
+    assert_eq!(
+        outcomes,
+        [
+            (TaskState::Done, "Paid".into()),
+            (TaskState::Failed, "No access".into())
+        ]
+    );
 }
 
 #[test]
@@ -95,7 +139,10 @@ fn words_for_a_task_that_was_finished_meanwhile_stay_a_draft() {
     let id = give(&fixture, "shop:api", "shop:human", None);
     let mut app = App::new(&fixture.mail, as_person()).unwrap();
     press(&mut app, "fMy result", SIZE);
-    fixture.mail.finish(&as_person().writer.unwrap(), &id, FinishRequest::default()).unwrap();
+    fixture
+        .mail
+        .finish(&as_person().writer.unwrap(), &id, FinishRequest::default())
+        .unwrap();
     assert!(press(&mut app, "\n", SIZE).contains("already done"));
     assert_eq!(typed(&app, Name::Body), "My result");
 }
@@ -117,15 +164,30 @@ fn a_late_task_of_the_persons_is_one_need_and_ends_with_the_task() {
 
 #[test]
 fn an_agent_is_told_when_the_person_cancels_or_moves_its_task() {
-    for (keys, news) in [("x\n", "cancelled your task"), ("mshop:ui\n", "moved your task")] {
+    for (keys, news) in [
+        ("x\n", "cancelled your task"),
+        ("mshop:ui\n", "moved your task"),
+    ] {
         let fixture = Fixture::new();
         let id = give(&fixture, "shop:lead", "shop:api", Some("1m"));
         fixture.claim("shop:api", "c");
         fixture.pass("2m");
-        let screen = press(&mut App::new(&fixture.mail, as_person()).unwrap(), keys, SIZE);
+        let screen = press(
+            &mut App::new(&fixture.mail, as_person()).unwrap(),
+            keys,
+            SIZE,
+        );
         let thread = fixture.followers(&id);
-        let told = |agent| thread.iter().rfind(|it| it.to == agent).map_or("", |it| &it.body);
-        assert!(told("shop:lead").starts_with(&format!("shop:human has {news} {id}")), "{screen}");
+        let told = |agent| {
+            thread
+                .iter()
+                .rfind(|it| it.to == agent)
+                .map_or("", |it| &it.body)
+        };
+        assert!(
+            told("shop:lead").starts_with(&format!("shop:human has {news} {id}")),
+            "{screen}"
+        );
         assert!(told("shop:api").starts_with("shop:human has cancelled shop:lead's task"));
     }
 }
@@ -139,17 +201,28 @@ fn a_blocked_agent_is_suggested_after_one_whose_state_is_unknown() {
     fixture.send("shop:unknown", "shop:human");
     let mut app = App::new(&fixture.mail, as_person()).unwrap();
     press(&mut app, "t", SIZE);
-    let suggested: Vec<_> = app.form.iter().flat_map(|form| &form.candidates).map(|it| &it.address).collect();
+    let suggested: Vec<_> = app
+        .form
+        .iter()
+        .flat_map(|form| &form.candidates)
+        .map(|it| &it.address)
+        .collect();
     assert_eq!(suggested, ["shop:unknown", "shop:blocked", "shop:*"]);
 }
 
 #[test]
 fn troubled_tasks_are_found_behind_more_open_tasks_than_are_listed() {
     let fixture = Fixture::new();
-    fixture.mail.send((0..250).map(|_| task("a:lead", "a:busy", None)).collect()).unwrap();
+    fixture
+        .mail
+        .send((0..250).map(|_| task("a:lead", "a:busy", None)).collect())
+        .unwrap();
     give(&fixture, "a:lead", "a:slow", Some("1m"));
     give(&fixture, "a:lead", "a:left", None);
-    fixture.mail.retire(&Address::parse("a:left").unwrap()).unwrap();
+    fixture
+        .mail
+        .retire(&Address::parse("a:left").unwrap())
+        .unwrap();
     fixture.pass("1m");
     let mut app = App::new(&fixture.mail, OPTIONS).unwrap();
     assert_eq!(causes(&mut app), [Cause::Gone, Cause::Late]);
@@ -163,7 +236,10 @@ fn addresses_are_completed_in_a_list_and_a_space_keeps_a_new_one() {
     press(&mut app, "hcREV\t, dep\t,shop:a \n", SIZE);
     assert_eq!(typed(&app, Name::To), "shop:reviewer, infra:deploy,shop:a ");
     let frame = press(&mut app, "Hello\n\n", SIZE);
-    assert!(frame.contains("Sent to 3 recipients.") && frame.contains("shop:a has never sent"), "{frame}");
+    assert!(
+        frame.contains("Sent to 3 recipients.") && frame.contains("shop:a has never sent"),
+        "{frame}"
+    );
 }
 
 #[test]
@@ -174,12 +250,18 @@ fn a_paste_is_text_is_counted_and_has_a_limit() {
     assert_eq!(causes(&mut app)[0], Cause::Mail);
     press(&mut app, "r", SIZE);
     paste(&mut app, "一\r二\r\n\x1b[1m\t\u{202e}");
-    assert!(app.handle(Event::Key(KeyCode::Enter.into()), true).is_continue());
+    assert!(
+        app.handle(Event::Key(KeyCode::Enter.into()), true)
+            .is_continue()
+    );
     assert_eq!(typed(&app, Name::Body), "一\n二\n\\x1b[1m\t\\u{202e}\n");
     press(&mut app, "\x18", SIZE);
     paste(&mut app, &"字".repeat(2001));
     let frame = press(&mut app, "\n", SIZE);
-    assert!(frame.contains("2001/2000, 1 too many") && frame.contains("the limit is 2000"), "{frame}");
+    assert!(
+        frame.contains("2001/2000, 1 too many") && frame.contains("the limit is 2000"),
+        "{frame}"
+    );
     paste(&mut app, &"x".repeat(18_000));
     assert!(press(&mut app, "", SIZE).contains("Nothing was added"));
     assert!(press(&mut app, "\x08\n", SIZE).contains("Sent to shop:api."));
@@ -189,11 +271,19 @@ fn a_paste_is_text_is_counted_and_has_a_limit() {
 fn a_long_question_scrolls_above_its_answer() {
     let fixture = Fixture::new();
     let body = Some((1..=30).map(|line| format!("line {line}\n")).collect());
-    fixture.mail.send(vec![Draft { body, ..task("shop:api", "shop:human", None) }]).unwrap();
+    fixture
+        .mail
+        .send(vec![Draft {
+            body,
+            ..task("shop:api", "shop:human", None)
+        }])
+        .unwrap();
     let mut app = App::new(&fixture.mail, as_person()).unwrap();
     let frame = press(&mut app, "rOK⇟⇟⇟⇟⇟⇟⇟⇟", (60, 14));
     assert!(
-        frame.contains("of 31, PgUp PgDn") && frame.contains(" line 30\n") && frame.contains("\n OK\n"),
+        frame.contains("of 31, PgUp PgDn")
+            && frame.contains(" line 30\n")
+            && frame.contains("\n OK\n"),
         "{frame}"
     );
 }
@@ -205,7 +295,9 @@ fn each_draft_is_kept_and_is_on_disk_until_it_is_sent() {
     let mut saved = |app: &App| {
         file.save(app);
         let files = std::fs::read_dir(folder.path()).unwrap();
-        files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect::<Vec<_>>()
+        files
+            .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap())
+            .collect::<Vec<_>>()
     };
     let mut app = App::new(&fixture.mail, as_person()).unwrap();
     press(&mut app, "rCredit\x1btTidy up\x03", SIZE);
@@ -213,7 +305,9 @@ fn each_draft_is_kept_and_is_on_disk_until_it_is_sent() {
                  (00000000-0000-4000-8000-000000000012)\nTo: shop:api\n\nCredit\n";
     assert_eq!(
         saved(&app),
-        [format!("--- New task, as shop:human\nTo: shop:api\nSubject: Tidy up\n\n{reply}")]
+        [format!(
+            "--- New task, as shop:human\nTo: shop:api\nSubject: Tidy up\n\n{reply}"
+        )]
     );
     assert!(press(&mut app, "d", SIZE).contains("\n Credit\n"));
     assert!(press(&mut app, "\x1bd\n\n\n", SIZE).contains("Gave the task to shop:api."));

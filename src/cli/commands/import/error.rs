@@ -11,7 +11,10 @@ use crate::{
 /// Why the file called `name` cannot be imported.
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
-    #[error("Cannot read {}: {cause}. Give a file that `agent-mail export` wrote.", clip(name))]
+    #[error(
+        "Cannot read {}: {cause}. Give a file that `agent-mail export` wrote.",
+        clip(name)
+    )]
     Unreadable { name: String, cause: io::Error },
 
     #[error(
@@ -20,7 +23,11 @@ pub enum ImportError {
     CannotCopy(io::Error),
 
     #[error("Cannot import line {number} of {}: {cause}", clip(name))]
-    Line { name: String, number: u64, cause: LineError },
+    Line {
+        name: String,
+        number: u64,
+        cause: LineError,
+    },
 }
 
 impl From<ImportError> for Error {
@@ -51,7 +58,9 @@ pub enum LineError {
     #[error("the file is empty. Give what `agent-mail export` printed.")]
     Empty,
 
-    #[error("this is a mailbox, not an export. Run export with AGENT_MAIL_DB set to it, and import that.")]
+    #[error(
+        "this is a mailbox, not an export. Run export with AGENT_MAIL_DB set to it, and import that."
+    )]
     Mailbox,
 
     #[error("the file is compressed. Pipe it through gunzip into: import -")]

@@ -43,7 +43,11 @@ pub struct Lines<'a> {
 impl<'a> Lines<'a> {
     pub fn new(input: impl Read + 'a, name: &'a str) -> Self {
         Self {
-            name: if name == STDIN { "standard input" } else { name },
+            name: if name == STDIN {
+                "standard input"
+            } else {
+                name
+            },
             input: Box::new(BufReader::with_capacity(1 << 16, decoding_reader(input))),
             number: 0,
             remaining: None,
@@ -58,7 +62,10 @@ impl<'a> Lines<'a> {
         let size = file
             .rewind()
             .and_then(|()| file.metadata())
-            .map_err(|cause| ImportError::Unreadable { name: name.into(), cause })?
+            .map_err(|cause| ImportError::Unreadable {
+                name: name.into(),
+                cause,
+            })?
             .len();
         let bar = progress::bar(doing);
         bar.set_length(size);
@@ -67,7 +74,10 @@ impl<'a> Lines<'a> {
 
     /// Gives `copy` every line that is not blank, in UTF-8.
     pub fn copying_to(self, copy: &'a mut dyn Write) -> Self {
-        Self { copy: Some(copy), ..self }
+        Self {
+            copy: Some(copy),
+            ..self
+        }
     }
 
     fn next_record(&mut self) -> Result<Option<Record>, LineError> {
@@ -75,7 +85,11 @@ impl<'a> Lines<'a> {
         loop {
             bytes.clear();
             self.number += 1;
-            let read = self.input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes);
+            let read = self
+                .input
+                .by_ref()
+                .take(MAX_LINE_BYTES as u64 + 1)
+                .read_until(b'\n', &mut bytes);
             if read.map_err(LineError::Unreadable)? == 0 {
                 return self.end_export().map(|()| None);
             }
@@ -94,12 +108,20 @@ impl<'a> Lines<'a> {
             let record = serde_json::from_str::<Record>(line);
             match (self.remaining, record) {
                 (Some(remaining), Ok(record)) => {
-                    record.check().map_err(|cause| LineError::InvalidMessage(cause.to_string()))?;
+                    record
+                        .check()
+                        .map_err(|cause| LineError::InvalidMessage(cause.to_string()))?;
                     self.remaining = Some(remaining.saturating_sub(1));
-                    return Ok(Some(match self.exporting_machine.as_ref().zip(self.own_machine.as_ref()) {
-                        Some((there, here)) if there != here => record.carried(there, here),
-                        _ => record,
-                    }));
+                    return Ok(Some(
+                        match self
+                            .exporting_machine
+                            .as_ref()
+                            .zip(self.own_machine.as_ref())
+                        {
+                            Some((there, here)) if there != here => record.carried(there, here),
+                            _ => record,
+                        },
+                    ));
                 }
                 (_, record) => self.begin_export(line, record.err())?,
             }
@@ -107,20 +129,34 @@ impl<'a> Lines<'a> {
     }
 
     /// Reads `line` as the header of an export. `as_message` says why it could not be read as a message.
-    fn begin_export(&mut self, line: &str, as_message: Option<serde_json::Error>) -> Result<(), LineError> {
+    fn begin_export(
+        &mut self,
+        line: &str,
+        as_message: Option<serde_json::Error>,
+    ) -> Result<(), LineError> {
         let header = match serde_json::from_str::<Header>(line) {
             Err(_) if line.contains('\r') => {
                 return Err(LineError::CrLineEnds);
             }
             Err(error)
-                if self.remaining.is_none() && line.starts_with('{') && line.contains(export::FORMAT) =>
+                if self.remaining.is_none()
+                    && line.starts_with('{')
+                    && line.contains(export::FORMAT) =>
             {
                 return Err(LineError::MalformedHeader(error));
             }
             header => header.ok().filter(|header| header.format == export::FORMAT),
         };
         match (header, as_message.filter(|_| self.remaining.is_some())) {
-            (Some(Header { version: export::VERSION, messages, machine, .. }), _) => {
+            (
+                Some(Header {
+                    version: export::VERSION,
+                    messages,
+                    machine,
+                    ..
+                }),
+                _,
+            ) => {
                 self.remaining.map_or(Ok(()), |_| self.end_export())?;
                 (self.remaining, self.exporting_machine) = (Some(messages.unwrap_or(0)), machine);
                 Ok(())
@@ -156,10 +192,13 @@ impl Iterator for Lines<'_> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let next = self.next_record().transpose()?;
-        Some(
-            next.map_err(|cause| {
-                ImportError::Line { name: self.name.into(), number: self.number, cause }.into()
-            }),
-        )
+        Some(next.map_err(|cause| {
+            ImportError::Line {
+                name: self.name.into(),
+                number: self.number,
+                cause,
+            }
+            .into()
+        }))
     }
 }

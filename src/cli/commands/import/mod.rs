@@ -52,9 +52,11 @@ fn run(args: &Args) -> Result<()> {
         ),
     ];
     let warnings = warnings.iter().filter(|(_, ids)| !ids.is_empty());
-    let warnings: Vec<_> =
-        warnings.map(|(warning, ids)| format!("{warning}: {}", clip(&ids.join(", ")))).collect();
-    let answer = json!({ "imported": outcome.imported, "skipped": outcome.skipped, "warnings": warnings });
+    let warnings: Vec<_> = warnings
+        .map(|(warning, ids)| format!("{warning}: {}", clip(&ids.join(", "))))
+        .collect();
+    let answer =
+        json!({ "imported": outcome.imported, "skipped": outcome.skipped, "warnings": warnings });
     pending.finish(&output::without_empty(answer, &["warnings"]), || {
         format!("imported {} messages", outcome.imported)
     })
@@ -67,11 +69,15 @@ fn check(name: &str) -> Result<File> {
         STDIN => return check_and_copy(io::stdin(), name),
         _ => File::open(refs::locate(name, None)).and_then(|file| Ok((file.metadata()?, file))),
     };
-    match opened.map_err(|cause| ImportError::Unreadable { name: name.into(), cause })? {
-        (found, _) if found.is_dir() => {
-            Err(ImportError::Unreadable { name: name.into(), cause: io::ErrorKind::IsADirectory.into() }
-                .into())
+    match opened.map_err(|cause| ImportError::Unreadable {
+        name: name.into(),
+        cause,
+    })? {
+        (found, _) if found.is_dir() => Err(ImportError::Unreadable {
+            name: name.into(),
+            cause: io::ErrorKind::IsADirectory.into(),
         }
+        .into()),
         (found, file) if found.is_file() => {
             Lines::of_file(&file, name, "checking")?.try_for_each(|record| record.map(drop))?;
             Ok(file)
@@ -84,6 +90,10 @@ fn check(name: &str) -> Result<File> {
 fn check_and_copy(pipe: impl Read, name: &str) -> Result<File> {
     let copy = tempfile::tempfile().map_err(ImportError::CannotCopy)?;
     let mut writer = BufWriter::new(copy);
-    Lines::new(pipe, name).copying_to(&mut writer).try_for_each(|record| record.map(drop))?;
-    Ok(writer.into_inner().map_err(|error| ImportError::CannotCopy(error.into_error()))?)
+    Lines::new(pipe, name)
+        .copying_to(&mut writer)
+        .try_for_each(|record| record.map(drop))?;
+    Ok(writer
+        .into_inner()
+        .map_err(|error| ImportError::CannotCopy(error.into_error()))?)
 }

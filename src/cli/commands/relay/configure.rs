@@ -29,13 +29,25 @@ use crate::{
 
 const MAX_SECRET_BYTES: u64 = 1 << 20;
 
-pub const OUTPUT_FIELDS: &[&str] =
-    &["name", "public_key", "url", "projects", "mailbox", "trusted", "warnings", "next"];
+pub const OUTPUT_FIELDS: &[&str] = &[
+    "name",
+    "public_key",
+    "url",
+    "projects",
+    "mailbox",
+    "trusted",
+    "warnings",
+    "next",
+];
 
 /// `url` and `project` are the two flags whose defaults differ between the commands.
 pub fn flags(url: Arg, project_help: &'static str) -> Vec<Arg> {
     vec![
-        text("name", "NAME", "This machine's name. It is needed the first time"),
+        text(
+            "name",
+            "NAME",
+            "This machine's name. It is needed the first time",
+        ),
         url,
         text("project", "PROJECT", project_help)
             .num_args(1..)
@@ -43,15 +55,23 @@ pub fn flags(url: Arg, project_help: &'static str) -> Vec<Arg> {
             .value_delimiter(',')
             .action(ArgAction::Append),
         text("creds", "FILE", "A NATS credentials file"),
-        text("tls-ca", "FILE", "The authority that signed the server's certificate"),
+        text(
+            "tls-ca",
+            "FILE",
+            "The authority that signed the server's certificate",
+        ),
         text("tls-cert", "FILE", "A client certificate"),
         text("tls-key", "FILE", "Its private key"),
-        text("unset", "SETTING", "Drop a setting, since one that is left out keeps its value")
-            .value_parser(["project", "password", "creds", "tls-ca", "tls-cert"])
-            .num_args(1..)
-            .allow_hyphen_values(false)
-            .value_delimiter(',')
-            .action(ArgAction::Append),
+        text(
+            "unset",
+            "SETTING",
+            "Drop a setting, since one that is left out keeps its value",
+        )
+        .value_parser(["project", "password", "creds", "tls-ca", "tls-cert"])
+        .num_args(1..)
+        .allow_hyphen_values(false)
+        .value_delimiter(',')
+        .action(ArgAction::Append),
         switch(
             "force",
             "Give up what is queued for a dropped project, or take over from settings that are gone",
@@ -74,7 +94,9 @@ pub fn secret(args: &Args, name: &str) -> Result<Option<String>> {
     };
     let problem = match (read, decode(&bytes)) {
         (Err(cause), _) => format!("cannot be read: {cause}."),
-        _ if bytes.len() as u64 > MAX_SECRET_BYTES => format!("is over 1 MiB. Give only the {name}."),
+        _ if bytes.len() as u64 > MAX_SECRET_BYTES => {
+            format!("is over 1 MiB. Give only the {name}.")
+        }
         (_, Err(cause)) => cause.to_string(),
         (_, Ok(text)) if text.trim().is_empty() => format!("is empty. Pipe the {name} in."),
         (_, Ok(text)) => return Ok(Some(text.trim().into())),
@@ -83,7 +105,8 @@ pub fn secret(args: &Args, name: &str) -> Result<Option<String>> {
 }
 
 pub fn is_unset(args: &Args, setting: &str) -> bool {
-    args.texts("unset").is_some_and(|settings| settings.iter().any(|unset| unset == setting))
+    args.texts("unset")
+        .is_some_and(|settings| settings.iter().any(|unset| unset == setting))
 }
 
 /// Refuses a setting that is both given and unset.
@@ -91,7 +114,11 @@ fn check_unset(args: &Args) -> Result<()> {
     let settings = ["project", "creds", "tls-ca", "tls-cert"].map(|flag| (flag, flag));
     for (setting, flag) in settings.into_iter().chain([("tls-cert", "tls-key")]) {
         if is_unset(args, setting) {
-            args.exclude("unset", &[flag], "Either give that setting a value, or drop it.")?;
+            args.exclude(
+                "unset",
+                &[flag],
+                "Either give that setting a value, or drop it.",
+            )?;
         }
     }
     Ok(())
@@ -126,15 +153,20 @@ fn choose_projects(
     invited: &[String],
 ) -> Result<()> {
     let former = settings.projects.clone();
-    if let Some(chosen) = args.texts("project").or(is_unset(args, "project").then(Vec::new)) {
+    if let Some(chosen) = args
+        .texts("project")
+        .or(is_unset(args, "project").then(Vec::new))
+    {
         (settings.chose_all_projects, settings.projects) = (chosen.is_empty(), chosen);
     } else if former.is_empty() && !settings.chose_all_projects {
         settings.projects = invited.to_vec();
     }
     match mailbox.count_dropped(&former, &settings.projects)? {
-        waiting if waiting > 0 && !args.is_given("force") => {
-            Err(RelayError::WouldDrop { waiting, projects: settings.projects.clone() }.into())
+        waiting if waiting > 0 && !args.is_given("force") => Err(RelayError::WouldDrop {
+            waiting,
+            projects: settings.projects.clone(),
         }
+        .into()),
         _ => Ok(()),
     }
 }
@@ -142,9 +174,10 @@ fn choose_projects(
 /// This machine's name, which cannot change.
 fn name(args: &Args, former: Option<&Settings>) -> Result<String> {
     match (args.text("name"), former) {
-        (Some(name), Some(former)) if name != former.name => {
-            Err(RelayError::AlreadyNamed { name: former.name.clone() }.into())
+        (Some(name), Some(former)) if name != former.name => Err(RelayError::AlreadyNamed {
+            name: former.name.clone(),
         }
+        .into()),
         (_, Some(former)) => Ok(former.name.clone()),
         (Some(name), None) => check_machine(&name).map(|()| name),
         (None, None) => Err(Error::Missing(format!(
@@ -170,7 +203,10 @@ pub fn configure(
     change: impl FnOnce(&Folder, &mut Settings) -> Result<Outcome>,
 ) -> Result<()> {
     check_unset(args)?;
-    args.texts("project").iter().flatten().try_for_each(|project| check_project(project))?;
+    args.texts("project")
+        .iter()
+        .flatten()
+        .try_for_each(|project| check_project(project))?;
     let folder = Folder::find()?;
     // Taking the lock makes the folder, which a refused command should not leave behind.
     let unlocked = folder.try_load()?;
@@ -183,10 +219,15 @@ pub fn configure(
     let mut settings = match former {
         Some(former) => former,
         // A mailbox whose settings are gone still knows which projects were chosen.
-        None => Settings { projects: mailbox.relayed_projects()?, ..Settings::new(&name, mailbox.path()) },
+        None => Settings {
+            projects: mailbox.relayed_projects()?,
+            ..Settings::new(&name, mailbox.path())
+        },
     };
     let former_key = folder.keyring(&settings).ok().map(|keyring| keyring.own);
-    let former_key = former_key.or(settings.members.named(&name).cloned()).map(|own| own.key);
+    let former_key = former_key
+        .or(settings.members.named(&name).cloned())
+        .map(|own| own.key);
     choose_projects(args, &mailbox, &mut settings, invited)?;
     let Outcome { new_key, warning } = change(&folder, &mut settings)?;
     folder.serve(&mailbox, &settings)?;
@@ -199,7 +240,10 @@ pub fn configure(
     }
     folder.save(&settings)?;
 
-    let is_exposed = settings.mailbox.parent().is_some_and(|shared| real(&folder.0).starts_with(shared));
+    let is_exposed = settings
+        .mailbox
+        .parent()
+        .is_some_and(|shared| real(&folder.0).starts_with(shared));
     let more = json!({
         "warnings": warning.into_iter().chain(is_exposed.then(|| format!(
             "The mailbox's folder holds {}, so never open it to a sandbox: an agent could take the key.",
@@ -207,6 +251,12 @@ pub fn configure(
         ))).collect::<Vec<_>>(),
         "next": (!folder.is_running()).then_some("agent-mail relay run").as_slice(),
     });
-    let answer = with_settings(&folder, &settings, output::without_empty(more, &["warnings"]))?;
-    pending.finish(&answer, || format!("the relay is set up as {}", settings.name))
+    let answer = with_settings(
+        &folder,
+        &settings,
+        output::without_empty(more, &["warnings"]),
+    )?;
+    pending.finish(&answer, || {
+        format!("the relay is set up as {}", settings.name)
+    })
 }

@@ -16,7 +16,10 @@ pub const SPEC: Spec = Spec {
     mutating: true,
     args: || {
         let url = "nats://HOST:PORT or tls://HOST:PORT; USER:PASSWORD@ or TOKEN@ may precede HOST. - reads it from stdin";
-        flags(text("url", "URL", url), "Relay only these projects (default: as before, and at first all)")
+        flags(
+            text("url", "URL", url),
+            "Relay only these projects (default: as before, and at first all)",
+        )
     },
     needs: &[],
     output_fields: OUTPUT_FIELDS,
@@ -27,18 +30,28 @@ pub const SPEC: Spec = Spec {
 
 fn run(args: &Args) -> Result<()> {
     let url = secret(args, "url")?;
-    if url.as_ref().is_some_and(|url| url.contains(INVITATION_PREFIX)) {
+    if url
+        .as_ref()
+        .is_some_and(|url| url.contains(INVITATION_PREFIX))
+    {
         return Err(FleetError::InvitationAsUrl.into());
     }
     let checked = |former: Server| {
         if url.is_none() && former.url.is_empty() {
-            return Err(Error::Missing(format!("relay init needs --name and --url the first time: {INIT}")));
+            return Err(Error::Missing(format!(
+                "relay init needs --name and --url the first time: {INIT}"
+            )));
         }
         let server = changed_server(args, former, url.as_deref())?;
         server.check().map(|()| server)
     };
     // This comes before `configure` makes any file.
-    checked(Folder::find()?.try_load()?.map(|settings| settings.server).unwrap_or_default())?;
+    checked(
+        Folder::find()?
+            .try_load()?
+            .map(|settings| settings.server)
+            .unwrap_or_default(),
+    )?;
     configure(args, &[], |folder, settings| {
         settings.server = checked(settings.server.clone())?;
         // The other members know this machine by its key, so a new one would be of no use.
@@ -46,6 +59,9 @@ fn run(args: &Args) -> Result<()> {
             return folder.keyring(settings).map(|_| Outcome::default());
         }
         (settings.fleet, settings.members) = (None, Members::default());
-        Ok(Outcome { new_key: Some(folder.next_keyring(&settings.name)?), warning: None })
+        Ok(Outcome {
+            new_key: Some(folder.next_keyring(&settings.name)?),
+            warning: None,
+        })
     })
 }

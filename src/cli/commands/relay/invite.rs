@@ -34,7 +34,8 @@ fn run(args: &Args) -> Result<()> {
         invite = Invitation::new(settings, &keyring, inviter, expires)?.to_text();
         Ok(())
     })?;
-    pending.finish(&json!({ "invite": invite, "expires_at": stamp_millis(expires) }), || {
-        "nobody has the invitation".into()
-    })
+    pending.finish(
+        &json!({ "invite": invite, "expires_at": stamp_millis(expires) }),
+        || "nobody has the invitation".into(),
+    )
 }

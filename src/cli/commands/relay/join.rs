@@ -16,12 +16,22 @@ pub const SPEC: Spec = Spec {
     name: "relay join",
     about: "Join a fleet, so that every member trusts this machine and it them.",
     args: || {
-        let url = text("url", "URL", "The server's address from here (default: the invitation's)");
-        let mut args =
-            flags(url, "Relay only these projects (default: those chosen before, or the invitation's)");
+        let url = text(
+            "url",
+            "URL",
+            "The server's address from here (default: the invitation's)",
+        );
+        let mut args = flags(
+            url,
+            "Relay only these projects (default: those chosen before, or the invitation's)",
+        );
         args.push(
-            positional("invite", "INVITE", "From `relay invite` on a member; - reads it from stdin")
-                .required(true),
+            positional(
+                "invite",
+                "INVITE",
+                "From `relay invite` on a member; - reads it from stdin",
+            )
+            .required(true),
         );
         args
     },
@@ -32,7 +42,10 @@ pub const SPEC: Spec = Spec {
 
 fn run(args: &Args) -> Result<()> {
     let invitation = Invitation::parse(&secret(args, "invite")?.unwrap_or_default())?;
-    invitation.projects.iter().try_for_each(|project| check_project(project))?;
+    invitation
+        .projects
+        .iter()
+        .try_for_each(|project| check_project(project))?;
     let url = secret(args, "url")?;
     configure(args, &invitation.projects, |folder, settings| {
         let former = settings.server.clone();
@@ -41,14 +54,20 @@ fn run(args: &Args) -> Result<()> {
         if let Some(pem) = authority {
             settings.server.tls_ca = Some(folder.save_authority(pem)?);
         }
-        let joined =
-            settings.server.check().and_then(|()| join_with_some_key(&invitation, folder, settings, &former));
+        let joined = settings
+            .server
+            .check()
+            .and_then(|()| join_with_some_key(&invitation, folder, settings, &former));
         if joined.is_err() && authority.is_some() {
             folder.remove_authority()?;
         }
         let (has_inviter, new_key) = joined?;
-        let is_elsewhere =
-            settings.server.shown() != Server { url: invitation.url.clone(), ..Server::default() }.shown();
+        let is_elsewhere = settings.server.shown()
+            != Server {
+                url: invitation.url.clone(),
+                ..Server::default()
+            }
+            .shown();
         let warning = (!has_inviter && is_elsewhere).then(|| {
             format!(
                 "This server has nothing from {} yet, and mail queues until it shows a member. If it is not the fleet's, \
@@ -61,7 +80,9 @@ fn run(args: &Args) -> Result<()> {
 }
 
 fn is_key_unusable(error: &Error) -> bool {
-    let Error::Command(cause) = error else { return false };
+    let Error::Command(cause) = error else {
+        return false;
+    };
     matches!(
         cause.downcast_ref(),
         Some(RelayError::SecretKeyUnusable { .. } | RelayError::LoneKeyUnusable { .. })
@@ -106,7 +127,11 @@ fn join_with_some_key(
 }
 
 /// The invitation's certificate, if this machine is to use it. A member that has none has chosen that.
-fn invited_authority<'a>(args: &Args, settings: &Settings, invitation: &'a Invitation) -> Option<&'a str> {
+fn invited_authority<'a>(
+    args: &Args,
+    settings: &Settings,
+    invitation: &'a Invitation,
+) -> Option<&'a str> {
     let is_member = settings.fleet.as_ref() == Some(&invitation.fleet);
     invitation
         .ca
@@ -115,19 +140,43 @@ fn invited_authority<'a>(args: &Args, settings: &Settings, invitation: &'a Invit
 }
 
 /// The flags come first, then what this machine already uses, and then the invitation.
-fn server(args: &Args, settings: &Settings, invitation: &Invitation, url: Option<&str>) -> Result<Server> {
-    let invited = Server { url: invitation.url.clone(), ..Server::default() };
-    let former = if settings.server.url.is_empty() { &invited } else { &settings.server };
+fn server(
+    args: &Args,
+    settings: &Settings,
+    invitation: &Invitation,
+    url: Option<&str>,
+) -> Result<Server> {
+    let invited = Server {
+        url: invitation.url.clone(),
+        ..Server::default()
+    };
+    let former = if settings.server.url.is_empty() {
+        &invited
+    } else {
+        &settings.server
+    };
     if url.is_none() && former.shown() != invited.shown() {
-        return Err(FleetError::OtherServer { own: former.shown(), invited: invited.shown() }.into());
+        return Err(FleetError::OtherServer {
+            own: former.shown(),
+            invited: invited.shown(),
+        }
+        .into());
     }
     let server = changed_server(args, former.clone(), url)?;
-    let files = [("creds", &server.creds), ("tls-cert", &server.tls_cert), ("tls-key", &server.tls_key)];
-    let missing =
-        files.iter().filter(|(flag, file)| file.is_none() && invitation.needs.iter().any(|it| it == flag));
+    let files = [
+        ("creds", &server.creds),
+        ("tls-cert", &server.tls_cert),
+        ("tls-key", &server.tls_key),
+    ];
+    let missing = files
+        .iter()
+        .filter(|(flag, file)| file.is_none() && invitation.needs.iter().any(|it| it == flag));
     let flags: Vec<_> = missing.map(|(flag, _)| format!("--{flag} FILE")).collect();
     if !flags.is_empty() {
-        return Err(FleetError::NeedsFlags { flags: flags.join(" and ") }.into());
+        return Err(FleetError::NeedsFlags {
+            flags: flags.join(" and "),
+        }
+        .into());
     }
     Ok(server)
 }

@@ -28,7 +28,10 @@ pub const SPEC: Spec = Spec {
     needs: &[],
     output_fields: &[],
     notes: Some(|| json!({ "commands": SUBCOMMANDS.map(|spec| spec.name) })),
-    examples: &["relay init --name laptop --url nats://127.0.0.1:4222", "relay run"],
+    examples: &[
+        "relay init --name laptop --url nats://127.0.0.1:4222",
+        "relay run",
+    ],
     run: |_| {
         Err(Error::Missing(format!(
             "relay needs a command: {}.",

@@ -11,7 +11,12 @@ use crate::{
 pub const SPEC: Spec = Spec {
     name: "relay remove",
     about: "Stop queueing, and delete this machine's key and settings. The mail stays.",
-    args: || vec![switch("force", "Give up the changes and files that have yet to cross")],
+    args: || {
+        vec![switch(
+            "force",
+            "Give up the changes and files that have yet to cross",
+        )]
+    },
     output_fields: &["removed", "unsent", "warnings"],
     examples: &["relay remove"],
     run,
@@ -34,8 +39,12 @@ fn run(args: &Args) -> Result<()> {
     };
     check(mailbox.count_waiting()?)?;
     let removed = settings.is_some() || mailbox.machine()?.is_some();
-    let keyring = settings.as_ref().and_then(|settings| folder.keyring(settings).ok());
-    let member = settings.as_ref().filter(|it| !it.is_alone() && it.members.named(&it.name).is_some());
+    let keyring = settings
+        .as_ref()
+        .and_then(|settings| folder.keyring(settings).ok());
+    let member = settings
+        .as_ref()
+        .filter(|it| !it.is_alone() && it.members.named(&it.name).is_some());
     let mut warnings = Vec::new();
     if let (Some(settings), Some(keyring), Some(_)) = (member, &keyring, mailbox.machine()?)
         && !args.is_given("force")
@@ -58,5 +67,7 @@ fn run(args: &Args) -> Result<()> {
     pending.begin()?;
     folder.remove()?;
     let answer = json!({ "removed": removed, "unsent": unsent, "warnings": warnings });
-    pending.finish(&without_empty(answer, &["warnings"]), || "the relay is removed".into())
+    pending.finish(&without_empty(answer, &["warnings"]), || {
+        "the relay is removed".into()
+    })
 }

@@ -38,5 +38,9 @@ pub const SPEC: Spec = Spec {
 fn run(_: &Args) -> Result<()> {
     let folder = Folder::find()?;
     let settings = folder.load()?;
-    output::answer(&with_settings(&folder, &settings, Status::of(&settings.open_mailbox()?)?.describe())?)
+    output::answer(&with_settings(
+        &folder,
+        &settings,
+        Status::of(&settings.open_mailbox()?)?.describe(),
+    )?)
 }

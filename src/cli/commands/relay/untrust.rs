@@ -36,17 +36,26 @@ fn run(args: &Args) -> Result<()> {
         };
         was_member = true;
         // This machine's clock may be behind the server's, by which it has already accepted mail.
-        let read_to =
-            settings.open_mailbox().and_then(|mailbox| mailbox.stream_position()).ok().and_then(|it| it.time);
-        let at = jiff::Timestamp::now().as_millisecond().max(read_to.unwrap_or_default() / 1_000_000 + 1);
+        let read_to = settings
+            .open_mailbox()
+            .and_then(|mailbox| mailbox.stream_position())
+            .ok()
+            .and_then(|it| it.time);
+        let at = jiff::Timestamp::now()
+            .as_millisecond()
+            .max(read_to.unwrap_or_default() / 1_000_000 + 1);
         settings.members.remove(key, at);
         Ok(())
     })?;
-    let forgotten = settings.open_mailbox().and_then(|mailbox| mailbox.set_machines(&settings.signers()));
+    let forgotten = settings
+        .open_mailbox()
+        .and_then(|mailbox| mailbox.set_machines(&settings.signers()));
     forgotten.map_err(|error| error.noting(format!("{name} is not trusted all the same.")))?;
     let warnings = (was_member && !folder.is_running()).then(|| {
         [format!("The other members trust {name} until this machine tells them. Run: agent-mail relay run")]
     });
     let answer = json!({ "name": name, "trusted": settings.trusted(), "warnings": warnings });
-    pending.finish(&without_empty(answer, &["warnings"]), || format!("{name} is not trusted"))
+    pending.finish(&without_empty(answer, &["warnings"]), || {
+        format!("{name} is not trusted")
+    })
 }

@@ -43,10 +43,34 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    pub(in crate::mailbox) fn of(Envelope { id, from, to, subject, date, headers, .. }: Envelope) -> Self {
+    pub(in crate::mailbox) fn of(
+        Envelope {
+            id,
+            from,
+            to,
+            subject,
+            date,
+            headers,
+            ..
+        }: Envelope,
+    ) -> Self {
         // The sender knows its list, and a receipt for each recipient would repeat it.
-        let headers = Headers { also_to: Vec::new(), also_to_more: None, ..headers };
-        Self { id, from, to, subject, date, duplicate: false, warnings: Vec::new(), acked: None, headers }
+        let headers = Headers {
+            also_to: Vec::new(),
+            also_to_more: None,
+            ..headers
+        };
+        Self {
+            id,
+            from,
+            to,
+            subject,
+            date,
+            duplicate: false,
+            warnings: Vec::new(),
+            acked: None,
+            headers,
+        }
     }
 }
 
@@ -63,21 +87,31 @@ pub struct Sent {
 
 impl From<Receipt> for Sent {
     fn from(receipt: Receipt) -> Self {
-        Self { receipts: vec![receipt], is_for_many: false, inherits_subject: false, withheld: None }
+        Self {
+            receipts: vec![receipt],
+            is_for_many: false,
+            inherits_subject: false,
+            withheld: None,
+        }
     }
 }
 
 impl Sent {
     /// Returns the warnings of the send, cutting a long list short.
     pub fn warnings(&self, terms: &dyn Terms) -> Vec<String> {
-        let withheld =
-            self.withheld.iter().map(|why| format!("The message is completed, but no reply was sent: {why}"));
-        let mut warnings: Vec<_> =
-            withheld.chain(self.receipts.iter().flat_map(|it| it.warnings.clone())).collect();
+        let withheld = self
+            .withheld
+            .iter()
+            .map(|why| format!("The message is completed, but no reply was sent: {why}"));
+        let mut warnings: Vec<_> = withheld
+            .chain(self.receipts.iter().flat_map(|it| it.warnings.clone()))
+            .collect();
         if warnings.len() > MAX_NAME_HINTS + 1 {
             let more = warnings.drain(MAX_NAME_HINTS..).count();
-            warnings
-                .push(format!("{more} more recipients have warnings too; see {}.", terms.operation("who")));
+            warnings.push(format!(
+                "{more} more recipients have warnings too; see {}.",
+                terms.operation("who")
+            ));
         }
         warnings
     }
@@ -89,13 +123,20 @@ impl Mailbox {
         let is_for_many = drafts.iter().any(Draft::is_for_many);
         let inherits_subject = drafts.iter().any(|draft| draft.subject.is_none());
         let mut files = SnapshotReader::new(self.path());
-        let mut drafts: Vec<_> = drafts.into_iter().map(|draft| Prepared::new(draft, &mut files)).collect();
+        let mut drafts: Vec<_> = drafts
+            .into_iter()
+            .map(|draft| Prepared::new(draft, &mut files))
+            .collect();
         let several = drafts.len() > 1;
         let blame = |index: usize, error: Error| match several {
             true => error.noting(format!("(This is about drafts[{index}]; none was sent.)")),
             false => error,
         };
-        if let Some((index, invalid)) = drafts.iter_mut().enumerate().find(|(_, draft)| draft.is_invalid()) {
+        if let Some((index, invalid)) = drafts
+            .iter_mut()
+            .enumerate()
+            .find(|(_, draft)| draft.is_invalid())
+        {
             self.refuse(invalid).map_err(|error| blame(index, error))?;
         }
         let store = |tx: &Tx, now| {
@@ -103,9 +144,10 @@ impl Mailbox {
             for (index, draft) in drafts.iter_mut().enumerate() {
                 match draft.commit(self, tx, now) {
                     Ok(stored) if stored.is_empty() && draft.draft.given.must_be_sent => {
-                        return Err(
-                            BadInput::AskWithheld { why: draft.withheld.take().unwrap_or_default() }.into()
-                        );
+                        return Err(BadInput::AskWithheld {
+                            why: draft.withheld.take().unwrap_or_default(),
+                        }
+                        .into());
                     }
                     Ok(mut stored) => receipts.append(&mut stored),
                     Err(error @ Error::Sqlite(_)) => return Err(error),

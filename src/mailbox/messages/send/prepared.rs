@@ -58,11 +58,16 @@ impl Prepared {
         let mut paths = draft.resolve_refs(&mut ref_problems);
         let snapshots = files.read(&draft.attach, draft.cwd.as_deref(), &mut ref_problems);
         // The store puts the path of its own copy in the place of each.
-        snapshots.iter().for_each(|it| paths.get_or_insert_default().push(it.path.clone()));
+        snapshots
+            .iter()
+            .for_each(|it| paths.get_or_insert_default().push(it.path.clone()));
         let attachments = snapshots.iter().map(|it| it.attachment.clone()).collect();
         Self {
             refs: paths.as_deref().map(refs::encode),
-            has_remote_refs: paths.iter().flatten().any(|path| refs::remote(path).is_some()),
+            has_remote_refs: paths
+                .iter()
+                .flatten()
+                .any(|path| refs::remote(path).is_some()),
             snapshots,
             headers: Headers {
                 priority: checked.priority,
@@ -102,12 +107,19 @@ impl Prepared {
     }
 
     pub fn verdict(&mut self) -> Result<()> {
-        Error::all(self.problems.drain(..).chain(self.ref_problems.drain(..)).collect())
+        Error::all(
+            self.problems
+                .drain(..)
+                .chain(self.ref_problems.drain(..))
+                .collect(),
+        )
     }
 
     /// Sends the draft, unless it is a retry, and completes the delivery that it answers.
     pub fn commit(&mut self, mailbox: &Mailbox, tx: &Tx, now: Timestamp) -> Result<Vec<Receipt>> {
-        let Some(token) = self.draft.complete.clone() else { return self.once_per_key(mailbox, tx, now) };
+        let Some(token) = self.draft.complete.clone() else {
+            return self.once_per_key(mailbox, tx, now);
+        };
         if let Some((_, receipts)) = tx.keyed_send(COMPLETIONS, &token)? {
             return self.duplicates(tx, receipts);
         }
@@ -115,7 +127,11 @@ impl Prepared {
         held.check_in_progress()?;
         let (message, holder) = (tx.message(held.message.seq)?, &held.copy.agent);
         if let Some(from) = self.draft.from.as_ref().filter(|from| *from != holder) {
-            return Err(Error::NotHolder { agent: from.clone(), token, holder: holder.clone() });
+            return Err(Error::NotHolder {
+                agent: from.clone(),
+                token,
+                holder: holder.clone(),
+            });
         }
         if let Some(given) = self
             .draft
@@ -123,14 +139,24 @@ impl Prepared {
             .clone()
             .filter(|id| !message.id.to_lowercase().starts_with(&id.to_lowercase()))
         {
-            return Err(BadInput::TokenOfOtherMessage { token, id: message.id.clone(), given }.into());
+            return Err(BadInput::TokenOfOtherMessage {
+                token,
+                id: message.id.clone(),
+                given,
+            }
+            .into());
         }
         self.checked.from = Some(Address::parse(holder)?);
         // The reply comes first, so that a task takes its outcome from it and needs no notice.
-        let mut receipts =
-            if self.follow_on(&message) { self.once_per_key(mailbox, tx, now)? } else { Vec::new() };
+        let mut receipts = if self.follow_on(&message) {
+            self.once_per_key(mailbox, tx, now)?
+        } else {
+            Vec::new()
+        };
         held.complete(mailbox)?;
-        receipts.iter_mut().for_each(|receipt| receipt.acked = Some(message.id.clone()));
+        receipts
+            .iter_mut()
+            .for_each(|receipt| receipt.acked = Some(message.id.clone()));
         if !receipts.is_empty() {
             tx.keep_send(COMPLETIONS, &token, &[], &without_text(&receipts), now)?;
         }
@@ -140,7 +166,8 @@ impl Prepared {
     /// Makes the draft the answer to a claimed message. Gives false if it is not to be sent at all.
     fn follow_on(&mut self, message: &Message) -> bool {
         if message.headers.notice.is_some() && self.draft.to.is_none() {
-            self.withheld = Some("it answers a notice, and nobody reads the postmaster's mail.".into());
+            self.withheld =
+                Some("it answers a notice, and nobody reads the postmaster's mail.".into());
             return false;
         }
         if self.draft.from_handler && message.from_handler {
@@ -153,8 +180,9 @@ impl Prepared {
             }
             self.headers.hops = Some(hops);
             // The result of a task must reach its sender. The limit on hops still ends a loop of tasks.
-            self.excluded = Some(message.from.clone())
-                .filter(|_| !message.is_open_task() || self.draft.to.is_some() || self.draft.reply_all);
+            self.excluded = Some(message.from.clone()).filter(|_| {
+                !message.is_open_task() || self.draft.to.is_some() || self.draft.reply_all
+            });
         }
         self.original = Some(message.envelope.clone());
         // The original's id is part of what a key identifies, because the same words in answer to another
@@ -165,13 +193,23 @@ impl Prepared {
     }
 
     fn once_per_key(&mut self, mailbox: &Mailbox, tx: &Tx, now: Timestamp) -> Result<Vec<Receipt>> {
-        let Some(key) = self.draft.key.clone() else { return self.store(mailbox, tx, now) };
+        let Some(key) = self.draft.key.clone() else {
+            return self.store(mailbox, tx, now);
+        };
         // A retry may spell the id in full, or by its start.
-        self.draft.reply_to = self.draft.reply_to.as_deref().map(|id| tx.whole_id(id)).transpose()?;
+        self.draft.reply_to = self
+            .draft
+            .reply_to
+            .as_deref()
+            .map(|id| tx.whole_id(id))
+            .transpose()?;
         let (from, digest) = (self.sender().to_owned(), self.draft.digest());
         match tx.keyed_send(&from, &key)? {
             Some((first, receipts)) if first == digest => self.duplicates(tx, receipts),
-            Some(_) => Err(Error::Replay { sender: from, key: clip(&key).into() }),
+            Some(_) => Err(Error::Replay {
+                sender: from,
+                key: clip(&key).into(),
+            }),
             None => {
                 let receipts = self.store(mailbox, tx, now)?;
                 tx.keep_send(&from, &key, &digest, &without_text(&receipts), now)?;
@@ -184,28 +222,48 @@ impl Prepared {
         let recipients = self.resolve(mailbox, tx)?;
         let bytes = self.refs.as_ref().map_or(0, String::len);
         if bytes * recipients.len() > refs::MAX_STORED_BYTES {
-            self.problems.push(BadInput::RefsTooLarge { bytes, recipients: recipients.len() }.into());
+            self.problems.push(
+                BadInput::RefsTooLarge {
+                    bytes,
+                    recipients: recipients.len(),
+                }
+                .into(),
+            );
         }
         self.verdict()?;
         let mut first_warnings = Vec::new();
         let acked = self.acknowledge_original(tx, now, &mut first_warnings)?;
-        let due = self.draft.due.as_deref().map(|due| parse_due(due, now)).transpose()?;
+        let due = self
+            .draft
+            .due
+            .as_deref()
+            .map(|due| parse_due(due, now))
+            .transpose()?;
         if let Some(past) = due.filter(|due| *due < now) {
-            first_warnings.push(format!("The task was due at {}, so it is late already.", stamp(past)));
+            first_warnings.push(format!(
+                "The task was due at {}, so it is late already.",
+                stamp(past)
+            ));
         }
-        self.headers.task = self.draft.task.then(|| Task { state: TaskState::Pending, due: due.map(stamp) });
+        self.headers.task = self.draft.task.then(|| Task {
+            state: TaskState::Pending,
+            due: due.map(stamp),
+        });
 
         let from = self.sender();
         let answered = self
             .original
             .as_ref()
             .filter(|it| it.is_open_task() && it.to == from && !self.settles_original());
-        first_warnings
-            .extend(answered.map(|task| format!("Task {} stays open until you finish it.", task.id)));
+        first_warnings.extend(
+            answered.map(|task| format!("Task {} stays open until you finish it.", task.id)),
+        );
         // Sending brings back an agent that was gone, but not the reservations that ended then.
         mailbox.end_reservations_if_left(tx, from)?;
         first_warnings.extend(tx.member(from)?.retired.map(|_| {
-            format!("{from} is retired, so a reply will be refused. Reading its mail brings it back.")
+            format!(
+                "{from} is retired, so a reply will be refused. Reading its mail brings it back."
+            )
         }));
 
         if !recipients.is_empty() {
@@ -214,26 +272,41 @@ impl Prepared {
         let (mut receipts, mut hints, date) = (Vec::new(), 0, stamp(now));
         for to in &recipients {
             let mut warnings = std::mem::take(&mut first_warnings);
-            warnings.extend(warnings::about_recipient(mailbox, tx, self.sender(), to, &mut hints)?);
+            warnings.extend(warnings::about_recipient(
+                mailbox,
+                tx,
+                self.sender(),
+                to,
+                &mut hints,
+            )?);
             warnings.extend(super::reach::about_machine(tx, to, now.as_millisecond())?);
             let mut message = self.copy_for(to, &recipients, &date);
             message.envelope.seq = tx.insert(&message)?;
             mailbox.ring_after_commit(to);
             warnings.extend(mailbox.count_exchange(tx, &message)?);
-            receipts.push(Receipt { warnings, acked: acked.clone(), ..Receipt::of(message.envelope) });
+            receipts.push(Receipt {
+                warnings,
+                acked: acked.clone(),
+                ..Receipt::of(message.envelope)
+            });
         }
         Ok(receipts)
     }
 
     /// Stores the attachments' content, and makes a plain path of each ref that names this machine.
     fn store_refs(&mut self, mailbox: &Mailbox, tx: &Tx) -> Result<()> {
-        self.snapshots.iter().try_for_each(|it| tx.put_content(&it.attachment.sha256, &it.content))?;
+        self.snapshots
+            .iter()
+            .try_for_each(|it| tx.put_content(&it.attachment.sha256, &it.content))?;
         mailbox.write_files_after_commit(&self.headers.attachments);
         if self.has_remote_refs
             && let Some(here) = tx.machine()?
         {
             let (paths, _) = refs::decode(self.refs.as_deref());
-            let paths: Vec<_> = paths.iter().map(|path| refs::respell(path, &here, &here)).collect();
+            let paths: Vec<_> = paths
+                .iter()
+                .map(|path| refs::respell(path, &here, &here))
+                .collect();
             self.refs = Some(refs::encode(&paths));
         }
         Ok(())
@@ -247,16 +320,22 @@ impl Prepared {
         warnings: &mut Vec<String>,
     ) -> Result<Option<String>> {
         let from = self.sender();
-        let original = self.original.as_ref().filter(|it| it.is_for(from) && self.draft.ack != Some(false));
-        let Some(original) = original else { return Ok(None) };
+        let original = self
+            .original
+            .as_ref()
+            .filter(|it| it.is_for(from) && self.draft.ack != Some(false));
+        let Some(original) = original else {
+            return Ok(None);
+        };
         let id = &original.id;
         if self.settles_original() {
             return Ok(Some(id.clone()));
         }
         let copy = tx.copy(original.seq, from)?;
         if let Some(home) = tx.home_elsewhere(from)? {
-            warnings
-                .push(format!("The reply was sent, but {id} was not acknowledged: {from}'s home is {home}."));
+            warnings.push(format!(
+                "The reply was sent, but {id} was not acknowledged: {from}'s home is {home}."
+            ));
         } else if original.is_open_task() && copy.state.is_in_flight() {
             // "On it" must leave the delivery alone, so that the task comes back if its consumer dies.
         } else if check_free(id, &copy, now).is_ok() {
@@ -272,9 +351,17 @@ impl Prepared {
     }
 
     fn copy_for(&self, to: &str, recipients: &[String], date: &str) -> Message {
-        let Self { draft, original, .. } = self;
-        let inherited = || original.as_ref().map(|original| inherited_subject(&original.subject));
-        let outcome = draft.outcome.filter(|_| original.as_ref().is_some_and(|task| task.from == to));
+        let Self {
+            draft, original, ..
+        } = self;
+        let inherited = || {
+            original
+                .as_ref()
+                .map(|original| inherited_subject(&original.subject))
+        };
+        let outcome = draft
+            .outcome
+            .filter(|_| original.as_ref().is_some_and(|task| task.from == to));
         let headers = Headers {
             outcome,
             // The sender of a task must wake for its outcome.
@@ -282,8 +369,16 @@ impl Prepared {
                 Priority::Fyi if outcome.is_some() => Priority::Normal,
                 priority => priority,
             },
-            also_to: recipients.iter().filter(|other| *other != to).take(MAX_ALSO_TO).cloned().collect(),
-            also_to_more: recipients.len().checked_sub(MAX_ALSO_TO + 1).filter(|more| *more > 0),
+            also_to: recipients
+                .iter()
+                .filter(|other| *other != to)
+                .take(MAX_ALSO_TO)
+                .cloned()
+                .collect(),
+            also_to_more: recipients
+                .len()
+                .checked_sub(MAX_ALSO_TO + 1)
+                .filter(|more| *more > 0),
             ..self.headers.clone()
         };
         Message {
@@ -312,7 +407,10 @@ impl Prepared {
                 Some(sent) => (sent.subject, sent.headers.attachments),
                 None => (self.draft.subject.clone().unwrap_or_default(), Vec::new()),
             };
-            Ok(Receipt { duplicate: true, ..receipt })
+            Ok(Receipt {
+                duplicate: true,
+                ..receipt
+            })
         };
         receipts.into_iter().map(restore).collect()
     }

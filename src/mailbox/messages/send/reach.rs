@@ -22,7 +22,11 @@ pub(super) fn about_machine(tx: &Tx, to: &str, now: i64) -> Result<Option<String
     if !tx.has_machine_tables()? {
         return Ok(None);
     }
-    let mut machines: Vec<_> = tx.machines()?.into_iter().map(|row| MachineReport::new(row, now)).collect();
+    let mut machines: Vec<_> = tx
+        .machines()?
+        .into_iter()
+        .map(|row| MachineReport::new(row, now))
+        .collect();
     if let Some(home) = &home {
         machines.retain(|machine| machine.name == *home);
         if machines.is_empty() {
@@ -37,18 +41,26 @@ pub(super) fn about_machine(tx: &Tx, to: &str, now: i64) -> Result<Option<String
         return Ok(None);
     }
     let verb = if home.is_some() { "lives" } else { "may live" };
-    let obstacle = |machine: &MachineReport| match (&machine.name, machine.trusts_us, machine.last_heard) {
-        (name, Some(false), _) => format!("{name}, which does not trust this machine"),
-        (name, _, Some(at)) => format!("{name}, which has been silent since {}", stamp_millis(at)),
-        (name, _, None) => format!("{name}, which has never been heard"),
-    };
+    let obstacle =
+        |machine: &MachineReport| match (&machine.name, machine.trusts_us, machine.last_heard) {
+            (name, Some(false), _) => format!("{name}, which does not trust this machine"),
+            (name, _, Some(at)) => {
+                format!("{name}, which has been silent since {}", stamp_millis(at))
+            }
+            (name, _, None) => format!("{name}, which has never been heard"),
+        };
     let places = if (now - tx.own_heartbeat()?).abs() > DOWN_AFTER_MS {
         format!(
             "{}, and this machine's relay is stopped or offline",
             home.as_deref().unwrap_or("another machine")
         )
     } else {
-        machines.iter().take(MAX_NAMED).map(obstacle).collect::<Vec<_>>().join("; or on ")
+        machines
+            .iter()
+            .take(MAX_NAMED)
+            .map(obstacle)
+            .collect::<Vec<_>>()
+            .join("; or on ")
     };
     Ok(Some(format!(
         "{to} {verb} on {places}. The message is stored, but may not arrive. For the fix: agent-mail relay status"

@@ -53,7 +53,13 @@ impl Prepared {
             if mailbox.is_retired(tx, recipient)? && self.problems.len() < MAX_NAME_HINTS {
                 let mut live = mailbox.live_agents(tx, project_of(recipient))?;
                 live.retain(|agent| agent != self.sender());
-                self.problems.push(BadInput::Retired { agent: recipient.clone(), live }.into());
+                self.problems.push(
+                    BadInput::Retired {
+                        agent: recipient.clone(),
+                        live,
+                    }
+                    .into(),
+                );
             }
         }
         Ok(recipients)
@@ -68,7 +74,8 @@ impl Prepared {
                 Audience::Everyone => recipients.push(EVERYONE.into()),
                 Audience::Project(project) => {
                     // Work that is handed to a whole project is meant for its agents.
-                    let (is_for_agents, mut members) = (self.draft.task || self.draft.any, Vec::new());
+                    let (is_for_agents, mut members) =
+                        (self.draft.task || self.draft.any, Vec::new());
                     for agent in tx.known_agents(Scope::Project(project))? {
                         if agent != from
                             && !(is_for_agents && is_person(&agent))
@@ -78,7 +85,12 @@ impl Prepared {
                         }
                     }
                     if members.is_empty() {
-                        self.problems.push(BadInput::EmptyProject { project: project.clone() }.into());
+                        self.problems.push(
+                            BadInput::EmptyProject {
+                                project: project.clone(),
+                            }
+                            .into(),
+                        );
                     }
                     recipients.append(&mut members);
                 }
@@ -89,14 +101,23 @@ impl Prepared {
                 recipients = everyone_on(mailbox, tx, original, from)?;
             }
             if recipients.is_empty() {
-                recipients.push(if original.from == from { &original.to } else { &original.from }.clone());
+                recipients.push(
+                    if original.from == from {
+                        &original.to
+                    } else {
+                        &original.from
+                    }
+                    .clone(),
+                );
             }
         }
         Ok(recipients)
     }
 
     fn guard_against_loops(&mut self, recipients: &mut Vec<String>) {
-        let Some(handler) = &self.excluded else { return };
+        let Some(handler) = &self.excluded else {
+            return;
+        };
         let count = recipients.len();
         recipients.retain(|recipient| recipient != handler && recipient != EVERYONE);
         if recipients.len() < count {
@@ -137,23 +158,41 @@ impl Prepared {
         }
         if ranked.is_empty() {
             let more = agents.drain(MAX_STATES_SHOWN.min(agents.len())..).count();
-            self.problems.push(TaskError::NobodyFree { agents, more }.into());
+            self.problems
+                .push(TaskError::NobodyFree { agents, more }.into());
         }
-        Ok(ranked.into_iter().min_by_key(|(rank, _)| *rank).map(|(_, agent)| agent).into_iter().collect())
+        Ok(ranked
+            .into_iter()
+            .min_by_key(|(rank, _)| *rank)
+            .map(|(_, agent)| agent)
+            .into_iter()
+            .collect())
     }
 }
 
 /// The sender and the recipients of `original`, other than `replier` and those who have retired.
-fn everyone_on(mailbox: &Mailbox, tx: &Tx, original: &Envelope, replier: &str) -> Result<Vec<String>> {
+fn everyone_on(
+    mailbox: &Mailbox,
+    tx: &Tx,
+    original: &Envelope,
+    replier: &str,
+) -> Result<Vec<String>> {
     if original.is_broadcast() {
         return Ok(vec![EVERYONE.into()]);
     }
     let others = match original.headers.also_to_more {
-        Some(_) => tx.list_copies(original.seq)?.into_iter().map(|copy| copy.to).collect(),
+        Some(_) => tx
+            .list_copies(original.seq)?
+            .into_iter()
+            .map(|copy| copy.to)
+            .collect(),
         None => original.headers.also_to.clone(),
     };
     let mut everyone = Vec::new();
-    for agent in [original.from.clone(), original.to.clone()].into_iter().chain(others) {
+    for agent in [original.from.clone(), original.to.clone()]
+        .into_iter()
+        .chain(others)
+    {
         if agent != replier && !mailbox.is_retired(tx, &agent)? {
             everyone.push(agent);
         }

@@ -21,7 +21,9 @@ pub(super) fn about_recipient(
     hints: &mut usize,
 ) -> Result<Option<String>> {
     if to == from {
-        return Ok(Some(format!("{to} is the sender, and an inbox does not show its own mail.")));
+        return Ok(Some(format!(
+            "{to} is the sender, and an inbox does not show its own mail."
+        )));
     }
     if to == EVERYONE {
         return Ok(None);
@@ -31,9 +33,8 @@ pub(super) fn about_recipient(
         // Any two names of one or two letters are a slip apart.
         let is_slip = project != own && own.len() > 2 && nearest(project, [own]).is_some();
         let is_stray = is_slip && tx.known_agents(Scope::Project(project))?.is_empty();
-        return Ok(
-            is_stray.then(|| format!("The project {project} has no agents. Did you mean {own}:human?"))
-        );
+        return Ok(is_stray
+            .then(|| format!("The project {project} has no agents. Did you mean {own}:human?")));
     }
     if to == POSTMASTER {
         return Ok(Some(format!(
@@ -45,19 +46,38 @@ pub(super) fn about_recipient(
         let until = match (report.state, report.reason) {
             (AgentState::Gone | AgentState::Retired, _) => "it is started again",
             (AgentState::Away, _) => "its next turn",
-            (AgentState::Blocked, Some("error")) => "it is woken, and its next request may fail too",
+            (AgentState::Blocked, Some("error")) => {
+                "it is woken, and its next request may fail too"
+            }
             (AgentState::Blocked, _) => "a person answers it",
             _ => return Ok(None),
         };
-        let reason = report.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let reason = report
+            .reason
+            .map(|reason| format!(" ({reason})"))
+            .unwrap_or_default();
         return Ok(Some(format!(
             "{to} is {}{reason}: the message is stored, but will not be seen until {until}.",
             report.state.name()
         )));
     }
     *hints += 1;
-    let known = if *hints <= MAX_NAME_HINTS { tx.known_agents(Scope::All)? } else { Vec::new() };
-    let hint = nearest(to, known.iter().map(String::as_str).filter(|name| *name != from));
-    let hint = hint.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
-    Ok(Some(format!("{to} has never sent, read or watched; the message waits for it.{hint}")))
+    let known = if *hints <= MAX_NAME_HINTS {
+        tx.known_agents(Scope::All)?
+    } else {
+        Vec::new()
+    };
+    let hint = nearest(
+        to,
+        known
+            .iter()
+            .map(String::as_str)
+            .filter(|name| *name != from),
+    );
+    let hint = hint
+        .map(|name| format!(" Did you mean {name}?"))
+        .unwrap_or_default();
+    Ok(Some(format!(
+        "{to} has never sent, read or watched; the message waits for it.{hint}"
+    )))
 }

@@ -34,14 +34,23 @@ pub(super) fn flows<'a>(
 ) -> Result<Vec<Flow>> {
     let mut ways = BTreeMap::<[String; 2], Direction>::new();
     for message in latest {
-        ways.entry([message.from.clone(), message.to.clone()]).or_default().sent += 1;
+        ways.entry([message.from.clone(), message.to.clone()])
+            .or_default()
+            .sent += 1;
     }
-    let behind: Vec<_> =
-        agents.iter().map(|agent| &agent.status).filter(|status| status.unacked > 0).collect();
+    let behind: Vec<_> = agents
+        .iter()
+        .map(|agent| &agent.status)
+        .filter(|status| status.unacked > 0)
+        .collect();
     let share = (SAMPLE / behind.len().max(1) as i64).max(20);
     for status in behind {
         let senders = tx.unacked_senders(&status.agent, share)?;
-        let is_partial = tx.inbox(&status.agent)?.addressed().count(State::is_unacked) > share;
+        let is_partial = tx
+            .inbox(&status.agent)?
+            .addressed()
+            .count(State::is_unacked)
+            > share;
         for (sender, unacked) in senders {
             let way = ways.entry([sender, status.agent.clone()]).or_default();
             (way.unacked, way.is_partial) = (unacked, is_partial);
@@ -51,10 +60,20 @@ pub(super) fn flows<'a>(
     while let Some(([from, to], there)) = ways.pop_first() {
         let back = ways.remove(&[to.clone(), from.clone()]).unwrap_or_default();
         flows.push(match back.sent > there.sent && to != EVERYONE {
-            true => Flow { agents: [to, from], directions: [back, there] },
-            false => Flow { agents: [from, to], directions: [there, back] },
+            true => Flow {
+                agents: [to, from],
+                directions: [back, there],
+            },
+            false => Flow {
+                agents: [from, to],
+                directions: [there, back],
+            },
         });
     }
-    flows.sort_by_key(|Flow { directions: [a, b], .. }| Reverse((a.unacked + b.unacked, a.sent + b.sent)));
+    flows.sort_by_key(
+        |Flow {
+             directions: [a, b], ..
+         }| Reverse((a.unacked + b.unacked, a.sent + b.sent)),
+    );
     Ok(flows)
 }

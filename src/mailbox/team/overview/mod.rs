@@ -95,11 +95,17 @@ impl Agent {
 }
 
 fn age(message: &Envelope, now: Timestamp) -> Option<SignedDuration> {
-    Some(now.duration_since(message.date.parse().ok()?).max(SignedDuration::ZERO))
+    Some(
+        now.duration_since(message.date.parse().ok()?)
+            .max(SignedDuration::ZERO),
+    )
 }
 
 fn envelopes(tx: &Tx, inbox: &Inbox, wanted: Filter, page: &Page) -> Result<Vec<Envelope>> {
-    tx.page(inbox, wanted, page)?.into_iter().map(|(seq, _)| tx.envelope(seq)).collect()
+    tx.page(inbox, wanted, page)?
+        .into_iter()
+        .map(|(seq, _)| tx.envelope(seq))
+        .collect()
 }
 
 /// Makes a row of a list. For a broadcast, the row describes the copy that belongs to `agent`.
@@ -118,7 +124,11 @@ pub(in crate::mailbox) fn listed(
             copy => envelope.status(&copy.state),
         },
     };
-    Ok(Listed { age: age(&envelope, now), status, envelope })
+    Ok(Listed {
+        age: age(&envelope, now),
+        status,
+        envelope,
+    })
 }
 
 impl Mailbox {
@@ -133,14 +143,25 @@ impl Mailbox {
         window: Duration,
         reader: Option<&str>,
     ) -> Result<Overview> {
-        let (now, window) = (self.now(), SignedDuration::try_from(window).unwrap_or(SignedDuration::MAX));
-        let since = now.checked_sub(window).unwrap_or(Timestamp::UNIX_EPOCH).max(Timestamp::UNIX_EPOCH);
+        let (now, window) = (
+            self.now(),
+            SignedDuration::try_from(window).unwrap_or(SignedDuration::MAX),
+        );
+        let since = now
+            .checked_sub(window)
+            .unwrap_or(Timestamp::UNIX_EPOCH)
+            .max(Timestamp::UNIX_EPOCH);
         let latest = tx.latest_since(since, SAMPLE)?.into_iter();
-        let mut latest: Vec<_> =
-            latest.filter_map(|it| Some((age(&it, now).filter(|age| *age <= window)?, it))).collect();
+        let mut latest: Vec<_> = latest
+            .filter_map(|it| Some((age(&it, now).filter(|age| *age <= window)?, it)))
+            .collect();
         latest.sort_by_key(|(_, message)| Reverse(message.seq));
 
-        let first_broadcast = latest.iter().rev().find(|(_, it)| it.is_broadcast()).map(|(_, it)| it.seq);
+        let first_broadcast = latest
+            .iter()
+            .rev()
+            .find(|(_, it)| it.is_broadcast())
+            .map(|(_, it)| it.seq);
         let (mut agents, mut states) = (BTreeMap::new(), BTreeMap::new());
         for name in tx.all_agents(Scope::All)? {
             let report = self.state_of(tx, &name)?;
@@ -150,9 +171,13 @@ impl Mailbox {
             }
         }
         for (age, message) in &latest {
-            let bucket = ((age.div_duration_f64(window) * BUCKETS as f64) as usize).min(BUCKETS - 1);
+            let bucket =
+                ((age.div_duration_f64(window) * BUCKETS as f64) as usize).min(BUCKETS - 1);
             for party in [&message.from, &message.to] {
-                agents.get_mut(party).into_iter().for_each(|it| it.traffic[BUCKETS - 1 - bucket] += 1);
+                agents
+                    .get_mut(party)
+                    .into_iter()
+                    .for_each(|it| it.traffic[BUCKETS - 1 - bucket] += 1);
             }
         }
         let mut agents: Vec<_> = agents.into_values().collect();
@@ -163,12 +188,19 @@ impl Mailbox {
 
         let flows = flows::flows(tx, &agents, latest.iter().map(|(_, message)| message))?;
         agents.retain(|agent| !is_person(&agent.status.agent));
-        let (tasks, reserved) =
-            (work::open_tasks(tx, &states, now)?, work::reserved_paths(tx, &states, now)?);
-        let readers = states.keys().filter(|name| is_person(name) || reader == Some(name));
+        let (tasks, reserved) = (
+            work::open_tasks(tx, &states, now)?,
+            work::reserved_paths(tx, &states, now)?,
+        );
+        let readers = states
+            .keys()
+            .filter(|name| is_person(name) || reader == Some(name));
         let needs = work::needs(tx, readers, &agents, &tasks.rows, now)?;
         let in_window = latest.len() as i64;
-        let recent = latest.into_iter().take(MAX_LINES).map(|(_, message)| listed(tx, message, None, now));
+        let recent = latest
+            .into_iter()
+            .take(MAX_LINES)
+            .map(|(_, message)| listed(tx, message, None, now));
         let recent = recent.collect::<Result<_>>()?;
         Ok(Overview {
             needs,
@@ -193,7 +225,10 @@ impl Mailbox {
         let (now, inbox) = (self.now(), tx.inbox(&name)?);
         // This takes a few messages from each end, since mail from an import or another machine may be older
         // than the mail that arrived before it.
-        let ends = [false, true].map(|newest_first| Page { newest_first, ..Page::oldest(8) });
+        let ends = [false, true].map(|newest_first| Page {
+            newest_first,
+            ..Page::oldest(8)
+        });
         let mut unread = Vec::new();
         for page in &ends {
             unread.extend(envelopes(tx, &inbox.addressed(), &State::is_unread, page)?);
@@ -203,12 +238,19 @@ impl Mailbox {
                 tx,
                 &inbox,
                 &State::is_unread,
-                &Page { after: seq - 1, ..Page::oldest(1) },
+                &Page {
+                    after: seq - 1,
+                    ..Page::oldest(1)
+                },
             )?);
         }
-        let overdue =
-            tx.first_due(&name, "")?.map(|due| now.as_millisecond() - due).filter(|late| *late >= 0);
-        let ages = unread.iter().map(|message| age(message, now).unwrap_or_default());
+        let overdue = tx
+            .first_due(&name, "")?
+            .map(|due| now.as_millisecond() - due)
+            .filter(|late| *late >= 0);
+        let ages = unread
+            .iter()
+            .map(|message| age(message, now).unwrap_or_default());
         let wait = ages.chain(overdue.map(SignedDuration::from_millis)).max();
 
         // Nobody has recorded when this process died, and its last sign may be much older.
@@ -218,13 +260,18 @@ impl Mailbox {
             .who_row(tx, name.clone(), report, true)?
             .map(|row| (row.role, row.branch, row.folder, row.tasks, row.reserved))
             .unwrap_or_default();
-        let task = if open_tasks > 0 { tx.current_task(&name)? } else { None };
+        let task = if open_tasks > 0 {
+            tx.current_task(&name)?
+        } else {
+            None
+        };
         Ok(Agent {
             status: self.status_of(tx, name, &inbox)?,
             state,
             reason,
-            state_age: since
-                .map(|since| SignedDuration::from_millis(now.as_millisecond().saturating_sub(since))),
+            state_age: since.map(|since| {
+                SignedDuration::from_millis(now.as_millisecond().saturating_sub(since))
+            }),
             role,
             branch,
             folder,
@@ -240,11 +287,21 @@ impl Mailbox {
     /// An agent's failed mail and oldest unread mail, and then the latest that it has received or sent.
     pub fn mail_of(&self, agent: &str) -> Result<Vec<Listed>> {
         let found = self.inspect(|tx| {
-            let (inbox, newest) =
-                (tx.inbox(agent)?, Page { newest_first: true, ..Page::oldest(MAX_LINES as i64) });
+            let (inbox, newest) = (
+                tx.inbox(agent)?,
+                Page {
+                    newest_first: true,
+                    ..Page::oldest(MAX_LINES as i64)
+                },
+            );
             let addressed = inbox.addressed();
             let mut urgent = envelopes(tx, &inbox, &State::is_failed, &Page::oldest(50))?;
-            urgent.extend(envelopes(tx, &addressed, &State::is_unread, &Page::oldest(50))?);
+            urgent.extend(envelopes(
+                tx,
+                &addressed,
+                &State::is_unread,
+                &Page::oldest(50),
+            )?);
             let is_kept = |state: &State| !matches!(state.place, Place::Own | Place::Deleted);
             let mut latest = envelopes(tx, &inbox, &is_kept, &newest)?;
             latest.extend(tx.sent(agent, &newest)?);
@@ -264,7 +321,11 @@ impl Mailbox {
     pub fn message_at_issue(&self, id: &str) -> Result<Message> {
         let load = |tx: &Tx| {
             let message = tx.message(tx.get(id)?.seq)?;
-            match message.reply_to.as_ref().filter(|_| message.headers.notice.is_some()) {
+            match message
+                .reply_to
+                .as_ref()
+                .filter(|_| message.headers.notice.is_some())
+            {
                 Some(original) => tx.message(tx.get(original)?.seq),
                 None => Ok(message),
             }
@@ -274,8 +335,12 @@ impl Mailbox {
 
     /// The thread around `id`, and the time from which to count its ages.
     pub fn thread_with_receipts(&self, id: &str) -> Result<(Vec<Shown>, Timestamp)> {
-        let load =
-            |tx: &Tx| tx.thread(id)?.into_iter().map(|seq| Shown::load(tx, &tx.envelope(seq)?)).collect();
+        let load = |tx: &Tx| {
+            tx.thread(id)?
+                .into_iter()
+                .map(|seq| Shown::load(tx, &tx.envelope(seq)?))
+                .collect()
+        };
         Ok((self.inspect(load)?.unwrap_or_default(), self.now()))
     }
 }

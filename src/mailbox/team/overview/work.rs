@@ -76,7 +76,9 @@ pub struct Need {
 
 /// Tasks that are late or abandoned come first, and then the oldest.
 pub(super) fn open_tasks(tx: &Tx, states: &States, now: Timestamp) -> Result<Capped<OpenTask>> {
-    let absent = states.iter().filter(|(agent, state)| state.has_left() && !is_person(agent));
+    let absent = states
+        .iter()
+        .filter(|(agent, state)| state.has_left() && !is_person(agent));
     let absent: Vec<_> = absent.map(|(agent, _)| agent.as_str()).collect();
     let (first, total) = tx.pressing_tasks(&absent, now.as_millisecond(), MAX_LINES as i64)?;
     let mut rows = Vec::new();
@@ -96,7 +98,11 @@ fn until(millis: i64, now: Timestamp) -> SignedDuration {
     SignedDuration::from_millis(millis.saturating_sub(now.as_millisecond()))
 }
 
-pub(super) fn reserved_paths(tx: &Tx, states: &States, now: Timestamp) -> Result<Capped<ReservedPath>> {
+pub(super) fn reserved_paths(
+    tx: &Tx,
+    states: &States,
+    now: Timestamp,
+) -> Result<Capped<ReservedPath>> {
     let mut all = tx.reservations_of_others("", now.as_millisecond())?;
     all.retain(|it| states.get(&it.agent).is_some_and(|state| !state.has_left()));
     all.sort_by(|a, b| (&a.agent, &a.path.shown).cmp(&(&b.agent, &b.path.shown)));
@@ -107,7 +113,10 @@ pub(super) fn reserved_paths(tx: &Tx, states: &States, now: Timestamp) -> Result
         path: it.path.shown,
         time_left: until(it.expires, now),
     });
-    Ok(Capped { rows: rows.collect(), total })
+    Ok(Capped {
+        rows: rows.collect(),
+        total,
+    })
 }
 
 /// `readers` are the addresses whose mail is the person's.
@@ -120,45 +129,88 @@ pub(super) fn needs<'a>(
 ) -> Result<Capped<Need>> {
     let (mut rows, mut unseen) = (Vec::new(), 0);
     for reader in readers {
-        let (inbox, newest) =
-            (tx.inbox(reader)?.addressed(), Page { newest_first: true, ..Page::oldest(MAX_LINES as i64) });
-        let mut seqs: Vec<_> =
-            tx.page(&inbox, &State::is_open, &newest)?.into_iter().map(|(seq, _)| seq).collect();
+        let (inbox, newest) = (
+            tx.inbox(reader)?.addressed(),
+            Page {
+                newest_first: true,
+                ..Page::oldest(MAX_LINES as i64)
+            },
+        );
+        let mut seqs: Vec<_> = tx
+            .page(&inbox, &State::is_open, &newest)?
+            .into_iter()
+            .map(|(seq, _)| seq)
+            .collect();
         unseen += (inbox.count(State::is_open) as usize).saturating_sub(seqs.len());
         // A task still needs the person after it has been acknowledged.
         if tx.has_tasks()? {
-            seqs.extend(tx.task_page(Party::Recipient(reader, None), false, i64::MAX, MAX_LINES as i64)?);
+            seqs.extend(tx.task_page(
+                Party::Recipient(reader, None),
+                false,
+                i64::MAX,
+                MAX_LINES as i64,
+            )?);
         }
         seqs.sort_unstable();
         seqs.dedup();
         for seq in seqs {
             let message = tx.message(seq)?;
             if !message.is_broadcast() && !is_spent_notice(tx, &message, tasks)? {
-                let (cause, agent, age) = (cause_of(&message), message.from.clone(), age(&message, now));
-                rows.push(Need { cause, agent, age, message: Some(message) });
+                let (cause, agent, age) =
+                    (cause_of(&message), message.from.clone(), age(&message, now));
+                rows.push(Need {
+                    cause,
+                    agent,
+                    age,
+                    message: Some(message),
+                });
             }
         }
     }
-    for task in tasks.iter().filter(|task| task.is_abandoned || task.is_late()) {
+    for task in tasks
+        .iter()
+        .filter(|task| task.is_abandoned || task.is_late())
+    {
         let Envelope { seq, to, .. } = &task.envelope;
-        if rows.iter().flat_map(|need| &need.message).all(|message| message.seq != *seq) {
+        if rows
+            .iter()
+            .flat_map(|need| &need.message)
+            .all(|message| message.seq != *seq)
+        {
             let (cause, age) = match task.is_abandoned {
-                true => {
-                    (Cause::Gone, agents.iter().find(|it| it.status.agent == *to).and_then(|it| it.state_age))
-                }
+                true => (
+                    Cause::Gone,
+                    agents
+                        .iter()
+                        .find(|it| it.status.agent == *to)
+                        .and_then(|it| it.state_age),
+                ),
                 false => (Cause::Late, task.time_left.map(SignedDuration::abs)),
             };
-            rows.push(Need { cause, agent: to.clone(), age, message: Some(tx.message(*seq)?) });
+            rows.push(Need {
+                cause,
+                agent: to.clone(),
+                age,
+                message: Some(tx.message(*seq)?),
+            });
         }
     }
-    rows.extend(agents.iter().filter(|agent| agent.state == AgentState::Blocked).map(|agent| Need {
-        cause: Cause::Blocked(agent.reason.unwrap_or_default()),
-        agent: agent.status.agent.clone(),
-        age: agent.state_age,
-        message: None,
-    }));
+    rows.extend(
+        agents
+            .iter()
+            .filter(|agent| agent.state == AgentState::Blocked)
+            .map(|agent| Need {
+                cause: Cause::Blocked(agent.reason.unwrap_or_default()),
+                agent: agent.status.agent.clone(),
+                age: agent.state_age,
+                message: None,
+            }),
+    );
     rows.sort_by_key(|need| (need.cause, Reverse(need.age)));
-    Ok(Capped { total: rows.len() + unseen, rows })
+    Ok(Capped {
+        total: rows.len() + unseen,
+        rows,
+    })
 }
 
 fn cause_of(message: &Envelope) -> Cause {
@@ -181,6 +233,8 @@ fn is_spent_notice(tx: &Tx, message: &Message, tasks: &[OpenTask]) -> Result<boo
     else {
         return Ok(false);
     };
-    let has_row = tasks.iter().any(|task| task.envelope.id == *id && (task.is_abandoned || task.is_late()));
+    let has_row = tasks
+        .iter()
+        .any(|task| task.envelope.id == *id && (task.is_abandoned || task.is_late()));
     Ok(has_row || tx.find(id)?.is_some_and(|task| !task.is_open_task()))
 }
