@@ -12,7 +12,10 @@ export class Mailbox {
   /** Gives unread mail, urgent and then oldest first, and marks it read. */
   read(agent: string, options?: ReadOptions): ReadResult
   /** Gives a page of a folder, newest first, without bodies. Marks nothing. */
-  list<F extends Folder = 'inbox'>(agent: string, options?: ListOptions<F>): Rows[F][]
+  list<F extends Folder = 'inbox'>(
+    agent: string,
+    options?: ListOptions<F>,
+  ): Rows[F][]
   /** Finds mail, newest first. A string is taken as `text`. Marks nothing. */
   search(query: string | SearchQuery): SearchRow[]
   /** Gives one message and who has read it. Marks nothing. */
@@ -45,14 +48,24 @@ export class Mailbox {
   /** Takes an agent out of `who` and `project:*`. Mail to it is then refused; what it has is kept. */
   retire(agent: string): Retired
   /** Reserves all of these files or folders, or throws `busy` if one overlaps another agent's. Reserving again renews. */
-  reserve(agent: string, paths: readonly string[], options?: ReserveOptions): Reserved
+  reserve(
+    agent: string,
+    paths: readonly string[],
+    options?: ReserveOptions,
+  ): Reserved
   /** Ends reservations, and lists those that ended. */
-  unreserve(agent: string, paths: readonly string[] | 'all', options?: UnreserveOptions): Unreserved
+  unreserve(
+    agent: string,
+    paths: readonly string[] | 'all',
+    options?: UnreserveOptions,
+  ): Unreserved
 
   /** Gives each agent's counts and liveness, by name. */
   status(filter?: StatusFilter): AgentStatus[]
   /** Deletes everyone's old mail, but none whose delivery is unfinished or failed. */
-  cleanup<D extends boolean = false>(options: CleanupOptions<D>): D extends true ? CleanupPreview : CleanupResult
+  cleanup<D extends boolean = false>(
+    options: CleanupOptions<D>,
+  ): D extends true ? CleanupPreview : CleanupResult
   /** Describes the file. */
   storage(): Storage
 
@@ -72,7 +85,14 @@ export class Mailbox {
   /** Yields what is unread, then each arrival. Marks nothing. An abort, a timeout or `close()` ends it. */
   listen(agent: string, options?: ListenOptions): AsyncIterableIterator<Arrival>
   /** Runs `handler` for each message. After an abort, a timeout or `close()` it resolves once running handlers end. */
-  consume(agent: string, handler: (message: Message, delivery: RunningDelivery) => ReturnType<Handler>, options?: ConsumeOptions): Promise<void>
+  consume(
+    agent: string,
+    handler: (
+      message: Message,
+      delivery: RunningDelivery,
+    ) => ReturnType<Handler>,
+    options?: ConsumeOptions,
+  ): Promise<void>
 
   /** Ends every wait and closes the file. Twice is harmless. */
   close(): void
@@ -81,7 +101,11 @@ export class Mailbox {
 
 /** What every method throws. The message names the offending value and the fix. */
 export class MailError extends Error {
-  constructor(code: MailErrorCode, message: string, options?: { cause?: unknown })
+  constructor(
+    code: MailErrorCode,
+    message: string,
+    options?: { cause?: unknown },
+  )
   readonly code: MailErrorCode
   /** The same call may succeed later. */
   readonly retryable: boolean
@@ -198,7 +222,10 @@ export interface Attachment {
   missing?: true
 }
 
-export interface Receipt extends Omit<Envelope, 'origin' | 'notice' | 'alsoTo' | 'alsoToMore' | 'cancelled'> {
+export interface Receipt extends Omit<
+  Envelope,
+  'origin' | 'notice' | 'alsoTo' | 'alsoToMore' | 'cancelled'
+> {
   /** This was a retry, and nothing new was sent. */
   duplicate: boolean
   warnings: string[]
@@ -215,7 +242,14 @@ export interface Message extends Envelope {
 }
 
 /** Later releases may add statuses. */
-export type DeliveryStatus = 'pending' | 'read' | 'in_progress' | 'acked' | 'archived' | 'failed' | 'cancelled'
+export type DeliveryStatus =
+  | 'pending'
+  | 'read'
+  | 'in_progress'
+  | 'acked'
+  | 'archived'
+  | 'failed'
+  | 'cancelled'
 
 export interface ReadReceipt {
   agent: string
@@ -313,7 +347,10 @@ export interface AckResult extends IdsResult {
   openTasks?: number
 }
 
-export interface FinishOptions extends Pick<Draft, 'body' | 'refs' | 'attach' | 'cwd'> {
+export interface FinishOptions extends Pick<
+  Draft,
+  'body' | 'refs' | 'attach' | 'cwd'
+> {
   /** It could not be done. This needs a `body`. */
   fail?: boolean | undefined
 }
@@ -340,7 +377,10 @@ export interface TasksFilter {
   before?: string | undefined
 }
 
-export interface TaskRow extends Pick<Envelope, 'id' | 'from' | 'to' | 'subject' | 'date'> {
+export interface TaskRow extends Pick<
+  Envelope,
+  'id' | 'from' | 'to' | 'subject' | 'date'
+> {
   state: TaskState
   due?: string
   late?: true
@@ -366,7 +406,8 @@ export interface ReassignOptions {
 }
 
 /** Later releases may add states. */
-export type AgentState = 'working' | 'idle' | 'away' | 'blocked' | 'gone' | 'unknown' | 'retired'
+export type AgentState =
+  'working' | 'idle' | 'away' | 'blocked' | 'gone' | 'unknown' | 'retired'
 
 export interface WhoFilter {
   agent?: string | undefined
@@ -596,7 +637,10 @@ export interface Arrival extends Envelope {
  * Another handler's reply can be passed on to a third address, for up to 16 hops. It cannot be answered, so that
  * two workers do not answer each other for ever.
  */
-export type Handler = (message: Message, delivery: Delivery) => HandlerResult | PromiseLike<HandlerResult>
+export type Handler = (
+  message: Message,
+  delivery: Delivery,
+) => HandlerResult | PromiseLike<HandlerResult>
 
 export type HandlerResult = CompleteOptions | void | null
 

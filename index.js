@@ -2,7 +2,13 @@
 // index.d.ts documents this module, and `tsc` checks the two against each other.
 
 const { checkWaitOptions } = require('./lib/arguments.js')
-const { consume, isHandling, logFailures, noteFinished, noteSettled } = require('./lib/consume.js')
+const {
+  consume,
+  isHandling,
+  logFailures,
+  noteFinished,
+  noteSettled,
+} = require('./lib/consume.js')
 const { MailError } = require('./lib/errors.js')
 const { listen } = require('./lib/listen.js')
 const { Link } = require('./lib/native.js')
@@ -50,7 +56,9 @@ class Mailbox {
 
   /** @type {api.Mailbox['search']} */
   search(query) {
-    return this.#link.call('search', { query: typeof query === 'string' ? { text: query } : query })
+    return this.#link.call('search', {
+      query: typeof query === 'string' ? { text: query } : query,
+    })
   }
 
   /** @type {api.Mailbox['show']} */
@@ -128,7 +136,12 @@ class Mailbox {
 
   /** @type {api.Mailbox['unreserve']} */
   unreserve(agent, paths, options = {}) {
-    return this.#link.call('unreserve', { agent, paths: paths === 'all' ? [] : paths, all: paths === 'all', options })
+    return this.#link.call('unreserve', {
+      agent,
+      paths: paths === 'all' ? [] : paths,
+      all: paths === 'all',
+      options,
+    })
   }
 
   /** @type {api.Mailbox['status']} */
@@ -153,7 +166,10 @@ class Mailbox {
   /** @type {api.Mailbox['deliverNext']} */
   deliverNext(agent, options = {}) {
     /** @type {Claim} */
-    const { delivery, failed, warning } = this.#link.call('deliverNext', { agent, options })
+    const { delivery, failed, warning } = this.#link.call('deliverNext', {
+      agent,
+      options,
+    })
     logFailures(failed)
     return delivery && warning ? { ...delivery, warnings: [warning] } : delivery
   }
@@ -161,7 +177,10 @@ class Mailbox {
   /** @type {api.Mailbox['completeDelivery']} */
   completeDelivery(token, options = {}) {
     /** @type {api.Completed} */
-    const completed = this.#link.call(isHandling(token) ? 'completeHandled' : 'completeDelivery', { token, options })
+    const completed = this.#link.call(
+      isHandling(token) ? 'completeHandled' : 'completeDelivery',
+      { token, options },
+    )
     noteSettled(token)
     return completed
   }
@@ -169,7 +188,10 @@ class Mailbox {
   /** @type {api.Mailbox['releaseDelivery']} */
   releaseDelivery(token, options = {}) {
     /** @type {{ outcome: api.Released, failed: LoggedFailure[] }} */
-    const { outcome, failed } = this.#link.call('releaseDelivery', { token, options })
+    const { outcome, failed } = this.#link.call('releaseDelivery', {
+      token,
+      options,
+    })
     noteSettled(token)
     logFailures(failed)
     return outcome
@@ -196,15 +218,29 @@ class Mailbox {
     const { signal, timeoutMs = ASK_TIMEOUT_MS } = options
     const deadline = performance.now() + timeoutMs
     /** @type {api.Receipt} */
-    const { id, from, task } = await this.#link.callSoon('ask', { draft }, (busy) => {
-      signal?.throwIfAborted()
-      this.#link.checkOpen()
-      if (busy && performance.now() >= deadline) throw busy
-    })
+    const { id, from, task } = await this.#link.callSoon(
+      'ask',
+      { draft },
+      (busy) => {
+        signal?.throwIfAborted()
+        this.#link.checkOpen()
+        if (busy && performance.now() >= deadline) throw busy
+      },
+    )
     /** @type {Wait<Pick<api.AskResult, 'reply' | 'state' | 'notice'>>} */
-    const wait = new Wait(this.#link, 'reply', { agent: from, id, task: !!task }, { signal, timeoutMs: deadline - performance.now() })
+    const wait = new Wait(
+      this.#link,
+      'reply',
+      { agent: from, id, task: !!task },
+      { signal, timeoutMs: deadline - performance.now() },
+    )
     const ending = await wait.finish()
-    return { id, ...(ending ?? (task ? this.#link.call('unanswered', { id }) : { reply: null })), timeout: !ending }
+    return {
+      id,
+      ...(ending ??
+        (task ? this.#link.call('unanswered', { id }) : { reply: null })),
+      timeout: !ending,
+    }
   }
 
   /** @type {api.Mailbox['listen']} */

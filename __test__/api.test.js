@@ -13,33 +13,82 @@ test('the API and the command line share one mailbox and one set of errors', (t)
   const box = new Scratch(t)
   const mail = box.open()
   const { id } = mail.send({ ...DRAFT, body: 'b', refs: [box.home] })
-  const { receipts: _, note: _note, reply_to: replyTo, ...shown } = box.run(['show', id])
-  assert.deepEqual(mail.read('a:b'), { messages: [{ ...shown, replyTo }], remaining: 0 })
+  const {
+    receipts: _,
+    note: _note,
+    reply_to: replyTo,
+    ...shown
+  } = box.run(['show', id])
+  assert.deepEqual(mail.read('a:b'), {
+    messages: [{ ...shown, replyTo }],
+    remaining: 0,
+  })
   box.run(SEND)
-  assert.deepEqual(mail.ack('a:b', 'all'), { ids: [id], skippedUnread: 1, skippedBusy: 0 })
+  assert.deepEqual(mail.ack('a:b', 'all'), {
+    ids: [id],
+    skippedUnread: 1,
+    skippedBusy: 0,
+  })
   assert.deepEqual(mail.list('a:b'), box.run(['list', 'a:b']))
-  assert.deepEqual(ids(mail.search({ since: new Date(0), limit: 1, before: mail.search('s')[0].id })), [id])
-  assert.deepEqual([mail.storage().path, mail.storage().messages], [box.path, 2])
+  assert.deepEqual(
+    ids(
+      mail.search({
+        since: new Date(0),
+        limit: 1,
+        before: mail.search('s')[0].id,
+      }),
+    ),
+    [id],
+  )
+  assert.deepEqual(
+    [mail.storage().path, mail.storage().messages],
+    [box.path, 2],
+  )
   const refusals = [
     ['not_recipient', () => mail.ack('a:c', [id]), ['ack', 'a:c', id]],
     ['invalid_input', () => mail.read('A:b'), ['read', 'A:b']],
-    ['not_found', () => mail.show(id.replace(/^.{8}/, '00000000')), ['show', id.replace(/^.{8}/, '00000000')]],
-    ['stale_delivery', () => mail.completeDelivery('t1-000000000000'), ['complete', 't1-000000000000']],
-    ['replay', () => [1, 2].map((n) => mail.send({ ...DRAFT, key: 'k', body: `${n}` })), [...SEND, '--key', 'k']],
+    [
+      'not_found',
+      () => mail.show(id.replace(/^.{8}/, '00000000')),
+      ['show', id.replace(/^.{8}/, '00000000')],
+    ],
+    [
+      'stale_delivery',
+      () => mail.completeDelivery('t1-000000000000'),
+      ['complete', 't1-000000000000'],
+    ],
+    [
+      'replay',
+      () => [1, 2].map((n) => mail.send({ ...DRAFT, key: 'k', body: `${n}` })),
+      [...SEND, '--key', 'k'],
+    ],
   ]
   for (const [code, call, args] of refusals) {
     assert.throws(call, MailError)
-    assert.throws(call, { name: 'MailError', code, retryable: false, message: box.fail(args).replaceAll(/`agent-mail (\w+)`/g, '$1()') })
+    assert.throws(call, {
+      name: 'MailError',
+      code,
+      retryable: false,
+      message: box.fail(args).replaceAll(/`agent-mail (\w+)`/g, '$1()'),
+    })
   }
 })
 
 test('sendMany sends every draft or none', (t) => {
   const mail = new Scratch(t).open()
   for (const bad of [{ to: 'nobody:*' }, { body: 'x'.repeat(2001) }]) {
-    assert.throws(() => mail.sendMany([DRAFT, { ...DRAFT, ...bad }]), { code: 'invalid_input', message: /drafts\[1\]/ })
+    assert.throws(() => mail.sendMany([DRAFT, { ...DRAFT, ...bad }]), {
+      code: 'invalid_input',
+      message: /drafts\[1\]/,
+    })
   }
   assert.deepEqual([mail.status(), mail.sendMany([])], [[], []])
-  assert.deepEqual(mail.sendMany([DRAFT, { ...DRAFT, to: ['a:c', 'a:d'] }]).map((receipt) => receipt.to), ['a:b', 'a:c', 'a:d'])
+  assert.deepEqual(
+    mail
+      .sendMany([DRAFT, { ...DRAFT, to: ['a:c', 'a:d'] }])
+      .map((receipt) => receipt.to),
+    ['a:b', 'a:c', 'a:d'],
+  )
 })
 
 test('a wrong type or an unknown option is refused before any work', async (t) => {
@@ -47,19 +96,55 @@ test('a wrong type or an unknown option is refused before any work', async (t) =
   const mail = box.open()
   const cyclic = {}
   cyclic.body = cyclic
-  const wrong = [{ boddy: 'x' }, { body: 1 }, { body: () => {} }, { body: 1n }, { body: new Date() }, { body: '\ud83d' }, { refs: 'a' }, cyclic]
-  const calls = [
-    ...[...wrong, { to: ['a:b', 'a:c'] }, { to: 1 }, { from: undefined }].map((change) => () => mail.send({ ...DRAFT, ...change })),
-    ...[-1, 1.5, NaN, '1'].map((limit) => () => mail.list('a:b', { limit })),
-    () => mail.send(), () => mail.send([]), () => mail.sendMany(DRAFT), () => mail.sendMany([['a:a', 'a:b', 's']]), () => mail.read(), () => mail.read('a:b', null),
-    () => mail.ack('a:b', 'some'), () => mail.archive('a:b', 'all'), () => mail.cleanup({}), () => mail.search(new Map()),
-    () => mail.search({ since: new Date(NaN) }), () => mail.deliverNext('a:b', { leaseMs: 0 }), () => mail.listen('a:b', { since: 1 }),
-    () => new Mailbox(box.path), () => new Mailbox({ path: '' }), () => box.open({ durability: 'none' }), () => box.open({ timeout: 1 }),
+  const wrong = [
+    { boddy: 'x' },
+    { body: 1 },
+    { body: () => {} },
+    { body: 1n },
+    { body: new Date() },
+    { body: '\ud83d' },
+    { refs: 'a' },
+    cyclic,
   ]
-  for (const call of calls) assert.throws(call, { code: 'invalid_input' }, `${call}`)
-  const waits = [mail.watch('a:b', { timeout: 1 }), mail.watch('a:b', { signal: {} }), mail.ask(DRAFT, { timeoutMs: -1 }), mail.ask({ ...DRAFT, to: '*' })]
-  waits.push(mail.consume('a:b'), mail.consume('a:b', () => {}, { concurrency: 0 }), mail.consume('B', () => {}))
-  await Promise.all(waits.map((wait) => assert.rejects(wait, { code: 'invalid_input' })))
+  const calls = [
+    ...[...wrong, { to: ['a:b', 'a:c'] }, { to: 1 }, { from: undefined }].map(
+      (change) => () => mail.send({ ...DRAFT, ...change }),
+    ),
+    ...[-1, 1.5, NaN, '1'].map((limit) => () => mail.list('a:b', { limit })),
+    () => mail.send(),
+    () => mail.send([]),
+    () => mail.sendMany(DRAFT),
+    () => mail.sendMany([['a:a', 'a:b', 's']]),
+    () => mail.read(),
+    () => mail.read('a:b', null),
+    () => mail.ack('a:b', 'some'),
+    () => mail.archive('a:b', 'all'),
+    () => mail.cleanup({}),
+    () => mail.search(new Map()),
+    () => mail.search({ since: new Date(NaN) }),
+    () => mail.deliverNext('a:b', { leaseMs: 0 }),
+    () => mail.listen('a:b', { since: 1 }),
+    () => new Mailbox(box.path),
+    () => new Mailbox({ path: '' }),
+    () => box.open({ durability: 'none' }),
+    () => box.open({ timeout: 1 }),
+  ]
+  for (const call of calls)
+    assert.throws(call, { code: 'invalid_input' }, `${call}`)
+  const waits = [
+    mail.watch('a:b', { timeout: 1 }),
+    mail.watch('a:b', { signal: {} }),
+    mail.ask(DRAFT, { timeoutMs: -1 }),
+    mail.ask({ ...DRAFT, to: '*' }),
+  ]
+  waits.push(
+    mail.consume('a:b'),
+    mail.consume('a:b', () => {}, { concurrency: 0 }),
+    mail.consume('B', () => {}),
+  )
+  await Promise.all(
+    waits.map((wait) => assert.rejects(wait, { code: 'invalid_input' })),
+  )
   assert.deepEqual(mail.status(), [])
 })
 
@@ -67,7 +152,10 @@ test('a panic becomes an exception, and the mailbox goes on working', async (t) 
   const box = new Scratch(t)
   const link = new Link({ path: box.path })
   // The addon panics when asked for a call that it does not have.
-  assert.throws(() => link.call('nothing', {}), { code: 'internal', message: /no call is named nothing/ })
+  assert.throws(() => link.call('nothing', {}), {
+    code: 'internal',
+    message: /no call is named nothing/,
+  })
   assert.deepEqual(link.call('status', { filter: {} }), [])
   link.close()
 })
@@ -78,23 +166,49 @@ test('waits end by timeout, abort and close()', async (t) => {
     for await (const arrival of arrivals) assert.fail(arrival.id)
   }
   const start = (mail, options) =>
-    Promise.allSettled([mail.watch('a:c', options), mail.ask(DRAFT, options), drain(mail.listen('a:c', options)), mail.consume('a:c', assert.fail, options)])
-  const outcomes = async (waits) => (await waits).map(({ value, reason }) => value?.timeout ?? reason?.code ?? reason)
+    Promise.allSettled([
+      mail.watch('a:c', options),
+      mail.ask(DRAFT, options),
+      drain(mail.listen('a:c', options)),
+      mail.consume('a:c', assert.fail, options),
+    ])
+  const outcomes = async (waits) =>
+    (await waits).map(
+      ({ value, reason }) => value?.timeout ?? reason?.code ?? reason,
+    )
   const mail = box.open()
-  assert.deepEqual(await outcomes(start(mail, { timeoutMs: 20 })), [true, true, undefined, undefined])
-  assert.deepEqual(await outcomes(start(mail, { signal: AbortSignal.abort('early') })), ['early', 'early', undefined, undefined])
+  assert.deepEqual(await outcomes(start(mail, { timeoutMs: 20 })), [
+    true,
+    true,
+    undefined,
+    undefined,
+  ])
+  assert.deepEqual(
+    await outcomes(start(mail, { signal: AbortSignal.abort('early') })),
+    ['early', 'early', undefined, undefined],
+  )
   assert.equal(mail.list('a:b').length, 1)
   const stop = new AbortController()
   const aborted = start(mail, { signal: stop.signal })
   await box.armed('a:c')
   stop.abort('enough')
-  assert.deepEqual(await outcomes(aborted), ['enough', 'enough', undefined, undefined])
+  assert.deepEqual(await outcomes(aborted), [
+    'enough',
+    'enough',
+    undefined,
+    undefined,
+  ])
   assert.equal(box.status('a:c').watch_state, 'released')
   const closed = start(mail)
   await box.armed('a:c')
   mail[Symbol.dispose]()
   mail.close()
-  assert.deepEqual(await outcomes(closed), ['closed', 'closed', undefined, undefined])
+  assert.deepEqual(await outcomes(closed), [
+    'closed',
+    'closed',
+    undefined,
+    undefined,
+  ])
   assert.equal(box.status('a:c').watch_state, 'released')
   assert.throws(() => mail.status(), { code: 'closed' })
 })
@@ -105,20 +219,41 @@ for (const ending of ['abort', 'close']) {
     const waiter = async ({ Mailbox }, ending) => {
       const fs = require('node:fs')
       const [mail, stop] = [new Mailbox(), new AbortController()]
-      const waits = Array.from({ length: 200 }, (_, at) => mail.watch(`w:${at}`, { signal: stop.signal }).catch(() => 'ended'))
+      const waits = Array.from({ length: 200 }, (_, at) =>
+        mail.watch(`w:${at}`, { signal: stop.signal }).catch(() => 'ended'),
+      )
       await Promise.all(Array.from({ length: 50 }, () => fs.promises.stat('.')))
       await new Promise((resolve) => setTimeout(resolve, 10))
-      console.log(JSON.stringify(fs.readdirSync('mail.db-wake').filter((name) => name.endsWith('.bell')).length))
+      console.log(
+        JSON.stringify(
+          fs
+            .readdirSync('mail.db-wake')
+            .filter((name) => name.endsWith('.bell')).length,
+        ),
+      )
       console.log(JSON.stringify((await Promise.race(waits)).messages[0].to))
       if (ending === 'abort') stop.abort()
       else mail.close()
-      console.log((await Promise.all(waits)).filter((outcome) => outcome === 'ended').length)
+      console.log(
+        (await Promise.all(waits)).filter((outcome) => outcome === 'ended')
+          .length,
+      )
     }
     const child = box.node(waiter, ending)
     assert.equal(await child.json(), process.platform === 'win32' ? 0 : 1)
     box.fill(1, { to: 'w:123' })
-    assert.deepEqual(await child.done(), { status: 0, signal: null, stdout: '"w:123"\n199\n', stderr: '' })
-    assert.deepEqual(box.sql("SELECT count(*) AS n FROM watch_sessions WHERE state = 'released'"), [{ n: 200 }])
+    assert.deepEqual(await child.done(), {
+      status: 0,
+      signal: null,
+      stdout: '"w:123"\n199\n',
+      stderr: '',
+    })
+    assert.deepEqual(
+      box.sql(
+        "SELECT count(*) AS n FROM watch_sessions WHERE state = 'released'",
+      ),
+      [{ n: 200 }],
+    )
   })
 }
 
@@ -127,7 +262,9 @@ test('waits leave the event loop free while the mailbox is locked', async (t) =>
   const mail = box.open({ busyTimeoutMs: 600_000 })
   const unlock = await box.lock()
   const stop = new AbortController()
-  const worker = mail.consume('a:b', () => ({ reply: { body: 'at last' } }), { signal: stop.signal })
+  const worker = mail.consume('a:b', () => ({ reply: { body: 'at last' } }), {
+    signal: stop.signal,
+  })
   const asked = mail.ask(DRAFT)
   // Only this event loop can release the lock.
   await new Promise((resolve) => setTimeout(resolve, 50))
@@ -147,7 +284,10 @@ test('process.exit() releases watches and leaves one whole file', async (t) => {
   }
   await box.node(script).done()
   assert.ok(!fs.existsSync(`${box.path}-wal`))
-  assert.deepEqual([box.status().unread, box.status('a:c').watch_state], [1, 'released'])
+  assert.deepEqual(
+    [box.status().unread, box.status('a:c').watch_state],
+    [1, 'released'],
+  )
 })
 
 test('listen starts where it was called, and releases its watch when the loop is left', async (t) => {
@@ -159,14 +299,21 @@ test('listen starts where it was called, and releases its watch when the loop is
   for await (const { id } of arrivals) if (heard.push(id) === 2) break
   assert.deepEqual([heard, box.status().watch_state], [sent, 'released'])
   const idle = mail.listen('a:c')
-  assert.deepEqual((await Promise.all([idle.next(), idle.return()])).map((step) => step.done), [true, true])
+  assert.deepEqual(
+    (await Promise.all([idle.next(), idle.return()])).map((step) => step.done),
+    [true, true],
+  )
 })
 
 test('consume runs as many handlers as asked, and settles them even after close()', async (t) => {
   const box = new Scratch(t)
   const sent = box.fill(5)
   const [mail, running] = [box.open(), []]
-  const pool = mail.consume('a:b', ({ id }) => new Promise((finish) => running.push({ id, finish })), { concurrency: 3, leaseMs: 600 })
+  const pool = mail.consume(
+    'a:b',
+    ({ id }) => new Promise((finish) => running.push({ id, finish })),
+    { concurrency: 3, leaseMs: 600 },
+  )
   await until(() => running.length === 3)
   const due = () => box.sql('SELECT min(due) AS due FROM copies')[0].due
   const first = due()
@@ -181,29 +328,60 @@ test('consume runs as many handlers as asked, and settles them even after close(
 test('consume releases on a throw, and fails an invalid reply at once', async (t) => {
   const box = new Scratch(t)
   const [thrown, long, mistyped] = box.fill(3)
-  const [mail, stop, errors, failures] = [box.open(), new AbortController(), [], []]
+  const [mail, stop, errors, failures] = [
+    box.open(),
+    new AbortController(),
+    [],
+    [],
+  ]
   const log = t.mock.method(process.stderr, 'write', () => true)
   const handler = ({ id }, { presentation }) => {
     if (id === thrown && presentation === 1) throw new Error('boom')
     if (id === thrown) return stop.abort()
     return { reply: id === long ? { body: 'x'.repeat(2001) } : 'Done' }
   }
-  const onError = (error, { id }) => errors.push([id, error.code ?? error.message])
-  await mail.consume('a:b', handler, { signal: stop.signal, onError, onFailed: (failure) => failures.push(failure) })
-  assert.deepEqual(errors, [[thrown, 'boom'], [long, 'invalid_input'], [mistyped, 'invalid_input']])
-  assert.deepEqual([ids(failures), failures[0].presentations, log.mock.callCount()], [[long, mistyped], 1, 2])
-  assert.deepEqual([mail.show(thrown).receipts[0].status, mail.list('a:a')], ['acked', []])
+  const onError = (error, { id }) =>
+    errors.push([id, error.code ?? error.message])
+  await mail.consume('a:b', handler, {
+    signal: stop.signal,
+    onError,
+    onFailed: (failure) => failures.push(failure),
+  })
+  assert.deepEqual(errors, [
+    [thrown, 'boom'],
+    [long, 'invalid_input'],
+    [mistyped, 'invalid_input'],
+  ])
+  assert.deepEqual(
+    [ids(failures), failures[0].presentations, log.mock.callCount()],
+    [[long, mistyped], 1, 2],
+  )
+  assert.deepEqual(
+    [mail.show(thrown).receipts[0].status, mail.list('a:a')],
+    ['acked', []],
+  )
 })
 
 test("two handlers do not answer each other's replies", async (t) => {
   const box = new Scratch(t)
-  const [mails, stop, handled] = [range(2).map(() => box.open()), new AbortController(), []]
+  const [mails, stop, handled] = [
+    range(2).map(() => box.open()),
+    new AbortController(),
+    [],
+  ]
   const workers = ['a:a', 'a:b'].map((agent, at) =>
-    mails[at].consume(agent, ({ to }) => (handled.push(to), { reply: { body: 'pong' } }), { signal: stop.signal }),
+    mails[at].consume(
+      agent,
+      ({ to }) => (handled.push(to), { reply: { body: 'pong' } }),
+      { signal: stop.signal },
+    ),
   )
   mails[0].send(DRAFT)
   await until(() => handled.length >= 2)
   stop.abort()
   await Promise.all(workers)
-  assert.deepEqual([handled, mails[0].storage().messages, box.status('a:a').unacked], [['a:b', 'a:a'], 2, 0])
+  assert.deepEqual(
+    [handled, mails[0].storage().messages, box.status('a:a').unacked],
+    [['a:b', 'a:a'], 2, 0],
+  )
 })

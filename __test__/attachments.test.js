@@ -12,26 +12,62 @@ const LIMIT = 25 << 20
 const sha256 = (content) => createHash('sha256').update(content).digest('hex')
 const folderOf = (box) => `${box.path}-files`
 const filesOf = (box) => fs.readdirSync(folderOf(box))
-const storedBytes = (box) => box.sql('SELECT total(length(bytes)) AS n FROM attachment_chunks')[0].n
-const contents = (message) => message.refs.map((file) => fs.readFileSync(file, 'utf8'))
-const attach = (box, content, ...flags) => box.run([...SEND, '--attach', box.write('notes.txt', content), ...flags])
-const exported = (box) => box.exec(['export']).stdout.trim().split('\n').map((line) => JSON.parse(line))
-const importing = (lines) => [['import', '-'], { input: lines.map((line) => JSON.stringify(line)).join('\n') }]
+const storedBytes = (box) =>
+  box.sql('SELECT total(length(bytes)) AS n FROM attachment_chunks')[0].n
+const contents = (message) =>
+  message.refs.map((file) => fs.readFileSync(file, 'utf8'))
+const attach = (box, content, ...flags) =>
+  box.run([...SEND, '--attach', box.write('notes.txt', content), ...flags])
+const exported = (box) =>
+  box
+    .exec(['export'])
+    .stdout.trim()
+    .split('\n')
+    .map((line) => JSON.parse(line))
+const importing = (lines) => [
+  ['import', '-'],
+  { input: lines.map((line) => JSON.stringify(line)).join('\n') },
+]
 
 test('an attachment is the file as it was when sent, after the plain refs', (t) => {
   const box = new Scratch(t)
-  const [plain, first, second] = [box.write('plain', 'p'), box.write('one/Notes.TXT', 'first'), box.write('two/Notes.TXT', '')]
-  const { id, attachments } = box.run([...SEND, '--attach', 'one/Notes.TXT', 'two/Notes.TXT', '--ref', 'plain'])
-  assert.deepEqual(attachments, [{ name: 'Notes.TXT', size: 5, sha256: sha256('first') }, { name: 'Notes.TXT', size: 0, sha256: sha256('') }])
+  const [plain, first, second] = [
+    box.write('plain', 'p'),
+    box.write('one/Notes.TXT', 'first'),
+    box.write('two/Notes.TXT', ''),
+  ]
+  const { id, attachments } = box.run([
+    ...SEND,
+    '--attach',
+    'one/Notes.TXT',
+    'two/Notes.TXT',
+    '--ref',
+    'plain',
+  ])
+  assert.deepEqual(attachments, [
+    { name: 'Notes.TXT', size: 5, sha256: sha256('first') },
+    { name: 'Notes.TXT', size: 0, sha256: sha256('') },
+  ])
   fs.writeFileSync(first, 'changed')
   fs.rmSync(second)
   // Other programs take the paths from the column, without any reader of ours having run.
   const refs = JSON.parse(box.sql('SELECT refs FROM messages')[0].refs)
-  assert.deepEqual(refs, [plain, ...['first', ''].map((content) => path.join(folderOf(box), `${sha256(content).slice(0, 32)}.txt`))])
+  assert.deepEqual(refs, [
+    plain,
+    ...['first', ''].map((content) =>
+      path.join(folderOf(box), `${sha256(content).slice(0, 32)}.txt`),
+    ),
+  ])
   assert.deepEqual(contents({ refs }), ['p', 'first', ''])
   assert.deepEqual(box.run(['show', id]).refs, refs)
-  assert.deepEqual(box.run(['read', 'a:b']).messages[0].attachments, attachments)
-  assert.match(box.exec(['show', id, '--text']).stdout, /\(Notes.TXT,\s+attached\)/)
+  assert.deepEqual(
+    box.run(['read', 'a:b']).messages[0].attachments,
+    attachments,
+  )
+  assert.match(
+    box.exec(['show', id, '--text']).stdout,
+    /\(Notes.TXT,\s+attached\)/,
+  )
 })
 
 test('a mailbox with no attachment has no table or folder for them', (t) => {
@@ -39,26 +75,47 @@ test('a mailbox with no attachment has no table or folder for them', (t) => {
   box.run(['delete', 'a:b', box.run(SEND).id])
   box.run(['cleanup', '--older-than', '1'])
   box.fail([...SEND, '--attach', box.write('x', 'x'), '--reply-to', '00000000'])
-  assert.deepEqual(box.sql("SELECT name FROM sqlite_schema WHERE name GLOB '*attach*' OR name GLOB 'held*'"), [])
+  assert.deepEqual(
+    box.sql(
+      "SELECT name FROM sqlite_schema WHERE name GLOB '*attach*' OR name GLOB 'held*'",
+    ),
+    [],
+  )
   assert.ok(!fs.existsSync(folderOf(box)))
 })
 
 test('replies, ask, finish, completions and reassign carry attachments', async (t) => {
   const box = new Scratch(t)
   const mail = box.open()
-  const file = (name) => ({ attach: [path.basename(box.write(name, name))], cwd: box.home })
+  const file = (name) => ({
+    attach: [path.basename(box.write(name, name))],
+    cwd: box.home,
+  })
   const task = { from: 'a:a', to: 'a:b', subject: 's', task: true }
-  const asked = await mail.ask({ ...task, ...file('question') }, { timeoutMs: 0 })
+  const asked = await mail.ask(
+    { ...task, ...file('question') },
+    { timeoutMs: 0 },
+  )
   fs.rmSync(path.join(box.home, 'question'))
   const again = mail.reassign('a:a', asked.id, { to: 'a:c' })
   const delivery = mail.deliverNext('a:c')
   const replies = [
     mail.send({ from: 'a:c', replyTo: again.id, ...file('reply') }).id,
-    mail.completeDelivery(delivery.token, { reply: file('completion') }).reply.id,
+    mail.completeDelivery(delivery.token, { reply: file('completion') }).reply
+      .id,
     mail.finish('a:b', mail.send(task).id, file('result')).reply,
-    box.run(['finish', 'a:b', mail.send(task).id, '--attach', box.write('flag', 'flag')]).reply,
+    box.run([
+      'finish',
+      'a:b',
+      mail.send(task).id,
+      '--attach',
+      box.write('flag', 'flag'),
+    ]).reply,
   ]
-  assert.deepEqual([again.id, ...replies].flatMap((id) => contents(mail.show(id))), ['question', 'reply', 'completion', 'result', 'flag'])
+  assert.deepEqual(
+    [again.id, ...replies].flatMap((id) => contents(mail.show(id))),
+    ['question', 'reply', 'completion', 'result', 'flag'],
+  )
 })
 
 test('recipients share one content, which goes with the last of their messages', (t) => {
@@ -76,87 +133,155 @@ test('recipients share one content, which goes with the last of their messages',
 
 test("cleanup removes old attachments, those of another tool's deletions, and stray files", (t) => {
   const box = new Scratch(t)
-  const [old, erased, kept] = ['old', 'erased', 'kept'].map((content) => attach(box, content).id)
-  box.sql(`UPDATE messages SET created = '2001-01-01T00:00:00Z' WHERE id = '${old}'; DELETE FROM messages WHERE id = '${erased}'`)
-  for (const name of ['0'.repeat(32), '.agent-mail-killed', 'mine.txt']) fs.utimesSync(box.write(`mail.db-files/${name}`, ''), 1, 1)
+  const [old, erased, kept] = ['old', 'erased', 'kept'].map(
+    (content) => attach(box, content).id,
+  )
+  box.sql(
+    `UPDATE messages SET created = '2001-01-01T00:00:00Z' WHERE id = '${old}'; DELETE FROM messages WHERE id = '${erased}'`,
+  )
+  for (const name of ['0'.repeat(32), '.agent-mail-killed', 'mine.txt'])
+    fs.utimesSync(box.write(`mail.db-files/${name}`, ''), 1, 1)
   box.run(['cleanup', '--older-than', '1', '--unread', '--dry-run'])
   assert.equal(filesOf(box).length, 6)
-  assert.equal(box.run(['cleanup', '--older-than', '1', '--unread']).deleted_count, 1)
-  assert.deepEqual([storedBytes(box), filesOf(box).toSorted()], [4, [`${sha256('kept').slice(0, 32)}.txt`, 'mine.txt']])
+  assert.equal(
+    box.run(['cleanup', '--older-than', '1', '--unread']).deleted_count,
+    1,
+  )
+  assert.deepEqual(
+    [storedBytes(box), filesOf(box).toSorted()],
+    [4, [`${sha256('kept').slice(0, 32)}.txt`, 'mine.txt']],
+  )
   assert.deepEqual(contents(box.run(['show', kept])), ['kept'])
   assert.equal(box.run(['doctor']).ok, true)
 })
 
-test('a file that is edited or removed is written again, and never through a link', POSIX, (t) => {
-  const box = new Scratch(t)
-  const { id } = attach(box, 'sent')
-  const [file] = box.run(['show', id]).refs
-  assert.deepEqual([file, folderOf(box)].map((it) => fs.statSync(it).mode & 0o777), [0o400, 0o700])
-  const victim = box.write('elsewhere/victim', 'safe')
-  const edit = () => (fs.chmodSync(file, 0o600), fs.writeFileSync(file, 'edit'))
-  for (const harm of [edit, () => (fs.rmSync(file), fs.symlinkSync(victim, file)), () => fs.rmSync(folderOf(box), { recursive: true })]) {
-    harm()
-    assert.deepEqual(contents(box.run(['show', id])), ['sent'])
-  }
-  fs.rmSync(folderOf(box), { recursive: true })
-  fs.symlinkSync(path.dirname(victim), folderOf(box))
-  assert.equal(box.run(['read', 'a:b']).messages[0].attachments[0].missing, true)
-  assert.deepEqual([filesOf(box), fs.readFileSync(victim, 'utf8')], [['victim'], 'safe'])
-})
+test(
+  'a file that is edited or removed is written again, and never through a link',
+  POSIX,
+  (t) => {
+    const box = new Scratch(t)
+    const { id } = attach(box, 'sent')
+    const [file] = box.run(['show', id]).refs
+    assert.deepEqual(
+      [file, folderOf(box)].map((it) => fs.statSync(it).mode & 0o777),
+      [0o400, 0o700],
+    )
+    const victim = box.write('elsewhere/victim', 'safe')
+    const edit = () => (
+      fs.chmodSync(file, 0o600),
+      fs.writeFileSync(file, 'edit')
+    )
+    for (const harm of [
+      edit,
+      () => (fs.rmSync(file), fs.symlinkSync(victim, file)),
+      () => fs.rmSync(folderOf(box), { recursive: true }),
+    ]) {
+      harm()
+      assert.deepEqual(contents(box.run(['show', id])), ['sent'])
+    }
+    fs.rmSync(folderOf(box), { recursive: true })
+    fs.symlinkSync(path.dirname(victim), folderOf(box))
+    assert.equal(
+      box.run(['read', 'a:b']).messages[0].attachments[0].missing,
+      true,
+    )
+    assert.deepEqual(
+      [filesOf(box), fs.readFileSync(victim, 'utf8')],
+      [['victim'], 'safe'],
+    )
+  },
+)
 
 test('a key sends once, whatever has become of the file', (t) => {
   const box = new Scratch(t)
   const first = attach(box, 'one', '--key', 'k')
-  assert.deepEqual(attach(box, 'two', '--key', 'k'), { ...first, duplicate: true })
+  assert.deepEqual(attach(box, 'two', '--key', 'k'), {
+    ...first,
+    duplicate: true,
+  })
   const file = path.join(box.home, 'notes.txt')
   fs.rmSync(file)
   assert.equal(box.run([...SEND, '--attach', file, '--key', 'k']).id, first.id)
-  for (const flags of [[], ['--attach', box.write('other', 'one')]]) assert.match(box.fail([...SEND, '--key', 'k', ...flags]), /replay/)
+  for (const flags of [[], ['--attach', box.write('other', 'one')]])
+    assert.match(box.fail([...SEND, '--key', 'k', ...flags]), /replay/)
   assert.deepEqual([storedBytes(box), filesOf(box).length], [3, 1])
 })
 
-test('what cannot be attached is refused, without waiting for the lock', POSIX, async (t) => {
-  const box = new Scratch(t)
-  box.run(SEND)
-  box.shell('mkfifo pipe')
-  const sized = (name, size) => (fs.truncateSync(box.write(name, ''), size), name)
-  const unlock = await box.lock()
-  for (const [files, error] of [
-    [['.'], /--attach entry \. is a folder.*--ref/],
-    [['pipe'], /pipe is a device, a pipe or a socket/],
-    [['/dev/zero'], /zero is a device/],
-    [['gone'], /--attach entry does not exist: gone/],
-    [[''], /--attach entry is empty/],
-    [['laptop:/x'], /on another machine.*--ref/],
-    [['mail.db'], /the mailbox itself.*backup/],
-    [[sized('huge', 2 ** 36)], /68719476736 bytes; the limit for a message is 26214400.*huge/],
-    [[sized('most', LIMIT), sized('byte', 1)], /26214401 bytes.*most/],
-    [range(21).map(() => 'byte'), /21 files; the limit is 20/],
-    // Its size is given as 0, so it grows as it is read.
-    ...(process.platform === 'linux' ? [[['/proc/self/status'], /changed while it was read/]] : []),
-  ]) {
-    assert.match(box.fail([...SEND, '--attach', ...files]), error)
-  }
-  assert.match(box.fail([...SEND, '--attach', 'byte', '--body', 'x'.repeat(2001)]), /--ref FILE --attach byte/)
-  await unlock()
-  const drafts = range(5).map((at) => ({ from: 'a:a', to: 'a:b', subject: 's', cwd: box.home, attach: [sized(`${at}`, LIMIT)] }))
-  assert.throws(() => box.open().sendMany(drafts), { code: 'invalid_input', message: /limit for one call.*drafts\[4\]/ })
-  assert.equal(box.sql('SELECT 1 FROM messages').length, 1)
-})
+test(
+  'what cannot be attached is refused, without waiting for the lock',
+  POSIX,
+  async (t) => {
+    const box = new Scratch(t)
+    box.run(SEND)
+    box.shell('mkfifo pipe')
+    const sized = (name, size) => (
+      fs.truncateSync(box.write(name, ''), size),
+      name
+    )
+    const unlock = await box.lock()
+    for (const [files, error] of [
+      [['.'], /--attach entry \. is a folder.*--ref/],
+      [['pipe'], /pipe is a device, a pipe or a socket/],
+      [['/dev/zero'], /zero is a device/],
+      [['gone'], /--attach entry does not exist: gone/],
+      [[''], /--attach entry is empty/],
+      [['laptop:/x'], /on another machine.*--ref/],
+      [['mail.db'], /the mailbox itself.*backup/],
+      [
+        [sized('huge', 2 ** 36)],
+        /68719476736 bytes; the limit for a message is 26214400.*huge/,
+      ],
+      [[sized('most', LIMIT), sized('byte', 1)], /26214401 bytes.*most/],
+      [range(21).map(() => 'byte'), /21 files; the limit is 20/],
+      // Its size is given as 0, so it grows as it is read.
+      ...(process.platform === 'linux'
+        ? [[['/proc/self/status'], /changed while it was read/]]
+        : []),
+    ]) {
+      assert.match(box.fail([...SEND, '--attach', ...files]), error)
+    }
+    assert.match(
+      box.fail([...SEND, '--attach', 'byte', '--body', 'x'.repeat(2001)]),
+      /--ref FILE --attach byte/,
+    )
+    await unlock()
+    const drafts = range(5).map((at) => ({
+      from: 'a:a',
+      to: 'a:b',
+      subject: 's',
+      cwd: box.home,
+      attach: [sized(`${at}`, LIMIT)],
+    }))
+    assert.throws(() => box.open().sendMany(drafts), {
+      code: 'invalid_input',
+      message: /limit for one call.*drafts\[4\]/,
+    })
+    assert.equal(box.sql('SELECT 1 FROM messages').length, 1)
+  },
+)
 
 test('a restored backup and an import give paths that open', (t) => {
   const [box, restored, other] = range(3).map(() => new Scratch(t))
   const sent = attach(box, 'kept', '--to', 'a:c').messages
   box.run(['backup', restored.path])
   const lines = exported(box)
-  assert.deepEqual(lines.map((line) => line.version ?? line.contents), [1, { [sha256('kept')]: btoa('kept') }, undefined])
+  assert.deepEqual(
+    lines.map((line) => line.version ?? line.contents),
+    [1, { [sha256('kept')]: btoa('kept') }, undefined],
+  )
   assert.deepEqual(other.run(...importing(lines)), { imported: 2, skipped: 0 })
   assert.deepEqual(other.run(...importing(lines)), { imported: 0, skipped: 2 })
   assert.deepEqual(exported(restored), lines)
   assert.ok(!fs.existsSync(folderOf(restored)))
   for (const home of [restored, other]) {
-    for (const message of [home.open().deliverNext('a:b').message, home.run(['show', sent[1].id])]) {
-      assert.deepEqual([path.dirname(message.refs[0]), contents(message)], [folderOf(home), ['kept']])
+    for (const message of [
+      home.open().deliverNext('a:b').message,
+      home.run(['show', sent[1].id]),
+    ]) {
+      assert.deepEqual(
+        [path.dirname(message.refs[0]), contents(message)],
+        [folderOf(home), ['kept']],
+      )
     }
   }
 })
@@ -166,9 +291,15 @@ test('an import checks contents, marks those that it lacks, and lets no name cho
   attach(box, 'text', '--to', 'a:c')
   const [{ messages: _, ...header }, first, second] = exported(box)
   const [attachment] = first.headers.attachments
-  const changed = (change) => ({ ...first, headers: { attachments: [{ ...attachment, ...change }] } })
+  const changed = (change) => ({
+    ...first,
+    headers: { attachments: [{ ...attachment, ...change }] },
+  })
   for (const [line, error] of [
-    [{ ...first, contents: { [attachment.sha256]: btoa('evil') } }, /not the base64 of an attachment/],
+    [
+      { ...first, contents: { [attachment.sha256]: btoa('evil') } },
+      /not the base64 of an attachment/,
+    ],
     [changed({ sha256: '../x' }), /not 64 lowercase hex digits/],
     [changed({ size: LIMIT + 1 }), /the limits are/],
     [{ ...first, refs: [] }, /only 0 refs/],
@@ -176,40 +307,104 @@ test('an import checks contents, marks those that it lacks, and lets no name cho
     const [args, options] = importing([header, line])
     assert.match(other.fail(args, 1, options), error)
   }
-  assert.match(other.run(...importing([header, second])).warnings[0], new RegExp(`marked as missing in: ${second.id}`))
-  assert.deepEqual(other.run(['show', second.id]).attachments, [{ ...attachment, missing: true }])
+  assert.match(
+    other.run(...importing([header, second])).warnings[0],
+    new RegExp(`marked as missing in: ${second.id}`),
+  )
+  assert.deepEqual(other.run(['show', second.id]).attachments, [
+    { ...attachment, missing: true },
+  ])
 
-  other.run(...importing([header, { ...changed({ name: '../../.claude/CLAUDE.md' }), refs: [path.join(other.home, 'CLAUDE.md')] }]))
+  other.run(
+    ...importing([
+      header,
+      {
+        ...changed({ name: '../../.claude/CLAUDE.md' }),
+        refs: [path.join(other.home, 'CLAUDE.md')],
+      },
+    ]),
+  )
   const shown = other.run(['show', first.id])
-  assert.deepEqual([shown.refs, shown.attachments[0].name], [[path.join(folderOf(other), `${attachment.sha256.slice(0, 32)}.md`)], 'CLAUDE.md'])
-  assert.deepEqual(fs.readdirSync(other.home).filter((name) => !name.startsWith('mail.db')), [])
+  assert.deepEqual(
+    [shown.refs, shown.attachments[0].name],
+    [
+      [path.join(folderOf(other), `${attachment.sha256.slice(0, 32)}.md`)],
+      'CLAUDE.md',
+    ],
+  )
+  assert.deepEqual(
+    fs.readdirSync(other.home).filter((name) => !name.startsWith('mail.db')),
+    [],
+  )
 })
 
 test("an attachment's path can be attached or referenced again, and a remote ref passed on", (t) => {
   const box = new Scratch(t)
   const { id } = attach(box, 'again')
   const [file] = box.run(['show', id]).refs
-  const next = box.run([...SEND, '--ref', 'laptop:/src/a.rs', '--ref', 'desk:C:\\a.rs', '--ref', file, '--attach', file])
+  const next = box.run([
+    ...SEND,
+    '--ref',
+    'laptop:/src/a.rs',
+    '--ref',
+    'desk:C:\\a.rs',
+    '--ref',
+    file,
+    '--attach',
+    file,
+  ])
   box.run(['delete', 'a:b', id])
-  assert.deepEqual(box.run(['show', next.id]).refs, ['laptop:/src/a.rs', 'desk:C:\\a.rs', file, file])
+  assert.deepEqual(box.run(['show', next.id]).refs, [
+    'laptop:/src/a.rs',
+    'desk:C:\\a.rs',
+    file,
+    file,
+  ])
   assert.equal(fs.readFileSync(file, 'utf8'), 'again')
-  for (const typo of ['file:/gone', 'laptop:gone', 'https://example.com/a', 'Lap top:/gone']) assert.match(box.fail([...SEND, '--ref', typo]), /does not exist/)
+  for (const typo of [
+    'file:/gone',
+    'laptop:gone',
+    'https://example.com/a',
+    'Lap top:/gone',
+  ])
+    assert.match(box.fail([...SEND, '--ref', typo]), /does not exist/)
 })
 
 test('MCP refuses attach, and reads no file', async (t) => {
   const box = new Scratch(t)
   const { id } = box.run([...SEND, '--task'])
   const server = box.start(['mcp'], { env: { AGENT_MAIL_AGENT: 'a:b' } })
-  const request = (method, params) => (server.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: 1, method, params })}\n`), server.json())
-  await request('initialize', { protocolVersion: '2025-06-18', capabilities: {}, clientInfo: { name: 'test', version: '1' } })
+  const request = (method, params) => (
+    server.stdin.write(
+      `${JSON.stringify({ jsonrpc: '2.0', id: 1, method, params })}\n`,
+    ),
+    server.json()
+  )
+  await request('initialize', {
+    protocolVersion: '2025-06-18',
+    capabilities: {},
+    clientInfo: { name: 'test', version: '1' },
+  })
   server.stdin.write('{"jsonrpc":"2.0","method":"notifications/initialized"}\n')
   const secret = box.write('secret', 'secret')
-  for (const [name, rest] of [['mail_send', { to: 'a:a', subject: 's' }], ['mail_finish', { id }]]) {
-    for (const [key, error] of [['attach', /No tool takes attach/], ['Attach', /Unknown argument/]]) {
-      const { result } = await request('tools/call', { name, arguments: { ...rest, [key]: [secret] } })
+  for (const [name, rest] of [
+    ['mail_send', { to: 'a:a', subject: 's' }],
+    ['mail_finish', { id }],
+  ]) {
+    for (const [key, error] of [
+      ['attach', /No tool takes attach/],
+      ['Attach', /Unknown argument/],
+    ]) {
+      const { result } = await request('tools/call', {
+        name,
+        arguments: { ...rest, [key]: [secret] },
+      })
       assert.equal(result.isError, true)
       assert.match(result.content[0].text, error)
     }
   }
-  assert.deepEqual([box.sql('SELECT 1 FROM messages').length, fs.existsSync(folderOf(box))], [1, false])
+  assert.deepEqual(
+    [box.sql('SELECT 1 FROM messages').length, fs.existsSync(folderOf(box))],
+    [1, false],
+  )
 })

@@ -2,18 +2,27 @@
 
 const assert = require('node:assert/strict')
 const { test } = require('node:test')
-const { PYTHON_TABLES, SEND, Scratch, subjects, until } = require('./support.js')
+const {
+  PYTHON_TABLES,
+  SEND,
+  Scratch,
+  subjects,
+  until,
+} = require('./support.js')
 
 const CLEANUP = ['cleanup', '--older-than', '1']
 
-const age = (box) => box.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'")
-const stored = (box) => subjects(box.sql('SELECT subject FROM messages ORDER BY seq'))
+const age = (box) =>
+  box.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'")
+const stored = (box) =>
+  subjects(box.sql('SELECT subject FROM messages ORDER BY seq'))
 
 /** An old mailbox with four unread messages, and four that nobody waits to read. */
 function withOldMail(t) {
   const box = new Scratch(t)
   const mail = box.open()
-  const send = (subject, more) => mail.send({ from: 'a:a', to: 'a:b', subject, ...more }).id
+  const send = (subject, more) =>
+    mail.send({ from: 'a:a', to: 'a:b', subject, ...more }).id
   const task = send('task', { task: true })
   send('read')
   mail.read('a:b')
@@ -29,9 +38,15 @@ function withOldMail(t) {
 
 test('cleanup spares unread mail and counts it, as its dry run says', (t) => {
   const box = withOldMail(t)
-  const [preview, cleaned] = [box.run([...CLEANUP, '--dry-run']), box.run(CLEANUP)]
+  const [preview, cleaned] = [
+    box.run([...CLEANUP, '--dry-run']),
+    box.run(CLEANUP),
+  ]
   assert.deepEqual([preview.would_delete, preview.skipped_unread], [4, 4])
-  assert.deepEqual([cleaned.deleted_count, cleaned.skipped_unread, cleaned.unread_deleted], [4, 4, undefined])
+  assert.deepEqual(
+    [cleaned.deleted_count, cleaned.skipped_unread, cleaned.unread_deleted],
+    [4, 4, undefined],
+  )
   assert.deepEqual(stored(box), ['task', 'urgent', 'fyi', 'broadcast'])
   assert.equal(box.run(['read', 'a:a']).messages[0].outcome, 'done')
 })
@@ -39,13 +54,24 @@ test('cleanup spares unread mail and counts it, as its dry run says', (t) => {
 test('cleanup --unread deletes unread mail too, and counts it', (t) => {
   const box = withOldMail(t)
   const cleaned = box.run([...CLEANUP, '--unread'])
-  assert.deepEqual([cleaned.deleted_count, cleaned.unread_deleted, cleaned.skipped_unread, stored(box)], [8, 4, undefined, []])
+  assert.deepEqual(
+    [
+      cleaned.deleted_count,
+      cleaned.unread_deleted,
+      cleaned.skipped_unread,
+      stored(box),
+    ],
+    [8, 4, undefined, []],
+  )
 })
 
 test('TypeScript spares unread mail in the same way', (t) => {
   const mail = withOldMail(t).open()
   assert.equal(mail.cleanup({ olderThanDays: 1 }).skippedUnread, 4)
-  assert.equal(mail.cleanup({ olderThanDays: 1, unread: true }).unreadDeleted, 4)
+  assert.equal(
+    mail.cleanup({ olderThanDays: 1, unread: true }).unreadDeleted,
+    4,
+  )
 })
 
 test('a broadcast is unread until each agent that is not retired has read it or put it away', (t) => {
@@ -53,7 +79,11 @@ test('a broadcast is unread until each agent that is not retired has read it or 
   const { id } = box.run(SEND.with(4, '*'))
   for (const agent of ['a:b', 'a:c', 'a:d']) box.run(['join', agent])
   age(box)
-  for (const step of [['read', 'a:b'], ['delete', 'a:c', id], ['retire', 'a:d']]) {
+  for (const step of [
+    ['read', 'a:b'],
+    ['delete', 'a:c', id],
+    ['retire', 'a:d'],
+  ]) {
     assert.equal(box.run(CLEANUP).skipped_unread, 1, `before ${step}`)
     box.run(step)
   }
@@ -64,7 +94,9 @@ test('cleanup goes by true age, whatever the offset', (t) => {
   const box = new Scratch(t)
   box.run(['status'])
   const at = (hoursAgo, offset) =>
-    new Date(Date.now() + (offset - hoursAgo) * 3_600_000).toISOString().replace('Z', `000${offset < 0 ? '' : '+'}${offset}:00`)
+    new Date(Date.now() + (offset - hoursAgo) * 3_600_000)
+      .toISOString()
+      .replace('Z', `000${offset < 0 ? '' : '+'}${offset}:00`)
   const [young, old, oldest] = [at(23, -12), at(25, -11), at(26, 14)]
   box.insert({ subject: 'young', created: young })
   box.insert({ created: old, read_at: 'then' })
@@ -72,11 +104,25 @@ test('cleanup goes by true age, whatever the offset', (t) => {
   box.sql(`INSERT INTO broadcast_acks VALUES ('${broadcast}', 'a:b', NULL, 'then');
     INSERT INTO watch_sessions (id, agent, started_at, last_seen) VALUES (1, 'a:b', '${old}', '${old}'), (2, 'a:b', '${old}', '${young}')`)
   const { messages, note: _, ...preview } = box.run([...CLEANUP, '--dry-run'])
-  assert.deepEqual([preview, messages.length], [{ dry_run: true, would_delete: 2, oldest, newest: old }, 2])
-  assert.deepEqual(box.run(['cleanup', '--older-than', '9'.repeat(18)]), { deleted_count: 0 })
-  assert.deepEqual(box.run(CLEANUP), { deleted_count: 2, oldest_deleted: oldest, newest_deleted: old })
+  assert.deepEqual(
+    [preview, messages.length],
+    [{ dry_run: true, would_delete: 2, oldest, newest: old }, 2],
+  )
+  assert.deepEqual(box.run(['cleanup', '--older-than', '9'.repeat(18)]), {
+    deleted_count: 0,
+  })
+  assert.deepEqual(box.run(CLEANUP), {
+    deleted_count: 2,
+    oldest_deleted: oldest,
+    newest_deleted: old,
+  })
   assert.deepEqual(subjects(box.run(['list', 'a:b'])), ['young'])
-  assert.deepEqual(box.sql('SELECT id FROM watch_sessions UNION ALL SELECT agent FROM broadcast_acks'), [{ id: '2' }])
+  assert.deepEqual(
+    box.sql(
+      'SELECT id FROM watch_sessions UNION ALL SELECT agent FROM broadcast_acks',
+    ),
+    [{ id: '2' }],
+  )
 })
 
 test('cleanup of 250,001 messages lets other writers in all along', async (t) => {
@@ -85,7 +131,10 @@ test('cleanup of 250,001 messages lets other writers in all along', async (t) =>
     INSERT INTO messages (id, sender, recipient, subject, created) SELECT printf('%09d', i), 'a:a', 'a:old', 's', '2001-01-01T00:00:00Z' FROM n`)
   const mail = box.open()
   const preview = mail.cleanup({ olderThanDays: 1, dryRun: true, unread: true })
-  assert.deepEqual([preview.wouldDelete, preview.messages.length], [250_001, 50])
+  assert.deepEqual(
+    [preview.wouldDelete, preview.messages.length],
+    [250_001, 50],
+  )
   const cleanup = box.start([...CLEANUP, '--unread'])
   const stages = new Set()
   await until(() => {

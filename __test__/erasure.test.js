@@ -9,30 +9,65 @@ const { withReleasedMailbox } = require('./fixture-support.js')
 const { SEND, Scratch } = require('./support.js')
 
 /** The index stores a word without the start that it shares with the word before, so these all start differently. */
-const SECRETS = { subject: 'qqsubjectword', body: 'xxbodyword', name: 'yyfilename', content: 'zzfilecontent' }
+const SECRETS = {
+  subject: 'qqsubjectword',
+  body: 'xxbodyword',
+  name: 'yyfilename',
+  content: 'zzfilecontent',
+}
 const DELETIONS = {
   delete: (box, id) => box.run(['delete', 'a:b', id]),
   'delete in TypeScript': (box, id) => box.open().delete('a:b', [id]),
   cleanup(box, id) {
     // The row keeps its size, so that this other writer leaves no copy of it behind.
-    box.sql(`UPDATE messages SET created = '2001' || substr(created, 5) WHERE id = '${id}'`)
+    box.sql(
+      `UPDATE messages SET created = '2001' || substr(created, 5) WHERE id = '${id}'`,
+    )
     assert.equal(box.run(['cleanup', '--older-than', '1']).deleted_count, 1)
   },
 }
 
 /** Which of `words` each of the mailbox's files and of its copies holds. */
 function traces(box, words) {
-  const names = fs.readdirSync(box.home, { recursive: true }).filter((name) => /^(mail|copy)\.db/.test(name) && fs.statSync(path.join(box.home, name)).isFile())
+  const names = fs
+    .readdirSync(box.home, { recursive: true })
+    .filter(
+      (name) =>
+        /^(mail|copy)\.db/.test(name) &&
+        fs.statSync(path.join(box.home, name)).isFile(),
+    )
   // Reading the files in this process would drop the locks of its own connections.
-  const holds = (name, word) => box.exec(['-e', 'process.exit(+fs.readFileSync(process.argv[1]).includes(process.argv[2]))', name, word], { file: process.execPath }).status === 1
-  return names.flatMap((name) => words.filter((word) => holds(name, word)).map((word) => `${name}: ${word}`))
+  const holds = (name, word) =>
+    box.exec(
+      [
+        '-e',
+        'process.exit(+fs.readFileSync(process.argv[1]).includes(process.argv[2]))',
+        name,
+        word,
+      ],
+      { file: process.execPath },
+    ).status === 1
+  return names.flatMap((name) =>
+    words.filter((word) => holds(name, word)).map((word) => `${name}: ${word}`),
+  )
 }
 
 /** Sends a message with a key and an attachment among other mail, and has it read and indexed. */
 function sendSecret(box) {
   box.fill(20, { body: 'other words '.repeat(20) })
-  const attachment = box.write(`${SECRETS.name}.txt`, SECRETS.content.repeat(500))
-  const args = [...SEND.with(6, SECRETS.subject), '--body', `${SECRETS.body} `.repeat(20), '--attach', attachment, '--key', 'k']
+  const attachment = box.write(
+    `${SECRETS.name}.txt`,
+    SECRETS.content.repeat(500),
+  )
+  const args = [
+    ...SEND.with(6, SECRETS.subject),
+    '--body',
+    `${SECRETS.body} `.repeat(20),
+    '--attach',
+    attachment,
+    '--key',
+    'k',
+  ]
   const { id } = box.run(args)
   box.fill(20)
   box.run(['read', 'a:b', '--limit', '50'])
@@ -71,7 +106,10 @@ test('a key still sends once after its message is deleted', (t) => {
   assert.equal(box.run(args).attachments[0].name, `${SECRETS.name}.txt`)
   box.run(['delete', 'a:b', id])
   const again = box.run(args)
-  assert.deepEqual([again.id, again.subject, again.duplicate], [id, SECRETS.subject, true])
+  assert.deepEqual(
+    [again.id, again.subject, again.duplicate],
+    [id, SECRETS.subject, true],
+  )
 })
 
 for (const format of [1, 2]) {
@@ -81,8 +119,17 @@ for (const format of [1, 2]) {
     assert.ok(traces(box, ['about-archived']).length > 0)
     box.run(['delete', 'app:b', id])
     assert.deepEqual(traces(box, ['about-archived', 'about-deleted']), [])
-    assert.deepEqual(box.sql("SELECT name FROM sqlite_schema WHERE name = 'search'"), [])
-    assert.deepEqual([box.run(['search', 'archived']).length, box.run(['search', 'thanks']).length], [0, 1])
+    assert.deepEqual(
+      box.sql("SELECT name FROM sqlite_schema WHERE name = 'search'"),
+      [],
+    )
+    assert.deepEqual(
+      [
+        box.run(['search', 'archived']).length,
+        box.run(['search', 'thanks']).length,
+      ],
+      [0, 1],
+    )
   })
 }
 
@@ -98,6 +145,11 @@ test('a backup has no word of a message that another program has deleted', (t) =
   const { id } = sendSecret(box)
   box.sql(`DELETE FROM messages WHERE id = '${id}'`)
   box.run(['backup', 'copy.db'])
-  assert.deepEqual(traces(box, [SECRETS.subject, SECRETS.body]).filter((trace) => trace.startsWith('copy')), [])
+  assert.deepEqual(
+    traces(box, [SECRETS.subject, SECRETS.body]).filter((trace) =>
+      trace.startsWith('copy'),
+    ),
+    [],
+  )
   assert.equal(box.run(['--db', 'copy.db', 'search', 'other']).length, 20)
 })

@@ -7,12 +7,15 @@ const { Scratch } = require('./support.js')
 
 const RELEASED_FORMATS = [1, 2]
 
-const fixture = (format, name) => path.join(__dirname, 'fixtures', `format-${format}`, name)
+const fixture = (format, name) =>
+  path.join(__dirname, 'fixtures', `format-${format}`, name)
 
 /** A scratch home whose mailbox is a copy of the one that the release of `format` wrote. */
 function withReleasedMailbox(t, format) {
   const box = new Scratch(t)
-  fs.writeFileSync(box.path, fs.readFileSync(fixture(format, 'mail.db')), { mode: 0o600 })
+  fs.writeFileSync(box.path, fs.readFileSync(fixture(format, 'mail.db')), {
+    mode: 0o600,
+  })
   return box
 }
 

@@ -45,24 +45,32 @@ const METHODS = {
   show: (mail, { id }) => mail.show(id),
   search: (mail, query) => mail.search(query),
   ack: (mail, { agent, ids, all }) => mail.ack(agent, all ? 'all' : ids),
-  watch: (mail, { agent, once }) => mail.watch(agent, once ? { timeoutMs: 0 } : {}),
+  watch: (mail, { agent, once }) =>
+    mail.watch(agent, once ? { timeoutMs: 0 } : {}),
   status: (mail, filter) => mail.status(filter),
   archive: (mail, { agent, ids }) => mail.archive(agent, ids),
-  claim: (mail, { agent, ...options }) => ({ delivery: mail.deliverNext(agent, options) }),
+  claim: (mail, { agent, ...options }) => ({
+    delivery: mail.deliverNext(agent, options),
+  }),
   complete: (mail, { token }) => mail.completeDelivery(token),
-  completeWithReply: (mail, { complete, ...reply }) => mail.completeDelivery(complete, { reply }),
-  release: (mail, { token, ...options }) => mail.releaseDelivery(token, options),
+  completeWithReply: (mail, { complete, ...reply }) =>
+    mail.completeDelivery(complete, { reply }),
+  release: (mail, { token, ...options }) =>
+    mail.releaseDelivery(token, options),
   retry: (mail, { agent, ids, all }) => mail.retry(agent, all ? 'all' : ids),
   finish: (mail, { agent, id, ...options }) => mail.finish(agent, id, options),
   tasks: (mail, filter) => mail.tasks(filter),
   cancel: (mail, { agent, id, ...options }) => mail.cancel(agent, id, options),
-  reassign: (mail, { agent, id, ...options }) => mail.reassign(agent, id, options),
+  reassign: (mail, { agent, id, ...options }) =>
+    mail.reassign(agent, id, options),
   sendMany: (mail, draft) => ({ messages: mail.sendMany([draft]) }),
   who: (mail, filter) => mail.who(filter),
   join: (mail, { agent, ...options }) => mail.join(agent, options),
   retire: (mail, { agent }) => mail.retire(agent),
-  reserve: (mail, { agent, paths, ...options }) => mail.reserve(agent, paths, options),
-  unreserve: (mail, { agent, paths, all }) => mail.unreserve(agent, all ? 'all' : paths),
+  reserve: (mail, { agent, paths, ...options }) =>
+    mail.reserve(agent, paths, options),
+  unreserve: (mail, { agent, paths, all }) =>
+    mail.unreserve(agent, all ? 'all' : paths),
 }
 
 /** The tool, and how its arguments differ from ours in more than letter case. */
@@ -74,7 +82,10 @@ const TOOLS = {
   show: ['mail_show'],
   search: ['mail_search'],
   ack: ['mail_ack'],
-  watch: ['mail_wait', ({ once, ...rest }) => (once ? { ...rest, timeoutSeconds: 0 } : rest)],
+  watch: [
+    'mail_wait',
+    ({ once, ...rest }) => (once ? { ...rest, timeoutSeconds: 0 } : rest),
+  ],
   status: ['mail_status'],
   finish: ['mail_finish'],
   tasks: ['mail_tasks'],
@@ -84,25 +95,42 @@ const TOOLS = {
   who: ['mail_who'],
   join: ['mail_join'],
   reserve: ['mail_reserve'],
-  unreserve: ['mail_reserve', ({ agent, paths }) => ({ agent, paths, release: true })],
+  unreserve: [
+    'mail_reserve',
+    ({ agent, paths }) => ({ agent, paths, release: true }),
+  ],
 }
 
 /** The command line keeps the Python tool's names for these keys. */
-const SYNONYMS = { sender: 'from', recipient: 'to', created: 'date', message_ids: 'ids' }
+const SYNONYMS = {
+  sender: 'from',
+  recipient: 'to',
+  created: 'date',
+  message_ids: 'ids',
+}
 
-const camel = (name) => name.replaceAll(/[-_](.)/g, (_, letter) => letter.toUpperCase())
-const snake = (name) => name.replaceAll(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`)
-const flag = (name) => (name === 'refs' ? '--ref' : `--${snake(name).replaceAll('_', '-')}`)
-const mapKeys = (object, rename) => Object.fromEntries(Object.entries(object).map(([key, value]) => [rename(key), value]))
-const operationOf = (table, name) => Object.keys(table).find((operation) => table[operation][0] === name)
+const camel = (name) =>
+  name.replaceAll(/[-_](.)/g, (_, letter) => letter.toUpperCase())
+const snake = (name) =>
+  name.replaceAll(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`)
+const flag = (name) =>
+  name === 'refs' ? '--ref' : `--${snake(name).replaceAll('_', '-')}`
+const mapKeys = (object, rename) =>
+  Object.fromEntries(
+    Object.entries(object).map(([key, value]) => [rename(key), value]),
+  )
+const operationOf = (table, name) =>
+  Object.keys(table).find((operation) => table[operation][0] === name)
 
 function normalise(value, parseStep) {
-  if (Array.isArray(value)) return value.map((item) => normalise(item, parseStep))
+  if (Array.isArray(value))
+    return value.map((item) => normalise(item, parseStep))
   if (value === null || typeof value !== 'object') return value
   const entry = ([key, item]) => {
     if (key === 'next') return [key, item.map(parseStep)]
     // The `read` command gives refs as JSON text, as the Python tool does.
-    if (key === 'refs' && typeof item === 'string') return [key, JSON.parse(item)]
+    if (key === 'refs' && typeof item === 'string')
+      return [key, JSON.parse(item)]
     return [SYNONYMS[key] ?? camel(key), normalise(item, parseStep)]
   }
   return Object.fromEntries(Object.entries(value).map(entry))
@@ -143,12 +171,21 @@ class Cli extends Driver {
   perform(operation, given) {
     const [command, ...positional] = COMMANDS[operation]
     const words = ([key, value]) => {
-      if (typeof value === 'boolean') return value ? flag(key) : flag(key).replace('--', '--no-')
+      if (typeof value === 'boolean')
+        return value ? flag(key) : flag(key).replace('--', '--no-')
       return [value].flat().map((item) => `${flag(key)}=${item}`)
     }
-    const flags = Object.entries(given).filter(([key]) => !positional.includes(key)).flatMap(words)
-    const { status, stdout, stderr } = this.box.exec([command, ...positional.flatMap((key) => given[key] ?? []), ...flags])
-    return status === 0 ? { answer: JSON.parse(stdout) } : { error: JSON.parse(stderr).error }
+    const flags = Object.entries(given)
+      .filter(([key]) => !positional.includes(key))
+      .flatMap(words)
+    const { status, stdout, stderr } = this.box.exec([
+      command,
+      ...positional.flatMap((key) => given[key] ?? []),
+      ...flags,
+    ])
+    return status === 0
+      ? { answer: JSON.parse(stdout) }
+      : { error: JSON.parse(stderr).error }
   }
 
   /** Steps have no flags with values. */
@@ -156,8 +193,12 @@ class Cli extends Driver {
     const [, command, ...words] = step.split(' ')
     const operation = operationOf(COMMANDS, command)
     const values = words.filter((word) => !word.startsWith('--'))
-    const positional = COMMANDS[operation].slice(1, values.length + 1).map((key, at) => [key, key === 'ids' ? values.slice(at) : values[at]])
-    const switches = words.filter((word) => word.startsWith('--')).map((word) => [camel(word.slice(2)), true])
+    const positional = COMMANDS[operation]
+      .slice(1, values.length + 1)
+      .map((key, at) => [key, key === 'ids' ? values.slice(at) : values[at]])
+    const switches = words
+      .filter((word) => word.startsWith('--'))
+      .map((word) => [camel(word.slice(2)), true])
     return [operation, Object.fromEntries([...positional, ...switches])]
   }
 }
@@ -188,8 +229,18 @@ class Mcp extends Driver {
 
   async #client(agent) {
     if (!this.#clients.has(agent)) {
-      const [client, { exe, home, env }] = [new Client({ name: 'test', version: '1' }), this.box]
-      await client.connect(new StdioClientTransport({ command: exe, args: ['mcp', '--agent', agent], cwd: home, env }))
+      const [client, { exe, home, env }] = [
+        new Client({ name: 'test', version: '1' }),
+        this.box,
+      ]
+      await client.connect(
+        new StdioClientTransport({
+          command: exe,
+          args: ['mcp', '--agent', agent],
+          cwd: home,
+          env,
+        }),
+      )
       this.box.onEnd(() => client.close())
       this.#clients.set(agent, client)
     }
@@ -202,22 +253,32 @@ class Mcp extends Driver {
     // For status, `agent` is a filter.
     if (operation !== 'status') this.#caller = agent ?? this.#caller
     const client = await this.#client(this.#caller)
-    const { content, isError } = await client.callTool({ name, arguments: mapKeys(operation === 'status' ? given : rest, snake) })
+    const { content, isError } = await client.callTool({
+      name,
+      arguments: mapKeys(operation === 'status' ? given : rest, snake),
+    })
     // Mail is marked after its result is written. Only the same server waits for that before its next call.
-    if (name === 'mail_read') await client.callTool({ name: 'mail_status', arguments: {} })
+    if (name === 'mail_read')
+      await client.callTool({ name: 'mail_status', arguments: {} })
     const answer = JSON.parse(content[0].text)
     return isError ? { error: answer.error } : { answer }
   }
 
   parseStep(step) {
     const [, name, given] = /^(\S+) (.*)$/.exec(step)
-    return [operationOf(TOOLS, name), { agent: this.#caller, ...mapKeys(JSON.parse(given), camel) }]
+    return [
+      operationOf(TOOLS, name),
+      { agent: this.#caller, ...mapKeys(JSON.parse(given), camel) },
+    ]
   }
 }
 
 const FRONT_ENDS = { CLI: Cli, TypeScript, MCP: Mcp }
 
 /** The front ends, by name, that have all of `operations`. */
-const frontEndsWith = (operations = []) => Object.entries(FRONT_ENDS).filter(([, { operations: known }]) => operations.every((name) => name in known))
+const frontEndsWith = (operations = []) =>
+  Object.entries(FRONT_ENDS).filter(([, { operations: known }]) =>
+    operations.every((name) => name in known),
+  )
 
 module.exports = { frontEndsWith }

@@ -7,28 +7,62 @@ const { test } = require('node:test')
 const { pathToFileURL } = require('node:url')
 const { EXE, NOT_WINE, POSIX, Scratch, range, until } = require('./support.js')
 
-const specific = (hookEventName) => (additionalContext) => ({ hookSpecificOutput: { hookEventName, additionalContext } })
+const specific = (hookEventName) => (additionalContext) => ({
+  hookSpecificOutput: { hookEventName, additionalContext },
+})
 const flat = (text) => ({ additional_context: text })
 const block = (reason) => ({ decision: 'block', reason })
 
 /** Each runtime's name for the three events, and the exact form of each reply. */
 const RUNTIMES = {
-  claude: [['SessionStart', specific('SessionStart')], ['PostToolUse', specific('PostToolUse')], ['Stop', specific('Stop')]],
-  codex: [['SessionStart', specific('SessionStart')], ['PostToolUse', specific('PostToolUse')], ['Stop', block]],
-  gemini: [['SessionStart', specific('SessionStart')], ['AfterTool', specific('AfterTool')], ['AfterAgent', (reason) => ({ decision: 'deny', reason })]],
-  cursor: [['sessionStart', flat], ['postToolUse', flat], ['stop', (text) => ({ followup_message: text })]],
+  claude: [
+    ['SessionStart', specific('SessionStart')],
+    ['PostToolUse', specific('PostToolUse')],
+    ['Stop', specific('Stop')],
+  ],
+  codex: [
+    ['SessionStart', specific('SessionStart')],
+    ['PostToolUse', specific('PostToolUse')],
+    ['Stop', block],
+  ],
+  gemini: [
+    ['SessionStart', specific('SessionStart')],
+    ['AfterTool', specific('AfterTool')],
+    ['AfterAgent', (reason) => ({ decision: 'deny', reason })],
+  ],
+  cursor: [
+    ['sessionStart', flat],
+    ['postToolUse', flat],
+    ['stop', (text) => ({ followup_message: text })],
+  ],
 }
 
-const textOf = (reply) => reply.hookSpecificOutput?.additionalContext ?? reply.additional_context ?? reply.reason ?? reply.followup_message
+const textOf = (reply) =>
+  reply.hookSpecificOutput?.additionalContext ??
+  reply.additional_context ??
+  reply.reason ??
+  reply.followup_message
 
 function event(box, runtime, name, more) {
   const cwd = path.join(box.home, 'app')
   fs.mkdirSync(cwd, { recursive: true })
-  const common = runtime === 'cursor' ? { conversation_id: 's1', cursor_version: '1', workspace_roots: [cwd], status: 'completed' } : { session_id: 's1', cwd }
+  const common =
+    runtime === 'cursor'
+      ? {
+          conversation_id: 's1',
+          cursor_version: '1',
+          workspace_roots: [cwd],
+          status: 'completed',
+        }
+      : { session_id: 's1', cwd }
   return JSON.stringify({ hook_event_name: name, ...common, ...more })
 }
 
-const hook = (box, runtime, name, more, { args = [], env } = {}) => box.run(['hook', runtime, ...args], { input: event(box, runtime, name, more), env })
+const hook = (box, runtime, name, more, { args = [], env } = {}) =>
+  box.run(['hook', runtime, ...args], {
+    input: event(box, runtime, name, more),
+    env,
+  })
 const addressOf = (reply) => /agents is (\S+)\./.exec(textOf(reply))[1]
 
 function waiter(box, runtime, more, env) {
@@ -47,34 +81,52 @@ for (const [runtime, [start, afterTool, stop]] of Object.entries(RUNTIMES)) {
       assert.doesNotMatch(textOf(reply) ?? '', /secret|[<>]/)
       return textOf(reply)
     }
-    const send = (count) => box.fill(count, { to: agent, subject: 'secret', body: 'secret' })
+    const send = (count) =>
+      box.fill(count, { to: agent, subject: 'secret', body: 'secret' })
     const primer = said(start)
-    assert.ok(primer.includes(`is ${agent}.`) && Buffer.byteLength(primer) <= 800, primer)
+    assert.ok(
+      primer.includes(`is ${agent}.`) && Buffer.byteLength(primer) <= 800,
+      primer,
+    )
     assert.match(primer, /teammates: mail_who lists them.* who`/)
-    assert.equal(/\bwatch\b/.test(primer), !['claude', 'codex'].includes(runtime))
+    assert.equal(
+      /\bwatch\b/.test(primer),
+      !['claude', 'codex'].includes(runtime),
+    )
     // Cursor may drop the reply to the start.
     if (runtime === 'cursor') assert.equal(said(afterTool), primer)
     assert.deepEqual([said(afterTool), said(stop)], [undefined, undefined])
     send(3)
-    assert.match(said(afterTool, { tool_response: 'x'.repeat(5_000_000) }), new RegExp(`3 unread messages for ${agent}.*read ${agent}`))
+    assert.match(
+      said(afterTool, { tool_response: 'x'.repeat(5_000_000) }),
+      new RegExp(`3 unread messages for ${agent}.*read ${agent}`),
+    )
     assert.equal(said(afterTool), undefined)
     assert.match(said(stop), /3 unread/)
     assert.equal(said(stop, { stop_hook_active: true }), undefined)
     send(1)
     assert.match(said(stop, { stop_hook_active: true }), /4 unread/)
-    assert.deepEqual([said(stop), said(afterTool), box.status(agent).unread], [undefined, undefined, 4])
+    assert.deepEqual(
+      [said(stop), said(afterTool), box.status(agent).unread],
+      [undefined, undefined, 4],
+    )
     assert.match(said(start, { source: 'compact' }), /4 unread/)
   })
 }
 
 test('with no mail a hook writes nothing, even while the mailbox is locked', async (t) => {
   const box = new Scratch(t)
-  assert.deepEqual([hook(box, 'claude', 'PostToolUse'), fs.existsSync(box.path)], [{}, false])
+  assert.deepEqual(
+    [hook(box, 'claude', 'PostToolUse'), fs.existsSync(box.path)],
+    [{}, false],
+  )
   hook(box, 'claude', 'SessionStart')
   const before = fs.readFileSync(box.path)
   const unlock = await box.lock()
   for (const name of ['PostToolUse', 'Stop']) {
-    const { stdout, stderr } = box.exec(['hook', 'claude'], { input: event(box, 'claude', name) })
+    const { stdout, stderr } = box.exec(['hook', 'claude'], {
+      input: event(box, 'claude', name),
+    })
     assert.deepEqual([stdout, stderr], ['{}\n', ''])
   }
   await unlock()
@@ -85,72 +137,163 @@ test('the hooks of parallel tool calls give one notice between them', async (t) 
   const box = new Scratch(t)
   box.fill(1, { to: 'app:claude' })
   const hooks = range(8).map(() => box.start(['hook', 'claude']))
-  for (const child of hooks) child.stdin.end(event(box, 'claude', 'PostToolUse'))
-  assert.equal((await Promise.all(hooks.map((child) => child.answer()))).filter(textOf).length, 1)
+  for (const child of hooks)
+    child.stdin.end(event(box, 'claude', 'PostToolUse'))
+  assert.equal(
+    (await Promise.all(hooks.map((child) => child.answer()))).filter(textOf)
+      .length,
+    1,
+  )
 })
 
 test("a subagent, an abort, and Cursor running Claude Code's hook are told nothing and use up nothing", (t) => {
   const box = new Scratch(t)
   box.fill(1, { to: '*' })
   assert.deepEqual(hook(box, 'claude', 'PostToolUse', { agent_id: 'sub' }), {})
-  for (const args of [[], ['--wait']]) assert.deepEqual(hook(box, 'claude', 'Stop', { cursor_version: '1' }, { args }), {})
+  for (const args of [[], ['--wait']])
+    assert.deepEqual(
+      hook(box, 'claude', 'Stop', { cursor_version: '1' }, { args }),
+      {},
+    )
   assert.deepEqual(hook(box, 'cursor', 'stop', { status: 'aborted' }), {})
   assert.ok(textOf(hook(box, 'claude', 'PostToolUse')))
-  assert.ok(textOf(box.run(['hook', 'cursor'], { input: `\ufeff${event(box, 'cursor', 'stop')}\r\n` })))
+  assert.ok(
+    textOf(
+      box.run(['hook', 'cursor'], {
+        input: `\ufeff${event(box, 'cursor', 'stop')}\r\n`,
+      }),
+    ),
+  )
 })
 
 test('any failure exits 0 with {}, and only at the start is a broken mailbox mentioned', (t) => {
   const box = new Scratch(t)
   const input = event(box, 'claude', 'Stop')
-  for (const args of [[], ['nope'], ['claude', '--nope'], ['claude', '--agent', 'BAD'], ['claude', '--wait', '--agent']]) {
+  for (const args of [
+    [],
+    ['nope'],
+    ['claude', '--nope'],
+    ['claude', '--agent', 'BAD'],
+    ['claude', '--wait', '--agent'],
+  ]) {
     box.fill(1, { to: '*' })
     assert.deepEqual(box.run(['hook', ...args], { input }), {})
   }
-  for (const bad of ['', 'nonsense', '[]', '{"session_id":7}', '{', Buffer.from([0xff, 0xfe])]) assert.deepEqual(box.run(['hook', 'claude'], { input: bad }), {})
+  for (const bad of [
+    '',
+    'nonsense',
+    '[]',
+    '{"session_id":7}',
+    '{',
+    Buffer.from([0xff, 0xfe]),
+  ])
+    assert.deepEqual(box.run(['hook', 'claude'], { input: bad }), {})
   box.write('mail.db', 'not a database at all')
   for (const [runtime, [start, ...others]] of Object.entries(RUNTIMES)) {
-    assert.match(textOf(hook(box, runtime, start[0])), /not working.*not a database.*AGENT_MAIL_DB/)
+    assert.match(
+      textOf(hook(box, runtime, start[0])),
+      /not working.*not a database.*AGENT_MAIL_DB/,
+    )
     for (const [name] of others) assert.deepEqual(hook(box, runtime, name), {})
   }
 })
 
-test('identity: join, then --agent, then the variable, then the repository', NOT_WINE, (t) => {
-  const box = new Scratch(t)
-  const main = path.join(box.home, 'Web_App')
-  const git = (...args) => assert.equal(box.exec(['-c', 'user.name=t', '-c', 'user.email=t@example.com', ...args], { file: 'git' }).status, 0)
-  git('init', main)
-  git('-C', main, 'commit', '--allow-empty', '-m', 'first')
-  git('-C', main, 'worktree', 'add', '../other-tree')
-  const start = (more, options) => addressOf(hook(box, 'claude', 'SessionStart', more, options))
-  for (const folder of ['Web_App', 'Web_App/a/b', 'other-tree', 'other-tree/a']) {
-    assert.equal(start({ cwd: path.dirname(box.write(`${folder}/x`, '')) }), 'web-app:claude')
-  }
-  box.fill(1, { to: 'web-app:claude' })
-  assert.match(textOf(hook(box, 'claude', 'PostToolUse', { cwd: box.home })), /for web-app:claude/)
-  const both = { args: ['--agent', 'a:flag'], env: { AGENT_MAIL_AGENT: 'a:env' } }
-  assert.deepEqual([start({}, { env: both.env }), start({}, both)], ['a:env', 'a:flag'])
-  box.run(['join', 'a:joined', '--session', 's1'])
-  hook(box, 'claude', 'SessionEnd')
-  assert.equal(start({ source: 'resume' }, both), 'a:joined')
-  assert.equal(start({ source: 'clear', session_id: 's2' }, both), 'a:joined')
-})
+test(
+  'identity: join, then --agent, then the variable, then the repository',
+  NOT_WINE,
+  (t) => {
+    const box = new Scratch(t)
+    const main = path.join(box.home, 'Web_App')
+    const git = (...args) =>
+      assert.equal(
+        box.exec(
+          ['-c', 'user.name=t', '-c', 'user.email=t@example.com', ...args],
+          { file: 'git' },
+        ).status,
+        0,
+      )
+    git('init', main)
+    git('-C', main, 'commit', '--allow-empty', '-m', 'first')
+    git('-C', main, 'worktree', 'add', '../other-tree')
+    const start = (more, options) =>
+      addressOf(hook(box, 'claude', 'SessionStart', more, options))
+    for (const folder of [
+      'Web_App',
+      'Web_App/a/b',
+      'other-tree',
+      'other-tree/a',
+    ]) {
+      assert.equal(
+        start({ cwd: path.dirname(box.write(`${folder}/x`, '')) }),
+        'web-app:claude',
+      )
+    }
+    box.fill(1, { to: 'web-app:claude' })
+    assert.match(
+      textOf(hook(box, 'claude', 'PostToolUse', { cwd: box.home })),
+      /for web-app:claude/,
+    )
+    const both = {
+      args: ['--agent', 'a:flag'],
+      env: { AGENT_MAIL_AGENT: 'a:env' },
+    }
+    assert.deepEqual(
+      [start({}, { env: both.env }), start({}, both)],
+      ['a:env', 'a:flag'],
+    )
+    box.run(['join', 'a:joined', '--session', 's1'])
+    hook(box, 'claude', 'SessionEnd')
+    assert.equal(start({ source: 'resume' }, both), 'a:joined')
+    assert.equal(start({ source: 'clear', session_id: 's2' }, both), 'a:joined')
+  },
+)
 
 test('a name that was joined outlasts a clear', (t) => {
   const box = new Scratch(t)
   hook(box, 'claude', 'SessionStart')
   box.run(['join', 'a:joined', '--session', 's1'])
   hook(box, 'claude', 'SessionEnd')
-  assert.equal(addressOf(hook(box, 'claude', 'SessionStart', { source: 'clear', session_id: 's2' }, { args: ['--agent', 'a:flag'] })), 'a:joined')
+  assert.equal(
+    addressOf(
+      hook(
+        box,
+        'claude',
+        'SessionStart',
+        { source: 'clear', session_id: 's2' },
+        { args: ['--agent', 'a:flag'] },
+      ),
+    ),
+    'a:joined',
+  )
 })
 
 test('a second live conversation at a given address is told that it shares it, and the command to join works', async (t) => {
   const box = new Scratch(t)
-  const other = box.start(['-e', 'setInterval(() => {}, 1000)'], { file: process.execPath })
-  const start = (session_id, env) => textOf(hook(box, 'claude', 'SessionStart', { session_id }, { env, args: ['--agent', 'a:b'] }))
-  assert.doesNotMatch(start('s1', { CLAUDE_PID: `${other.pid}` }), /Another live/)
+  const other = box.start(['-e', 'setInterval(() => {}, 1000)'], {
+    file: process.execPath,
+  })
+  const start = (session_id, env) =>
+    textOf(
+      hook(
+        box,
+        'claude',
+        'SessionStart',
+        { session_id },
+        { env, args: ['--agent', 'a:b'] },
+      ),
+    )
+  assert.doesNotMatch(
+    start('s1', { CLAUDE_PID: `${other.pid}` }),
+    /Another live/,
+  )
   const session = "s2'; touch pwned"
-  const [, join] = /Another live conversation.*`(.*? join .*?)`/.exec(start(session))
-  assert.equal(JSON.parse(box.obey(join.replace('join a:b', 'join a:c')).stdout).session, session)
+  const [, join] = /Another live conversation.*`(.*? join .*?)`/.exec(
+    start(session),
+  )
+  assert.equal(
+    JSON.parse(box.obey(join.replace('join a:b', 'join a:c')).stdout).session,
+    session,
+  )
   assert.match(start(session), /is a:c\./)
   other.kill()
   await other.exited
@@ -162,19 +305,54 @@ test('a second live conversation at a given address is told that it shares it, a
 const asked = (details) => ({ notification_type: 'ToolPermission', details })
 /** For each runtime, events in order, each with the state that it gives. */
 const STATES = {
-  claude: [['UserPromptSubmit', 'working'], ['PermissionRequest', 'blocked permission'], ['PostToolUseFailure', 'working'], ['PermissionRequest', 'blocked question', { tool_name: 'AskUserQuestion' }], ['PostToolUse', 'working', { agent_id: 'sub' }], ['Stop', 'away'], ['StopFailure', 'blocked error'], ['SessionEnd', 'gone']],
-  codex: [['UserPromptSubmit', 'working'], ['PermissionRequest', 'blocked permission'], ['PostToolUse', 'working'], ['PreToolUse', 'blocked question', { tool_name: 'request_user_input' }], ['Stop', 'away'], ['SessionEnd', 'gone']],
-  gemini: [['BeforeAgent', 'working'], ['Notification', 'blocked permission', asked({ type: 'edit' })], ['AfterTool', 'working'], ['Notification', 'blocked question', asked({ type: 'ask_user' })], ['AfterAgent', 'away'], ['SessionEnd', 'gone']],
-  cursor: [['beforeSubmitPrompt', 'working'], ['stop', 'away'], ['postToolUse', 'working'], ['stop', 'blocked error', { status: 'error' }], ['stop', 'away', { status: 'aborted' }], ['sessionEnd', 'gone']],
+  claude: [
+    ['UserPromptSubmit', 'working'],
+    ['PermissionRequest', 'blocked permission'],
+    ['PostToolUseFailure', 'working'],
+    ['PermissionRequest', 'blocked question', { tool_name: 'AskUserQuestion' }],
+    ['PostToolUse', 'working', { agent_id: 'sub' }],
+    ['Stop', 'away'],
+    ['StopFailure', 'blocked error'],
+    ['SessionEnd', 'gone'],
+  ],
+  codex: [
+    ['UserPromptSubmit', 'working'],
+    ['PermissionRequest', 'blocked permission'],
+    ['PostToolUse', 'working'],
+    ['PreToolUse', 'blocked question', { tool_name: 'request_user_input' }],
+    ['Stop', 'away'],
+    ['SessionEnd', 'gone'],
+  ],
+  gemini: [
+    ['BeforeAgent', 'working'],
+    ['Notification', 'blocked permission', asked({ type: 'edit' })],
+    ['AfterTool', 'working'],
+    ['Notification', 'blocked question', asked({ type: 'ask_user' })],
+    ['AfterAgent', 'away'],
+    ['SessionEnd', 'gone'],
+  ],
+  cursor: [
+    ['beforeSubmitPrompt', 'working'],
+    ['stop', 'away'],
+    ['postToolUse', 'working'],
+    ['stop', 'blocked error', { status: 'error' }],
+    ['stop', 'away', { status: 'aborted' }],
+    ['sessionEnd', 'gone'],
+  ],
 }
 
 for (const [runtime, steps] of Object.entries(STATES)) {
   test(`${runtime}: setup installs a hook for each event that gives a state`, (t) => {
     const box = new Scratch(t)
     box.run(['setup', runtime])
-    const file = ['hooks.json', 'settings.json'].map((name) => path.join(box.home, `.${runtime}`, name)).find(fs.existsSync)
+    const file = ['hooks.json', 'settings.json']
+      .map((name) => path.join(box.home, `.${runtime}`, name))
+      .find(fs.existsSync)
     const { hooks } = JSON.parse(fs.readFileSync(file, 'utf8'))
-    for (const [name, expected, more] of [[RUNTIMES[runtime][0][0], 'away'], ...steps]) {
+    for (const [name, expected, more] of [
+      [RUNTIMES[runtime][0][0], 'away'],
+      ...steps,
+    ]) {
       assert.ok(hooks[name], name)
       hook(box, runtime, name, more)
       const [{ state, reason }] = box.run(['who', '--agent', `app:${runtime}`])
@@ -185,15 +363,36 @@ for (const [runtime, steps] of Object.entries(STATES)) {
 
 test('the commands given work whatever agent-mail is on PATH, and the primer stays within 800 bytes', (t) => {
   const box = new Scratch(t)
-  const file = path.join(box.home, `it's a ${'long '.repeat(POSIX.skip ? 25 : 40)}path`, path.basename(EXE))
+  const file = path.join(
+    box.home,
+    `it's a ${'long '.repeat(POSIX.skip ? 25 : 40)}path`,
+    path.basename(EXE),
+  )
   fs.cpSync(EXE, file)
   const agent = `a:${'b'.repeat(126)}`
   box.fill(1, { to: agent })
-  const run = (name) => textOf(box.run(['hook', 'claude', '--agent', agent, '--db', box.path], { file, input: event(box, 'claude', name), env: { AGENT_MAIL_DB: '' } }))
+  const run = (name) =>
+    textOf(
+      box.run(['hook', 'claude', '--agent', agent, '--db', box.path], {
+        file,
+        input: event(box, 'claude', name),
+        env: { AGENT_MAIL_DB: '' },
+      }),
+    )
   const primer = run('SessionStart')
-  assert.ok(Buffer.byteLength(primer) <= 800 && primer.includes('teammates: mail_who'), primer)
+  assert.ok(
+    Buffer.byteLength(primer) <= 800 && primer.includes('teammates: mail_who'),
+    primer,
+  )
   const [, read] = /`(.*)`/.exec(run('Stop'))
-  assert.equal(box.run([], { file: read, shell: true, env: { PATH: '', AGENT_MAIL_DB: '' } }).count, 1)
+  assert.equal(
+    box.run([], {
+      file: read,
+      shell: true,
+      env: { PATH: '', AGENT_MAIL_DB: '' },
+    }).count,
+    1,
+  )
 })
 
 test('Claude Code: one waiter per conversation counts as a watch, and wakes it with exit 2', async (t) => {
@@ -207,8 +406,15 @@ test('Claude Code: one waiter per conversation counts as a watch, and wakes it w
   box.fill(2, { to: 'app:claude', subject: 'secret' })
   const { status, stderr } = await second.done()
   assert.equal(status, 2)
-  assert.match(stderr, /^agent-mail: 2 unread messages for app:claude\. [^\n]*\n$/)
-  assert.equal(box.run(['send', '--from', 'app:claude', '--to', 'a:a', '--subject', 's']).next, undefined)
+  assert.match(
+    stderr,
+    /^agent-mail: 2 unread messages for app:claude\. [^\n]*\n$/,
+  )
+  assert.equal(
+    box.run(['send', '--from', 'app:claude', '--to', 'a:a', '--subject', 's'])
+      .next,
+    undefined,
+  )
 
   // The same mail does not wake it again, and a new turn or the end of the conversation ends the waiter.
   const third = waiter(box, 'claude')
@@ -219,17 +425,26 @@ test('Claude Code: one waiter per conversation counts as a watch, and wakes it w
   await box.armed('app:claude')
   hook(box, 'claude', 'SessionEnd')
   assert.deepEqual(await fourth.answer(), {})
-  assert.equal(box.run(['read', 'app:claude']).next.at(-1), 'agent-mail watch app:claude')
+  assert.equal(
+    box.run(['read', 'app:claude']).next.at(-1),
+    'agent-mail watch app:claude',
+  )
 })
 
 test('a join that races the start stands, and the waiter follows it', async (t) => {
   const box = new Scratch(t)
   for (const session_id of range(12).map((at) => `s${at}`)) {
     const agent = `a:${session_id}`
-    const child = waiter(box, 'claude', { session_id, hook_event_name: 'SessionStart' })
+    const child = waiter(box, 'claude', {
+      session_id,
+      hook_event_name: 'SessionStart',
+    })
     const start = box.start(['hook', 'claude'])
     start.stdin.end(event(box, 'claude', 'SessionStart', { session_id }))
-    await Promise.all([start.answer(), box.start(['join', agent, '--session', session_id]).answer()])
+    await Promise.all([
+      start.answer(),
+      box.start(['join', agent, '--session', session_id]).answer(),
+    ])
     await box.armed(agent)
     box.fill(1, { to: agent })
     assert.match((await child.done()).stderr, new RegExp(`for ${agent}\\.`))
@@ -241,51 +456,119 @@ test('a waiter that starts with a turn is no watch until the turn ends, and its 
   const prompt = { prompt_id: 'p1', prompt: 'work' }
   hook(box, 'claude', 'SessionStart')
   hook(box, 'claude', 'UserPromptSubmit', prompt)
-  const child = waiter(box, 'claude', { hook_event_name: 'UserPromptSubmit', ...prompt })
-  await until(() => box.sql("SELECT 1 FROM conversations WHERE waiter <> ''").length)
+  const child = waiter(box, 'claude', {
+    hook_event_name: 'UserPromptSubmit',
+    ...prompt,
+  })
+  await until(
+    () => box.sql("SELECT 1 FROM conversations WHERE waiter <> ''").length,
+  )
   box.fill(1, { to: 'app:claude' })
   assert.match(textOf(hook(box, 'claude', 'PostToolUse')), /1 unread/)
-  assert.deepEqual([box.status('app:claude').watch_state, child.exitCode], ['never', null])
+  assert.deepEqual(
+    [box.status('app:claude').watch_state, child.exitCode],
+    ['never', null],
+  )
   hook(box, 'claude', 'StopFailure')
   const { stderr } = await child.done()
   assert.match(stderr, /1 unread/)
-  assert.deepEqual([hook(box, 'claude', 'UserPromptSubmit', { prompt_id: 'p2', prompt: `New mail. ${stderr}` }), hook(box, 'claude', 'Stop')], [{}, {}])
-  assert.equal(box.run(['read', 'app:claude']).next.at(-1), 'agent-mail watch app:claude')
+  assert.deepEqual(
+    [
+      hook(box, 'claude', 'UserPromptSubmit', {
+        prompt_id: 'p2',
+        prompt: `New mail. ${stderr}`,
+      }),
+      hook(box, 'claude', 'Stop'),
+    ],
+    [{}, {}],
+  )
+  assert.equal(
+    box.run(['read', 'app:claude']).next.at(-1),
+    'agent-mail watch app:claude',
+  )
 })
 
 test('a run that nobody attends has no waiter, and minds mail only at an address given on purpose', (t) => {
   const box = new Scratch(t)
   const env = { CLAUDE_CODE_SESSION_ATTENDED: '0' }
   box.fill(1, { to: '*' })
-  assert.doesNotMatch(textOf(hook(box, 'claude', 'SessionStart', {}, { env })), /unread|wakes/)
-  for (const name of ['PostToolUse', 'Stop']) assert.deepEqual(hook(box, 'claude', name, {}, { env }), {})
-  assert.deepEqual(hook(box, 'claude', 'Stop', {}, { env, args: ['--wait', '--agent', 'a:b'] }), {})
-  assert.match(textOf(hook(box, 'claude', 'Stop', {}, { env, args: ['--agent', 'a:b'] })), /1 unread message for a:b/)
+  assert.doesNotMatch(
+    textOf(hook(box, 'claude', 'SessionStart', {}, { env })),
+    /unread|wakes/,
+  )
+  for (const name of ['PostToolUse', 'Stop'])
+    assert.deepEqual(hook(box, 'claude', name, {}, { env }), {})
+  assert.deepEqual(
+    hook(
+      box,
+      'claude',
+      'Stop',
+      {},
+      { env, args: ['--wait', '--agent', 'a:b'] },
+    ),
+    {},
+  )
+  assert.match(
+    textOf(hook(box, 'claude', 'Stop', {}, { env, args: ['--agent', 'a:b'] })),
+    /1 unread message for a:b/,
+  )
 })
 
 test('a conversation resumed under another address is told of the older mail there', (t) => {
   const box = new Scratch(t)
   for (const to of ['r:two', 'r:one']) box.fill(1, { to })
   for (const agent of ['r:one', 'r:two']) {
-    const replies = ['SessionStart', 'Stop', 'SessionEnd'].map((name) => hook(box, 'codex', name, { source: 'resume' }, { args: ['--agent', agent] }))
+    const replies = ['SessionStart', 'Stop', 'SessionEnd'].map((name) =>
+      hook(
+        box,
+        'codex',
+        name,
+        { source: 'resume' },
+        { args: ['--agent', agent] },
+      ),
+    )
     assert.match(replies[1].reason, new RegExp(`for ${agent}`))
   }
   assert.equal(box.run(['join', 'r:z', '--session', 's1']).warnings, undefined)
-  assert.match(box.run(['join', 'r:z', '--session', 'typo']).warnings[0], /No hook has reported/)
+  assert.match(
+    box.run(['join', 'r:z', '--session', 'typo']).warnings[0],
+    /No hook has reported/,
+  )
 })
 
 test('half an emoji anywhere in an event is accepted', (t) => {
   const box = new Scratch(t)
   box.fill(1, { to: 'app:claude' })
-  assert.match(textOf(hook(box, 'claude', 'UserPromptSubmit', { prompt: 'cut \ud83d', 'key \ud83d': ['\udc00'] })), /1 unread/)
+  assert.match(
+    textOf(
+      hook(box, 'claude', 'UserPromptSubmit', {
+        prompt: 'cut \ud83d',
+        'key \ud83d': ['\udc00'],
+      }),
+    ),
+    /1 unread/,
+  )
 })
 
 test("Cursor's workspace is found however it is spelt, or if its placeholder is left unexpanded", (t) => {
   const box = new Scratch(t)
   const root = path.dirname(box.write('my shop/x', ''))
-  const start = (more, env) => addressOf(hook(box, 'cursor', 'sessionStart', more, { env }))
-  assert.equal(start({ workspace_roots: [pathToFileURL(root).href] }), 'my-shop:cursor')
-  assert.equal(start({ workspace_roots: [], cwd: '' }, { CURSOR_PROJECT_DIR: '${workspaceFolder}', WORKSPACE_FOLDER_PATHS: root }), 'my-shop:cursor')
+  const start = (more, env) =>
+    addressOf(hook(box, 'cursor', 'sessionStart', more, { env }))
+  assert.equal(
+    start({ workspace_roots: [pathToFileURL(root).href] }),
+    'my-shop:cursor',
+  )
+  assert.equal(
+    start(
+      { workspace_roots: [], cwd: '' },
+      {
+        CURSOR_PROJECT_DIR: '${workspaceFolder}',
+        WORKSPACE_FOLDER_PATHS: root,
+      },
+    ),
+    'my-shop:cursor',
+  )
 })
 
 test('a waiter is gone when its runtime is', async (t) => {
@@ -293,8 +576,12 @@ test('a waiter is gone when its runtime is', async (t) => {
   const input = box.write('input', event(box, 'claude', 'Stop'))
   const script = `child_process.spawn('sh', ['-c', '"$0" hook claude --wait <"$1"${process.platform === 'linux' ? '; true' : ''}', ...process.argv.slice(1)], { stdio: 'ignore' })`
   // Windows would end a child with its parent, unless it is detached.
-  const onWindows = "child_process.spawn(process.argv[1], ['hook', 'claude', '--wait'], { detached: true, stdio: [fs.openSync(process.argv[2]), 'ignore', 'ignore'] })"
-  const runtime = box.start(['-e', POSIX.skip ? onWindows : script, EXE, input], { file: process.execPath })
+  const onWindows =
+    "child_process.spawn(process.argv[1], ['hook', 'claude', '--wait'], { detached: true, stdio: [fs.openSync(process.argv[2]), 'ignore', 'ignore'] })"
+  const runtime = box.start(
+    ['-e', POSIX.skip ? onWindows : script, EXE, input],
+    { file: process.execPath },
+  )
   await box.armed('app:claude')
   runtime.kill('SIGKILL')
   await until(() => box.status('app:claude').watch_state === 'released')
@@ -302,26 +589,42 @@ test('a waiter is gone when its runtime is', async (t) => {
 
 test('Codex: the waiter queues a notice in its thread', async (t) => {
   const box = new Scratch(t)
-  const recorder = box.write('codex.js', "require('fs').writeFileSync('queued', process.argv.slice(2).join('\\n'))")
+  const recorder = box.write(
+    'codex.js',
+    "require('fs').writeFileSync('queued', process.argv.slice(2).join('\\n'))",
+  )
   const run = `"${process.execPath}" "${recorder}"`
-  const codex = POSIX.skip ? box.write('bin/codex.cmd', `@${run} %*`) : box.write('bin/codex', `#!/bin/sh\n${run} "$@"`)
+  const codex = POSIX.skip
+    ? box.write('bin/codex.cmd', `@${run} %*`)
+    : box.write('bin/codex', `#!/bin/sh\n${run} "$@"`)
   fs.chmodSync(codex, 0o755)
   const child = waiter(box, 'codex', {}, { PATH: path.dirname(codex) })
   await box.armed('app:codex')
   box.fill(1, { to: 'app:codex' })
   assert.deepEqual(await child.answer(), {})
-  assert.match(fs.readFileSync(path.join(box.home, 'queued'), 'utf8'), /^queue\n--thread\ns1\n--message\nagent-mail: 1 unread message for app:codex/)
+  assert.match(
+    fs.readFileSync(path.join(box.home, 'queued'), 'utf8'),
+    /^queue\n--thread\ns1\n--message\nagent-mail: 1 unread message for app:codex/,
+  )
   assert.deepEqual(box.run(['read', 'app:codex', '--ack']).next, [])
 
   box.fill(1, { to: 'app:codex' })
-  assert.match((await waiter(box, 'codex', {}, { PATH: '' }).done()).stderr, /Cannot run `codex queue`/)
-  assert.deepEqual(box.run(['read', 'app:codex', '--ack']).next, ['agent-mail watch app:codex'])
+  assert.match(
+    (await waiter(box, 'codex', {}, { PATH: '' }).done()).stderr,
+    /Cannot run `codex queue`/,
+  )
+  assert.deepEqual(box.run(['read', 'app:codex', '--ack']).next, [
+    'agent-mail watch app:codex',
+  ])
 })
 
 test('two hooks that name different addresses do not refuse a stop for ever', (t) => {
   const box = new Scratch(t)
   for (const to of ['a:b', 'a:c']) box.fill(1, { to })
-  const refusals = ['a:b', 'a:c', 'a:b', 'a:c'].map((agent) => hook(box, 'codex', 'Stop', {}, { args: ['--agent', agent] }).decision)
+  const refusals = ['a:b', 'a:c', 'a:b', 'a:c'].map(
+    (agent) =>
+      hook(box, 'codex', 'Stop', {}, { args: ['--agent', agent] }).decision,
+  )
   assert.deepEqual(refusals, ['block', 'block', undefined, undefined])
 })
 
@@ -329,16 +632,34 @@ test("OpenCode: the installed plugin primes, tells of mail, and wakes an idle se
   const box = new Scratch(t)
   box.run(['setup', 'opencode', '--agent', 'a:b'])
   const plugin = path.join(box.home, 'plugin.mjs')
-  fs.copyFileSync(path.join(box.home, '.config/opencode/plugins/agent-mail.js'), plugin)
+  fs.copyFileSync(
+    path.join(box.home, '.config/opencode/plugins/agent-mail.js'),
+    plugin,
+  )
   const prompts = []
-  const session = { get: async ({ path: { id } }) => ({ data: id === 'sub' ? { parentID: 's1' } : {} }), promptAsync: async (prompt) => prompts.push(prompt) }
-  const hooks = await (await import(pathToFileURL(plugin))).AgentMail({ client: { session }, directory: box.home })
+  const session = {
+    get: async ({ path: { id } }) => ({
+      data: id === 'sub' ? { parentID: 's1' } : {},
+    }),
+    promptAsync: async (prompt) => prompts.push(prompt),
+  }
+  const hooks = await (
+    await import(pathToFileURL(plugin))
+  ).AgentMail({ client: { session }, directory: box.home })
   box.onEnd(hooks.dispose)
-  const turn = { agent: 'plan', model: { providerID: 'p', modelID: 'm' }, variant: 'high' }
+  const turn = {
+    agent: 'plan',
+    model: { providerID: 'p', modelID: 'm' },
+    variant: 'high',
+  }
   await hooks['chat.message']({ sessionID: 's1', ...turn })
   const output = { system: [] }
-  for (const sessionID of ['s1', 'sub', undefined]) await hooks['experimental.chat.system.transform']({ sessionID }, output)
-  assert.deepEqual(output.system.map((primer) => /is (\S+)\./.exec(primer)[1]), ['a:b'])
+  for (const sessionID of ['s1', 'sub', undefined])
+    await hooks['experimental.chat.system.transform']({ sessionID }, output)
+  assert.deepEqual(
+    output.system.map((primer) => /is (\S+)\./.exec(primer)[1]),
+    ['a:b'],
+  )
   box.run(['join', 'a:c', '--session', 's1'])
   const joined = { system: ['theirs'] }
   await hooks['experimental.chat.system.transform']({ sessionID: 's1' }, joined)
@@ -347,14 +668,26 @@ test("OpenCode: the installed plugin primes, tells of mail, and wakes an idle se
 
   for (const result of [{ output: 'ran' }, { content: [] }]) {
     box.fill(1)
-    for (const sessionID of ['sub', 's1', 's1']) await hooks['tool.execute.after']({ sessionID }, result)
+    for (const sessionID of ['sub', 's1', 's1'])
+      await hooks['tool.execute.after']({ sessionID }, result)
     assert.equal(JSON.stringify(result).match(/unread/g).length, 1)
   }
   box.run(['read', 'a:b'])
-  for (const sessionID of ['sub', 's1']) await hooks.event({ event: { type: 'session.idle', properties: { sessionID } } })
+  for (const sessionID of ['sub', 's1'])
+    await hooks.event({
+      event: { type: 'session.idle', properties: { sessionID } },
+    })
   await box.armed('a:b')
   box.fill(1)
   await until(() => prompts.length > 0)
-  assert.deepEqual(prompts, [{ path: { id: 's1' }, body: { ...turn, parts: [{ type: 'text', text: prompts[0].body.parts[0].text }] } }])
+  assert.deepEqual(prompts, [
+    {
+      path: { id: 's1' },
+      body: {
+        ...turn,
+        parts: [{ type: 'text', text: prompts[0].body.parts[0].text }],
+      },
+    },
+  ])
   assert.match(prompts[0].body.parts[0].text, /1 unread message for a:b/)
 })

@@ -13,9 +13,15 @@ test('a refused first command leaves either no file or a whole mailbox', (t) => 
   const whole = new Scratch(t)
   whole.run(SEND)
   const commands = [
-    [...SEND, '--reply-to', UNKNOWN], [...SEND, '--ref', 'gone'], ['ask', ...SEND.slice(1), '--reply-to', UNKNOWN],
+    [...SEND, '--reply-to', UNKNOWN],
+    [...SEND, '--ref', 'gone'],
+    ['ask', ...SEND.slice(1), '--reply-to', UNKNOWN],
     ...['ack', 'archive', 'delete'].map((command) => [command, 'a:b', UNKNOWN]),
-    ['list', 'a:b', '--before', UNKNOWN], ['read', 'A:B'], ['cleanup'], ['export'], ['import', 'gone'],
+    ['list', 'a:b', '--before', UNKNOWN],
+    ['read', 'A:B'],
+    ['cleanup'],
+    ['export'],
+    ['import', 'gone'],
   ]
   const created = commands.filter((args) => {
     const box = new Scratch(t)
@@ -45,7 +51,10 @@ for (const recipient of ['a:b', '*']) {
     const box = new Scratch(t)
     box.run(['status'])
     withAck(box, { recipient })
-    assert.equal(box.run(['cleanup', '--older-than', '1', '--unread']).deleted_count, 1)
+    assert.equal(
+      box.run(['cleanup', '--older-than', '1', '--unread']).deleted_count,
+      1,
+    )
     assert.deepEqual(rows(box), NONE)
   })
 }
@@ -62,9 +71,17 @@ test('cleanup removes acknowledgements whose message is already gone, over sever
   const [kept] = box.fill(1, { to: '*' })
   box.sql(`WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 3500)
     INSERT INTO broadcast_acks SELECT iif(i <= 1200 OR i = 3000, '${kept}', 'gone'), 'c:' || i, 'then', NULL FROM n`)
-  const acks = () => box.sql('SELECT message_id AS id, count(*) AS n FROM broadcast_acks GROUP BY 1 ORDER BY 2')
+  const acks = () =>
+    box.sql(
+      'SELECT message_id AS id, count(*) AS n FROM broadcast_acks GROUP BY 1 ORDER BY 2',
+    )
   box.run(['cleanup', '--older-than', '1', '--dry-run'])
-  assert.deepEqual(acks(), [{ id: kept, n: 1201 }, { id: 'gone', n: 2299 }])
-  assert.deepEqual(box.run(['cleanup', '--older-than', '1']), { deleted_count: 0 })
+  assert.deepEqual(acks(), [
+    { id: kept, n: 1201 },
+    { id: 'gone', n: 2299 },
+  ])
+  assert.deepEqual(box.run(['cleanup', '--older-than', '1']), {
+    deleted_count: 0,
+  })
   assert.deepEqual(acks(), [{ id: kept, n: 1201 }])
 })

@@ -19,7 +19,15 @@ test('listen gives what is unread, then each arrival, and consumes nothing', asy
   const listener = box.start(['listen', 'a:b'])
   const starting = box.fill(2, { to: '*' })
   const lines = await take(listener, 4)
-  assert.deepEqual(Object.keys(lines[0]), ['cursor', 'id', 'from', 'to', 'subject', 'date', 'note'])
+  assert.deepEqual(Object.keys(lines[0]), [
+    'cursor',
+    'id',
+    'from',
+    'to',
+    'subject',
+    'date',
+    'note',
+  ])
   assert.deepEqual(ids(lines), [...unread, ...starting])
   await box.armed('a:b')
   box.fill(1, { to: 'a:c' })
@@ -38,7 +46,10 @@ test('listen repeats and skips nothing after archive, delete or cleanup', async 
     () => box.run(['archive', 'a:b', newest]),
     () => box.run(['delete', 'a:b', newest]),
     () => box.sql(`DELETE FROM messages WHERE id = '${newest}'; VACUUM`),
-    () => (box.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'"), box.run(['cleanup', '--older-than', '1'])),
+    () => (
+      box.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'"),
+      box.run(['cleanup', '--older-than', '1'])
+    ),
   ]
   for (const remove of removals) {
     remove()
@@ -57,7 +68,8 @@ test('listen resumes from any cursor, or from now', async (t) => {
   listener.kill('SIGKILL')
   const whileDown = box.fill(2)
   box.run(['ack', 'a:b', whileDown[0]])
-  const resume = async (since, count) => ids(await take(box.start(['listen', 'a:b', '--since', since]), count))
+  const resume = async (since, count) =>
+    ids(await take(box.start(['listen', 'a:b', '--since', since]), count))
   assert.deepEqual(await resume(lines[0].cursor, 3), [third, ...whileDown])
   assert.deepEqual(await resume(lines[1].cursor, 2), whileDown)
 
@@ -66,23 +78,45 @@ test('listen resumes from any cursor, or from now', async (t) => {
   assert.deepEqual(box.fill(1, { to: 'a:c' }), ids(await take(fromNow, 1)))
 })
 
-test('behind a stalled reader, listen does not grow, loses nothing and obeys a signal', { skip: process.platform !== 'linux' }, async (t) => {
-  const box = new Scratch(t)
-  const mail = box.open({ durability: 'process' })
-  const send = (count) => ids(mail.sendMany(range(count).map(() => ({ from: 'a:a', to: 'a:b', subject: '😀'.repeat(200) }))))
-  const peak = (child) => Number(/VmHWM:\s*(\d+)/.exec(fs.readFileSync(`/proc/${child.pid}/status`, 'utf8'))[1])
-  const sent = send(3000)
-  const [listener, stalled] = range(2).map(() => box.start(['listen', 'a:b']))
-  const heard = await take(listener, 2500)
-  const before = peak(listener)
-  sent.push(...send(20_000))
-  heard.push(...(await take(listener, 20_500)))
-  assert.deepEqual(ids(heard), sent)
-  assert.ok(peak(listener) - before < 4000, `it grew by ${peak(listener) - before} kB behind 16,000 kB of mail`)
-  if (stalled.stdout.readableLength === 0) await once(stalled.stdout, 'readable')
-  stalled.kill('SIGTERM')
-  assert.deepEqual(await stalled.exited, [null, 'SIGTERM'])
-})
+test(
+  'behind a stalled reader, listen does not grow, loses nothing and obeys a signal',
+  { skip: process.platform !== 'linux' },
+  async (t) => {
+    const box = new Scratch(t)
+    const mail = box.open({ durability: 'process' })
+    const send = (count) =>
+      ids(
+        mail.sendMany(
+          range(count).map(() => ({
+            from: 'a:a',
+            to: 'a:b',
+            subject: '😀'.repeat(200),
+          })),
+        ),
+      )
+    const peak = (child) =>
+      Number(
+        /VmHWM:\s*(\d+)/.exec(
+          fs.readFileSync(`/proc/${child.pid}/status`, 'utf8'),
+        )[1],
+      )
+    const sent = send(3000)
+    const [listener, stalled] = range(2).map(() => box.start(['listen', 'a:b']))
+    const heard = await take(listener, 2500)
+    const before = peak(listener)
+    sent.push(...send(20_000))
+    heard.push(...(await take(listener, 20_500)))
+    assert.deepEqual(ids(heard), sent)
+    assert.ok(
+      peak(listener) - before < 4000,
+      `it grew by ${peak(listener) - before} kB behind 16,000 kB of mail`,
+    )
+    if (stalled.stdout.readableLength === 0)
+      await once(stalled.stdout, 'readable')
+    stalled.kill('SIGTERM')
+    assert.deepEqual(await stalled.exited, [null, 'SIGTERM'])
+  },
+)
 
 test('waits deliver when no bell can be set up, or when it has gone', async (t) => {
   for (const sabotage of ['before', 'after']) {
@@ -94,27 +128,47 @@ test('waits deliver when no bell can be set up, or when it has gone', async (t) 
     const watch = mail.watch('a:b')
     if (sabotage === 'after') fs.rmSync(`${box.path}-wake`, { recursive: true })
     const { id } = mail.send({ from: 'a:a', to: 'a:b', subject: 's' })
-    assert.deepEqual([(await listener.json()).id, (await watch).messages[0].id], [id, id])
+    assert.deepEqual(
+      [(await listener.json()).id, (await watch).messages[0].id],
+      [id, id],
+    )
   }
 })
 
-test("a ring clears a killed waiter's pipe, and writes to nothing but pipes", POSIX, async (t) => {
-  const box = new Scratch(t)
-  const watch = box.start(['watch', 'a:b'])
-  await box.armed('a:b')
-  watch.kill('SIGKILL')
-  await watch.exited
-  const victim = box.write('victim', 'intact')
-  fs.symlinkSync(victim, `${box.path}-wake/a.b/soft.bell`)
-  fs.linkSync(victim, `${box.path}-wake/a.b/hard.bell`)
-  box.fill(1)
-  assert.deepEqual(fs.readdirSync(`${box.path}-wake`, { recursive: true }).toSorted(), ['a.b', 'a.b/hard.bell', 'a.b/soft.bell'])
-  assert.equal(fs.readFileSync(victim, 'utf8'), 'intact')
-})
+test(
+  "a ring clears a killed waiter's pipe, and writes to nothing but pipes",
+  POSIX,
+  async (t) => {
+    const box = new Scratch(t)
+    const watch = box.start(['watch', 'a:b'])
+    await box.armed('a:b')
+    watch.kill('SIGKILL')
+    await watch.exited
+    const victim = box.write('victim', 'intact')
+    fs.symlinkSync(victim, `${box.path}-wake/a.b/soft.bell`)
+    fs.linkSync(victim, `${box.path}-wake/a.b/hard.bell`)
+    box.fill(1)
+    assert.deepEqual(
+      fs.readdirSync(`${box.path}-wake`, { recursive: true }).toSorted(),
+      ['a.b', 'a.b/hard.bell', 'a.b/soft.bell'],
+    )
+    assert.equal(fs.readFileSync(victim, 'utf8'), 'intact')
+  },
+)
 
 test('ask waits for its own reply, marks only that, and resumes by key', async (t) => {
   const box = new Scratch(t)
-  const args = ['ask', '--from', 'a:b', '--to', 'a:a', '--subject', 'Which?', '--key', 'k']
+  const args = [
+    'ask',
+    '--from',
+    'a:b',
+    '--to',
+    'a:a',
+    '--subject',
+    'Which?',
+    '--key',
+    'k',
+  ]
   const { stdout, stderr } = box.exec([...args, '--timeout-minutes', '0.001'])
   const { id, ...timedOut } = JSON.parse(stdout)
   assert.deepEqual(timedOut, { reply: null, timeout: true })
@@ -125,7 +179,17 @@ test('ask waits for its own reply, marks only that, and resumes by key', async (
   box.run(['send', '--from', 'a:a', '--to', 'a:c', '--reply-to', id])
   box.run(['send', '--from', 'a:a', '--reply-to', id, '--body', 'This one'])
   const answer = await asker.answer()
-  assert.deepEqual([answer.id, answer.reply.body, answer.timeout], [id, 'This one', false])
-  assert.deepEqual([box.status().unread, box.status().unacked, box.run(['list', 'a:a']).length], [1, 2, 1])
+  assert.deepEqual(
+    [answer.id, answer.reply.body, answer.timeout],
+    [id, 'This one', false],
+  )
+  assert.deepEqual(
+    [
+      box.status().unread,
+      box.status().unacked,
+      box.run(['list', 'a:a']).length,
+    ],
+    [1, 2, 1],
+  )
   assert.deepEqual(box.run(args), answer)
 })

@@ -5,15 +5,41 @@ const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
 const { connect } = require('./mcp-support.js')
-const { NOTE, POSIX, ROOT, Scratch, ids, range, snapshot, until } = require('./support.js')
+const {
+  NOTE,
+  POSIX,
+  ROOT,
+  Scratch,
+  ids,
+  range,
+  snapshot,
+  until,
+} = require('./support.js')
 
 /** A server driven by hand, for what the client would hide. */
 async function raw(box, launcher = []) {
   const args = ['mcp', '--agent', 'a:b']
-  const server = launcher.length > 0 ? box.start([...launcher, ...args], { file: process.execPath }) : box.start(args)
-  server.post = (message) => server.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`)
-  server.call = (id, name, given) => server.post({ id, method: 'tools/call', params: { name, arguments: given } })
-  server.post({ id: 0, method: 'initialize', params: { protocolVersion: '2024-11-05', capabilities: {}, clientInfo: { name: 'x', version: '1' } } })
+  const server =
+    launcher.length > 0
+      ? box.start([...launcher, ...args], { file: process.execPath })
+      : box.start(args)
+  server.post = (message) =>
+    server.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`)
+  server.call = (id, name, given) =>
+    server.post({
+      id,
+      method: 'tools/call',
+      params: { name, arguments: given },
+    })
+  server.post({
+    id: 0,
+    method: 'initialize',
+    params: {
+      protocolVersion: '2024-11-05',
+      capabilities: {},
+      clientInfo: { name: 'x', version: '1' },
+    },
+  })
   assert.equal((await server.json()).result.protocolVersion, '2024-11-05')
   server.post({ method: 'notifications/initialized' })
   return server
@@ -21,35 +47,73 @@ async function raw(box, launcher = []) {
 
 test('there are at most 14 tools in 7,500 bytes, and none takes the caller as an argument', async (t) => {
   const { tools } = await (await connect(new Scratch(t))).listTools()
-  assert.equal(tools.map((tool) => tool.name.slice(5)).join(), 'send,read,finish,tasks,cancel,list,show,search,ack,wait,status,who,join,reserve')
+  assert.equal(
+    tools.map((tool) => tool.name.slice(5)).join(),
+    'send,read,finish,tasks,cancel,list,show,search,ack,wait,status,who,join,reserve',
+  )
   const bytes = Buffer.byteLength(JSON.stringify({ tools }))
-  assert.ok(tools.length <= 14 && bytes <= 7500, `${tools.length} tools in ${bytes} bytes`)
-  assert.deepEqual(tools.filter(({ inputSchema }) => inputSchema.properties.agent).map(({ name }) => name), ['mail_status', 'mail_join'])
+  assert.ok(
+    tools.length <= 14 && bytes <= 7500,
+    `${tools.length} tools in ${bytes} bytes`,
+  )
+  assert.deepEqual(
+    tools
+      .filter(({ inputSchema }) => inputSchema.properties.agent)
+      .map(({ name }) => name),
+    ['mail_status', 'mail_join'],
+  )
   snapshot('tools.json', `${JSON.stringify(tools, null, 2)}\n`)
 })
 
 for (const mode of ['legacy', 'auto']) {
   test(`every tool works, with the client's ${mode} negotiation`, async (t) => {
     const box = new Scratch(t)
-    const mcp = await connect(box, { options: { versionNegotiation: { mode } } })
+    const mcp = await connect(box, {
+      options: { versionNegotiation: { mode } },
+    })
     const spec = box.write('docs/spec.md', '')
     const sender = await connect(box, { args: ['--agent', 'a:a'] })
-    const sent = await sender.run('send', { to: 'a:b', subject: 'Review', body: 'the schema', refs: ['spec.md'], cwd: 'docs', key: 'k' })
-    assert.deepEqual(Object.keys(sent), ['id', 'from', 'to', 'subject', 'date', 'warnings'])
+    const sent = await sender.run('send', {
+      to: 'a:b',
+      subject: 'Review',
+      body: 'the schema',
+      refs: ['spec.md'],
+      cwd: 'docs',
+      key: 'k',
+    })
+    assert.deepEqual(Object.keys(sent), [
+      'id',
+      'from',
+      'to',
+      'subject',
+      'date',
+      'warnings',
+    ])
     assert.deepEqual(ids((await mcp.run('wait')).messages), [sent.id])
     assert.deepEqual(await mcp.run('list'), box.run(['list', 'a:b']))
-    assert.deepEqual(await mcp.run('search', { text: 'schema', since: '1h' }), box.run(['search', 'schema']))
+    assert.deepEqual(
+      await mcp.run('search', { text: 'schema', since: '1h' }),
+      box.run(['search', 'schema']),
+    )
     const shown = await mcp.run('show', { id: sent.id })
-    assert.deepEqual([shown, box.status().unread], [box.run(['show', sent.id]), 1])
+    assert.deepEqual(
+      [shown, box.status().unread],
+      [box.run(['show', sent.id]), 1],
+    )
 
     const read = await mcp.run('read')
     assert.deepEqual([read.note, read.messages[0].refs], [NOTE, [spec]])
     assert.deepEqual(read.next, ['mail_ack {"all":true}', 'mail_wait {}'])
     assert.deepEqual((await mcp.run('ack', { all: true })).ids, [sent.id])
     const reply = await mcp.run('send', { reply_to: sent.id, body: 'Done' })
-    assert.deepEqual(ids((await mcp.run('read', { thread: sent.id })).messages), [sent.id, reply.id])
+    assert.deepEqual(
+      ids((await mcp.run('read', { thread: sent.id })).messages),
+      [sent.id, reply.id],
+    )
     assert.deepEqual(await mcp.run('status'), box.run(['status']))
-    assert.deepEqual(await mcp.run('status', { agent: 'a:a' }), [box.status('a:a')])
+    assert.deepEqual(await mcp.run('status', { agent: 'a:a' }), [
+      box.status('a:a'),
+    ])
   })
 }
 
@@ -60,53 +124,118 @@ for (const name of ['claude-code', 'gemini-cli-mcp-client']) {
     const noted = async (calls) => {
       const tools = []
       for (const [tool, given] of Object.entries(calls)) {
-        const { content, isError } = await mcp.callTool({ name: `mail_${tool}`, arguments: given })
+        const { content, isError } = await mcp.callTool({
+          name: `mail_${tool}`,
+          arguments: given,
+        })
         assert.ok(!isError, content[0].text)
         if (content.some(({ text }) => text.includes(NOTE))) tools.push(tool)
       }
       return tools.join()
     }
-    const calls = { list: {}, search: { from: 'a:a' }, wait: { timeout_seconds: 0 }, read: {}, ack: { all: true }, status: {} }
-    assert.equal(await noted({ ...calls, send: { to: 'a:a', subject: 'mine' } }), '')
+    const calls = {
+      list: {},
+      search: { from: 'a:a' },
+      wait: { timeout_seconds: 0 },
+      read: {},
+      ack: { all: true },
+      status: {},
+    }
+    assert.equal(
+      await noted({ ...calls, send: { to: 'a:a', subject: 'mine' } }),
+      '',
+    )
     const [id] = box.fill(1)
-    assert.equal(await noted({ ...calls, show: { id }, send: { reply_to: id } }), 'list,search,wait,read,show,send')
+    assert.equal(
+      await noted({ ...calls, show: { id }, send: { reply_to: id } }),
+      'list,search,wait,read,show,send',
+    )
   })
 }
 
 test('Gemini CLI gets an object from every tool, and may add its own argument', async (t) => {
   const box = new Scratch(t)
   const mcp = await connect(box, { name: 'gemini-cli-mcp-client' })
-  const run = (tool, given) => mcp.run(tool, { ...given, wait_for_previous: true })
-  assert.deepEqual([await run('list'), await run('search', { text: 'x' })], [{ messages: [] }, { messages: [] }])
+  const run = (tool, given) =>
+    mcp.run(tool, { ...given, wait_for_previous: true })
+  assert.deepEqual(
+    [await run('list'), await run('search', { text: 'x' })],
+    [{ messages: [] }, { messages: [] }],
+  )
   const [id] = box.fill(1)
-  assert.deepEqual(await run('list'), { note: NOTE, messages: box.run(['list', 'a:b']) })
-  assert.deepEqual(await run('search', { text: '0' }), { note: NOTE, messages: box.run(['search', '0']) })
+  assert.deepEqual(await run('list'), {
+    note: NOTE,
+    messages: box.run(['list', 'a:b']),
+  })
+  assert.deepEqual(await run('search', { text: '0' }), {
+    note: NOTE,
+    messages: box.run(['search', '0']),
+  })
   assert.deepEqual(await run('status'), { agents: box.run(['status']) })
   assert.deepEqual(await run('who'), { agents: box.run(['who']) })
-  for (const [tool, given] of [['wait'], ['read'], ['ack', { all: true }]]) assert.equal((await run(tool, given)).count, 1)
-  assert.deepEqual([(await run('show', { id })).id, (await run('send', { reply_to: id })).to], [id, 'a:a'])
+  for (const [tool, given] of [['wait'], ['read'], ['ack', { all: true }]])
+    assert.equal((await run(tool, given)).count, 1)
+  assert.deepEqual(
+    [(await run('show', { id })).id, (await run('send', { reply_to: id })).to],
+    [id, 'a:a'],
+  )
 })
 
 test('arguments are accepted as models really send them', async (t) => {
   const box = new Scratch(t)
   const mcp = await connect(box)
   const blanks = { reply_to: '', key: null, cwd: '', agent: '' }
-  for (const [to, refs] of [['["a:c","a:d"]', '["."]'], [['a:c', 'a:d'], '.'], ['a:c, a:d', ['.']]]) {
-    const { messages } = await mcp.run('send', { ...blanks, to, refs, subject: 42, body: '["as it is"]' })
+  for (const [to, refs] of [
+    ['["a:c","a:d"]', '["."]'],
+    [['a:c', 'a:d'], '.'],
+    ['a:c, a:d', ['.']],
+  ]) {
+    const { messages } = await mcp.run('send', {
+      ...blanks,
+      to,
+      refs,
+      subject: 42,
+      body: '["as it is"]',
+    })
     const { subject, body, refs: stored } = box.run(['show', messages[1].id])
-    assert.deepEqual([subject, body, stored], ['42', '["as it is"]', [box.home]])
+    assert.deepEqual(
+      [subject, body, stored],
+      ['42', '["as it is"]', [box.home]],
+    )
   }
   const reader = await connect(box, { args: ['--agent', 'a:c'] })
-  const read = await reader.run('read', { limit: '2', all: 'false', unacked: null, thread: '', from: '' })
-  assert.equal((await reader.run('ack', { ids: JSON.stringify(ids(read.messages)), all: false })).count, 2)
+  const read = await reader.run('read', {
+    limit: '2',
+    all: 'false',
+    unacked: null,
+    thread: '',
+    from: '',
+  })
+  assert.equal(
+    (
+      await reader.run('ack', {
+        ids: JSON.stringify(ids(read.messages)),
+        all: false,
+      })
+    ).count,
+    2,
+  )
 })
 
 test('errors name tools and arguments, never commands and flags', async (t) => {
   const mcp = await connect(new Scratch(t))
   const draft = { to: 'a:c', subject: 's' }
   const mistakes = [
-    ['send', { ...draft, body: 'x'.repeat(2001) }, /^Body is 2001 characters; the limit is 2000\. .*mail_send.*"refs"/],
-    ['send', { ...draft, subject: 'x'.repeat(201), refs: ['gone'], body: '\x1b' }, /^3 problems.*\n.*\n.*with refs\.\n3\. refs entry does not exist/],
+    [
+      'send',
+      { ...draft, body: 'x'.repeat(2001) },
+      /^Body is 2001 characters; the limit is 2000\. .*mail_send.*"refs"/,
+    ],
+    [
+      'send',
+      { ...draft, subject: 'x'.repeat(201), refs: ['gone'], body: '\x1b' },
+      /^3 problems.*\n.*\n.*with refs\.\n3\. refs entry does not exist/,
+    ],
     ['send', {}, /needs `to` .* and `subject`/],
     ['send', { ...draft, from: 'a:b' }, /takes no from.*Leave it out/],
     ['send', { ...draft, replyTo: 'x' }, /Use reply_to/],
@@ -114,7 +243,11 @@ test('errors name tools and arguments, never commands and flags', async (t) => {
     ['send', { ...draft, refs: 7 }, /refs must be an array of strings, got 7/],
     ['read', { from: 'A:B' }, /Use a:b/],
     ['read', { all: true, unacked: true }, /both all and unacked/],
-    ['show', { id: '00000000-0000-4000-8000-000000000000' }, /^Message not found.*mail_list/],
+    [
+      'show',
+      { id: '00000000-0000-4000-8000-000000000000' },
+      /^Message not found.*mail_list/,
+    ],
     ['search', { since: 'soon' }, /^Invalid since/],
     ['ack', {}, /"ids"/],
     ['wait', { timeout_seconds: -1 }, /between 0 and 3600/],
@@ -135,7 +268,10 @@ test('mail_read stops under 24,000 bytes, and an ack straight after it finds the
   for (const round of range(20)) {
     const read = await mcp.run('read', { limit: 20 })
     assert.ok(Buffer.byteLength(JSON.stringify(read)) < 24_000)
-    assert.deepEqual((await mcp.run('ack', { all: true })).ids, sent.slice(2 * round, 2 * round + 2))
+    assert.deepEqual(
+      (await mcp.run('ack', { all: true })).ids,
+      sent.slice(2 * round, 2 * round + 2),
+    )
   }
 })
 
@@ -154,7 +290,11 @@ test('mail_wait lets other calls run, times out, and consumes nothing when cance
   const box = new Scratch(t)
   const [mcp, cancel] = [await connect(box), new AbortController()]
   assert.equal((await mcp.run('wait', { timeout_seconds: 0.01 })).timeout, true)
-  const cancelled = mcp.run('wait', { timeout_seconds: 3600 }, { signal: cancel.signal })
+  const cancelled = mcp.run(
+    'wait',
+    { timeout_seconds: 3600 },
+    { signal: cancel.signal },
+  )
   await box.armed('a:b')
   cancel.abort()
   await assert.rejects(cancelled)
@@ -163,24 +303,35 @@ test('mail_wait lets other calls run, times out, and consumes nothing when cance
   await box.armed('a:b')
   assert.equal((await mcp.run('status')).length, 1)
   const [id] = box.fill(1)
-  assert.deepEqual([ids((await waiting).messages), box.status().unread], [[id], 1])
+  assert.deepEqual(
+    [ids((await waiting).messages), box.status().unread],
+    [[id], 1],
+  )
 })
 
-test('the server ends, releasing its watch, when its input closes or on SIGTERM', POSIX, async (t) => {
-  const box = new Scratch(t)
-  assert.deepEqual(box.exec(['mcp'], { input: '' }).status, 0)
-  for (const [launcher, signal] of [[[], null], [[path.join(ROOT, 'npm/cli.js')], null], [[], 'SIGTERM']]) {
-    const server = await raw(box, launcher)
-    server.post({ id: 1, method: 'no/such/method' })
-    assert.equal((await server.json()).error.code, -32601)
-    server.call(2, 'mail_wait', { timeout_seconds: 3600 })
-    await box.armed('a:b')
-    if (signal) server.kill(signal)
-    else server.stdin.end()
-    assert.deepEqual(await server.exited, [signal ? null : 0, signal])
-    assert.equal(box.status().watch_state, 'released')
-  }
-})
+test(
+  'the server ends, releasing its watch, when its input closes or on SIGTERM',
+  POSIX,
+  async (t) => {
+    const box = new Scratch(t)
+    assert.deepEqual(box.exec(['mcp'], { input: '' }).status, 0)
+    for (const [launcher, signal] of [
+      [[], null],
+      [[path.join(ROOT, 'npm/cli.js')], null],
+      [[], 'SIGTERM'],
+    ]) {
+      const server = await raw(box, launcher)
+      server.post({ id: 1, method: 'no/such/method' })
+      assert.equal((await server.json()).error.code, -32601)
+      server.call(2, 'mail_wait', { timeout_seconds: 3600 })
+      await box.armed('a:b')
+      if (signal) server.kill(signal)
+      else server.stdin.end()
+      assert.deepEqual(await server.exited, [signal ? null : 0, signal])
+      assert.equal(box.status().watch_state, 'released')
+    }
+  },
+)
 
 test('the server resolves the same identity as the hooks', async (t) => {
   const box = new Scratch(t)
@@ -188,18 +339,44 @@ test('the server resolves the same identity as the hooks', async (t) => {
   fs.mkdirSync(cwd, { recursive: true })
   fs.mkdirSync(path.join(cwd, '../.git'))
   box.run(['join', 'a:joined', '--session', 's1'])
-  const who = async (options, _meta) => (await (await connect(box, { args: [], cwd, ...options })).run('read', {}, { _meta })).agent
+  const who = async (options, _meta) =>
+    (
+      await (
+        await connect(box, { args: [], cwd, ...options })
+      ).run('read', {}, { _meta })
+    ).agent
   const env = { CLAUDE_CODE_SESSION_ID: 's1', AGENT_MAIL_AGENT: 'a:env' }
   assert.equal(await who({ name: 'gemini-cli-mcp-client' }), 'my-app:gemini')
   assert.equal(await who({ name: 'Some Editor' }), 'my-app:some-editor')
-  assert.equal(await who({ name: 'claude-code', env, args: ['--agent', 'a:flag'] }), 'a:joined')
+  assert.equal(
+    await who({ name: 'claude-code', env, args: ['--agent', 'a:flag'] }),
+    'a:joined',
+  )
   // Claude Code's variable has leaked into a Codex that runs within it.
-  assert.equal(await who({ name: 'codex-mcp-client', env, args: ['--agent', 'a:flag'] }), 'a:flag')
+  assert.equal(
+    await who({ name: 'codex-mcp-client', env, args: ['--agent', 'a:flag'] }),
+    'a:flag',
+  )
   assert.equal(await who({ name: 'codex-mcp-client', env }), 'a:env')
-  assert.equal(await who({ name: 'codex-mcp-client' }, { 'x-codex-turn-metadata': { session_id: 's1' } }), 'a:joined')
+  assert.equal(
+    await who(
+      { name: 'codex-mcp-client' },
+      { 'x-codex-turn-metadata': { session_id: 's1' } },
+    ),
+    'a:joined',
+  )
   if (POSIX.skip) return
-  for (const [session_id, source] of [['s1', 'startup'], ['s2', 'clear']]) {
-    box.run(['hook', 'claude'], { input: JSON.stringify({ hook_event_name: 'SessionStart', session_id, source }) })
+  for (const [session_id, source] of [
+    ['s1', 'startup'],
+    ['s2', 'clear'],
+  ]) {
+    box.run(['hook', 'claude'], {
+      input: JSON.stringify({
+        hook_event_name: 'SessionStart',
+        session_id,
+        source,
+      }),
+    })
   }
   box.run(['join', 'a:cleared', '--session', 's2'])
   assert.equal(await who({ name: 'claude-code', env }), 'a:cleared')

@@ -8,7 +8,8 @@ const { test } = require('node:test')
 const { NOT_WINE, POSIX, Scratch, range } = require('./support.js')
 
 const SUFFIXED = /^api-[0-9a-f]{6}$/
-const projectIn = (reply) => /\b([a-z0-9-]+):claude\b/.exec(JSON.stringify(reply))[1]
+const projectIn = (reply) =>
+  /\b([a-z0-9-]+):claude\b/.exec(JSON.stringify(reply))[1]
 
 /** A scratch home in which paths are relative to the home. */
 class Disk extends Scratch {
@@ -17,8 +18,14 @@ class Disk extends Scratch {
   }
 
   git(...args) {
-    const settings = ['user.name=t', 'user.email=t@example.com', 'protocol.file.allow=always'].flatMap((it) => ['-c', it])
-    const { status, stderr } = this.exec([...settings, ...args], { file: 'git' })
+    const settings = [
+      'user.name=t',
+      'user.email=t@example.com',
+      'protocol.file.allow=always',
+    ].flatMap((it) => ['-c', it])
+    const { status, stderr } = this.exec([...settings, ...args], {
+      file: 'git',
+    })
     assert.equal(status, 0, stderr)
   }
 
@@ -37,12 +44,21 @@ class Disk extends Scratch {
 
   event(folder, name = 'SessionStart') {
     fs.mkdirSync(this.at(folder), { recursive: true })
-    return JSON.stringify({ hook_event_name: name, session_id: randomUUID(), cwd: this.at(folder) })
+    return JSON.stringify({
+      hook_event_name: name,
+      session_id: randomUUID(),
+      cwd: this.at(folder),
+    })
   }
 
   /** With no PATH, the hook could not run git if it tried. */
   project(folder) {
-    return projectIn(this.run(['hook', 'claude'], { input: this.event(folder), env: { PATH: '' } }))
+    return projectIn(
+      this.run(['hook', 'claude'], {
+        input: this.event(folder),
+        env: { PATH: '' },
+      }),
+    )
   }
 
   projects(...folders) {
@@ -50,41 +66,73 @@ class Disk extends Scratch {
   }
 }
 
-test('different repositories and folders get different, stable projects, and the first keeps its name', NOT_WINE, (t) => {
-  const box = new Disk(t)
-  const long = 'x'.repeat(70)
-  const folders = [...['work/api', 'oss/api', '商店', '日記', 'My_App', 'my-app'].map((it) => box.init(it)), 'plain/api', `${long}1`, `${long}2`]
-  const projects = box.projects(...folders)
-  assert.deepEqual([projects[0], projects[2], projects[4], projects[7]], ['api', 'project', 'my-app', 'x'.repeat(60)])
-  assert.match(projects[1], SUFFIXED)
-  assert.equal(new Set(projects).size, folders.length)
-  assert.deepEqual(box.projects(...folders.toReversed()), projects.toReversed())
-})
+test(
+  'different repositories and folders get different, stable projects, and the first keeps its name',
+  NOT_WINE,
+  (t) => {
+    const box = new Disk(t)
+    const long = 'x'.repeat(70)
+    const folders = [
+      ...['work/api', 'oss/api', '商店', '日記', 'My_App', 'my-app'].map((it) =>
+        box.init(it),
+      ),
+      'plain/api',
+      `${long}1`,
+      `${long}2`,
+    ]
+    const projects = box.projects(...folders)
+    assert.deepEqual(
+      [projects[0], projects[2], projects[4], projects[7]],
+      ['api', 'project', 'my-app', 'x'.repeat(60)],
+    )
+    assert.match(projects[1], SUFFIXED)
+    assert.equal(new Set(projects).size, folders.length)
+    assert.deepEqual(
+      box.projects(...folders.toReversed()),
+      projects.toReversed(),
+    )
+  },
+)
 
-test('clones of one remote share a project however it is spelt, and no credential is stored', NOT_WINE, (t) => {
-  const box = new Disk(t)
-  box.write('.gitconfig', '[url "git@example.com:"]\n\tinsteadOf = ex:\n')
-  const spellings = [
-    'https://example.com/org/api.git',
-    'git@example.com:org/api.git',
-    'ssh://git@ssh.example.com:443/Org/API',
-    'https://me:hunter2@EXAMPLE.com/org/api.git/',
-    'https://example.com/org/%61pi?token=hunter2',
-    'ex:org/api',
-  ]
-  for (const [at, url] of spellings.entries()) assert.equal(box.project(box.init(at ? `copy-${at}` : 'api', url)), 'api', url)
-  const others = ['https://example.com/other/api', 'https://example.org/org/api'].map((url, at) => box.project(box.init(`${at}/api`, url)))
-  assert.equal(new Set(['api', ...others]).size, 3)
-  box.git('clone', '0/api', 'local')
-  assert.equal(box.project('local'), others[0])
-  assert.ok(!fs.readFileSync(box.path).includes('hunter2'))
-})
+test(
+  'clones of one remote share a project however it is spelt, and no credential is stored',
+  NOT_WINE,
+  (t) => {
+    const box = new Disk(t)
+    box.write('.gitconfig', '[url "git@example.com:"]\n\tinsteadOf = ex:\n')
+    const spellings = [
+      'https://example.com/org/api.git',
+      'git@example.com:org/api.git',
+      'ssh://git@ssh.example.com:443/Org/API',
+      'https://me:hunter2@EXAMPLE.com/org/api.git/',
+      'https://example.com/org/%61pi?token=hunter2',
+      'ex:org/api',
+    ]
+    for (const [at, url] of spellings.entries())
+      assert.equal(
+        box.project(box.init(at ? `copy-${at}` : 'api', url)),
+        'api',
+        url,
+      )
+    const others = [
+      'https://example.com/other/api',
+      'https://example.org/org/api',
+    ].map((url, at) => box.project(box.init(`${at}/api`, url)))
+    assert.equal(new Set(['api', ...others]).size, 3)
+    box.git('clone', '0/api', 'local')
+    assert.equal(box.project('local'), others[0])
+    assert.ok(!fs.readFileSync(box.path).includes('hunter2'))
+  },
+)
 
 test("git's configuration is read as git reads it", NOT_WINE, (t) => {
   const box = new Disk(t)
   const url = 'https://example.com/org/api'
   box.project(box.init('api', url))
-  box.write('included', `[remote "origin"]\nurl = ${url}\n[include]\npath = included`)
+  box.write(
+    'included',
+    `[remote "origin"]\nurl = ${url}\n[include]\npath = included`,
+  )
   const configurations = [
     `\ufeff[remote "origin"]\r\n\turl = ${url}\r\n`,
     `[REMOTE "origin"] URL="${url}" ; a comment`,
@@ -101,56 +149,122 @@ test("git's configuration is read as git reads it", NOT_WINE, (t) => {
   assert.equal(box.project('broken'), 'broken')
 })
 
-test('a clone whose folder name is already in use as a project keeps it', NOT_WINE, (t) => {
-  const box = new Disk(t)
-  box.run(['send', '--from', 'api-2:claude', '--to', 'api:claude', '--subject', 's'])
-  const folders = ['api', 'api-2', 'api-3'].map((folder) => box.init(folder, 'https://example.com/api'))
-  assert.deepEqual(box.projects(...folders), ['api', 'api-2', 'api'])
-})
+test(
+  'a clone whose folder name is already in use as a project keeps it',
+  NOT_WINE,
+  (t) => {
+    const box = new Disk(t)
+    box.run([
+      'send',
+      '--from',
+      'api-2:claude',
+      '--to',
+      'api:claude',
+      '--subject',
+      's',
+    ])
+    const folders = ['api', 'api-2', 'api-3'].map((folder) =>
+      box.init(folder, 'https://example.com/api'),
+    )
+    assert.deepEqual(box.projects(...folders), ['api', 'api-2', 'api'])
+  },
+)
 
-test('a project survives git init, a new remote, a renamed remote and a new clone', NOT_WINE, (t) => {
-  const box = new Disk(t)
-  const before = box.projects('work/api', 'oss/api')
-  const check = () => assert.deepEqual(box.projects('oss/api', 'work/api').toReversed(), before)
-  for (const folder of ['work/api', 'oss/api']) box.init(folder)
-  check()
-  for (const folder of ['work/api', 'oss/api']) box.git('-C', folder, 'remote', 'add', 'origin', `https://example.com/${folder}`)
-  check()
-  box.git('-C', 'oss/api', 'remote', 'set-url', 'origin', 'https://example.com/renamed')
-  check()
-  fs.rmSync(box.at('oss/api'), { recursive: true })
-  box.init('oss/api', 'git@example.com:renamed.git')
-  check()
-  fs.rmSync(box.at('oss/api'), { recursive: true })
-  assert.equal(box.project(box.init('elsewhere', 'git@example.com:renamed.git')), before[1])
-})
+test(
+  'a project survives git init, a new remote, a renamed remote and a new clone',
+  NOT_WINE,
+  (t) => {
+    const box = new Disk(t)
+    const before = box.projects('work/api', 'oss/api')
+    const check = () =>
+      assert.deepEqual(box.projects('oss/api', 'work/api').toReversed(), before)
+    for (const folder of ['work/api', 'oss/api']) box.init(folder)
+    check()
+    for (const folder of ['work/api', 'oss/api'])
+      box.git(
+        '-C',
+        folder,
+        'remote',
+        'add',
+        'origin',
+        `https://example.com/${folder}`,
+      )
+    check()
+    box.git(
+      '-C',
+      'oss/api',
+      'remote',
+      'set-url',
+      'origin',
+      'https://example.com/renamed',
+    )
+    check()
+    fs.rmSync(box.at('oss/api'), { recursive: true })
+    box.init('oss/api', 'git@example.com:renamed.git')
+    check()
+    fs.rmSync(box.at('oss/api'), { recursive: true })
+    assert.equal(
+      box.project(box.init('elsewhere', 'git@example.com:renamed.git')),
+      before[1],
+    )
+  },
+)
 
-test('a project follows a move, and is not left to another repository at the old path', POSIX, (t) => {
-  const box = new Disk(t)
-  if (!fs.statSync(box.home).birthtimeMs) return t.skip('the file system has no times of creation')
-  box.projects(box.init('api'), box.init('web', 'https://example.com/web'))
-  fs.renameSync(box.at('api'), box.at('moved'))
-  assert.equal(box.project('moved'), 'api')
-  assert.match(box.project(box.init('api')), SUFFIXED)
-  fs.rmSync(box.at('web'), { recursive: true })
-  assert.match(box.project(box.init('web', 'https://example.com/other')), /^web-/)
-})
+test(
+  'a project follows a move, and is not left to another repository at the old path',
+  POSIX,
+  (t) => {
+    const box = new Disk(t)
+    if (!fs.statSync(box.home).birthtimeMs)
+      return t.skip('the file system has no times of creation')
+    box.projects(box.init('api'), box.init('web', 'https://example.com/web'))
+    fs.renameSync(box.at('api'), box.at('moved'))
+    assert.equal(box.project('moved'), 'api')
+    assert.match(box.project(box.init('api')), SUFFIXED)
+    fs.rmSync(box.at('web'), { recursive: true })
+    assert.match(
+      box.project(box.init('web', 'https://example.com/other')),
+      /^web-/,
+    )
+  },
+)
 
-test('copies of a template part when they get remotes of their own', NOT_WINE, (t) => {
-  const box = new Disk(t)
-  const folders = ['shop', 'blog'].map((folder) => box.init(folder, 'https://example.com/template'))
-  assert.deepEqual(box.projects(...folders), ['shop', 'shop'])
-  for (const folder of folders) box.git('-C', folder, 'remote', 'set-url', 'origin', `https://example.com/${folder}`)
-  assert.deepEqual(box.projects(...folders), ['shop', 'blog'])
-})
+test(
+  'copies of a template part when they get remotes of their own',
+  NOT_WINE,
+  (t) => {
+    const box = new Disk(t)
+    const folders = ['shop', 'blog'].map((folder) =>
+      box.init(folder, 'https://example.com/template'),
+    )
+    assert.deepEqual(box.projects(...folders), ['shop', 'shop'])
+    for (const folder of folders)
+      box.git(
+        '-C',
+        folder,
+        'remote',
+        'set-url',
+        'origin',
+        `https://example.com/${folder}`,
+      )
+    assert.deepEqual(box.projects(...folders), ['shop', 'blog'])
+  },
+)
 
 /** Each makes a repository named app, and gives folders that belong to it. */
 const LAYOUTS = {
-  'a separate git folder': (box) => [box.init('app', null, '--separate-git-dir', box.at('store.git')), box.worktree('app', 'tree')],
+  'a separate git folder': (box) => [
+    box.init('app', null, '--separate-git-dir', box.at('store.git')),
+    box.worktree('app', 'tree'),
+  ],
   'a bare repository': (box) => {
     box.git('clone', '--bare', box.init('source'), 'app.git')
     box.git('-C', 'app.git', 'remote', 'remove', 'origin')
-    return [box.worktree('app.git', 'one'), box.worktree('app.git', 'two'), 'app.git']
+    return [
+      box.worktree('app.git', 'one'),
+      box.worktree('app.git', 'two'),
+      'app.git',
+    ]
   },
   '.bare': (box) => {
     box.git('clone', '--bare', box.init('source'), 'app/.bare')
@@ -159,7 +273,14 @@ const LAYOUTS = {
     return [box.worktree('app', 'app/main'), 'app', box.worktree('app', 'tree')]
   },
   'a submodule': (box) => {
-    box.git('-C', box.init('outer'), 'submodule', 'add', box.at(box.init('source')), 'libs/app')
+    box.git(
+      '-C',
+      box.init('outer'),
+      'submodule',
+      'add',
+      box.at(box.init('source')),
+      'libs/app',
+    )
     box.git('-C', 'outer/libs/app', 'remote', 'remove', 'origin')
     assert.equal(box.project('outer/libs'), 'outer')
     return ['outer/libs/app', box.worktree('outer/libs/app', 'tree')]
@@ -184,42 +305,88 @@ const LAYOUTS = {
 }
 
 for (const [layout, make] of Object.entries(LAYOUTS)) {
-  test(`every working tree has its repository's project: ${layout}`, NOT_WINE, (t) => {
-    const box = new Disk(t)
-    const folders = make(box)
-    assert.deepEqual(box.projects(...folders), folders.map(() => 'app'))
-  })
+  test(
+    `every working tree has its repository's project: ${layout}`,
+    NOT_WINE,
+    (t) => {
+      const box = new Disk(t)
+      const folders = make(box)
+      assert.deepEqual(
+        box.projects(...folders),
+        folders.map(() => 'app'),
+      )
+    },
+  )
 }
 
-test('16 processes that meet four repositories at once agree', NOT_WINE, async (t) => {
-  const box = new Disk(t)
-  const folders = range(4).map((at) => box.init(`${at}/api`))
-  const hooks = range(16).map(() => box.start(['hook', 'claude']))
-  for (const [at, hook] of hooks.entries()) hook.stdin.end(box.event(folders[at % 4]))
-  const answers = (await Promise.all(hooks.map((hook) => hook.answer()))).map(projectIn)
-  const projects = box.projects(...folders)
-  assert.deepEqual(answers, range(16).map((at) => projects[at % 4]))
-  assert.ok(new Set(projects).size === 4 && projects.includes('api'), `${projects}`)
-})
+test(
+  '16 processes that meet four repositories at once agree',
+  NOT_WINE,
+  async (t) => {
+    const box = new Disk(t)
+    const folders = range(4).map((at) => box.init(`${at}/api`))
+    const hooks = range(16).map(() => box.start(['hook', 'claude']))
+    for (const [at, hook] of hooks.entries())
+      hook.stdin.end(box.event(folders[at % 4]))
+    const answers = (await Promise.all(hooks.map((hook) => hook.answer()))).map(
+      projectIn,
+    )
+    const projects = box.projects(...folders)
+    assert.deepEqual(
+      answers,
+      range(16).map((at) => projects[at % 4]),
+    )
+    assert.ok(
+      new Set(projects).size === 4 && projects.includes('api'),
+      `${projects}`,
+    )
+  },
+)
 
-test('only the start creates the mailbox, and a known repository needs no lock', NOT_WINE, async (t) => {
-  const box = new Disk(t)
-  const afterTool = () => box.exec(['hook', 'claude'], { input: box.event('api', 'PostToolUse') })
-  box.init('api', 'https://example.com/api')
-  assert.deepEqual([afterTool().stdout, fs.existsSync(box.path)], ['{}\n', false])
-  box.project('api')
-  const unlock = await box.lock()
-  const { stdout, stderr } = afterTool()
-  await unlock()
-  assert.deepEqual([stdout, stderr], ['{}\n', ''])
-})
+test(
+  'only the start creates the mailbox, and a known repository needs no lock',
+  NOT_WINE,
+  async (t) => {
+    const box = new Disk(t)
+    const afterTool = () =>
+      box.exec(['hook', 'claude'], { input: box.event('api', 'PostToolUse') })
+    box.init('api', 'https://example.com/api')
+    assert.deepEqual(
+      [afterTool().stdout, fs.existsSync(box.path)],
+      ['{}\n', false],
+    )
+    box.project('api')
+    const unlock = await box.lock()
+    const { stdout, stderr } = afterTool()
+    await unlock()
+    assert.deepEqual([stdout, stderr], ['{}\n', ''])
+  },
+)
 
-test('a second machine arrives at the same projects, in either order once it has heard of them', NOT_WINE, (t) => {
-  const [first, second, third] = range(3).map(() => new Disk(t))
-  const folders = ['work/api', 'oss/api']
-  for (const box of [first, second, third]) for (const folder of folders) box.init(folder, `https://example.com/${folder}`)
-  const projects = first.projects(...folders)
-  assert.deepEqual(second.projects(...folders), projects)
-  for (const project of projects) third.run(['send', '--from', `${project}:claude-laptop`, '--to', '*', '--subject', 's'])
-  assert.deepEqual(third.projects(...folders.toReversed()), projects.toReversed())
-})
+test(
+  'a second machine arrives at the same projects, in either order once it has heard of them',
+  NOT_WINE,
+  (t) => {
+    const [first, second, third] = range(3).map(() => new Disk(t))
+    const folders = ['work/api', 'oss/api']
+    for (const box of [first, second, third])
+      for (const folder of folders)
+        box.init(folder, `https://example.com/${folder}`)
+    const projects = first.projects(...folders)
+    assert.deepEqual(second.projects(...folders), projects)
+    for (const project of projects)
+      third.run([
+        'send',
+        '--from',
+        `${project}:claude-laptop`,
+        '--to',
+        '*',
+        '--subject',
+        's',
+      ])
+    assert.deepEqual(
+      third.projects(...folders.toReversed()),
+      projects.toReversed(),
+    )
+  },
+)

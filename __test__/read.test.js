@@ -2,7 +2,15 @@
 
 const assert = require('node:assert/strict')
 const { test } = require('node:test')
-const { NOTE, POSIX, SEND, Scratch, ids, range, subjects } = require('./support.js')
+const {
+  NOTE,
+  POSIX,
+  SEND,
+  Scratch,
+  ids,
+  range,
+  subjects,
+} = require('./support.js')
 
 const commands = (...steps) => steps.map((step) => `agent-mail ${step}`)
 
@@ -11,9 +19,19 @@ test('of 45 unread, read then ack --all settles the 20 that were shown', (t) => 
   const sent = box.fill(45)
   const { messages, ...read } = box.run(['read', 'a:b'])
   const next = commands('read a:b', 'ack a:b --all', 'watch a:b')
-  assert.deepEqual(read, { agent: 'a:b', note: NOTE, count: 20, remaining: 25, reachable: false, next })
+  assert.deepEqual(read, {
+    agent: 'a:b',
+    note: NOTE,
+    count: 20,
+    remaining: 25,
+    reachable: false,
+    next,
+  })
   const acked = box.run(['ack', 'a:b', '--all'])
-  assert.deepEqual([acked.message_ids, ids(messages), acked.skipped_unread], [sent.slice(0, 20), sent.slice(0, 20), 25])
+  assert.deepEqual(
+    [acked.message_ids, ids(messages), acked.skipped_unread],
+    [sent.slice(0, 20), sent.slice(0, 20), 25],
+  )
   assert.deepEqual([box.status().unread, box.status().unacked], [25, 25])
 })
 
@@ -26,7 +44,10 @@ test('read stops under 24,000 bytes, and marks only what it showed', (t) => {
     const size = Buffer.byteLength(stdout)
     assert.ok(size < 24_000 && size + size / count > 23_000, `${size}`)
     assert.equal(remaining, 20 - count)
-    assert.deepEqual(ids(box.run(['read', 'a:b', '--limit', '20', '--ack']).messages), sent.slice(count))
+    assert.deepEqual(
+      ids(box.run(['read', 'a:b', '--limit', '20', '--ack']).messages),
+      sent.slice(count),
+    )
   }
   for (const _ of range(2)) box.insert({ body: 'x'.repeat(30_000) })
   assert.equal(box.run(['read', 'a:b']).count, 1)
@@ -36,34 +57,73 @@ test('a restarted agent is not told to settle mail that it has not been shown', 
   const box = new Scratch(t)
   box.fill(2)
   box.run(['read', 'a:b'])
-  assert.deepEqual(box.run(['read', 'a:b']).next, commands('read a:b --unacked', 'watch a:b'))
+  assert.deepEqual(
+    box.run(['read', 'a:b']).next,
+    commands('read a:b --unacked', 'watch a:b'),
+  )
   const [id] = box.fill(1)
-  assert.deepEqual(box.run(['read', 'a:b']).next, commands(`ack a:b ${id}`, 'read a:b --unacked', 'watch a:b'))
+  assert.deepEqual(
+    box.run(['read', 'a:b']).next,
+    commands(`ack a:b ${id}`, 'read a:b --unacked', 'watch a:b'),
+  )
   const all = box.run(['read', 'a:b', '--unacked'])
-  assert.deepEqual([all.count, all.next], [3, commands('ack a:b --all', 'watch a:b')])
+  assert.deepEqual(
+    [all.count, all.next],
+    [3, commands('ack a:b --all', 'watch a:b')],
+  )
 })
 
 test('read filters, projects and can leave mail unread', (t) => {
   const box = new Scratch(t)
   box.fill(3, { from: 'a:c' })
   box.fill(2, { to: '*' })
-  const peek = box.run(['read', 'a:b', '--from', 'a:a', '--limit', '1', '--no-mark-read', '--fields', 'subject, type'])
-  assert.deepEqual([peek.messages, peek.remaining], [[{ subject: '0', type: 'broadcast' }], 1])
+  const peek = box.run([
+    'read',
+    'a:b',
+    '--from',
+    'a:a',
+    '--limit',
+    '1',
+    '--no-mark-read',
+    '--fields',
+    'subject, type',
+  ])
+  assert.deepEqual(
+    [peek.messages, peek.remaining],
+    [[{ subject: '0', type: 'broadcast' }], 1],
+  )
   box.run(['read', 'a:b', '--no-mark-read', '--ack'])
   assert.deepEqual([box.status().unread, box.status().unacked], [5, 0])
   assert.equal(box.run(['read', 'a:b', '--limit', '0']).remaining, 5)
   box.run(['read', 'a:b'])
-  assert.ok(box.run(['read', 'a:b', '--all']).messages.every((message) => message.read_at && message.acked_at))
-  assert.deepEqual(box.run(['read', 'a:new', '--all', '--fields', 'read_at']).messages, [{ read_at: null }, { read_at: null }])
+  assert.ok(
+    box
+      .run(['read', 'a:b', '--all'])
+      .messages.every((message) => message.read_at && message.acked_at),
+  )
+  assert.deepEqual(
+    box.run(['read', 'a:new', '--all', '--fields', 'read_at']).messages,
+    [{ read_at: null }, { read_at: null }],
+  )
 })
 
 test('a thread is whole from any of its messages, marks nothing, and survives a cycle', (t) => {
   const box = new Scratch(t)
   const [root] = box.fill(2)
-  const replies = ['a:a', 'a:c'].map((from) => box.run(['send', '--from', from, '--reply-to', root]).id)
-  const thread = [root, ...replies, box.run(['send', '--from', 'a:a', '--reply-to', replies[0]]).id]
+  const replies = ['a:a', 'a:c'].map(
+    (from) => box.run(['send', '--from', from, '--reply-to', root]).id,
+  )
+  const thread = [
+    root,
+    ...replies,
+    box.run(['send', '--from', 'a:a', '--reply-to', replies[0]]).id,
+  ]
   box.sql(`UPDATE messages SET reply_to = '${thread[3]}' WHERE id = '${root}'`)
-  for (const id of thread) assert.deepEqual(ids(box.run(['read', 'a:b', '--thread', id]).messages), thread)
+  for (const id of thread)
+    assert.deepEqual(
+      ids(box.run(['read', 'a:b', '--thread', id]).messages),
+      thread,
+    )
   assert.equal(box.status().unread, 4)
   box.run(['delete', 'a:b', root])
   assert.deepEqual(ids(box.open().thread(thread[2])), thread.slice(1))
@@ -75,8 +135,15 @@ test('only a recipient settles, and a batch is all or nothing', (t) => {
   const [theirs] = box.fill(1, { to: 'a:c' })
   const [ownBroadcast] = box.fill(1, { from: 'a:b', to: '*' })
   for (const command of ['ack', 'archive', 'delete']) {
-    for (const id of [theirs, ownBroadcast]) assert.match(box.fail([command, 'a:b', mine, id]), /a:b is not a recipient/)
-    assert.match(box.fail([command, 'a:b', mine, '00000000-0000-4000-8000-000000000000']), /^Message not found/)
+    for (const id of [theirs, ownBroadcast])
+      assert.match(
+        box.fail([command, 'a:b', mine, id]),
+        /a:b is not a recipient/,
+      )
+    assert.match(
+      box.fail([command, 'a:b', mine, '00000000-0000-4000-8000-000000000000']),
+      /^Message not found/,
+    )
   }
   assert.deepEqual([box.status().unacked, box.status('a:c').unacked], [1, 2])
   const first = box.run(['ack', 'a:b', mine, mine.toUpperCase()])
@@ -89,7 +156,10 @@ test('senders in three time zones are read in arrival order', (t) => {
   const box = new Scratch(t)
   const zones = ['XXX-14', 'UTC', 'XXX+12']
   for (const TZ of zones) box.run([...SEND.slice(0, -1), TZ], { env: { TZ } })
-  assert.deepEqual(subjects(box.run(['watch', 'a:b', '--once']).messages), zones)
+  assert.deepEqual(
+    subjects(box.run(['watch', 'a:b', '--once']).messages),
+    zones,
+  )
   assert.deepEqual(subjects(box.run(['list', 'a:b'])), zones.toReversed())
   assert.deepEqual(subjects(box.run(['read', 'a:b']).messages), zones)
 })
@@ -98,10 +168,18 @@ test('stored mail is never judged', async (t) => {
   const box = new Scratch(t)
   const watch = box.start(['watch', 'a:b'])
   await box.armed('a:b')
-  const id = box.insert({ body: 'x'.repeat(9000), subject: '\x1b[2J\x9b', refs: '{oops', created: 'yesterday' })
+  const id = box.insert({
+    body: 'x'.repeat(9000),
+    subject: '\x1b[2J\x9b',
+    refs: '{oops',
+    created: 'yesterday',
+  })
   assert.deepEqual(ids((await watch.answer()).messages), [id])
   box.insert({ id: '-x; rm', body: Buffer.from([0xff]) })
-  assert.deepEqual([box.status().unread, box.run(['list', 'a:b']).length], [2, 2])
+  assert.deepEqual(
+    [box.status().unread, box.run(['list', 'a:b']).length],
+    [2, 2],
+  )
   const { refs, refs_raw } = box.run(['show', id])
   assert.deepEqual([refs, refs_raw], [[], '{oops'])
   const { stdout } = box.exec(['read', 'a:b', '--limit', '1'])
@@ -109,9 +187,17 @@ test('stored mail is never judged', async (t) => {
   assert.equal(JSON.parse(stdout).messages[0].body.length, 9000)
   const { messages, next } = box.run(['read', 'a:b'])
   assert.equal(messages[0].body, '\ufffd')
-  if (!POSIX.skip) assert.deepEqual(JSON.parse(box.shell(next[0].replace('agent-mail', '"$0"')).stdout).message_ids, ['-x; rm'])
+  if (!POSIX.skip)
+    assert.deepEqual(
+      JSON.parse(box.shell(next[0].replace('agent-mail', '"$0"')).stdout)
+        .message_ids,
+      ['-x; rm'],
+    )
   box.insert({ id: null, recipient: '*' })
-  assert.deepEqual(range(2).map(() => box.run(['read', 'a:b']).count), [1, 0])
+  assert.deepEqual(
+    range(2).map(() => box.run(['read', 'a:b']).count),
+    [1, 0],
+  )
   assert.equal(box.run(['cleanup', '--older-than', '1']).deleted_count, 0)
 })
 
@@ -123,17 +209,41 @@ test('a watch gives up to 50 envelopes, marks nothing, and is armed meanwhile', 
   assert.deepEqual([reachable, next], [true, []])
   box.fill(60)
   const { messages, ...woken } = await watch.answer()
-  assert.deepEqual(Object.keys(messages[0]), ['id', 'sender', 'subject', 'type', 'created'])
+  assert.deepEqual(Object.keys(messages[0]), [
+    'id',
+    'sender',
+    'subject',
+    'type',
+    'created',
+  ])
   const steps = commands('read a:b', 'ack a:b --all', 'watch a:b')
-  assert.deepEqual(woken, { agent: 'a:b', note: NOTE, count: 50, remaining: 10, timeout: false, reachable: false, next: steps })
-  assert.deepEqual([box.status().unread, box.status().watch_state], [60, 'released'])
+  assert.deepEqual(woken, {
+    agent: 'a:b',
+    note: NOTE,
+    count: 50,
+    remaining: 10,
+    timeout: false,
+    reachable: false,
+    next: steps,
+  })
+  assert.deepEqual(
+    [box.status().unread, box.status().watch_state],
+    [60, 'released'],
+  )
   assert.equal(box.run(['watch', 'a:c', '--once']).timeout, true)
-  assert.deepEqual(box.sql('SELECT released_reason AS r FROM watch_sessions ORDER BY rowid'), [{ r: 'delivered' }, { r: 'timeout' }])
+  assert.deepEqual(
+    box.sql('SELECT released_reason AS r FROM watch_sessions ORDER BY rowid'),
+    [{ r: 'delivered' }, { r: 'timeout' }],
+  )
 })
 
 test('a signal or a closed stdout releases a watch', POSIX, async (t) => {
   const box = new Scratch(t)
-  for (const args of [['watch', 'a:b'], ['listen', 'a:b'], ['claim', 'a:b', '--wait']]) {
+  for (const args of [
+    ['watch', 'a:b'],
+    ['listen', 'a:b'],
+    ['claim', 'a:b', '--wait'],
+  ]) {
     for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP', null]) {
       const watch = box.start(args)
       await box.armed('a:b')

@@ -15,8 +15,14 @@ function repository(box, name, worktree) {
     layOutRepository(box, name, worktree ? [path.join(name, worktree)] : [])
     return { cwd }
   }
-  const commit = '-c user.name=Test -c user.email=test@example.com commit -m First'
-  for (const step of ['init', 'add .', commit, ...(worktree ? [`worktree add ${worktree}`] : [])]) {
+  const commit =
+    '-c user.name=Test -c user.email=test@example.com commit -m First'
+  for (const step of [
+    'init',
+    'add .',
+    commit,
+    ...(worktree ? [`worktree add ${worktree}`] : []),
+  ]) {
     const { status, stderr } = box.exec(step.split(' '), { file: 'git', cwd })
     assert.equal(status, 0, stderr)
   }
@@ -31,80 +37,191 @@ function isFree(box, name, options) {
   return status === 0
 }
 
-const held = (box, agent = 'a:b') => box.run(['who', '--agent', agent])[0]?.reserved
+const held = (box, agent = 'a:b') =>
+  box.run(['who', '--agent', agent])[0]?.reserved
 
 test('sixteen agents that reserve one path at once get one winner, and the losers get nothing', async (t) => {
   const box = new Scratch(t)
   const app = repository(box, 'app')
-  const outcomes = await Promise.all(range(16).map((at) => box.start(['reserve', `a:${at}`, `own/${at}`, 'src'], app).done()))
-  assert.deepEqual(outcomes.map(({ status }) => status).toSorted(), [0, ...Array(15).fill(75)])
+  const outcomes = await Promise.all(
+    range(16).map((at) =>
+      box.start(['reserve', `a:${at}`, `own/${at}`, 'src'], app).done(),
+    ),
+  )
+  assert.deepEqual(outcomes.map(({ status }) => status).toSorted(), [
+    0,
+    ...Array(15).fill(75),
+  ])
   const winner = outcomes.findIndex(({ status }) => status === 0)
-  for (const { stderr } of outcomes.toSpliced(winner, 1)) assert.match(stderr, new RegExp(`a:${winner} has reserved src until 2`))
-  assert.deepEqual(box.run(['who']).flatMap(({ reserved }) => reserved ?? []), [`own/${winner}`, 'src'])
+  for (const { stderr } of outcomes.toSpliced(winner, 1))
+    assert.match(stderr, new RegExp(`a:${winner} has reserved src until 2`))
+  assert.deepEqual(
+    box.run(['who']).flatMap(({ reserved }) => reserved ?? []),
+    [`own/${winner}`, 'src'],
+  )
 })
 
 test('a folder covers what is in it under every spelling, and nothing beside it', (t) => {
   const box = new Scratch(t)
   const app = repository(box, 'app')
-  assert.deepEqual(box.run(['reserve', 'a:b', 'src/', './src', 'docs/new/plan.md'], app).paths, ['src', 'docs/new/plan.md'])
-  const taken = ['src', 'src/a.rs', 'src/not/yet.rs', 'src2/../src', '../app/src', path.join(app.cwd, 'src'), '.', '..', 'docs']
-  const free = ['src2', 'sr', 'src.rs', 'src/../lib', 'lib/src', 'docs/new/plan.md.bak', '../app2/src', '%', 's_c']
-  assert.deepEqual([...taken, ...free].filter((name) => isFree(box, name, app)), free)
+  assert.deepEqual(
+    box.run(['reserve', 'a:b', 'src/', './src', 'docs/new/plan.md'], app).paths,
+    ['src', 'docs/new/plan.md'],
+  )
+  const taken = [
+    'src',
+    'src/a.rs',
+    'src/not/yet.rs',
+    'src2/../src',
+    '../app/src',
+    path.join(app.cwd, 'src'),
+    '.',
+    '..',
+    'docs',
+  ]
+  const free = [
+    'src2',
+    'sr',
+    'src.rs',
+    'src/../lib',
+    'lib/src',
+    'docs/new/plan.md.bak',
+    '../app2/src',
+    '%',
+    's_c',
+  ]
+  assert.deepEqual(
+    [...taken, ...free].filter((name) => isFree(box, name, app)),
+    free,
+  )
   assert.equal(isFree(box, 'a.rs', { cwd: path.join(app.cwd, 'src') }), false)
-  assert.equal(isFree(box, 'SRC', app), !fs.existsSync(path.join(app.cwd, 'SRC')))
+  assert.equal(
+    isFree(box, 'SRC', app),
+    !fs.existsSync(path.join(app.cwd, 'SRC')),
+  )
 })
 
 test('links are followed as the file system follows them', POSIX, (t) => {
   const box = new Scratch(t)
   const app = repository(box, 'app')
   box.write('app/src/deep/b.rs', '')
-  for (const [link, target] of [['app/code', 'src'], ['app/deep', 'src/deep'], ['app/dangling', 'src/later.rs'], ['alias', 'app'], ['app/loop', 'loop']]) {
+  for (const [link, target] of [
+    ['app/code', 'src'],
+    ['app/deep', 'src/deep'],
+    ['app/dangling', 'src/later.rs'],
+    ['alias', 'app'],
+    ['app/loop', 'loop'],
+  ]) {
     fs.symlinkSync(target, path.join(box.home, link))
   }
   assert.deepEqual(box.run(['reserve', 'a:b', 'code'], app).paths, ['src'])
-  const names = ['src/a.rs', 'code/new.rs', 'deep/../a.rs', 'dangling', '../alias/src', 'deep/../../lib', 'loop']
-  assert.deepEqual(names.filter((name) => isFree(box, name, app)), ['deep/../../lib', 'loop'])
+  const names = [
+    'src/a.rs',
+    'code/new.rs',
+    'deep/../a.rs',
+    'dangling',
+    '../alias/src',
+    'deep/../../lib',
+    'loop',
+  ]
+  assert.deepEqual(
+    names.filter((name) => isFree(box, name, app)),
+    ['deep/../../lib', 'loop'],
+  )
 })
 
-test('a link whose name differs only in case does not make letter case count for nothing', { skip: process.platform !== 'linux' }, (t) => {
-  const box = new Scratch(t)
-  const [app, feature] = [repository(box, 'app', '../feature'), { cwd: path.join(box.home, 'feature') }]
-  fs.symlinkSync('src', path.join(app.cwd, 'SRC'))
-  box.run(['reserve', 'a:b', 'src/Main.rs'], app)
-  assert.deepEqual([isFree(box, 'SRC/Main.rs', app), isFree(box, 'src/Main.rs', feature), isFree(box, 'src/main.rs', app)], [false, false, true])
-})
+test(
+  'a link whose name differs only in case does not make letter case count for nothing',
+  { skip: process.platform !== 'linux' },
+  (t) => {
+    const box = new Scratch(t)
+    const [app, feature] = [
+      repository(box, 'app', '../feature'),
+      { cwd: path.join(box.home, 'feature') },
+    ]
+    fs.symlinkSync('src', path.join(app.cwd, 'SRC'))
+    box.run(['reserve', 'a:b', 'src/Main.rs'], app)
+    assert.deepEqual(
+      [
+        isFree(box, 'SRC/Main.rs', app),
+        isFree(box, 'src/Main.rs', feature),
+        isFree(box, 'src/main.rs', app),
+      ],
+      [false, false, true],
+    )
+  },
+)
 
 test('a reservation holds in every worktree of its repository, and in no other repository', (t) => {
   const box = new Scratch(t)
-  const [app, other] = [repository(box, 'app', '../feature'), repository(box, 'other', 'trees/inner')]
-  const [feature, inner] = ['feature', 'other/trees/inner'].map((name) => ({ cwd: path.join(box.home, name) }))
-  assert.deepEqual(box.run(['reserve', 'a:b', 'src/a.rs'], feature).paths, ['src/a.rs'])
-  assert.deepEqual([app, feature, other, inner, {}].map((where) => isFree(box, 'src', where)), [false, false, true, true, true])
-  assert.deepEqual(box.run(['unreserve', 'a:b', 'src/a.rs'], app).paths, ['src/a.rs'])
+  const [app, other] = [
+    repository(box, 'app', '../feature'),
+    repository(box, 'other', 'trees/inner'),
+  ]
+  const [feature, inner] = ['feature', 'other/trees/inner'].map((name) => ({
+    cwd: path.join(box.home, name),
+  }))
+  assert.deepEqual(box.run(['reserve', 'a:b', 'src/a.rs'], feature).paths, [
+    'src/a.rs',
+  ])
+  assert.deepEqual(
+    [app, feature, other, inner, {}].map((where) => isFree(box, 'src', where)),
+    [false, false, true, true, true],
+  )
+  assert.deepEqual(box.run(['unreserve', 'a:b', 'src/a.rs'], app).paths, [
+    'src/a.rs',
+  ])
   box.run(['reserve', 'a:b', 'src'], other)
-  assert.deepEqual([app, feature, other, inner].map((where) => isFree(box, 'src/a.rs', where)), [true, true, false, false])
+  assert.deepEqual(
+    [app, feature, other, inner].map((where) => isFree(box, 'src/a.rs', where)),
+    [true, true, false, false],
+  )
 })
 
 test('outside a repository a path is absolute', (t) => {
   const box = new Scratch(t)
-  assert.deepEqual(box.run(['reserve', 'a:b', 'notes']).paths, [path.join(box.home, 'notes')])
-  assert.deepEqual(['notes/a.md', 'notes2'].map((name) => isFree(box, name)), [false, true])
+  assert.deepEqual(box.run(['reserve', 'a:b', 'notes']).paths, [
+    path.join(box.home, 'notes'),
+  ])
+  assert.deepEqual(
+    ['notes/a.md', 'notes2'].map((name) => isFree(box, name)),
+    [false, true],
+  )
 })
 
 test('unreserve ends only your own, and refuses a part of a folder', (t) => {
   const box = new Scratch(t)
   const app = repository(box, 'app')
-  box.run(['reserve', 'src/a.rs', 'src/b.rs', 'docs'], { ...app, env: { AGENT_MAIL_AGENT: 'a:b' } })
+  box.run(['reserve', 'src/a.rs', 'src/b.rs', 'docs'], {
+    ...app,
+    env: { AGENT_MAIL_AGENT: 'a:b' },
+  })
   assert.deepEqual(box.run(['unreserve', 'a:c', 'docs'], app).paths, [])
-  assert.match(box.fail(['unreserve', 'a:b', 'src', 'docs/a.md'], 1, app), /^docs\/a\.md is only part of your reservation of docs; nothing was changed/)
-  assert.deepEqual(box.run(['unreserve', 'a:b', 'src'], app).paths, ['src/a.rs', 'src/b.rs'])
+  assert.match(
+    box.fail(['unreserve', 'a:b', 'src', 'docs/a.md'], 1, app),
+    /^docs\/a\.md is only part of your reservation of docs; nothing was changed/,
+  )
+  assert.deepEqual(box.run(['unreserve', 'a:b', 'src'], app).paths, [
+    'src/a.rs',
+    'src/b.rs',
+  ])
   assert.deepEqual(held(box), ['docs'])
 })
 
 test('a reservation ends with its holder, and does not come back with it', async (t) => {
   const box = new Scratch(t)
-  const hook = (name) => box.run(['hook', 'claude', '--agent', 'a:b'], { input: JSON.stringify({ hook_event_name: name, session_id: 's1', cwd: box.home }) })
-  for (const leave of [() => box.run(['retire', 'a:b']), () => hook('SessionEnd')]) {
+  const hook = (name) =>
+    box.run(['hook', 'claude', '--agent', 'a:b'], {
+      input: JSON.stringify({
+        hook_event_name: name,
+        session_id: 's1',
+        cwd: box.home,
+      }),
+    })
+  for (const leave of [
+    () => box.run(['retire', 'a:b']),
+    () => hook('SessionEnd'),
+  ]) {
     hook('SessionStart')
     box.run(['reserve', 'a:b', 'src'])
     assert.equal(isFree(box, 'src'), false)
@@ -124,7 +241,10 @@ test('a path that is taken over from a killed agent has one holder when that age
   const { paths } = box.run(['reserve', 'a:c', 'src'])
   box.run(SEND)
   box.run(['watch', 'a:b'])
-  assert.deepEqual([box.run(['who', '--agent', 'a:b'])[0].state, held(box), held(box, 'a:c')], ['unknown', undefined, paths])
+  assert.deepEqual(
+    [box.run(['who', '--agent', 'a:b'])[0].state, held(box), held(box, 'a:c')],
+    ['unknown', undefined, paths],
+  )
 })
 
 test('a bad request is refused with its limit, and reserves nothing', (t) => {
@@ -138,7 +258,10 @@ test('a bad request is refused with its limit, and reserves nothing', (t) => {
     [['ok', 'x/'.repeat(2100)], /over 4096 bytes/],
     [files('second', 201), /201 paths; an agent may reserve 200/],
     [files('second', 2), /201 paths; an agent may reserve 200/],
-    ...['0', '-1', '1441', 'nan', 'inf'].map((minutes) => [['ok', '--minutes', minutes], /--minutes must be between 0\.01 and 1440/]),
+    ...['0', '-1', '1441', 'nan', 'inf'].map((minutes) => [
+      ['ok', '--minutes', minutes],
+      /--minutes must be between 0\.01 and 1440/,
+    ]),
   ]) {
     assert.match(box.fail(['reserve', 'a:b', ...words]), expected)
   }
@@ -149,7 +272,13 @@ test('the API starts relative paths at cwd, and a conflict is worth a retry', (t
   const box = new Scratch(t)
   const [mail, app] = [box.open(), repository(box, 'app')]
   assert.deepEqual(mail.reserve('a:b', ['src'], app).paths, ['src'])
-  assert.throws(() => mail.reserve('a:c', ['src'], app), { code: 'busy', retryable: true })
-  assert.throws(() => mail.unreserve('a:b', []), { code: 'invalid_input', message: /unreserve\("a:b", "all"\)/ })
+  assert.throws(() => mail.reserve('a:c', ['src'], app), {
+    code: 'busy',
+    retryable: true,
+  })
+  assert.throws(() => mail.unreserve('a:b', []), {
+    code: 'invalid_input',
+    message: /unreserve\("a:b", "all"\)/,
+  })
   assert.deepEqual(mail.unreserve('a:b', ['src'], app).paths, ['src'])
 })

@@ -6,7 +6,10 @@ const { SCENARIOS } = require('./scenarios.js')
 const { Scratch } = require('./support.js')
 const { TASK_SCENARIOS } = require('./task-scenarios.js')
 
-for (const [title, { needs, play }] of Object.entries({ ...SCENARIOS, ...TASK_SCENARIOS })) {
+for (const [title, { needs, play }] of Object.entries({
+  ...SCENARIOS,
+  ...TASK_SCENARIOS,
+})) {
   for (const [name, frontEnd] of frontEndsWith(needs)) {
     test(`${name}: ${title}`, async (t) => {
       const box = new Scratch(t)

@@ -4,20 +4,47 @@ const assert = require('node:assert/strict')
 const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
-const { POSIX, PYTHON_TABLES, SEND, Scratch, range, withToken } = require('./support.js')
+const {
+  POSIX,
+  PYTHON_TABLES,
+  SEND,
+  Scratch,
+  range,
+  withToken,
+} = require('./support.js')
 
 const FROM = ['send', '--from', 'a:a', '--subject', 's']
-const bodies = (box) => box.run(['read', 'a:b', '--limit', '100']).messages.map((message) => message.body)
+const bodies = (box) =>
+  box
+    .run(['read', 'a:b', '--limit', '100'])
+    .messages.map((message) => message.body)
 
 test('a receipt has its keys in order, unescaped and indented', (t) => {
   const box = new Scratch(t)
   box.run(['read', 'a:b'])
-  const { stdout } = box.exec(['send', '--from=a:a', '--to=a:b', '--subject', '-é 中', '--body', '--x'], { env: { TZ: 'XXX-5:30' } })
+  const { stdout } = box.exec(
+    ['send', '--from=a:a', '--to=a:b', '--subject', '-é 中', '--body', '--x'],
+    { env: { TZ: 'XXX-5:30' } },
+  )
   const receipt = JSON.parse(stdout)
   assert.equal(stdout, `${JSON.stringify(receipt, null, 2)}\n`)
-  assert.deepEqual(Object.keys(receipt), ['id', 'sender', 'recipient', 'subject', 'type', 'created'])
-  assert.match(receipt.id, /^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$/)
-  if (!POSIX.skip) assert.match(receipt.created, /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}\+05:30$/)
+  assert.deepEqual(Object.keys(receipt), [
+    'id',
+    'sender',
+    'recipient',
+    'subject',
+    'type',
+    'created',
+  ])
+  assert.match(
+    receipt.id,
+    /^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$/,
+  )
+  if (!POSIX.skip)
+    assert.match(
+      receipt.created,
+      /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}\+05:30$/,
+    )
   assert.deepEqual([receipt.subject, ...bodies(box)], ['-é 中', '--x'])
 })
 
@@ -30,19 +57,35 @@ test('2000 and 200 code points pass, and 2001 and 201 do not, by every route', (
     (input) => [[...SEND, '--body-file', '-'], { input }],
     (input) => [[...SEND, '--body', '-'], { input }],
   ]
-  const tooLong = /^Body is 2001 characters; the limit is 2000\. .*agent-mail send --from a:a --to a:b .*--ref .*--refs.*Splitting/
+  const tooLong =
+    /^Body is 2001 characters; the limit is 2000\. .*agent-mail send --from a:a --to a:b .*--ref .*--refs.*Splitting/
   for (const character of ['x', '😀']) {
     for (const route of routes) {
       box.run(...route(character.repeat(2000)))
       const [args, options] = route(character.repeat(2001))
       assert.match(box.fail(args, 1, options), tooLong)
     }
-    const draft = { from: 'a:a', to: 'a:b', subject: character.repeat(200), body: character.repeat(2000) }
+    const draft = {
+      from: 'a:a',
+      to: 'a:b',
+      subject: character.repeat(200),
+      body: character.repeat(2000),
+    }
     mail.send(draft)
-    assert.throws(() => mail.send({ ...draft, body: character.repeat(2001) }), { code: 'invalid_input', message: /^Body is 2001 characters; the limit is 2000\. .*send\(\{ from: "a:a".*refs: \["FILE"\]/ })
-    assert.throws(() => mail.send({ ...draft, subject: character.repeat(201) }), { message: /^Subject is 201 characters; the limit is 200\./ })
+    assert.throws(() => mail.send({ ...draft, body: character.repeat(2001) }), {
+      code: 'invalid_input',
+      message:
+        /^Body is 2001 characters; the limit is 2000\. .*send\(\{ from: "a:a".*refs: \["FILE"\]/,
+    })
+    assert.throws(
+      () => mail.send({ ...draft, subject: character.repeat(201) }),
+      { message: /^Subject is 201 characters; the limit is 200\./ },
+    )
     box.run([...SEND.slice(0, -1), draft.subject, '--body', draft.body])
-    assert.match(box.fail([...SEND.slice(0, -1), character.repeat(201)]), /^Subject is 201 characters; the limit is 200\./)
+    assert.match(
+      box.fail([...SEND.slice(0, -1), character.repeat(201)]),
+      /^Subject is 201 characters; the limit is 200\./,
+    )
     assert.deepEqual(bodies(box), Array(6).fill(draft.body))
   }
 })
@@ -51,7 +94,13 @@ test('a body file gives the same text however it was saved', (t) => {
   const box = new Scratch(t)
   const text = `${'é😀\n'.repeat(666)}ab`
   const crlf = `\ufeff${text.replaceAll('\n', '\r\n')}`
-  const forms = [text, crlf.slice(1), crlf, Buffer.from(crlf, 'utf16le'), Buffer.from(crlf, 'utf16le').swap16()]
+  const forms = [
+    text,
+    crlf.slice(1),
+    crlf,
+    Buffer.from(crlf, 'utf16le'),
+    Buffer.from(crlf, 'utf16le').swap16(),
+  ]
   for (const form of forms) {
     box.run([...SEND, '--body-file', box.write('body.txt', form)])
     box.run([...SEND, '--body-file', '-'], { input: form })
@@ -71,10 +120,21 @@ test('a body that cannot be read is refused with the cause', (t) => {
     ['red \x1b[31m', /control character U\+001B at position 5/],
     [Buffer.alloc(16 * 1024 * 1024 + 1, 'x'), /over 16 MiB/],
   ]
-  for (const [content, cause] of causes) assert.match(box.fail([...SEND, '--body-file', box.write('body', content)]), cause)
-  assert.match(box.fail([...SEND, '--body', '-'], 1, { input: '' }), /Standard input is empty/)
+  for (const [content, cause] of causes)
+    assert.match(
+      box.fail([...SEND, '--body-file', box.write('body', content)]),
+      cause,
+    )
+  assert.match(
+    box.fail([...SEND, '--body', '-'], 1, { input: '' }),
+    /Standard input is empty/,
+  )
   assert.match(box.fail([...SEND, '--body-file', '.']), /is a folder/)
-  if (!POSIX.skip) assert.match(box.shell('yes | "$0" "$@" --body -', ...SEND).stderr, /over 16 MiB/)
+  if (!POSIX.skip)
+    assert.match(
+      box.shell('yes | "$0" "$@" --body -', ...SEND).stderr,
+      /over 16 MiB/,
+    )
   assert.ok(!fs.existsSync(box.path))
 })
 
@@ -82,11 +142,23 @@ test('a relative ref sent from one folder opens from another', (t) => {
   const box = new Scratch(t)
   const spec = box.write('one/docs/spec é.md', 'the spec')
   const cwd = path.join(box.home, 'one')
-  box.run([...SEND, '--ref', 'docs/../docs/spec é.md', '--ref', '~/one'], { cwd })
+  box.run([...SEND, '--ref', 'docs/../docs/spec é.md', '--ref', '~/one'], {
+    cwd,
+  })
   box.run([...SEND, '--refs', '[]'])
   box.run(SEND)
-  box.open().send({ from: 'a:a', to: 'a:b', subject: 's', refs: ['docs/spec é.md'], cwd })
-  const refs = box.run(['read', 'a:b'], { cwd: path.dirname(box.write('two/x', '')) }).messages.map((message) => JSON.parse(message.refs))
+  box
+    .open()
+    .send({
+      from: 'a:a',
+      to: 'a:b',
+      subject: 's',
+      refs: ['docs/spec é.md'],
+      cwd,
+    })
+  const refs = box
+    .run(['read', 'a:b'], { cwd: path.dirname(box.write('two/x', '')) })
+    .messages.map((message) => JSON.parse(message.refs))
   assert.deepEqual(refs, [[spec, cwd], [], null, [spec]])
   assert.equal(fs.readFileSync(refs[0][0], 'utf8'), 'the spec')
 })
@@ -95,8 +167,22 @@ test('--db before the command names the mailbox, in place of the variable', (t) 
   const box = new Scratch(t)
   box.run(['--db', '~/other.db', ...SEND])
   assert.deepEqual(box.run(['status']), [])
-  assert.equal(box.run(['--db', 'other.db', 'consume', 'a:b', '--drain', '--', ...withToken(['send'])]).completed, 1)
-  assert.equal(box.run(['read', 'a:a'], { env: { AGENT_MAIL_DB: 'other.db' } }).count, 1)
+  assert.equal(
+    box.run([
+      '--db',
+      'other.db',
+      'consume',
+      'a:b',
+      '--drain',
+      '--',
+      ...withToken(['send']),
+    ]).completed,
+    1,
+  )
+  assert.equal(
+    box.run(['read', 'a:a'], { env: { AGENT_MAIL_DB: 'other.db' } }).count,
+    1,
+  )
   assert.equal(box.run(['--db=other.db', 'list', 'a:a']).length, 1)
   assert.match(box.fail(['--db'], 2), /--db/)
 })
@@ -104,8 +190,14 @@ test('--db before the command names the mailbox, in place of the variable', (t) 
 test('a ref is a real path, and its content is never opened', POSIX, (t) => {
   const box = new Scratch(t)
   box.shell('mkfifo pipe && ln -s pipe link && ln -s loop loop')
-  assert.deepEqual(box.run(['show', box.run([...SEND, '--ref', 'link']).id]).refs, [path.join(box.home, 'pipe')])
-  assert.match(box.fail([...SEND, '--ref', 'loop']), /--ref entry cannot be resolved: loop \(resolved to /)
+  assert.deepEqual(
+    box.run(['show', box.run([...SEND, '--ref', 'link']).id]).refs,
+    [path.join(box.home, 'pipe')],
+  )
+  assert.match(
+    box.fail([...SEND, '--ref', 'loop']),
+    /--ref entry cannot be resolved: loop \(resolved to /,
+  )
 })
 
 test('invalid input leaves even an unmigrated file byte for byte as it was', (t) => {
@@ -113,10 +205,18 @@ test('invalid input leaves even an unmigrated file byte for byte as it was', (t)
   box.sql(`${PYTHON_TABLES} PRAGMA journal_mode = WAL`)
   const before = fs.readFileSync(box.path)
   const unknown = ['--reply-to', '00000000-0000-4000-8000-000000000000']
-  for (const flags of [['--body', 'x'.repeat(2001)], unknown, ['--to', 'nobody:*'], ['--key', 'k', '--ref', 'gone']]) {
+  for (const flags of [
+    ['--body', 'x'.repeat(2001)],
+    unknown,
+    ['--to', 'nobody:*'],
+    ['--key', 'k', '--ref', 'gone'],
+  ]) {
     box.fail([...SEND, ...flags])
   }
-  assert.match(box.fail([...SEND, ...unknown, '--ref', 'gone', '--to', 'B']), /^2 problems with this send:\n1\. .*\n2\. .*$/)
+  assert.match(
+    box.fail([...SEND, ...unknown, '--ref', 'gone', '--to', 'B']),
+    /^2 problems with this send:\n1\. .*\n2\. .*$/,
+  )
   assert.ok(fs.readFileSync(box.path).equals(before))
   assert.deepEqual(fs.readdirSync(box.home), ['mail.db'])
 })
@@ -124,10 +224,17 @@ test('invalid input leaves even an unmigrated file byte for byte as it was', (t)
 test('each of several recipients gets its own copy, up to 1,000', (t) => {
   const box = new Scratch(t)
   const sent = box.run([...FROM, '--to', 'a:b', '--to', 'a:c, a:d,a:b'])
-  assert.deepEqual([sent.count, ...sent.messages.map((receipt) => receipt.recipient)], [3, 'a:b', 'a:c', 'a:d'])
-  for (const { id, recipient } of sent.messages) assert.equal(box.run(['list', recipient])[0].id, id)
+  assert.deepEqual(
+    [sent.count, ...sent.messages.map((receipt) => receipt.recipient)],
+    [3, 'a:b', 'a:c', 'a:d'],
+  )
+  for (const { id, recipient } of sent.messages)
+    assert.equal(box.run(['list', recipient])[0].id, id)
   const crowd = range(1001).map((at) => `c:${at}`)
-  assert.match(box.fail([...FROM, '--to', crowd.join()]), /1001 recipients; the limit is 1000/)
+  assert.match(
+    box.fail([...FROM, '--to', crowd.join()]),
+    /1001 recipients; the limit is 1000/,
+  )
   const { count, warnings } = box.run([...FROM, '--to', crowd.slice(1).join()])
   assert.deepEqual([count, warnings.length], [1000, 11])
 })
@@ -135,9 +242,19 @@ test('each of several recipients gets its own copy, up to 1,000', (t) => {
 test('project:* reaches those who have sent, read, claimed or watched', (t) => {
   const box = new Scratch(t)
   box.run(['send', '--from', 'a:sender', '--to', 'a:typo', '--subject', 's'])
-  for (const args of [['read', 'a:reader'], ['claim', 'a:claimer'], ['watch', 'a:watcher', '--once'], ['read', 'a-b:x'], ['read', 'a:a']]) box.run(args)
+  for (const args of [
+    ['read', 'a:reader'],
+    ['claim', 'a:claimer'],
+    ['watch', 'a:watcher', '--once'],
+    ['read', 'a-b:x'],
+    ['read', 'a:a'],
+  ])
+    box.run(args)
   const { messages } = box.run([...FROM, '--to', 'a:*'])
-  assert.deepEqual(messages.map((receipt) => receipt.recipient), ['a:claimer', 'a:reader', 'a:sender', 'a:watcher'])
+  assert.deepEqual(
+    messages.map((receipt) => receipt.recipient),
+    ['a:claimer', 'a:reader', 'a:sender', 'a:watcher'],
+  )
   assert.equal(box.run([...FROM, '--to', 'a-b:*']).count, 1)
 })
 
@@ -145,9 +262,17 @@ test('a reply inherits, and acknowledges only when it comes from the recipient',
   const box = new Scratch(t)
   box.run(['status'])
   const id = box.insert({ subject: 'é'.repeat(300) })
-  const reply = (from, ...flags) => box.run(['send', '--from', from, '--reply-to', id.toUpperCase(), ...flags])
-  for (const [receipt, to] of [[reply('a:a'), 'a:b'], [reply('a:c'), 'a:a'], [reply('a:b', '--no-ack'), 'a:a']]) {
-    assert.deepEqual([receipt.recipient, receipt.subject, receipt.acked], [to, `${'é'.repeat(199)}…`, undefined])
+  const reply = (from, ...flags) =>
+    box.run(['send', '--from', from, '--reply-to', id.toUpperCase(), ...flags])
+  for (const [receipt, to] of [
+    [reply('a:a'), 'a:b'],
+    [reply('a:c'), 'a:a'],
+    [reply('a:b', '--no-ack'), 'a:a'],
+  ]) {
+    assert.deepEqual(
+      [receipt.recipient, receipt.subject, receipt.acked],
+      [to, `${'é'.repeat(199)}…`, undefined],
+    )
   }
   assert.equal(box.run(['show', id]).receipts[0].status, 'pending')
   assert.equal(reply('a:b').acked, id)
@@ -158,31 +283,58 @@ test('a reply inherits, and acknowledges only when it comes from the recipient',
 test('a key sends once, though the ref has gone or senders race', async (t) => {
   const box = new Scratch(t)
   const args = [...SEND, '--key', 'k', '--ref', box.write('spec', '')]
-  const receipts = await Promise.all(range(8).map(() => box.start(args).answer()))
+  const receipts = await Promise.all(
+    range(8).map(() => box.start(args).answer()),
+  )
   const [first, ...others] = receipts.filter((receipt) => !receipt.duplicate)
   assert.deepEqual(others, [])
   fs.rmSync(args.at(-1))
   assert.deepEqual(box.run(args), { ...first, duplicate: true })
   assert.match(box.fail([...args, '--body', 'other']), /refused as a replay/)
-  assert.equal(box.run(['send', '--from', 'a:c', '--to', 'a:b', '--subject', 's', '--key', 'k']).duplicate, undefined)
+  assert.equal(
+    box.run([
+      'send',
+      '--from',
+      'a:c',
+      '--to',
+      'a:b',
+      '--subject',
+      's',
+      '--key',
+      'k',
+    ]).duplicate,
+    undefined,
+  )
   assert.equal(box.status().unread, 2)
 })
 
 test('a receipt warns of unknown names, of mail to oneself, and of a lapsed watch', (t) => {
   const box = new Scratch(t)
   box.run(['read', 'app:worker'])
-  assert.match(box.run([...FROM, '--to', 'app:wroker']).warnings[0], /^app:wroker has never .* Did you mean app:worker\?$/)
-  assert.doesNotMatch(box.run([...FROM, '--to', 'app:lead']).warnings[0], /Did you mean/)
+  assert.match(
+    box.run([...FROM, '--to', 'app:wroker']).warnings[0],
+    /^app:wroker has never .* Did you mean app:worker\?$/,
+  )
+  assert.doesNotMatch(
+    box.run([...FROM, '--to', 'app:lead']).warnings[0],
+    /Did you mean/,
+  )
   assert.match(box.run([...FROM, '--to', 'a:a']).warnings[0], /is the sender/)
   assert.equal(box.run(['watch', 'a:a', '--once']).count, 0)
   const { warnings, reachable, next } = box.run([...FROM, '--to', 'app:worker'])
-  assert.deepEqual([warnings, reachable, next], [undefined, false, ['agent-mail watch a:a']])
+  assert.deepEqual(
+    [warnings, reachable, next],
+    [undefined, false, ['agent-mail watch a:a']],
+  )
 })
 
 test('AGENT_MAIL_AGENT stands in for --from and AGENT', (t) => {
   const box = new Scratch(t)
   const as = (agent) => ({ env: { AGENT_MAIL_AGENT: agent } })
-  const { id, sender } = box.run(['send', '--to', 'a:b', '--subject', 's'], as('a:a'))
+  const { id, sender } = box.run(
+    ['send', '--to', 'a:b', '--subject', 's'],
+    as('a:a'),
+  )
   assert.equal(sender, 'a:a')
   assert.equal(box.run(['read', 'a:c'], as('a:b')).count, 0)
   assert.equal(box.run(['read'], as('a:b')).count, 1)

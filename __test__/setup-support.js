@@ -23,26 +23,64 @@ function scratch(t) {
     fs.symlinkSync(target, path.join(box.home, name))
   }
   /** Runs setup, and gives the files that it changed. */
-  box.setup = (args, options) => box.run(['setup', ...args], options).runtimes.flatMap(({ changed }) => changed.map((file) => withSlashes(path.relative(box.home, file))))
+  box.setup = (args, options) =>
+    box
+      .run(['setup', ...args], options)
+      .runtimes.flatMap(({ changed }) =>
+        changed.map((file) => withSlashes(path.relative(box.home, file))),
+      )
   /** Every file and folder but the mailbox's, with the content of each settings file. */
   box.tree = () => {
-    const names = fs.readdirSync(box.home, { recursive: true }).map(withSlashes).filter((name) => !name.startsWith('.agent-mail')).toSorted()
-    return Object.fromEntries(names.map((name) => [name, name === COPY || !fs.lstatSync(path.join(box.home, name)).isFile() ? null : box.read(name)]))
+    const names = fs
+      .readdirSync(box.home, { recursive: true })
+      .map(withSlashes)
+      .filter((name) => !name.startsWith('.agent-mail'))
+      .toSorted()
+    return Object.fromEntries(
+      names.map((name) => [
+        name,
+        name === COPY || !fs.lstatSync(path.join(box.home, name)).isFile()
+          ? null
+          : box.read(name),
+      ]),
+    )
   }
   return box
 }
 
 /** Where each runtime that has a sandbox lists the folders that it may write. */
 const WRITABLE = {
-  claude: (box) => box.json('.claude/settings.json').sandbox?.filesystem.allowWrite,
-  codex: (box) => /^writable_roots = \[(.*)\]/m.exec(box.read('.codex/config.toml'))?.[1].split(', ').map((root) => root.slice(1, -1)),
-  gemini: (box) => JSON.parse(box.read('.gemini/settings.json').replace(/^ *\/\/.*/m, '')).tools?.sandboxAllowedPaths,
-  cursor: (box) => (fs.existsSync(path.join(box.home, '.cursor/sandbox.json')) ? box.json('.cursor/sandbox.json').additionalReadwritePaths : []),
-  copilot: (box) => box.json('.copilot/settings.json').sandbox?.userPolicy.filesystem.readwritePaths,
+  claude: (box) =>
+    box.json('.claude/settings.json').sandbox?.filesystem.allowWrite,
+  codex: (box) =>
+    /^writable_roots = \[(.*)\]/m
+      .exec(box.read('.codex/config.toml'))?.[1]
+      .split(', ')
+      .map((root) => root.slice(1, -1)),
+  gemini: (box) =>
+    JSON.parse(box.read('.gemini/settings.json').replace(/^ *\/\/.*/m, ''))
+      .tools?.sandboxAllowedPaths,
+  cursor: (box) =>
+    fs.existsSync(path.join(box.home, '.cursor/sandbox.json'))
+      ? box.json('.cursor/sandbox.json').additionalReadwritePaths
+      : [],
+  copilot: (box) =>
+    box.json('.copilot/settings.json').sandbox?.userPolicy.filesystem
+      .readwritePaths,
 }
 const SANDBOXED = Object.keys(WRITABLE)
 
 /** The folders that the sandbox of each of `runtimes` may write. */
-const opened = (box, runtimes = SANDBOXED) => runtimes.map((runtime) => WRITABLE[runtime](box) ?? [])
+const opened = (box, runtimes = SANDBOXED) =>
+  runtimes.map((runtime) => WRITABLE[runtime](box) ?? [])
 
-module.exports = { ALL, COPY, DATA, EVERY, SANDBOXED, opened, scratch, withSlashes }
+module.exports = {
+  ALL,
+  COPY,
+  DATA,
+  EVERY,
+  SANDBOXED,
+  opened,
+  scratch,
+  withSlashes,
+}

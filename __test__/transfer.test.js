@@ -5,7 +5,15 @@ const assert = require('node:assert/strict')
 const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
-const { POSIX, PYTHON_TABLES, SEND, Scratch, range, snapshot, until } = require('./support.js')
+const {
+  POSIX,
+  PYTHON_TABLES,
+  SEND,
+  Scratch,
+  range,
+  snapshot,
+  until,
+} = require('./support.js')
 
 const exported = (box, ...flags) => box.exec(['export', ...flags]).stdout
 
@@ -13,10 +21,16 @@ const exported = (box, ...flags) => box.exec(['export', ...flags]).stdout
 function varied(t) {
   const box = new Scratch(t)
   const mail = box.open()
-  const [acked, archived, , leased] = box.fill(7, { body: 'é 漢\r\n', refs: [box.home] })
+  const [acked, archived, , leased] = box.fill(7, {
+    body: 'é 漢\r\n',
+    refs: [box.home],
+  })
   mail.ack('a:b', [acked])
   mail.archive('a:b', [archived])
-  mail.releaseDelivery(mail.deliverNext('a:b').token, { fail: true, reason: 'broke' })
+  mail.releaseDelivery(mail.deliverNext('a:b').token, {
+    fail: true,
+    reason: 'broke',
+  })
   mail.deliverNext('a:b', { consumer: 'slow' })
   mail.releaseDelivery(mail.deliverNext('a:b').token, { delayMs: 3600e3 })
   mail.read('a:b', { limit: 1 })
@@ -24,11 +38,22 @@ function varied(t) {
   mail.ack('a:c', [broadcast])
   mail.delete('a:d', [broadcast])
   mail.send({ from: 'a:b', replyTo: acked, body: 'done' })
-  mail.archive('a:a', [mail.send({ from: 'a:a', to: 'a:a', subject: 'note' }).id])
-  box.insert({ id: 'odd', sender: 'Not An Address', body: `${'x'.repeat(100_000)}\0\x1b`, refs: 'not json', created: 'then', type: 'memo' })
+  mail.archive('a:a', [
+    mail.send({ from: 'a:a', to: 'a:a', subject: 'note' }).id,
+  ])
+  box.insert({
+    id: 'odd',
+    sender: 'Not An Address',
+    body: `${'x'.repeat(100_000)}\0\x1b`,
+    refs: 'not json',
+    created: 'then',
+    type: 'memo',
+  })
   box.insert({ refs: '["caf\\u00e9"]' })
   // An export has no `ttl_hours`, since our mail never expires.
-  box.sql('UPDATE messages SET ttl_hours = (SELECT max(ttl_hours) FROM messages)')
+  box.sql(
+    'UPDATE messages SET ttl_hours = (SELECT max(ttl_hours) FROM messages)',
+  )
   mail.close()
   return Object.assign(box, { leased })
 }
@@ -36,10 +61,21 @@ function varied(t) {
 test('an import gives back all that was exported, and repeating it changes nothing', (t) => {
   const [from, to] = [varied(t), new Scratch(t)]
   const lines = exported(from)
-  assert.deepEqual(JSON.parse(lines.split('\n')[0]), { format: 'agent-mail-export', version: 1, messages: 12 })
-  assert.deepEqual(to.run(['import', to.write('mail.jsonl', lines)]), { imported: 12, skipped: 0 })
+  assert.deepEqual(JSON.parse(lines.split('\n')[0]), {
+    format: 'agent-mail-export',
+    version: 1,
+    messages: 12,
+  })
+  assert.deepEqual(to.run(['import', to.write('mail.jsonl', lines)]), {
+    imported: 12,
+    skipped: 0,
+  })
   assert.equal(exported(to), lines)
-  for (const query of ['SELECT * FROM messages', 'SELECT * FROM broadcast_acks', 'SELECT seq, agent, place, stamps, due FROM copies']) {
+  for (const query of [
+    'SELECT * FROM messages',
+    'SELECT * FROM broadcast_acks',
+    'SELECT seq, agent, place, stamps, due FROM copies',
+  ]) {
     assert.deepEqual(to.sql(query), from.sql(query))
   }
   assert.deepEqual(to.run(['status']), from.run(['status']))
@@ -49,15 +85,27 @@ test('an import gives back all that was exported, and repeating it changes nothi
 
   to.run(['retry', 'a:b', '--all'])
   const before = fs.readFileSync(to.path)
-  assert.deepEqual(to.run(['import', '-'], { input: lines + lines }), { imported: 0, skipped: 24 })
+  assert.deepEqual(to.run(['import', '-'], { input: lines + lines }), {
+    imported: 0,
+    skipped: 24,
+  })
   assert.ok(fs.readFileSync(to.path).equals(before))
-  assert.match(to.run(['import', '-'], { input: lines.replace('Not An', 'No') }).warnings[0], /differ.*: odd$/)
+  assert.match(
+    to.run(['import', '-'], { input: lines.replace('Not An', 'No') })
+      .warnings[0],
+    /differ.*: odd$/,
+  )
 })
 
 test('an export as people save it imports the same', (t) => {
   const lines = exported(varied(t))
   const crlf = `\uFEFF${lines.replaceAll('\n', '\r\n\r\n')}`
-  for (const saved of [crlf, lines.trimEnd(), Buffer.from(crlf, 'utf16le'), Buffer.from(crlf, 'utf16le').swap16()]) {
+  for (const saved of [
+    crlf,
+    lines.trimEnd(),
+    Buffer.from(crlf, 'utf16le'),
+    Buffer.from(crlf, 'utf16le').swap16(),
+  ]) {
     const box = new Scratch(t)
     box.run(['import', box.write('saved', saved)])
     assert.equal(exported(box), lines)
@@ -73,8 +121,14 @@ test('a bad line is named, and nothing is imported, however late it comes', (t) 
     [head + last.slice(0, 50), /line 2501 .*not a message \(EOF/],
     [head + last.replace('"from"', '"by"'), /line 2501 .*missing field `from`/],
     [head + last.replace('"inbox"', '"attic"'), /line 2501 .*'attic'/],
-    [head + last.replace('"agent":"a:b"', '"agent":"a:c"'), /line 2501 .*copy for a:c/],
-    [Buffer.from(head + last.replace('a:a', 'é'), 'latin1'), /line 2501 .*not UTF-8/],
+    [
+      head + last.replace('"agent":"a:b"', '"agent":"a:c"'),
+      /line 2501 .*copy for a:c/,
+    ],
+    [
+      Buffer.from(head + last.replace('a:a', 'é'), 'latin1'),
+      /line 2501 .*not UTF-8/,
+    ],
     [head, /cut short, with 1 of/],
     [head.replace('"version":1', '"version":2'), /line 1 .*version 2.*Upgrade/],
     [Buffer.from(head, 'utf16le'), /UTF-16 without/],
@@ -82,7 +136,8 @@ test('a bad line is named, and nothing is imported, however late it comes', (t) 
     [last, /line 1 .*not the header/],
     ['', /empty/],
   ]
-  for (const [input, expected] of cases) assert.match(to.fail(['import', '-'], 1, { input }), expected)
+  for (const [input, expected] of cases)
+    assert.match(to.fail(['import', '-'], 1, { input }), expected)
   assert.deepEqual(fs.readdirSync(to.home), [])
 })
 
@@ -99,26 +154,52 @@ test('a thread exports as Markdown in which stored text stays text', (t) => {
   const box = new Scratch(t)
   box.run(['status'])
   const created = '2030-01-01T00:00:00Z'
-  box.insert({ id: 'one', subject: '# <img src=x> [a](b)', body: '```\n# not a heading\x1b[2J', refs: '["/a `b`"]', created, read_at: created })
-  box.insert({ id: 'two', sender: 'a:b', recipient: '*', reply_to: 'one', created })
+  box.insert({
+    id: 'one',
+    subject: '# <img src=x> [a](b)',
+    body: '```\n# not a heading\x1b[2J',
+    refs: '["/a `b`"]',
+    created,
+    read_at: created,
+  })
+  box.insert({
+    id: 'two',
+    sender: 'a:b',
+    recipient: '*',
+    reply_to: 'one',
+    created,
+  })
   box.insert({ subject: 'unrelated' })
   snapshot('thread.md', exported(box, '--thread', 'two', '--markdown'))
-  assert.deepEqual(exported(box, '--thread', 'one').trim().split('\n').map((line) => JSON.parse(line).id), [undefined, 'one', 'two'])
-  assert.match(box.fail(['export', '--thread', '00000000-0000-4000-8000-000000000000']), /not found/)
+  assert.deepEqual(
+    exported(box, '--thread', 'one')
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line).id),
+    [undefined, 'one', 'two'],
+  )
+  assert.match(
+    box.fail(['export', '--thread', '00000000-0000-4000-8000-000000000000']),
+    /not found/,
+  )
 })
 
 test('a backup and an export are whole while others write', async (t) => {
   const box = new Scratch(t)
   box.fill(6000, { body: 'x'.repeat(2000) })
   const writer = box.node(async ({ Mailbox }) => {
-    for (const mail = new Mailbox({ durability: 'process' }); ; ) mail.sendMany([{ from: 'a:a', to: ['b:1', 'b:2'], subject: 'pair' }])
+    for (const mail = new Mailbox({ durability: 'process' }); ;)
+      mail.sendMany([{ from: 'a:a', to: ['b:1', 'b:2'], subject: 'pair' }])
   })
   await until(() => box.status('b:1'))
   for (const at of range(2)) {
     const copy = box.run(['backup', `copy${at}.db`])
     const env = { AGENT_MAIL_DB: copy.path }
     const [one, two] = box.run(['status', '--project', 'b'], { env })
-    assert.deepEqual([one.unread, copy.messages], [two.unread, 6000 + 2 * two.unread])
+    assert.deepEqual(
+      [one.unread, copy.messages],
+      [two.unread, 6000 + 2 * two.unread],
+    )
     assert.equal(box.run(['doctor'], { env }).ok, true)
   }
   const lines = exported(box).trimEnd().split('\n')
@@ -128,12 +209,17 @@ test('a backup and an export are whole while others write', async (t) => {
 
 test('a backup is private, overwrites nothing, and leaves the mailbox as it is', (t) => {
   const box = new Scratch(t)
-  for (const command of [['backup', 'copy.db'], ['export']]) assert.match(box.fail(command), /does not exist/)
+  for (const command of [['backup', 'copy.db'], ['export']])
+    assert.match(box.fail(command), /does not exist/)
   box.sql(PYTHON_TABLES)
   box.insert()
   const before = fs.readFileSync(box.path)
   const copy = path.join(box.home, 'copy.db')
-  assert.deepEqual(box.run(['backup', 'copy.db']), { path: copy, messages: 1, size_bytes: before.length })
+  assert.deepEqual(box.run(['backup', 'copy.db']), {
+    path: copy,
+    messages: 1,
+    size_bytes: before.length,
+  })
   if (POSIX.skip) {
     box.write('link', '')
   } else {
@@ -141,9 +227,17 @@ test('a backup is private, overwrites nothing, and leaves the mailbox as it is',
     fs.symlinkSync('nowhere', path.join(box.home, 'link'))
     assert.equal(box.shell('"$0" backup other.db >&-').status, 1)
   }
-  for (const taken of ['copy.db', 'mail.db', 'link', '.']) assert.match(box.fail(['backup', taken]), /overwrites nothing/)
-  assert.match(box.fail(['backup', `../${path.basename(box.home)}/mail.db-journal`]), /clashes/)
+  for (const taken of ['copy.db', 'mail.db', 'link', '.'])
+    assert.match(box.fail(['backup', taken]), /overwrites nothing/)
+  assert.match(
+    box.fail(['backup', `../${path.basename(box.home)}/mail.db-journal`]),
+    /clashes/,
+  )
   assert.match(box.fail(['backup', 'gone/copy.db']), /folder that exists/)
   assert.ok(fs.readFileSync(box.path).equals(before))
-  assert.deepEqual(fs.readdirSync(box.home).toSorted(), ['copy.db', 'link', 'mail.db'])
+  assert.deepEqual(fs.readdirSync(box.home).toSorted(), [
+    'copy.db',
+    'link',
+    'mail.db',
+  ])
 })

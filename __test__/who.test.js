@@ -8,8 +8,12 @@ const { test } = require('node:test')
 const { SEND, Scratch, range } = require('./support.js')
 
 const row = (box, agent = 'a:b') => box.run(['who', '--agent', agent])[0]
-const stateOf = (box, agent) => [row(box, agent)].map(({ state, reason }) => (reason ? `${state} (${reason})` : state))[0]
-const names = (box, ...flags) => box.run(['who', ...flags]).map(({ agent }) => agent)
+const stateOf = (box, agent) =>
+  [row(box, agent)].map(({ state, reason }) =>
+    reason ? `${state} (${reason})` : state,
+  )[0]
+const names = (box, ...flags) =>
+  box.run(['who', ...flags]).map(({ agent }) => agent)
 
 async function kill(child) {
   child.kill('SIGKILL')
@@ -20,10 +24,17 @@ async function kill(child) {
 function converse(box, agent, { cwd = box.home, session = agent } = {}) {
   const runtime = box.node(() => setInterval(() => {}, 60_000))
   const env = { CLAUDE_PID: `${runtime.pid}`, AGENT_MAIL_AGENT: agent }
-  const input = (name, more) => JSON.stringify({ hook_event_name: name, session_id: session, cwd, ...more })
-  const hook = (name, more) => box.run(['hook', 'claude'], { input: input(name, more), env })
+  const input = (name, more) =>
+    JSON.stringify({ hook_event_name: name, session_id: session, cwd, ...more })
+  const hook = (name, more) =>
+    box.run(['hook', 'claude'], { input: input(name, more), env })
   hook('SessionStart')
-  return { runtime, hook, wait: () => box.start(['hook', 'claude', '--wait'], { env }).stdin.end(input('Stop')) }
+  return {
+    runtime,
+    hook,
+    wait: () =>
+      box.start(['hook', 'claude', '--wait'], { env }).stdin.end(input('Stop')),
+  }
 }
 
 test("each of a conversation's events gives its state, and a sender is warned of those that will not see mail", (t) => {
@@ -33,7 +44,12 @@ test("each of a conversation's events gives its state, and a sender is warned of
     ['UserPromptSubmit', {}, 'working', false],
     ['PermissionRequest', { tool_name: 'Bash' }, 'blocked (permission)', true],
     ['PostToolUse', { tool_name: 'Bash' }, 'working', false],
-    ['PermissionRequest', { tool_name: 'AskUserQuestion' }, 'blocked (question)', true],
+    [
+      'PermissionRequest',
+      { tool_name: 'AskUserQuestion' },
+      'blocked (question)',
+      true,
+    ],
     ['StopFailure', {}, 'blocked (error)', true],
     ['UserPromptSubmit', {}, 'working', false],
     ['Stop', {}, 'away', true],
@@ -42,7 +58,10 @@ test("each of a conversation's events gives its state, and a sender is warned of
     hook(event, more)
     assert.equal(stateOf(box), state, event)
     const { id, warnings = [] } = box.run(SEND)
-    assert.deepEqual(warnings.map((warning) => warning.split(', but')[0]), isWarned ? [`a:b is ${state}: the message is stored`] : [])
+    assert.deepEqual(
+      warnings.map((warning) => warning.split(', but')[0]),
+      isWarned ? [`a:b is ${state}: the message is stored`] : [],
+    )
     box.run(['ack', 'a:b', id])
   }
 })
@@ -61,7 +80,9 @@ test('a waiter makes a conversation idle, and the death of its runtime makes it 
 
 test('an address with two conversations is gone only when both are', async (t) => {
   const box = new Scratch(t)
-  const [first, second] = ['s1', 's2'].map((session) => converse(box, 'a:b', { session }))
+  const [first, second] = ['s1', 's2'].map((session) =>
+    converse(box, 'a:b', { session }),
+  )
   first.hook('UserPromptSubmit')
   assert.equal(stateOf(box), 'working')
   await kill(first.runtime)
@@ -88,14 +109,21 @@ test('without a runtime, a watch is idle, a lease is working, a killed watch is 
   assert.equal(stateOf(box), 'gone')
 })
 
-const USES = ['join a:b', 'read a:b', 'claim a:b', 'watch a:b --once', 'reserve a:b src']
+const USES = [
+  'join a:b',
+  'read a:b',
+  'claim a:b',
+  'watch a:b --once',
+  'reserve a:b src',
+]
 
 const WAYS_TO_LEAVE = {
   async retired(box) {
     box.run(['join', 'a:b'])
     box.run(['retire', 'a:b'])
   },
-  'gone with its ended conversation': async (box) => converse(box, 'a:b').hook('SessionEnd'),
+  'gone with its ended conversation': async (box) =>
+    converse(box, 'a:b').hook('SessionEnd'),
   'gone with its dead runtime': (box) => kill(converse(box, 'a:b').runtime),
   async 'gone with its killed watch'(box) {
     const watch = box.start(['watch', 'a:b'])
@@ -109,7 +137,8 @@ for (const [left, leave] of Object.entries(WAYS_TO_LEAVE)) {
     for (const use of USES) {
       const box = new Scratch(t)
       await leave(box)
-      for (const look of ['list a:b', 'read a:b --no-mark-read']) box.run(look.split(' '))
+      for (const look of ['list a:b', 'read a:b --no-mark-read'])
+        box.run(look.split(' '))
       assert.equal(stateOf(box), left.split(' ')[0])
       box.run(use.split(' '))
       assert.equal(stateOf(box), 'unknown', use)
@@ -125,7 +154,15 @@ test('a row has the runtime, the working tree and its present branch', (t) => {
   converse(box, 'a:b', { cwd: `${folder}/src` })
   const { since, ...rest } = row(box)
   assert.ok(Date.parse(since) <= Date.now())
-  assert.deepEqual(rest, { agent: 'a:b', state: 'away', runtime: 'claude', folder, branch: 'main', unread: 0, tasks: 0 })
+  assert.deepEqual(rest, {
+    agent: 'a:b',
+    state: 'away',
+    runtime: 'claude',
+    folder,
+    branch: 'main',
+    unread: 0,
+    tasks: 0,
+  })
   box.write('app/.git/HEAD', 'ref: refs/heads/fix/parser\n')
   assert.equal(row(box).branch, 'fix/parser')
   box.write('.git/HEAD', 'ref: refs/heads/outer\n')
@@ -137,13 +174,33 @@ test('the roster is by name, and leaves out the retired and those long unseen wi
   const box = new Scratch(t)
   for (const agent of ['ab:a', 'a:retired', 'a:here']) box.run(['join', agent])
   box.run(['retire', 'a:retired'])
-  box.insert({ sender: 'a:old', recipient: 'a:awaited', created: '2001-01-01T00:00:00Z' })
+  box.insert({
+    sender: 'a:old',
+    recipient: 'a:awaited',
+    created: '2001-01-01T00:00:00Z',
+  })
   box.insert({ sender: 'a:here', recipient: '*' })
   assert.deepEqual(names(box), ['a:awaited', 'a:here', 'ab:a'])
   assert.deepEqual(names(box, '--project', 'a'), ['a:awaited', 'a:here'])
-  assert.deepEqual(names(box, '--project', 'a', '--all'), ['a:awaited', 'a:here', 'a:old', 'a:retired'])
-  assert.deepEqual(['a:old', 'a:retired', 'a:nobody'].map((agent) => names(box, '--agent', agent)), [['a:old'], ['a:retired'], []])
-  assert.deepEqual(row(box, 'a:awaited'), { agent: 'a:awaited', state: 'unknown', since: null, unread: 2, tasks: 0 })
+  assert.deepEqual(names(box, '--project', 'a', '--all'), [
+    'a:awaited',
+    'a:here',
+    'a:old',
+    'a:retired',
+  ])
+  assert.deepEqual(
+    ['a:old', 'a:retired', 'a:nobody'].map((agent) =>
+      names(box, '--agent', agent),
+    ),
+    [['a:old'], ['a:retired'], []],
+  )
+  assert.deepEqual(row(box, 'a:awaited'), {
+    agent: 'a:awaited',
+    state: 'unknown',
+    since: null,
+    unread: 2,
+    tasks: 0,
+  })
 })
 
 test('who answers while the mailbox is locked, even of a death that it cannot record', async (t) => {
@@ -158,8 +215,15 @@ test('a role is one line of 120 characters, which is kept until it is replaced o
   const box = new Scratch(t)
   const role = `'; --${'😀'.repeat(115)}`
   box.run(['join', 'a:b', '--role', role])
-  for (const bad of [`${role}x`, 'two\nlines', 'a\u2028b', '\x1b[31m']) assert.match(box.fail(['join', 'a:b', '--role', bad]), /one line of at most 120/)
-  assert.deepEqual([box.run(['join', 'a:b']), row(box).role], [{ agent: 'a:b', role }, role])
+  for (const bad of [`${role}x`, 'two\nlines', 'a\u2028b', '\x1b[31m'])
+    assert.match(
+      box.fail(['join', 'a:b', '--role', bad]),
+      /one line of at most 120/,
+    )
+  assert.deepEqual(
+    [box.run(['join', 'a:b']), row(box).role],
+    [{ agent: 'a:b', role }, role],
+  )
   box.run(['join', 'a:b', '--role', ''])
   assert.equal(row(box).role, undefined)
 })
@@ -171,11 +235,22 @@ test('a retired agent keeps its mail and gets no more, and a refusal names the l
   converse(box, 'a:live')
   converse(box, 'a:gone').hook('SessionEnd')
   converse(box, 'z:live')
-  for (const _ of range(2)) assert.deepEqual(box.run(['retire', 'a:b']), { agent: 'a:b', unread: 1, tasks: 0 })
+  for (const _ of range(2))
+    assert.deepEqual(box.run(['retire', 'a:b']), {
+      agent: 'a:b',
+      unread: 1,
+      tasks: 0,
+    })
   const send = (to) => ['send', '--from', 'a:a', '--to', to, '--subject', 's']
-  assert.match(box.fail(send('a:live,a:b')), /^a:b is retired, so nothing was sent\..*: a:live\.$/)
+  assert.match(
+    box.fail(send('a:live,a:b')),
+    /^a:b is retired, so nothing was sent\..*: a:live\.$/,
+  )
   assert.equal(row(box, 'a:live').unread, 0)
-  assert.deepEqual(box.run(send('a:*')).messages.map(({ recipient }) => recipient), ['a:gone', 'a:live'])
+  assert.deepEqual(
+    box.run(send('a:*')).messages.map(({ recipient }) => recipient),
+    ['a:gone', 'a:live'],
+  )
   assert.deepEqual([box.run(keyed).id, box.status().unread], [id, 1])
   assert.match(box.fail(['retire', 'a:liev']), /Did you mean a:live\?/)
 })
@@ -184,8 +259,24 @@ test('a retired sender stays retired, and is warned once that it will get no rep
   const box = new Scratch(t)
   for (const agent of ['a:a', 'a:b', 'a:c']) box.run(['join', agent])
   box.run(['retire', 'a:a'])
-  const { warnings } = box.run(['send', '--from', 'a:a', '--to', 'a:*', '--subject', 's'])
-  assert.deepEqual([warnings, row(box, 'a:a').state], [['a:a is retired, so a reply will be refused. Reading its mail brings it back.'], 'retired'])
+  const { warnings } = box.run([
+    'send',
+    '--from',
+    'a:a',
+    '--to',
+    'a:*',
+    '--subject',
+    's',
+  ])
+  assert.deepEqual(
+    [warnings, row(box, 'a:a').state],
+    [
+      [
+        'a:a is retired, so a reply will be refused. Reading its mail brings it back.',
+      ],
+      'retired',
+    ],
+  )
 })
 
 test('claimed work can be answered and completed after its sender has retired', (t) => {
@@ -193,7 +284,13 @@ test('claimed work can be answered and completed after its sender has retired', 
   const { id } = box.run(SEND)
   const { token } = box.run(['claim', 'a:b']).delivery
   box.run(['retire', 'a:a'])
-  const { acked, warnings } = box.run(['send', '--complete', token, '--body', 'Done'])
+  const { acked, warnings } = box.run([
+    'send',
+    '--complete',
+    token,
+    '--body',
+    'Done',
+  ])
   assert.deepEqual([acked, row(box, 'a:a').unread], [id, 1])
   assert.match(warnings[0], /^a:a is retired: the message is stored/)
 })

@@ -11,7 +11,12 @@ function layOutRepository(box, repository, trees) {
   box.write(`${repository}/.git/HEAD`, 'ref: refs/heads/main\n')
   for (const tree of trees) {
     const name = path.basename(tree)
-    const folder = path.dirname(box.write(`${repository}/.git/worktrees/${name}/HEAD`, `ref: refs/heads/${name}\n`))
+    const folder = path.dirname(
+      box.write(
+        `${repository}/.git/worktrees/${name}/HEAD`,
+        `ref: refs/heads/${name}\n`,
+      ),
+    )
     fs.writeFileSync(path.join(folder, 'commondir'), '../..\n')
     box.write(`${tree}/.git`, `gitdir: ${folder.replaceAll(path.sep, '/')}\n`)
   }
@@ -26,7 +31,8 @@ class Worktrees extends Scratch {
     }
     this.git('init', 'app')
     this.git('-C', 'app', 'commit', '--allow-empty', '-m', 'first')
-    for (const tree of trees) this.git('-C', 'app', 'worktree', 'add', this.at(tree))
+    for (const tree of trees)
+      this.git('-C', 'app', 'worktree', 'add', this.at(tree))
   }
 
   at(file) {
@@ -34,14 +40,24 @@ class Worktrees extends Scratch {
   }
 
   git(...args) {
-    const { status, stderr } = this.exec(['-c', 'user.name=t', '-c', 'user.email=t@example.com', ...args], { file: 'git' })
+    const { status, stderr } = this.exec(
+      ['-c', 'user.name=t', '-c', 'user.email=t@example.com', ...args],
+      { file: 'git' },
+    )
     assert.equal(status, 0, stderr)
   }
 
   /** Gives the variables that make a new process stand for Claude Code, and a function that kills it. */
   runtimeProcess() {
-    const child = IS_WINDOWS ? this.start(['-e', 'setTimeout(() => {}, 600_000)'], { file: process.execPath }) : this.start(['600'], { file: 'sleep' })
-    return { env: { CLAUDE_PID: `${child.pid}` }, crash: () => (child.kill('SIGKILL'), child.exited) }
+    const child = IS_WINDOWS
+      ? this.start(['-e', 'setTimeout(() => {}, 600_000)'], {
+          file: process.execPath,
+        })
+      : this.start(['600'], { file: 'sleep' })
+    return {
+      env: { CLAUDE_PID: `${child.pid}` },
+      crash: () => (child.kill('SIGKILL'), child.exited),
+    }
   }
 }
 

@@ -13,9 +13,14 @@ exports.chart = (groups) => {
   const parts = []
   let y = 8
   for (const [title, bars] of Object.entries(groups)) {
-    parts.push(`<text x="12" y="${(y += ROW)}" font-weight="bold">${title}</text>`)
+    parts.push(
+      `<text x="12" y="${(y += ROW)}" font-weight="bold">${title}</text>`,
+    )
     for (const [name, value] of Object.entries(bars)) {
-      const length = Math.max(1, Math.round((LONGEST * value) / Math.max(...Object.values(bars))))
+      const length = Math.max(
+        1,
+        Math.round((LONGEST * value) / Math.max(...Object.values(bars))),
+      )
       y += ROW
       parts.push(
         `<text x="${LABELS - 8}" y="${y}" text-anchor="end">${name}</text>`,
@@ -26,5 +31,10 @@ exports.chart = (groups) => {
     y += 12
   }
   const open = `<svg xmlns="http://www.w3.org/2000/svg" width="${WIDTH}" height="${y + 8}" font-family="sans-serif" font-size="13">`
-  return [open, '<rect width="100%" height="100%" fill="#fff"/>', ...parts, '</svg>\n'].join('\n')
+  return [
+    open,
+    '<rect width="100%" height="100%" fill="#fff"/>',
+    ...parts,
+    '</svg>\n',
+  ].join('\n')
 }

@@ -8,13 +8,41 @@ const path = require('node:path')
 const readline = require('node:readline')
 const { setTimeout: sleep } = require('node:timers/promises')
 const { Mailbox } = require('..')
-const { BODY, figure, interleave, ms, newMailbox, ours, peer, quantile, run, start, time, within } = require('./tools.js')
+const {
+  BODY,
+  figure,
+  interleave,
+  ms,
+  newMailbox,
+  ours,
+  peer,
+  quantile,
+  run,
+  start,
+  time,
+  within,
+} = require('./tools.js')
 
 /** @import { ChildProcess } from 'node:child_process' */
 /** @import { Row } from './tools.js' */
 
-const SEND = ['send', '--from', 'app:lead', '--to', 'app:worker', '--subject', 'Review', '--body', BODY]
-const DRAFT = { from: 'app:lead', to: 'app:worker', subject: 'Review', body: BODY }
+const SEND = [
+  'send',
+  '--from',
+  'app:lead',
+  '--to',
+  'app:worker',
+  '--subject',
+  'Review',
+  '--body',
+  BODY,
+]
+const DRAFT = {
+  from: 'app:lead',
+  to: 'app:worker',
+  subject: 'Review',
+  body: BODY,
+}
 
 function createdMailbox() {
   const file = newMailbox()
@@ -25,16 +53,31 @@ function createdMailbox() {
 /** @returns {Row} */
 function shells() {
   const tool = ours(createdMailbox())
-  const script = 'for i in $(seq 256); do (: <"$HOME/go"; for j in 1 2 3 4; do "$@" >/dev/null; done) & done; exec 3<>"$HOME/go"; wait; rm "$HOME/go"'
+  const script =
+    'for i in $(seq 256); do (: <"$HOME/go"; for j in 1 2 3 4; do "$@" >/dev/null; done) & done; exec 3<>"$HOME/go"; wait; rm "$HOME/go"'
   const [{ argv, env }, began] = [tool(...SEND), performance.now()]
-  execFileSync('sh', ['-c', `mkfifo "$HOME/go"; ${script}`, '-', ...argv], { env })
+  execFileSync('sh', ['-c', `mkfifo "$HOME/go"; ${script}`, '-', ...argv], {
+    env,
+  })
   const seconds = (performance.now() - began) / 1000
-  const failed = 1024 - JSON.parse(run(tool('status', '--agent', 'app:worker')))[0].unread
-  return { measure: '256 shells each run `send` four times', ours: `${failed} fail, in ${figure(seconds)} s`, target: 'none fails', met: failed === 0 }
+  const failed =
+    1024 - JSON.parse(run(tool('status', '--agent', 'app:worker')))[0].unread
+  return {
+    measure: '256 shells each run `send` four times',
+    ours: `${failed} fail, in ${figure(seconds)} s`,
+    target: 'none fails',
+    met: failed === 0,
+  }
 }
 
 /** The processor time of this process's children that have ended, in milliseconds. */
-const childrensTime = () => fs.readFileSync('/proc/self/stat', 'utf8').split(') ')[1].split(' ').slice(13, 15).reduce((sum, ticks) => sum + 10 * Number(ticks), 0)
+const childrensTime = () =>
+  fs
+    .readFileSync('/proc/self/stat', 'utf8')
+    .split(') ')[1]
+    .split(' ')
+    .slice(13, 15)
+    .reduce((sum, ticks) => sum + 10 * Number(ticks), 0)
 
 /**
  * @param {number} count how many servers
@@ -44,18 +87,42 @@ async function servers(count, sends) {
   const [tool, before] = [ours(createdMailbox()), childrensTime()]
   const clients = Array.from({ length: count }, () => {
     const server = start(tool('mcp', '--agent', 'app:lead'))
-    const answers = readline.createInterface({ input: server.stdout })[Symbol.asyncIterator]()
+    const answers = readline
+      .createInterface({ input: server.stdout })
+      [Symbol.asyncIterator]()
     /** @type {(method: string, params: object) => Promise<{ result: { isError?: boolean } }>} */
-    const ask = async (method, params) => (server.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: 1, method, params })}\n`), JSON.parse((await answers.next()).value))
+    const ask = async (method, params) => (
+      server.stdin.write(
+        `${JSON.stringify({ jsonrpc: '2.0', id: 1, method, params })}\n`,
+      ),
+      JSON.parse((await answers.next()).value)
+    )
     return { server, ask }
   })
-  await Promise.all(clients.map(({ ask }) => ask('initialize', { protocolVersion: '2025-11-25', capabilities: {}, clientInfo: { name: 'bench', version: '1' } })))
+  await Promise.all(
+    clients.map(({ ask }) =>
+      ask('initialize', {
+        protocolVersion: '2025-11-25',
+        capabilities: {},
+        clientInfo: { name: 'bench', version: '1' },
+      }),
+    ),
+  )
   let errors = 0
   const { from: _, ...draft } = DRAFT
-  await Promise.all(clients.map(async ({ ask }) => {
-    for (let sent = 0; sent < sends; sent++) if ((await ask('tools/call', { name: 'mail_send', arguments: draft })).result.isError) errors++
-  }))
-  await Promise.all(clients.map(({ server }) => (server.stdin.end(), once(server, 'exit'))))
+  await Promise.all(
+    clients.map(async ({ ask }) => {
+      for (let sent = 0; sent < sends; sent++)
+        if (
+          (await ask('tools/call', { name: 'mail_send', arguments: draft }))
+            .result.isError
+        )
+          errors++
+    }),
+  )
+  await Promise.all(
+    clients.map(({ server }) => (server.stdin.end(), once(server, 'exit'))),
+  )
   return { errors, used: childrensTime() - before }
 }
 
@@ -68,11 +135,24 @@ async function mcp() {
     errors += busy.errors
     return busy.used - idle.used
   }
-  const { many, first, one } = await interleave(3, { many: cost(150, 5), first: cost(150, 1), one: cost(1, 750) })
+  const { many, first, one } = await interleave(3, {
+    many: cost(150, 5),
+    first: cost(150, 1),
+    one: cost(1, 750),
+  })
   return [
-    { measure: '150 MCP servers send five each', ours: `${errors} errors`, target: 'none fails', met: errors === 0 },
+    {
+      measure: '150 MCP servers send five each',
+      ours: `${errors} errors`,
+      target: 'none fails',
+      met: errors === 0,
+    },
     within('The same: processor time', many, 'one server sending 750', one, 2),
-    { measure: 'The same, with only the first send of each', ours: ms(quantile(first)), other: `one server sending 750: ${figure(quantile(first) / quantile(one))}×` },
+    {
+      measure: 'The same, with only the first send of each',
+      ours: ms(quantile(first)),
+      other: `one server sending 750: ${figure(quantile(first) / quantile(one))}×`,
+    },
   ]
 }
 
@@ -83,15 +163,27 @@ async function mcp() {
  */
 async function team(kind, count) {
   const file = createdMailbox()
-  const writers = Array.from({ length: count }, () => fork(path.join(__dirname, 'writer.js'), [kind, file, BODY]))
+  const writers = Array.from({ length: count }, () =>
+    fork(path.join(__dirname, 'writer.js'), [kind, file, BODY]),
+  )
   await Promise.all(writers.map((writer) => once(writer, 'message')))
   /** @param {number} total */
   const burst = async (total) => {
     const began = performance.now()
     /** @type {[{ times: number[], failed: number }][]} */
-    const reports = /** @type {never} */ (await Promise.all(writers.map((writer) => (writer.send(total / count), once(writer, 'message')))))
+    const reports = /** @type {never} */ (
+      await Promise.all(
+        writers.map(
+          (writer) => (writer.send(total / count), once(writer, 'message')),
+        ),
+      )
+    )
     const failed = reports.reduce((sum, [report]) => sum + report.failed, 0)
-    return { times: reports.flatMap(([report]) => report.times), failed, rate: (1000 * (total - failed)) / (performance.now() - began) }
+    return {
+      times: reports.flatMap(([report]) => report.times),
+      failed,
+      rate: (1000 * (total - failed)) / (performance.now() - began),
+    }
   }
   return { file, burst, stop: () => writers.forEach((writer) => writer.kill()) }
 }
@@ -104,17 +196,37 @@ async function writers(count) {
   const teams = [await team('api', count), await team('plain', count)]
   /** @type {{ times: number[], failed: number, rate: number }[][]} */
   const bursts = [[], []]
-  for (let round = 0; round < 3; round++) for (const [at, { burst }] of teams.entries()) bursts[at].push(await burst(3200))
+  for (let round = 0; round < 3; round++)
+    for (const [at, { burst }] of teams.entries())
+      bursts[at].push(await burst(3200))
   for (const { stop } of teams) stop()
   const [api, plain] = bursts.map((all) => {
     const times = all.flatMap((it) => it.times)
-    return { p99: quantile(times, 0.99), worst: Math.max(...times), rate: quantile(all.map((it) => it.rate)), failed: all.reduce((sum, it) => sum + it.failed, 0) }
+    return {
+      p99: quantile(times, 0.99),
+      worst: Math.max(...times),
+      rate: quantile(all.map((it) => it.rate)),
+      failed: all.reduce((sum, it) => sum + it.failed, 0),
+    }
   })
   /** @param {typeof api} it */
-  const latency = ({ p99, worst, failed }) => `${ms(p99)} (worst ${ms(worst)}${failed ? `, ${failed} fail` : ''})`
+  const latency = ({ p99, worst, failed }) =>
+    `${ms(p99)} (worst ${ms(worst)}${failed ? `, ${failed} fail` : ''})`
   return [
-    { measure: `${count} API writers, p99`, ours: latency(api), other: `plain ${latency(plain)}`, target: 'no worse', met: api.p99 <= plain.p99 && api.failed === 0 },
-    { measure: `${count} API writers, throughput`, ours: `${figure(api.rate)}/s`, other: `plain ${figure(plain.rate)}/s: ${figure(api.rate / plain.rate)}×`, target: 'no worse', met: api.rate >= plain.rate },
+    {
+      measure: `${count} API writers, p99`,
+      ours: latency(api),
+      other: `plain ${latency(plain)}`,
+      target: 'no worse',
+      met: api.p99 <= plain.p99 && api.failed === 0,
+    },
+    {
+      measure: `${count} API writers, throughput`,
+      ours: `${figure(api.rate)}/s`,
+      other: `plain ${figure(plain.rate)}/s: ${figure(api.rate / plain.rate)}×`,
+      target: 'no worse',
+      met: api.rate >= plain.rate,
+    },
   ]
 }
 
@@ -139,13 +251,38 @@ async function obstacles() {
     return sender
   }
   const lockedFolder = async () => {
-    const holder = spawn('flock', ['--no-fork', path.dirname(file), 'sh', '-c', 'echo; exec sleep 600'])
+    const holder = spawn('flock', [
+      '--no-fork',
+      path.dirname(file),
+      'sh',
+      '-c',
+      'echo; exec sleep 600',
+    ])
     return once(holder.stdout, 'data').then(() => holder)
   }
-  const { none, stopped, locked } = await interleave(7, { none: p90(async () => {}), stopped: p90(stoppedSender), locked: p90(lockedFolder) })
+  const { none, stopped, locked } = await interleave(7, {
+    none: p90(async () => {}),
+    stopped: p90(stoppedSender),
+    locked: p90(lockedFolder),
+  })
   stop()
   database.close()
-  return [within('8 writers, p90, with a queued sender stopped', stopped, 'without', none, 1.2), within('8 writers, p90, with a `flock` on the folder', locked, 'without', none, 1.2)]
+  return [
+    within(
+      '8 writers, p90, with a queued sender stopped',
+      stopped,
+      'without',
+      none,
+      1.2,
+    ),
+    within(
+      '8 writers, p90, with a `flock` on the folder',
+      locked,
+      'without',
+      none,
+      1.2,
+    ),
+  ]
 }
 
 /**
@@ -155,9 +292,15 @@ async function obstacles() {
 async function consumer() {
   const { file, burst, stop } = await team('api', 8)
   const [mail, ended] = [new Mailbox({ path: file }), new AbortController()]
-  mail.sendMany(Array.from({ length: 5000 }, () => ({ ...DRAFT, to: 'app:consumer' })))
+  mail.sendMany(
+    Array.from({ length: 5000 }, () => ({ ...DRAFT, to: 'app:consumer' })),
+  )
   const moments = [performance.now()]
-  const consuming = mail.consume('app:consumer', () => void moments.push(performance.now()), { signal: ended.signal })
+  const consuming = mail.consume(
+    'app:consumer',
+    () => void moments.push(performance.now()),
+    { signal: ended.signal },
+  )
   const { rate } = await burst(16_000)
   const seconds = (performance.now() - moments[0]) / 1000
   ended.abort()
@@ -165,7 +308,11 @@ async function consumer() {
   mail.close()
   stop()
   const pauses = moments.slice(1).map((moment, at) => moment - moments[at])
-  return { measure: '`consume` beside 8 writers that never rest', ours: `${figure(pauses.length / seconds)}/s, longest pause ${ms(Math.max(...pauses))}`, other: `each writer ${figure(rate / 8)}/s` }
+  return {
+    measure: '`consume` beside 8 writers that never rest',
+    ours: `${figure(pauses.length / seconds)}/s, longest pause ${ms(Math.max(...pauses))}`,
+    other: `each writer ${figure(rate / 8)}/s`,
+  }
 }
 
 /** @returns {Promise<Row>} */
@@ -184,7 +331,13 @@ async function longReader() {
   await sleep(1000)
   const after = megabytes()
   listener.kill()
-  return { measure: 'The WAL, a second after a long reader that saw 2,000 sends', ours: `${figure(after)} MB`, other: `${figure(during)} MB under the reader`, target: '< 16 MB', met: after < 16 }
+  return {
+    measure: 'The WAL, a second after a long reader that saw 2,000 sends',
+    ours: `${figure(after)} MB`,
+    other: `${figure(during)} MB under the reader`,
+    target: '< 16 MB',
+    met: after < 16,
+  }
 }
 
 /** @returns {Promise<Row>} */
@@ -193,7 +346,10 @@ async function delayedDeliveries() {
   const behind = (count) => {
     const file = newMailbox()
     const mail = new Mailbox({ path: file, durability: 'process' })
-    const delay = (/** @type {number} */ delayMs) => mail.releaseDelivery(mail.deliverNext('app:worker')?.token ?? '', { delayMs })
+    const delay = (/** @type {number} */ delayMs) =>
+      mail.releaseDelivery(mail.deliverNext('app:worker')?.token ?? '', {
+        delayMs,
+      })
     mail.sendMany(Array.from({ length: count }, () => DRAFT))
     for (let done = 0; done < count; done++) delay(3_600_000)
     mail.close()
@@ -201,15 +357,37 @@ async function delayedDeliveries() {
     // The delivery that is due is itself one that was released, and so lies at the end of the same lane.
     return () => {
       run(tool(...SEND))
-      run(tool('release', JSON.parse(run(tool('claim', 'app:worker', '--consumer', 'first'))).delivery.token))
+      run(
+        tool(
+          'release',
+          JSON.parse(run(tool('claim', 'app:worker', '--consumer', 'first')))
+            .delivery.token,
+        ),
+      )
       return time(tool('claim', 'app:worker', '--consumer', `${Math.random()}`))
     }
   }
-  const { few, many } = await interleave(60, { few: behind(200), many: behind(20_000) })
-  return within('`claim` behind 20,000 delayed deliveries', many, 'behind 200', few, 1.2)
+  const { few, many } = await interleave(60, {
+    few: behind(200),
+    many: behind(20_000),
+  })
+  return within(
+    '`claim` behind 20,000 delayed deliveries',
+    many,
+    'behind 200',
+    few,
+    1.2,
+  )
 }
 
 exports.crowd = async () => [
-  shells(), ...(await mcp()), ...(await writers(4)), ...(await writers(16)), ...(await writers(64)), ...(await obstacles()),
-  await consumer(), await longReader(), await delayedDeliveries(),
+  shells(),
+  ...(await mcp()),
+  ...(await writers(4)),
+  ...(await writers(16)),
+  ...(await writers(64)),
+  ...(await obstacles()),
+  await consumer(),
+  await longReader(),
+  await delayedDeliveries(),
 ]

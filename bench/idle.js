@@ -11,16 +11,37 @@ const { BODY, figure, newMailbox, ours, start } = require('./tools.js')
 /** @import { Row } from './tools.js' */
 
 /** @type {(child: ChildProcess, file: string) => string[]} */
-const ofThreads = ({ pid }, file) => fs.readdirSync(`/proc/${pid}/task`).map((thread) => fs.readFileSync(`/proc/${pid}/task/${thread}/${file}`, 'utf8'))
+const ofThreads = ({ pid }, file) =>
+  fs
+    .readdirSync(`/proc/${pid}/task`)
+    .map((thread) =>
+      fs.readFileSync(`/proc/${pid}/task/${thread}/${file}`, 'utf8'),
+    )
 /** @param {ChildProcess} child */
-const nanoseconds = (child) => ofThreads(child, 'schedstat').reduce((sum, line) => sum + Number.parseInt(line), 0)
+const nanoseconds = (child) =>
+  ofThreads(child, 'schedstat').reduce(
+    (sum, line) => sum + Number.parseInt(line),
+    0,
+  )
 /** @type {(child: ChildProcess, kind: string) => number} */
-const resident = (child, kind) => (Number(new RegExp(`${kind}:\\s*(\\d+)`).exec(ofThreads(child, 'status')[0])?.[1]) * 1024) / 1e6
+const resident = (child, kind) =>
+  (Number(
+    new RegExp(`${kind}:\\s*(\\d+)`).exec(ofThreads(child, 'status')[0])?.[1],
+  ) *
+    1024) /
+  1e6
 /**
  * The bytes that its bell's thread has read: none unless it was rung.
  * @param {ChildProcess} child
  */
-const heard = (child) => Number(/rchar: (\d+)/.exec(ofThreads(child, 'io')[ofThreads(child, 'comm').indexOf('agent-mail-bell\n')])?.[1])
+const heard = (child) =>
+  Number(
+    /rchar: (\d+)/.exec(
+      ofThreads(child, 'io')[
+        ofThreads(child, 'comm').indexOf('agent-mail-bell\n')
+      ],
+    )?.[1],
+  )
 
 /**
  * @param {ChildProcess} child
@@ -30,19 +51,35 @@ async function atRest(child, seconds = 15) {
   await sleep(1000)
   const [used, since] = [nanoseconds(child), performance.now()]
   await sleep(seconds * 1000)
-  return { megabytes: resident(child, 'VmRSS'), own: resident(child, 'RssAnon'), percent: (nanoseconds(child) - used) / 1e4 / (performance.now() - since) }
+  return {
+    megabytes: resident(child, 'VmRSS'),
+    own: resident(child, 'RssAnon'),
+    percent: (nanoseconds(child) - used) / 1e4 / (performance.now() - since),
+  }
 }
 
 /** @returns {Promise<Row[]>} */
 async function listener() {
   const file = newMailbox()
-  const [mail, child] = [new Mailbox({ path: file, durability: 'process' }), start(ours(file)('listen', 'app:worker'))]
+  const [mail, child] = [
+    new Mailbox({ path: file, durability: 'process' }),
+    start(ours(file)('listen', 'app:worker')),
+  ]
   let lines = 0
-  child.stdout.setEncoding('utf8').on('data', (text) => (lines += text.split('\n').length - 1))
+  child.stdout
+    .setEncoding('utf8')
+    .on('data', (text) => (lines += text.split('\n').length - 1))
   const rests = [await atRest(child)]
   for (const total of [100_000, 200_000]) {
     for (let sent = total - 100_000; sent < total; sent += 1000) {
-      mail.sendMany(Array.from({ length: 1000 }, () => ({ from: 'app:lead', to: 'app:worker', subject: 'Review', body: BODY })))
+      mail.sendMany(
+        Array.from({ length: 1000 }, () => ({
+          from: 'app:lead',
+          to: 'app:worker',
+          subject: 'Review',
+          body: BODY,
+        })),
+      )
       await sleep(1)
     }
     while (lines < total) await once(child.stdout, 'data')
@@ -63,11 +100,17 @@ async function listener() {
 async function crowd() {
   const file = newMailbox()
   const mail = new Mailbox({ path: file })
-  const watchers = Array.from({ length: 200 }, (_, at) => start(ours(file)('listen', `app:${at}`)))
+  const watchers = Array.from({ length: 200 }, (_, at) =>
+    start(ours(file)('listen', `app:${at}`)),
+  )
   const complaints = watchers.map((child) => child.stderr.toArray())
   // Two heartbeats each.
   await sleep(12_000)
-  const armed = mail.status().filter(({ lastSeen }) => Date.now() - Date.parse(lastSeen ?? '') < 6000).length
+  const armed = mail
+    .status()
+    .filter(
+      ({ lastSeen }) => Date.now() - Date.parse(lastSeen ?? '') < 6000,
+    ).length
   mail.send({ from: 'app:lead', to: 'app:7', subject: 'Review' })
   await once(watchers[7].stdout, 'data')
   await sleep(200)

@@ -12,15 +12,27 @@ const { BODY, SCRATCH, newMailbox, ours, run, start } = require('./tools.js')
 /** @typedef {ReturnType<typeof machine>} Machine */
 
 const COUNT = 10_000
-const DRAFT = { from: 'app:lead', to: 'app:worker', subject: 'Review', body: BODY }
+const DRAFT = {
+  from: 'app:lead',
+  to: 'app:worker',
+  subject: 'Review',
+  body: BODY,
+}
 
 async function startServer() {
   const folder = fs.mkdtempSync(path.join(SCRATCH, 'nats-'))
-  const server = spawn('nats-server', ['-js', '-a', '127.0.0.1', '-p', '-1', '-sd', folder], { env: { PATH: `${process.env.PATH}:/usr/sbin` } })
+  const server = spawn(
+    'nats-server',
+    ['-js', '-a', '127.0.0.1', '-p', '-1', '-sd', folder],
+    { env: { PATH: `${process.env.PATH}:/usr/sbin` } },
+  )
   let log = ''
   server.stderr.on('data', (text) => (log += text))
   while (!log.includes('Server is ready')) await once(server.stderr, 'data')
-  return { server, url: `nats://${log.match(/client connections on (\S+)/)?.[1]}` }
+  return {
+    server,
+    url: `nats://${log.match(/client connections on (\S+)/)?.[1]}`,
+  }
 }
 
 /**
@@ -30,7 +42,10 @@ async function startServer() {
 function machine(name, url) {
   const file = newMailbox()
   /** @type {Tool} */
-  const tool = (...args) => ({ argv: ours(file)(...args).argv, env: { HOME: path.dirname(file), AGENT_MAIL_DB: file } })
+  const tool = (...args) => ({
+    argv: ours(file)(...args).argv,
+    env: { HOME: path.dirname(file), AGENT_MAIL_DB: file },
+  })
   run(tool('relay', 'init', '--name', name, '--url', url))
   return { name, tool, mail: new Mailbox({ path: file }) }
 }
@@ -52,7 +67,14 @@ async function crossing(send, arrivals, count = 1) {
 
 /** @param {Machine[]} machines */
 function formFleet([founder, ...others]) {
-  for (const { tool } of others) run(tool('relay', 'join', JSON.parse(run(founder.tool('relay', 'invite'))).invite))
+  for (const { tool } of others)
+    run(
+      tool(
+        'relay',
+        'join',
+        JSON.parse(run(founder.tool('relay', 'invite'))).invite,
+      ),
+    )
 }
 
 /** @param {Machine[]} machines */
@@ -67,4 +89,13 @@ const inLots = (size, send) => async () => {
   for (let done = 0; done < COUNT; done += size) await send()
 }
 
-module.exports = { COUNT, DRAFT, crossing, formFleet, inLots, machine, startRelays, startServer }
+module.exports = {
+  COUNT,
+  DRAFT,
+  crossing,
+  formFleet,
+  inLots,
+  machine,
+  startRelays,
+  startServer,
+}

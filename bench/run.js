@@ -11,13 +11,17 @@ const { ROOT, stopwatch } = require('./tools.js')
 
 /** @import { Row } from './tools.js' */
 
-const { values, positionals } = parseArgs({ options: { write: { type: 'boolean' } }, allowPositionals: true })
+const { values, positionals } = parseArgs({
+  options: { write: { type: 'boolean' } },
+  allowPositionals: true,
+})
 
 /** @type {Record<string, () => Promise<Row[]>>} */
 const PARTS = {
   async commands() {
     const { rows, bars } = await require('./commands.js').commands()
-    if (values.write) fs.writeFileSync(path.join(ROOT, 'docs/performance.svg'), chart(bars))
+    if (values.write)
+      fs.writeFileSync(path.join(ROOT, 'docs/performance.svg'), chart(bars))
     return rows
   },
   api: require('./api.js').api,
@@ -33,8 +37,13 @@ const PARTS = {
 /** @param {Row[]} rows */
 function table(rows) {
   /** @param {Row} row */
-  const line = ({ measure, ours, other = '', target, met }) => `| ${measure} | ${ours} | ${other} | ${target ? `${target}: ${met ? 'met' : '**missed**'}` : ''} |`
-  return ['| Measure | agent-mail | Compared with | Target |', '|---|---|---|---|', ...rows.map(line)].join('\n')
+  const line = ({ measure, ours, other = '', target, met }) =>
+    `| ${measure} | ${ours} | ${other} | ${target ? `${target}: ${met ? 'met' : '**missed**'}` : ''} |`
+  return [
+    '| Measure | agent-mail | Compared with | Target |',
+    '|---|---|---|---|',
+    ...rows.map(line),
+  ].join('\n')
 }
 
 /**
@@ -46,14 +55,24 @@ function report(name, text) {
   if (!values.write) return
   const page = path.join(ROOT, 'docs/performance.md')
   const marked = new RegExp(`(?<=<!-- ${name} -->\\n)[^]*?(?=<!-- end -->)`)
-  fs.writeFileSync(page, fs.readFileSync(page, 'utf8').replace(marked, () => `${text}\n`))
+  fs.writeFileSync(
+    page,
+    fs.readFileSync(page, 'utf8').replace(marked, () => `${text}\n`),
+  )
 }
 
 async function main() {
   const unknown = positionals.find((name) => !(name in PARTS))
-  if (unknown) throw new Error(`Unknown part: ${unknown}. Use any of ${Object.keys(PARTS).join(', ')}.`)
-  report('machine', `Measured on ${os.availableParallelism()} cores of ${os.cpus()[0].model}, ${os.type()} ${os.arch()}, with Node ${process.version}.`)
-  for (const name of positionals.length > 0 ? positionals : Object.keys(PARTS)) report(name, table(await PARTS[name]()))
+  if (unknown)
+    throw new Error(
+      `Unknown part: ${unknown}. Use any of ${Object.keys(PARTS).join(', ')}.`,
+    )
+  report(
+    'machine',
+    `Measured on ${os.availableParallelism()} cores of ${os.cpus()[0].model}, ${os.type()} ${os.arch()}, with Node ${process.version}.`,
+  )
+  for (const name of positionals.length > 0 ? positionals : Object.keys(PARTS))
+    report(name, table(await PARTS[name]()))
 }
 
 void main().finally(() => stopwatch.stdin.end())

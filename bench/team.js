@@ -7,21 +7,37 @@ const { once } = require('node:events')
 const fs = require('node:fs')
 const path = require('node:path')
 const { history } = require('./history.js')
-const { BODY, SCRATCH, interleave, ours, run, start, time, within } = require('./tools.js')
+const {
+  BODY,
+  SCRATCH,
+  interleave,
+  ours,
+  run,
+  start,
+  time,
+  within,
+} = require('./tools.js')
 
 /** @import { Row, Tool } from './tools.js' */
 
 const ROUNDS = 300
 const AGENTS = 200
 const REPOSITORY = path.join(SCRATCH, 'app')
-const FILES = Array.from({ length: 20 }, (_, at) => path.join(REPOSITORY, 'src', `${at}.js`))
+const FILES = Array.from({ length: 20 }, (_, at) =>
+  path.join(REPOSITORY, 'src', `${at}.js`),
+)
 
 /** @param {string} name */
 const event = (name) => ({ hook_event_name: name })
 /** @type {(tool: string, file: string) => object} */
-const afterTool = (tool, file) => ({ ...event('PostToolUse'), tool_name: tool, tool_input: { file_path: file } })
+const afterTool = (tool, file) => ({
+  ...event('PostToolUse'),
+  tool_name: tool,
+  tool_input: { file_path: file },
+})
 /** @type {(agent: string, fields: object) => string} */
-const hookInput = (agent, fields) => JSON.stringify({ session_id: agent, cwd: REPOSITORY, ...fields })
+const hookInput = (agent, fields) =>
+  JSON.stringify({ session_id: agent, cwd: REPOSITORY, ...fields })
 
 /**
  * Times a hook in `agent`'s conversation. The stopwatch is its parent, and so stands for the runtime's process.
@@ -36,7 +52,20 @@ function hook(tool, agent, fields) {
 }
 
 /** @type {(tool: Tool, to: string) => Promise<number>} */
-const send = (tool, to) => time(tool('send', '--from', 'app:lead', '--to', to, '--subject', 'Review', '--body', BODY))
+const send = (tool, to) =>
+  time(
+    tool(
+      'send',
+      '--from',
+      'app:lead',
+      '--to',
+      to,
+      '--subject',
+      'Review',
+      '--body',
+      BODY,
+    ),
+  )
 
 /**
  * Starts a listener. Once it has printed a message, it certainly has the file open.
@@ -55,31 +84,61 @@ async function holdOpen(tool) {
  * @param {Tool} tool
  */
 async function checkRecording(tool) {
-  for (const [name, state] of [['UserPromptSubmit', 'working'], ['Stop', 'away']]) {
+  for (const [name, state] of [
+    ['UserPromptSubmit', 'working'],
+    ['Stop', 'away'],
+  ]) {
     await hook(tool, 'app:turns', event(name))
-    assert.equal(JSON.parse(run(tool('who', '--agent', 'app:turns')))[0].state, state, `The hook did not record ${name}.`)
+    assert.equal(
+      JSON.parse(run(tool('who', '--agent', 'app:turns')))[0].state,
+      state,
+      `The hook did not record ${name}.`,
+    )
   }
   const { argv, env } = tool('hook', 'claude', '--agent', 'app:quiet')
-  const warning = execFileSync(argv[0], argv.slice(1), { env, input: hookInput('app:quiet', afterTool('Edit', FILES[0])), encoding: 'utf8' })
+  const warning = execFileSync(argv[0], argv.slice(1), {
+    env,
+    input: hookInput('app:quiet', afterTool('Edit', FILES[0])),
+    encoding: 'utf8',
+  })
   assert.match(warning, /app:editor/, 'The hook did not record an edit.')
 }
 
 /** @param {boolean} isHeldOpen */
 async function hooks(isHeldOpen) {
   const tool = ours()
-  for (const agent of ['app:quiet', 'app:turns', 'app:editor']) await hook(tool, agent, event('SessionStart'))
+  for (const agent of ['app:quiet', 'app:turns', 'app:editor'])
+    await hook(tool, agent, event('SessionStart'))
   const listener = isHeldOpen ? await holdOpen(tool) : undefined
   let [turns, edits] = [0, 0]
   const { quiet, state, edit } = await interleave(ROUNDS, {
     quiet: () => hook(tool, 'app:quiet', afterTool('Read', FILES[0])),
-    state: () => hook(tool, 'app:turns', event(turns++ % 2 ? 'Stop' : 'UserPromptSubmit')),
-    edit: () => hook(tool, 'app:editor', afterTool('Edit', FILES[edits++ % FILES.length])),
+    state: () =>
+      hook(tool, 'app:turns', event(turns++ % 2 ? 'Stop' : 'UserPromptSubmit')),
+    edit: () =>
+      hook(
+        tool,
+        'app:editor',
+        afterTool('Edit', FILES[edits++ % FILES.length]),
+      ),
   }).finally(() => listener?.kill())
   await checkRecording(tool)
   const setting = isHeldOpen ? 'file open elsewhere' : 'alone'
   return [
-    within(`A hook that records a state, ${setting}`, state, 'with nothing to say', quiet, 1.5),
-    within(`A hook that records an edit, ${setting}`, edit, 'with nothing to say', quiet, 1.5),
+    within(
+      `A hook that records a state, ${setting}`,
+      state,
+      'with nothing to say',
+      quiet,
+      1.5,
+    ),
+    within(
+      `A hook that records an edit, ${setting}`,
+      edit,
+      'with nothing to say',
+      quiet,
+      1.5,
+    ),
   ]
 }
 
@@ -94,8 +153,17 @@ async function who() {
     }
     assert.equal(JSON.parse(run(tool('who'))).length, AGENTS)
   }
-  const { few, many } = await interleave(100, { few: () => time(small('who')), many: () => time(large('who')) })
-  return within(`\`who\` for ${AGENTS} agents, on a million messages`, many, 'on 1,000', few, 1.2)
+  const { few, many } = await interleave(100, {
+    few: () => time(small('who')),
+    many: () => time(large('who')),
+  })
+  return within(
+    `\`who\` for ${AGENTS} agents, on a million messages`,
+    many,
+    'on 1,000',
+    few,
+    1.2,
+  )
 }
 
 /** @returns {Promise<Row[]>} */

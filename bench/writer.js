@@ -6,20 +6,28 @@ const { randomUUID } = require('node:crypto')
 const path = require('node:path')
 
 const [kind, file, body] = process.argv.slice(2)
-const openPlain = () => new (require(path.join(__dirname, '../__test__/peers/node_modules/better-sqlite3')))(file, { timeout: 10_000 })
+const openPlain = () =>
+  new (require(
+    path.join(__dirname, '../__test__/peers/node_modules/better-sqlite3'),
+  ))(file, { timeout: 10_000 })
 
 /** @type {Record<string, () => () => unknown>} */
 const KINDS = {
   api() {
     const mail = new (require('..').Mailbox)({ path: file })
-    return () => mail.send({ from: 'app:lead', to: 'app:worker', subject: 'Review', body })
+    return () =>
+      mail.send({ from: 'app:lead', to: 'app:worker', subject: 'Review', body })
   },
   /** The same row, through the same triggers, with SQLite's own busy handler. */
   plain() {
     const database = openPlain()
     database.pragma('synchronous = FULL')
-    const insert = database.prepare("INSERT INTO messages (id, sender, recipient, subject, body, created) VALUES (?, 'app:lead', 'app:worker', 'Review', ?, ?)")
-    return database.transaction(() => insert.run(randomUUID(), body, new Date().toISOString())).immediate
+    const insert = database.prepare(
+      "INSERT INTO messages (id, sender, recipient, subject, body, created) VALUES (?, 'app:lead', 'app:worker', 'Review', ?, ?)",
+    )
+    return database.transaction(() =>
+      insert.run(randomUUID(), body, new Date().toISOString()),
+    ).immediate
   },
   /** Holds one snapshot until it is killed. */
   reader() {

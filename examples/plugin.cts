@@ -15,8 +15,13 @@ function startPlugin(host: Host, agent: string): () => Promise<void> {
 
   async function drain(): Promise<void> {
     // A fixed consumer name lets a restarted plugin resume its message at once.
-    for (let delivery; (delivery = mail.deliverNext(agent, { consumer: 'plugin' })); ) {
-      await host.prompt(`Mail from ${delivery.message.from}: ${delivery.message.subject}`)
+    for (
+      let delivery;
+      (delivery = mail.deliverNext(agent, { consumer: 'plugin' }));
+    ) {
+      await host.prompt(
+        `Mail from ${delivery.message.from}: ${delivery.message.subject}`,
+      )
       mail.completeDelivery(delivery.token)
     }
   }
@@ -36,7 +41,11 @@ function startPlugin(host: Host, agent: string): () => Promise<void> {
 }
 
 const sender = new agentMail.Mailbox()
-sender.send({ from: 'example:lead', to: 'example:plugin', subject: 'Sent before the start' })
+sender.send({
+  from: 'example:lead',
+  to: 'example:plugin',
+  subject: 'Sent before the start',
+})
 
 const stopPlugin = startPlugin(
   {
@@ -48,5 +57,9 @@ const stopPlugin = startPlugin(
   'example:plugin',
 )
 
-sender.send({ from: 'example:lead', to: 'example:plugin', subject: 'Sent while running' })
+sender.send({
+  from: 'example:lead',
+  to: 'example:plugin',
+  subject: 'Sent while running',
+})
 sender.close()

@@ -19,17 +19,28 @@ const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1)
  */
 function checkValue(key, converted) {
   const value = this[key]
-  if (typeof value === 'string' && value.isWellFormed() && !OBJECTS.has(key)) return value
-  if ((key === 'since' || key === 'due') && kindOf(value) === 'Date') return converted ?? 'Invalid Date'
+  if (typeof value === 'string' && value.isWellFormed() && !OBJECTS.has(key))
+    return value
+  if ((key === 'since' || key === 'due') && kindOf(value) === 'Date')
+    return converted ?? 'Invalid Date'
   // serde would take an array for a struct, field by field.
-  if (OBJECTS.has(key) && (value != null || key !== 'reply')) checkObject(key, value)
-  if (key === 'drafts' && Array.isArray(value)) value.forEach((draft, at) => checkObject(`drafts[${at}]`, draft))
+  if (OBJECTS.has(key) && (value != null || key !== 'reply'))
+    checkObject(key, value)
+  if (key === 'drafts' && Array.isArray(value))
+    value.forEach((draft, at) => checkObject(`drafts[${at}]`, draft))
   if (typeof value === 'string') {
-    throw invalid(`Invalid ${clip(key)}: it has half of a surrogate pair, as slice() can leave. Use toWellFormed().`)
+    throw invalid(
+      `Invalid ${clip(key)}: it has half of a surrogate pair, as slice() can leave. Use toWellFormed().`,
+    )
   }
-  if (typeof value === 'number' && !Number.isFinite(value)) throw invalid(`Invalid ${clip(key)}: ${value} is not a finite number.`)
-  if (!/^(String|Number|Boolean|Null|Undefined|Array|Object)$/.test(kindOf(value))) {
-    throw invalid(`Invalid ${clip(key)}: a ${kindOf(value)} is not allowed here. Use a plain value, array or object.`)
+  if (typeof value === 'number' && !Number.isFinite(value))
+    throw invalid(`Invalid ${clip(key)}: ${value} is not a finite number.`)
+  if (
+    !/^(String|Number|Boolean|Null|Undefined|Array|Object)$/.test(kindOf(value))
+  ) {
+    throw invalid(
+      `Invalid ${clip(key)}: a ${kindOf(value)} is not allowed here. Use a plain value, array or object.`,
+    )
   }
   return value
 }
@@ -39,7 +50,9 @@ function encode(request) {
   try {
     return JSON.stringify(request, checkValue)
   } catch (error) {
-    throw error instanceof TypeError ? invalid(`Invalid argument: ${error.message}`) : error
+    throw error instanceof TypeError
+      ? invalid(`Invalid argument: ${error.message}`)
+      : error
   }
 }
 
@@ -48,7 +61,10 @@ function encode(request) {
  * @param {unknown} value
  */
 function checkObject(name, value) {
-  if (kindOf(value) !== 'Object') throw invalid(`Invalid ${name}: expected an object, got ${kindOf(value).toLowerCase()}.`)
+  if (kindOf(value) !== 'Object')
+    throw invalid(
+      `Invalid ${name}: expected an object, got ${kindOf(value).toLowerCase()}.`,
+    )
 }
 
 /** @typedef {[expected: string, test: (value: unknown) => boolean]} Rule */
@@ -56,7 +72,10 @@ function checkObject(name, value) {
 /** @type {Record<string, Rule>} */
 const WAIT_RULES = {
   signal: ['an AbortSignal', (value) => kindOf(value) === 'AbortSignal'],
-  timeoutMs: ['a number, 0 or more', (value) => typeof value === 'number' && value >= 0],
+  timeoutMs: [
+    'a number, 0 or more',
+    (value) => typeof value === 'number' && value >= 0,
+  ],
 }
 
 /**
@@ -71,9 +90,12 @@ function checkWaitOptions(options, more) {
     const rule = rules.get(name)
     if (!rule) {
       const names = [...rules.keys()].map((known) => `\`${known}\``).join(', ')
-      throw invalid(`Invalid options.${clip(name)}: unknown option \`${clip(name)}\`, expected one of ${names}.`)
+      throw invalid(
+        `Invalid options.${clip(name)}: unknown option \`${clip(name)}\`, expected one of ${names}.`,
+      )
     }
-    if (value !== undefined && !rule[1](value)) throw invalid(`Invalid options.${name}: expected ${rule[0]}.`)
+    if (value !== undefined && !rule[1](value))
+      throw invalid(`Invalid options.${name}: expected ${rule[0]}.`)
   }
 }
 

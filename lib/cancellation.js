@@ -36,16 +36,27 @@ class Cancellation {
    */
   addSignal(delivery) {
     const get = () => (this.#controller ??= this.#start()).signal
-    return /** @type {api.RunningDelivery} */ (Object.defineProperty(delivery, 'signal', { get }))
+    return /** @type {api.RunningDelivery} */ (
+      Object.defineProperty(delivery, 'signal', { get })
+    )
   }
 
   #start() {
     const controller = new AbortController()
     if (this.#isEnded || this.#link.isClosed) return controller
     this.#wait = new Wait(this.#link, 'cancellation', this.#request, {})
-    const abort = () => controller.abort(new DOMException('The sender has cancelled this message.', 'AbortError'))
+    const abort = () =>
+      controller.abort(
+        new DOMException(
+          'The sender has cancelled this message.',
+          'AbortError',
+        ),
+      )
     // Whatever ends the wait early shows again when the delivery is settled.
-    this.#wait.next().then((isCancelled) => isCancelled && abort(), () => {})
+    this.#wait.next().then(
+      (isCancelled) => isCancelled && abort(),
+      () => {},
+    )
     return controller
   }
 

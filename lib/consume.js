@@ -19,28 +19,39 @@ const LEASE_MS = 30_000
 const LAST_TRY_MS = 10_000
 
 /** @type {Rule} */
-const COUNT = ['a whole number, 1 or more', (value) => Number.isInteger(value) && Number(value) >= 1]
+const COUNT = [
+  'a whole number, 1 or more',
+  (value) => Number.isInteger(value) && Number(value) >= 1,
+]
 /** @type {Rule} */
 const CALLBACK = ['a function', (value) => typeof value === 'function']
 
 /** @param {string} warning */
-const log = (warning) => process.stderr.write(`{"warning": ${JSON.stringify(warning)}}\n`)
+const log = (warning) =>
+  process.stderr.write(`{"warning": ${JSON.stringify(warning)}}\n`)
 
 /** @param {LoggedFailure[]} failed */
 const logFailures = (failed) => failed.forEach(({ notice }) => log(notice))
 
 /** @param {unknown} value */
-const inspect = (value) => (process.getBuiltinModule?.('node:util') ?? require('node:util')).inspect(value)
+const inspect = (value) =>
+  (process.getBuiltinModule?.('node:util') ?? require('node:util')).inspect(
+    value,
+  )
 
 /** @param {unknown} error anything that can be thrown */
 const describe = (error) =>
-  (error instanceof Error ? `${error.name}: ${error.message}` : inspect(error)).toWellFormed()
+  (error instanceof Error
+    ? `${error.name}: ${error.message}`
+    : inspect(error)
+  ).toWellFormed()
 
 /**
  * @param {unknown} error
  * @param {api.MailErrorCode[]} codes
  */
-const hasCode = (error, ...codes) => error instanceof MailError && codes.includes(error.code)
+const hasCode = (error, ...codes) =>
+  error instanceof MailError && codes.includes(error.code)
 
 /**
  * For the token of each running handler: its message, and whether the handler has settled the delivery itself.
@@ -55,7 +66,8 @@ function noteSettled(token) {
 }
 
 /** @param {string} id of a task that a call has just finished */
-const noteFinished = (id) => handling.forEach((run) => (run.isSettled ||= run.id === id))
+const noteFinished = (id) =>
+  handling.forEach((run) => (run.isSettled ||= run.id === id))
 
 /** @param {string} token */
 const isHandling = (token) => handling.has(token)
@@ -81,7 +93,12 @@ class Consumer {
     this.#handler = handler
     this.#options = options
     this.#leaseMs = options.leaseMs ?? LEASE_MS
-    this.#wait = new Wait(link, 'consume', { agent, options: { leaseMs: this.#leaseMs } }, options)
+    this.#wait = new Wait(
+      link,
+      'consume',
+      { agent, options: { leaseMs: this.#leaseMs } },
+      options,
+    )
   }
 
   /** Resolves once stopped, when every running handler has been settled. */
@@ -100,7 +117,9 @@ class Consumer {
     const start = ({ delivery, failed }) => {
       this.#announce(failed)
       if (!delivery) return
-      const job = this.#link.holding(() => this.#handle(delivery)).catch(abandon)
+      const job = this.#link
+        .holding(() => this.#handle(delivery))
+        .catch(abandon)
       running.add(job)
       void job.then(() => {
         running.delete(job)
@@ -109,9 +128,10 @@ class Consumer {
     }
     // A delivery may be claimed just before close(), and must still be settled.
     await this.#link.holding(async () => {
-      for (let claim; (claim = await this.#wait.next().catch(abandon)); ) {
+      for (let claim; (claim = await this.#wait.next().catch(abandon));) {
         start(claim)
-        if (running.size >= (this.#options.concurrency ?? 1)) await new Promise((resolve) => (onFree = () => resolve(null)))
+        if (running.size >= (this.#options.concurrency ?? 1))
+          await new Promise((resolve) => (onFree = () => resolve(null)))
         if (this.#wait.isOverdue) this.#wait.end('timeout')
       }
     })
@@ -139,7 +159,8 @@ class Consumer {
       // A handler may return the answer of its own call, which has a status or a state. Any other reply must be sent or reported.
       const { reply, status, state } = Object(result)
       if (cancellation.isAborted) return
-      if (!run.isSettled || (reply && !status && !state)) await this.#complete(delivery, Object(result))
+      if (!run.isSettled || (reply && !status && !state))
+        await this.#complete(delivery, Object(result))
     } catch (error) {
       if (!hasCode(error, 'stale_delivery', 'busy')) throw error
       this.#report(error, message)
@@ -156,16 +177,25 @@ class Consumer {
    */
   async #complete({ token, message }, result) {
     const { reply } = result
-    if (!reply && 'body' in result && !('id' in result)) log(`No reply was sent for ${message.id}: return { reply: { body } }.`)
+    if (!reply && 'body' in result && !('id' in result))
+      log(`No reply was sent for ${message.id}: return { reply: { body } }.`)
     try {
       /** @type {{ warnings?: string[] }} */
-      const { warnings = [] } = await this.#settle('completeHandled', token, { reply })
+      const { warnings = [] } = await this.#settle('completeHandled', token, {
+        reply,
+      })
       for (const warning of warnings) log(`${message.id}: ${warning}`)
     } catch (error) {
-      if (!hasCode(error, 'invalid_input', 'not_found', 'not_recipient', 'replay')) throw error
+      if (
+        !hasCode(error, 'invalid_input', 'not_found', 'not_recipient', 'replay')
+      )
+        throw error
       // Running the handler again would give the same reply.
       this.#report(error, message)
-      await this.#release(token, { fail: true, reason: `invalid reply: ${describe(error)}` })
+      await this.#release(token, {
+        fail: true,
+        reason: `invalid reply: ${describe(error)}`,
+      })
     }
   }
 
@@ -181,7 +211,9 @@ class Consumer {
         if (isDone) throw new Error('no longer needed')
       }
       // Any other failure is ignored here, because it shows again when the delivery is settled.
-      await this.#link.callSoon('extendDelivery', request, check).catch(() => {})
+      await this.#link
+        .callSoon('extendDelivery', request, check)
+        .catch(() => {})
       if (!isDone) timer.refresh()
     }
     const timer = setTimeout(renew, this.#leaseMs / 3)
@@ -201,7 +233,8 @@ class Consumer {
   #settle(name, token, options) {
     const start = performance.now()
     return this.#link.callSoon(name, { token, options }, (busy) => {
-      if (busy && this.#wait.isEnded && performance.now() - start > LAST_TRY_MS) throw busy
+      if (busy && this.#wait.isEnded && performance.now() - start > LAST_TRY_MS)
+        throw busy
     })
   }
 
@@ -218,7 +251,8 @@ class Consumer {
   /** @param {LoggedFailure[]} failed */
   #announce(failed) {
     logFailures(failed)
-    for (const { notice: _, ...failure } of failed) void callBack('onFailed', () => this.#options.onFailed?.(failure))
+    for (const { notice: _, ...failure } of failed)
+      void callBack('onFailed', () => this.#options.onFailed?.(failure))
   }
 
   /**
@@ -252,8 +286,14 @@ async function callBack(name, callback) {
  * @param {api.ConsumeOptions} options
  */
 async function consume(link, agent, handler, options) {
-  if (typeof handler !== 'function') throw invalid('Invalid handler: expected a function.')
-  checkWaitOptions(options, { concurrency: COUNT, leaseMs: COUNT, onError: CALLBACK, onFailed: CALLBACK })
+  if (typeof handler !== 'function')
+    throw invalid('Invalid handler: expected a function.')
+  checkWaitOptions(options, {
+    concurrency: COUNT,
+    leaseMs: COUNT,
+    onError: CALLBACK,
+    onFailed: CALLBACK,
+  })
   await new Consumer(link, agent, handler, options).run()
 }
 

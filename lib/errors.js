@@ -20,7 +20,8 @@ MailError.prototype.name = 'MailError'
 /** @param {string} message */
 const invalid = (message) => new MailError('invalid_input', message)
 
-const closed = () => new MailError('closed', 'This Mailbox is closed. Open a new one.')
+const closed = () =>
+  new MailError('closed', 'This Mailbox is closed. Open a new one.')
 
 exports.MailError = MailError
 exports.closed = closed

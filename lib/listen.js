@@ -14,9 +14,16 @@ const { Wait } = require('./wait.js')
  * @returns {AsyncIterableIterator<api.Arrival>}
  */
 function listen(link, agent, options) {
-  checkWaitOptions(options, { since: ["'now' or a cursor", (value) => typeof value === 'string'] })
+  checkWaitOptions(options, {
+    since: ["'now' or a cursor", (value) => typeof value === 'string'],
+  })
   /** @type {Wait<api.Arrival[]>} */
-  const wait = new Wait(link, 'listen', { agent, since: options.since }, options)
+  const wait = new Wait(
+    link,
+    'listen',
+    { agent, since: options.since },
+    options,
+  )
   const generator = arrivals(wait)
   return {
     next: () => generator.next(),
@@ -33,7 +40,7 @@ function listen(link, agent, options) {
 
 /** @param {Wait<api.Arrival[]>} wait */
 async function* arrivals(wait) {
-  for (let batch; (batch = await wait.next()); ) {
+  for (let batch; (batch = await wait.next());) {
     for (const arrival of batch) {
       if (wait.isEnded) return
       yield arrival

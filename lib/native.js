@@ -27,7 +27,11 @@ function loadHost() {
     return require('../npm/host.js')
   } catch (cause) {
     const problem = `agent-mail is in a bundle that cannot load Node's own modules on Node ${process.versions.node}.`
-    throw new MailError('native_unavailable', `${problem} Use Node 20.16, 22.3 or later, or bundle as CommonJS (for esbuild, --format=cjs).`, { cause })
+    throw new MailError(
+      'native_unavailable',
+      `${problem} Use Node 20.16, 22.3 or later, or bundle as CommonJS (for esbuild, --format=cjs).`,
+      { cause },
+    )
   }
 }
 
@@ -42,17 +46,24 @@ function load() {
     require('../npm/inspect.js').head(file, 64)
     const loaded = /** @type {Addon} */ (nodeRequire(file))
     const [built] = loaded.versions()
-    if (built !== version) throw new Error(`it is version ${built}, not ${version}`)
+    if (built !== version)
+      throw new Error(`it is version ${built}, not ${version}`)
     process.once('exit', closeAll)
     return (addon = loaded)
   } catch (cause) {
-    throw new MailError('native_unavailable', require('../npm/diagnose.js').diagnose(file, cause), { cause })
+    throw new MailError(
+      'native_unavailable',
+      require('../npm/diagnose.js').diagnose(file, cause),
+      { cause },
+    )
   }
 }
 
 /** @type {Set<WeakRef<Connection>>} */
 const unclosed = new Set()
-const collected = new FinalizationRegistry((/** @type {WeakRef<Connection>} */ ref) => unclosed.delete(ref))
+const collected = new FinalizationRegistry(
+  (/** @type {WeakRef<Connection>} */ ref) => unclosed.delete(ref),
+)
 
 /** process.exit() runs no finalizers, which would leave watches armed and mail in the -wal file. */
 function closeAll() {
@@ -68,7 +79,9 @@ function translating(call) {
     return call()
   } catch (error) {
     const { code, message } = /** @type {MailError} */ (error)
-    throw error instanceof MailError ? error : new MailError(/^[a-z_]+$/.test(code ?? '') ? code : 'internal', message)
+    throw error instanceof MailError
+      ? error
+      : new MailError(/^[a-z_]+$/.test(code ?? '') ? code : 'internal', message)
   }
 }
 
@@ -84,7 +97,9 @@ class Link {
   constructor(options) {
     const request = encode({ options })
     const { Connection } = load()
-    this.#connection = translating(() => new Connection(request, process.env.AGENT_MAIL_DB))
+    this.#connection = translating(
+      () => new Connection(request, process.env.AGENT_MAIL_DB),
+    )
     const ref = new WeakRef(this.#connection)
     unclosed.add(ref)
     collected.register(this.#connection, ref)
@@ -102,7 +117,9 @@ class Link {
    */
   call(name, request) {
     this.checkOpen()
-    return JSON.parse(translating(() => this.#connection.call(name, encode(request), false)))
+    return JSON.parse(
+      translating(() => this.#connection.call(name, encode(request), false)),
+    )
   }
 
   /**
@@ -116,16 +133,20 @@ class Link {
   async callSoon(name, request, check) {
     /** @type {MailError | undefined} */
     let busy
-    for (const start = performance.now(); ; ) {
+    for (const start = performance.now(); ;) {
       check(busy)
       try {
-        return JSON.parse(translating(() => this.#connection.call(name, encode(request), true)))
+        return JSON.parse(
+          translating(() => this.#connection.call(name, encode(request), true)),
+        )
       } catch (error) {
         if (!(error instanceof MailError && error.retryable)) throw error
         busy = error
       }
       // Among busy writers the lock is seldom free, so it takes many tries.
-      await new Promise((resolve) => setTimeout(resolve, Math.min((performance.now() - start) / 32, 25)))
+      await new Promise((resolve) =>
+        setTimeout(resolve, Math.min((performance.now() - start) / 32, 25)),
+      )
     }
   }
 
@@ -136,7 +157,9 @@ class Link {
    */
   startWait(name, request, onRing) {
     this.checkOpen()
-    return translating(() => this.#connection.startWait(name, encode(request), onRing))
+    return translating(() =>
+      this.#connection.startWait(name, encode(request), onRing),
+    )
   }
 
   /**
@@ -158,7 +181,8 @@ class Link {
    * @param {string} reason
    */
   endWait(id, reason) {
-    if (!this.#connection.endWait(id, reason)) setTimeout(() => this.endWait(id, reason), 50).unref()
+    if (!this.#connection.endWait(id, reason))
+      setTimeout(() => this.endWait(id, reason), 50).unref()
   }
 
   /**

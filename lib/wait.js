@@ -20,7 +20,9 @@ function onAbort(signal) {
   if (!stops) {
     const all = (stops = new Set())
     aborts.set(signal, all)
-    signal.addEventListener('abort', () => all.forEach((stop) => stop()), { once: true })
+    signal.addEventListener('abort', () => all.forEach((stop) => stop()), {
+      once: true,
+    })
   }
   return stops
 }
@@ -68,12 +70,18 @@ class Wait {
         const step = this.#link.stepWait(this.#id)
         if ('found' in step) {
           // The agent is still watching while its caller works on what was found.
-          this.#heartbeat ??= setInterval(() => this.#link.beatWait(this.#id), HEARTBEAT_CHECK_MS).unref()
+          this.#heartbeat ??= setInterval(
+            () => this.#link.beatWait(this.#id),
+            HEARTBEAT_CHECK_MS,
+          ).unref()
           return step.found
         }
         if (this.isOverdue && step.fallback) return step.fallback
         if (this.isOverdue) this.end('timeout')
-        else await this.#sleep(Math.min(step.sleep, Math.ceil(this.#deadline - performance.now())))
+        else
+          await this.#sleep(
+            Math.min(step.sleep, Math.ceil(this.#deadline - performance.now())),
+          )
       }
     } catch (error) {
       this.#stop()

@@ -29,7 +29,9 @@ function runAsChild(file, args) {
     // On Windows the console tells the child itself, and kill() would end it outright.
     process.on(signal, () => process.platform === 'win32' || child.kill(signal))
   }
-  const child = require('node:child_process').spawn(file, args, { stdio: 'inherit' })
+  const child = require('node:child_process').spawn(file, args, {
+    stdio: 'inherit',
+  })
   child.on('error', (error) => fail(file, error))
   child.on('exit', (status, signal) => {
     if (!signal) process.exit(status)
@@ -42,11 +44,15 @@ function runAsChild(file, args) {
 
 const file = locate(executableOf(PLATFORM)) ?? fail(undefined)
 const args = process.argv.slice(2)
-const { execve } = /** @type {{ execve?: (file: string, args: string[], env: NodeJS.ProcessEnv) => never }} */ (process)
+const { execve } =
+  /** @type {{ execve?: (file: string, args: string[], env: NodeJS.ProcessEnv) => never }} */ (
+    process
+  )
 try {
   inspect(file, GLIBC)
   process.env.AGENT_MAIL_SHIM = __filename
-  if (execve && process.platform !== 'win32') execve(file, [file, ...args], process.env)
+  if (execve && process.platform !== 'win32')
+    execve(file, [file, ...args], process.env)
   else runAsChild(file, args)
 } catch (error) {
   fail(file, error)

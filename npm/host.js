@@ -5,15 +5,18 @@
 // getBuiltinModule came with Node 20.16.
 const fs = process.getBuiltinModule?.('node:fs') ?? require('node:fs')
 const path = process.getBuiltinModule?.('node:path') ?? require('node:path')
-const { createRequire } = process.getBuiltinModule?.('node:module') ?? require('node:module')
+const { createRequire } =
+  process.getBuiltinModule?.('node:module') ?? require('node:module')
 
 /** The file of an ES module bundle. `import.meta.url` would say, but is a syntax error in CommonJS. */
 function fileFromStack() {
-  const { fileURLToPath } = process.getBuiltinModule?.('node:url') ?? require('node:url')
+  const { fileURLToPath } =
+    process.getBuiltinModule?.('node:url') ?? require('node:url')
   const { prepareStackTrace, stackTraceLimit } = Error
   try {
     Error.stackTraceLimit = 10
-    Error.prepareStackTrace = (_, calls) => calls.map((call) => call.getFileName()).find(Boolean)
+    Error.prepareStackTrace = (_, calls) =>
+      calls.map((call) => call.getFileName()).find(Boolean)
     const file = String(new Error().stack)
     return file.startsWith('file:') ? fileURLToPath(file) : file
   } finally {
@@ -22,6 +25,8 @@ function fileFromStack() {
 }
 
 /** This file, or the bundle that holds it. */
-const HERE = path.resolve(typeof __filename === 'string' ? __filename : fileFromStack())
+const HERE = path.resolve(
+  typeof __filename === 'string' ? __filename : fileFromStack(),
+)
 
 module.exports = { HERE, fs, nodeRequire: createRequire(HERE), path }

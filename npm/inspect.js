@@ -19,7 +19,11 @@ function head(file, length) {
   const { size } = fs.fstatSync(descriptor)
   fs.closeSync(descriptor)
   // The section table ends an ELF file. Loading one without its end crashes the process.
-  if (bytes.toString('latin1', 0, 5) === '\x7fELF\x02' && bytes.readBigUInt64LE(0x28) > size) throw new Error('it is cut short')
+  if (
+    bytes.toString('latin1', 0, 5) === '\x7fELF\x02' &&
+    bytes.readBigUInt64LE(0x28) > size
+  )
+    throw new Error('it is cut short')
   return bytes
 }
 
@@ -32,12 +36,18 @@ function checkElf(bytes, glibc) {
   if (!bytes.includes('/ld-') && !bytes.includes('GLIBC_')) return
   const text = bytes.toString('latin1')
   const loader = /\/lib[\w/]*\/ld-[\w.-]+/.exec(text)?.[0]
-  if (loader && !fs.existsSync(loader)) throw new Error(`it needs the loader ${loader}`)
-  const needed = Math.max(...(text.match(/(?<=GLIBC_)\d\.\d+/g) ?? []).map((name) => Number(name[0]) * 1000 + Number(name.slice(2))))
+  if (loader && !fs.existsSync(loader))
+    throw new Error(`it needs the loader ${loader}`)
+  const needed = Math.max(
+    ...(text.match(/(?<=GLIBC_)\d\.\d+/g) ?? []).map(
+      (name) => Number(name[0]) * 1000 + Number(name.slice(2)),
+    ),
+  )
   // Node 20 itself needs 2.28, and the published files need less.
   if (!glibc || needed <= 2028) return
   const name = `GLIBC_${Math.floor(needed / 1000)}.${needed % 1000}`
-  if (!head(glibc, 256 * 1024).includes(`${name}\0`)) throw new Error(`version \`${name}' not found`)
+  if (!head(glibc, 256 * 1024).includes(`${name}\0`))
+    throw new Error(`version \`${name}' not found`)
 }
 
 /**
@@ -50,9 +60,15 @@ function inspect(file, glibc) {
   const bytes = head(file, 16 * 1024)
   const magic = bytes.toString('latin1', 0, 4)
   const arch = /** @type {'x64' | 'arm64'} */ (process.arch)
-  if (process.platform === 'win32' ? magic.startsWith('MZ') : magic.startsWith('#!')) return
+  if (
+    process.platform === 'win32'
+      ? magic.startsWith('MZ')
+      : magic.startsWith('#!')
+  )
+    return
   if (process.platform === 'darwin') {
-    if (magic === '\xcf\xfa\xed\xfe' && bytes.readUInt32LE(4) === MACH_O[arch]) return
+    if (magic === '\xcf\xfa\xed\xfe' && bytes.readUInt32LE(4) === MACH_O[arch])
+      return
   } else if (magic === '\x7fELF' && process.platform !== 'win32') {
     if (!(arch in ELF)) return
     if (bytes.readUInt16LE(0x12) === ELF[arch]) return checkElf(bytes, glibc)

@@ -19,21 +19,32 @@ const TARGETS = {
 const ADDON = 'agent-mail.node'
 
 /** @param {string} platform */
-const executableOf = (platform) => (platform.startsWith('win32') ? 'agent-mail.exe' : 'agent-mail')
+const executableOf = (platform) =>
+  platform.startsWith('win32') ? 'agent-mail.exe' : 'agent-mail'
 
 /** Asks what Node itself has loaded, since a system can have both C libraries installed. */
 function findLibc() {
   try {
     const maps = fs.readFileSync('/proc/self/maps', 'latin1')
     // musl's file has several names, one of them plain libc.so. glibc's always has a number, and may have been upgraded since.
-    const [, file, isDeleted] = /(\/.*\/libc(?:-[\d.]+\.so|\.so\.6))( \(deleted\))?$/m.exec(maps) ?? []
-    return file ? { libc: '-gnu', file: isDeleted ? undefined : file } : { libc: '-musl' }
+    const [, file, isDeleted] =
+      /(\/.*\/libc(?:-[\d.]+\.so|\.so\.6))( \(deleted\))?$/m.exec(maps) ?? []
+    return file
+      ? { libc: '-gnu', file: isDeleted ? undefined : file }
+      : { libc: '-musl' }
   } catch {
-    return { libc: JSON.stringify(process.report.getReport()).includes('glibcVersionRuntime') ? '-gnu' : '-musl' }
+    return {
+      libc: JSON.stringify(process.report.getReport()).includes(
+        'glibcVersionRuntime',
+      )
+        ? '-gnu'
+        : '-musl',
+    }
   }
 }
 
-const { libc, file: GLIBC } = process.platform === 'linux' ? findLibc() : { libc: '', file: undefined }
+const { libc, file: GLIBC } =
+  process.platform === 'linux' ? findLibc() : { libc: '', file: undefined }
 const PLATFORM = `${process.platform}-${process.arch}${libc}`
 
 /**
@@ -41,11 +52,16 @@ const PLATFORM = `${process.platform}-${process.arch}${libc}`
  * @returns {string | undefined} the folder of that platform's package, if it is installed
  */
 function installed(platform) {
-  const folders = (nodeRequire.resolve.paths(name) ?? []).map((modules) => path.join(modules, `${name}-${platform}`))
+  const folders = (nodeRequire.resolve.paths(name) ?? []).map((modules) =>
+    path.join(modules, `${name}-${platform}`),
+  )
   const plain = folders.find((folder) => fs.existsSync(folder))
   try {
     // Resolving costs more, and is needed only where packages are not plain folders (Yarn PnP).
-    return plain ?? path.dirname(nodeRequire.resolve(`${name}-${platform}/package.json`))
+    return (
+      plain ??
+      path.dirname(nodeRequire.resolve(`${name}-${platform}/package.json`))
+    )
   } catch {
     return undefined
   }
@@ -62,4 +78,14 @@ function locate(file) {
   return folder && path.join(folder, file)
 }
 
-module.exports = { ADDON, GLIBC, PLATFORM, TARGETS, executableOf, installed, locate, name, version }
+module.exports = {
+  ADDON,
+  GLIBC,
+  PLATFORM,
+  TARGETS,
+  executableOf,
+  installed,
+  locate,
+  name,
+  version,
+}

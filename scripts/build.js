@@ -12,10 +12,17 @@ const { parseArgs } = require('node:util')
 const { ADDON, PLATFORM, TARGETS, executableOf } = require('../npm/platform.js')
 
 const root = path.join(__dirname, '..')
-const { values } = parseArgs({ options: { 'if-missing': { type: 'boolean' }, for: { type: 'string' } } })
+const { values } = parseArgs({
+  options: { 'if-missing': { type: 'boolean' }, for: { type: 'string' } },
+})
 const platform = values.for ?? PLATFORM
-const target = Object.entries(TARGETS).find(([known]) => known === values.for)?.[1]
-if (values.for && !target) throw new Error(`Unknown platform: ${platform}. Use one of ${Object.keys(TARGETS).join(', ')}.`)
+const target = Object.entries(TARGETS).find(
+  ([known]) => known === values.for,
+)?.[1]
+if (values.for && !target)
+  throw new Error(
+    `Unknown platform: ${platform}. Use one of ${Object.keys(TARGETS).join(', ')}.`,
+  )
 
 /** @param {string} name */
 const destination = (name) => path.join(root, 'npm', platform, name)
@@ -25,20 +32,41 @@ const destination = (name) => path.join(root, 'npm', platform, name)
  * @param {{ flags?: string, zig?: boolean }} [options] more flags for every crate; whether zig links
  * @returns {string[]} the files of the last thing that Cargo built
  */
-function cargo([command, ...args], { flags, zig = values.for?.startsWith('linux') } = {}) {
+function cargo(
+  [command, ...args],
+  { flags, zig = values.for?.startsWith('linux') } = {},
+) {
   const triple = zig ? target?.replace(/gnu$/, 'gnu.2.17') : target
-  const common = ['--release', '--locked', '--message-format=json-render-diagnostics', ...(triple ? ['--target', triple] : [])]
-  const run = spawnSync(zig ? 'cargo-zigbuild' : 'cargo', [command, ...common, ...args], {
-    cwd: root,
-    env: { ...process.env, ...(flags && { RUSTFLAGS: `${process.env.RUSTFLAGS ?? ''} ${flags}` }) },
-    encoding: 'utf8',
-    maxBuffer: Infinity,
-    stdio: ['ignore', 'pipe', 'inherit'],
-  })
-  if (run.error) console.error(`Cannot run cargo (${run.error.message}). Install Rust from https://rustup.rs.`)
+  const common = [
+    '--release',
+    '--locked',
+    '--message-format=json-render-diagnostics',
+    ...(triple ? ['--target', triple] : []),
+  ]
+  const run = spawnSync(
+    zig ? 'cargo-zigbuild' : 'cargo',
+    [command, ...common, ...args],
+    {
+      cwd: root,
+      env: {
+        ...process.env,
+        ...(flags && { RUSTFLAGS: `${process.env.RUSTFLAGS ?? ''} ${flags}` }),
+      },
+      encoding: 'utf8',
+      maxBuffer: Infinity,
+      stdio: ['ignore', 'pipe', 'inherit'],
+    },
+  )
+  if (run.error)
+    console.error(
+      `Cannot run cargo (${run.error.message}). Install Rust from https://rustup.rs.`,
+    )
   if (run.status !== 0) process.exit(1)
   /** @type {{ filenames?: string[] }[]} */
-  const messages = run.stdout.trim().split('\n').map((line) => JSON.parse(line))
+  const messages = run.stdout
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line))
   return messages.findLast((message) => message.filenames)?.filenames ?? []
 }
 
@@ -54,14 +82,40 @@ function install([file], name) {
   fs.renameSync(`${to}.new`, to)
 }
 
-if (!(values['if-missing'] && [executableOf(platform), ADDON].map(destination).every(fs.existsSync))) {
+if (!(
+  values['if-missing'] &&
+  [executableOf(platform), ADDON].map(destination).every(fs.existsSync)
+)) {
   // Loading shared libraries would double the executable's start-up time, which every hook pays.
-  const isStatic = platform.endsWith('gnu') && path.isAbsolute(`${spawnSync('cc', ['-print-file-name=libc.a']).stdout}`)
+  const isStatic =
+    platform.endsWith('gnu') &&
+    path.isAbsolute(`${spawnSync('cc', ['-print-file-name=libc.a']).stdout}`)
   // As a linker, zig makes a static executable position-independent only when it is told so.
-  const more = isStatic ? ['-Ctarget-feature=+crt-static'] : values.for === 'linux-x64-musl' ? ['-Clink-arg=-pie'] : []
-  const linked = cargo(['rustc', '--bin=agent-mail', '--', ...more], isStatic ? { zig: false } : {})
+  const more = isStatic
+    ? ['-Ctarget-feature=+crt-static']
+    : values.for === 'linux-x64-musl'
+      ? ['-Clink-arg=-pie']
+      : []
+  const linked = cargo(
+    ['rustc', '--bin=agent-mail', '--', ...more],
+    isStatic ? { zig: false } : {},
+  )
   install(linked, executableOf(platform))
   // musl targets link statically by default, which a shared library cannot.
-  const flags = platform.endsWith('musl') ? '-C target-feature=-crt-static' : undefined
-  install(cargo(['rustc', '--lib', '--crate-type=cdylib', '--no-default-features', '--features=node'], { flags }), ADDON)
+  const flags = platform.endsWith('musl')
+    ? '-C target-feature=-crt-static'
+    : undefined
+  install(
+    cargo(
+      [
+        'rustc',
+        '--lib',
+        '--crate-type=cdylib',
+        '--no-default-features',
+        '--features=node',
+      ],
+      { flags },
+    ),
+    ADDON,
+  )
 }

@@ -17,7 +17,10 @@ const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'agent-mail-registry-'))
  * @param {string} script
  * @param {string[]} args
  */
-const runScript = (script, ...args) => execFileSync(process.execPath, [path.join(__dirname, script), ...args], { stdio: 'inherit' })
+const runScript = (script, ...args) =>
+  execFileSync(process.execPath, [path.join(__dirname, script), ...args], {
+    stdio: 'inherit',
+  })
 
 async function freePort() {
   const server = net.createServer().listen(0, '127.0.0.1')
@@ -29,18 +32,37 @@ async function freePort() {
 
 async function main() {
   const release = path.resolve(process.argv[2] ?? path.join(scratch, 'dist'))
-  if (!process.argv[2]) runScript('pack.js', release, '--scope=Install-Test', '--this-platform')
+  if (!process.argv[2])
+    runScript('pack.js', release, '--scope=Install-Test', '--this-platform')
 
   const host = `127.0.0.1:${await freePort()}`
-  const [config, npmrc] = ['verdaccio.yaml', 'npmrc'].map((file) => path.join(scratch, file))
+  const [config, npmrc] = ['verdaccio.yaml', 'npmrc'].map((file) =>
+    path.join(scratch, file),
+  )
   const packages = { '**': { access: '$all', publish: '$all' } }
-  const settings = { storage: 'storage', uplinks: {}, packages, web: { enable: false }, max_body_size: '100mb', log: { level: 'error' } }
+  const settings = {
+    storage: 'storage',
+    uplinks: {},
+    packages,
+    web: { enable: false },
+    max_body_size: '100mb',
+    log: { level: 'error' },
+  }
   fs.writeFileSync(config, JSON.stringify(settings))
   // npm will not publish without a token, though this registry checks none.
   fs.writeFileSync(npmrc, `//${host}/:_authToken=none\n`)
-  Object.assign(process.env, { npm_config_registry: `http://${host}/`, npm_config_userconfig: npmrc })
+  Object.assign(process.env, {
+    npm_config_registry: `http://${host}/`,
+    npm_config_userconfig: npmrc,
+  })
 
-  const registry = fork(path.join(__dirname, '../__test__/peers/node_modules/verdaccio/bin/verdaccio'), ['--config', config, '--listen', host])
+  const registry = fork(
+    path.join(
+      __dirname,
+      '../__test__/peers/node_modules/verdaccio/bin/verdaccio',
+    ),
+    ['--config', config, '--listen', host],
+  )
   const exited = once(registry, 'exit')
   try {
     await Promise.race([once(registry, 'message'), exited])
@@ -55,4 +77,6 @@ async function main() {
   }
 }
 
-void main().finally(() => fs.rmSync(scratch, { recursive: true, maxRetries: 5 }))
+void main().finally(() =>
+  fs.rmSync(scratch, { recursive: true, maxRetries: 5 }),
+)

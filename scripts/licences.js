@@ -16,7 +16,17 @@ const LICENCES_FILE = 'THIRD-PARTY-LICENSES.txt'
 const TOOL = 'cargo-bundle-licenses'
 const TOOL_VERSION = '5.0.0'
 /** Licences that ask no more of a binary than this file. Where a crate gives a choice, we take the earliest. */
-const ACCEPTED = ['MIT', 'Apache-2.0', 'ISC', 'BSD-2-Clause', 'BSD-3-Clause', 'Zlib', 'BSL-1.0', 'Unicode-3.0', 'CC0-1.0']
+const ACCEPTED = [
+  'MIT',
+  'Apache-2.0',
+  'ISC',
+  'BSD-2-Clause',
+  'BSD-3-Clause',
+  'Zlib',
+  'BSL-1.0',
+  'Unicode-3.0',
+  'CC0-1.0',
+]
 const HEADING = `agent-mail's addon and executable are built from the Rust crates below, some of them only for certain platforms.
 They also contain SQLite, which is in the public domain, and Rust's standard library, which is under the MIT licence.`
 
@@ -27,20 +37,49 @@ const root = path.join(__dirname, '..')
  * @param {string[]} args
  */
 function output(program, args) {
-  const env = { ...process.env, RUST_LOG: 'off', CARGO_PROFILE_DEV_DEBUG: 'false' }
-  return execFileSync(program, args, { cwd: root, env, encoding: 'utf8', maxBuffer: Infinity, stdio: ['ignore', 'pipe', 'inherit'] })
+  const env = {
+    ...process.env,
+    RUST_LOG: 'off',
+    CARGO_PROFILE_DEV_DEBUG: 'false',
+  }
+  return execFileSync(program, args, {
+    cwd: root,
+    env,
+    encoding: 'utf8',
+    maxBuffer: Infinity,
+    stdio: ['ignore', 'pipe', 'inherit'],
+  })
 }
 
 /** @returns {Found[]} */
 function runTool() {
   const tools = path.join(root, 'target/tools')
   // Cargo does nothing if this version is there. Optimising the tool would take longer than it saves.
-  output('cargo', ['install', '--quiet', '--locked', '--debug', '--root', tools, `${TOOL}@${TOOL_VERSION}`])
-  return JSON.parse(output(path.join(tools, 'bin', TOOL), ['--format=json', '--features=node', `--prefer=${ACCEPTED.join(',')}`])).third_party_libraries
+  output('cargo', [
+    'install',
+    '--quiet',
+    '--locked',
+    '--debug',
+    '--root',
+    tools,
+    `${TOOL}@${TOOL_VERSION}`,
+  ])
+  return JSON.parse(
+    output(path.join(tools, 'bin', TOOL), [
+      '--format=json',
+      '--features=node',
+      `--prefer=${ACCEPTED.join(',')}`,
+    ]),
+  ).third_party_libraries
 }
 
 /** @param {string} licence an SPDX expression, in which no choice has an AND within it */
-const isAccepted = (licence) => licence.split(' AND ').every((choice) => choice.split(/[ ()/]+/).some((id) => ACCEPTED.includes(id)))
+const isAccepted = (licence) =>
+  licence
+    .split(' AND ')
+    .every((choice) =>
+      choice.split(/[ ()/]+/).some((id) => ACCEPTED.includes(id)),
+    )
 
 /**
  * The tool takes one file for each licence, by its name. That loses the notices of crates such as ring, whose parts have
@@ -52,21 +91,49 @@ function textsOf({ license, licenses }, crate) {
   const texts = licenses.map(({ text }) => text)
   if (!license.includes(' AND ') && !texts.includes('NOT FOUND')) return texts
   const folder = path.dirname(crate.manifest_path)
-  const files = fs.readdirSync(folder, { recursive: true, encoding: 'utf8' }).filter((file) => /^(LICEN[CS]E|COPYING|COPYRIGHT|NOTICE)/.test(path.basename(file)))
-  if (files.length > 0) return files.toSorted().map((file) => fs.readFileSync(path.join(folder, file), 'utf8'))
-  return [`The crate has no licence file, so the standard text of ${license} applies.\nAuthors: ${crate.authors.join(', ') || 'see its repository'}`]
+  const files = fs
+    .readdirSync(folder, { recursive: true, encoding: 'utf8' })
+    .filter((file) =>
+      /^(LICEN[CS]E|COPYING|COPYRIGHT|NOTICE)/.test(path.basename(file)),
+    )
+  if (files.length > 0)
+    return files
+      .toSorted()
+      .map((file) => fs.readFileSync(path.join(folder, file), 'utf8'))
+  return [
+    `The crate has no licence file, so the standard text of ${license} applies.\nAuthors: ${crate.authors.join(', ') || 'see its repository'}`,
+  ]
 }
 
 function thirdPartyLicences() {
   /** @type {Crate[]} */
-  const crates = JSON.parse(output('cargo', ['metadata', '--locked', '--all-features', '--format-version=1'])).packages
+  const crates = JSON.parse(
+    output('cargo', [
+      'metadata',
+      '--locked',
+      '--all-features',
+      '--format-version=1',
+    ]),
+  ).packages
   /** @type {Map<string, string[]>} each text, and the crates that have it */
   const users = new Map()
   for (const found of runTool()) {
-    const crate = /** @type {Crate} */ (crates.find(({ name, version }) => name === found.package_name && version === found.package_version))
-    const title = `${crate.name} ${crate.version} (${found.license}) ${crate.repository ?? ''}`.trim()
-    if (!isAccepted(found.license)) throw new Error(`The licence of ${title} is not accepted. Replace the crate, or add the licence to ACCEPTED in scripts/licences.js.`)
-    for (const text of new Set(textsOf(found, crate).map((text) => text.replaceAll('\r\n', '\n').trim()))) users.set(text, [...(users.get(text) ?? []), title])
+    const crate = /** @type {Crate} */ (
+      crates.find(
+        ({ name, version }) =>
+          name === found.package_name && version === found.package_version,
+      )
+    )
+    const title =
+      `${crate.name} ${crate.version} (${found.license}) ${crate.repository ?? ''}`.trim()
+    if (!isAccepted(found.license))
+      throw new Error(
+        `The licence of ${title} is not accepted. Replace the crate, or add the licence to ACCEPTED in scripts/licences.js.`,
+      )
+    for (const text of new Set(
+      textsOf(found, crate).map((text) => text.replaceAll('\r\n', '\n').trim()),
+    ))
+      users.set(text, [...(users.get(text) ?? []), title])
   }
   return `${[HEADING, ...[...users].map(([text, titles]) => `${titles.join('\n')}\n\n${text}`)].join(`\n\n${'='.repeat(80)}\n`)}\n`
 }

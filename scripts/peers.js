@@ -16,8 +16,14 @@ const PEERS = path.join(__dirname, '..', '__test__/peers')
 function installPython(name, version) {
   const folder = path.join(PEERS, 'python', `${name}-${version}`)
   if (fs.existsSync(path.join(folder, 'installed'))) return
-  execFileSync('python3', ['-m', 'venv', '--clear', folder], { stdio: 'inherit' })
-  execFileSync(path.join(folder, 'bin/pip'), ['install', '--quiet', `${name}==${version}`], { stdio: 'inherit' })
+  execFileSync('python3', ['-m', 'venv', '--clear', folder], {
+    stdio: 'inherit',
+  })
+  execFileSync(
+    path.join(folder, 'bin/pip'),
+    ['install', '--quiet', `${name}==${version}`],
+    { stdio: 'inherit' },
+  )
   fs.writeFileSync(path.join(folder, 'installed'), '')
 }
 
@@ -27,7 +33,9 @@ function installPython(name, version) {
  * @param {string} [command]
  */
 function installNode(folder, command = 'npm ci') {
-  const lock = fs.readFileSync(path.join(folder, 'package-lock.json'), 'utf8') + process.version
+  const lock =
+    fs.readFileSync(path.join(folder, 'package-lock.json'), 'utf8') +
+    process.version
   const stamp = path.join(folder, 'node_modules', '.installed')
   if (fs.existsSync(stamp) && fs.readFileSync(stamp, 'utf8') === lock) return
   execSync(`${command} --no-audit --no-fund`, { cwd: folder, stdio: 'inherit' })
@@ -35,7 +43,8 @@ function installNode(folder, command = 'npm ci') {
 }
 
 if (require.main === module) {
-  for (const version of ['0.1.0', '0.4.0', '0.5.1']) installPython('agent-mail-cli', version)
+  for (const version of ['0.1.0', '0.4.0', '0.5.1'])
+    installPython('agent-mail-cli', version)
   if (process.argv.includes('--bench')) installPython('hcom', '0.7.31')
   installNode(PEERS)
 }

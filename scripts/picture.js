@@ -23,22 +23,55 @@ const CONVERSATIONS = [
 
 function capture() {
   const home = fs.mkdtempSync(path.join(os.tmpdir(), 'agent-mail-picture-'))
-  const [exe, env] = [path.join(root, 'npm', PLATFORM, executableOf(PLATFORM)), { PATH: process.env.PATH, HOME: home, LANG: 'C.UTF-8' }]
-  const tmux = (/** @type {string[]} */ ...args) => execFileSync('tmux', ['-S', path.join(home, 'tmux'), ...args], { env, encoding: 'utf8' })
+  const [exe, env] = [
+    path.join(root, 'npm', PLATFORM, executableOf(PLATFORM)),
+    { PATH: process.env.PATH, HOME: home, LANG: 'C.UTF-8' },
+  ]
+  const tmux = (/** @type {string[]} */ ...args) =>
+    execFileSync('tmux', ['-S', path.join(home, 'tmux'), ...args], {
+      env,
+      encoding: 'utf8',
+    })
   execFileSync(exe, ['status'], { env })
   const sql = (/** @type {string} */ text) =>
-    execFileSync(path.join(root, 'target/debug/examples/sql'), [path.join(home, '.agent-mail/mail.db')], { input: text.replaceAll('\n', ' ') })
-  for (const file of ['fleet.sql', 'team.sql']) sql(fs.readFileSync(path.join(root, '__test__/sql', file), 'utf8'))
+    execFileSync(
+      path.join(root, 'target/debug/examples/sql'),
+      [path.join(home, '.agent-mail/mail.db')],
+      { input: text.replaceAll('\n', ' ') },
+    )
+  for (const file of ['fleet.sql', 'team.sql'])
+    sql(fs.readFileSync(path.join(root, '__test__/sql', file), 'utf8'))
   for (const [agent, branch, last] of CONVERSATIONS) {
     const cwd = path.join(home, branch)
     fs.mkdirSync(path.join(cwd, '.git'), { recursive: true })
     fs.writeFileSync(path.join(cwd, '.git/HEAD'), `ref: refs/heads/${branch}\n`)
     for (const event of ['SessionStart', last]) {
-      execFileSync(exe, ['hook', 'claude', '--agent', agent], { env, cwd, input: JSON.stringify({ hook_event_name: event, session_id: agent, cwd }) })
+      execFileSync(exe, ['hook', 'claude', '--agent', agent], {
+        env,
+        cwd,
+        input: JSON.stringify({
+          hook_event_name: event,
+          session_id: agent,
+          cwd,
+        }),
+      })
     }
   }
-  sql('UPDATE conversations SET since = since - 60000 * length(agent) / 3, seen = seen - 60000 * length(agent) / 3')
-  tmux('new-session', '-d', '-x', `${COLUMNS}`, '-y', `${ROWS}`, exe, 'view', '--as', 'shop:human')
+  sql(
+    'UPDATE conversations SET since = since - 60000 * length(agent) / 3, seen = seen - 60000 * length(agent) / 3',
+  )
+  tmux(
+    'new-session',
+    '-d',
+    '-x',
+    `${COLUMNS}`,
+    '-y',
+    `${ROWS}`,
+    exe,
+    'view',
+    '--as',
+    'shop:human',
+  )
   try {
     execFileSync('sleep', ['1'])
     return tmux('capture-pane', '-p', '-e', '-N')
@@ -50,7 +83,13 @@ function capture() {
 
 const PLAIN = { color: TEXT, bold: false, dim: false, reversed: false }
 /** @type {Record<string, Partial<typeof PLAIN>>} */
-const CODES = { 0: PLAIN, 1: { bold: true }, 2: { dim: true }, 7: { reversed: true }, 39: { color: TEXT } }
+const CODES = {
+  0: PLAIN,
+  1: { bold: true },
+  2: { dim: true },
+  7: { reversed: true },
+  39: { color: TEXT },
+}
 const shapes = []
 let style = PLAIN
 for (const [row, line] of capture().split('\n').entries()) {
@@ -58,21 +97,37 @@ for (const [row, line] of capture().split('\n').entries()) {
   let column = 0
   for (const [at, piece] of line.split('\x1b[').entries()) {
     const end = at === 0 ? -1 : piece.indexOf('m')
-    for (const [code, color] of piece.slice(0, end + 1).matchAll(/38;5;(\d+)|\d+/g)) {
+    for (const [code, color] of piece
+      .slice(0, end + 1)
+      .matchAll(/38;5;(\d+)|\d+/g)) {
       style = { ...style, ...(color ? { color: COLORS[color] } : CODES[code]) }
     }
     const text = piece.slice(end + 1)
-    const left = (/** @type {number} */ offset) => (MARGIN + (column + offset) * WIDTH).toFixed(1)
-    if (style.reversed) shapes.push(`<rect x="${left(0)}" y="${y}" width="${(text.length * WIDTH).toFixed(1)}" height="${HEIGHT}" fill="${TEXT}"/>`)
+    const left = (/** @type {number} */ offset) =>
+      (MARGIN + (column + offset) * WIDTH).toFixed(1)
+    if (style.reversed)
+      shapes.push(
+        `<rect x="${left(0)}" y="${y}" width="${(text.length * WIDTH).toFixed(1)}" height="${HEIGHT}" fill="${TEXT}"/>`,
+      )
     // Each word is placed by itself, so that columns line up in whatever font the reader has.
     for (const { 0: word, index } of text.matchAll(/\S+/g)) {
       const look = `fill="${style.reversed ? BACKGROUND : style.color}"${style.bold ? ' font-weight="bold"' : ''}${style.dim ? ' opacity=".55"' : ''}`
       const content = word.replaceAll('&', '&amp;').replaceAll('<', '&lt;')
-      shapes.push(`<text x="${left(index)}" y="${y + 14}" textLength="${(word.length * WIDTH).toFixed(1)}" ${look}>${content}</text>`)
+      shapes.push(
+        `<text x="${left(index)}" y="${y + 14}" textLength="${(word.length * WIDTH).toFixed(1)}" ${look}>${content}</text>`,
+      )
     }
     column += text.length
   }
 }
 const size = `width="${Math.round(COLUMNS * WIDTH + 2 * MARGIN)}" height="${ROWS * HEIGHT + 2 * MARGIN}"`
 const open = `<svg xmlns="http://www.w3.org/2000/svg" ${size} font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="14">`
-fs.writeFileSync(path.join(root, 'docs/view.svg'), [open, `<rect ${size} rx="8" fill="${BACKGROUND}"/>`, ...shapes, '</svg>\n'].join('\n'))
+fs.writeFileSync(
+  path.join(root, 'docs/view.svg'),
+  [
+    open,
+    `<rect ${size} rx="8" fill="${BACKGROUND}"/>`,
+    ...shapes,
+    '</svg>\n',
+  ].join('\n'),
+)

@@ -17,7 +17,8 @@ const WAIT_MINUTES = 30
  * @param {string} folder
  * @returns {{ platforms: Packed[], main: Packed }}
  */
-const readRelease = (folder) => JSON.parse(fs.readFileSync(path.join(folder, 'release.json'), 'utf8'))
+const readRelease = (folder) =>
+  JSON.parse(fs.readFileSync(path.join(folder, 'release.json'), 'utf8'))
 
 /**
  * Downloads the package as an install would. The registry can list a version before it serves the tarball.
@@ -26,7 +27,10 @@ const readRelease = (folder) => JSON.parse(fs.readFileSync(path.join(folder, 're
 function isServed({ name, version }) {
   // Publishing leaves the tarball in the usual cache.
   const cache = fs.mkdtempSync(path.join(os.tmpdir(), 'agent-mail-cache-'))
-  const { status } = spawnSync(`npm cache add ${name}@${version} --cache "${cache}"`, { shell: true, stdio: 'ignore' })
+  const { status } = spawnSync(
+    `npm cache add ${name}@${version} --cache "${cache}"`,
+    { shell: true, stdio: 'ignore' },
+  )
   fs.rmSync(cache, { recursive: true, maxRetries: 5 })
   return status === 0
 }
@@ -39,13 +43,19 @@ async function publish(folder, packages) {
   const absent = packages.filter((packed) => !isServed(packed))
   for (const { version, tarball } of absent) {
     const tag = version.includes('-') ? 'next' : 'latest'
-    execSync(`npm publish ./${tarball} --access public --tag ${tag} --loglevel=warn`, { cwd: folder, stdio: 'inherit' })
+    execSync(
+      `npm publish ./${tarball} --access public --tag ${tag} --loglevel=warn`,
+      { cwd: folder, stdio: 'inherit' },
+    )
   }
   const deadline = Date.now() + WAIT_MINUTES * 60_000
   for (const packed of absent) {
     while (!isServed(packed)) {
       const spec = `${packed.name}@${packed.version}`
-      if (Date.now() > deadline) throw new Error(`${spec} is not served after ${WAIT_MINUTES} minutes. Run this again once \`npm view ${spec}\` shows it.`)
+      if (Date.now() > deadline)
+        throw new Error(
+          `${spec} is not served after ${WAIT_MINUTES} minutes. Run this again once \`npm view ${spec}\` shows it.`,
+        )
       console.log(`Waiting for ${spec}`)
       await sleep(15_000)
     }

@@ -7,10 +7,22 @@
  */
 function asPublished(text, name) {
   return text
-    .replace(/^The package is not published yet.*/m, 'It needs Node 20 or later.')
-    .replace(/^cargo install --locked --path \. +#/m, `npm install --global ${name}    #`)
-    .replace(/^Add the built clone to your project .*/m, `Add it to your project with \`npm install ${name}\`.`)
-    .replace(/\[([^\]]+)\]\((?:\.\.\/)?(?:src|examples|AGENTS\.md)[^)]*\)/g, '$1 (in the repository)')
+    .replace(
+      /^The package is not published yet.*/m,
+      'It needs Node 20 or later.',
+    )
+    .replace(
+      /^cargo install --locked --path \. +#/m,
+      `npm install --global ${name}    #`,
+    )
+    .replace(
+      /^Add the built clone to your project .*/m,
+      `Add it to your project with \`npm install ${name}\`.`,
+    )
+    .replace(
+      /\[([^\]]+)\]\((?:\.\.\/)?(?:src|examples|AGENTS\.md)[^)]*\)/g,
+      '$1 (in the repository)',
+    )
     .replaceAll("from 'agent-mail'", `from '${name}'`)
     .replaceAll('@SCOPE/agent-mail', name)
 }

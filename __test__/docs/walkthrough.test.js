@@ -17,10 +17,24 @@ const steady = (text) =>
 
 test('the walkthrough runs as it is written', (t) => {
   const box = new Scratch(t)
-  const blocks = [...fs.readFileSync(path.join(ROOT, 'docs/walkthrough.md'), 'utf8').matchAll(/^```(\w+)\n(.*?)^```$/gms)]
-  const all = (language) => blocks.filter((block) => block[1] === language).map((block) => block[2]).join('')
-  const env = { PATH: path.dirname(EXE) + path.delimiter + box.env.PATH, TMPDIR: box.home }
-  const { status, stdout, stderr } = box.exec(['-e', '-c', all('sh')], { file: 'bash', env })
+  const blocks = [
+    ...fs
+      .readFileSync(path.join(ROOT, 'docs/walkthrough.md'), 'utf8')
+      .matchAll(/^```(\w+)\n(.*?)^```$/gms),
+  ]
+  const all = (language) =>
+    blocks
+      .filter((block) => block[1] === language)
+      .map((block) => block[2])
+      .join('')
+  const env = {
+    PATH: path.dirname(EXE) + path.delimiter + box.env.PATH,
+    TMPDIR: box.home,
+  }
+  const { status, stdout, stderr } = box.exec(['-e', '-c', all('sh')], {
+    file: 'bash',
+    env,
+  })
   assert.equal(status, 0, stderr)
   assert.equal(steady(stdout), steady(all('text')))
 })

@@ -9,7 +9,16 @@ const { scratch } = require('../setup-support.js')
 const { EXE, SEND, Scratch } = require('../support.js')
 
 /** The arguments of strace that make each fsync fail. SQLite syncs with fdatasync, so the mailbox is spared. */
-const failingSync = (code, ...args) => ['-o', '.agent-mail-trace', '-e', 'trace=fsync', '-e', `inject=fsync:error=${code}`, EXE, ...args]
+const failingSync = (code, ...args) => [
+  '-o',
+  '.agent-mail-trace',
+  '-e',
+  'trace=fsync',
+  '-e',
+  `inject=fsync:error=${code}`,
+  EXE,
+  ...args,
+]
 const STRACE = { file: 'strace' }
 
 test('setup and backup work where a sync is unsupported, and fail where it fails', (t) => {
@@ -17,15 +26,29 @@ test('setup and backup work where a sync is unsupported, and fail where it fails
   const trace = () => box.read('.agent-mail-trace')
   box.run(SEND)
   for (const code of ['EINVAL', 'EOPNOTSUPP']) {
-    assert.equal(box.run(failingSync(code, 'backup', `${code}.db`), STRACE).messages, 1)
-    assert.equal(trace().match(/INJECTED/g).length, 2, 'the file and its folder')
+    assert.equal(
+      box.run(failingSync(code, 'backup', `${code}.db`), STRACE).messages,
+      1,
+    )
+    assert.equal(
+      trace().match(/INJECTED/g).length,
+      2,
+      'the file and its folder',
+    )
     box.run(failingSync(code, 'setup', 'claude'), STRACE)
     assert.match(trace(), /INJECTED/)
     assert.ok(box.json('.claude.json').mcpServers['agent-mail'])
     box.run(failingSync(code, 'setup', 'claude', '--remove'), STRACE)
   }
   const before = box.tree()
-  for (const args of [['backup', 'lost.db'], ['setup', 'claude']]) assert.match(box.fail(failingSync('EIO', ...args), 1, STRACE), /Input\/output error/)
+  for (const args of [
+    ['backup', 'lost.db'],
+    ['setup', 'claude'],
+  ])
+    assert.match(
+      box.fail(failingSync('EIO', ...args), 1, STRACE),
+      /Input\/output error/,
+    )
   assert.deepEqual(box.tree(), before)
 })
 
@@ -36,7 +59,10 @@ test('a mailbox that cannot be looked up is not said to be deleted', (t) => {
   mail.send({ from: 'a:a', to: 'a:b', subject: 's' })
   fs.renameSync(folder, `${folder}-away`)
   fs.symlinkSync('share', folder)
-  assert.throws(() => mail.status(), /went out of reach while in use: Too many levels of symbolic links/)
+  assert.throws(
+    () => mail.status(),
+    /went out of reach while in use: Too many levels of symbolic links/,
+  )
   fs.rmSync(folder)
   fs.renameSync(`${folder}-away`, folder)
   assert.equal(mail.read('a:b').messages.length, 1)

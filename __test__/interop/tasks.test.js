@@ -6,7 +6,10 @@ const { test } = require('node:test')
 const { ROOT, Scratch } = require('../support.js')
 const { playTasks } = require('./task-sequence.js')
 
-const PYTHON = path.join(ROOT, '__test__/peers/python/agent-mail-cli-0.5.1/bin/agent-mail')
+const PYTHON = path.join(
+  ROOT,
+  '__test__/peers/python/agent-mail-cli-0.5.1/bin/agent-mail',
+)
 
 test('while the Python tool reads, acknowledges and cleans up tasks, their sender hears of each outcome once', (t) => {
   const box = new Scratch(t)

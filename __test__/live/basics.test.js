@@ -10,18 +10,26 @@ for (const runtime of Object.keys(RUNTIMES)) {
     const [agent, window] = [`app:${runtime}`, await box.window(runtime)]
     let request = await window.prompt('Get to work')
     assert.deepEqual(addresses(request.text), [agent])
-    const primer = /agent-mail: your address.*/.exec(request.text)[0].replace('</hook_context>', '')
+    const primer = /agent-mail: your address.*/
+      .exec(request.text)[0]
+      .replace('</hook_context>', '')
 
     const id = box.send(agent)
     request = await window.work(request)
     assert.equal(notices(request.added), 1)
     assert.doesNotMatch(request.text, /SECRET/)
     const notice = /agent-mail: 1 unread.*?mail_read\)\./.exec(request.added)[0]
-    t.diagnostic(`primer: ${Buffer.byteLength(primer)} bytes; notice: ${Buffer.byteLength(notice)} bytes`)
+    t.diagnostic(
+      `primer: ${Buffer.byteLength(primer)} bytes; notice: ${Buffer.byteLength(notice)} bytes`,
+    )
 
     const calls = [
       ['mail_wait', {}, /SECRET subject/],
-      ['mail_list', runtime === 'gemini' ? { wait_for_previous: true } : {}, /SECRET subject/],
+      [
+        'mail_list',
+        runtime === 'gemini' ? { wait_for_previous: true } : {},
+        /SECRET subject/,
+      ],
       ['mail_search', { text: 'secret' }, /SECRET subject/],
       ['mail_show', { id }, /SECRET body/],
       ['mail_read', {}, /SECRET body/],
@@ -32,9 +40,16 @@ for (const runtime of Object.keys(RUNTIMES)) {
     for (const [tool, input, result] of calls) {
       request = await window.use(request, tool, input)
       assert.match(request.added, result, tool)
-      assert.equal(/no authority from the user/.test(request.added), /SECRET/.test(request.added), tool)
+      assert.equal(
+        /no authority from the user/.test(request.added),
+        /SECRET/.test(request.added),
+        tool,
+      )
     }
-    assert.deepEqual([box.status(agent).unacked, box.run(['list', 'app:lead'])[0].from], [0, agent])
+    assert.deepEqual(
+      [box.status(agent).unacked, box.run(['list', 'app:lead'])[0].from],
+      [0, agent],
+    )
     await window.finish(request)
     if (runtime === 'gemini') return
 
@@ -49,6 +64,8 @@ for (const runtime of Object.keys(RUNTIMES)) {
       assert.equal(notices(request.added), 1)
       await window.finish(await window.use(request, 'mail_read'))
     }
-    t.diagnostic(`from the start of a send to the model's request: ${times.toSorted((a, b) => a - b).join(', ')} ms`)
+    t.diagnostic(
+      `from the start of a send to the model's request: ${times.toSorted((a, b) => a - b).join(', ')} ms`,
+    )
   })
 }

@@ -9,61 +9,186 @@ const http = require('node:http')
 const { setTimeout: sleep } = require('node:timers/promises')
 const { until } = require('../support.js')
 
-const PROSE_KEYS = new Set(['text', 'content', 'output', 'error', 'parts', 'functionResponse', 'response'])
+const PROSE_KEYS = new Set([
+  'text',
+  'content',
+  'output',
+  'error',
+  'parts',
+  'functionResponse',
+  'response',
+])
 
 /** All the prose within a message of any of the APIs. */
 function textOf(value) {
   if (typeof value === 'string') return value
-  const parts = Array.isArray(value) ? value : Object.entries(value ?? {}).filter(([key]) => PROSE_KEYS.has(key)).map(([, part]) => part)
+  const parts = Array.isArray(value)
+    ? value
+    : Object.entries(value ?? {})
+        .filter(([key]) => PROSE_KEYS.has(key))
+        .map(([, part]) => part)
   return parts.map(textOf).filter(Boolean).join('\n')
 }
 
-const named = (events) => events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join('')
-const unnamed = (events) => events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join('')
+const named = (events) =>
+  events
+    .map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`)
+    .join('')
+const unnamed = (events) =>
+  events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join('')
 
 /** For each API: its path, a request's messages, and the stream that gives an answer of `text` or a tool `call`. */
 const APIS = [
   {
     path: /\/v1\/messages(\?|$)/,
-    messages: (body) => [{ role: 'system', content: body.system }, ...body.messages],
+    messages: (body) => [
+      { role: 'system', content: body.system },
+      ...body.messages,
+    ],
     stream: ({ text, call, id }) =>
       named([
-        { type: 'message_start', message: { id: `msg_${id}`, type: 'message', role: 'assistant', model: 'stand-in', content: [], usage: { input_tokens: 1, output_tokens: 1 } } },
-        { type: 'content_block_start', index: 0, content_block: call ? { type: 'tool_use', id: `toolu_${id}`, name: call.name, input: {} } : { type: 'text', text: '' } },
-        { type: 'content_block_delta', index: 0, delta: call ? { type: 'input_json_delta', partial_json: JSON.stringify(call.input) } : { type: 'text_delta', text } },
+        {
+          type: 'message_start',
+          message: {
+            id: `msg_${id}`,
+            type: 'message',
+            role: 'assistant',
+            model: 'stand-in',
+            content: [],
+            usage: { input_tokens: 1, output_tokens: 1 },
+          },
+        },
+        {
+          type: 'content_block_start',
+          index: 0,
+          content_block: call
+            ? {
+                type: 'tool_use',
+                id: `toolu_${id}`,
+                name: call.name,
+                input: {},
+              }
+            : { type: 'text', text: '' },
+        },
+        {
+          type: 'content_block_delta',
+          index: 0,
+          delta: call
+            ? {
+                type: 'input_json_delta',
+                partial_json: JSON.stringify(call.input),
+              }
+            : { type: 'text_delta', text },
+        },
         { type: 'content_block_stop', index: 0 },
-        { type: 'message_delta', delta: { stop_reason: call ? 'tool_use' : 'end_turn' }, usage: { output_tokens: 1 } },
+        {
+          type: 'message_delta',
+          delta: { stop_reason: call ? 'tool_use' : 'end_turn' },
+          usage: { output_tokens: 1 },
+        },
         { type: 'message_stop' },
       ]),
   },
   {
     path: /\/v1\/responses$/,
-    messages: (body) => body.input.map((item) => ({ ...item, role: item.role ?? (item.type.endsWith('_output') ? 'tool' : 'assistant') })),
+    messages: (body) =>
+      body.input.map((item) => ({
+        ...item,
+        role:
+          item.role ?? (item.type.endsWith('_output') ? 'tool' : 'assistant'),
+      })),
     stream: ({ text, call, id }) => {
-      const tool = call && (typeof call.input === 'string' ? { type: 'custom_tool_call', input: call.input } : { type: 'function_call', arguments: JSON.stringify(call.input) })
-      const item = call ? { ...tool, id, call_id: id, name: call.name, namespace: call.namespace } : { type: 'message', id, role: 'assistant', content: [{ type: 'output_text', text }] }
+      const tool =
+        call &&
+        (typeof call.input === 'string'
+          ? { type: 'custom_tool_call', input: call.input }
+          : { type: 'function_call', arguments: JSON.stringify(call.input) })
+      const item = call
+        ? {
+            ...tool,
+            id,
+            call_id: id,
+            name: call.name,
+            namespace: call.namespace,
+          }
+        : {
+            type: 'message',
+            id,
+            role: 'assistant',
+            content: [{ type: 'output_text', text }],
+          }
       return named([
         { type: 'response.created', response: { id } },
         { type: 'response.output_item.done', item },
-        { type: 'response.completed', response: { id, status: 'completed', output: [item], usage: { input_tokens: 1, output_tokens: 1, total_tokens: 2 } } },
+        {
+          type: 'response.completed',
+          response: {
+            id,
+            status: 'completed',
+            output: [item],
+            usage: { input_tokens: 1, output_tokens: 1, total_tokens: 2 },
+          },
+        },
       ])
     },
   },
   {
     path: /:(streamG|g)enerateContent/,
-    messages: (body) => [{ role: 'system', ...body.systemInstruction }, ...body.contents.map((it) => ({ ...it, role: it.role === 'model' ? 'assistant' : it.role }))],
+    messages: (body) => [
+      { role: 'system', ...body.systemInstruction },
+      ...body.contents.map((it) => ({
+        ...it,
+        role: it.role === 'model' ? 'assistant' : it.role,
+      })),
+    ],
     stream: ({ text, call }, url) => {
-      const parts = [call ? { functionCall: { name: call.name, args: call.input } } : { text }]
-      const answer = { candidates: [{ content: { role: 'model', parts }, finishReason: 'STOP' }] }
-      return url.includes(':stream') ? unnamed([answer]) : JSON.stringify(answer)
+      const parts = [
+        call
+          ? { functionCall: { name: call.name, args: call.input } }
+          : { text },
+      ]
+      const answer = {
+        candidates: [
+          { content: { role: 'model', parts }, finishReason: 'STOP' },
+        ],
+      }
+      return url.includes(':stream')
+        ? unnamed([answer])
+        : JSON.stringify(answer)
     },
   },
   {
     path: /\/v1\/chat\/completions$/,
     messages: (body) => body.messages,
     stream: ({ text, call, id }) => {
-      const delta = call ? { tool_calls: [{ index: 0, id, type: 'function', function: { name: call.name, arguments: JSON.stringify(call.input) } }] } : { content: text }
-      return `${unnamed([{ id, choices: [{ index: 0, delta }] }, { id, choices: [{ index: 0, delta: {}, finish_reason: call ? 'tool_calls' : 'stop' }] }])}data: [DONE]\n\n`
+      const delta = call
+        ? {
+            tool_calls: [
+              {
+                index: 0,
+                id,
+                type: 'function',
+                function: {
+                  name: call.name,
+                  arguments: JSON.stringify(call.input),
+                },
+              },
+            ],
+          }
+        : { content: text }
+      return `${unnamed([
+        { id, choices: [{ index: 0, delta }] },
+        {
+          id,
+          choices: [
+            {
+              index: 0,
+              delta: {},
+              finish_reason: call ? 'tool_calls' : 'stop',
+            },
+          ],
+        },
+      ])}data: [DONE]\n\n`
     },
   },
 ]
@@ -72,22 +197,41 @@ const APIS = [
 class Request {
   constructor(api, url, body, response) {
     Object.assign(this, { api, url, body, response, at: performance.now() })
-    this.messages = api.messages(body).map((message) => ({ role: message.role, text: textOf(message) }))
+    this.messages = api
+      .messages(body)
+      .map((message) => ({ role: message.role, text: textOf(message) }))
     /** All that the model can see. */
     this.text = this.messages.map(({ text }) => text).join('\n')
     /** What has been added since the model last spoke. */
-    this.added = this.messages.slice(this.messages.findLastIndex(({ role }) => role === 'assistant') + 1).map(({ text }) => text).join('\n')
+    this.added = this.messages
+      .slice(
+        this.messages.findLastIndex(({ role }) => role === 'assistant') + 1,
+      )
+      .map(({ text }) => text)
+      .join('\n')
   }
 
   /** An errand of the runtime's, such as a title, has no tools or asks for JSON. It is no part of the conversation. */
   get isErrand() {
     const { tools, input, text } = this.body
-    return Boolean(text?.format) || !(tools?.length || input?.some((item) => item.tools?.length))
+    return (
+      Boolean(text?.format) ||
+      !(tools?.length || input?.some((item) => item.tools?.length))
+    )
   }
 
   #answer(answer) {
-    const content = this.api.stream({ ...answer, id: randomUUID().replaceAll('-', '') }, this.url)
-    this.response.writeHead(200, { 'content-type': content.startsWith('{') ? 'application/json' : 'text/event-stream' }).end(content)
+    const content = this.api.stream(
+      { ...answer, id: randomUUID().replaceAll('-', '') },
+      this.url,
+    )
+    this.response
+      .writeHead(200, {
+        'content-type': content.startsWith('{')
+          ? 'application/json'
+          : 'text/event-stream',
+      })
+      .end(content)
   }
 
   say(text) {
@@ -99,8 +243,15 @@ class Request {
   }
 
   fail() {
-    const error = { type: 'invalid_request_error', code: 400, status: 'INVALID_ARGUMENT', message: 'The stand-in refuses.' }
-    this.response.writeHead(400, { 'content-type': 'application/json' }).end(JSON.stringify({ type: 'error', error }))
+    const error = {
+      type: 'invalid_request_error',
+      code: 400,
+      status: 'INVALID_ARGUMENT',
+      message: 'The stand-in refuses.',
+    }
+    this.response
+      .writeHead(400, { 'content-type': 'application/json' })
+      .end(JSON.stringify({ type: 'error', error }))
   }
 }
 
@@ -108,7 +259,9 @@ class Model {
   #waiting = []
   #server = http.createServer(async (request, response) => {
     const api = APIS.find(({ path }) => path.test(request.url))
-    const text = Buffer.concat(await request.toArray().catch(() => [])).toString()
+    const text = Buffer.concat(
+      await request.toArray().catch(() => []),
+    ).toString()
     if (!api || !text) return response.writeHead(404).end()
     const parsed = new Request(api, request.url, JSON.parse(text), response)
     if (parsed.isErrand) parsed.say('Errand done.')
@@ -133,7 +286,10 @@ class Model {
   /** Fails if a turn starts within `milliseconds`. Nothing signals that a runtime has decided to stay idle. */
   async staysIdle(milliseconds = 3000) {
     await sleep(milliseconds)
-    assert.deepEqual(this.#waiting.map(({ added }) => added.slice(-300)), [])
+    assert.deepEqual(
+      this.#waiting.map(({ added }) => added.slice(-300)),
+      [],
+    )
   }
 
   close() {

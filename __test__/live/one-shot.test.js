@@ -26,7 +26,10 @@ for (const runtime of Object.keys(RUNTIMES)) {
     assert.doesNotMatch(request.text, /\d unread message/)
     request.say('THE ANSWER')
     const { status, stdout } = await run.done()
-    assert.deepEqual([status, stdout.trim(), model.isAsked, box.status(agent).unread], [0, 'THE ANSWER', false, 2])
+    assert.deepEqual(
+      [status, stdout.trim(), model.isAsked, box.status(agent).unread],
+      [0, 'THE ANSWER', false, 2],
+    )
   })
 }
 
@@ -34,7 +37,9 @@ for (const runtime of ['claude', 'codex', 'gemini', 'pi', 'copilot', 'qwen']) {
   test(`${runtime}: a one-shot run that was given an address is held for its mail, once`, async (t) => {
     const box = await home(t, runtime)
     const model = box.models[runtime]
-    const run = box.oneShot(runtime, 'hi', { env: { AGENT_MAIL_AGENT: 'app:worker' } })
+    const run = box.oneShot(runtime, 'hi', {
+      env: { AGENT_MAIL_AGENT: 'app:worker' },
+    })
     let request = await model.next()
     box.send('app:worker')
     request.say('THE ANSWER')
@@ -45,13 +50,29 @@ for (const runtime of ['claude', 'codex', 'gemini', 'pi', 'copilot', 'qwen']) {
   })
 }
 
-const STREAMING = ['-p', '--input-format', 'stream-json', '--output-format', 'stream-json', '--verbose']
+const STREAMING = [
+  '-p',
+  '--input-format',
+  'stream-json',
+  '--output-format',
+  'stream-json',
+  '--verbose',
+]
 const PROMPT = `${JSON.stringify({ type: 'user', message: { role: 'user', content: 'hi' } })}\n`
-const results = (stdout) => stdout.trim().split('\n').map((line) => JSON.parse(line)).filter(({ type }) => type === 'result').map(({ result }) => result)
+const results = (stdout) =>
+  stdout
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line))
+    .filter(({ type }) => type === 'result')
+    .map(({ result }) => result)
 
 test('claude: a stream-json host that stays open is woken, and its waiter ends when the input closes', async (t) => {
   const box = await Live.with(t, ['claude'])
-  const [run, model] = [box.headless('claude', STREAMING, { stdin: 'pipe' }), box.models.claude]
+  const [run, model] = [
+    box.headless('claude', STREAMING, { stdin: 'pipe' }),
+    box.models.claude,
+  ]
   run.stdin.write(PROMPT)
   ;(await model.next()).say('FIRST')
   await box.armed('app:claude')
@@ -62,7 +83,10 @@ test('claude: a stream-json host that stays open is woken, and its waiter ends w
   await box.armed('app:claude')
   run.stdin.end()
   // Claude Code would wait 30 seconds for a waiter that stayed.
-  const ended = await Promise.race([run.done(), sleep(25_000, undefined, { ref: false })])
+  const ended = await Promise.race([
+    run.done(),
+    sleep(25_000, undefined, { ref: false }),
+  ])
   assert.ok(ended, 'the waiter held it')
   assert.deepEqual(results(ended.stdout), ['FIRST', 'SECOND'])
 })

@@ -10,7 +10,9 @@ const { Live, addresses, notices } = require('./support.js')
 
 test('claude: a refused stop and a wake-up are shown as mail, and not as errors', async (t) => {
   const box = await Live.with(t, ['claude'])
-  const window = await box.window('claude', { args: ['--permission-mode', 'default'] })
+  const window = await box.window('claude', {
+    args: ['--permission-mode', 'default'],
+  })
   let request = await window.prompt('Work')
   box.send('app:claude')
   request.say('Stopping')
@@ -21,16 +23,30 @@ test('claude: a refused stop and a wake-up are shown as mail, and not as errors'
   box.send('app:claude')
   request = await window.model.next()
   await window.finish(request)
-  assert.match(window.screen(), /1 unread message[^]*New mail from another agent/)
-  assert.doesNotMatch(window.screen() + request.added, /error|problem|feedback/i)
+  assert.match(
+    window.screen(),
+    /1 unread message[^]*New mail from another agent/,
+  )
+  assert.doesNotMatch(
+    window.screen() + request.added,
+    /error|problem|feedback/i,
+  )
 })
 
-for (const [runtime, args, question] of [['claude', ['--permission-mode', 'default'], /Do you want to proceed/], ['gemini', [], /Allow execution of MCP tool/], ['copilot', [], /Do you want to use this tool/], ['qwen', [], /Allow execution of MCP tool/]]) {
+for (const [runtime, args, question] of [
+  ['claude', ['--permission-mode', 'default'], /Do you want to proceed/],
+  ['gemini', [], /Allow execution of MCP tool/],
+  ['copilot', [], /Do you want to use this tool/],
+  ['qwen', [], /Allow execution of MCP tool/],
+]) {
   test(`${runtime}: with --no-allow-tools, the user is asked`, async (t) => {
     const box = await Live.with(t, [runtime])
     box.run(['setup', runtime, '--no-allow-tools'])
     const window = await box.window(runtime, { args })
-    const result = window.use(await window.prompt('Write'), 'mail_send', { to: 'app:lead', subject: 's' })
+    const result = window.use(await window.prompt('Write'), 'mail_send', {
+      to: 'app:lead',
+      subject: 's',
+    })
     await window.shows(question)
     assert.deepEqual(box.run(['list', 'app:lead']), [])
     await window.model.staysIdle(1000)
@@ -45,14 +61,22 @@ test('codex: two windows both keep waking, and one that is closed does not', asy
   for (const name of ['first', 'second']) {
     const window = (windows[name] = await box.window('codex'))
     const request = await window.prompt(`I am the ${name} window`)
-    box.run(['join', `app:${name}`, '--session', /--session (\S+)`/.exec(request.text)[1]])
+    box.run([
+      'join',
+      `app:${name}`,
+      '--session',
+      /--session (\S+)`/.exec(request.text)[1],
+    ])
     await window.finish(request)
   }
   for (const [name, window] of Object.entries(windows)) {
     await box.armed(`app:${name}`)
     box.send(`app:${name}`)
     const request = await window.use(await window.model.next(), 'mail_read')
-    assert.match(request.text, new RegExp(`I am the ${name} window[^]*"agent":"app:${name}"`))
+    assert.match(
+      request.text,
+      new RegExp(`I am the ${name} window[^]*"agent":"app:${name}"`),
+    )
     await window.finish(request)
   }
   await windows.first.quit()
@@ -71,7 +95,10 @@ test('codex: a resumed window is woken before any prompt, while a one-shot run i
   assert.match((await window.model.next()).added, /A long job/)
   box.send('app:codex')
   const request = await window.model.next()
-  assert.deepEqual([/The earlier topic/.test(request.text), notices(request.added)], [true, 1])
+  assert.deepEqual(
+    [/The earlier topic/.test(request.text), notices(request.added)],
+    [true, 1],
+  )
 })
 
 test('claude: a prompt on the command line goes before unread mail', async (t) => {
@@ -80,12 +107,18 @@ test('claude: a prompt on the command line goes before unread mail', async (t) =
   const window = await box.window('claude', { args: ['Do my task'] })
   const request = await window.model.next()
   assert.match(request.text, /Do my task/)
-  assert.deepEqual([/It has 1 unread/.test(request.text), notices(request.text)], [true, 0])
+  assert.deepEqual(
+    [/It has 1 unread/.test(request.text), notices(request.text)],
+    [true, 0],
+  )
 })
 
 test('codex: hooks that setup adds to config.toml run, with no warning', async (t) => {
   const box = await Live.with(t, ['codex'], null)
-  fs.appendFileSync(path.join(box.home, '.codex/config.toml'), '[[hooks.Stop]]\n[[hooks.Stop.hooks]]\ntype = "command"\ncommand = "true"\n')
+  fs.appendFileSync(
+    path.join(box.home, '.codex/config.toml'),
+    '[[hooks.Stop]]\n[[hooks.Stop.hooks]]\ntype = "command"\ncommand = "true"\n',
+  )
   box.run(['setup', 'codex'])
   const window = await box.window('codex')
   const request = await window.prompt('Work')
@@ -106,21 +139,32 @@ test('gemini: the main agent knows its address after /clear and after --resume',
   await window.quit()
   window = await box.window('gemini', { args: ['--resume', 'latest'] })
   await window.shows(/The second topic/)
-  assert.deepEqual(addresses((await window.prompt('The third topic')).added), ['app:gemini'])
+  assert.deepEqual(addresses((await window.prompt('The third topic')).added), [
+    'app:gemini',
+  ])
 })
 
 test("gemini: a subagent does not get the main agent's notice", async (t) => {
   const box = await Live.with(t, ['gemini'])
   const window = await box.window('gemini')
-  ;(await window.prompt('Delegate')).call({ name: 'invoke_agent', input: { agent_name: 'generalist', prompt: 'Read the README' } })
+  ;(await window.prompt('Delegate')).call({
+    name: 'invoke_agent',
+    input: { agent_name: 'generalist', prompt: 'Read the README' },
+  })
   let request = await window.model.next()
   assert.doesNotMatch(request.text, /Delegate$/m)
   box.send('app:gemini')
   request = await window.work(request)
   assert.equal(notices(request.text), 0)
-  request.call({ name: 'complete_task', input: { result: { response: 'Read it.' } } })
+  request.call({
+    name: 'complete_task',
+    input: { result: { response: 'Read it.' } },
+  })
   request = await window.model.next()
-  assert.deepEqual([addresses(request.text), notices(request.added)], [['app:gemini'], 1])
+  assert.deepEqual(
+    [addresses(request.text), notices(request.added)],
+    [['app:gemini'], 1],
+  )
 })
 
 test('gemini: with --wake, the command in the primer runs unasked, and mail starts a turn with only a count', async (t) => {
@@ -129,13 +173,19 @@ test('gemini: with --wake, the command in the primer runs unasked, and mail star
   let request = await window.prompt('Work')
   for (const count of [1, 2]) {
     const [, command] = /in the background: `(.*?)`/.exec(request.added)
-    request.call({ name: 'run_shell_command', input: { command, is_background: true } })
+    request.call({
+      name: 'run_shell_command',
+      input: { command, is_background: true },
+    })
     await window.finish(await window.model.next())
     await window.finish(await window.prompt('A prompt in between'))
     await box.armed('app:gemini')
     box.send('app:gemini')
     request = await window.model.next()
-    assert.match(request.added, new RegExp(`${count} unread messages? for app:gemini`))
+    assert.match(
+      request.added,
+      new RegExp(`${count} unread messages? for app:gemini`),
+    )
     assert.doesNotMatch(request.text, /SECRET/)
   }
 })
@@ -148,7 +198,13 @@ test('opencode: there is one system message, and a wake-up keeps the agent and t
   window.press('Tab')
   await window.shows(/Plan/)
   const first = await window.prompt('Work')
-  assert.deepEqual([first.messages.filter(({ role }) => role === 'system').length, first.body.reasoning_effort], [1, 'low'])
+  assert.deepEqual(
+    [
+      first.messages.filter(({ role }) => role === 'system').length,
+      first.body.reasoning_effort,
+    ],
+    [1, 'low'],
+  )
   await window.finish(first)
   await box.armed('app:opencode')
   box.send('app:opencode')
@@ -160,7 +216,9 @@ test('opencode: there is one system message, and a wake-up keeps the agent and t
 test('opencode: mail that is unread at a prompt is announced with it', async (t) => {
   const box = await Live.with(t, ['opencode'])
   box.send('app:worker')
-  const run = box.oneShot('opencode', 'hi', { env: { AGENT_MAIL_AGENT: 'app:worker' } })
+  const run = box.oneShot('opencode', 'hi', {
+    env: { AGENT_MAIL_AGENT: 'app:worker' },
+  })
   const request = await box.models.opencode.next()
   assert.equal(notices(request.added), 1)
   request.say('THE ANSWER')

@@ -15,8 +15,17 @@ async function claude(box, ...args) {
 }
 
 async function installPlugin(box) {
-  for (const entry of ['.claude-plugin', 'plugins']) fs.cpSync(path.join(ROOT, entry), path.join(box.home, 'market', entry), { recursive: true })
-  await claude(box, 'plugin', 'marketplace', 'add', path.join(box.home, 'market'))
+  for (const entry of ['.claude-plugin', 'plugins'])
+    fs.cpSync(path.join(ROOT, entry), path.join(box.home, 'market', entry), {
+      recursive: true,
+    })
+  await claude(
+    box,
+    'plugin',
+    'marketplace',
+    'add',
+    path.join(box.home, 'market'),
+  )
   await claude(box, 'plugin', 'install', 'agent-mail@agent-mail')
 }
 
@@ -25,7 +34,11 @@ async function hearsEachThingOnce(box, agent, read) {
   const window = await box.window('claude')
   let request = await window.prompt('Get to work')
   assert.deepEqual(addresses(request.text), [agent])
-  assert.match(request.text, /agent-mail:agent-mail/, "the plugin's skill is listed")
+  assert.match(
+    request.text,
+    /agent-mail:agent-mail/,
+    "the plugin's skill is listed",
+  )
   box.send(agent)
   request = await window.work(request)
   assert.equal(notices(request.added), 1)
@@ -45,12 +58,25 @@ async function hearsEachThingOnce(box, agent, read) {
 
 test('claude: the marketplace and the plugin are valid', async (t) => {
   const box = await Live.with(t, ['claude'], null)
-  for (const folder of ['.', 'plugins/claude']) assert.match(await claude(box, 'plugin', 'validate', '--strict', path.join(ROOT, folder)), /Validation passed/)
+  for (const folder of ['.', 'plugins/claude'])
+    assert.match(
+      await claude(
+        box,
+        'plugin',
+        'validate',
+        '--strict',
+        path.join(ROOT, folder),
+      ),
+      /Validation passed/,
+    )
 })
 
 test('claude: the plugin alone gives the primer, notices, tools and a wake-up', async (t) => {
   const box = await Live.with(t, ['claude'], null)
-  box.write('.claude/settings.json', JSON.stringify({ permissions: { allow: ['mcp__plugin_agent-mail_mail'] } }))
+  box.write(
+    '.claude/settings.json',
+    JSON.stringify({ permissions: { allow: ['mcp__plugin_agent-mail_mail'] } }),
+  )
   await installPlugin(box)
   const name = 'mcp__plugin_agent-mail_mail__mail_read'
   await hearsEachThingOnce(box, 'app:claude', async (window, request) => {
@@ -64,6 +90,13 @@ test('claude: the plugin alone gives the primer, notices, tools and a wake-up', 
 test("claude: with the plugin and setup, each thing is said once, and setup's flags hold", async (t) => {
   const box = await Live.with(t, ['claude'], ['--agent', 'app:chosen'])
   await installPlugin(box)
-  const request = await hearsEachThingOnce(box, 'app:chosen', (window, request) => window.use(request, 'mail_read'))
-  assert.doesNotMatch(request.text, /mcp__plugin_agent-mail|plugin:agent-mail:mail/)
+  const request = await hearsEachThingOnce(
+    box,
+    'app:chosen',
+    (window, request) => window.use(request, 'mail_read'),
+  )
+  assert.doesNotMatch(
+    request.text,
+    /mcp__plugin_agent-mail|plugin:agent-mail:mail/,
+  )
 })

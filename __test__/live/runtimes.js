@@ -5,19 +5,29 @@
 const path = require('node:path')
 const { ROOT } = require('../support.js')
 
-const installed = (file) => path.join(ROOT, '__test__/peers/runtimes/node_modules', file)
+const installed = (file) =>
+  path.join(ROOT, '__test__/peers/runtimes/node_modules', file)
 const KEY = 'a-dummy-key-for-the-stand-in-model'
 
 module.exports = {
   claude: {
-    program: installed(`@anthropic-ai/claude-code-linux-${process.arch}/claude`),
-    env: (url) => ({ ANTHROPIC_BASE_URL: url, ANTHROPIC_API_KEY: KEY, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: '1', DISABLE_AUTOUPDATER: '1' }),
+    program: installed(
+      `@anthropic-ai/claude-code-linux-${process.arch}/claude`,
+    ),
+    env: (url) => ({
+      ANTHROPIC_BASE_URL: url,
+      ANTHROPIC_API_KEY: KEY,
+      CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: '1',
+      DISABLE_AUTOUPDATER: '1',
+    }),
     files: (url, folders) => ({
       '.claude.json': {
         hasCompletedOnboarding: true,
         theme: 'dark',
         customApiKeyResponses: { approved: [KEY.slice(-20)], rejected: [] },
-        projects: Object.fromEntries(folders.map((folder) => [folder, { hasTrustDialogAccepted: true }])),
+        projects: Object.fromEntries(
+          folders.map((folder) => [folder, { hasTrustDialogAccepted: true }]),
+        ),
       },
     }),
     ready: /for shortcuts|shift\+tab/,
@@ -34,7 +44,9 @@ module.exports = {
         // A known model has apply_patch, and Codex would offer a newer one.
         '[notice.model_migrations]\n"gpt-5.5" = "gpt-6-sol"',
         `[model_providers.stand-in]\nname = "stand-in"\nbase_url = "${url}/v1"\nwire_api = "responses"`,
-        ...folders.map((folder) => `[projects."${folder}"]\ntrust_level = "trusted"`),
+        ...folders.map(
+          (folder) => `[projects."${folder}"]\ntrust_level = "trusted"`,
+        ),
         '',
       ].join('\n'),
     }),
@@ -42,17 +54,25 @@ module.exports = {
     trust: { question: /Hooks need review/, keys: ['2', 'Enter'] },
     oneShot: (prompt) => ['exec', prompt],
     mcp: (name) => ({ namespace: 'mcp__agent_mail', name }),
-    readFile: (file) => ({ name: 'exec_command', input: { cmd: `cat ${file}` } }),
+    readFile: (file) => ({
+      name: 'exec_command',
+      input: { cmd: `cat ${file}` },
+    }),
   },
   gemini: {
     program: installed('@google/gemini-cli/bundle/gemini.js'),
     env: (url) => ({ GOOGLE_GEMINI_BASE_URL: url, GEMINI_API_KEY: KEY }),
     files: (url, folders) => ({
-      '.gemini/trustedFolders.json': Object.fromEntries(folders.map((folder) => [folder, 'TRUST_FOLDER'])),
+      '.gemini/trustedFolders.json': Object.fromEntries(
+        folders.map((folder) => [folder, 'TRUST_FOLDER']),
+      ),
       '.gemini/settings.json': {
         security: { auth: { selectedType: 'gemini-api-key' } },
         model: { name: 'gemini-2.5-pro' },
-        general: { enableAutoUpdate: false, enableAutoUpdateNotification: false },
+        general: {
+          enableAutoUpdate: false,
+          enableAutoUpdateNotification: false,
+        },
         privacy: { usageStatisticsEnabled: false },
       },
     }),
@@ -63,7 +83,10 @@ module.exports = {
   },
   opencode: {
     program: installed(`opencode-linux-${process.arch}/bin/opencode`),
-    env: () => ({ OPENCODE_DISABLE_AUTOUPDATE: '1', OPENCODE_DISABLE_MODELS_FETCH: '1' }),
+    env: () => ({
+      OPENCODE_DISABLE_AUTOUPDATE: '1',
+      OPENCODE_DISABLE_MODELS_FETCH: '1',
+    }),
     files: (url) => ({
       '.config/opencode/opencode.json': {
         model: 'stand-in/stand-in',
@@ -86,8 +109,20 @@ module.exports = {
     program: installed('@earendil-works/pi-coding-agent/dist/bundle/cli.js'),
     env: () => ({ PI_OFFLINE: '1' }),
     files: (url) => ({
-      '.pi/agent/models.json': { providers: { 'stand-in': { baseUrl: `${url}/v1`, api: 'openai-completions', apiKey: KEY, models: [{ id: 'stand-in' }] } } },
-      '.pi/agent/settings.json': { defaultProvider: 'stand-in', defaultModel: 'stand-in' },
+      '.pi/agent/models.json': {
+        providers: {
+          'stand-in': {
+            baseUrl: `${url}/v1`,
+            api: 'openai-completions',
+            apiKey: KEY,
+            models: [{ id: 'stand-in' }],
+          },
+        },
+      },
+      '.pi/agent/settings.json': {
+        defaultProvider: 'stand-in',
+        defaultModel: 'stand-in',
+      },
     }),
     ready: /\[Extensions\]/,
     oneShot: (prompt) => ['-p', prompt],
@@ -96,8 +131,14 @@ module.exports = {
   },
   copilot: {
     program: installed(`@github/copilot-linux-${process.arch}/copilot`),
-    env: (url) => ({ COPILOT_OFFLINE: 'true', COPILOT_PROVIDER_BASE_URL: `${url}/v1`, COPILOT_MODEL: 'stand-in' }),
-    files: (url, folders) => ({ '.copilot/config.json': { trustedFolders: folders } }),
+    env: (url) => ({
+      COPILOT_OFFLINE: 'true',
+      COPILOT_PROVIDER_BASE_URL: `${url}/v1`,
+      COPILOT_MODEL: 'stand-in',
+    }),
+    files: (url, folders) => ({
+      '.copilot/config.json': { trustedFolders: folders },
+    }),
     // What `setup` needs for mail to wake it.
     flags: ['--wake'],
     ready: /\/ commands/,
@@ -107,14 +148,22 @@ module.exports = {
   },
   qwen: {
     program: installed('@qwen-code/qwen-code/cli-entry.js'),
-    env: (url) => ({ OPENAI_BASE_URL: `${url}/v1`, OPENAI_API_KEY: KEY, OPENAI_MODEL: 'stand-in' }),
+    env: (url) => ({
+      OPENAI_BASE_URL: `${url}/v1`,
+      OPENAI_API_KEY: KEY,
+      OPENAI_MODEL: 'stand-in',
+    }),
     files: () => ({
       '.qwen/settings.json': {
         security: { auth: { selectedType: 'openai' } },
         general: { enableAutoUpdate: false },
         tools: { approvalMode: 'default' },
         // Each of these makes requests that look like the conversation's.
-        memory: { enableManagedAutoMemory: false, enableManagedAutoDream: false, enableAutoSkill: false },
+        memory: {
+          enableManagedAutoMemory: false,
+          enableManagedAutoDream: false,
+          enableAutoSkill: false,
+        },
         ui: { enableFollowupSuggestions: false },
         privacy: { usageStatisticsEnabled: false },
       },

@@ -10,13 +10,19 @@ const { EXE, Scratch, until } = require('../support.js')
 const { Model } = require('./model.js')
 const RUNTIMES = require('./runtimes.js')
 
-assert.deepEqual(Object.keys(os.networkInterfaces()), ['lo'], 'Run these with `npm run test:live`, which takes the network away.')
+assert.deepEqual(
+  Object.keys(os.networkInterfaces()),
+  ['lo'],
+  'Run these with `npm run test:live`, which takes the network away.',
+)
 
 const NOTICE = /agent-mail: \d+ unread messages? for/g
-const PRIMER = /agent-mail: your address for mail between coding agents is (\S+)\./g
+const PRIMER =
+  /agent-mail: your address for mail between coding agents is (\S+)\./g
 
 const notices = (text) => text.match(NOTICE)?.length ?? 0
-const addresses = (text) => [...text.matchAll(PRIMER)].map(([, address]) => address)
+const addresses = (text) =>
+  [...text.matchAll(PRIMER)].map(([, address]) => address)
 
 /** A runtime's terminal interface, in tmux. */
 class Window {
@@ -57,12 +63,18 @@ class Window {
 
   async quit() {
     await this.enter('/quit')
-    await until(() => this.box.tmux('display', '-p', '-t', this.id, '#{pane_dead}') === '1\n')
+    await until(
+      () =>
+        this.box.tmux('display', '-p', '-t', this.id, '#{pane_dead}') === '1\n',
+    )
   }
 
   /** Kills the interface, so that it runs no hook. Some runtimes' first process only starts the real one. */
   crash() {
-    process.kill(-Number(this.box.tmux('display', '-p', '-t', this.id, '#{pane_pid}')), 'SIGKILL')
+    process.kill(
+      -Number(this.box.tmux('display', '-p', '-t', this.id, '#{pane_pid}')),
+      'SIGKILL',
+    )
   }
 
   /** Presses Esc during a turn. OpenCode and Copilot want it twice. */
@@ -84,8 +96,14 @@ class Window {
   async use(request, tool, input = {}) {
     const call = RUNTIMES[this.runtime].mcp(tool)
     // Claude Code lists an MCP tool only once the model has searched for it.
-    if (request.body.tools.some(({ name }) => name === 'ToolSearch') && !request.body.tools.some(({ name }) => name === call.name)) {
-      request.call({ name: 'ToolSearch', input: { query: `select:${call.name}` } })
+    if (
+      request.body.tools.some(({ name }) => name === 'ToolSearch') &&
+      !request.body.tools.some(({ name }) => name === call.name)
+    ) {
+      request.call({
+        name: 'ToolSearch',
+        input: { query: `select:${call.name}` },
+      })
       request = await this.model.next()
     }
     request.call({ ...call, input })
@@ -94,7 +112,11 @@ class Window {
 
   /** Answers `request` with a call of one of the runtime's own tools. */
   work(request) {
-    request.call(RUNTIMES[this.runtime].readFile(path.join(this.box.repository, 'README.md')))
+    request.call(
+      RUNTIMES[this.runtime].readFile(
+        path.join(this.box.repository, 'README.md'),
+      ),
+    )
     return this.model.next()
   }
 
@@ -111,20 +133,44 @@ class Live extends Scratch {
   windows = []
 
   /** A home in which `setup` has been run for `runtimes`, with `flags` if they are not the usual ones. */
-  static async with(t, runtimes, flags = runtimes.flatMap((name) => RUNTIMES[name].flags ?? [])) {
+  static async with(
+    t,
+    runtimes,
+    flags = runtimes.flatMap((name) => RUNTIMES[name].flags ?? []),
+  ) {
     const box = new Live(t)
     const bin = path.join(box.home, 'bin')
     const tmp = path.join(box.home, 'tmp')
     for (const folder of [bin, tmp]) fs.mkdirSync(folder)
-    for (const [name, file] of [['node', process.execPath], ['agent-mail', EXE], ...runtimes.map((name) => [name, RUNTIMES[name].program])]) fs.symlinkSync(file, path.join(bin, name))
+    for (const [name, file] of [
+      ['node', process.execPath],
+      ['agent-mail', EXE],
+      ...runtimes.map((name) => [name, RUNTIMES[name].program]),
+    ])
+      fs.symlinkSync(file, path.join(bin, name))
     box.path = path.join(box.home, '.agent-mail/mail.db')
-    box.env = { HOME: box.home, TMPDIR: tmp, PATH: `${bin}:/usr/bin:/bin`, TERM: 'xterm-256color', LANG: 'C.UTF-8', SHELL: '/bin/bash' }
+    box.env = {
+      HOME: box.home,
+      TMPDIR: tmp,
+      PATH: `${bin}:/usr/bin:/bin`,
+      TERM: 'xterm-256color',
+      LANG: 'C.UTF-8',
+      SHELL: '/bin/bash',
+    }
     box.repository = path.dirname(box.write('app/README.md', 'An app.\n'))
     box.exec(['init', box.repository], { file: 'git' })
     box.onEnd(() => box.#end(t))
     for (const name of runtimes) {
       const { url } = (box.models[name] = await new Model().listen())
-      for (const [file, content] of Object.entries(RUNTIMES[name].files(url, [box.repository]))) box.write(file, typeof content === 'string' ? content : JSON.stringify(content, null, 2))
+      for (const [file, content] of Object.entries(
+        RUNTIMES[name].files(url, [box.repository]),
+      ))
+        box.write(
+          file,
+          typeof content === 'string'
+            ? content
+            : JSON.stringify(content, null, 2),
+        )
     }
     if (flags) box.run(['setup', ...runtimes, ...flags])
     return box
@@ -132,30 +178,74 @@ class Live extends Scratch {
 
   /** Runtimes leave daemons and waiters behind. Those that this test started are the ones with its home. */
   async #end(t) {
-    if (process.env.SCREENS) for (const window of this.windows) t.diagnostic(window.screen().replace(/\s+$/gm, ''))
+    if (process.env.SCREENS)
+      for (const window of this.windows)
+        t.diagnostic(window.screen().replace(/\s+$/gm, ''))
     const isOurs = (pid) => {
       try {
-        return fs.readFileSync(`/proc/${pid}/environ`, 'utf8').split('\0').includes(`HOME=${this.home}`) && process.kill(Number(pid), 'SIGKILL')
+        return (
+          fs
+            .readFileSync(`/proc/${pid}/environ`, 'utf8')
+            .split('\0')
+            .includes(`HOME=${this.home}`) &&
+          process.kill(Number(pid), 'SIGKILL')
+        )
       } catch {
         return false
       }
     }
-    await until(() => fs.readdirSync('/proc').filter((name) => /^\d+$/.test(name)).filter(isOurs).length === 0)
+    await until(
+      () =>
+        fs
+          .readdirSync('/proc')
+          .filter((name) => /^\d+$/.test(name))
+          .filter(isOurs).length === 0,
+    )
     for (const model of Object.values(this.models)) model.close()
   }
 
   tmux(...args) {
-    const { status, stdout, stderr } = this.exec(['-u', '-S', path.join(this.home, 'tmux'), '-f', '/dev/null', ...args], { file: 'tmux' })
+    const { status, stdout, stderr } = this.exec(
+      ['-u', '-S', path.join(this.home, 'tmux'), '-f', '/dev/null', ...args],
+      { file: 'tmux' },
+    )
     assert.equal(status, 0, stderr)
     return stdout
   }
 
   /** Opens a runtime as a user does, and takes Codex's step of trusting the hooks. */
-  async window(runtime, { args = [], env = {}, ready = RUNTIMES[runtime].ready } = {}) {
+  async window(
+    runtime,
+    { args = [], env = {}, ready = RUNTIMES[runtime].ready } = {},
+  ) {
     const { trust } = RUNTIMES[runtime]
     const window = new Window(this, runtime, `window${this.windows.length}`)
-    const variables = Object.entries({ ...this.env, ...RUNTIMES[runtime].env(window.model.url), ...env }).map(([name, value]) => `${name}=${value}`)
-    this.tmux('new-session', '-d', '-s', window.id, '-x', '200', '-y', '50', '-c', this.repository, 'env', ...variables, runtime, ...args, ';', 'set', '-g', 'remain-on-exit', 'on')
+    const variables = Object.entries({
+      ...this.env,
+      ...RUNTIMES[runtime].env(window.model.url),
+      ...env,
+    }).map(([name, value]) => `${name}=${value}`)
+    this.tmux(
+      'new-session',
+      '-d',
+      '-s',
+      window.id,
+      '-x',
+      '200',
+      '-y',
+      '50',
+      '-c',
+      this.repository,
+      'env',
+      ...variables,
+      runtime,
+      ...args,
+      ';',
+      'set',
+      '-g',
+      'remain-on-exit',
+      'on',
+    )
     if (trust && !this.windows.some((earlier) => earlier.runtime === runtime)) {
       this.windows.push(window)
       await window.shows(trust.question)
@@ -171,8 +261,16 @@ class Live extends Scratch {
 
   /** Starts a runtime with no terminal. */
   headless(runtime, args, { env, stdin = 'ignore' } = {}) {
-    const variables = { ...RUNTIMES[runtime].env(this.models[runtime].url), ...env }
-    return this.start(args, { file: path.join(this.home, 'bin', runtime), cwd: this.repository, env: variables, stdio: [stdin, 'pipe', 'pipe'] })
+    const variables = {
+      ...RUNTIMES[runtime].env(this.models[runtime].url),
+      ...env,
+    }
+    return this.start(args, {
+      file: path.join(this.home, 'bin', runtime),
+      cwd: this.repository,
+      env: variables,
+      stdio: [stdin, 'pipe', 'pipe'],
+    })
   }
 
   oneShot(runtime, prompt, options) {
@@ -184,14 +282,28 @@ class Live extends Scratch {
     let seen
     const look = () => {
       const [row] = this.run(['who', '--agent', agent])
-      return (seen = [row?.state, row?.reason].filter(Boolean).join(': ')) === state
+      return (
+        (seen = [row?.state, row?.reason].filter(Boolean).join(': ')) === state
+      )
     }
-    await until(async () => look() || sleep(100)).catch(() => assert.equal(seen, state))
+    await until(async () => look() || sleep(100)).catch(() =>
+      assert.equal(seen, state),
+    )
   }
 
   /** Sends mail whose text no hook may repeat. */
   send(to) {
-    return this.run(['send', '--from', 'app:lead', '--to', to, '--subject', 'SECRET subject', '--body', 'SECRET body']).id
+    return this.run([
+      'send',
+      '--from',
+      'app:lead',
+      '--to',
+      to,
+      '--subject',
+      'SECRET subject',
+      '--body',
+      'SECRET body',
+    ]).id
   }
 }
 

@@ -8,9 +8,13 @@ const { Live, notices } = require('./support.js')
 
 /** Moves the end of an agent's conversation, and every earlier sign of it, a minute back. */
 function ageByAMinute(box, agent) {
-  const earlier = (column) => `${column} = strftime('%Y-%m-%dT%H:%M:%f000+00:00', ${column}, '-1 minute')`
-  box.sql(`UPDATE watch_sessions SET ${earlier('started_at')}, ${earlier('last_seen')} WHERE agent = '${agent}'`)
-  for (const table of ['members', 'conversations']) box.sql(`UPDATE ${table} SET seen = seen - 60000 WHERE agent = '${agent}'`)
+  const earlier = (column) =>
+    `${column} = strftime('%Y-%m-%dT%H:%M:%f000+00:00', ${column}, '-1 minute')`
+  box.sql(
+    `UPDATE watch_sessions SET ${earlier('started_at')}, ${earlier('last_seen')} WHERE agent = '${agent}'`,
+  )
+  for (const table of ['members', 'conversations'])
+    box.sql(`UPDATE ${table} SET seen = seen - 60000 WHERE agent = '${agent}'`)
 }
 
 /** Takes the turn that mail has started, reads that mail, and gives the request that carries it. */
@@ -22,20 +26,44 @@ async function wake(window) {
 
 test('an idle lead wakes for a result and for a killed worker, reassigns, and gets the other result', async (t) => {
   const box = await Live.with(t, ['claude', 'codex', 'opencode'])
-  const [survivor, victim, lead] = [await box.window('codex'), await box.window('opencode'), await box.window('claude')]
+  const [survivor, victim, lead] = [
+    await box.window('codex'),
+    await box.window('opencode'),
+    await box.window('claude'),
+  ]
   // `tasks` and `read` raise notices themselves. The test looks with SQL, so that only the lead's waiter can.
-  const taskOf = (agent) => box.sql(`SELECT id, state FROM tasks WHERE recipient = '${agent}' ORDER BY message`).at(-1)
+  const taskOf = (agent) =>
+    box
+      .sql(
+        `SELECT id, state FROM tasks WHERE recipient = '${agent}' ORDER BY message`,
+      )
+      .at(-1)
 
   let request = await lead.prompt('Share out the work')
-  request = await lead.use(request, 'mail_send', { to: 'app:codex', subject: 'Schema', body: 'Check the schema.', task: true })
-  request = await lead.use(request, 'mail_send', { to: 'app:opencode', subject: 'Queries', body: 'Check the queries.', task: true })
+  request = await lead.use(request, 'mail_send', {
+    to: 'app:codex',
+    subject: 'Schema',
+    body: 'Check the schema.',
+    task: true,
+  })
+  request = await lead.use(request, 'mail_send', {
+    to: 'app:opencode',
+    subject: 'Queries',
+    body: 'Check the queries.',
+    task: true,
+  })
   await lead.finish(request)
 
   // No key is pressed from here on.
   const [schema, queries] = [await wake(survivor), await wake(victim)]
   assert.match(schema.added, /Check the schema\./)
   assert.match(queries.added, /Check the queries\./)
-  await survivor.finish(await survivor.use(schema, 'mail_finish', { id: taskOf('app:codex').id, body: 'It lacks an index.' }))
+  await survivor.finish(
+    await survivor.use(schema, 'mail_finish', {
+      id: taskOf('app:codex').id,
+      body: 'It lacks an index.',
+    }),
+  )
   request = await wake(lead)
   assert.match(request.added, /It lacks an index\./)
   assert.match(request.added, /"outcome":"done"/)
@@ -45,28 +73,51 @@ test('an idle lead wakes for a result and for a killed worker, reassigns, and ge
   const { id, state } = taskOf('app:opencode')
   assert.equal(state, 'started')
   victim.crash()
-  await until(() => box.sql("SELECT 1 FROM conversations WHERE agent = 'app:opencode' AND live").length === 0)
+  await until(
+    () =>
+      box.sql(
+        "SELECT 1 FROM conversations WHERE agent = 'app:opencode' AND live",
+      ).length === 0,
+  )
   // Within its minute of grace, the worker may yet come back.
   await lead.model.staysIdle()
   ageByAMinute(box, 'app:opencode')
   request = await wake(lead)
   assert.match(request.added, /"notice":"gone"/)
-  assert.match(request.added, new RegExp(`Task ${id} is still open, and app:opencode is gone`))
-  await lead.finish(await lead.use(request, 'mail_cancel', { id, reassign_to: 'app:codex' }))
+  assert.match(
+    request.added,
+    new RegExp(`Task ${id} is still open, and app:opencode is gone`),
+  )
+  await lead.finish(
+    await lead.use(request, 'mail_cancel', { id, reassign_to: 'app:codex' }),
+  )
 
   request = await wake(survivor)
   assert.match(request.added, /Check the queries\./)
-  await survivor.finish(await survivor.use(request, 'mail_finish', { id: taskOf('app:codex').id, body: 'One scans a table.' }))
+  await survivor.finish(
+    await survivor.use(request, 'mail_finish', {
+      id: taskOf('app:codex').id,
+      body: 'One scans a table.',
+    }),
+  )
   request = await wake(lead)
   assert.match(request.added, /One scans a table\./)
   await lead.finish(request)
 
   await Promise.all([lead.model.staysIdle(), survivor.model.staysIdle()])
   assert.equal(notices(request.text), 3)
-  assert.deepEqual(box.run(['tasks', '--all']).map((task) => `${task.subject} ${task.to} ${task.state}`), [
-    'Queries app:codex done',
-    'Queries app:opencode cancelled',
-    'Schema app:codex done',
-  ])
-  assert.deepEqual(box.run(['list', 'app:claude']).map((row) => row.outcome ?? row.notice), ['done', 'gone', 'done'])
+  assert.deepEqual(
+    box
+      .run(['tasks', '--all'])
+      .map((task) => `${task.subject} ${task.to} ${task.state}`),
+    [
+      'Queries app:codex done',
+      'Queries app:opencode cancelled',
+      'Schema app:codex done',
+    ],
+  )
+  assert.deepEqual(
+    box.run(['list', 'app:claude']).map((row) => row.outcome ?? row.notice),
+    ['done', 'gone', 'done'],
+  )
 })

@@ -22,15 +22,23 @@ class Link {
   static async start(server) {
     const [link, sockets] = [new Link(), new Set()]
     const proxy = net.createServer((near) => {
-      const [far, connection] = [net.connect(server.port, '127.0.0.1'), { carriesFiles: false }]
+      const [far, connection] = [
+        net.connect(server.port, '127.0.0.1'),
+        { carriesFiles: false },
+      ]
       const end = () => [near, far].forEach((socket) => socket.destroy())
-      for (const [from, to] of [[near, far], [far, near]]) {
+      for (const [from, to] of [
+        [near, far],
+        [far, near],
+      ]) {
         sockets.add(from.on('error', end).on('close', end))
         link.#pass(from, to, connection).catch(end)
       }
     })
     await once(proxy.listen(0, '127.0.0.1'), 'listening')
-    server.onEnd(() => (sockets.forEach((socket) => socket.destroy()), proxy.close()))
+    server.onEnd(
+      () => (sockets.forEach((socket) => socket.destroy()), proxy.close()),
+    )
     link.url = `nats://127.0.0.1:${proxy.address().port}`
     return link
   }
@@ -41,10 +49,14 @@ class Link {
       for (let at = 0; at < data.length; at += 4096) {
         const piece = data.subarray(at, at + 4096)
         if (connection.carriesFiles) {
-          while (this.allowance < piece.length && !from.destroyed) await sleep(10)
+          while (this.allowance < piece.length && !from.destroyed)
+            await sleep(10)
           this.allowance -= piece.length
         }
-        if (this.bytesPerSecond < Infinity) await (this.#queue = this.#queue.then(() => sleep((1000 * piece.length) / this.bytesPerSecond)))
+        if (this.bytesPerSecond < Infinity)
+          await (this.#queue = this.#queue.then(() =>
+            sleep((1000 * piece.length) / this.bytesPerSecond),
+          ))
         to.write(piece)
       }
     }
@@ -63,21 +75,47 @@ async function linkedFleet(t, names) {
 
 /** Runs `job` with a client that may administer the server. */
 async function asOperator(server, job) {
-  const connection = await peer('@nats-io/transport-node').connect({ servers: server.url })
-  const { streams } = await peer('@nats-io/jetstream').jetstreamManager(connection)
+  const connection = await peer('@nats-io/transport-node').connect({
+    servers: server.url,
+  })
+  const { streams } =
+    await peer('@nats-io/jetstream').jetstreamManager(connection)
   const all = async (name) => {
     const { first_seq, messages } = (await streams.info(name)).state
-    return Promise.all(Array.from({ length: messages }, (_, at) => streams.getMessage(name, { seq: first_seq + at })))
+    return Promise.all(
+      Array.from({ length: messages }, (_, at) =>
+        streams.getMessage(name, { seq: first_seq + at }),
+      ),
+    )
   }
   const publish = (subject, data) => connection.request(subject, data)
   return job({ streams, all, publish }).finally(() => connection.close())
 }
 
-const rows = (machine, table, which) => (machine.sql(`SELECT 1 FROM sqlite_schema WHERE name = '${table}'`).length ? machine.sql(`SELECT * FROM ${table} WHERE ${which}`) : [])
-const transfers = (machine) => rows(machine, 'attachment_transfers', 'remaining > 0')
+const rows = (machine, table, which) =>
+  machine.sql(`SELECT 1 FROM sqlite_schema WHERE name = '${table}'`).length
+    ? machine.sql(`SELECT * FROM ${table} WHERE ${which}`)
+    : []
+const transfers = (machine) =>
+  rows(machine, 'attachment_transfers', 'remaining > 0')
 const held = (machine) => rows(machine, 'held_changes', 'true')
-const holds = (machine, id) => until(() => held(machine).some((row) => row.message === id))
-const uploaded = async (machine) => (await machine.drained(), until(() => transfers(machine).length === 0))
-const contentOf = (machine, id) => fs.readFileSync(machine.run(['show', id]).refs.at(-1))
+const holds = (machine, id) =>
+  until(() => held(machine).some((row) => row.message === id))
+const uploaded = async (machine) => (
+  await machine.drained(),
+  until(() => transfers(machine).length === 0)
+)
+const contentOf = (machine, id) =>
+  fs.readFileSync(machine.run(['show', id]).refs.at(-1))
 
-module.exports = { CHUNK, FILES, asOperator, contentOf, held, holds, linkedFleet, transfers, uploaded }
+module.exports = {
+  CHUNK,
+  FILES,
+  asOperator,
+  contentOf,
+  held,
+  holds,
+  linkedFleet,
+  transfers,
+  uploaded,
+}

@@ -9,16 +9,29 @@ const { Machine, Server, peer } = require('./support.js')
 function newcomer(t, name) {
   const machine = Reflect.construct(Scratch, [t], Machine)
   machine.name = name
-  machine.path = machine.env.AGENT_MAIL_DB = path.join(machine.home, 'mail/mail.db')
+  machine.path = machine.env.AGENT_MAIL_DB = path.join(
+    machine.home,
+    'mail/mail.db',
+  )
   return machine
 }
 
-const invite = (inviter, ...flags) => inviter.run(['relay', 'invite', ...flags]).invite
-const joining = (machine, ...flags) => ['relay', 'join', '-', '--name', machine.name, ...flags]
+const invite = (inviter, ...flags) =>
+  inviter.run(['relay', 'invite', ...flags]).invite
+const joining = (machine, ...flags) => [
+  'relay',
+  'join',
+  '-',
+  '--name',
+  machine.name,
+  ...flags,
+]
 
 function join(t, name, inviter, ...flags) {
   const machine = newcomer(t, name)
-  machine.key = machine.run(joining(machine, ...flags), { input: invite(inviter) }).public_key
+  machine.key = machine.run(joining(machine, ...flags), {
+    input: invite(inviter),
+  }).public_key
   return machine
 }
 
@@ -29,18 +42,25 @@ const trusts = (machine, names) => until(() => trusted(machine) === names)
 async function chain(t, names, ...flags) {
   const server = await Server.start(t)
   const machines = [new Machine(t, names[0], server.url, ...flags)]
-  for (const name of names.slice(1)) machines.push(join(t, name, machines.at(-1)))
+  for (const name of names.slice(1))
+    machines.push(join(t, name, machines.at(-1)))
   for (const machine of machines) await machine.up()
-  for (const machine of machines) await trusts(machine, names.filter((name) => name !== machine.name).join())
+  for (const machine of machines)
+    await trusts(machine, names.filter((name) => name !== machine.name).join())
   return [server, ...machines]
 }
 
 /** Records the subject and the payload of all that machines publish, as the server sees them. */
 async function tap(server) {
-  const connection = await peer('@nats-io/transport-node').connect({ servers: server.url })
+  const connection = await peer('@nats-io/transport-node').connect({
+    servers: server.url,
+  })
   server.onEnd(() => connection.close())
   const seen = []
-  connection.subscribe('>', { callback: (_, { subject, data }) => seen.push({ subject, text: Buffer.from(data).toString('latin1') }) })
+  connection.subscribe('>', {
+    callback: (_, { subject, data }) =>
+      seen.push({ subject, text: Buffer.from(data).toString('latin1') }),
+  })
   await connection.flush()
   return seen
 }
@@ -48,4 +68,15 @@ async function tap(server) {
 const content = (text) => JSON.parse(text.split('\n')[1])
 const warnings = (machine) => (machine.report().warnings ?? []).join('\n')
 
-module.exports = { chain, content, invite, join, joining, newcomer, tap, trusted, trusts, warnings }
+module.exports = {
+  chain,
+  content,
+  invite,
+  join,
+  joining,
+  newcomer,
+  tap,
+  trusted,
+  trusts,
+  warnings,
+}

@@ -7,15 +7,22 @@ const { setTimeout: sleep } = require('node:timers/promises')
 const { range } = require('../support.js')
 const { SERVERS, Server, fleet, refused, settled } = require('./support.js')
 
-const account = (limits) => `accounts { team { jetstream: ${limits}, users: [{ user: u, password: p }] } }\nno_auth_user: u\nauthorization { timeout: 60 }`
-const configOf = async (server) => (await server.stream(({ streams }) => streams.info('AGENT_MAIL'))).config
-const edit = (server, change) => server.stream(({ streams }) => streams.update('AGENT_MAIL', change))
+const account = (limits) =>
+  `accounts { team { jetstream: ${limits}, users: [{ user: u, password: p }] } }\nno_auth_user: u\nauthorization { timeout: 60 }`
+const configOf = async (server) =>
+  (await server.stream(({ streams }) => streams.info('AGENT_MAIL'))).config
+const edit = (server, change) =>
+  server.stream(({ streams }) => streams.update('AGENT_MAIL', change))
 
 /** Each way of being full: the configuration, any change to the stream, and the fix that the relay names. */
 const FULL = {
   server: ['jetstream { max_file_store: 100KB }', {}, /max_file_store/],
   account: [account('{ max_file: 100KB }'), {}, /account's max_file/],
-  stream: ['', { max_bytes: 100_000, discard: 'new' }, /Raise the limit with `nats stream edit AGENT_MAIL`/],
+  stream: [
+    '',
+    { max_bytes: 100_000, discard: 'new' },
+    /Raise the limit with `nats stream edit AGENT_MAIL`/,
+  ],
 }
 
 for (const [version, file] of Object.entries(SERVERS)) {
@@ -27,11 +34,18 @@ for (const [version, file] of Object.entries(SERVERS)) {
         await a.down()
         const early = b.send('early')
         await b.drained()
-        const { seq } = await server.stream(async ({ publish }) => (await publish(Buffer.alloc(90_000))).json())
+        const { seq } = await server.stream(async ({ publish }) =>
+          (await publish(Buffer.alloc(90_000))).json(),
+        )
         a.fill(30, { body: 'x'.repeat(2000) })
         await a.up()
-        const { connection, error, backlog, warnings } = await a.reports((report) => report.error)
-        assert.deepEqual([connection, backlog > 0, warnings], ['connected', true, [error]])
+        const { connection, error, backlog, warnings } = await a.reports(
+          (report) => report.error,
+        )
+        assert.deepEqual(
+          [connection, backlog > 0, warnings],
+          ['connected', true, [error]],
+        )
         assert.match(error, /^The server's store is full/)
         assert.match(error, fix)
         assert.match(a.exec(['view']).stdout, /^relay server full/)
@@ -40,23 +54,41 @@ for (const [version, file] of Object.entries(SERVERS)) {
         await sleep(3000)
         assert.equal(a.report().error, error)
 
-        await server.stream(({ streams }) => streams.deleteMessage('AGENT_MAIL', seq, false))
+        await server.stream(({ streams }) =>
+          streams.deleteMessage('AGENT_MAIL', seq, false),
+        )
         await a.reports((report) => report.backlog === 0 && !report.error)
         await settled(a, b)
         assert.deepEqual(b.subjects(), ['early', ...range(30).map(String)])
         // NATS 2.9 spends a number on each envelope that an account refuses, which looks like a loss.
         const { missed } = b.report()
-        assert.deepEqual(what === 'account' && version === 'system' ? missed?.from.at(0) : missed, undefined)
+        assert.deepEqual(
+          what === 'account' && version === 'system'
+            ? missed?.from.at(0)
+            : missed,
+          undefined,
+        )
         const { reconnections, stderr } = await a.log()
-        assert.deepEqual([reconnections, stderr.match(/store is full|Not connected/g)], [0, ['store is full']])
+        assert.deepEqual(
+          [reconnections, stderr.match(/store is full|Not connected/g)],
+          [0, ['store is full']],
+        )
       })
     }
 
     test('an account that demands a size gets one, with room for a second stream', async (t) => {
       const cases = [
         [account('{ max_bytes_required: true, max_file: 100M }'), 40_000_000],
-        [account('{ max_bytes_required: true, max_file: 100M, disk_max_stream_bytes: 5M }'), 5_000_000],
-        [`jetstream { max_file_store: 100MB }\n${account('{ max_bytes_required: true }')}`, 64 << 20],
+        [
+          account(
+            '{ max_bytes_required: true, max_file: 100M, disk_max_stream_bytes: 5M }',
+          ),
+          5_000_000,
+        ],
+        [
+          `jetstream { max_file_store: 100MB }\n${account('{ max_bytes_required: true }')}`,
+          64 << 20,
+        ],
       ]
       for (const [config, size] of cases) {
         const [server, a, b] = await fleet(t, ['a', 'b'], config, { file })
@@ -66,7 +98,12 @@ for (const [version, file] of Object.entries(SERVERS)) {
     })
 
     test('max_request_batch is kept to', async (t) => {
-      const [, a, b] = await fleet(t, ['a', 'b'], 'jetstream { limits { max_request_batch: 2 } }', { file })
+      const [, a, b] = await fleet(
+        t,
+        ['a', 'b'],
+        'jetstream { limits { max_request_batch: 2 } }',
+        { file },
+      )
       await b.down()
       for (const at of range(5)) {
         a.send(`${at}`)
@@ -74,16 +111,30 @@ for (const [version, file] of Object.entries(SERVERS)) {
       }
       await b.up()
       await settled(a, b)
-      assert.deepEqual([b.subjects(), await b.log()], [range(5).map(String), { reconnections: 0, stderr: '' }])
+      assert.deepEqual(
+        [b.subjects(), await b.log()],
+        [range(5).map(String), { reconnections: 0, stderr: '' }],
+      )
     })
 
     test('a missing JetStream and a limit on consumers each name their own fix', async (t) => {
       const plain = await Server.start(t, '', { file, flags: [] })
-      assert.match(await refused(t, /JetStream/, plain.url), /Start it with -js/)
+      assert.match(
+        await refused(t, /JetStream/, plain.url),
+        /Start it with -js/,
+      )
       const barred = await Server.start(t, account('disabled'), { file })
-      assert.match(await refused(t, /JetStream/, barred.url), /jetstream: enabled/)
-      const [small] = await fleet(t, ['a'], account('{ max_consumers: 1 }'), { file })
-      assert.match(await refused(t, /consumers/, small.url), /Raise max_consumers/)
+      assert.match(
+        await refused(t, /JetStream/, barred.url),
+        /jetstream: enabled/,
+      )
+      const [small] = await fleet(t, ['a'], account('{ max_consumers: 1 }'), {
+        file,
+      })
+      assert.match(
+        await refused(t, /consumers/, small.url),
+        /Raise max_consumers/,
+      )
     })
   })
 }

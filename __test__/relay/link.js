@@ -5,7 +5,12 @@
 const { once } = require('node:events')
 const net = require('node:net')
 const { setTimeout: sleep } = require('node:timers/promises')
-const { Worker, isMainThread, parentPort, workerData } = require('node:worker_threads')
+const {
+  Worker,
+  isMainThread,
+  parentPort,
+  workerData,
+} = require('node:worker_threads')
 
 /** How much unused time the link may make up for, since its timers run late on a busy machine. */
 const CATCH_UP_MS = 500
@@ -17,7 +22,9 @@ class Link {
 
   static async to(t, server, rate = Infinity) {
     const link = Object.assign(new Link(), { rate })
-    link.#worker = new Worker(__filename, { workerData: { port: server.port, state: link.#state } })
+    link.#worker = new Worker(__filename, {
+      workerData: { port: server.port, state: link.#state },
+    })
     t.after(() => link.#worker.terminate())
     link.url = `nats://127.0.0.1:${(await once(link.#worker, 'message'))[0]}`
     return link
@@ -47,10 +54,12 @@ function serve({ port, state }) {
     let due = 0
     try {
       for await (const chunk of from) {
-        for (let rest = chunk; rest.length > 0 && !to.destroyed; ) {
+        for (let rest = chunk; rest.length > 0 && !to.destroyed;) {
           const piece = rest.subarray(0, state[RATE] / 20)
           rest = rest.subarray(piece.length)
-          due = Math.max(due, Date.now() - CATCH_UP_MS) + (piece.length / state[RATE]) * 1000
+          due =
+            Math.max(due, Date.now() - CATCH_UP_MS) +
+            (piece.length / state[RATE]) * 1000
           if (due > Date.now()) await sleep(due - Date.now())
           if (!state[IS_DEAD]) to.write(piece)
         }

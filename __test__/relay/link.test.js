@@ -19,8 +19,10 @@ async function apart(t, rate, config, options) {
   return { server, link, far, near }
 }
 
-const count = (machine) => machine.sql('SELECT count(*) AS n FROM messages')[0].n
-const consumersOf = (server) => server.stream(({ consumers }) => consumers.list('AGENT_MAIL').next())
+const count = (machine) =>
+  machine.sql('SELECT count(*) AS n FROM messages')[0].n
+const consumersOf = (server) =>
+  server.stream(({ consumers }) => consumers.list('AGENT_MAIL').next())
 
 /** The values that `key` takes in the reports until `isDone`. Every report must say that the relay is connected. */
 async function course(machine, key, isDone) {
@@ -44,26 +46,46 @@ describe('a poor link', { concurrency: true }, () => {
       await near.up()
       await near.reports(({ backlog }) => backlog === 0)
       await far.up()
-      const incoming = await course(far, 'incoming', (report) => report.incoming === 0)
+      const incoming = await course(
+        far,
+        'incoming',
+        (report) => report.incoming === 0,
+      )
       assert.ok(incoming.length > 2, `${incoming}`)
-      assert.deepEqual(incoming, incoming.toSorted((a, b) => b - a))
-      assert.deepEqual([far.subjects(), await far.log()], [range(300).map(String), QUIET])
+      assert.deepEqual(
+        incoming,
+        incoming.toSorted((a, b) => b - a),
+      )
+      assert.deepEqual(
+        [far.subjects(), await far.log()],
+        [range(300).map(String), QUIET],
+      )
     })
   }
 
   test('a slow sender works its backlog off in small steps', async (t) => {
     const { far, near } = await apart(t, RATE)
     far.fill(300, BODY)
-    const backlog = await course(far, 'backlog', (report) => report.backlog === 0)
+    const backlog = await course(
+      far,
+      'backlog',
+      (report) => report.backlog === 0,
+    )
     assert.ok(backlog.length > 5, `${backlog}`)
     await near.reports(() => count(near) === 300)
-    assert.deepEqual([near.subjects(), await far.log()], [range(300).map(String), QUIET])
+    assert.deepEqual(
+      [near.subjects(), await far.log()],
+      [range(300).map(String), QUIET],
+    )
   })
 
   test('a message near the size limit is sent, though it takes longer than any timeout', async (t) => {
     const { far, near } = await apart(t, 3 * RATE)
     far.insert({ body: 'x'.repeat(1_040_000) })
-    assert.deepEqual(await course(far, 'backlog', ({ backlog }) => backlog === 0), [1, 0])
+    assert.deepEqual(
+      await course(far, 'backlog', ({ backlog }) => backlog === 0),
+      [1, 0],
+    )
     await near.reports(() => count(near) === 1)
     assert.deepEqual(await far.log(), QUIET)
   })
@@ -82,23 +104,41 @@ describe('a poor link', { concurrency: true }, () => {
   })
 
   test('a link that dies without closing is noticed, when idle and in mid-envelope, and mail then crosses', async (t) => {
-    const cases = [() => {}, ({ near }) => near.insert({ body: 'x'.repeat(500_000) }), ({ far }) => far.insert({ body: 'x'.repeat(500_000) })]
-    await Promise.all(cases.map(async (begin) => {
-      const parts = await apart(t, RATE)
-      const { link, far, near } = parts
-      const expected = begin(parts) ? 2 : 1
-      await far.reports(({ incoming, backlog }) => incoming + backlog === expected - 1)
-      link.isDead = true
-      assert.match((await far.reports(({ connection }) => connection === 'disconnected')).error, /sent nothing for 15 seconds/)
-      far.send('after')
-      Object.assign(link, { isDead: false, rate: Infinity })
-      await far.reports(() => count(far) === expected && count(near) === expected)
-    }))
+    const cases = [
+      () => {},
+      ({ near }) => near.insert({ body: 'x'.repeat(500_000) }),
+      ({ far }) => far.insert({ body: 'x'.repeat(500_000) }),
+    ]
+    await Promise.all(
+      cases.map(async (begin) => {
+        const parts = await apart(t, RATE)
+        const { link, far, near } = parts
+        const expected = begin(parts) ? 2 : 1
+        await far.reports(
+          ({ incoming, backlog }) => incoming + backlog === expected - 1,
+        )
+        link.isDead = true
+        assert.match(
+          (await far.reports(({ connection }) => connection === 'disconnected'))
+            .error,
+          /sent nothing for 15 seconds/,
+        )
+        far.send('after')
+        Object.assign(link, { isDead: false, rate: Infinity })
+        await far.reports(
+          () => count(far) === expected && count(near) === expected,
+        )
+      }),
+    )
   })
 
   test("an envelope that outlasts the server's write deadline is reported with the setting to change", async (t) => {
     // Loopback buffers hold megabytes, so only an envelope this large blocks the server's write.
-    const { server, far } = await apart(t, 1_000_000, 'max_payload: 16MB\nwrite_deadline: "500ms"')
+    const { server, far } = await apart(
+      t,
+      1_000_000,
+      'max_payload: 16MB\nwrite_deadline: "500ms"',
+    )
     await server.stream(({ publish }) => publish(Buffer.alloc(16_000_000)))
     await far.relay.json()
     assert.match((await far.log()).stderr, /large envelope.*write_deadline/)
@@ -107,9 +147,16 @@ describe('a poor link', { concurrency: true }, () => {
   for (const [version, file] of Object.entries(SERVERS)) {
     test(`a server whose disk is full is named as that (${version} server)`, async (t) => {
       const onSmallDisk = `mkdir store && mount -t tmpfs -o size=200k small store && exec "$0" -js "$@"`
-      const [, a] = await fleet(t, ['a', 'b'], 'jetstream { max_file_store: 1GB }', { file: 'unshare', flags: ['-rm', 'sh', '-c', onSmallDisk, file] })
+      const [, a] = await fleet(
+        t,
+        ['a', 'b'],
+        'jetstream { max_file_store: 1GB }',
+        { file: 'unshare', flags: ['-rm', 'sh', '-c', onSmallDisk, file] },
+      )
       a.fill(300, BODY)
-      const { backlog } = await a.reports(({ error }) => /its disk.*room.*restart it/i.test(error))
+      const { backlog } = await a.reports(({ error }) =>
+        /its disk.*room.*restart it/i.test(error),
+      )
       assert.ok(backlog > 0)
       assert.equal((await a.log()).reconnections, 0)
     })
@@ -123,7 +170,12 @@ describe('a poor link', { concurrency: true }, () => {
       await far.relay.json()
     }
     await far.reports(() => count(far) === 12)
-    assert.deepEqual((await consumersOf(server)).map(({ name }) => name.split('-')[0]).toSorted(), ['far', 'near'])
+    assert.deepEqual(
+      (await consumersOf(server))
+        .map(({ name }) => name.split('-')[0])
+        .toSorted(),
+      ['far', 'near'],
+    )
   })
 
   test('machines with one name and two keys each have a consumer', async (t) => {

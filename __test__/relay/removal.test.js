@@ -6,21 +6,48 @@ const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
 const { until } = require('../support.js')
-const { chain, invite, join, joining, trusted, trusts, warnings } = require('./fleet-support.js')
+const {
+  chain,
+  invite,
+  join,
+  joining,
+  trusted,
+  trusts,
+  warnings,
+} = require('./fleet-support.js')
 const { settled } = require('./support.js')
 
-const sendTo = (machine, to) => machine.exec(['send', '--from', 'app:lead', '--to', to, '--subject', `to ${to}`]).stdout
+const sendTo = (machine, to) =>
+  machine.exec([
+    'send',
+    '--from',
+    'app:lead',
+    '--to',
+    to,
+    '--subject',
+    `to ${to}`,
+  ]).stdout
 
 /** Copies folders of a machine whose relay is running, and gives a function that puts them back. */
 async function snapshot(machine, ...folders) {
-  const copy = (from, to) => fs.cpSync(from, to, { recursive: true, filter: (file) => !fs.statSync(file).isFIFO() })
+  const copy = (from, to) =>
+    fs.cpSync(from, to, {
+      recursive: true,
+      filter: (file) => !fs.statSync(file).isFIFO(),
+    })
   const whileDown = async (job) => {
     await machine.down('SIGTERM')
     for (const folder of folders) job(path.join(machine.home, folder))
     await machine.up()
   }
   await whileDown((folder) => copy(folder, `${folder}.saved`))
-  return () => whileDown((folder) => (fs.rmSync(folder, { recursive: true }), copy(`${folder}.saved`, folder)))
+  return () =>
+    whileDown(
+      (folder) => (
+        fs.rmSync(folder, { recursive: true }),
+        copy(`${folder}.saved`, folder)
+      ),
+    )
 }
 
 test('a machine that replaces a removed one does not do its finished tasks again', async (t) => {
@@ -31,12 +58,18 @@ test('a machine that replaces a removed one does not do its finished tasks again
   await settled(a, d)
   a.run(['relay', 'untrust', 'd'])
   await until(() => /has been removed/.test(warnings(d)))
-  assert.match(sendTo(a, 'app:d'), /lives on d, which is not in this machine's fleet.*relay home app:d/)
+  assert.match(
+    sendTo(a, 'app:d'),
+    /lives on d, which is not in this machine's fleet.*relay home app:d/,
+  )
 
   const next = join(t, 'd', a)
   await next.up()
   await until(() => next.subjects().length === 3)
-  assert.deepEqual(next.run(['read', 'app:d']).messages.map(({ subject }) => subject), ['to app:d'])
+  assert.deepEqual(
+    next.run(['read', 'app:d']).messages.map(({ subject }) => subject),
+    ['to app:d'],
+  )
   assert.deepEqual([next.report().kept, next.report().missed], [0, undefined])
 })
 
@@ -70,7 +103,10 @@ test('a machine that is removed and joins again gets what was sent meanwhile, an
   r.run(joining(r), { input: invite(q) })
   await r.up()
   await r.has(id)
-  assert.deepEqual([r.subjects(), r.report().missed], [['meanwhile'], undefined])
+  assert.deepEqual(
+    [r.subjects(), r.report().missed],
+    [['meanwhile'], undefined],
+  )
 })
 
 for (const hasHeard of [true, false]) {
@@ -81,16 +117,31 @@ for (const hasHeard of [true, false]) {
     q.run(['relay', 'untrust', 'r'])
     await trusts(s, 'q')
     if (hasHeard) {
-      await until(() => /has been removed.*relay invite.*relay join/.test(warnings(r)))
-      assert.match(r.fail(joining(r), 1, { input: invite(q) }), /Stop `agent-mail relay run` first/)
+      await until(() =>
+        /has been removed.*relay invite.*relay join/.test(warnings(r)),
+      )
+      assert.match(
+        r.fail(joining(r), 1, { input: invite(q) }),
+        /Stop `agent-mail relay run` first/,
+      )
       await r.down()
     }
-    const [queued, meanwhile] = [r.send('queued', '--attach', r.write('file', 'content')), q.send('meanwhile')]
+    const [queued, meanwhile] = [
+      r.send('queued', '--attach', r.write('file', 'content')),
+      q.send('meanwhile'),
+    ]
     assert.notEqual(r.run(joining(r), { input: invite(q) }).public_key, r.key)
     await r.up()
     await Promise.all([q.has(queued), r.has(meanwhile)])
-    assert.equal(fs.readFileSync(q.run(['show', queued]).refs[0], 'utf8'), 'content')
-    for (const machine of [q, r]) assert.deepEqual([machine.subjects().toSorted(), machine.report().missed], [['before', 'meanwhile', 'queued'], undefined])
+    assert.equal(
+      fs.readFileSync(q.run(['show', queued]).refs[0], 'utf8'),
+      'content',
+    )
+    for (const machine of [q, r])
+      assert.deepEqual(
+        [machine.subjects().toSorted(), machine.report().missed],
+        [['before', 'meanwhile', 'queued'], undefined],
+      )
   })
 }
 
@@ -103,7 +154,11 @@ test('restoring the settings alone does not undo a removal', async (t) => {
   await restore()
   await k.has(l.send('3'))
   await l.has(k.send('4'))
-  await until(() => o.sql('SELECT position FROM relay')[0].position >= l.sql('SELECT position FROM relay')[0].position)
+  await until(
+    () =>
+      o.sql('SELECT position FROM relay')[0].position >=
+      l.sql('SELECT position FROM relay')[0].position,
+  )
   assert.deepEqual([trusted(l), o.subjects()], ['k', []])
 })
 
@@ -133,7 +188,10 @@ test('a member whose keys are damaged or lost is told what to do', async (t) => 
   await b.down()
   const { url } = b.report()
   fs.rmSync(path.join(path.dirname(file), 'relay.key'))
-  assert.match(b.fail(['relay', 'init', '--name', 'b', '--url', url]), /relay untrust.*relay invite.*relay join/)
+  assert.match(
+    b.fail(['relay', 'init', '--name', 'b', '--url', url]),
+    /relay untrust.*relay invite.*relay join/,
+  )
   const queued = b.send('queued')
   a.run(['relay', 'untrust', 'b'])
   b.run(joining(b), { input: invite(a) })
@@ -146,9 +204,16 @@ test('a refused join changes no file, and the fix that it names works', async (t
   await a.has(b.send('before'))
   await b.down()
   fs.appendFileSync(b.configFile('relay.key'), 'x')
-  const files = () => [fs.readdirSync(b.configFile('')).map((name) => [name, fs.readFileSync(b.configFile(name), 'utf8')]), b.sql('SELECT * FROM relay')]
+  const files = () => [
+    fs
+      .readdirSync(b.configFile(''))
+      .map((name) => [name, fs.readFileSync(b.configFile(name), 'utf8')]),
+    b.sql('SELECT * FROM relay'),
+  ]
   const [before, input] = [files(), invite(a)]
-  const [, fix] = b.fail(joining(b), 1, { input }).match(/run `agent-mail (.*?)` on a member/)
+  const [, fix] = b
+    .fail(joining(b), 1, { input })
+    .match(/run `agent-mail (.*?)` on a member/)
   assert.deepEqual(files(), before)
   a.run(fix.split(' '))
   b.run(joining(b), { input })
@@ -161,7 +226,10 @@ test('join waits for a removal that the inviter has yet to announce, and never k
   await Promise.all([a.down(), b.down()])
   a.run(['relay', 'untrust', 'b'])
   const secret = invite(a)
-  assert.match(b.fail(joining(b), 1, { input: secret }), /relay run` on a, and then this command again/)
+  assert.match(
+    b.fail(joining(b), 1, { input: secret }),
+    /relay run` on a, and then this command again/,
+  )
   const waiting = b.start(['relay', 'join', secret])
   await a.up()
   assert.notEqual((await waiting.answer()).public_key, b.key)
@@ -172,7 +240,11 @@ test('the last member keeps its mail queued for the next', async (t) => {
   a.run(['relay', 'untrust', 'b'])
   const id = a.send('alone')
   await until(() => /has been removed/.test(warnings(b)))
-  assert.match((await a.reports(({ connection }) => connection === 'connected')).warnings[0], /No other machine is in a fleet/)
+  assert.match(
+    (await a.reports(({ connection }) => connection === 'connected'))
+      .warnings[0],
+    /No other machine is in a fleet/,
+  )
   await a.down()
   assert.match(a.fail(['relay', 'remove']), /1 change or file has yet to cross/)
   const c = join(t, 'c', a)
@@ -185,9 +257,15 @@ test('remove is refused while the stream has unread mail, and then says to untru
   await b.down()
   const id = a.send('unread')
   await a.drained()
-  assert.match(b.fail(['relay', 'remove']), /server has mail that this machine has not read/)
+  assert.match(
+    b.fail(['relay', 'remove']),
+    /server has mail that this machine has not read/,
+  )
   await b.up()
   await b.has(id)
   await b.down()
-  assert.match(b.run(['relay', 'remove']).warnings.join(), /^The other members.*relay untrust b$/)
+  assert.match(
+    b.run(['relay', 'remove']).warnings.join(),
+    /^The other members.*relay untrust b$/,
+  )
 })

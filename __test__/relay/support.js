@@ -10,7 +10,8 @@ const { setTimeout: sleep } = require('node:timers/promises')
 const { RECENT_NATS } = require('../../scripts/nats.js')
 const { ROOT, Scratch, until } = require('../support.js')
 
-const peer = (name) => require(require.resolve(name, { paths: [path.join(ROOT, '__test__/peers')] }))
+const peer = (name) =>
+  require(require.resolve(name, { paths: [path.join(ROOT, '__test__/peers')] }))
 
 async function kill(child, signal = 'SIGKILL') {
   child.kill(signal)
@@ -25,7 +26,10 @@ const PORTS = { first: 20_000, end: 32_000, perProcess: 500 }
 /** Listens on `port`, unless it is taken. */
 function occupy(port) {
   const listener = net.createServer().listen(port, '127.0.0.1').unref()
-  return once(listener, 'listening').then(() => listener, () => undefined)
+  return once(listener, 'listening').then(
+    () => listener,
+    () => undefined,
+  )
 }
 
 /** A process owns a block of ports by listening on the first of them until it ends. */
@@ -49,8 +53,16 @@ const freePort = async () => (await ports.next()).value
 
 class Server extends Scratch {
   /** `config` is the text of a configuration file. */
-  static async start(t, config = '', { file = SERVERS.system, flags = ['-js'] } = {}) {
-    const server = Object.assign(new Server(t), { file, flags, port: await freePort() })
+  static async start(
+    t,
+    config = '',
+    { file = SERVERS.system, flags = ['-js'] } = {},
+  ) {
+    const server = Object.assign(new Server(t), {
+      file,
+      flags,
+      port: await freePort(),
+    })
     server.url = `nats://127.0.0.1:${server.port}`
     const text = typeof config === 'function' ? config(server) : config
     server.isTlsFirst = text.includes('handshake_first')
@@ -60,13 +72,30 @@ class Server extends Scratch {
   }
 
   async up() {
-    const args = [...this.flags, '-a', '127.0.0.1', '-p', `${this.port}`, '-sd', 'store', '-c', 'server.conf']
+    const args = [
+      ...this.flags,
+      '-a',
+      '127.0.0.1',
+      '-p',
+      `${this.port}`,
+      '-sd',
+      'store',
+      '-c',
+      'server.conf',
+    ]
     // Debian puts it in a folder that is only on root's PATH.
-    this.process = this.start(args, { file: this.file, stdio: 'ignore', env: { PATH: `${process.env.PATH}:/usr/sbin` } })
+    this.process = this.start(args, {
+      file: this.file,
+      stdio: 'ignore',
+      env: { PATH: `${process.env.PATH}:/usr/sbin` },
+    })
     await until(() => {
       const socket = net.connect(this.port, '127.0.0.1')
       // A server with handshake_first sends no greeting.
-      return once(socket, this.isTlsFirst ? 'connect' : 'data').then(() => socket.destroy(), () => false)
+      return once(socket, this.isTlsFirst ? 'connect' : 'data').then(
+        () => socket.destroy(),
+        () => false,
+      )
     })
   }
 
@@ -76,19 +105,62 @@ class Server extends Scratch {
 
   /** Runs `job` with a client's view of the stream. */
   async stream(job) {
-    const connection = await peer('@nats-io/transport-node').connect({ servers: this.url })
-    const { streams, consumers } = await peer('@nats-io/jetstream').jetstreamManager(connection, { checkAPI: false })
-    const publish = (data) => connection.request('agent-mail.someone', data, { timeout: 60_000 })
-    const last = async () => Buffer.from((await streams.getMessage('AGENT_MAIL', { last_by_subj: 'agent-mail.>' })).data)
-    return job({ streams, consumers, publish, last }).finally(() => connection.close())
+    const connection = await peer('@nats-io/transport-node').connect({
+      servers: this.url,
+    })
+    const { streams, consumers } = await peer(
+      '@nats-io/jetstream',
+    ).jetstreamManager(connection, { checkAPI: false })
+    const publish = (data) =>
+      connection.request('agent-mail.someone', data, { timeout: 60_000 })
+    const last = async () =>
+      Buffer.from(
+        (
+          await streams.getMessage('AGENT_MAIL', {
+            last_by_subj: 'agent-mail.>',
+          })
+        ).data,
+      )
+    return job({ streams, consumers, publish, last }).finally(() =>
+      connection.close(),
+    )
   }
 }
 
 /** Makes an authority and one certificate for both ends in the server's home, and gives the configuration that demands it. */
 function mutualTls(box) {
-  const make = (name, ...flags) => box.exec(['req', '-x509', '-nodes', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-subj', `/CN=${name}`, '-keyout', `${name}.key`, '-out', `${name}.pem`, ...flags], { file: 'openssl' })
+  const make = (name, ...flags) =>
+    box.exec(
+      [
+        'req',
+        '-x509',
+        '-nodes',
+        '-newkey',
+        'ec',
+        '-pkeyopt',
+        'ec_paramgen_curve:P-256',
+        '-subj',
+        `/CN=${name}`,
+        '-keyout',
+        `${name}.key`,
+        '-out',
+        `${name}.pem`,
+        ...flags,
+      ],
+      { file: 'openssl' },
+    )
   make('ca')
-  make('leaf', '-CA', 'ca.pem', '-CAkey', 'ca.key', '-addext', 'basicConstraints=CA:FALSE', '-addext', 'subjectAltName=DNS:localhost')
+  make(
+    'leaf',
+    '-CA',
+    'ca.pem',
+    '-CAkey',
+    'ca.key',
+    '-addext',
+    'basicConstraints=CA:FALSE',
+    '-addext',
+    'subjectAltName=DNS:localhost',
+  )
   return 'tls { cert_file: leaf.pem, key_file: leaf.key, ca_file: ca.pem, verify: true }'
 }
 
@@ -98,14 +170,28 @@ class Machine extends Scratch {
     this.name = name
     this.url = url
     this.path = this.env.AGENT_MAIL_DB = path.join(this.home, 'mail/mail.db')
-    this.key = this.run(['relay', 'init', '--name', name, '--url', url, ...flags]).public_key
+    this.key = this.run([
+      'relay',
+      'init',
+      '--name',
+      name,
+      '--url',
+      url,
+      ...flags,
+    ]).public_key
   }
 
   /** Joins the fleet of `inviter`. It does not block, since its link may run in this process. */
   async join(inviter) {
     const { invite } = inviter.run(['relay', 'invite'])
     const { status, stdout, stderr } = await until(async () => {
-      const end = await this.start(['relay', 'join', invite, '--url', this.url]).done()
+      const end = await this.start([
+        'relay',
+        'join',
+        invite,
+        '--url',
+        this.url,
+      ]).done()
       // A cluster's new stream has no leader at first.
       return !end.stderr.includes('JetStream is not answering') && end
     })
@@ -119,7 +205,8 @@ class Machine extends Scratch {
 
   /** The mail keys that it holds, by their owner's public key. */
   mailKeys() {
-    return JSON.parse(fs.readFileSync(this.configFile('relay.keys'), 'utf8')).keys
+    return JSON.parse(fs.readFileSync(this.configFile('relay.keys'), 'utf8'))
+      .keys
   }
 
   /** Starts the relay, and waits for it to connect. */
@@ -141,7 +228,10 @@ class Machine extends Scratch {
     for (const deadline = Date.now() + 200_000; ; await sleep(400)) {
       const report = await this.start(['relay', 'status']).answer()
       if (condition(report)) return report
-      assert.ok(Date.now() < deadline, `never came true: ${condition} in ${JSON.stringify(report)}`)
+      assert.ok(
+        Date.now() < deadline,
+        `never came true: ${condition} in ${JSON.stringify(report)}`,
+      )
     }
   }
 
@@ -153,11 +243,21 @@ class Machine extends Scratch {
   }
 
   send(subject, ...flags) {
-    return this.run(['send', '--from', `app:${this.name}`, '--subject', subject, ...(flags.includes('--to') ? [] : ['--to', 'app:worker']), ...flags]).id
+    return this.run([
+      'send',
+      '--from',
+      `app:${this.name}`,
+      '--subject',
+      subject,
+      ...(flags.includes('--to') ? [] : ['--to', 'app:worker']),
+      ...flags,
+    ]).id
   }
 
   subjects() {
-    return this.sql('SELECT subject FROM messages ORDER BY seq').map((row) => row.subject)
+    return this.sql('SELECT subject FROM messages ORDER BY seq').map(
+      (row) => row.subject,
+    )
   }
 
   has(id) {
@@ -173,7 +273,11 @@ class Machine extends Scratch {
 async function enlist(machines) {
   for (const machine of machines.slice(1)) await machine.join(machines[0])
   for (const machine of machines) await machine.up()
-  await until(() => machines.every((one) => machines.every((other) => one.mailKeys()[other.key]?.length)))
+  await until(() =>
+    machines.every((one) =>
+      machines.every((other) => one.mailKeys()[other.key]?.length),
+    ),
+  )
   // A relay connects again when it learns of a member, which a test would count as a lost connection.
   for (const machine of machines) {
     await machine.down('SIGTERM')
@@ -183,19 +287,33 @@ async function enlist(machines) {
 }
 
 /** The running machines of a fleet. `urls` gives each name its way to the server. */
-const joined = (t, urls, ...flags) => enlist(Object.entries(urls).map(([name, url]) => new Machine(t, name, url, ...flags)))
+const joined = (t, urls, ...flags) =>
+  enlist(
+    Object.entries(urls).map(
+      ([name, url]) => new Machine(t, name, url, ...flags),
+    ),
+  )
 
 /** A server, and machines that have joined it. */
 async function fleet(t, names, config, options) {
   const server = await Server.start(t, config, options)
-  return [server, ...(await joined(t, Object.fromEntries(names.map((name) => [name, server.url]))))]
+  return [
+    server,
+    ...(await joined(
+      t,
+      Object.fromEntries(names.map((name) => [name, server.url])),
+    )),
+  ]
 }
 
 /** Starts a relay that cannot connect, and gives the first error that matches `cause`. */
 async function refused(t, cause, url, ...flags) {
   const machine = new Machine(t, 'refused', url, ...flags)
   machine.relay = machine.start(['relay', 'run'])
-  const { error } = await machine.reports((report) => report.connection === 'disconnected' && cause.test(report.error))
+  const { error } = await machine.reports(
+    (report) =>
+      report.connection === 'disconnected' && cause.test(report.error),
+  )
   await machine.down()
   return error
 }
@@ -203,10 +321,34 @@ async function refused(t, cause, url, ...flags) {
 /** Waits until each machine has all that any has done. */
 async function settled(...machines) {
   for (const machine of machines) await machine.drained()
-  const seen = (machine) => JSON.stringify(machine.sql('SELECT position FROM relay'))
-  const reached = (machine, other) => machine.sql(`SELECT 1 FROM relay_seen WHERE key = '${other.key}' AND through >= ${other.sql('SELECT published FROM relay')[0].published}`).length
-  const silent = (machine) => machine.sql('SELECT 1 FROM relay WHERE published = 0').length
-  await until(() => machines.every((one) => machines.every((other) => one === other || silent(other) || reached(one, other)) && seen(one) === seen(machines[0])))
+  const seen = (machine) =>
+    JSON.stringify(machine.sql('SELECT position FROM relay'))
+  const reached = (machine, other) =>
+    machine.sql(
+      `SELECT 1 FROM relay_seen WHERE key = '${other.key}' AND through >= ${other.sql('SELECT published FROM relay')[0].published}`,
+    ).length
+  const silent = (machine) =>
+    machine.sql('SELECT 1 FROM relay WHERE published = 0').length
+  await until(() =>
+    machines.every(
+      (one) =>
+        machines.every(
+          (other) => one === other || silent(other) || reached(one, other),
+        ) && seen(one) === seen(machines[0]),
+    ),
+  )
 }
 
-module.exports = { Machine, SERVERS, Server, enlist, fleet, freePort, joined, mutualTls, peer, refused, settled }
+module.exports = {
+  Machine,
+  SERVERS,
+  Server,
+  enlist,
+  fleet,
+  freePort,
+  joined,
+  mutualTls,
+  peer,
+  refused,
+  settled,
+}

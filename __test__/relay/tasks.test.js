@@ -11,10 +11,14 @@ const [LEAD, WORKER] = ['app:lead', 'app:worker']
 async function team(t) {
   const [, a, b] = await fleet(t, ['a', 'b'])
   const [lead, worker] = [a.open(), b.open()]
-  await Promise.all([lead.watch(LEAD, { timeoutMs: 200 }), worker.watch(WORKER, { timeoutMs: 200 })])
+  await Promise.all([
+    lead.watch(LEAD, { timeoutMs: 200 }),
+    worker.watch(WORKER, { timeoutMs: 200 }),
+  ])
   await settled(a, b)
   assert.deepEqual([a.status(WORKER).home, b.status(LEAD).home], ['b', 'a'])
-  const give = (subject, more) => lead.send({ from: LEAD, to: WORKER, subject, task: true, ...more }).id
+  const give = (subject, more) =>
+    lead.send({ from: LEAD, to: WORKER, subject, task: true, ...more }).id
 
   /** Lets each machine look, the worker's first, and waits for whatever that raises to cross. */
   async function sync() {
@@ -26,15 +30,30 @@ async function team(t) {
   /** Both machines must give these states, oldest first. */
   async function agree(...states) {
     await sync()
-    const on = (mail) => mail.tasks({ all: true }).map((task) => task.state).toReversed()
-    assert.deepEqual({ lead: on(lead), worker: on(worker) }, { lead: states, worker: states })
+    const on = (mail) =>
+      mail
+        .tasks({ all: true })
+        .map((task) => task.state)
+        .toReversed()
+    assert.deepEqual(
+      { lead: on(lead), worker: on(worker) },
+      { lead: states, worker: states },
+    )
   }
 
   return { a, b, lead, worker, give, sync, agree }
 }
 
 /** What a task's thread says of it on one machine. A notice that a relay brought names its machine. */
-const reports = (mail, id) => mail.thread(id).slice(1).map(({ outcome, notice, origin }) => [outcome ? `reply ${outcome}` : notice, origin].filter(Boolean).join(' from '))
+const reports = (mail, id) =>
+  mail
+    .thread(id)
+    .slice(1)
+    .map(({ outcome, notice, origin }) =>
+      [outcome ? `reply ${outcome}` : notice, origin]
+        .filter(Boolean)
+        .join(' from '),
+    )
 
 test('a task, its deadline and its outcome cross, and end an ask', async (t) => {
   const { a, b, lead, worker, give, agree } = await team(t)
@@ -48,10 +67,20 @@ test('a task, its deadline and its outcome cross, and end an ask', async (t) => 
   worker.finish(WORKER, done, { body: 'result' })
   worker.finish(WORKER, failed, { fail: true, body: 'why' })
   await agree('done', 'failed')
-  assert.deepEqual([reports(lead, done), reports(lead, failed)], [['b', 'reply done from b'], ['reply failed from b']])
+  assert.deepEqual(
+    [reports(lead, done), reports(lead, failed)],
+    [['b', 'reply done from b'], ['reply failed from b']],
+  )
 
-  const asking = lead.ask({ from: LEAD, to: WORKER, subject: 'asked', task: true })
-  const { messages: [{ id }] } = await worker.watch(WORKER)
+  const asking = lead.ask({
+    from: LEAD,
+    to: WORKER,
+    subject: 'asked',
+    task: true,
+  })
+  const {
+    messages: [{ id }],
+  } = await worker.watch(WORKER)
   worker.finish(WORKER, id, { body: 'answer' })
   const { state, reply } = await asking
   assert.deepEqual([state, reply.body], ['done', 'answer'])
@@ -62,11 +91,17 @@ test("a notice is raised once, on the sender's home, and wakes the sender there"
   const { a, b, lead, worker, give, agree } = await team(t)
   const outcomes = [
     ['done', (token) => worker.completeDelivery(token)],
-    ['failed', (token) => worker.releaseDelivery(token, { fail: true, reason: 'broke' })],
+    [
+      'failed',
+      (token) => worker.releaseDelivery(token, { fail: true, reason: 'broke' }),
+    ],
   ]
   const hears = async (id, notice) => {
     await lead.watch(LEAD, { timeoutMs: 60_000 })
-    assert.deepEqual(lead.read(LEAD).messages.map((it) => [it.replyTo, it.notice]), [[id, notice]])
+    assert.deepEqual(
+      lead.read(LEAD).messages.map((it) => [it.replyTo, it.notice]),
+      [[id, notice]],
+    )
   }
   const tasks = {}
   for (const [notice, settle] of outcomes) {
@@ -79,11 +114,17 @@ test("a notice is raised once, on the sender's home, and wakes the sender there"
   tasks.late = give('late', { due: '1s' })
   await hears(tasks.late, 'late')
   await agree('done', 'failed', 'pending')
-  for (const [notice, id] of Object.entries(tasks)) assert.deepEqual([reports(lead, id), reports(worker, id)], [[notice], [`${notice} from a`]])
+  for (const [notice, id] of Object.entries(tasks))
+    assert.deepEqual(
+      [reports(lead, id), reports(worker, id)],
+      [[notice], [`${notice} from a`]],
+    )
 
   worker.retry(WORKER, [tasks.failed])
   await agree('done', 'started', 'pending')
-  worker.completeDelivery(worker.deliverNext(WORKER).token, { reply: { body: 'At last' } })
+  worker.completeDelivery(worker.deliverNext(WORKER).token, {
+    reply: { body: 'At last' },
+  })
   await agree('done', 'done', 'pending')
   assert.deepEqual(reports(lead, tasks.failed), ['failed', 'reply done from b'])
   for (const machine of [a, b]) assert.equal(machine.run(['doctor']).ok, true)
@@ -95,17 +136,32 @@ test('a cancellation crosses: unseen mail is never shown, and a recipient that h
   await sync()
   for (const id of unseen) assert.equal(lead.cancel(LEAD, id).seen, false)
   await agree('cancelled')
-  assert.deepEqual([worker.read(WORKER), a.status(WORKER).unread, b.status(WORKER).unacked], [{ messages: [], remaining: 0 }, 0, 0])
+  assert.deepEqual(
+    [worker.read(WORKER), a.status(WORKER).unread, b.status(WORKER).unacked],
+    [{ messages: [], remaining: 0 }, 0, 0],
+  )
 
   const seen = [give('task'), give('message', { task: false })]
   await sync()
   assert.deepEqual(ids(worker.read(WORKER).messages), seen)
   await sync()
-  for (const id of seen) assert.equal(lead.cancel(LEAD, id, { reason: 'New plan' }).seen, true)
+  for (const id of seen)
+    assert.equal(lead.cancel(LEAD, id, { reason: 'New plan' }).seen, true)
   await agree('cancelled', 'cancelled')
   const told = worker.read(WORKER).messages
-  assert.deepEqual(told.map((it) => [it.replyTo, it.notice, it.priority, /New plan/.test(it.body)]), seen.map((id) => [id, 'cancelled', 'urgent', true]))
-  assert.throws(() => worker.finish(WORKER, seen[0]), /was cancelled by app:lead/)
+  assert.deepEqual(
+    told.map((it) => [
+      it.replyTo,
+      it.notice,
+      it.priority,
+      /New plan/.test(it.body),
+    ]),
+    seen.map((id) => [id, 'cancelled', 'urgent', true]),
+  )
+  assert.throws(
+    () => worker.finish(WORKER, seen[0]),
+    /was cancelled by app:lead/,
+  )
   for (const machine of [a, b]) assert.equal(machine.run(['doctor']).ok, true)
 })
 
@@ -132,7 +188,12 @@ test('a cancellation stops a handler on the other machine', async (t) => {
 
 test('machines that were apart agree on one outcome', async (t) => {
   const { b, lead, worker, give, sync, agree } = await team(t)
-  const [read, finished, completed, failed] = ['read', 'finished', 'completed', 'failed'].map((subject) => give(subject))
+  const [read, finished, completed, failed] = [
+    'read',
+    'finished',
+    'completed',
+    'failed',
+  ].map((subject) => give(subject))
   await sync()
   await b.down()
   // The first claim holds the oldest task, so the others take the last two.
@@ -140,22 +201,39 @@ test('machines that were apart agree on one outcome', async (t) => {
   worker.finish(WORKER, finished, { body: 'result' })
   worker.completeDelivery(worker.deliverNext(WORKER).token)
   worker.releaseDelivery(worker.deliverNext(WORKER).token, { fail: true })
-  for (const id of [read, finished, completed, failed]) assert.equal(lead.cancel(LEAD, id).seen, false)
+  for (const id of [read, finished, completed, failed])
+    assert.equal(lead.cancel(LEAD, id).seen, false)
   await b.up()
   // Work that was done stays done, and a worker that had begun is told to stop.
   await agree('cancelled', 'done', 'done', 'cancelled')
-  assert.deepEqual(worker.read(WORKER).messages.map((it) => [it.replyTo, it.notice]), [[read, 'cancelled']])
-  assert.deepEqual(lead.read(LEAD).messages.map((it) => [it.replyTo, it.outcome ?? it.notice]), [[finished, 'done'], [completed, 'done']])
+  assert.deepEqual(
+    worker.read(WORKER).messages.map((it) => [it.replyTo, it.notice]),
+    [[read, 'cancelled']],
+  )
+  assert.deepEqual(
+    lead.read(LEAD).messages.map((it) => [it.replyTo, it.outcome ?? it.notice]),
+    [
+      [finished, 'done'],
+      [completed, 'done'],
+    ],
+  )
 })
 
 test('priorities cross: urgent mail comes first, and fyi ends no watch', async (t) => {
   const { lead, worker, sync } = await team(t)
-  const send = (priority) => lead.send({ from: LEAD, to: WORKER, subject: priority, priority })
+  const send = (priority) =>
+    lead.send({ from: LEAD, to: WORKER, subject: priority, priority })
   send('fyi')
   await sync()
   assert.equal((await worker.watch(WORKER, { timeoutMs: 100 })).timeout, true)
   for (const priority of ['normal', 'urgent']) send(priority)
   await sync()
   const { messages } = worker.read(WORKER)
-  assert.deepEqual([subjects(messages), messages.map((it) => it.priority)], [['urgent', 'fyi', 'normal'], ['urgent', 'fyi', undefined]])
+  assert.deepEqual(
+    [subjects(messages), messages.map((it) => it.priority)],
+    [
+      ['urgent', 'fyi', 'normal'],
+      ['urgent', 'fyi', undefined],
+    ],
+  )
 })

@@ -8,18 +8,42 @@ const { test } = require('node:test')
 const { gunzipSync } = require('node:zlib')
 const { ROOT, until } = require('../support.js')
 const { contentOf } = require('./files-support.js')
-const { invite, joining, newcomer, trusted, trusts, warnings } = require('./fleet-support.js')
+const {
+  invite,
+  joining,
+  newcomer,
+  trusted,
+  trusts,
+  warnings,
+} = require('./fleet-support.js')
 const { Server, settled } = require('./support.js')
 
-const PAIRED = [['format-1', 'paired'], ['format-2', 'paired']]
-const FLEETS = [['format-2', 'fleet'], ['format-2', 'fleet-encrypted']]
+const PAIRED = [
+  ['format-1', 'paired'],
+  ['format-2', 'paired'],
+]
+const FLEETS = [
+  ['format-2', 'fleet'],
+  ['format-2', 'fleet-encrypted'],
+]
 
 /** A copy of a frozen machine, with its mailbox's path and its server's address changed to this test's. */
 function thaw(t, [format, kind], name, url) {
-  const [machine, frozen] = [newcomer(t, name), path.join(ROOT, '__test__/fixtures', format, 'relay', kind, name)]
-  machine.write('mail/mail.db', gunzipSync(fs.readFileSync(path.join(frozen, 'mail.db.gz'))))
-  for (const file of fs.readdirSync(frozen).filter((it) => it.startsWith('relay.'))) {
-    const text = fs.readFileSync(path.join(frozen, file), 'utf8').replace(`/home/me/${name}`, machine.home).replace('nats://127.0.0.1:4222', url)
+  const [machine, frozen] = [
+    newcomer(t, name),
+    path.join(ROOT, '__test__/fixtures', format, 'relay', kind, name),
+  ]
+  machine.write(
+    'mail/mail.db',
+    gunzipSync(fs.readFileSync(path.join(frozen, 'mail.db.gz'))),
+  )
+  for (const file of fs
+    .readdirSync(frozen)
+    .filter((it) => it.startsWith('relay.'))) {
+    const text = fs
+      .readFileSync(path.join(frozen, file), 'utf8')
+      .replace(`/home/me/${name}`, machine.home)
+      .replace('nats://127.0.0.1:4222', url)
     fs.chmodSync(machine.write(`.config/agent-mail/${file}`, text), 0o600)
   }
   fs.chmodSync(machine.path, 0o600)
@@ -28,28 +52,56 @@ function thaw(t, [format, kind], name, url) {
 
 async function thawPair(t, fixture) {
   const server = await Server.start(t)
-  return [server, ...['a', 'b'].map((name) => thaw(t, fixture, name, server.url))]
+  return [
+    server,
+    ...['a', 'b'].map((name) => thaw(t, fixture, name, server.url)),
+  ]
 }
 
-const idOf = (machine, subject) => machine.sql(`SELECT id FROM messages WHERE subject = '${subject}'`)[0]?.id
+const idOf = (machine, subject) =>
+  machine.sql(`SELECT id FROM messages WHERE subject = '${subject}'`)[0]?.id
 const arrival = (machine, subject) => until(() => idOf(machine, subject))
-const stored = (machine) => ['SELECT id, sender, recipient, subject, body, read_at, acked_at FROM messages', 'SELECT * FROM relay_outbox', 'SELECT * FROM relay_homes', 'SELECT * FROM relay_seen'].map((sql) => machine.sql(sql))
+const stored = (machine) =>
+  [
+    'SELECT id, sender, recipient, subject, body, read_at, acked_at FROM messages',
+    'SELECT * FROM relay_outbox',
+    'SELECT * FROM relay_homes',
+    'SELECT * FROM relay_seen',
+  ].map((sql) => machine.sql(sql))
 
 /** Runs the two commands that `machine` is told to. */
 function rejoin(machine, partner) {
-  const [, inviting, accepting] = warnings(machine).match(new RegExp(`\`agent-mail (.*?)\` on ${partner.name}, and give the answer to \`agent-mail (.*?)\` here`))
-  return machine.run(accepting.split(' '), { input: partner.exec(inviting.split(' ')).stdout })
+  const [, inviting, accepting] = warnings(machine).match(
+    new RegExp(
+      `\`agent-mail (.*?)\` on ${partner.name}, and give the answer to \`agent-mail (.*?)\` here`,
+    ),
+  )
+  return machine.run(accepting.split(' '), {
+    input: partner.exec(inviting.split(' ')).stdout,
+  })
 }
 
 async function assertQueuesDelivered([format], a, b) {
   await Promise.all([arrival(b, 'queued by a'), arrival(a, 'queued by b')])
   await until(() => a.status('app:reviewer')?.home === 'b')
-  assert.equal(a.run(['show', idOf(a, 'acknowledged')]).receipts[0].status, 'acked')
-  assert.deepEqual([idOf(a, 'deleted'), idOf(b, 'private'), idOf(b, 'before the relay')], [undefined, undefined, undefined])
+  assert.equal(
+    a.run(['show', idOf(a, 'acknowledged')]).receipts[0].status,
+    'acked',
+  )
+  assert.deepEqual(
+    [idOf(a, 'deleted'), idOf(b, 'private'), idOf(b, 'before the relay')],
+    [undefined, undefined, undefined],
+  )
   if (format === 'format-1') return
-  assert.equal(`${contentOf(b, await arrival(b, 'half sent'))}`, 'half sent\n'.repeat(8000))
+  assert.equal(
+    `${contentOf(b, await arrival(b, 'half sent'))}`,
+    'half sent\n'.repeat(8000),
+  )
   const task = await arrival(b, 'queued task')
-  assert.deepEqual([`${contentOf(b, task)}`, b.run(['show', task]).task.state], ['queued file\n', 'pending'])
+  assert.deepEqual(
+    [`${contentOf(b, task)}`, b.run(['show', task]).task.state],
+    ['queued file\n', 'pending'],
+  )
 }
 
 for (const fixture of [...PAIRED, ...FLEETS]) {
@@ -58,7 +110,10 @@ for (const fixture of [...PAIRED, ...FLEETS]) {
     for (const machine of machines) {
       const before = stored(machine)
       const { name, url, projects } = machine.run(['relay', 'init'])
-      assert.deepEqual({ name, url, projects }, { name: machine.name, url: server.url, projects: ['app'] })
+      assert.deepEqual(
+        { name, url, projects },
+        { name: machine.name, url: server.url, projects: ['app'] },
+      )
       assert.deepEqual(stored(machine), before)
       assert.equal(machine.report().backlog, before[1].length)
       assert.equal(machine.run(['doctor']).ok, true)
@@ -69,17 +124,26 @@ for (const fixture of [...PAIRED, ...FLEETS]) {
 for (const fixture of PAIRED) {
   test(`${fixture.join(' ')}: running relays keep their queues until the two commands that they name rejoin them`, async (t) => {
     const [, a, b] = await thawPair(t, fixture)
-    const backlogs = () => [a, b].map((machine) => machine.sql('SELECT n FROM relay_outbox'))
+    const backlogs = () =>
+      [a, b].map((machine) => machine.sql('SELECT n FROM relay_outbox'))
     const before = backlogs()
     for (const machine of [a, b]) await machine.up()
-    await until(() => [a, b].every((machine) => machine.sql('SELECT 1 FROM own_heartbeat').length))
+    await until(() =>
+      [a, b].every(
+        (machine) => machine.sql('SELECT 1 FROM own_heartbeat').length,
+      ),
+    )
     assert.deepEqual([trusted(a), trusted(b), backlogs()], ['', '', before])
 
     const { public_key } = b.report()
     assert.equal(rejoin(b, a).public_key, public_key)
     await assertQueuesDelivered(fixture, a, b)
-    for (const machine of [a, b]) assert.doesNotMatch(warnings(machine), /paired/)
-    assert.match((await b.log()).stderr, /was paired with a.*relay invite.*relay join - --name b/)
+    for (const machine of [a, b])
+      assert.doesNotMatch(warnings(machine), /paired/)
+    assert.match(
+      (await b.log()).stderr,
+      /was paired with a.*relay invite.*relay join - --name b/,
+    )
   })
 }
 
@@ -97,10 +161,17 @@ test('a machine that was paired with a member joins its fleet, and its queue rea
   const p = thaw(t, FLEETS[0], 'p', server.url)
   for (const machine of [a, b, p]) await machine.up()
   await until(() => p.report().untrusted?.length === 2)
-  assert.match(warnings(a), /p was paired with this machine.*relay join - --name p/)
+  assert.match(
+    warnings(a),
+    /p was paired with this machine.*relay join - --name p/,
+  )
   rejoin(p, a)
   await trusts(b, 'a,p')
-  await Promise.all([arrival(a, 'queued by p'), arrival(b, 'queued by p'), arrival(p, 'queued by a')])
+  await Promise.all([
+    arrival(a, 'queued by p'),
+    arrival(b, 'queued by p'),
+    arrival(p, 'queued by a'),
+  ])
 })
 
 test('untrust forgets a paired machine that will not return', async (t) => {
@@ -117,7 +188,9 @@ test('a member that is upgraded late gets the envelopes that its old relay passe
   await a.up()
   await settled(a)
   // An old relay would have moved its position to the end of the stream.
-  const { last_seq } = await server.stream(async ({ streams }) => (await streams.info('AGENT_MAIL')).state)
+  const { last_seq } = await server.stream(
+    async ({ streams }) => (await streams.info('AGENT_MAIL')).state,
+  )
   b.sql(`UPDATE relay SET position = ${last_seq}, position_time = NULL`)
   await b.up()
   await arrival(b, 'queued by a')
@@ -136,20 +209,42 @@ test('paired machines name one inviter, and stay in one fleet if each is given a
 
 test('another folder cannot take a mailbox whose relay has not run since the upgrade, unless told that its settings are gone', (t) => {
   const a = thaw(t, FLEETS[0], 'a', 'nats://127.0.0.1:1')
-  const [init, elsewhere] = [['relay', 'init', '--name', 'a', '--url', 'nats://127.0.0.1:1'], { env: { XDG_CONFIG_HOME: path.join(a.home, 'elsewhere') } }]
-  assert.match(a.fail([...init, '--force'], 1, elsewhere), /whose settings are in/)
+  const [init, elsewhere] = [
+    ['relay', 'init', '--name', 'a', '--url', 'nats://127.0.0.1:1'],
+    { env: { XDG_CONFIG_HOME: path.join(a.home, 'elsewhere') } },
+  ]
+  assert.match(
+    a.fail([...init, '--force'], 1, elsewhere),
+    /whose settings are in/,
+  )
   fs.renameSync(a.configFile(''), path.join(a.home, 'unknown'))
-  for (const args of [init, ['relay', 'remove']]) assert.match(a.fail(args, 1, elsewhere), /already has a relay, named a.*--force/)
+  for (const args of [init, ['relay', 'remove']])
+    assert.match(
+      a.fail(args, 1, elsewhere),
+      /already has a relay, named a.*--force/,
+    )
   const queue = a.sql('SELECT * FROM relay_outbox')
-  assert.deepEqual([a.run([...init, '--force'], elsewhere).projects, a.sql('SELECT * FROM relay_outbox')], [['app'], queue])
+  assert.deepEqual(
+    [
+      a.run([...init, '--force'], elsewhere).projects,
+      a.sql('SELECT * FROM relay_outbox'),
+    ],
+    [['app'], queue],
+  )
 })
 
 test('the envelopes that an old relay kept in clear go with the first init, delete or cleanup', (t) => {
-  for (const command of [() => ['relay', 'init'], (a) => ['delete', 'app:new', a.send('new', '--to', 'app:new')], () => ['cleanup', '--older-than', '1']]) {
+  for (const command of [
+    () => ['relay', 'init'],
+    (a) => ['delete', 'app:new', a.send('new', '--to', 'app:new')],
+    () => ['cleanup', '--older-than', '1'],
+  ]) {
     const a = thaw(t, FLEETS[0], 'a', 'nats://127.0.0.1:1')
     const envelope = `${'A'.repeat(86)}\n{"version":1,"machine":"x","body":"IN-CLEAR"}`
     for (const reason of ['untrusted', 'replay']) {
-      a.sql(`INSERT INTO relay_rejected (reason, machine, key, at, digest, size, payload) VALUES ('${reason}', 'x', 'x', 0, x'00', 1, CAST('${envelope}' AS BLOB))`)
+      a.sql(
+        `INSERT INTO relay_rejected (reason, machine, key, at, digest, size, payload) VALUES ('${reason}', 'x', 'x', 0, x'00', 1, CAST('${envelope}' AS BLOB))`,
+      )
     }
     a.run(command(a))
     assert.equal(a.report().kept, 0)

@@ -15,10 +15,17 @@ const env = { ...process.env, AGENT_MAIL_DB: path.join(scratch, 'mail.db') }
 const start = (file, ...args) => fork(path.join(__dirname, file), args, { env })
 
 async function main() {
-  const workers = [start('worker.js', 'book:ada'), start('worker.js', 'book:ben', '--crash'), start('worker.js', 'book:cleo')]
+  const workers = [
+    start('worker.js', 'book:ada'),
+    start('worker.js', 'book:ben', '--crash'),
+    start('worker.js', 'book:cleo'),
+  ]
   const exits = workers.map((worker) => once(worker, 'exit'))
   // The lead is not the workers' parent, so it knows only what the mailbox tells it.
-  const [status] = await once(start('lead.js', 'book:ada', 'book:ben', 'book:cleo'), 'exit')
+  const [status] = await once(
+    start('lead.js', 'book:ada', 'book:ben', 'book:cleo'),
+    'exit',
+  )
   for (const worker of workers) worker.kill()
   await Promise.all(exits)
   process.exitCode = status ?? 1

@@ -5,7 +5,11 @@
 const { Mailbox } = require('agent-mail')
 
 const ME = 'book:lead'
-const CHAPTERS = ['The ship left at dawn', 'A storm broke the mast on the third night', 'They rowed home']
+const CHAPTERS = [
+  'The ship left at dawn',
+  'A storm broke the mast on the third night',
+  'They rowed home',
+]
 const workers = process.argv.slice(2)
 const mail = new Mailbox()
 
@@ -20,7 +24,14 @@ async function* inbox() {
 
 function assign() {
   for (const [at, body] of CHAPTERS.entries()) {
-    const { to, subject } = mail.send({ from: ME, to: workers[at], subject: `Count chapter ${at + 1}`, body, task: true, due: '3s' })
+    const { to, subject } = mail.send({
+      from: ME,
+      to: workers[at],
+      subject: `Count chapter ${at + 1}`,
+      body,
+      task: true,
+      due: '3s',
+    })
     console.log(`${ME} gives "${subject}" to ${to}, due in 3 seconds.`)
   }
 }
@@ -30,12 +41,16 @@ function assign() {
  * @param {import('agent-mail').Message} notice
  */
 function rescue(notice) {
-  console.log(`\n${ME} is woken by a "${notice.notice}" notice from ${notice.from}:\n  ${notice.body}\n`)
+  console.log(
+    `\n${ME} is woken by a "${notice.notice}" notice from ${notice.from}:\n  ${notice.body}\n`,
+  )
   const task = mail.tasks({ from: ME }).find(({ id }) => id === notice.replyTo)
   // A worker that is only slow keeps its task.
   if (task?.agentState !== 'gone') return
   const { to } = mail.reassign(ME, task.id, { to: 'book:*', any: true })
-  console.log(`${ME} reassigns "${task.subject}" to whoever is free, which is ${to}.`)
+  console.log(
+    `${ME} reassigns "${task.subject}" to whoever is free, which is ${to}.`,
+  )
 }
 
 async function main() {
@@ -51,7 +66,10 @@ async function main() {
     }
   }
   console.log('\nEvery task has an outcome:')
-  for (const { subject, to, state } of mail.tasks({ from: ME, all: true }).toReversed()) console.log(`  ${subject}  ${to.padEnd(9)}  ${state}`)
+  for (const { subject, to, state } of mail
+    .tasks({ from: ME, all: true })
+    .toReversed())
+    console.log(`  ${subject}  ${to.padEnd(9)}  ${state}`)
 }
 
 void main().finally(() => mail.close())

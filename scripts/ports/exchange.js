@@ -7,7 +7,14 @@ const { Mailbox } = require('../..')
 
 const mail = new Mailbox()
 mail.watch('smoke:addon', { timeoutMs: 300_000 }).then(({ messages }) => {
-  assert.deepEqual(messages.map(({ subject }) => subject), ['ping é'])
-  mail.send({ from: 'smoke:addon', replyTo: messages[0].id, body: `pong from ${process.arch}` })
+  assert.deepEqual(
+    messages.map(({ subject }) => subject),
+    ['ping é'],
+  )
+  mail.send({
+    from: 'smoke:addon',
+    replyTo: messages[0].id,
+    body: `pong from ${process.arch}`,
+  })
   mail.close()
 })

@@ -16,7 +16,16 @@ const SDK = '@github/copilot-sdk/extension'
 const session = await (await import(SDK)).joinSession()
 
 /** @type {(event: string, signal?: AbortSignal) => Promise<string | undefined>} */
-const report = (event, signal) => hook({ hook_event_name: event, session_id: session.sessionId, cwd: process.cwd(), source: 'resume' }, signal)
+const report = (event, signal) =>
+  hook(
+    {
+      hook_event_name: event,
+      session_id: session.sessionId,
+      cwd: process.cwd(),
+      source: 'resume',
+    },
+    signal,
+  )
 
 /** @type {AbortController | undefined} */
 let waiter
@@ -32,8 +41,12 @@ async function wait(event) {
   if (prompt) await session.send({ prompt }).catch(() => {})
 }
 
-session.on('session.idle', ({ agentId }) => agentId ?? report('Settled').then(() => wait('Settled')))
-for (const type of ['permission.completed', 'elicitation.completed']) session.on(type, () => report('Answered'))
+session.on(
+  'session.idle',
+  ({ agentId }) => agentId ?? report('Settled').then(() => wait('Settled')),
+)
+for (const type of ['permission.completed', 'elicitation.completed'])
+  session.on(type, () => report('Answered'))
 process.on('SIGTERM', () => process.exit())
 process.on('exit', () => waiter?.abort())
 void wait('SessionStart')

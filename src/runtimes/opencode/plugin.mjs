@@ -26,12 +26,23 @@ import { hook } from '../plugin/hook.mjs'
 const PROMPTS = new Map([
   ['permission.asked', 'PermissionRequest'],
   ['question.asked', 'Question'],
-  ...['permission.replied', 'question.replied', 'question.rejected'].map((type) => /** @type {const} */ ([type, 'Answered'])),
+  ...['permission.replied', 'question.replied', 'question.rejected'].map(
+    (type) => /** @type {const} */ ([type, 'Answered']),
+  ),
 ])
 
-const EDIT_TOOLS = new Set(['edit', 'multiedit', 'write', 'patch', 'apply_patch'])
+const EDIT_TOOLS = new Set([
+  'edit',
+  'multiedit',
+  'write',
+  'patch',
+  'apply_patch',
+])
 
-const isOneShot = process.argv.slice(2).find((word) => ['run', 'serve', 'web', 'acp'].includes(word)) === 'run'
+const isOneShot =
+  process.argv
+    .slice(2)
+    .find((word) => ['run', 'serve', 'web', 'acp'].includes(word)) === 'run'
 // The terminal interface runs its server in a worker. It knows which session the user can see, so there
 // its own plugin does the waking.
 const wakes = isMainThread && !isOneShot
@@ -42,7 +53,17 @@ export const AgentMail = async ({ client, directory }) => {
   const sessions = new Map()
 
   /** @type {(event: string, id: string, more?: object, signal?: AbortSignal) => Promise<string | undefined>} */
-  const report = (event, id, more, signal) => hook({ hook_event_name: event, session_id: id, cwd: directory, one_shot: isOneShot, ...more }, signal)
+  const report = (event, id, more, signal) =>
+    hook(
+      {
+        hook_event_name: event,
+        session_id: id,
+        cwd: directory,
+        one_shot: isOneShot,
+        ...more,
+      },
+      signal,
+    )
 
   /**
    * Starts it when first seen, since a resumed session is never announced.
@@ -50,9 +71,14 @@ export const AgentMail = async ({ client, directory }) => {
    */
   function session(id) {
     const start = async () => {
-      const found = await client.session.get({ path: { id } }).catch(() => undefined)
+      const found = await client.session
+        .get({ path: { id } })
+        .catch(() => undefined)
       if (found?.data?.parentID) return found.data.parentID
-      await report('SessionStart', id, { source: 'resume', replaces: `opening-${process.pid}` })
+      await report('SessionStart', id, {
+        source: 'resume',
+        replaces: `opening-${process.pid}`,
+      })
     }
     const known = sessions.get(id) ?? { parent: start() }
     sessions.set(id, known)
@@ -60,7 +86,8 @@ export const AgentMail = async ({ client, directory }) => {
   }
 
   /** @type {typeof report} */
-  const reportIfMain = async (event, id, more, signal) => ((await session(id).parent) ? undefined : report(event, id, more, signal))
+  const reportIfMain = async (event, id, more, signal) =>
+    (await session(id).parent) ? undefined : report(event, id, more, signal)
 
   /** @type {(id: string) => Promise<string>} */
   const mainSession = async (id) => {
@@ -74,7 +101,10 @@ export const AgentMail = async ({ client, directory }) => {
    */
   const reportEdit = async (event, id, args) => {
     const main = await mainSession(id)
-    return report(event, main, { agent_id: main === id ? undefined : id, tool_input: { filePath: args?.filePath, patchText: args?.patchText } })
+    return report(event, main, {
+      agent_id: main === id ? undefined : id,
+      tool_input: { filePath: args?.filePath, patchText: args?.patchText },
+    })
   }
 
   /** @param {string} id */
@@ -83,8 +113,14 @@ export const AgentMail = async ({ client, directory }) => {
     idle.waiter?.abort()
     const { signal } = (idle.waiter = new AbortController())
     const refusal = await reportIfMain(idle.ending ?? 'Stop', id)
-    const text = refusal || (wakes && !signal.aborted && (await reportIfMain('Stop', id, {}, signal)))
-    if (text) await client.session.promptAsync({ path: { id }, body: { ...idle.choices, parts: [{ type: 'text', text }] } })
+    const text =
+      refusal ||
+      (wakes && !signal.aborted && (await reportIfMain('Stop', id, {}, signal)))
+    if (text)
+      await client.session.promptAsync({
+        path: { id },
+        body: { ...idle.choices, parts: [{ type: 'text', text }] },
+      })
   }
 
   /** @param {string} id */
@@ -96,28 +132,49 @@ export const AgentMail = async ({ client, directory }) => {
   return {
     /** @type {(input: { sessionID: string, agent?: string, model?: object, variant?: string }, output?: { parts: Part[] }) => Promise<void>} */
     'chat.message': async ({ sessionID, agent, model, variant }, output) => {
-      Object.assign(session(sessionID), { choices: { agent, model, ...(variant && { variant }) }, ending: undefined })
+      Object.assign(session(sessionID), {
+        choices: { agent, model, ...(variant && { variant }) },
+        ending: undefined,
+      })
       const typed = output?.parts.find((part) => part.type === 'text')
-      const text = await reportIfMain('UserPromptSubmit', sessionID, { prompt: typed?.text })
+      const text = await reportIfMain('UserPromptSubmit', sessionID, {
+        prompt: typed?.text,
+      })
       const last = output?.parts.at(-1)
-      if (text && last) output?.parts.push({ id: `${last.id}m`, sessionID, messageID: last.messageID, type: 'text', text, synthetic: true })
+      if (text && last)
+        output?.parts.push({
+          id: `${last.id}m`,
+          sessionID,
+          messageID: last.messageID,
+          type: 'text',
+          text,
+          synthetic: true,
+        })
     },
     /** @type {(input: { sessionID?: string }, output: { system: string[] }) => Promise<void>} */
     'experimental.chat.system.transform': async ({ sessionID }, { system }) => {
       // Asked each time, since `join` changes the address. Strict backends refuse a second system message.
-      const primer = sessionID && (await reportIfMain('SystemPrompt', sessionID))
-      if (primer) system.push([system.pop(), primer].filter(Boolean).join('\n\n'))
+      const primer =
+        sessionID && (await reportIfMain('SystemPrompt', sessionID))
+      if (primer)
+        system.push([system.pop(), primer].filter(Boolean).join('\n\n'))
     },
     /** @type {(input: { sessionID: string, tool: string }, call?: { args?: EditArguments }) => Promise<void>} */
     'tool.execute.before': async ({ sessionID, tool }, call) => {
-      if (tool.startsWith('agent-mail_')) await reportIfMain('MailCall', sessionID)
-      const refusal = EDIT_TOOLS.has(tool) && (await reportEdit('BeforeEdit', sessionID, call?.args))
+      if (tool.startsWith('agent-mail_'))
+        await reportIfMain('MailCall', sessionID)
+      const refusal =
+        EDIT_TOOLS.has(tool) &&
+        (await reportEdit('BeforeEdit', sessionID, call?.args))
       if (refusal) throw new Error(refusal)
     },
     /** @type {(input: { sessionID: string, tool: string, args?: EditArguments }, result: { output?: unknown, content?: object[] }) => Promise<void>} */
     'tool.execute.after': async ({ sessionID, tool, args }, result) => {
-      const text = await (EDIT_TOOLS.has(tool) ? reportEdit('AfterEdit', sessionID, args) : reportIfMain('PostToolUse', sessionID))
-      if (text && typeof result.output === 'string') result.output += `\n\n${text}`
+      const text = await (EDIT_TOOLS.has(tool)
+        ? reportEdit('AfterEdit', sessionID, args)
+        : reportIfMain('PostToolUse', sessionID))
+      if (text && typeof result.output === 'string')
+        result.output += `\n\n${text}`
       else if (text) result.content?.push({ type: 'text', text })
     },
     /** @type {(input: { event: { type: string, properties: Properties } }) => Promise<void>} */
@@ -125,11 +182,18 @@ export const AgentMail = async ({ client, directory }) => {
       const id = properties.sessionID ?? properties.info?.id
       if (!id) return
       if (type === 'session.idle') void endTurn(id).catch(() => {})
-      if (type === 'session.status' && properties.status?.type === 'busy') sessions.get(id)?.waiter?.abort()
-      if (type === 'session.error') session(id).ending = properties.error?.name === 'MessageAbortedError' ? 'Interrupt' : 'StopFailure'
-      if (PROMPTS.has(type)) await report(PROMPTS.get(type) ?? '', await mainSession(id))
+      if (type === 'session.status' && properties.status?.type === 'busy')
+        sessions.get(id)?.waiter?.abort()
+      if (type === 'session.error')
+        session(id).ending =
+          properties.error?.name === 'MessageAbortedError'
+            ? 'Interrupt'
+            : 'StopFailure'
+      if (PROMPTS.has(type))
+        await report(PROMPTS.get(type) ?? '', await mainSession(id))
       if (type === 'session.deleted') await end(id)
     },
-    dispose: async () => void (await Promise.all([...sessions.keys()].map(end))),
+    dispose: async () =>
+      void (await Promise.all([...sessions.keys()].map(end))),
   }
 }

@@ -30,7 +30,16 @@ async function tui({ route, state, client, lifecycle }) {
   let shown
 
   /** @type {(event: string, id: string, signal?: AbortSignal) => Promise<string | undefined>} */
-  const report = (event, id, signal) => hook({ hook_event_name: event, session_id: id, cwd: state.path.directory, source: 'resume' }, signal)
+  const report = (event, id, signal) =>
+    hook(
+      {
+        hook_event_name: event,
+        session_id: id,
+        cwd: state.path.directory,
+        source: 'resume',
+      },
+      signal,
+    )
 
   /** @type {(id: string) => string | undefined} */
   const mainSession = (id) => {
@@ -40,17 +49,34 @@ async function tui({ route, state, client, lifecycle }) {
 
   /** @type {(id: string, text: string) => Promise<unknown>} */
   async function wake(id, text) {
-    const sessionID = id === opening ? (await client.session.create({})).data?.id : id
+    const sessionID =
+      id === opening ? (await client.session.create({})).data?.id : id
     if (!sessionID) return
     if (id === opening) {
       await report('SessionEnd', opening)
       // Recorded before the session is shown, so that its own waiter does not wake it for the same mail.
-      await hook({ hook_event_name: 'UserPromptSubmit', session_id: sessionID, cwd: state.path.directory, prompt: text })
+      await hook({
+        hook_event_name: 'UserPromptSubmit',
+        session_id: sessionID,
+        cwd: state.path.directory,
+        prompt: text,
+      })
       route.navigate('session', { sessionID })
     }
-    const { agent, model } = state.session.messages(sessionID).findLast(({ role }) => role === 'user') ?? {}
-    const choices = { agent, model: model && { providerID: model.providerID, modelID: model.modelID }, variant: model?.variant }
-    return client.session.promptAsync({ sessionID, ...choices, parts: [{ type: 'text', text }] })
+    const { agent, model } =
+      state.session
+        .messages(sessionID)
+        .findLast(({ role }) => role === 'user') ?? {}
+    const choices = {
+      agent,
+      model: model && { providerID: model.providerID, modelID: model.modelID },
+      variant: model?.variant,
+    }
+    return client.session.promptAsync({
+      sessionID,
+      ...choices,
+      parts: [{ type: 'text', text }],
+    })
   }
 
   /**
@@ -70,7 +96,9 @@ async function tui({ route, state, client, lifecycle }) {
   /** @param {string} [id] */
   async function show(id) {
     const left = shown
-    const entered = (shown = id ? { id, waiter: new AbortController() } : undefined)
+    const entered = (shown = id
+      ? { id, waiter: new AbortController() }
+      : undefined)
     left?.waiter.abort()
     if (left) await report('SessionEnd', left.id)
     if (entered) void keepWaiting(entered.id, entered.waiter.signal)
@@ -78,7 +106,10 @@ async function tui({ route, state, client, lifecycle }) {
 
   const timer = setInterval(() => {
     const { name, params } = route.current
-    const id = name === 'home' ? opening : params?.sessionID && mainSession(params.sessionID)
+    const id =
+      name === 'home'
+        ? opening
+        : params?.sessionID && mainSession(params.sessionID)
     if (state.ready && id && id !== shown?.id) void show(id)
   }, LOOK_EVERY_MS)
   lifecycle.onDispose(() => (clearInterval(timer), show()))

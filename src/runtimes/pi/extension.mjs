@@ -30,13 +30,29 @@ const EDIT_TOOLS = new Set(['edit', 'write'])
 
 /** @type {(event: string, context: Context, more?: object, signal?: AbortSignal) => Promise<string | undefined>} */
 const report = (event, { sessionManager, cwd, mode }, more, signal) =>
-  hook({ hook_event_name: event, session_id: sessionManager.getSessionId(), cwd, one_shot: mode !== 'tui', ...more }, signal)
+  hook(
+    {
+      hook_event_name: event,
+      session_id: sessionManager.getSessionId(),
+      cwd,
+      one_shot: mode !== 'tui',
+      ...more,
+    },
+    signal,
+  )
 
 /** @param {string} content */
-const message = (content) => ({ customType: 'agent-mail', content, display: true })
+const message = (content) => ({
+  customType: 'agent-mail',
+  content,
+  display: true,
+})
 
 /** @type {(boundary: Boundary, text: string) => object[]} */
-const entriesWith = ({ entries }, text) => [...entries, { type: 'custom_message', ...message(text) }]
+const entriesWith = ({ entries }, text) => [
+  ...entries,
+  { type: 'custom_message', ...message(text) },
+]
 
 /** @param {Api} pi */
 export default function agentMail(pi) {
@@ -53,18 +69,27 @@ export default function agentMail(pi) {
     waiter?.abort()
     if (context.mode !== 'tui') return
     const { signal } = (waiter = new AbortController())
-    void report(event, context, more, signal).then((text) => text && !signal.aborted && pi.sendMessage(message(text), { triggerTurn: true }))
+    void report(event, context, more, signal).then(
+      (text) =>
+        text &&
+        !signal.aborted &&
+        pi.sendMessage(message(text), { triggerTurn: true }),
+    )
   }
 
   pi.on('session_start', async ({ reason }, context) => {
-    await report('SessionStart', context, { source: ['new', 'fork'].includes(reason) ? 'clear' : 'resume' })
+    await report('SessionStart', context, {
+      source: ['new', 'fork'].includes(reason) ? 'clear' : 'resume',
+    })
     wait('SessionStart', context, { source: 'resume' })
   })
 
   pi.on('before_agent_start', async (event, context) => {
     waiter?.abort()
     const content = event.message?.content
-    const notice = await report('UserPromptSubmit', context, { prompt: typeof content === 'string' ? content : event.prompt })
+    const notice = await report('UserPromptSubmit', context, {
+      prompt: typeof content === 'string' ? content : event.prompt,
+    })
     // Asked each time, since `join` changes the address.
     const primer = await report('SystemPrompt', context)
     if (primer) event.systemPromptOptions.sections['agent-mail'] = primer
@@ -72,16 +97,26 @@ export default function agentMail(pi) {
   })
 
   pi.on('tool_call', async ({ toolName, input }, context) => {
-    const reason = EDIT_TOOLS.has(toolName) && (await report('BeforeEdit', context, { tool_input: { path: input.path } }))
+    const reason =
+      EDIT_TOOLS.has(toolName) &&
+      (await report('BeforeEdit', context, {
+        tool_input: { path: input.path },
+      }))
     return reason ? { block: true, reason } : undefined
   })
 
   pi.on('tool_result', async ({ toolName, input, isError }, context) => {
-    if (EDIT_TOOLS.has(toolName) && !isError) remarks.push(await report('AfterEdit', context, { tool_input: { path: input.path } }))
+    if (EDIT_TOOLS.has(toolName) && !isError)
+      remarks.push(
+        await report('AfterEdit', context, {
+          tool_input: { path: input.path },
+        }),
+      )
   })
 
   pi.on('turn_end', async (event, context) => {
-    if (event.toolResults.length > 0 && event.outcome === 'completed') remarks.push(await report('PostToolUse', context))
+    if (event.toolResults.length > 0 && event.outcome === 'completed')
+      remarks.push(await report('PostToolUse', context))
     const text = remarks.splice(0).filter(Boolean).join('\n')
     return text ? { entries: entriesWith(event, text) } : undefined
   })
@@ -90,13 +125,24 @@ export default function agentMail(pi) {
   /** @type {Promise<unknown>} */
   let asked = Promise.resolve()
   pi.on('ui_prompt_start', ({ kind }, context) => {
-    if (!context.isIdle()) asked = report(kind === 'confirm' ? 'PermissionRequest' : 'Question', context)
+    if (!context.isIdle())
+      asked = report(
+        kind === 'confirm' ? 'PermissionRequest' : 'Question',
+        context,
+      )
   })
-  pi.on('ui_prompt_end', (_, context) => asked.then(() => report('Answered', context)))
+  pi.on('ui_prompt_end', (_, context) =>
+    asked.then(() => report('Answered', context)),
+  )
 
   pi.on('agent_before_settle', async (event, context) => {
-    const refusal = await report(event.outcome === 'error' ? 'StopFailure' : 'Stop', context)
-    return refusal ? { entries: entriesWith(event, refusal), continue: true } : undefined
+    const refusal = await report(
+      event.outcome === 'error' ? 'StopFailure' : 'Stop',
+      context,
+    )
+    return refusal
+      ? { entries: entriesWith(event, refusal), continue: true }
+      : undefined
   })
 
   pi.on('agent_settled', async ({ aborted }, context) => {

@@ -11,7 +11,12 @@ const [program, ...args] = ['agent-mail', 'hook', 'RUNTIME']
 export const hook = (event, signal) =>
   new Promise((resolve) => {
     const options = signal ? { signal } : { timeout: 10_000 }
-    const child = execFile(program, signal ? [...args, '--wait'] : args, options, (error, stdout) => resolve(error ? '{}' : stdout))
+    const child = execFile(
+      program,
+      signal ? [...args, '--wait'] : args,
+      options,
+      (error, stdout) => resolve(error ? '{}' : stdout),
+    )
     child.stdin?.on('error', () => {}).end(JSON.stringify(event))
   })
     .then((reply) => JSON.parse(reply).additional_context)
