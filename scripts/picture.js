@@ -39,8 +39,10 @@ function capture() {
       [path.join(home, '.agent-mail/mail.db')],
       { input: text.replaceAll('\n', ' ') },
     )
-  for (const file of ['fleet.sql', 'team.sql'])
+  for (const file of ['fleet.sql', 'deliveries.sql', 'team.sql']) {
     sql(fs.readFileSync(path.join(root, '__test__/sql', file), 'utf8'))
+    execFileSync(exe, ['status'], { env })
+  }
   for (const [agent, branch, last] of CONVERSATIONS) {
     const cwd = path.join(home, branch)
     fs.mkdirSync(path.join(cwd, '.git'), { recursive: true })
@@ -58,7 +60,7 @@ function capture() {
     }
   }
   sql(
-    'UPDATE conversations SET since = since - 60000 * length(agent) / 3, seen = seen - 60000 * length(agent) / 3',
+    'UPDATE sessions SET since = since - 60000 * length(agent) / 3, seen = seen - 60000 * length(agent) / 3 WHERE runtime NOT NULL',
   )
   tmux(
     'new-session',

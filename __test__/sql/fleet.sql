@@ -23,9 +23,5 @@ SELECT printf('00000000-0000-4000-8000-%012d', n), sender, recipient, subject, b
   iif(reply_to, printf('00000000-0000-4000-8000-%012d', reply_to), NULL), at, iif(stamps & 1, at, NULL), iif(stamps & 2, at, NULL)
 FROM (SELECT *, strftime('%Y-%m-%dT%H:%M:%SZ', 'now', -minutes || ' minutes') AS at FROM story) ORDER BY minutes DESC;
 
-UPDATE copies SET place = 'failed', presentations = 5, reason = 'staging refused the image' WHERE agent = 'infra:deploy';
-UPDATE copies SET place = 'in_progress', consumer = 'default', presentations = 1, due = (unixepoch('now') + 1500) * 1000
-WHERE agent = 'shop:tests' AND stamps = 1;
-
 INSERT INTO watch_sessions (id, agent, started_at, last_seen)
 SELECT value, value, datetime('now'), datetime('now') FROM json_each('["shop:lead","shop:api","shop:web","infra:deploy"]');

@@ -7,9 +7,10 @@ CREATE TEMP TABLE given AS SELECT seq, id, sender, recipient, created, read_at,
   unixepoch(created) + 60 * CASE substr(id, -2) WHEN '04' THEN 45 WHEN '07' THEN 5 END AS due
 FROM messages WHERE substr(id, -3) IN ('003', '004', '007', '009');
 INSERT INTO message_headers SELECT seq, json_object('task', json_object('due', strftime('%Y-%m-%dT%H:%M:%SZ', due, 'unixepoch'))) FROM given;
-INSERT INTO tasks SELECT seq, id, sender, recipient, iif(read_at ISNULL, 'pending', 'started'), unixepoch(created) * 1000, due * 1000, NULL, 0, NULL FROM given;
+INSERT INTO tasks
+SELECT seq, id, sender, recipient, iif(read_at ISNULL, 'pending', 'started'), unixepoch(created) * 1000, due * 1000, NULL, NULL, NULL, NULL, 0, 0, 0, 0, 0 FROM given;
 
-INSERT INTO members (agent, role) VALUES ('shop:lead', 'Plans the checkout'), ('shop:api', 'Payments API'), ('shop:web', 'Storefront'),
+INSERT INTO agents (name, role) VALUES ('shop:lead', 'Plans the checkout'), ('shop:api', 'Payments API'), ('shop:web', 'Storefront'),
   ('shop:tests', 'Runs the suites'), ('shop:reviewer', 'Reviews changes') ON CONFLICT DO UPDATE SET role = excluded.role;
 INSERT INTO reservations SELECT column1, column2, column2, column2, 0, (unixepoch('now') + 60 * column3) * 1000
 FROM (VALUES ('shop:api', 'src/api/checkout', 49), ('shop:web', 'src/web/cart.tsx', 54));

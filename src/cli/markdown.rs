@@ -3,7 +3,6 @@
 use crate::mail::{
     address::EVERYONE,
     attachment,
-    message::Place,
     record::{CopyRecord, Record},
     text::{visible, visible_line},
 };
@@ -44,10 +43,10 @@ fn copy_state(copy: &CopyRecord) -> String {
         .iter()
         .filter_map(|(what, at)| Some(format!("{what} {}", escaped(at.as_ref()?))))
         .collect();
-    match Place::parse(&copy.place).unwrap_or_default() {
-        Place::Inbox | Place::Own if facts.is_empty() => facts.push("unread".into()),
-        Place::Inbox | Place::Own => {}
-        Place::Failed => facts.push(format!(
+    match copy.place.as_str() {
+        "inbox" | "own" if facts.is_empty() => facts.push("unread".into()),
+        "inbox" | "own" => {}
+        "failed" => facts.push(format!(
             "failed ({})",
             escaped(copy.reason.as_deref().unwrap_or_default())
         )),

@@ -46,16 +46,20 @@ impl Change {
             (
                 Self::State { id, copy, rank, .. },
                 Self::State {
-                    id: i,
-                    copy: c,
-                    rank: r,
+                    id: other_id,
+                    copy: other_copy,
+                    rank: other_rank,
                     ..
                 },
-            ) => (id, copy, rank) == (i, c, r),
+            ) => (id, copy, rank) == (other_id, other_copy, other_rank),
             (Self::Deleted { id }, Self::Deleted { id: other }) => id == other,
-            (Self::Home { agent, rank }, Self::Home { agent: a, rank: r }) => {
-                (agent, rank) == (a, r)
-            }
+            (
+                Self::Home { agent, rank },
+                Self::Home {
+                    agent: other_agent,
+                    rank: other_rank,
+                },
+            ) => (agent, rank) == (other_agent, other_rank),
             (one, other) => matches!((one, other), (Self::Tick, Self::Tick)),
         }
     }

@@ -2,7 +2,7 @@
 
 use super::message::Seq;
 
-const URGE_EVERY_MS: i64 = 60 * 1000;
+const REPEAT_URGENT_MS: i64 = 60 * 1000;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Conversation {
@@ -26,7 +26,7 @@ pub struct Conversation {
     /// The newest message for which it has been woken.
     pub woken: Seq,
     /// When it was last told of urgent mail, in Unix milliseconds.
-    pub urged: i64,
+    pub told_of_urgent: i64,
     /// Names the one process that may wake it.
     pub waiter: String,
     pub activity: Activity,
@@ -108,6 +108,10 @@ impl Activity {
         matches!(self, Self::Working | Self::Continuing) || self.waits_for_person()
     }
 
+    pub fn is_blocked(self) -> bool {
+        self.waits_for_person() || self == Self::Failed
+    }
+
     pub fn waits_for_person(self) -> bool {
         matches!(self, Self::NeedsPermission | Self::NeedsAnswer)
     }
@@ -150,13 +154,14 @@ pub struct Prompt {
 impl Conversation {
     pub fn set_activity(&mut self, activity: Activity, now: i64) {
         if self.activity != activity {
-            (self.activity, self.since) = (activity, now);
+            self.activity = activity;
+            self.since = now;
         }
     }
 
     /// Whether a message as new as `newest` should wake the conversation or refuse its stop. Either happens
     /// only once for a message.
-    pub fn is_urged_by(&self, newest: Seq) -> bool {
+    pub fn is_woken_by(&self, newest: Seq) -> bool {
         newest > self.refused.max(self.woken)
     }
 
@@ -176,8 +181,10 @@ impl Conversation {
             };
             self.announced = self.announced.max(self.woken);
         }
-        (self.activity, self.since, self.turn, self.subagents) =
-            (Activity::Working, now, turn.into(), 0);
+        self.activity = Activity::Working;
+        self.since = now;
+        self.turn = turn.into();
+        self.subagents = 0;
         if !prompt.keeps_waiter {
             self.waiter.clear();
         }
@@ -219,8 +226,9 @@ impl Conversation {
                 self.subagents = (self.subagents - 1).max(0);
                 self.set_activity(Activity::Working, now);
             }
-            TurnEvent::Stop if self.is_urged_by(newest) => {
-                (self.announced, self.refused) = (newest, newest);
+            TurnEvent::Stop if self.is_woken_by(newest) => {
+                self.announced = newest;
+                self.refused = newest;
                 self.set_activity(Activity::Continuing, now);
                 return true;
             }
@@ -246,14 +254,15 @@ impl Conversation {
 
     /// Says whether the conversation is told of its unread urgent mail at `event`, and records it if so. `is_news`
     /// means that it is told in any case.
-    pub fn urge(&mut self, event: &TurnEvent, is_news: bool, now: i64) -> bool {
+    pub fn tell_of_urgent(&mut self, event: &TurnEvent, is_news: bool, now: i64) -> bool {
         if matches!(event, TurnEvent::Prompt(prompt) if prompt.is_notice) {
-            self.urged = now;
+            self.told_of_urgent = now;
         }
         let is_told = is_news
-            || (self.is_listening_after(event) && (now - self.urged).abs() >= URGE_EVERY_MS);
+            || (self.is_listening_after(event)
+                && (now - self.told_of_urgent).abs() >= REPEAT_URGENT_MS);
         if is_told {
-            self.urged = now;
+            self.told_of_urgent = now;
         }
         is_told
     }

@@ -1,4 +1,4 @@
-//! A stored message, and the state of one recipient's copy of it.
+//! A stored message.
 
 use std::ops::Deref;
 
@@ -101,20 +101,6 @@ impl Envelope {
         self.headers.cancelled || self.task_state() == Some(TaskState::Cancelled)
     }
 
-    /// Whether the copy in `state` was cancelled before its recipient saw it.
-    pub fn is_withdrawn(&self, state: &State) -> bool {
-        !self.is_broadcast() && state.place == Place::Deleted
-    }
-
-    /// The status of the copy in `state`, as it is reported to the sender.
-    pub fn status(&self, state: &State) -> &'static str {
-        if self.is_withdrawn(state) {
-            "cancelled"
-        } else {
-            state.status()
-        }
-    }
-
     /// Shows a pending task as it is once its recipient has been given it.
     pub fn show_as_started(&mut self) {
         if let Some(task) = self
@@ -125,6 +111,11 @@ impl Envelope {
         {
             task.state = TaskState::Started;
         }
+    }
+
+    /// Whether `agent` wrote it. Another program may have put `*` in the place of the sender.
+    pub fn is_own_mail_of(&self, agent: &str) -> bool {
+        self.from == agent && agent != EVERYONE
     }
 
     pub fn is_for(&self, agent: &str) -> bool {
@@ -217,107 +208,4 @@ pub struct Stamped {
     pub message: Message,
     pub read_at: Option<String>,
     pub acked_at: Option<String>,
-}
-
-/// Where a recipient's copy lies.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub enum Place {
-    #[default]
-    Inbox,
-    InProgress,
-    /// Claimed before and not finished: released, or revived by `retry`.
-    Pending,
-    Failed,
-    Archived,
-    /// A broadcast that this agent deleted, or a direct message that its sender cancelled unseen.
-    Deleted,
-    /// The agent sent it, and an inbox does not show its own mail.
-    Own,
-}
-
-impl Place {
-    pub fn parse(name: &str) -> Option<Self> {
-        use Place::*;
-        [Inbox, InProgress, Pending, Failed, Archived, Deleted, Own]
-            .into_iter()
-            .find(|place| place.name() == name)
-    }
-
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Inbox => "inbox",
-            Self::InProgress => "in_progress",
-            Self::Pending => "pending",
-            Self::Failed => "failed",
-            Self::Archived => "archived",
-            Self::Deleted => "deleted",
-            Self::Own => "own",
-        }
-    }
-}
-
-/// The state of one recipient's copy. Each predicate below is one rule about who sees what.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct State {
-    pub place: Place,
-    pub read: bool,
-    pub acked: bool,
-}
-
-impl State {
-    pub const NEW: Self = Self {
-        place: Place::Inbox,
-        read: false,
-        acked: false,
-    };
-
-    /// Whether `read --all` shows the copy.
-    pub fn is_readable(&self) -> bool {
-        self.place == Place::Inbox
-    }
-
-    pub fn is_unread(&self) -> bool {
-        self.is_readable() && !self.read
-    }
-
-    /// Whether the copy is unacknowledged and has no delivery, so that `read --unacked` shows it.
-    pub fn is_open(&self) -> bool {
-        self.is_readable() && !self.acked
-    }
-
-    /// Whether `ack --all` settles the copy.
-    pub fn is_settleable(&self) -> bool {
-        self.is_open() && self.read
-    }
-
-    /// Whether the copy's delivery has begun and has neither ended nor failed.
-    pub fn is_in_flight(&self) -> bool {
-        matches!(self.place, Place::InProgress | Place::Pending)
-    }
-
-    /// Whether the `inbox` folder lists the copy.
-    pub fn is_in_inbox(&self) -> bool {
-        self.is_readable() || self.is_in_flight()
-    }
-
-    pub fn is_unacked(&self) -> bool {
-        self.is_in_inbox() && !self.acked
-    }
-
-    pub fn is_failed(&self) -> bool {
-        self.place == Place::Failed
-    }
-
-    /// Returns the copy's status as it is reported to the sender.
-    pub fn status(&self) -> &'static str {
-        match self.place {
-            Place::Archived => "archived",
-            Place::Failed => "failed",
-            Place::InProgress => "in_progress",
-            Place::Pending => "pending",
-            _ if self.acked => "acked",
-            _ if self.read => "read",
-            _ => "pending",
-        }
-    }
 }

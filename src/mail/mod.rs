@@ -1,13 +1,16 @@
 //! What mail is: addresses, drafts, messages and errors. No SQL here.
 
 pub mod address;
+pub mod agent_state;
 pub mod attachment;
 pub mod bad_input;
 pub mod change;
 pub mod conversation;
+pub mod copy;
 pub mod cursor;
 pub mod draft;
 pub mod error;
+pub mod event;
 pub mod json;
 pub mod message;
 pub mod record;
@@ -16,7 +19,10 @@ pub mod shell;
 pub mod snapshot;
 pub mod task;
 pub mod task_error;
+pub mod task_progress;
 pub mod terms;
+#[cfg(test)]
+mod tests;
 pub mod text;
 pub mod time;
 pub mod token;

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     address::EVERYONE,
     attachment::{self, Hash, Ticket},
-    message::{Envelope, Headers, Message, Place, usual_kind},
+    copy::{Folder, Stamps, parse_place},
+    message::{Envelope, Headers, Message, usual_kind},
     refs,
     task::{Notice, TaskState},
     text::clip,
@@ -38,6 +39,9 @@ pub struct Record {
     pub headers: Headers,
     #[serde(default)]
     pub copies: Vec<CopyRecord>,
+    /// For a task, whether `reassign` made it from the task that it replies to. Formats 1 and 2 did not record that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reassigned: Option<bool>,
     /// Only an export has this. A relay's messages arrive new.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskRecord>,
@@ -122,6 +126,7 @@ impl From<Message> for Record {
             from_handler,
             headers,
             copies: Vec::new(),
+            reassigned: None,
             task: None,
             contents: BTreeMap::new(),
             tickets: Vec::new(),
@@ -147,6 +152,7 @@ impl Record {
             from_handler,
             headers,
             copies: _,
+            reassigned: _,
             task: _,
             contents: _,
             tickets: _,
@@ -201,8 +207,16 @@ impl Record {
 
     /// Whether both are the same mail, whatever has been done with it since.
     pub fn says_the_same(&self, other: &Self) -> bool {
-        let words =
-            |it: &Self| [&it.from, &it.to, &it.subject, &it.body, &it.date].map(String::clone);
+        let words = |record: &Self| {
+            [
+                &record.from,
+                &record.to,
+                &record.subject,
+                &record.body,
+                &record.date,
+            ]
+            .map(String::clone)
+        };
         // A relay marks refs with their machine.
         let has_same_refs = self.origin != other.origin || self.plain_refs() == other.plain_refs();
         words(self) == words(other) && self.reply_to == other.reply_to && has_same_refs
@@ -216,7 +230,7 @@ impl Record {
             .map(String::as_str);
         Some(
             paths
-                .chain(attachments.iter().map(|it| &*it.sha256))
+                .chain(attachments.iter().map(|attachment| &*attachment.sha256))
                 .collect(),
         )
     }
@@ -231,8 +245,9 @@ impl Record {
         let decode = |(sha256, text): (&'a Hash, &String)| {
             let is_attached = |content: &Vec<u8>| {
                 let mut attachments = self.headers.attachments.iter();
-                attachments.any(|it| it.sha256 == *sha256 && it.size as usize == content.len())
-                    && Hash::of(content) == *sha256
+                attachments.any(|attachment| {
+                    attachment.sha256 == *sha256 && attachment.size as usize == content.len()
+                }) && Hash::of(content) == *sha256
             };
             match BASE64.decode(text.as_bytes()).ok().filter(is_attached) {
                 Some(content) => Ok((sha256, content)),
@@ -253,15 +268,22 @@ impl Record {
 }
 
 impl CopyRecord {
+    pub fn stamps(&self) -> Stamps {
+        Stamps {
+            read: self.read_at.is_some(),
+            acked: self.acked_at.is_some(),
+        }
+    }
+
     pub fn check(&self, to: &str) -> Result<(), String> {
-        match Place::parse(&self.place) {
+        match parse_place(&self.place) {
             _ if self.agent == EVERYONE || (to != EVERYONE && self.agent != to) => Err(format!(
                 "it has a copy for {}, but is addressed to {}",
                 clip(&self.agent),
                 clip(to)
             )),
             // A message that was cancelled unseen has this place, and both stamps.
-            Some(Place::Deleted) if to != EVERYONE && self.acked_at.is_none() => Err(
+            Some((Folder::Deleted, _)) if to != EVERYONE && self.acked_at.is_none() => Err(
                 "only a broadcast's copy, or a cancelled message's, can have the place 'deleted'"
                     .into(),
             ),

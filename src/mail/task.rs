@@ -67,13 +67,6 @@ pub enum Notice {
     Cancelled,
 }
 
-impl Notice {
-    /// Whether it takes the place of the reply that would have carried the outcome.
-    pub fn is_outcome(self) -> bool {
-        matches!(self, Self::Done | Self::Failed)
-    }
-}
-
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Priority {

@@ -14,7 +14,7 @@ pub mod tests;
 
 use std::{
     cell::RefCell,
-    collections::{BTreeSet, HashSet},
+    collections::HashSet,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -26,28 +26,27 @@ pub use crate::store::{Durability, long_job::Event, sqlite_version};
 use crate::{
     mail::{attachment::Attachment, bad_input::BadInput, error::Result},
     platform::wake,
-    store::{MailboxFile, ReadOnlyConnection, Store, Tx, acting::Acting, watches::Session},
+    store::{
+        FORMAT, MailboxFile, ReadOnlyConnection, Store, Tx, acting::Acting, sessions::OwnWatch,
+    },
 };
 
 /// How long a call waits for another writer before it fails as busy.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest pause between the batches of a long job. SQLite's own busy handler tries the lock every 100 ms.
 const LONGEST_PAUSE: Duration = Duration::from_millis(110);
+/// The most time that `inspect` spends on a private copy of the file in order not to write to it.
+const LONGEST_COPYING: Duration = Duration::from_millis(100);
 
 pub struct Mailbox {
     location: Location,
     store: Store,
     read_only: RefCell<Option<ReadOnlyConnection>>,
-    clock: Box<dyn Fn() -> Timestamp + Send>,
     before_commit: Option<Box<dyn Fn() -> Result<()> + Send>>,
     /// The folder through which waiting processes are rung.
     bells: PathBuf,
-    /// Who is to be rung once the present change has committed.
-    to_ring: RefCell<BTreeSet<String>>,
-    /// The attachments whose files are to be written before that.
-    to_write: RefCell<Vec<Attachment>>,
     /// Ended watches whose rows still say `armed`, because the mailbox was busy.
-    unreleased: RefCell<Vec<Session>>,
+    unreleased: RefCell<Vec<OwnWatch>>,
 }
 
 impl Mailbox {
@@ -59,10 +58,7 @@ impl Mailbox {
             store: Store::new(file, durability, busy_timeout),
             read_only: RefCell::default(),
             location,
-            clock: Box::new(Timestamp::now),
             before_commit: None,
-            to_ring: RefCell::default(),
-            to_write: RefCell::default(),
             unreleased: RefCell::default(),
         }
     }
@@ -125,10 +121,7 @@ impl Mailbox {
 
     /// Runs `job` with another limit on waiting for the lock.
     pub fn with_busy_timeout<T>(&self, busy_timeout: Duration, job: impl FnOnce() -> T) -> T {
-        let usual = self.store.busy_timeout.replace(busy_timeout);
-        let outcome = job();
-        self.store.busy_timeout.set(usual);
-        outcome
+        self.store.with_busy_timeout(busy_timeout, job)
     }
 
     fn veto(&self) -> Result<()> {
@@ -136,27 +129,45 @@ impl Mailbox {
     }
 
     fn now(&self) -> Timestamp {
-        (self.clock)()
+        (self.store.clock)()
     }
 
-    /// Runs `job` without changing any mail or creating the file. Returns None if there is no file yet.
+    /// Runs `job` without changing any mail or creating the file. Returns None if there is no file yet. It writes only
+    /// to upgrade the file, or to apply other programs' writes to one that is too large to copy.
     fn inspect<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<Option<T>> {
-        if self.needs_upgrade()? {
-            self.open()?;
+        match self.inspect_within(LONGEST_COPYING, job)? {
+            Some(Err(job)) => {
+                self.open()?;
+                Ok(self
+                    .inspect_within(Duration::MAX, job)?
+                    .and_then(|read| read.ok()))
+            }
+            read => Ok(read.and_then(|read| read.ok())),
         }
-        self.inspect_if_upgraded(job)
     }
 
     /// Whether the file is there, in an earlier format.
     pub fn needs_upgrade(&self) -> Result<bool> {
-        Ok(self
-            .with_read_only(|file| file.read(|_| Ok(())))?
-            .is_some_and(|read| read.is_none()))
+        Ok(
+            self.with_read_only(|file| file.read_as_it_is(|_, format| Ok(format < FORMAT)))?
+                == Some(true),
+        )
     }
 
-    /// As `inspect`, for a caller that can do without an answer. It leaves a file of an earlier format as it is.
+    /// As `inspect`, for a caller that can do without an answer. It never writes.
     fn inspect_if_upgraded<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<Option<T>> {
-        Ok(self.with_read_only(|file| file.read(job))?.flatten())
+        Ok(self
+            .inspect_within(Duration::MAX, job)?
+            .and_then(|read| read.ok()))
+    }
+
+    /// See `ReadOnlyConnection::read`.
+    fn inspect_within<T, Job: FnOnce(&Tx) -> Result<T>>(
+        &self,
+        patience: Duration,
+        job: Job,
+    ) -> Result<Option<std::result::Result<T, Job>>> {
+        self.with_read_only(|file| file.read(self.store.context(), patience, job))
     }
 
     fn with_read_only<T>(
@@ -171,30 +182,26 @@ impl Mailbox {
             *read_only = None;
             *read_only = ReadOnlyConnection::open(self.store.path())?;
         }
-        let Some(file) = read_only.as_mut() else {
-            return Ok(None);
-        };
-        file.project = self.store.project();
-        job(file).map(Some)
+        read_only.as_ref().map(job).transpose()
     }
 
-    /// One change to the mail. The time is read under the lock, so that it rises with arrival order.
-    fn change<T>(&self, job: impl FnOnce(&Tx, Timestamp) -> Result<T>) -> Result<T> {
+    /// One change to the mail.
+    fn change<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.change_then(job, |_| ())
     }
 
     /// One change that `agent` makes to its own mail.
     fn change_as<T>(&self, agent: &str, job: impl FnOnce(&Acting) -> Result<T>) -> Result<T> {
-        self.change(|tx, now| job(&tx.act_as(agent, now)?))
+        self.change(|tx| job(&tx.act_as(agent)?))
     }
 
     fn change_then<T>(
         &self,
-        job: impl FnOnce(&Tx, Timestamp) -> Result<T>,
+        job: impl FnOnce(&Tx) -> Result<T>,
         then: impl FnOnce(&T),
     ) -> Result<T> {
         self.write_and_ring(
-            |tx, now| job(tx, now).and_then(|answer| self.veto().map(|()| answer)),
+            |tx| job(tx).and_then(|answer| self.veto().map(|()| answer)),
             then,
         )
     }
@@ -202,37 +209,30 @@ impl Mailbox {
     /// A change that is no part of any caller's request, and so is not subject to the veto.
     fn write_and_ring<T>(
         &self,
-        job: impl FnOnce(&Tx, Timestamp) -> Result<T>,
+        job: impl FnOnce(&Tx) -> Result<T>,
         then: impl FnOnce(&T),
     ) -> Result<T> {
         let change = |tx: &Tx| {
-            self.to_ring.take();
-            self.to_write.take();
-            if tx.machine()?.is_some() {
-                self.ring_after_commit(sync::relay::BELL);
+            if tx.machine().is_some() {
+                tx.ring_after_commit(sync::relay::BELL);
             }
-            job(tx, self.now())
+            Ok((job(tx)?, tx.take_after_commit()))
         };
-        self.store.write_then(change, |answer| {
-            self.write_files(&self.to_write.take());
+        let (answer, _) = self.store.write_then(change, |(answer, after_commit)| {
+            self.write_files(&after_commit.files);
             then(answer);
-            self.ring_each(&self.to_ring.take());
-        })
-    }
-
-    fn ring_after_commit(&self, recipient: &str) {
-        self.to_ring.borrow_mut().insert(recipient.into());
-    }
-
-    fn write_files_after_commit(&self, attachments: &[Attachment]) {
-        self.to_write.borrow_mut().extend_from_slice(attachments);
+            self.ring_each(&after_commit.rings);
+        })?;
+        Ok(answer)
     }
 
     /// Other programs open the paths in `refs` without our help, and `claim` would write the files under the lock.
     /// After a failure, each of our readers tries again.
     fn write_files(&self, attachments: &[Attachment]) {
         for attachment in attachments {
-            let _ = self.store.read(|tx| Ok(tx.write_file(attachment)));
+            let _ = self
+                .store
+                .read(|tx| Ok(tx.attachments().write_file(attachment)));
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::{Mailbox, tasks::lookout::Lookout, team::presence::Presence};
+use super::{Mailbox, tasks::timer::NoticeTimer, team::presence::Presence};
 use crate::{
     mail::{address::Address, error::Result},
     platform::wake::{self, Subscription},
@@ -37,7 +37,7 @@ pub trait WaitCondition {
 
     /// The id of its row in `watch_sessions`.
     fn watch_id(&self) -> String {
-        super::team::state::new_watch_id()
+        uuid::Uuid::new_v4().to_string()
     }
 
     /// What the last check found before a busy mailbox stopped it, if that is better than a timeout.
@@ -81,7 +81,7 @@ pub struct Wait<G> {
     presence: Option<Presence>,
     /// The mailbox's version at the last check that found nothing, and the time at which that result expires.
     last_empty_check: Option<(Version, Option<Timestamp>)>,
-    lookout: Lookout,
+    notices: NoticeTimer,
     busy_since: Option<Instant>,
     has_unrecorded_use: bool,
 }
@@ -99,7 +99,7 @@ impl<G: WaitCondition> Wait<G> {
             subscription: None,
             presence,
             last_empty_check: None,
-            lookout: Lookout::default(),
+            notices: NoticeTimer::default(),
             busy_since: None,
         }
     }
@@ -127,7 +127,7 @@ impl<G: WaitCondition> Wait<G> {
             self.subscription = wake::subscribe(mailbox.bells(), self.condition.agent(), on_ring);
         }
         let mut version = mailbox.store.version()?;
-        if self.lookout.look(mailbox, self.condition.agent(), version) {
+        if self.notices.look(mailbox, self.condition.agent(), version) {
             version = mailbox.store.version()?;
         }
         let now = mailbox.now();
@@ -161,7 +161,7 @@ impl<G: WaitCondition> Wait<G> {
         } else {
             TICK_WITHOUT_BELL
         };
-        let due = due.into_iter().chain(self.lookout.due()).min();
+        let due = due.into_iter().chain(self.notices.due()).min();
         let until_due = due.map(|due| due.duration_since(now).try_into().unwrap_or_default());
         Ok(Step::Sleep(until_due.unwrap_or(tick).min(tick)))
     }

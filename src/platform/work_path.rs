@@ -56,10 +56,6 @@ impl WorkPath {
         other.on_disk.starts_with(&self.on_disk)
             || other.in_repository.starts_with(&self.in_repository) && is_same_repository()
     }
-
-    pub fn overlaps(&self, other: &Self) -> bool {
-        self.covers(other) || other.covers(self)
-    }
 }
 
 fn with_slashes(path: &Path) -> String {

@@ -140,7 +140,8 @@ pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
         | OpenFlags::SQLITE_OPEN_NOFOLLOW;
     let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(Duration::ZERO)?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(128);
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
     // A sandbox may have no writable folder for temporary files. With foreign keys on, rebuilding
     // `messages` would cascade into tables that the user has added. On macOS a plain fsync stops at the
     // drive's cache, and even a connection that only reads runs a checkpoint if it is the last to close.

@@ -1,143 +1,135 @@
-//! One recipient's copy of a message: its state, its delivery, and the stamps that change it.
+//! Rows of `copies`. `Copies::apply` is the one place that changes a copy, along with all that follows from it.
 
-use rusqlite::{Row, params, types::Type};
+use rusqlite::{Params, Row, params, types::Type};
 
-use super::{
-    Tx,
-    tx::{maybe_text, text},
-};
+use super::tx::{maybe_text, queries, text};
 use crate::mail::{
+    address::EVERYONE,
+    copy::{CopyEvent, DeliveryState, Folder, RecipientCopy, State},
     error::Result,
-    message::{Envelope, Place, Seq, State},
+    event::EventKind,
+    message::{Envelope, Seq},
+    record::CopyRecord,
     task::Priority,
+    task_progress::TaskEvent,
+    time::{millis, stamp},
 };
 
-/// Times are Unix milliseconds.
-#[derive(Clone, Default)]
-pub struct RecipientCopy {
-    pub seq: Seq,
-    pub agent: String,
-    pub state: State,
-    /// Of the latest presentation. It outlives the delivery, so that completing twice is harmless.
-    pub token: Option<String>,
-    pub consumer: Option<String>,
-    pub presentations: i64,
-    pub first_presented: Option<i64>,
-    /// When the lease or the delay ends. Set only while the delivery is unfinished.
-    pub due: Option<i64>,
-    pub reason: Option<String>,
-}
+queries!(Copies from copies);
 
-impl RecipientCopy {
-    /// The copy in another place, with no lease or delay.
-    pub fn moved(self, place: Place) -> Self {
-        Self {
-            state: State {
-                place,
-                ..self.state
-            },
-            due: None,
-            ..self
-        }
-    }
-}
-
-/// Which stamps to set. One that is already set keeps its time.
-#[derive(Clone, Copy)]
-pub struct Stamps {
-    pub read: bool,
-    pub acked: bool,
-}
-
-impl Stamps {
-    pub const READ: Self = Self {
-        read: true,
-        acked: false,
-    };
-    pub const BOTH: Self = Self {
-        read: true,
-        acked: true,
-    };
-}
-
-/// The state in the columns `place, stamps`, which start at `column`.
+/// The state in the columns `folder, delivery, stamps`, which start at `column`.
 pub(super) fn state_at(row: &Row, column: usize) -> rusqlite::Result<State> {
-    let stamps: i64 = row.get(column + 1)?;
-    let place = Place::parse(&text(row, column)?)
-        .ok_or_else(|| rusqlite::Error::InvalidColumnType(column, "place".into(), Type::Text))?;
+    let invalid = |name: &str| rusqlite::Error::InvalidColumnType(column, name.into(), Type::Text);
+    let stamps: i64 = row.get(column + 2)?;
     Ok(State {
-        place,
+        folder: Folder::parse(row.get_ref(column)?.as_str()?).ok_or_else(|| invalid("folder"))?,
+        delivery: DeliveryState::parse(row.get_ref(column + 1)?.as_str()?)
+            .ok_or_else(|| invalid("delivery"))?,
         read: stamps & 1 != 0,
         acked: stamps & 2 != 0,
     })
 }
 
-impl Tx<'_> {
-    fn copies(&self, which: &str, params: impl rusqlite::Params) -> Result<Vec<RecipientCopy>> {
+/// The column `stamps`.
+pub(super) fn stamp_bits(state: State) -> i64 {
+    i64::from(state.read) + 2 * i64::from(state.acked)
+}
+
+/// The copy that `agent` has of `message` before anything has been done with it.
+pub(super) fn untouched(message: &Envelope, agent: &str) -> RecipientCopy {
+    let folder = if message.is_own_mail_of(agent) {
+        Folder::Sent
+    } else {
+        Folder::Inbox
+    };
+    RecipientCopy {
+        seq: message.seq,
+        agent: agent.into(),
+        is_broadcast: message.is_broadcast(),
+        state: State {
+            folder,
+            ..State::default()
+        },
+        ..RecipientCopy::default()
+    }
+}
+
+impl Copies<'_> {
+    fn select(&self, which: &str, params: impl Params) -> Result<Vec<RecipientCopy>> {
         let sql = format!(
-            "SELECT seq, agent, place, stamps, token, consumer, ifnull(presentations, 0), first_presented, due, reason
-             FROM copies {which}"
+            "SELECT seq, agent, broadcast, folder, delivery, stamps, token, consumer, presentations, first_presented,
+               due, reason FROM copies {which}"
         );
         self.all(&sql, params, |row| {
             Ok(RecipientCopy {
                 seq: row.get(0)?,
                 agent: text(row, 1)?,
-                state: state_at(row, 2)?,
-                token: maybe_text(row, 4)?,
-                consumer: maybe_text(row, 5)?,
-                presentations: row.get(6)?,
-                first_presented: row.get(7)?,
-                due: row.get(8)?,
-                reason: maybe_text(row, 9)?,
+                is_broadcast: row.get(2)?,
+                state: state_at(row, 3)?,
+                token: maybe_text(row, 6)?,
+                consumer: maybe_text(row, 7)?,
+                presentations: row.get(8)?,
+                first_presented: row.get(9)?,
+                due: row.get(10)?,
+                reason: maybe_text(row, 11)?,
             })
         })
     }
 
-    /// The copy of a recipient of the message. One with no row has not touched that broadcast.
-    pub fn copy(&self, seq: Seq, agent: &str) -> Result<RecipientCopy> {
-        let filed = self
-            .copies("WHERE seq = ? AND agent = ?", params![seq, agent])?
-            .pop();
-        Ok(filed.unwrap_or_else(|| RecipientCopy {
-            seq,
-            agent: agent.into(),
-            ..RecipientCopy::default()
-        }))
-    }
-
-    /// The copies of those who have done something with a broadcast, by name.
-    pub fn touched_copies(&self, seq: Seq) -> Result<Vec<RecipientCopy>> {
-        let touched = "place <> 'own' AND (stamps > 0 OR place NOT IN ('inbox', 'deleted'))";
-        self.copies(
-            &format!("WHERE seq = ? AND {touched} ORDER BY agent"),
-            [seq],
-        )
-    }
-
-    pub fn copy_with_token(&self, seq: Seq, token: &str) -> Result<Option<RecipientCopy>> {
+    pub(super) fn stored(&self, seq: Seq, agent: &str) -> Result<Option<RecipientCopy>> {
         Ok(self
-            .copies("WHERE seq = ? AND token = ?", params![seq, token])?
+            .select("WHERE seq = ? AND agent = ?", params![seq, agent])?
             .pop())
     }
 
-    pub fn copy_held_by(&self, agent: &str, consumer: &str) -> Result<Option<RecipientCopy>> {
-        let which = "INDEXED BY copies_by_lane WHERE agent = ? AND place = 'in_progress' AND consumer = ? LIMIT 1";
-        Ok(self.copies(which, [agent, consumer])?.pop())
+    /// The copy of a recipient of the message. One with no row has not touched that broadcast.
+    pub fn get(&self, seq: Seq, agent: &str) -> Result<RecipientCopy> {
+        let untouched = || RecipientCopy {
+            seq,
+            agent: agent.into(),
+            is_broadcast: true,
+            ..RecipientCopy::default()
+        };
+        Ok(self.stored(seq, agent)?.unwrap_or_else(untouched))
+    }
+
+    /// Every copy of the message that has a row, by agent.
+    pub fn of_message(&self, seq: Seq) -> Result<Vec<RecipientCopy>> {
+        self.select("WHERE seq = ? ORDER BY agent", [seq])
+    }
+
+    pub fn with_token(&self, seq: Seq, token: &str) -> Result<Option<RecipientCopy>> {
+        Ok(self
+            .select("WHERE seq = ? AND token = ?", params![seq, token])?
+            .pop())
+    }
+
+    pub fn held_by(&self, agent: &str, consumer: &str) -> Result<Option<RecipientCopy>> {
+        let which = "INDEXED BY copies_by_lane
+                     WHERE agent = ? AND folder = 'inbox' AND delivery = 'leased' AND consumer = ? LIMIT 1";
+        Ok(self.select(which, [agent, consumer])?.pop())
+    }
+
+    /// When the message of a live lease that `agent` holds was first presented.
+    pub fn leased_since(&self, agent: &str) -> Result<Option<i64>> {
+        let sql = "SELECT ifnull(first_presented, ?2) FROM copies INDEXED BY copies_by_lane
+                   WHERE agent = ?1 AND folder = 'inbox' AND delivery = 'leased' AND due > ?2 LIMIT 1";
+        self.first(sql, params![agent, self.now_ms()], |row| row.get(0))
     }
 
     /// When the first of `agent`'s delays, or of other consumers' leases, ends or ended.
     pub fn first_due(&self, agent: &str, consumer: &str) -> Result<Option<i64>> {
         let sql = "SELECT due FROM copies INDEXED BY copies_by_due
-                   WHERE agent = ? AND due NOT NULL AND (place = 'pending' OR place = 'in_progress' AND consumer <> ?)
-                   ORDER BY due LIMIT 1";
+                   WHERE agent = ? AND due NOT NULL AND (delivery = 'released' OR consumer <> ?) ORDER BY due LIMIT 1";
         self.first(sql, [agent, consumer], |row| row.get(0))
     }
 
-    /// Whether fewer of `agent`'s leases and delays have ended by `now` than have not, roughly. It counts
-    /// both in growing steps, so that the cost follows the smaller number.
-    pub fn has_few_due(&self, agent: &str, now: i64) -> Result<bool> {
+    /// Whether fewer of `agent`'s leases and delays have ended than have not, roughly. It counts both in growing
+    /// steps, so that the cost follows the smaller number.
+    pub fn has_few_due(&self, agent: &str) -> Result<bool> {
         let sql = "SELECT count(*) FROM (
                      SELECT 1 FROM copies INDEXED BY copies_by_due WHERE agent = ? AND due BETWEEN ? AND ? LIMIT +?)";
+        let now = self.now_ms();
         let mut limit = 8;
         loop {
             for (is_due, from, to) in [(true, i64::MIN, now), (false, now + 1, i64::MAX)] {
@@ -149,8 +141,151 @@ impl Tx<'_> {
         }
     }
 
-    /// Stores the place and the delivery of a copy. Only `stamp_at` changes its stamps.
-    pub(super) fn put(&self, copy: &RecipientCopy) -> Result<()> {
+    /// The last `limit` messages that were cancelled before each recipient saw them.
+    pub fn withdrawn(&self, limit: i64) -> Result<Vec<Seq>> {
+        let sql = "SELECT c.seq FROM tally AS t CROSS JOIN copies AS c WHERE t.folder = 'withdrawn' AND c.agent = t.agent
+                     AND c.seq IN (SELECT seq FROM copies WHERE agent = t.agent AND folder = 'withdrawn'
+                       AND delivery = 'none' AND stamps = t.stamps ORDER BY seq DESC LIMIT +?)";
+        self.all(sql, [limit], |row| row.get(0))
+    }
+
+    pub fn is_read_by_anyone(&self, broadcast: &Envelope) -> Result<bool> {
+        let sql =
+            "SELECT 1 FROM broadcast_acks WHERE message_id = ? AND agent <> ? AND read_at NOT NULL";
+        self.exists(sql, [&broadcast.id, &broadcast.from])
+    }
+
+    /// When `agent` read the message, and when it acknowledged it.
+    pub(super) fn stamp_times(
+        &self,
+        message: &Envelope,
+        agent: &str,
+    ) -> Result<[Option<String>; 2]> {
+        let times = |row: &Row| Ok([maybe_text(row, 0)?, maybe_text(row, 1)?]);
+        let found = if message.is_broadcast() {
+            let sql = "SELECT read_at, acked_at FROM broadcast_acks WHERE message_id = ? AND agent = ? AND agent <> '*'";
+            self.first(sql, [&message.id, agent], times)?
+        } else {
+            self.first(
+                "SELECT read_at, acked_at FROM messages WHERE seq = ?",
+                [message.seq],
+                times,
+            )?
+        };
+        Ok(found.unwrap_or_default())
+    }
+
+    /// The copy as it is exported and relayed.
+    pub(super) fn record(&self, message: &Envelope, copy: &RecipientCopy) -> Result<CopyRecord> {
+        let [read_at, acked_at] = self.stamp_times(message, &copy.agent)?;
+        Ok(CopyRecord {
+            agent: copy.agent.clone(),
+            place: copy.state.place().into(),
+            read_at,
+            acked_at,
+            consumer: copy.consumer.clone(),
+            presentations: copy
+                .presentations
+                .try_into()
+                .ok()
+                .filter(|count| *count > 0),
+            first_presented_ms: copy.first_presented,
+            due_ms: copy.due,
+            reason: copy.reason.clone(),
+        })
+    }
+
+    /// Does what `event` means to `agent`'s copy of `message`, and gives the copy as it then is. An agent's own acts
+    /// come through `Acting`.
+    pub fn apply(
+        &self,
+        message: &Envelope,
+        agent: &str,
+        event: CopyEvent,
+    ) -> Result<RecipientCopy> {
+        self.apply_to(message, agent, self.stored(message.seq, agent)?, event)
+    }
+
+    /// As `apply`, for a caller that has the row, or knows that there is none.
+    pub(super) fn apply_to(
+        &self,
+        message: &Envelope,
+        agent: &str,
+        stored: Option<RecipientCopy>,
+        event: CopyEvent,
+    ) -> Result<RecipientCopy> {
+        let is_stored = stored.is_some();
+        let before = stored.unwrap_or_else(|| untouched(message, agent));
+        let after = before.after(event, self.now_ms());
+        if !is_stored {
+            self.insert(message, &after)?;
+        } else if after != before {
+            self.update(&before, &after)?;
+        }
+        if after == before {
+            return Ok(after);
+        }
+        if (after.state.read, after.state.acked) != (before.state.read, before.state.acked) {
+            self.write_stamps(message, &after, event)?;
+        }
+        let task = if message.headers.task.is_some() && agent == message.to {
+            let change = TaskEvent::CopyChanged {
+                cause: event,
+                before: before.state,
+                after: after.state,
+            };
+            self.tasks().apply(message.seq, change)?
+        } else {
+            None
+        };
+        if after.state.is_withdrawn() && !before.state.is_withdrawn() {
+            self.events()
+                .record_about(EventKind::Withdrawn, agent, message)?;
+        }
+        self.outbox().queue_copy(message, &after, task.as_ref())?;
+        Ok(after)
+    }
+
+    fn insert(&self, message: &Envelope, copy: &RecipientCopy) -> Result<()> {
+        let RecipientCopy {
+            seq,
+            agent,
+            is_broadcast,
+            state,
+            token,
+            consumer,
+            presentations,
+            first_presented,
+            due,
+            reason,
+        } = copy;
+        self.run(
+            "INSERT INTO copies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
+            params![
+                seq,
+                agent,
+                is_broadcast,
+                message.headers.priority == Priority::Urgent,
+                state.folder.name(),
+                state.delivery.name(),
+                stamp_bits(*state),
+                token,
+                consumer,
+                presentations,
+                first_presented,
+                due,
+                reason,
+            ],
+        )?;
+        self.lanes().count_in(copy)?;
+        if *is_broadcast && agent != EVERYONE {
+            self.lanes().split_gap(agent, *seq)?;
+            self.agents().note_sign(agent, None)?;
+        }
+        Ok(())
+    }
+
+    fn update(&self, before: &RecipientCopy, after: &RecipientCopy) -> Result<()> {
         let RecipientCopy {
             seq,
             agent,
@@ -161,73 +296,70 @@ impl Tx<'_> {
             first_presented,
             due,
             reason,
-        } = copy;
-        let update = || {
-            self.run(
-                "UPDATE copies SET place = ?3, token = ?4, consumer = ?5, presentations = ?6, first_presented = ?7,
-                   due = ?8, reason = ?9 WHERE seq = ?1 AND agent = ?2",
-                params![seq, agent, state.place.name(), token, consumer, presentations, first_presented, due, reason],
-            )
-        };
-        if update()? == 0 {
-            self.run("INSERT INTO reaching VALUES (?, ?)", params![seq, agent])?;
-            update()?;
+            ..
+        } = after;
+        self.run(
+            "UPDATE copies SET folder = ?, delivery = ?, stamps = ?, token = ?, consumer = ?, presentations = ?,
+               first_presented = ?, due = ?, reason = ? WHERE seq = ? AND agent = ?",
+            params![
+                state.folder.name(),
+                state.delivery.name(),
+                stamp_bits(*state),
+                token,
+                consumer,
+                presentations,
+                first_presented,
+                due,
+                reason,
+                seq,
+                agent,
+            ],
+        )?;
+        if after.state != before.state {
+            self.lanes().count_in(after)?;
+            self.lanes().count_out(before)?;
         }
         Ok(())
     }
 
-    /// Writes to the Python tool's tables; the triggers carry the change to `copies`.
-    pub(super) fn stamp_at(
+    /// Makes the Python tool's tables agree with the copy's stamps. One that is already set keeps its time.
+    fn write_stamps(
         &self,
         message: &Envelope,
-        agent: &str,
-        read: Option<&str>,
-        acked: Option<&str>,
+        copy: &RecipientCopy,
+        event: CopyEvent,
     ) -> Result<()> {
-        let sql = if message.is_broadcast() {
-            "INSERT INTO broadcast_acks (message_id, agent, read_at, acked_at)
-             SELECT id, ?2, ?3, ?4 FROM messages WHERE seq = ?1
-             ON CONFLICT (message_id, agent) DO UPDATE SET read_at = ifnull(read_at, ?3), acked_at = ifnull(acked_at, ?4)"
-        } else {
-            "UPDATE messages SET read_at = ifnull(read_at, ?3), acked_at = ifnull(acked_at, ?4)
-             WHERE seq = ?1 AND recipient = ?2"
+        let State { read, acked, .. } = copy.state;
+        let [read_at, acked_at] = match event {
+            CopyEvent::Observe { .. } => self.stamp_times(message, &copy.agent)?,
+            CopyEvent::Merge { record, .. } => [record.read_at.clone(), record.acked_at.clone()],
+            _ => [Some(stamp(self.now)), acked.then(|| stamp(self.now))],
         };
-        if acked.is_some() && message.headers.priority == Priority::Urgent {
-            self.run(
-                "DELETE FROM urgent WHERE agent = ? AND message = ?",
-                params![agent, message.seq],
-            )?;
+        if !matches!(event, CopyEvent::Observe { .. }) {
+            let sql = if copy.is_broadcast {
+                "INSERT INTO broadcast_acks (message_id, agent, read_at, acked_at)
+                 SELECT id, ?2, iif(?3, ?4, NULL), ?5 FROM messages WHERE seq = ?1
+                 ON CONFLICT (message_id, agent) DO UPDATE
+                 SET read_at = iif(?3, ifnull(read_at, ?4), NULL), acked_at = ifnull(acked_at, ?5)"
+            } else {
+                "UPDATE messages SET read_at = iif(?3, ifnull(read_at, ?4), NULL), acked_at = ifnull(acked_at, ?5) WHERE seq = ?1"
+            };
+            self.run(sql, params![copy.seq, copy.agent, read, read_at, acked_at])?;
         }
-        self.run(sql, params![message.seq, agent, read, acked])
-            .map(drop)
-    }
-
-    /// Ends a direct message's delivery on behalf of its sender. If it `is_seen` it is acknowledged, and otherwise
-    /// it is hidden too. It gets both stamps either way, since those are all that the Python tool goes by.
-    pub fn recall(&self, message: &Envelope, is_seen: bool, at: &str) -> Result<()> {
-        if !is_seen {
-            self.put(&self.copy(message.seq, &message.to)?.moved(Place::Deleted))?;
-        }
-        self.stamp_at(message, &message.to, Some(at), Some(at))
-    }
-
-    pub(super) fn mark_unread(&self, message: &Envelope, agent: &str) -> Result<()> {
-        if message.is_broadcast() {
-            self.run(
-                "UPDATE broadcast_acks SET read_at = NULL WHERE message_id = ? AND agent = ?",
-                [&message.id, agent],
-            )?;
-        } else {
-            self.run(
-                "UPDATE messages SET read_at = NULL WHERE seq = ?",
-                [message.seq],
+        if read {
+            self.agents().note_sign(
+                &copy.agent,
+                acked_at.or(read_at).as_deref().and_then(millis),
             )?;
         }
         Ok(())
     }
 
-    pub fn is_read_by_anyone(&self, broadcast: &Envelope) -> Result<bool> {
-        let sql = "SELECT 1 FROM broadcast_acks WHERE message_id = ? AND agent <> ? AND read_at NOT NULL LIMIT 1";
-        Ok(self.number(sql, [&broadcast.id, &broadcast.from])? == 1)
+    pub(super) fn remove(&self, copy: &RecipientCopy) -> Result<()> {
+        self.run(
+            "DELETE FROM copies WHERE seq = ? AND agent = ?",
+            params![copy.seq, copy.agent],
+        )?;
+        self.lanes().count_out(copy)
     }
 }

@@ -2,7 +2,7 @@
 
 use rusqlite::params;
 
-use super::{Tx, tx::text};
+use super::tx::{queries, text};
 use crate::mail::{error::Result, message::Seq};
 
 /// Times are Unix milliseconds.
@@ -17,12 +17,14 @@ pub struct Exchange {
 
 const PAIR: &str = "one = min(?1, ?2) AND other = max(?1, ?2)";
 
-impl Tx<'_> {
-    pub fn exchange(&self, a: &str, b: &str, now: i64) -> Result<Exchange> {
+queries!(Exchanges from exchanges);
+
+impl Exchanges<'_> {
+    pub fn get(&self, one: &str, other: &str) -> Result<Exchange> {
         let sql = format!(
             "SELECT times, muted_after, expires FROM exchanges WHERE {PAIR} AND expires > ?3"
         );
-        let found = self.first(&sql, params![a, b, now], |row| {
+        let found = self.first(&sql, params![one, other, self.now_ms()], |row| {
             let times = serde_json::from_str(&text(row, 0)?).unwrap_or_default();
             Ok(Exchange {
                 times,
@@ -33,38 +35,38 @@ impl Tx<'_> {
         Ok(found.unwrap_or_default())
     }
 
-    pub fn put_exchange(&self, a: &str, b: &str, exchange: &Exchange) -> Result<()> {
+    pub fn put(&self, one: &str, other: &str, exchange: &Exchange) -> Result<()> {
         let times = serde_json::json!(exchange.times).to_string();
         let sql = "INSERT OR REPLACE INTO exchanges VALUES (min(?1, ?2), max(?1, ?2), ?3, ?4, ?5)";
         self.run(
             sql,
-            params![a, b, times, exchange.muted_after, exchange.expires],
+            params![one, other, times, exchange.muted_after, exchange.expires],
         )
         .map(drop)
     }
 
     /// Says whether there was one.
-    pub fn forget_exchange(&self, a: &str, b: &str) -> Result<bool> {
-        Ok(self.run(&format!("DELETE FROM exchanges WHERE {PAIR}"), [a, b])? > 0)
+    pub fn forget(&self, one: &str, other: &str) -> Result<bool> {
+        Ok(self.run(&format!("DELETE FROM exchanges WHERE {PAIR}"), [one, other])? > 0)
     }
 
-    pub fn forget_expired_exchanges(&self, now: i64) -> Result<()> {
-        self.run("DELETE FROM exchanges WHERE expires <= ?", [now])
+    pub fn forget_expired(&self) -> Result<()> {
+        self.run("DELETE FROM exchanges WHERE expires <= ?", [self.now_ms()])
             .map(drop)
     }
 
     /// Gives the agents with which `agent` had one.
-    pub fn forget_exchanges_of(&self, agent: &str) -> Result<Vec<String>> {
+    pub fn forget_all_of(&self, agent: &str) -> Result<Vec<String>> {
         let sql =
             "DELETE FROM exchanges WHERE ?1 IN (one, other) RETURNING iif(one = ?1, other, one)";
         self.all(sql, [agent], |row| text(row, 0))
     }
 
     /// When the first of `agent`'s muted exchanges ends.
-    pub fn first_unmuting(&self, agent: &str, now: i64) -> Result<Option<i64>> {
+    pub fn first_unmuting(&self, agent: &str) -> Result<Option<i64>> {
         let sql = "SELECT min(expires) FROM exchanges WHERE ? IN (one, other) AND muted_after NOT NULL AND expires > ?";
         Ok(self
-            .first(sql, params![agent, now], |row| row.get(0))?
+            .first(sql, params![agent, self.now_ms()], |row| row.get(0))?
             .flatten())
     }
 }

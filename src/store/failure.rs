@@ -66,6 +66,19 @@ pub fn explain(path: &Path, error: &rusqlite::Error) -> Error {
             format!("reading or writing it failed ({error})"),
             "Check that the disk is not full or over quota, and that the folder is writable.",
         ),
+        // An upgrade adds tables and indexes, whose names the user may have taken.
+        _ if error.to_string().contains(" already ") => storage(
+            path,
+            format!(
+                "it cannot be upgraded ({})",
+                error
+                    .to_string()
+                    .split(" in CREATE")
+                    .next()
+                    .unwrap_or_default()
+            ),
+            "Give what you have added there another name, as with: ALTER TABLE name RENAME TO my_name",
+        ),
         _ => storage(
             path,
             error.to_string(),

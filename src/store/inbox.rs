@@ -5,12 +5,15 @@
 
 use rusqlite::types::Value;
 
-use super::{Tx, copies::state_at, tasks::IS_OPEN};
-use crate::mail::{
-    address::EVERYONE,
-    error::Result,
-    message::{Seq, State},
+use super::{
+    Tx,
+    copies::{stamp_bits, state_at},
+    tasks::IS_OPEN,
 };
+use crate::mail::{address::EVERYONE, copy::State, error::Result, message::Seq};
+
+/// The unacknowledged copies of urgent mail.
+const URGENT: &str = "copies INDEXED BY copies_urgent WHERE urgent AND stamps < 2";
 
 pub type Filter<'a> = &'a dyn Fn(&State) -> bool;
 
@@ -53,7 +56,7 @@ impl Only {
         const NOT_FYI: &str = " AND (SELECT headers ->> 'priority' FROM message_headers WHERE message = c.seq) IS NOT 'fyi'";
         match self {
             Self::Any => String::new(),
-            Self::Urgent => " AND seq IN (SELECT message FROM urgent WHERE agent IN (?1, '*'))".into(),
+            Self::Urgent => format!(" AND seq IN (SELECT seq FROM {URGENT} AND agent IN (?1, '*'))"),
             Self::NotFyi => NOT_FYI.into(),
             Self::Waking(_) => format!(
                 "{NOT_FYI} AND NOT EXISTS (
@@ -127,7 +130,7 @@ impl Inbox {
             .sum()
     }
 
-    /// A compound SELECT of `(seq, place, stamps)` with one arm per lane, and its parameters.
+    /// A compound SELECT of `(seq, folder, delivery, stamps)` with one arm per lane, and its parameters.
     fn select(&self, wanted: Filter, page: &Page) -> Option<(String, Vec<Value>)> {
         let (due, consumer) = page.due.map(|due| (due.by, due.consumer)).unzip();
         let mut params: Vec<Value> = vec![
@@ -149,7 +152,7 @@ impl Inbox {
             conditions += " AND (SELECT sender FROM messages WHERE seq = c.seq) = ?4";
         }
         if page.due.is_some() {
-            conditions += " AND due <= ?5 AND (place <> 'in_progress' OR consumer <> ?6)";
+            conditions += " AND due <= ?5 AND (delivery <> 'leased' OR consumer <> ?6)";
         }
         const COPIES: &str = "copies AS c INDEXED BY copies_by_lane";
         let own = if page.due.is_some_and(|due| due.are_few) {
@@ -157,26 +160,27 @@ impl Inbox {
         } else {
             COPIES
         };
-        const BROADCASTS: &str = "c.agent = '*' AND place = 'inbox' AND stamps = 0";
+        const BROADCASTS: &str =
+            "c.agent = '*' AND folder = 'inbox' AND delivery = 'none' AND stamps = 0";
         let order = page.order();
         let arm = |Lane { state, source, .. }: &Lane| {
             match source {
             Source::AgentRows => {
-                let stamps = i64::from(state.read) + 2 * i64::from(state.acked);
-                params.extend([state.place.name().to_owned().into(), stamps.into()]);
-                let (place, stamps) = (params.len() - 1, params.len());
+                params.extend([state.folder.name(), state.delivery.name()].map(|name| name.to_owned().into()));
+params.push(stamp_bits(*state).into());
+let [folder, delivery, stamps] = [2, 1, 0].map(|back| params.len() - back);
                 format!(
-                    "SELECT seq, place, stamps FROM {own}
-                     WHERE agent = ?1 AND place = ?{place} AND stamps = ?{stamps} AND seq > ?2 AND seq < ?3{conditions}"
+                    "SELECT seq, folder, delivery, stamps FROM {own}
+                     WHERE agent = ?1 AND folder = ?{folder} AND delivery = ?{delivery} AND stamps = ?{stamps} AND seq > ?2 AND seq < ?3{conditions}"
                 )
             }
             Source::Broadcasts => {
-                format!("SELECT seq, place, stamps FROM {COPIES} WHERE {BROADCASTS} AND seq > ?2 AND seq < ?3{conditions}")
+                format!("SELECT seq, folder, delivery, stamps FROM {COPIES} WHERE {BROADCASTS} AND seq > ?2 AND seq < ?3{conditions}")
             }
             // SQLite cannot know that gaps are in `seq` order, so this arm has its own LIMIT before the merge.
             Source::Gaps => format!(
                 "SELECT * FROM (
-                   SELECT seq, place, stamps FROM gaps AS g CROSS JOIN {COPIES}
+                   SELECT seq, folder, delivery, stamps FROM gaps AS g CROSS JOIN {COPIES}
                    WHERE g.agent = ?1 AND high > ?2 AND high <= (SELECT min(high) FROM gaps WHERE agent = ?1 AND high >= ?3)
                      AND {BROADCASTS} AND seq > max(low, ?2) AND seq < min(high, ?3){conditions}
                    ORDER BY high {order}, seq {order} LIMIT +?7)"
@@ -202,22 +206,24 @@ impl Tx<'_> {
     pub fn inbox(&self, agent: &str) -> Result<Inbox> {
         let tally = |owner| {
             self.all(
-                "SELECT place, stamps, broadcast, n FROM tally WHERE agent = ? AND n > 0",
+                "SELECT folder, delivery, stamps, broadcast, n FROM tally WHERE agent = ?",
                 [owner],
                 |row| {
                     Ok((
                         state_at(row, 0)?,
-                        row.get::<_, bool>(2)?,
-                        row.get::<_, i64>(3)?,
+                        row.get::<_, bool>(3)?,
+                        row.get::<_, i64>(4)?,
                     ))
                 },
             )
         };
         let mut untouched: i64 = tally(EVERYONE)?.iter().map(|(.., count)| count).sum();
-        let (mut lanes, mut source) = (Vec::<Lane>::new(), Source::Broadcasts);
+        let mut lanes = Vec::<Lane>::new();
+        let mut source = Source::Broadcasts;
         for (state, broadcast, count) in tally(agent)? {
             if broadcast {
-                (untouched, source) = (untouched - count, Source::Gaps);
+                untouched -= count;
+                source = Source::Gaps;
             }
             match lanes.iter_mut().find(|lane| lane.state == state) {
                 Some(same) => same.count += count,
@@ -230,7 +236,7 @@ impl Tx<'_> {
         }
         if untouched > 0 {
             lanes.push(Lane {
-                state: State::NEW,
+                state: State::default(),
                 count: untouched,
                 source,
             });
@@ -252,10 +258,8 @@ impl Tx<'_> {
 
     /// Whether a page of `Only::Urgent` may hold anything. This is far cheaper than asking for one.
     pub fn may_have_urgent(&self, agent: &str) -> Result<bool> {
-        Ok(self.number(
-            "SELECT 1 FROM urgent WHERE agent IN (?, '*') LIMIT 1",
-            [agent],
-        )? == 1)
+        let sql = format!("SELECT 1 FROM {URGENT} AND agent = ?");
+        Ok(self.exists(&sql, [agent])? || self.exists(&sql, [EVERYONE])?)
     }
 
     /// Unlike `Inbox::count`, this walks the lanes: there is no tally by sender.

@@ -38,7 +38,7 @@ impl std::fmt::Display for Job {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
             Self::Upgrade => "upgrading the mailbox, which happens once",
-            Self::Index => "indexing the mailbox for search",
+            Self::Index => "indexing the mailbox",
             Self::Repair => "rebuilding and compacting the mailbox",
         })
     }

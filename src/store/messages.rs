@@ -1,6 +1,7 @@
 //! Rows of `messages`.
 
-use jiff::Timestamp;
+use std::collections::{BTreeMap, BTreeSet};
+
 use rusqlite::{Row, params};
 
 use super::{
@@ -9,10 +10,14 @@ use super::{
     tx::{maybe_text, text},
 };
 use crate::mail::{
+    copy::{CopyEvent, Stamps},
     error::{Error, Result},
+    event::EventKind,
     message::{Envelope, Headers, Message, Seq, Stamped},
     record::CopyRecord,
-    task::{Priority, TaskState},
+    task::TaskState,
+    task_progress::TaskEvent,
+    time::millis,
 };
 
 /// The columns that `envelope` reads.
@@ -62,17 +67,63 @@ fn expected<T>(row: Option<T>) -> Result<T> {
 impl Tx<'_> {
     /// Stores `new` as the latest arrival, and gives its `seq`.
     pub fn insert(&self, new: &Message) -> Result<Seq> {
-        let linked = (!new.headers.attachments.is_empty())
-            .then(|| self.link_attachments(new))
-            .transpose()?;
-        let new = linked.as_ref().unwrap_or(new);
-        let seq = self.insert_row(new, None)?;
-        self.follow_headers(seq, new).map(|()| seq)
+        Ok(self.insert_with_copies(new.clone(), &[])?.seq)
     }
 
-    /// The row of `messages` alone, with the stamps of `copy` if there is one. Its `ttl_hours` is a century, since
-    /// the Python tool's 0.1 deletes whatever is older than that.
-    pub(super) fn insert_row(&self, new: &Message, copy: Option<&CopyRecord>) -> Result<Seq> {
+    /// Gives the message as it has been stored.
+    pub(super) fn insert_with_copies(
+        &self,
+        mut new: Message,
+        copies: &[CopyRecord],
+    ) -> Result<Message> {
+        if !new.headers.attachments.is_empty() {
+            new = self.attachments().link(&new)?;
+        }
+        new.envelope.seq = self.insert_row(&new)?;
+        if !new.headers.is_empty() {
+            self.put_headers(new.seq, &new.headers)?;
+            self.tasks().open(&new)?;
+        }
+        self.record_arrival(&new)?;
+        self.tasks().follow_reply(&new)?;
+        self.agents().note_sign(&new.from, millis(&new.date))?;
+        let mut stored = BTreeMap::new();
+        for record in copies {
+            let event = CopyEvent::Merge {
+                record,
+                takes_place: true,
+            };
+            let copy =
+                self.copies()
+                    .apply_to(&new, &record.agent, stored.remove(&record.agent), event)?;
+            stored.insert(&record.agent, copy);
+        }
+        // Each message has a copy for its recipient, which for a broadcast is `*`, and a broadcast has one for its sender.
+        let holders = BTreeSet::from([
+            &new.to,
+            if new.is_broadcast() {
+                &new.from
+            } else {
+                &new.to
+            },
+        ]);
+        for agent in holders
+            .into_iter()
+            .filter(|agent| !stored.contains_key(agent))
+        {
+            self.copies()
+                .apply_to(&new, agent, None, CopyEvent::Mark(Stamps::NONE))?;
+        }
+        Ok(new)
+    }
+
+    pub(super) fn record_arrival(&self, message: &Envelope) -> Result<()> {
+        self.outbox()
+            .record(EventKind::Message, &message.from, message)
+    }
+
+    /// The row's `ttl_hours` is a century, since the Python tool's 0.1 deletes whatever is older than that.
+    fn insert_row(&self, new: &Message) -> Result<Seq> {
         let Envelope {
             id,
             from,
@@ -83,25 +134,12 @@ impl Tx<'_> {
             origin,
             ..
         } = &new.envelope;
-        let (read, acked) = copy.map_or((&None, &None), |copy| (&copy.read_at, &copy.acked_at));
         self.run(
             "INSERT INTO messages (id, sender, recipient, subject, created, type, from_machine, body, refs, reply_to,
-               from_handler, read_at, acked_at, ttl_hours) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, 876000)",
-            params![id, from, to, subject, date, kind, origin, new.body, new.refs, new.reply_to, new.from_handler, read, acked],
+               from_handler, ttl_hours) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 876000)",
+            params![id, from, to, subject, date, kind, origin, new.body, new.refs, new.reply_to, new.from_handler.then_some(1)],
         )?;
         Ok(self.connection.last_insert_rowid())
-    }
-
-    /// Stores the headers of a message that has just arrived, and what follows from them.
-    pub(super) fn follow_headers(&self, seq: Seq, new: &Message) -> Result<()> {
-        if !new.headers.is_empty() {
-            self.put_headers(seq, &new.headers)?;
-            self.follow_arrival(seq, new)?;
-        }
-        if new.headers.priority == Priority::Urgent {
-            self.run("INSERT INTO urgent VALUES (?, ?)", params![new.to, seq])?;
-        }
-        Ok(())
     }
 
     /// Finds a message by its id in any letter case, or exactly as another writer stored it.
@@ -145,7 +183,7 @@ impl Tx<'_> {
     pub fn find_message(&self, seq: Seq) -> Result<Option<Message>> {
         Ok(self
             .stored_message(seq)?
-            .map(|message| self.with_files(message)))
+            .map(|message| self.attachments().with_files(message)))
     }
 
     /// As `find_message`, but it writes no attachment to disk.
@@ -175,7 +213,7 @@ impl Tx<'_> {
                 maybe_text(row, AFTER_MESSAGE + 1)?,
             );
             Ok(Stamped {
-                message: self.with_files(message(row)?),
+                message: self.attachments().with_files(message(row)?),
                 read_at,
                 acked_at,
             })
@@ -211,10 +249,21 @@ impl Tx<'_> {
         Ok(self.number("SELECT 1 FROM removed WHERE id = lower(?)", [id])? == 1)
     }
 
-    pub fn keep_position(&self, message: &Envelope, now: Timestamp) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO removed (id, seq, at) VALUES (lower(?), ?, ?)";
-        self.run(sql, params![message.id, message.seq, now.as_millisecond()])
-            .map(drop)
+    pub fn count_messages(&self) -> Result<i64> {
+        self.number("SELECT count(*) FROM messages", [])
+    }
+
+    pub fn seqs_after(&self, after: Seq, limit: i64) -> Result<Vec<Seq>> {
+        self.all(
+            "SELECT seq FROM messages WHERE seq > ? ORDER BY seq LIMIT +?",
+            [after, limit],
+            |row| row.get(0),
+        )
+    }
+
+    pub(super) fn envelopes_after(&self, after: Seq, limit: i64) -> Result<Vec<Envelope>> {
+        let sql = format!("SELECT {ENVELOPE} FROM messages WHERE seq > ? ORDER BY seq LIMIT +?");
+        self.all(&sql, [after, limit], envelope)
     }
 
     /// How many messages there are, by the counters.
@@ -250,17 +299,38 @@ impl Tx<'_> {
             .map(drop)
     }
 
-    /// Deletes the message for everyone.
+    /// What `delete` does. Unlike `erase`, it remembers where the message stood, and reaches other machines.
+    pub fn delete_for_everyone(&self, message: &Envelope) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO removed (id, seq, at) VALUES (lower(?), ?, ?)";
+        self.run(sql, params![message.id, message.seq, self.now_ms()])?;
+        self.outbox()
+            .record(EventKind::Deleted, &message.to, message)?;
+        self.erase(message)
+    }
+
+    /// Takes the message out of this mailbox.
     pub fn erase(&self, message: &Envelope) -> Result<()> {
         self.run("DELETE FROM messages WHERE seq = ?", [message.seq])?;
         self.run(
             "DELETE FROM broadcast_acks WHERE message_id = ?",
             [&message.id],
         )?;
+        self.forget_message(message.seq)?;
         if message.headers.attachments.is_empty() {
             Ok(())
         } else {
-            self.release_contents(&message.id)
+            self.attachments().release(&message.id)
         }
+    }
+
+    /// Removes what belongs to a message whose row has gone.
+    pub(super) fn forget_message(&self, seq: Seq) -> Result<()> {
+        self.copies()
+            .of_message(seq)?
+            .iter()
+            .try_for_each(|copy| self.copies().remove(copy))?;
+        self.run("DELETE FROM message_headers WHERE message = ?", [seq])?;
+        self.tasks().apply(seq, TaskEvent::Erased)?;
+        self.search_index().note_stale(seq)
     }
 }

@@ -3,34 +3,35 @@
 pub mod acting;
 pub mod agents;
 pub mod attachments;
-pub mod bulk;
 pub mod cleanup;
 mod connection;
-pub mod conversations;
-pub mod copies;
+mod copies;
+pub mod events;
 pub mod exchanges;
 mod failure;
 mod file;
 mod file_system;
-mod health;
+pub mod health;
 pub mod inbox;
-mod keys;
+mod lanes;
 #[cfg(all(feature = "node", target_os = "linux"))]
 mod lock_guard;
-mod log;
 pub mod long_job;
-pub mod members;
 pub mod messages;
 mod migrations;
 mod open;
+mod outside;
+mod private_copy;
 mod queue;
 mod read_only;
+mod receipts;
 mod records;
 pub mod relay;
 pub mod repositories;
 pub mod reservations;
 mod retry;
 pub mod search;
+pub mod sessions;
 mod short_ids;
 pub mod tasks;
 #[cfg(test)]
@@ -39,14 +40,14 @@ mod threads;
 mod traffic;
 mod tx;
 mod visibility;
-pub mod watches;
 mod wipe;
 
 use std::{
     cell::{Cell, RefCell},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 #[cfg(feature = "cli")]
@@ -57,7 +58,13 @@ pub use self::{
     read_only::{ReadOnlyConnection, count_messages},
     tx::Tx,
 };
-use self::{long_job::Observer, open::Database, retry::retry_while_busy};
+use self::{
+    long_job::{Job, Observer},
+    open::Database,
+    private_copy::PrivateCopy,
+    retry::retry_while_busy,
+    tx::Context,
+};
 use crate::mail::error::{Error, Result};
 
 /// What a committed write survives.
@@ -93,6 +100,10 @@ pub struct Store {
     /// See `show_only`.
     project: RefCell<Option<String>>,
     pub observer: Option<Observer>,
+    pub clock: Box<dyn Fn() -> Timestamp + Send>,
+    private_copy: PrivateCopy,
+    /// Since when a reader has been trying to apply other programs' writes.
+    behind_since: Cell<Option<Instant>>,
 }
 
 impl Store {
@@ -105,6 +116,9 @@ impl Store {
             commits: 0.into(),
             project: RefCell::default(),
             observer: None,
+            clock: Box::new(Timestamp::now),
+            private_copy: PrivateCopy::default(),
+            behind_since: Cell::new(None),
         }
     }
 
@@ -113,18 +127,62 @@ impl Store {
     }
 
     /// Runs `job` on one snapshot of the mailbox, blocking no writer.
+    ///
+    /// If other programs have written, this first takes the lock to apply that. It waits for the lock no longer than
+    /// it would take to do the same on a private copy, which is also what a reader does that cannot write at all.
     pub fn read<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.with_database(|database| {
-            let (mut tx, format) = self.begin(database, Access::Read)?;
-            if format < migrations::FORMAT {
+            let mut is_refused = false;
+            loop {
+                let (tx, format) = self.begin(database, Access::Read)?;
+                if format < FORMAT {
+                    drop(tx);
+                    self.write(|_| Ok(()))?;
+                    continue;
+                }
+                if !tx.load_header()? {
+                    self.behind_since.set(None);
+                    self.private_copy.forget();
+                    let answer = job(&tx)?;
+                    return tx.commit().map(|()| answer);
+                }
+                if is_refused {
+                    return self.private_copy.read(&tx, job);
+                }
+                let copying_time = PrivateCopy::cost(&tx)?;
                 drop(tx);
-                self.write(|_| Ok(()))?;
-                tx = self.begin(database, Access::Read)?.0;
+                is_refused = !self.catch_up(copying_time)?;
             }
-            let answer = job(&tx)?;
-            tx.commit()?;
-            Ok(answer)
         })
+    }
+
+    /// Applies other programs' writes. Gives false if that cannot be done, or has been tried for longer than `patience`.
+    fn catch_up(&self, patience: Duration) -> Result<bool> {
+        let since = self.behind_since.get().unwrap_or_else(Instant::now);
+        self.behind_since.set(Some(since));
+        let timeout = patience
+            .saturating_sub(since.elapsed())
+            .min(self.busy_timeout.get());
+        match self.with_busy_timeout(timeout, || self.write_derived(|_| Ok(()))) {
+            Err(busy) if busy.retryable() && since.elapsed() < patience => Err(busy),
+            outcome => Ok(outcome.is_ok()),
+        }
+    }
+
+    /// Runs `job` with another limit on waiting for the lock.
+    pub fn with_busy_timeout<T>(&self, busy_timeout: Duration, job: impl FnOnce() -> T) -> T {
+        let usual = self.busy_timeout.replace(busy_timeout);
+        let outcome = job();
+        self.busy_timeout.set(usual);
+        outcome
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        Context {
+            file: self.path.real(),
+            project: self.project(),
+            now: (self.clock)(),
+        }
     }
 
     /// Runs `job` under the write lock, so it must wait for nothing. A migration that is due shares
@@ -156,26 +214,51 @@ impl Store {
         job: impl FnOnce(&Tx) -> Result<T>,
         then: impl FnOnce(&T),
     ) -> Result<T> {
-        // The `LongJob` of an upgrade travels with the answer, so that it is not dropped before the commit.
-        let upgraded = |tx: &Tx, format| Ok((migrations::upgrade(tx, format, self)?, job(tx)?));
-        Ok(self
-            .write_without_upgrade(durability, upgraded, |(_, answer)| then(answer))?
-            .1)
-    }
-
-    /// Runs `job` on the file in whatever format it has, and tells it the format.
-    fn write_without_upgrade<T>(
-        &self,
-        durability: Durability,
-        job: impl FnOnce(&Tx, i64) -> Result<T>,
-        then: impl FnOnce(&T),
-    ) -> Result<T> {
         self.with_database(|database| {
             database.set_durability(durability)?;
+            let (mut tx, format) = self.begin(database, Access::Write)?;
+            let _upgrade = migrations::upgrade(&tx, format, self)?;
+            if tx.load_header()? {
+                tx = self.apply_outside_writes(database, tx)?;
+            }
+            let runs_triggers = database.run_triggers_if_user_has_any(&tx)?;
+            let answer = job(&tx)?;
+            if runs_triggers {
+                tx.outside().apply_all()?;
+            }
+            tx.commit()?;
+            then(&answer);
+            database.checkpoint_if_due();
+            Ok(answer)
+        })
+    }
+
+    /// Commits every batch but the last, and gives the transaction that has applied that one.
+    fn apply_outside_writes<'a>(
+        &'a self,
+        database: &'a Database,
+        mut tx: Tx<'a>,
+    ) -> Result<Tx<'a>> {
+        let total = tx.outside().count()?;
+        let job = self.long_job(Job::Index, total);
+        while tx.outside().apply_some()? {
+            let done = total - tx.outside().count()?;
+            tx.commit()?;
+            database.checkpoint_if_due();
+            job.iter().for_each(|job| job.report(done.max(0), total));
+            tx = self.begin(database, Access::Write)?.0;
+            tx.load_header()?;
+        }
+        Ok(tx)
+    }
+
+    /// Runs `job` on the file as it is, in whatever format, and tells it the format.
+    fn write_as_it_is<T>(&self, job: impl FnOnce(&Tx, i64) -> Result<T>) -> Result<T> {
+        self.with_database(|database| {
+            database.set_durability(self.durability)?;
             let (tx, format) = self.begin(database, Access::Write)?;
             let answer = job(&tx, format)?;
             tx.commit()?;
-            then(&answer);
             database.checkpoint_if_due();
             Ok(answer)
         })
@@ -206,14 +289,13 @@ impl Store {
         })
     }
 
-    fn begin<'a>(&self, database: &'a Database, access: Access) -> Result<(Tx<'a>, i64)> {
+    fn begin<'a>(&'a self, database: &'a Database, access: Access) -> Result<(Tx<'a>, i64)> {
         let (statement, queue) = match access {
             Access::Read => ("BEGIN", None),
             Access::Write => ("BEGIN IMMEDIATE", Some(&database.queue)),
         };
         self.when_free(queue, || {
-            let mut tx = Tx::begin(&database.connection, statement)?;
-            tx.project = self.project();
+            let tx = Tx::begin(&database.connection, statement)?.within(self.context());
             // The format is checked each time, since a newer version may migrate the file under a long-lived process.
             let format = migrations::current_format(&tx, &self.path)?;
             Ok((tx, format))
@@ -308,4 +390,14 @@ pub fn sqlite_version() -> &'static str {
 thread_local! {
     /// How often this thread has run SQLite's integrity check, which reads the whole file.
     pub static INTEGRITY_CHECKS: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Makes `file` an empty mailbox of `format`.
+#[cfg(test)]
+pub fn copy_of_empty_mailbox(format: i64, file: &mut rusqlite::Connection) {
+    let empty = migrations::empty_mailbox(format).unwrap();
+    rusqlite::backup::Backup::new(&empty, file)
+        .unwrap()
+        .step(-1)
+        .unwrap();
 }

@@ -11,9 +11,11 @@ use std::{
     time::Duration,
 };
 
+use rusqlite::config::DbConfig;
+
 use super::{
     Durability, MailboxFile, Tx, connection::FileConnection, failure, migrations, queue::Queue,
-    retry_while_busy,
+    retry_while_busy, tx::text,
 };
 use crate::mail::error::Result;
 
@@ -28,6 +30,8 @@ pub struct Database {
     durability: Cell<Option<Durability>>,
     /// How many pages the WAL had at our last commit.
     wal_pages: Arc<AtomicI32>,
+    /// Whether the user has added triggers, as of the `schema_version` beside it.
+    has_user_triggers: Cell<Option<(i64, bool)>>,
 }
 
 impl Database {
@@ -73,6 +77,7 @@ impl Database {
             connection,
             queue: Queue::of(path),
             durability: Cell::new(None),
+            has_user_triggers: Cell::new(None),
             wal_pages,
         })
     }
@@ -86,6 +91,28 @@ impl Database {
             self.durability.set(Some(durability));
         }
         Ok(())
+    }
+
+    /// Our triggers are for other programs, so our connections run none. But SQLite can only run all triggers or none,
+    /// and those that the user has added must see our writes too. Gives true if triggers are to run.
+    pub fn run_triggers_if_user_has_any(&self, tx: &Tx) -> Result<bool> {
+        let version = tx.number("PRAGMA schema_version", [])?;
+        if let Some((_, has_any)) = self
+            .has_user_triggers
+            .get()
+            .filter(|(known, _)| *known == version)
+        {
+            return Ok(has_any);
+        }
+        let sql = "SELECT name FROM sqlite_schema WHERE type = 'trigger'";
+        let has_any = tx
+            .all(sql, [], |row| text(row, 0))?
+            .iter()
+            .any(|name| !migrations::is_our_trigger(name));
+        self.has_user_triggers.set(Some((version, has_any)));
+        Ok(self
+            .connection
+            .set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, has_any)?)
     }
 
     /// Copies a long WAL into the file. If that cannot be done now, the next commit tries again.

@@ -10,7 +10,12 @@ use rusqlite::{
 use super::{
     MailboxFile, Tx,
     connection::{FileConnection, connect},
-    failure, migrations, retry_while_busy, wipe,
+    failure, migrations,
+    private_copy::PrivateCopy,
+    retry_while_busy,
+    search::DROP_INDEX,
+    tx::Context,
+    wipe,
 };
 use crate::mail::error::{Error, Result};
 
@@ -20,8 +25,7 @@ pub struct ReadOnlyConnection {
     path: MailboxFile,
     connection: FileConnection,
     busy_timeout: Duration,
-    /// As in `Store::show_only`.
-    pub project: Option<String>,
+    private_copy: PrivateCopy,
 }
 
 impl ReadOnlyConnection {
@@ -51,7 +55,7 @@ impl ReadOnlyConnection {
             path: path.clone(),
             connection,
             busy_timeout,
-            project: None,
+            private_copy: PrivateCopy::default(),
         }))
     }
 
@@ -61,9 +65,21 @@ impl ReadOnlyConnection {
 
     /// Runs `job` on one snapshot of the file as it is, and tells it the format.
     pub fn read_as_it_is<T>(&self, job: impl FnOnce(&Tx, i64) -> Result<T>) -> Result<T> {
+        let context = Context {
+            file: self.path.real(),
+            project: None,
+            now: jiff::Timestamp::now(),
+        };
+        self.read_within(context, job)
+    }
+
+    fn read_within<T>(
+        &self,
+        context: Context,
+        job: impl FnOnce(&Tx, i64) -> Result<T>,
+    ) -> Result<T> {
         let begin = || {
-            let mut tx = Tx::begin(&self.connection, "BEGIN")?;
-            tx.project = self.project.clone();
+            let tx = Tx::begin(&self.connection, "BEGIN")?.within(context.clone());
             let format = migrations::usable_format(&tx, &self.path);
             self.connection.track_wal();
             Ok((tx, format?))
@@ -73,9 +89,26 @@ impl ReadOnlyConnection {
         outcome.map_err(|error| failure::explained(&self.path, error))
     }
 
-    /// Runs `job` on one snapshot of the mail. Gives None if the file has yet to be upgraded.
-    pub fn read<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<Option<T>> {
-        self.read_as_it_is(|tx, format| (format == migrations::FORMAT).then(|| job(tx)).transpose())
+    /// Runs `job` on one snapshot of the mail, with other programs' writes applied to a private copy. Gives `job` back
+    /// if the file has yet to be upgraded, or if that copy would take longer than `patience`.
+    pub fn read<T, Job: FnOnce(&Tx) -> Result<T>>(
+        &self,
+        context: Context,
+        patience: Duration,
+        job: Job,
+    ) -> Result<std::result::Result<T, Job>> {
+        self.read_within(context, |tx, format| {
+            if format < migrations::FORMAT {
+                Ok(Err(job))
+            } else if !tx.load_header()? {
+                self.private_copy.forget();
+                job(tx).map(Ok)
+            } else if PrivateCopy::cost(tx)? > patience {
+                Ok(Err(job))
+            } else {
+                self.private_copy.read(tx, job).map(Ok)
+            }
+        })
     }
 
     /// Copies one snapshot into the empty file `to`, and gives how many messages that holds.
@@ -120,7 +153,8 @@ impl ReadOnlyConnection {
         // The pages have brought along the WAL mode, and whatever is left of deleted mail in free space and in the index.
         copy.execute_batch(unsynced).map_err(failed)?;
         if format > 0 {
-            wipe::drop_derived_text(&copy).map_err(failed)?;
+            copy.execute_batch(&format!("{DROP_INDEX} {}", migrations::BLANK_OLD_RECEIPTS))
+                .map_err(failed)?;
         }
         wipe::rebuild(&copy).map_err(failed)?;
         report(1, 1).map(|()| count)
@@ -130,7 +164,7 @@ impl ReadOnlyConnection {
 /// How many messages the file holds, if that can be told.
 pub fn count_messages(path: &MailboxFile) -> Option<i64> {
     let count = |tx: &Tx, format| match format {
-        migrations::FORMAT => tx.count_messages_quickly(),
+        migrations::FORMAT if !tx.load_header()? => tx.count_messages_quickly(),
         _ => tx.count_messages(),
     };
     path.check_disk().ok()?;

@@ -2,7 +2,7 @@
 
 use rusqlite::{Params, params};
 
-use super::Tx;
+use super::tx::queries;
 use crate::mail::error::Result;
 
 /// What tells one repository, or plain folder, from another.
@@ -22,8 +22,10 @@ pub struct KnownRepository {
     pub project: String,
 }
 
-impl Tx<'_> {
-    fn repositories(&self, condition: &str, params: impl Params) -> Result<Vec<KnownRepository>> {
+queries!(Repositories from repositories);
+
+impl Repositories<'_> {
+    fn select(&self, condition: &str, params: impl Params) -> Result<Vec<KnownRepository>> {
         let sql = format!(
             "SELECT id, path, folder_id, remote, project FROM known_repositories {condition} ORDER BY id"
         );
@@ -41,18 +43,27 @@ impl Tx<'_> {
         })
     }
 
-    pub fn all_repositories(&self) -> Result<Vec<KnownRepository>> {
-        self.repositories("", [])
+    pub fn list(&self) -> Result<Vec<KnownRepository>> {
+        self.select("", [])
     }
 
-    pub fn repositories_at(&self, path: &str) -> Result<Vec<KnownRepository>> {
-        self.repositories("WHERE path = ?", [path])
+    pub fn at(&self, path: &str) -> Result<Vec<KnownRepository>> {
+        self.select("WHERE path = ?", [path])
     }
 
     /// Replaces the row `id`, or without one adds a row.
-    pub fn put_repository(&self, id: Option<i64>, it: &Repository, project: &str) -> Result<()> {
+    pub fn put(&self, id: Option<i64>, repository: &Repository, project: &str) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO known_repositories (id, path, folder_id, remote, project) VALUES (?, ?, ?, ?, ?)";
-        self.run(sql, params![id, it.path, it.folder_id, it.remote, project])
-            .map(drop)
+        self.run(
+            sql,
+            params![
+                id,
+                repository.path,
+                repository.folder_id,
+                repository.remote,
+                project
+            ],
+        )
+        .map(drop)
     }
 }

@@ -10,11 +10,9 @@ use jiff::Timestamp;
 use rusqlite::{named_params, params};
 
 use super::{
-    Tx,
     agents::Scope,
-    cleanup::text_bound,
     messages::{AFTER_ENVELOPE, ENVELOPE, envelope},
-    tx::text,
+    tx::{queries, text},
     visibility::IS_VISIBLE,
 };
 use crate::mail::{
@@ -48,7 +46,9 @@ pub fn phrases(text: &str) -> Option<String> {
     (!phrases.is_empty()).then(|| phrases.join(" "))
 }
 
-impl Tx<'_> {
+queries!(SearchIndex from search_index);
+
+impl SearchIndex<'_> {
     pub fn searchable(&self) -> Result<Seq> {
         self.number("SELECT searchable FROM mailbox", [])
     }
@@ -58,8 +58,32 @@ impl Tx<'_> {
         self.number("SELECT count(*) FROM search_stale", [])
     }
 
-    pub fn drop_search_index(&self) -> Result<()> {
+    pub fn discard(&self) -> Result<()> {
         Ok(self.connection.execute_batch(DROP_INDEX)?)
+    }
+
+    /// Records that the message has gone or changed, if the index has it.
+    pub(super) fn note_stale(&self, seq: Seq) -> Result<()> {
+        self.run(
+            "INSERT OR IGNORE INTO search_stale SELECT ?1 FROM mailbox WHERE ?1 <= searchable",
+            [seq],
+        )
+        .map(drop)
+    }
+
+    /// As `note_stale`, for a message whose words another program may or may not have changed.
+    pub(super) fn note_if_edited(&self, seq: Seq) -> Result<()> {
+        if seq > self.searchable()? {
+            return Ok(());
+        }
+        let words = |sql| self.first(sql, [seq], |row| Ok([text(row, 0)?, text(row, 1)?]));
+        let stored = words("SELECT subject, body FROM messages WHERE seq = ?")?;
+        let indexed = words("SELECT subject, body FROM search WHERE rowid = ?")?;
+        if stored.map(|stored| stored.map(|part| spaced(&part).to_string())) == indexed {
+            Ok(())
+        } else {
+            self.note_stale(seq)
+        }
     }
 
     /// Brings up to `batch` changed or deleted messages up to date, and says whether more may remain.
@@ -108,23 +132,14 @@ impl Tx<'_> {
             .map_or(end, |(seq, ..)| *seq))
     }
 
-    /// No message from `since` on arrived before this one. Without that bound, a query for recent mail that finds
-    /// little would walk all of history.
-    pub(super) fn floor(&self, since: Option<Timestamp>) -> Result<Seq> {
-        let sql = "SELECT ifnull(min(+seq), ?2) FROM messages INDEXED BY idx_messages_created WHERE created >= ?1";
-        since.map_or(Ok(0), |since| {
-            self.number(sql, params![text_bound(since, -24), Seq::MAX])
-        })
-    }
-
     /// The matching messages with their bodies, newest first.
-    pub fn search(&self, criteria: &Criteria) -> Result<Vec<(Envelope, String)>> {
+    pub fn find(&self, criteria: &Criteria) -> Result<Vec<(Envelope, String)>> {
         let has_index = criteria.from.or(criteria.to).is_some() || phrases(criteria.text).is_some();
         let Some(project) = self.project().filter(|_| !has_index) else {
             return self.matches(criteria);
         };
         // Going by the project's agents saves passing over the history of every other project.
-        let agents = self.all_agents(Scope::Project(project))?;
+        let agents = self.agents().known_or_addressed(Scope::Project(project))?;
         let senders = agents.iter().map(|agent| Criteria {
             from: Some(agent),
             ..*criteria
@@ -157,7 +172,7 @@ impl Tx<'_> {
             limit,
             ..
         } = criteria;
-        let floor = self.floor(*since)?;
+        let floor = self.traffic().floor(*since)?;
         let phrases = phrases(criteria.text);
         let (source, key) = match phrases {
             Some(_) if !self.knows_table("search")? => return Ok(Vec::new()),
@@ -176,7 +191,7 @@ impl Tx<'_> {
         };
         let sql = format!(
             "SELECT {}, m.body FROM {source} AND {key} >= :floor AND {key} < :before AND {} AND {} AND {IS_VISIBLE}
-               AND NOT EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND agent = m.recipient AND place = 'deleted')
+               AND NOT EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND agent = m.recipient AND folder = 'withdrawn')
                AND (:since ISNULL OR julianday(created) >= julianday(:since))
              ORDER BY {key} DESC LIMIT +:limit",
             ENVELOPE.replace("subject", "m.subject"),

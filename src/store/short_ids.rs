@@ -55,7 +55,7 @@ impl Tx<'_> {
             let describe = |id: String| {
                 let found = self
                     .find(&id)?
-                    .map(|it| format!("{id} ({} to {})", it.from, it.to));
+                    .map(|message| format!("{id} ({} to {})", message.from, message.to));
                 Ok(found.unwrap_or(id))
             };
             let matches = matches

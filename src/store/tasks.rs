@@ -1,74 +1,23 @@
-//! Rows of `tasks`: each task's state, and what has been said of it.
+//! Rows of `tasks`. `Tasks::apply` is the one place that changes a task.
 
 use rusqlite::{Params, params};
 
 use super::{
-    Tx,
-    tx::{maybe_text, text},
+    tx::{maybe_text, queries, text},
     visibility::IS_VISIBLE,
 };
 use crate::mail::{
     error::Result,
-    message::{Message, Seq},
-    record::TaskRecord,
+    event::EventKind,
+    message::{Envelope, Message, Seq},
     task::{Notice, TaskState},
-    time::millis,
+    task_progress::{TaskEvent, TaskProgress, Told},
 };
+
+queries!(Tasks from tasks);
 
 /// SQLite uses the index `tasks_open` only for a query that repeats this condition.
 pub(super) const IS_OPEN: &str = "state IN ('pending', 'started')";
-
-/// The bits of `told`. The index `tasks_open` is on `GONE | QUIET`.
-const LATE: i64 = 1;
-const GONE: i64 = 2;
-const QUIET: i64 = 4;
-const REMINDED: i64 = 8;
-
-fn bit(notice: Notice) -> i64 {
-    match notice {
-        Notice::Late => LATE,
-        Notice::Gone => GONE,
-        Notice::Quiet => QUIET,
-        _ => 0,
-    }
-}
-
-/// Times are Unix milliseconds.
-pub struct TaskRow {
-    pub seq: Seq,
-    pub id: String,
-    pub sender: String,
-    pub recipient: String,
-    pub state: TaskState,
-    pub opened: i64,
-    pub due: Option<i64>,
-    alarm: Option<i64>,
-    told: i64,
-    pub reply: Option<String>,
-}
-
-impl TaskRow {
-    /// The notice that its outcome calls for, if its sender has not heard of that.
-    pub fn untold_outcome(&self) -> Option<Notice> {
-        self.outcome().filter(|_| self.alarm.is_some())
-    }
-
-    fn outcome(&self) -> Option<Notice> {
-        match self.state {
-            TaskState::Done => Some(Notice::Done),
-            TaskState::Failed => Some(Notice::Failed),
-            _ => None,
-        }
-    }
-
-    pub fn is_late(&self, now: i64) -> bool {
-        self.state.is_open() && self.due.is_some_and(|due| due <= now)
-    }
-
-    pub fn was_told(&self, notice: Notice) -> bool {
-        self.told & bit(notice) != 0
-    }
-}
 
 /// An agent's open tasks.
 #[derive(Clone, Copy, Default)]
@@ -89,13 +38,16 @@ pub enum Party<'a> {
     Recipient(&'a str, Option<&'a str>),
 }
 
-impl Tx<'_> {
-    fn tasks(&self, which: &str, params: impl Params) -> Result<Vec<TaskRow>> {
-        let sql = format!(
-            "SELECT message, id, sender, recipient, state, opened, due, alarm, told, reply FROM tasks {which}"
-        );
-        self.all(&sql, params, |row| {
-            Ok(TaskRow {
+/// Two agents with an open task between them.
+pub struct Pair {
+    pub sender: String,
+    pub recipient: String,
+}
+
+impl Tasks<'_> {
+    fn select(&self, which: &str, params: impl Params) -> Result<Vec<TaskProgress>> {
+        self.all(&format!("SELECT * FROM tasks {which}"), params, |row| {
+            Ok(TaskProgress {
                 seq: row.get(0)?,
                 id: text(row, 1)?,
                 sender: text(row, 2)?,
@@ -103,102 +55,146 @@ impl Tx<'_> {
                 state: TaskState::parse(&text(row, 4)?).unwrap_or_default(),
                 opened: row.get(5)?,
                 due: row.get(6)?,
-                alarm: row.get(7)?,
-                told: row.get(8)?,
-                reply: maybe_text(row, 9)?,
+                check_at: row.get(7)?,
+                reply: maybe_text(row, 8)?,
+                predecessor: row.get(9)?,
+                successor: row.get(10)?,
+                told: Told {
+                    late: row.get(11)?,
+                    gone: row.get(12)?,
+                    quiet: row.get(13)?,
+                    outcome: row.get(14)?,
+                },
+                reminded: row.get(15)?,
             })
         })
     }
 
-    pub fn task(&self, seq: Seq) -> Result<Option<TaskRow>> {
-        Ok(self.tasks("WHERE message = ?", [seq])?.pop())
+    pub fn get(&self, seq: Seq) -> Result<Option<TaskProgress>> {
+        Ok(self.select("WHERE message = ?", [seq])?.pop())
     }
 
-    /// Does to `tasks` what the arrival of `message` means, whether it was sent here, relayed or imported.
-    pub(super) fn follow_arrival(&self, seq: Seq, message: &Message) -> Result<()> {
-        const ANSWERED: &str = "message = (SELECT seq FROM messages WHERE id = ?1)";
-        if let Some(task) = &message.headers.task {
-            let (opened, due) = (
-                millis(&message.date).unwrap_or(0),
-                task.due.as_deref().and_then(millis),
-            );
-            self.run(
-                "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, 'pending', ?5, ?6, ?6, 0, NULL)",
-                params![seq, message.id, message.from, message.to, opened, due],
+    /// Does what `event` means to the task `seq`, if there is one, and gives the task as it then is.
+    pub fn apply(&self, seq: Seq, event: TaskEvent) -> Result<Option<TaskProgress>> {
+        let Some(before) = self.get(seq)? else {
+            return Ok(None);
+        };
+        let after = before.after(event);
+        if after.state != before.state {
+            self.events().record(
+                EventKind::Task(after.state),
+                &after.recipient,
+                Some((seq, &after.id)),
             )?;
         }
-        // A reply from another machine overrides a cancellation that had not reached it: the work was done.
-        // If two machines each finish the task, `done` wins.
-        if let Some(outcome) = message.headers.outcome.filter(|it| !it.is_open()) {
-            self.run(
-                &format!("UPDATE tasks SET state = ?2, reply = ?3, alarm = NULL WHERE {ANSWERED} AND recipient = ?4 AND (reply ISNULL OR state = 'failed' AND ?2 = 'done')"),
-                params![message.reply_to, outcome.name(), message.id, message.from],
-            )?;
+        // The row outlives its message only until there is nothing more to tell of it.
+        let is_spent = !after.state.is_open() && after.check_at.is_none();
+        if is_spent && !self.exists("SELECT 1 FROM messages WHERE seq = ?", [seq])? {
+            self.run("DELETE FROM tasks WHERE message = ?", [seq])?;
+        } else if after != before {
+            self.put(&after)?;
         }
-        if let Some(notice) = message.headers.notice {
-            self.run(
-                &format!("UPDATE tasks SET told = told | ?2, alarm = iif(?3 AND NOT {IS_OPEN}, NULL, alarm) WHERE {ANSWERED}"),
-                params![message.reply_to, bit(notice), notice.is_outcome()],
-            )?;
-        }
-        Ok(())
+        Ok(Some(after))
     }
 
-    /// Sets the state of a task that has no reply. Unless that is `cancelled`, its sender may have to be told.
-    pub fn put_task_state(&self, seq: Seq, state: TaskState) -> Result<()> {
-        let sql = "UPDATE tasks SET state = ?2, alarm = iif(?2 = 'cancelled', NULL, 0)
-                   WHERE message = ?1 AND state <> ?2 AND reply ISNULL";
-        self.run(sql, params![seq, state.name()]).map(drop)
-    }
-
-    /// Records that `notice`, if there is one, has been dealt with, and sets the task's next alarm.
-    pub fn note_told(&self, task: &TaskRow, notice: Option<Notice>) -> Result<()> {
-        let sql = format!(
-            "UPDATE tasks SET told = told | ?2, alarm = iif({IS_OPEN} AND NOT (told | ?2) & {LATE}, due, NULL) WHERE message = ?1"
-        );
-        self.run(&sql, [task.seq, notice.map_or(0, bit)])?;
-        let orphan = format!(
-            "DELETE FROM tasks WHERE message = ?1 AND NOT {IS_OPEN} AND NOT EXISTS (SELECT 1 FROM messages WHERE seq = ?1)"
-        );
-        self.run(&orphan, [task.seq]).map(drop)
-    }
-
-    pub fn note_reminded(&self, seq: Seq) -> Result<()> {
+    fn put(&self, task: &TaskProgress) -> Result<()> {
+        let values = params![
+            task.seq,
+            task.id,
+            task.sender,
+            task.recipient,
+            task.state.name(),
+            task.opened,
+            task.due,
+            task.check_at,
+            task.reply,
+            task.predecessor,
+            task.successor,
+            task.told.late,
+            task.told.gone,
+            task.told.quiet,
+            task.told.outcome,
+            task.reminded,
+        ];
         self.run(
-            "UPDATE tasks SET told = told | ? WHERE message = ?",
-            [REMINDED, seq],
+            "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            values,
         )
         .map(drop)
     }
 
-    /// The started tasks of which `agent` has not been reminded.
-    pub fn unreminded_tasks(&self, agent: &str) -> Result<Vec<TaskRow>> {
-        self.tasks(
-            "WHERE recipient = ? AND state = 'started' AND NOT told & ?",
-            params![agent, REMINDED],
-        )
+    /// Gives `message` its row, if it is a task.
+    pub(super) fn open(&self, message: &Envelope) -> Result<()> {
+        if message.headers.task.is_none() {
+            return Ok(());
+        }
+        self.put(&TaskProgress::opened_by(message, self.now_ms()))
+    }
+
+    /// Does what `reply` means to the task that it answers, whether it was sent here, relayed or imported.
+    pub(super) fn follow_reply(&self, reply: &Message) -> Result<()> {
+        let event = match (reply.headers.outcome, reply.headers.notice) {
+            (Some(outcome), _) => TaskEvent::Replied {
+                outcome,
+                reply: &reply.id,
+            },
+            (_, Some(notice)) => TaskEvent::Told(notice),
+            _ => return Ok(()),
+        };
+        let sql = "SELECT seq FROM messages WHERE id = ? AND recipient = ifnull(?, recipient)";
+        let finisher = reply.headers.outcome.map(|_| &reply.from);
+        match self.first(sql, params![reply.reply_to, finisher], |row| row.get(0))? {
+            Some(seq) => self.apply(seq, event).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Records that `reassign` has made the task `successor` from the task `predecessor`.
+    pub fn link(&self, predecessor: Seq, successor: Seq) -> Result<()> {
+        self.apply(predecessor, TaskEvent::ReassignedTo(successor))?;
+        self.apply(successor, TaskEvent::ReassignedFrom(predecessor))
+            .map(drop)
     }
 
     /// Most mailboxes have none, and this is the cheapest way to learn that.
-    pub fn has_tasks(&self) -> Result<bool> {
-        Ok(self.number("SELECT 1 FROM tasks LIMIT 1", [])? == 1)
+    pub fn has_any(&self) -> Result<bool> {
+        self.exists("SELECT 1 FROM tasks", [])
     }
 
-    pub fn first_alarm(&self) -> Result<Option<i64>> {
+    /// The started tasks of which `agent` has not been reminded.
+    pub fn unreminded(&self, agent: &str) -> Result<Vec<TaskProgress>> {
+        self.select(
+            "WHERE recipient = ? AND state = 'started' AND NOT reminded",
+            [agent],
+        )
+    }
+
+    /// The open tasks of `agent` whose senders have not been told that it is gone.
+    pub fn not_reported_gone(&self, agent: &str) -> Result<Vec<TaskProgress>> {
+        self.select(
+            &format!("WHERE recipient = ? AND {IS_OPEN} AND NOT told_gone"),
+            [agent],
+        )
+    }
+
+    pub fn first_check(&self) -> Result<Option<i64>> {
         self.first(
-            "SELECT alarm FROM tasks WHERE alarm NOT NULL ORDER BY alarm LIMIT 1",
+            "SELECT check_at FROM tasks WHERE check_at NOT NULL ORDER BY 1 LIMIT 1",
             [],
             |row| row.get(0),
         )
     }
 
-    pub fn alarmed_tasks(&self, now: i64, limit: i64) -> Result<Vec<TaskRow>> {
-        self.tasks("WHERE alarm <= ? ORDER BY alarm LIMIT +?", [now, limit])
+    pub fn due_for_check(&self, limit: i64) -> Result<Vec<TaskProgress>> {
+        self.select(
+            "WHERE check_at <= ? ORDER BY check_at LIMIT +?",
+            [self.now_ms(), limit],
+        )
     }
 
-    /// Each sender and recipient with an open task between them, for one sender or for all. It steps from
-    /// one pair to the next, so it costs the same however many tasks they have.
-    pub fn task_pairs(&self, only: Option<&str>) -> Result<Vec<(String, String)>> {
+    /// Up to `limit` pairs, of one sender or of all. It steps from one pair to the next, so it costs the same however
+    /// many tasks they have.
+    pub fn pairs(&self, only_sender: Option<&str>, limit: usize) -> Result<Vec<Pair>> {
         let next = |column: &str, within: &str, params: &[&str]| {
             let sql = format!(
                 "SELECT {column} FROM tasks INDEXED BY tasks_open WHERE {IS_OPEN} {within} AND {column} > ? ORDER BY 1 LIMIT 1"
@@ -206,17 +202,22 @@ impl Tx<'_> {
             self.first(&sql, rusqlite::params_from_iter(params), |row| text(row, 0))
         };
         let mut pairs = Vec::new();
-        let mut current = only.map_or_else(
+        let mut current = only_sender.map_or_else(
             || next("sender", "", &[""]),
             |sender| Ok(Some(sender.into())),
         )?;
         while let Some(sender) = current {
             let mut after = String::new();
-            while let Some(recipient) = next("recipient", "AND sender = ?", &[&sender, &after])? {
-                pairs.push((sender.clone(), recipient.clone()));
+            while pairs.len() < limit
+                && let Some(recipient) = next("recipient", "AND sender = ?", &[&sender, &after])?
+            {
+                pairs.push(Pair {
+                    sender: sender.clone(),
+                    recipient: recipient.clone(),
+                });
                 after = recipient;
             }
-            current = if only.is_some() {
+            current = if only_sender.is_some() {
                 None
             } else {
                 next("sender", "", &[&sender])?
@@ -225,26 +226,35 @@ impl Tx<'_> {
         Ok(pairs)
     }
 
-    /// Up to `limit` open tasks between the pair that were opened by `opened`, and whose sender has not had
+    /// Up to `limit` open tasks between the pair that were opened by the time `opened`, and whose sender has not had
     /// `notice`, which is `Gone` or `Quiet`.
-    pub fn untold_tasks(
+    pub fn untold(
         &self,
-        pair: &(String, String),
+        pair: &Pair,
         notice: Notice,
         opened: i64,
         limit: i64,
-    ) -> Result<Vec<TaskRow>> {
+    ) -> Result<Vec<TaskProgress>> {
         let which = format!(
-            "INDEXED BY tasks_open WHERE {IS_OPEN} AND sender = ? AND recipient = ? AND told & 6 IN (0, ?) AND opened <= ? LIMIT +?"
+            "INDEXED BY tasks_open WHERE {IS_OPEN} AND sender = ? AND recipient = ?
+             AND told_gone IN (0, ?) AND told_quiet IN (0, ?) AND opened <= ? LIMIT +?"
         );
-        self.tasks(
+        let (sender, recipient) = (&pair.sender, &pair.recipient);
+        self.select(
             &which,
-            params![pair.0, pair.1, (GONE | QUIET) - bit(notice), opened, limit],
+            params![
+                sender,
+                recipient,
+                notice != Notice::Gone,
+                notice != Notice::Quiet,
+                opened,
+                limit
+            ],
         )
     }
 
-    pub fn count_open_tasks(&self, agent: &str) -> Result<i64> {
-        if !self.has_tasks()? {
+    pub fn count_open(&self, agent: &str) -> Result<i64> {
+        if !self.has_any()? {
             return Ok(0);
         }
         self.number(
@@ -253,14 +263,14 @@ impl Tx<'_> {
         )
     }
 
-    pub fn open_tasks(&self, agent: &str) -> Result<OpenTasks> {
-        let count = self.count_open_tasks(agent)?;
+    pub fn open_of(&self, agent: &str) -> Result<OpenTasks> {
+        let count = self.count_open(agent)?;
         if count == 0 {
             return Ok(OpenTasks::default());
         }
         let sql = format!(
             "SELECT count(*), ifnull(sum(stamps), 0) FROM tasks CROSS JOIN copies ON seq = message AND agent = recipient
-             WHERE recipient = ? AND {IS_OPEN} AND place = 'inbox' AND stamps < 2"
+             WHERE recipient = ? AND {IS_OPEN} AND folder = 'inbox' AND delivery = 'none' AND stamps < 2"
         );
         let (unacked, read) = self
             .first(&sql, [agent], |row| row.try_into())?
@@ -273,7 +283,7 @@ impl Tx<'_> {
     }
 
     /// The numbers of the newest `limit` tasks of `party` before `before`, and perhaps more, in no order.
-    pub fn task_page(
+    pub fn page(
         &self,
         party: Party,
         with_settled: bool,
@@ -309,35 +319,5 @@ impl Tx<'_> {
             });
         }
         Ok(found)
-    }
-
-    pub(super) fn task_record(&self, seq: Seq) -> Result<Option<TaskRecord>> {
-        Ok(self.task(seq)?.map(|task| TaskRecord {
-            state: task.state,
-            told: [Notice::Late, Notice::Gone, Notice::Quiet]
-                .into_iter()
-                .filter(|notice| task.was_told(*notice))
-                .chain(task.outcome().filter(|_| task.alarm.is_none()))
-                .collect(),
-            reminded: task.told & REMINDED != 0,
-            reply: task.reply,
-        }))
-    }
-
-    pub(super) fn restore_task(&self, seq: Seq, record: &TaskRecord) -> Result<()> {
-        let told = record
-            .told
-            .iter()
-            .fold(if record.reminded { REMINDED } else { 0 }, |told, it| {
-                told | bit(*it)
-            });
-        let is_quiet =
-            record.state == TaskState::Cancelled || record.told.iter().any(|it| it.is_outcome());
-        let sql = "UPDATE tasks SET state = ?, told = ?, reply = ?, alarm = iif(?, NULL, 0) WHERE message = ?";
-        self.run(
-            sql,
-            params![record.state.name(), told, record.reply, is_quiet, seq],
-        )
-        .map(drop)
     }
 }

@@ -5,21 +5,15 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
-use jiff::{Timestamp, tz::Offset};
-use proptest::{prelude::*, test_runner::RngSeed};
-use rusqlite::Connection;
-
 use super::{
     Tx,
-    migrations::{FORMAT, WATCH_TIME_KEYS, empty_mailbox},
-    relay,
+    migrations::{FORMAT, empty_mailbox},
     tx::text,
 };
 
 /// The indexes and tables that call a date function. A table would store the result in a generated column.
 fn date_function_users(format: i64) -> Vec<String> {
     let mailbox = empty_mailbox(format).unwrap();
-    mailbox.execute_batch(relay::SCHEMA).unwrap();
     let sql = "SELECT DISTINCT name FROM sqlite_schema, json_each('[\"date\", \"time\", \"julianday\", \"unixepoch\", \"timediff\"]')
                WHERE sqlite_schema.type IN ('index', 'table')
                  AND replace(replace(sql, 'watches_by_time', ''), ' (', '(') LIKE '%' || value || '(%'";
@@ -35,35 +29,23 @@ fn no_index_depends_on_a_date_function() {
     assert_eq!(date_function_users(FORMAT), [""; 0]);
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn the_index_key_is_the_unix_time(second in 0..200_000_000_000_i64, nanos in 0..1_000_000_000, quarters in -56..=56) {
-        let at = Timestamp::new(second, nanos).unwrap();
-        let local = at.display_with_offset(Offset::from_seconds(quarters * 900).unwrap());
-        let sql = format!("SELECT {} FROM (SELECT ? AS last_seen)", WATCH_TIME_KEYS[0]);
-        let connection = Connection::open_in_memory().unwrap();
-        for written in [format!("{local:.6}"), format!("{local:.0}"), at.to_string(), at.strftime("%F %T").to_string()] {
-            prop_assert_eq!(connection.query_row(&sql, [&written], |row| row.get::<_, i64>(0)).unwrap(), second, "{}", written);
-        }
-    }
-}
-
 /// The latest of `times` and of `history` older watches at the start of 2030, and SQLite's steps to find it.
 fn latest(history: u32, times: &[&str]) -> (String, u64) {
     let mut mailbox = empty_mailbox(FORMAT).unwrap();
-    let add = "INSERT INTO watch_sessions (agent, started_at, last_seen)";
+    let add = "INSERT INTO watch_sessions (id, agent, started_at, last_seen)";
     let old = format!(
         "WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < {history})
-         {add} SELECT 'a:a', '', strftime('%FT%T+02:00', '2029-12-31', -i || ' seconds') FROM n"
+         {add} SELECT i, 'a:a', '', strftime('%FT%T+02:00', '2029-12-31', -i || ' seconds') FROM n"
     );
     mailbox.execute_batch(&old).unwrap();
     for time in times {
         mailbox
-            .execute(&format!("{add} VALUES ('a:a', '', ?)"), [time])
+            .execute(&format!("{add} VALUES (?1, 'a:a', '', ?1)"), [time])
             .unwrap();
     }
+    let tx = Tx::begin(&mailbox, "BEGIN").unwrap();
+    tx.outside().apply_all().unwrap();
+    tx.commit().unwrap();
     let steps = Arc::new(AtomicU64::new(0));
     let counter = steps.clone();
     mailbox
@@ -72,12 +54,10 @@ fn latest(history: u32, times: &[&str]) -> (String, u64) {
             Some(move || counter.fetch_add(1, Ordering::Relaxed) == u64::MAX),
         )
         .unwrap();
-    let now = "2030-01-01T00:00:00Z".parse().unwrap();
-    let found = Tx::begin(&mailbox, "BEGIN")
-        .unwrap()
-        .latest_watch("a:a", true, "", now, 60.0)
-        .unwrap();
-    (found.unwrap().last_seen, steps.load(Ordering::Relaxed))
+    let mut tx = Tx::begin(&mailbox, "BEGIN").unwrap();
+    tx.now = "2030-01-01T00:00:00Z".parse().unwrap();
+    let found = tx.sessions().latest_watch("a:a", true, "", 60_000).unwrap();
+    (found.unwrap().id.unwrap(), steps.load(Ordering::Relaxed))
 }
 
 #[test]
@@ -119,26 +99,32 @@ fn the_latest_watch_is_the_latest_instant_at_a_flat_cost() {
 }
 
 #[test]
-fn the_sweep_removes_relay_versions_whose_message_is_gone() {
+fn impossible_rows_are_refused() {
     let mailbox = empty_mailbox(FORMAT).unwrap();
-    mailbox.execute_batch(relay::SCHEMA).unwrap();
-    let rows = "INSERT INTO messages (seq, sender, recipient, subject, created) VALUES (2, 'a:a', '*', 's', '');
-                INSERT INTO relay_versions VALUES (1, 'a:b', 0, 1), (2, 'a:b', 0, 1), (3, 'a:b', 0, 1), (3, 'a:c', 0, 1), (4, 'a:b', 0, 1)";
-    mailbox.execute_batch(rows).unwrap();
-    let (tx, mut progress) = (Tx::begin(&mailbox, "BEGIN").unwrap(), Default::default());
-    while tx
-        .sweep(
-            Timestamp::UNIX_EPOCH,
-            Timestamp::UNIX_EPOCH,
-            &mut progress,
-            3,
+    let copy = |folder: &str, delivery: &str, stamps: u8, due: &str| {
+        format!(
+            "copies VALUES (1, 'a:a', 0, 0, '{folder}', '{delivery}', {stamps}, NULL, NULL, 0, NULL, {due}, NULL, NULL, NULL)"
         )
-        .unwrap()
-    {}
-    assert_eq!(
-        tx.all("SELECT seq FROM relay_versions", [], |row| row
-            .get::<_, i64>(0))
-            .unwrap(),
-        [2]
-    );
+    };
+    let task = |state: &str, reply: &str| {
+        format!(
+            "tasks VALUES (1, 'id', 'a:a', 'a:b', '{state}', 0, NULL, NULL, {reply}, NULL, NULL, 0, 0, 0, 0, 0)"
+        )
+    };
+    let is_stored = |row: &String| {
+        mailbox
+            .execute(&format!("INSERT OR REPLACE INTO {row}"), [])
+            .is_ok()
+    };
+    let possible = [copy("inbox", "leased", 1, "5"), task("done", "'reply'")];
+    let impossible = [
+        copy("inbox", "leased", 1, "NULL"),
+        copy("inbox", "leased", 3, "5"),
+        copy("archive", "failed", 1, "NULL"),
+        copy("inbox", "none", 1, "5"),
+        task("started", "'reply'"),
+        task("paused", "NULL"),
+    ];
+    assert!(possible.iter().all(is_stored));
+    assert_eq!(impossible.into_iter().find(is_stored), None);
 }

@@ -25,11 +25,9 @@ impl Tx<'_> {
                    )
                    SELECT seq, (SELECT instr(headers, '\"alsoTo\"') FROM message_headers WHERE message = seq) IS TRUE
                    FROM linked CROSS JOIN messages USING (id)";
-        let (mut thread, mut examined, mut starts) = (
-            BTreeSet::new(),
-            HashSet::new(),
-            vec![(0, self.whole_id(id)?)],
-        );
+        let mut thread = BTreeSet::new();
+        let mut examined = HashSet::new();
+        let mut starts = vec![(0, self.whole_id(id)?)];
         while let Some((start, id)) = starts.pop() {
             if thread.contains(&start) {
                 continue;
@@ -78,14 +76,16 @@ impl Tx<'_> {
         let sql = format!(
             "SELECT {ENVELOPE}, {CONTENT} FROM messages INDEXED BY messages_by_reply WHERE reply_to = ? ORDER BY seq"
         );
-        self.all(&sql, [id], |row| Ok(self.with_files(message(row)?)))
+        self.all(&sql, [id], |row| {
+            Ok(self.attachments().with_files(message(row)?))
+        })
     }
 
     /// The first reply to `id` that someone else sent to `asker`, and has not withdrawn.
     pub fn first_reply(&self, id: &str, asker: &str) -> Result<Option<Seq>> {
         let sql = "SELECT seq FROM messages AS m INDEXED BY messages_by_reply
                    WHERE reply_to IN (?1, upper(?1)) AND recipient IN (?2, '*') AND sender <> ?2
-                     AND NOT EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND agent = m.recipient AND place = 'deleted')
+                     AND NOT EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND agent = m.recipient AND folder = 'withdrawn')
                    ORDER BY seq LIMIT 1";
         self.first(sql, [id, asker], |row| row.get(0))
     }
@@ -97,7 +97,7 @@ impl Tx<'_> {
              WHERE seq IN (SELECT seq FROM messages WHERE sender = ? ORDER BY seq DESC LIMIT +?) AND +recipient = ? ORDER BY seq DESC"
         );
         self.all(&sql, params![from, limit, to], |row| {
-            Ok(self.with_files(message(row)?))
+            Ok(self.attachments().with_files(message(row)?))
         })
     }
 

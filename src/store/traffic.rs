@@ -1,14 +1,15 @@
-//! Queries of bounded cost across all agents' mail, for the dashboard.
+//! Queries of bounded cost across all agents' mail, for the dashboard and the log.
+
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use rusqlite::params;
 
 use super::{
-    Tx,
     cleanup::text_bound,
     messages::{AFTER_ENVELOPE, ENVELOPE, envelope},
     tasks::IS_OPEN,
-    tx::text,
+    tx::{queries, text},
 };
 use crate::mail::{
     error::Result,
@@ -18,7 +19,9 @@ use crate::mail::{
 /// A task, and when it is due in Unix milliseconds.
 type Deadline = (Seq, Option<i64>);
 
-impl Tx<'_> {
+queries!(Traffic from traffic);
+
+impl Traffic<'_> {
     /// Up to `limit` of the latest messages. The index sorts `created` as text, so the result may end with
     /// messages up to two days older than `since`.
     pub fn latest_since(&self, since: Timestamp, limit: i64) -> Result<Vec<Envelope>> {
@@ -33,7 +36,7 @@ impl Tx<'_> {
     pub fn unacked_senders(&self, agent: &str, limit: i64) -> Result<Vec<(String, i64)>> {
         let sql = "SELECT sender, count(*) FROM (
                      SELECT seq FROM copies INDEXED BY copies_by_lane
-                     WHERE agent = ? AND place IN ('inbox', 'in_progress', 'pending') AND stamps IN (0, 1) LIMIT +?
+                     WHERE agent = ? AND folder = 'inbox' AND delivery IN ('none', 'leased', 'released') AND stamps IN (0, 1) LIMIT +?
                    ) CROSS JOIN messages USING (seq) WHERE recipient <> '*' GROUP BY +sender";
         self.all(sql, params![agent, limit], |row| {
             Ok((text(row, 0)?, row.get(1)?))
@@ -48,7 +51,7 @@ impl Tx<'_> {
         now: i64,
         limit: i64,
     ) -> Result<(Vec<Deadline>, usize)> {
-        if !self.has_tasks()? {
+        if !self.tasks().has_any()? {
             return Ok((Vec::new(), 0));
         }
         let open = format!("FROM tasks INDEXED BY tasks_open WHERE {IS_OPEN}");
@@ -87,5 +90,46 @@ impl Tx<'_> {
         self.all(&sql, [before, limit], |row| {
             Ok((envelope(row)?, text(row, AFTER_ENVELOPE)?))
         })
+    }
+
+    /// No message from `since` on arrived before this one. Without that bound, a query for recent mail that finds
+    /// little would walk all of history.
+    pub(super) fn floor(&self, since: Option<Timestamp>) -> Result<Seq> {
+        let sql = "SELECT ifnull(min(+seq), ?2) FROM messages INDEXED BY idx_messages_created WHERE created >= ?1";
+        since.map_or(Ok(0), |since| {
+            self.number(sql, params![text_bound(since, -24), Seq::MAX])
+        })
+    }
+
+    /// The last `limit` messages from `since` on, oldest first. With `parties`, only those to or from one of them.
+    pub fn latest(
+        &self,
+        parties: Option<&[String]>,
+        since: Option<Timestamp>,
+        limit: i64,
+    ) -> Result<Vec<Seq>> {
+        let floor = self.floor(since)?;
+        let since = since.map(|since| since.to_string());
+        let mut found = BTreeSet::new();
+        let mut add = |condition: &str, party: &str| {
+            let sql = format!(
+                "SELECT seq FROM messages WHERE {condition} = ?1 AND seq >= ?2 AND (?3 ISNULL OR julianday(created) >= julianday(?3))
+                 ORDER BY seq DESC LIMIT +?4"
+            );
+            found.extend(self.all(&sql, params![party, floor, since, limit], |row| {
+                row.get::<_, Seq>(0)
+            })?);
+            while found.len() as i64 > limit {
+                found.pop_first();
+            }
+            Result::<()>::Ok(())
+        };
+        match parties {
+            None => add("''", "")?,
+            Some(parties) => parties.iter().try_for_each(|party| {
+                add("sender", party).and_then(|()| add("recipient", party))
+            })?,
+        }
+        Ok(found.into_iter().collect())
     }
 }

@@ -1,13 +1,69 @@
 //! An open transaction, and the few ways that queries use it.
 
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeSet,
+    path::Path,
+};
+
+use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Row, types::ValueRef};
 
-use crate::mail::error::Result;
+use crate::mail::{attachment::Attachment, error::Result};
+
+/// Declares a type that holds the queries of one table or a few, and the method of `Tx` that gives it.
+macro_rules! queries {
+    ($(#[$doc:meta])* $name:ident from $method:ident) => {
+        $(#[$doc])*
+        pub struct $name<'a>(&'a $crate::store::Tx<'a>);
+
+        impl<'a> std::ops::Deref for $name<'a> {
+            type Target = $crate::store::Tx<'a>;
+
+            fn deref(&self) -> &Self::Target {
+                self.0
+            }
+        }
+
+        impl $crate::store::Tx<'_> {
+            pub fn $method(&self) -> $name<'_> {
+                $name(self)
+            }
+        }
+    };
+}
+pub(super) use queries;
+
+/// What is to be done once a change has committed.
+#[derive(Default)]
+pub struct AfterCommit {
+    /// The attachments whose files are to be written.
+    pub files: Vec<Attachment>,
+    /// Who is to be rung after that.
+    pub rings: BTreeSet<String>,
+}
+
+/// What a transaction knows beside the content of the file.
+#[derive(Clone)]
+pub struct Context<'a> {
+    /// The mailbox's real path, beside which its attachments lie.
+    pub file: &'a Path,
+    /// See `Store::show_only`.
+    pub project: Option<String>,
+    pub now: Timestamp,
+}
 
 /// A transaction that rolls back when it is dropped, even by a panic.
 pub struct Tx<'a> {
     pub(super) connection: &'a Connection,
+    pub(super) file: &'a Path,
     pub(super) project: Option<String>,
+    /// When it began. A writer reads the clock under the lock, so that this rises with arrival order.
+    pub now: Timestamp,
+    pub(super) machine: RefCell<Option<String>>,
+    /// See `Outbox::unrelayed`.
+    pub(super) is_unrelayed: Cell<bool>,
+    after_commit: RefCell<AfterCommit>,
 }
 
 impl<'a> Tx<'a> {
@@ -15,32 +71,80 @@ impl<'a> Tx<'a> {
         connection.prepare_cached(statement)?.execute([])?;
         Ok(Self {
             connection,
+            file: Path::new(""),
             project: None,
+            now: Timestamp::UNIX_EPOCH,
+            machine: RefCell::default(),
+            is_unrelayed: Cell::new(false),
+            after_commit: RefCell::default(),
         })
+    }
+
+    pub(super) fn within(mut self, context: Context<'a>) -> Self {
+        self.file = context.file;
+        self.project = context.project;
+        self.now = context.now;
+        self
+    }
+
+    pub(super) fn context(&self) -> Context<'a> {
+        Context {
+            file: self.file,
+            project: self.project.clone(),
+            now: self.now,
+        }
+    }
+
+    /// Reads what every operation on a file of today's format needs, and says whether other programs have made
+    /// writes that are still to be applied.
+    pub(super) fn load_header(&self) -> Result<bool> {
+        let sql = "SELECT machine, EXISTS (SELECT 1 FROM outside_writes) FROM mailbox";
+        let header = self.first(sql, [], |row| Ok((maybe_text(row, 0)?, row.get(1)?)))?;
+        let (machine, is_behind) = header.unwrap_or_default();
+        self.machine.replace(machine);
+        Ok(is_behind)
     }
 
     pub(super) fn commit(self) -> Result<()> {
         self.run("COMMIT", []).map(drop)
     }
 
+    /// `now` in Unix milliseconds.
+    pub fn now_ms(&self) -> i64 {
+        self.now.as_millisecond()
+    }
+
+    /// This machine's name, if the mailbox is relayed.
+    pub fn machine(&self) -> Option<String> {
+        self.machine.borrow().clone()
+    }
+
+    pub fn ring_after_commit(&self, recipient: &str) {
+        self.after_commit
+            .borrow_mut()
+            .rings
+            .insert(recipient.into());
+    }
+
+    pub fn write_files_after_commit(&self, attachments: &[Attachment]) {
+        self.after_commit
+            .borrow_mut()
+            .files
+            .extend_from_slice(attachments);
+    }
+
+    pub fn take_after_commit(&self) -> AfterCommit {
+        self.after_commit.take()
+    }
+
     /// Makes a commit that changes nothing sync all the same. The answer to a repeated request promises
     /// that the first one is stored, but its writer may have been killed before syncing, or may not sync.
     pub fn force_sync(&self) -> Result<()> {
-        self.run(
-            "UPDATE mailbox SET displaced = iif(displaced IS 0, NULL, 0)",
-            [],
-        )
-        .map(drop)
+        self.run("UPDATE mailbox SET toggle = NOT toggle", [])
+            .map(drop)
     }
 
     /// Returns how many rows changed.
-    /// For a table that is made on first use. This passes over no rows, so it may be asked for each message.
-    pub(super) fn has_table(&self, name: &str) -> Result<bool> {
-        // A statement makes SQLite load the schema again if another connection has changed it.
-        self.number("SELECT 1 FROM sqlite_schema LIMIT 1", [])?;
-        Ok(self.connection.table_exists(None, name)?)
-    }
-
     pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.connection.prepare_cached(sql)?.execute(params)?)
     }
@@ -77,6 +181,11 @@ impl<'a> Tx<'a> {
             .first(sql, params, |row| row.get::<_, Option<i64>>(0))?
             .flatten()
             .unwrap_or(0))
+    }
+
+    /// Whether `sql` selects a row.
+    pub(super) fn exists(&self, sql: &str, params: impl Params) -> Result<bool> {
+        Ok(self.connection.prepare_cached(sql)?.exists(params)?)
     }
 }
 

@@ -8,23 +8,13 @@ use std::time::Duration;
 
 use rusqlite::{Connection, ffi};
 
-use super::{Store, long_job::Job, retry_while_busy, search::DROP_INDEX};
+use super::{Store, long_job::Job, retry_while_busy};
 use crate::mail::error::Result;
 
 /// Marks a file that we have created or rebuilt, so that its free space holds nothing. The number spells "AMBX".
 pub(super) const MARK_AS_WIPED: &str = "PRAGMA application_id = 0x414d4258";
 /// How long to wait for the readers that still use the WAL. After that it is left to the last connection to close.
 const READERS_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// Versions 0.6 and 0.7 kept a message's subject and attachments in the receipt of its key.
-const BLANK_OLD_RECEIPTS: &str = "UPDATE send_keys SET receipts = (
-    SELECT json_group_array(json_remove(json_set(value, '$.subject', ''), '$.attachments')) FROM json_each(receipts)
-) WHERE json_valid(receipts)";
-
-/// Drops the copies of messages' words that may have outlived them, from a file of format 1 or later.
-pub(super) fn drop_derived_text(connection: &Connection) -> rusqlite::Result<()> {
-    connection.execute_batch(&format!("{DROP_INDEX} {BLANK_OLD_RECEIPTS}"))
-}
 
 /// Rewrites the file with only what its tables hold.
 pub(super) fn rebuild(connection: &Connection) -> rusqlite::Result<()> {
@@ -53,7 +43,7 @@ impl Store {
     }
 
     pub(super) fn compact(&self) -> Result<()> {
-        self.write_derived(|tx| Ok(drop_derived_text(tx.connection)?))?;
+        self.write_derived(|tx| tx.search_index().discard())?;
         self.with_database(|database| {
             retry_while_busy(self.busy_timeout.get(), || {
                 Ok(rebuild(&database.connection)?)

@@ -9,8 +9,9 @@ use crate::{
     mail::{
         address::Address,
         bad_input::BadInput,
+        copy::{CopyEvent, RecipientCopy, State},
         error::Result,
-        message::{Message, Place, Seq, State},
+        message::{Message, Seq},
         terms::{Call, Shell, Terms},
         text::{quotation, shell_word},
         time::stamp_millis,
@@ -18,13 +19,16 @@ use crate::{
     },
     mailbox::{
         Mailbox,
-        tasks::lookout::Survey,
+        tasks::{
+            due::{Poll, raise_notices},
+            notices::tell_outcome,
+        },
+        team::membership::{is_use_unrecorded, record_use},
         wait::{Check, WaitCondition},
     },
     store::{
         Tx,
         acting::Acting,
-        copies::{RecipientCopy, Stamps},
         inbox::{Due, Inbox, Only, Page},
     },
 };
@@ -135,8 +139,8 @@ impl Claimant {
     fn candidate(&self, tx: &Tx, now: i64, only: Only) -> Result<Option<RecipientCopy>> {
         let inbox = tx.inbox(&self.agent)?;
         if self.resumes
-            && inbox.count(is_leased) > 0
-            && let Some(held) = tx.copy_held_by(&self.agent, &self.consumer)?
+            && inbox.count(State::is_leased) > 0
+            && let Some(held) = tx.copies().held_by(&self.agent, &self.consumer)?
         {
             return Ok(Some(held));
         }
@@ -150,11 +154,12 @@ impl Claimant {
         } else {
             self.oldest(tx, &inbox, now, only)?
         };
-        oldest.map(|seq| tx.copy(seq, &self.agent)).transpose()
+        oldest
+            .map(|seq| tx.copies().get(seq, &self.agent))
+            .transpose()
     }
 
     fn oldest(&self, tx: &Tx, inbox: &Inbox, now: i64, only: Only) -> Result<Option<Seq>> {
-        let is_unfinished = |state: &State| is_leased(state) || state.place == Place::Pending;
         let mut oldest = tx.page(
             inbox,
             &State::is_open,
@@ -163,8 +168,9 @@ impl Claimant {
                 ..Page::oldest(1)
             },
         )?;
-        if inbox.count(is_unfinished) > 0
+        if inbox.count(State::is_in_flight) > 0
             && tx
+                .copies()
                 .first_due(&self.agent, &self.consumer)?
                 .is_some_and(|due| due <= now)
         {
@@ -177,11 +183,11 @@ impl Claimant {
             let due = Due {
                 by: now,
                 consumer: &self.consumer,
-                are_few: tx.has_few_due(&self.agent, now)?,
+                are_few: tx.copies().has_few_due(&self.agent)?,
             };
             oldest.extend(tx.page(
                 inbox,
-                &is_unfinished,
+                &State::is_in_flight,
                 &Page {
                     only,
                     due: Some(due),
@@ -195,40 +201,21 @@ impl Claimant {
     fn present(&self, acting: &Acting, before: RecipientCopy) -> Result<Delivery> {
         let mut message = acting.tx.message(before.seq)?;
         message.envelope.show_as_started();
-        if !before.state.read {
-            acting.stamp(&message, Stamps::READ)?;
-        }
-        let (now, token) = (acting.now.as_millisecond(), token::issue(before.seq));
-        // A copy in the inbox has no delivery, whatever an earlier one left in its row.
-        let earlier = if before.state.is_readable() {
-            &RecipientCopy::default()
-        } else {
-            &before
+        let token = token::issue(before.seq);
+        let event = CopyEvent::Present {
+            token: &token,
+            consumer: &self.consumer,
+            lease_ms: self.lease_ms,
         };
-        let copy = RecipientCopy {
-            token: Some(token.clone()),
-            consumer: Some(self.consumer.clone()),
-            presentations: earlier.presentations + 1,
-            first_presented: earlier.first_presented.or(Some(now)),
-            due: Some(now + self.lease_ms),
-            reason: earlier.reason.clone(),
-            ..before.clone().moved(Place::InProgress)
-        };
-        let (presentation, lease_expires_at) =
-            (copy.presentations, stamp_millis(now + self.lease_ms));
-        acting.put(copy)?;
+        let copy = acting.apply(&message, event)?;
         Ok(Delivery {
             token,
-            presentation,
-            lease_expires_at,
+            presentation: copy.presentations,
+            lease_expires_at: stamp_millis(copy.due.unwrap_or_default()),
             message,
             before,
         })
     }
-}
-
-fn is_leased(state: &State) -> bool {
-    state.place == Place::InProgress
 }
 
 /// Why the copy may not be presented again.
@@ -272,12 +259,12 @@ impl WaitCondition for Claimant {
         } else {
             Only::Any
         };
-        let idle = mailbox.store.read(|tx| {
-            match self.candidate(tx, mailbox.now().as_millisecond(), only)? {
+        let idle = mailbox
+            .store
+            .read(|tx| match self.candidate(tx, tx.now_ms(), only)? {
                 Some(_) => Ok(None),
-                None => tx.first_due(&self.agent, &self.consumer).map(Some),
-            }
-        })?;
+                None => tx.copies().first_due(&self.agent, &self.consumer).map(Some),
+            })?;
         self.is_asleep = idle.is_some();
         if let Some(due) = idle {
             return Ok(Check::Nothing(
@@ -298,18 +285,19 @@ impl WaitCondition for Claimant {
 impl Mailbox {
     pub fn claim(&self, claimant: &Claimant) -> Result<Claim> {
         self.change_as(&claimant.agent, |acting| {
-            let (tx, now) = (acting.tx, acting.now);
-            if self.is_use_unrecorded(tx, &claimant.agent)? {
-                self.record_use(tx, &claimant.agent)?;
+            let tx = acting.tx;
+            if is_use_unrecorded(tx, &claimant.agent)? {
+                record_use(tx, &claimant.agent)?;
             }
-            self.raise_notices(tx, Survey::Sender(&claimant.agent))?;
-            let (mut claim, now_ms) = (Claim::default(), now.as_millisecond());
+            raise_notices(tx, Poll::SomeRecipientsOf(&claimant.agent))?;
+            let now_ms = tx.now_ms();
+let mut claim = Claim::default();
             while let Some(copy) = claimant.candidate(tx, now_ms, Only::Any)? {
                 if let Some(reason) = exhaustion(&copy, now_ms) {
                     claim.failed.push(self.fail(acting, copy, reason)?);
                     continue;
                 }
-                if copy.state.place == Place::InProgress && copy.due.is_some_and(|due| due > now_ms) {
+                if copy.state.is_leased() && copy.due.is_some_and(|due| due > now_ms) {
                     claim.warning = Some(format!(
                         "Consumer '{}' already held this message, so it is presented again and the earlier token is \
                          void. Workers that run in parallel need distinct consumer names, or none.",
@@ -329,16 +317,13 @@ impl Mailbox {
         copy: RecipientCopy,
         reason: String,
     ) -> Result<Failure> {
-        let (message, agent, presentations) = (
-            acting.tx.envelope(copy.seq)?,
-            copy.agent.clone(),
-            copy.presentations,
-        );
-        acting.put(RecipientCopy {
-            reason: Some(reason.clone()),
-            ..copy.moved(Place::Failed)
-        })?;
-        self.tell_outcome(acting.tx, &message)?;
+        let message = acting.tx.envelope(copy.seq)?;
+        let RecipientCopy {
+            agent,
+            presentations,
+            ..
+        } = acting.apply(&message, CopyEvent::Fail { reason: &reason })?;
+        tell_outcome(acting.tx, &message)?;
         let id = message.id;
         let notice = format!(
             "Message {} for {agent} in {} failed after {presentations} presentation{}. It is kept; to deliver it \

@@ -1,6 +1,5 @@
 //! What the holder of a token may do, and reviving what has failed.
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::claim::{Delivery, Failure, MAX_PRESENTATIONS, lease_ms};
@@ -8,8 +7,9 @@ use crate::{
     mail::{
         address::Address,
         bad_input::BadInput,
+        copy::{CopyEvent, DeliveryState, RecipientCopy, State},
         error::{Error, Result, StaleCause},
-        message::{Envelope, Place, State},
+        message::Envelope,
         task_error::{TaskError, finish_call},
         text::clip,
         time::stamp_millis,
@@ -18,8 +18,9 @@ use crate::{
     mailbox::{
         Mailbox,
         messages::ack::{Selection, select},
+        tasks::notices::tell_outcome,
     },
-    store::{Tx, acting::Acting, copies::RecipientCopy},
+    store::{Tx, acting::Acting},
 };
 
 #[derive(Default, Deserialize)]
@@ -59,7 +60,7 @@ pub(in crate::mailbox) struct Held<'a> {
 }
 
 impl<'a> Held<'a> {
-    pub fn find(tx: &'a Tx<'a>, token: &str, now: Timestamp) -> Result<Self> {
+    pub fn find(tx: &'a Tx<'a>, token: &str) -> Result<Self> {
         let seq = token::parse(token)?;
         let stale = |cause| Error::StaleDelivery {
             token: token.into(),
@@ -69,9 +70,10 @@ impl<'a> Held<'a> {
             .find_seq(seq)?
             .ok_or_else(|| stale(StaleCause::Deleted))?;
         let copy = tx
-            .copy_with_token(seq, token)?
+            .copies()
+            .with_token(seq, token)?
             .ok_or_else(|| stale(StaleCause::Superseded))?;
-        let acting = tx.act_as(&copy.agent, now)?;
+        let acting = tx.act_as(&copy.agent)?;
         Ok(Self {
             acting,
             message,
@@ -82,12 +84,12 @@ impl<'a> Held<'a> {
 
     /// A lease that has merely run out still counts: nobody else has taken the message.
     pub fn check_in_progress(&self) -> Result<()> {
-        let cause = match self.copy.state.place {
-            Place::InProgress => return Ok(()),
+        let cause = match self.copy.state.delivery {
+            DeliveryState::Leased => return Ok(()),
             _ if self.message.is_cancelled() => StaleCause::Cancelled,
             _ if self.copy.state.acked => StaleCause::Acknowledged,
-            Place::Pending => StaleCause::Released,
-            Place::Failed => StaleCause::Failed,
+            DeliveryState::Released => StaleCause::Released,
+            DeliveryState::Failed => StaleCause::Failed,
             _ => StaleCause::Moved,
         };
         Err(Error::StaleDelivery {
@@ -96,11 +98,10 @@ impl<'a> Held<'a> {
         })
     }
 
-    /// Completes the delivery. The database's triggers end it, as they do for any acknowledgement.
-    pub fn complete(&self, mailbox: &Mailbox) -> Result<()> {
+    pub fn complete(&self) -> Result<()> {
         self.check_in_progress()?;
-        self.acting.complete(&self.message)?;
-        mailbox.tell_outcome(self.acting.tx, &self.message)
+        self.acting.apply(&self.message, CopyEvent::Complete)?;
+        tell_outcome(self.acting.tx, &self.message)
     }
 
     fn outcome(&self, status: &'static str) -> Outcome {
@@ -116,13 +117,13 @@ impl<'a> Held<'a> {
 impl Mailbox {
     fn with_token<T>(&self, token: &str, job: impl FnOnce(&Held) -> Result<T>) -> Result<T> {
         token::parse(token)?;
-        self.change(|tx, now| job(&Held::find(tx, token, now)?))
+        self.change(|tx| job(&Held::find(tx, token)?))
     }
 
     pub fn complete(&self, token: &str) -> Result<Outcome> {
         self.with_token(token, |held| {
             if !held.copy.state.acked || held.message.is_cancelled() {
-                held.complete(self)?
+                held.complete()?
             } else if held.message.is_open_task() {
                 // Its lease ran out, and then an `ack` ended its delivery.
                 let call = finish_call(&held.copy.agent, &held.message.id).into();
@@ -152,49 +153,43 @@ impl Mailbox {
             .reason
             .as_deref()
             .map(|reason| clip(reason).into_owned());
-        let (outcome, agent) = self.with_token(token, |held| {
-            let (copy, agent) = (held.copy.clone(), held.copy.agent.clone());
-            if copy.state.place
-                == if options.fail {
-                    Place::Failed
-                } else {
-                    Place::Pending
-                }
-            {
-                return Ok((held.outcome(copy.state.status()), agent));
+        self.with_token(token, |held| {
+            let copy = &held.copy;
+            held.acting.tx.ring_after_commit(&copy.agent);
+            let wanted = if options.fail {
+                DeliveryState::Failed
+            } else {
+                DeliveryState::Released
+            };
+            if copy.state.delivery == wanted {
+                return Ok(held.outcome(copy.state.status()));
             }
             held.check_in_progress()?;
             if options.fail {
-                let failure = self.fail(
-                    &held.acting,
-                    copy,
-                    reason.unwrap_or("failed by its consumer".into()),
-                )?;
-                return Ok((
-                    Outcome {
-                        failure: Some(failure),
-                        ..held.outcome("failed")
-                    },
-                    agent,
-                ));
+                let reason = reason.unwrap_or("failed by its consumer".into());
+                let failure = Some(self.fail(&held.acting, copy.clone(), reason)?);
+                return Ok(Outcome {
+                    failure,
+                    ..held.outcome("failed")
+                });
             }
             // After the last presentation there is nothing to wait for: the next claim fails it.
             let backs_off =
                 options.back_off && (1..MAX_PRESENTATIONS).contains(&copy.presentations);
-            let delay = if backs_off {
+            let delay_ms = if backs_off {
                 500 << copy.presentations
             } else {
                 options.delay_ms.unwrap_or(0).into()
             };
-            held.acting.put(RecipientCopy {
-                due: Some(held.acting.now.as_millisecond() + delay),
-                reason,
-                ..copy.moved(Place::Pending)
-            })?;
-            Ok((held.outcome("pending"), agent))
-        })?;
-        self.ring(&agent);
-        Ok(outcome)
+            held.acting.apply(
+                &held.message,
+                CopyEvent::Release {
+                    delay_ms,
+                    reason: reason.as_deref(),
+                },
+            )?;
+            Ok(held.outcome("pending"))
+        })
     }
 
     /// Extends a lease. The new lease runs from now.
@@ -202,13 +197,11 @@ impl Mailbox {
         let lease = lease_ms(options.lease_ms, None)?;
         self.with_token(token, |held| {
             held.check_in_progress()?;
-            let due = held.acting.now.as_millisecond() + lease;
-            held.acting.put(RecipientCopy {
-                due: Some(due),
-                ..held.copy.clone()
-            })?;
+            let copy = held
+                .acting
+                .apply(&held.message, CopyEvent::Extend { lease_ms: lease })?;
             Ok(Outcome {
-                lease_expires_at: Some(stamp_millis(due)),
+                lease_expires_at: copy.due.map(stamp_millis),
                 ..held.outcome("in_progress")
             })
         })
@@ -218,13 +211,11 @@ impl Mailbox {
     pub fn unclaim(&self, Delivery { token, before, .. }: &Delivery) -> Result<()> {
         self.with_token(token, |held| {
             held.check_in_progress()?;
-            if !before.state.read {
-                held.acting.mark_unread(&held.message)?;
-            }
-            held.acting.put(before.clone())
-        })?;
-        self.ring(&before.agent);
-        Ok(())
+            held.acting.tx.ring_after_commit(&before.agent);
+            held.acting
+                .apply(&held.message, CopyEvent::Unclaim(before))
+                .map(drop)
+        })
     }
 
     /// Gives failed messages a fresh set of presentations.
@@ -239,16 +230,7 @@ impl Mailbox {
                     }
                     .into());
                 }
-                // The copy becomes pending, because in the inbox `ack --all` would settle it unhandled.
-                let fresh = RecipientCopy {
-                    seq: message.seq,
-                    agent: agent.to_string(),
-                    ..RecipientCopy::default()
-                };
-                acting.put(RecipientCopy {
-                    due: Some(acting.now.as_millisecond()),
-                    ..fresh.moved(Place::Pending)
-                })?;
+                acting.apply(&message, CopyEvent::Retry)?;
                 Ok(message.id)
             };
             select(acting, selection, &State::is_failed)?

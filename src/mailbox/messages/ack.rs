@@ -11,15 +11,15 @@ use crate::{
     mail::{
         address::Address,
         bad_input::BadInput,
+        copy::{CopyEvent, RecipientCopy, Stamps, State},
         error::{Error, Result},
-        message::{Envelope, Place, State},
+        message::Envelope,
         terms::Call,
         time::{stamp, stamp_millis},
     },
     mailbox::Mailbox,
     store::{
         acting::Acting,
-        copies::{RecipientCopy, Stamps},
         inbox::{Filter, Page},
     },
 };
@@ -74,8 +74,8 @@ pub struct Acked {
 
 /// Refuses to settle a copy that a consumer holds.
 pub(in crate::mailbox) fn check_free(id: &str, copy: &RecipientCopy, now: Timestamp) -> Result<()> {
-    match (&copy.state.place, copy.due) {
-        (Place::InProgress, Some(due)) if due > now.as_millisecond() => Err(Error::Leased {
+    match copy.due {
+        Some(due) if copy.state.is_leased() && due > now.as_millisecond() => Err(Error::Leased {
             id: id.into(),
             consumer: copy.consumer.clone().unwrap_or_default(),
             until: stamp_millis(due),
@@ -90,7 +90,8 @@ pub(in crate::mailbox) fn select(
     selection: &Selection,
     eligible: Filter,
 ) -> Result<Vec<(Envelope, State)>> {
-    let (tx, agent) = (acting.tx, acting.agent());
+    let tx = acting.tx;
+    let agent = acting.agent();
     let Selection::Ids(ids) = selection else {
         let all = tx.page(&tx.inbox(agent)?, eligible, &Page::oldest(i64::MAX))?;
         return all
@@ -98,7 +99,8 @@ pub(in crate::mailbox) fn select(
             .map(|(seq, state)| Ok((tx.envelope(seq)?, state)))
             .collect();
     };
-    let (mut seen, mut selected) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut selected = Vec::new();
     for id in ids {
         let message = tx.get(id)?;
         if !message.is_for(agent) {
@@ -110,11 +112,11 @@ pub(in crate::mailbox) fn select(
                 to,
             });
         }
-        let copy = tx.copy(message.seq, agent)?;
-        if copy.state.place == Place::Deleted {
+        let copy = tx.copies().get(message.seq, agent)?;
+        if copy.state.is_hidden() {
             return Err(Error::no_message(id));
         }
-        check_free(&message.id, &copy, acting.now)?;
+        check_free(&message.id, &copy, acting.tx.now)?;
         if seen.insert(message.seq) {
             selected.push((message, copy.state));
         }
@@ -126,17 +128,18 @@ impl Mailbox {
     /// Acknowledges all the selected messages or none. Repeating the call keeps the first stamp.
     pub fn ack(&self, agent: &Address, selection: &Selection) -> Result<Acked> {
         self.change_as(agent, |acting| {
-            let (tx, mut selected) = (acting.tx, select(acting, selection, &State::is_settleable)?);
+            let tx = acting.tx;
+            let mut selected = select(acting, selection, &State::is_settleable)?;
             // An open task stays where `read --unacked` finds it, unless it is named.
             selected.retain(|(message, _)| {
                 !(message.is_open_task() && matches!(selection, Selection::All))
             });
-            let mut acked_at = stamp(acting.now);
+            let mut acked_at = stamp(acting.tx.now);
             for (message, _) in selected
                 .iter()
                 .filter(|(_, state)| !(state.read && state.acked))
             {
-                acting.stamp(message, Stamps::BOTH)?;
+                acting.apply(message, CopyEvent::Mark(Stamps::BOTH))?;
             }
             if let Some((last, _)) = selected
                 .last()

@@ -9,10 +9,12 @@ use crate::{
     mail::{
         address::{Address, EVERYONE},
         bad_input::BadInput,
+        copy::{CopyEvent, Stamps, State},
         draft::Draft,
         error::Result,
-        message::{Message, Seq, State},
+        message::{Message, Seq},
         task::{Notice, TaskState},
+        task_progress::TaskProgress,
     },
     mailbox::{
         Mailbox,
@@ -20,9 +22,7 @@ use crate::{
     },
     store::{
         Tx,
-        copies::Stamps,
         inbox::{Only, Page},
-        tasks::TaskRow,
     },
 };
 
@@ -51,7 +51,7 @@ impl Mailbox {
             (Err(busy), Some((from, key, digest))) if busy.retryable() => {
                 let first = self
                     .store
-                    .read(|tx| tx.keyed_send::<Vec<Receipt>>(&from, &key))?;
+                    .read(|tx| tx.receipts().of_key::<Vec<Receipt>>(&from, &key))?;
                 let receipt = first
                     .filter(|(first, _)| *first == digest)
                     .and_then(|(_, mut sent)| sent.pop());
@@ -133,7 +133,7 @@ impl Reply {
     fn outcome(&self, tx: &Tx, start: Seq) -> Result<Option<Ending>> {
         let task = tx
             .find(&self.id)?
-            .map_or(Ok(None), |message| tx.task(message.seq))?;
+            .map_or(Ok(None), |message| tx.tasks().get(message.seq))?;
         let mut replies = tx.replies(&self.id)?;
         replies.retain(|reply| reply.to == *self.asker);
         let ending = |reply: Option<Message>, state| {
@@ -167,7 +167,7 @@ impl Reply {
         replies.retain(|reply| reply.headers.notice == Some(Notice::Gone));
         replies.extend(self.urgent_questions(tx, &task)?);
         for reply in replies {
-            if reply.seq > start || tx.copy(reply.seq, &self.asker)?.state.is_unread() {
+            if reply.seq > start || tx.copies().get(reply.seq, &self.asker)?.state.is_unread() {
                 return Ok(ending(Some(reply), task.state));
             }
         }
@@ -175,7 +175,7 @@ impl Reply {
     }
 
     /// The recipient's urgent messages since the task, other than broadcasts and those in another thread.
-    fn urgent_questions(&self, tx: &Tx, task: &TaskRow) -> Result<Vec<Message>> {
+    fn urgent_questions(&self, tx: &Tx, task: &TaskProgress) -> Result<Vec<Message>> {
         if !tx.may_have_urgent(&self.asker)? {
             return Ok(Vec::new());
         }
@@ -225,13 +225,17 @@ impl WaitCondition for Reply {
         self.unmarked = Some(ending.clone());
         let asker = &self.asker;
         let is_to_mark = |tx: &Tx, reply: &Message| {
-            Ok(tx.home_elsewhere(asker)?.is_none() && tx.copy(reply.seq, asker)?.state.is_unread())
+            Ok(tx.homes().elsewhere(asker)?.is_none()
+                && tx.copies().get(reply.seq, asker)?.state.is_unread())
         };
         if let Some(reply) = &ending.reply
             && mailbox.store.read(|tx| is_to_mark(tx, reply))?
         {
-            mailbox.change(|tx, now| match is_to_mark(tx, reply)? {
-                true => tx.act_as(asker, now)?.stamp(reply, Stamps::READ),
+            mailbox.change(|tx| match is_to_mark(tx, reply)? {
+                true => tx
+                    .act_as(asker)?
+                    .apply(reply, CopyEvent::Mark(Stamps::READ))
+                    .map(drop),
                 false => Ok(()),
             })?;
         }

@@ -7,8 +7,9 @@ use crate::{
     mail::{
         address::Address,
         bad_input::BadInput,
+        copy::{Folder, State},
         error::Result,
-        message::{Envelope, Place, Seq, State},
+        message::{Envelope, Seq},
     },
     mailbox::{Mailbox, count_or},
     store::{
@@ -68,9 +69,9 @@ pub(in crate::mailbox) fn before(tx: &Tx, id: Option<&str>) -> Result<Seq> {
 
 fn sent_row(tx: &Tx, envelope: Envelope) -> Result<Row> {
     let delivery_status = match envelope.is_broadcast() {
-        true if tx.is_read_by_anyone(&envelope)? => "read",
+        true if tx.copies().is_read_by_anyone(&envelope)? => "read",
         true => "pending",
-        false => envelope.status(&tx.copy(envelope.seq, &envelope.to)?.state),
+        false => tx.copies().get(envelope.seq, &envelope.to)?.state.status(),
     };
     Ok(Row {
         envelope,
@@ -80,7 +81,7 @@ fn sent_row(tx: &Tx, envelope: Envelope) -> Result<Row> {
 
 fn received_row(tx: &Tx, agent: &str, seq: Seq, state: &State) -> Result<Row> {
     let detail = if state.is_failed() {
-        let copy = tx.copy(seq, agent)?;
+        let copy = tx.copies().get(seq, agent)?;
         Detail::Failed {
             read: state.read,
             presentations: copy.presentations,
@@ -99,7 +100,7 @@ impl Mailbox {
     pub fn list(&self, agent: &Address, options: &ListRequest) -> Result<Vec<Row>> {
         let received: Option<Filter> = match options.folder.as_deref().unwrap_or("inbox") {
             "inbox" => Some(&State::is_in_inbox),
-            "archive" => Some(&|state| state.place == Place::Archived),
+            "archive" => Some(&|state| state.folder == Folder::Archive),
             "failed" => Some(&State::is_failed),
             "sent" => None,
             other => {

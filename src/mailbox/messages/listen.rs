@@ -6,9 +6,10 @@ use crate::{
     mail::{
         address::Address,
         bad_input::BadInput,
+        copy::State,
         cursor::Cursor,
         error::Result,
-        message::{Envelope, Seq, State},
+        message::{Envelope, Seq},
         task::Priority,
     },
     mailbox::{

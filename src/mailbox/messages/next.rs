@@ -1,13 +1,11 @@
 //! What an agent should do next. Following the steps always comes to an end, and never settles unseen mail.
 
 use crate::{
-    mail::{
-        address::Address,
-        error::Result,
-        message::{Envelope, State},
-        terms::Call,
+    mail::{address::Address, copy::State, error::Result, message::Envelope, terms::Call},
+    mailbox::{
+        Mailbox,
+        team::{conversation::will_be_woken, presence::WatchState},
     },
-    mailbox::{Mailbox, team::presence::WatchState},
     store::{Tx, inbox::Inbox, tasks::OpenTasks},
 };
 
@@ -116,15 +114,15 @@ impl Mailbox {
         agent: &str,
         inbox: &Inbox,
     ) -> Result<InboxCounts> {
-        let tasks = tx.open_tasks(agent)?;
+        let tasks = tx.tasks().open_of(agent)?;
         Ok(InboxCounts {
             tasks,
             unread: inbox.count(State::is_unread),
             open: inbox.count(State::is_open) - tasks.unacked,
             settleable: inbox.count(State::is_settleable) - tasks.read,
             reachable: self.liveness(tx, agent)?.watch_state == WatchState::Armed,
-            woken: self.will_be_woken(tx, agent)?,
-            away: tx.home_elsewhere(agent)?.is_some(),
+            woken: will_be_woken(tx, agent)?,
+            away: tx.homes().elsewhere(agent)?.is_some(),
         })
     }
 
@@ -133,8 +131,8 @@ impl Mailbox {
         self.store.read(|tx| {
             let state = self.liveness(tx, agent)?.watch_state;
             let has_lapsed = matches!(state, WatchState::Released | WatchState::Stale)
-                && !self.will_be_woken(tx, agent)?
-                && tx.home_elsewhere(agent)?.is_none();
+                && !will_be_woken(tx, agent)?
+                && tx.homes().elsewhere(agent)?.is_none();
             Ok(has_lapsed.then(|| NextSteps {
                 reachable: false,
                 next: vec![Next::Watch],

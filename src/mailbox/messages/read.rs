@@ -10,16 +10,17 @@ use crate::{
     mail::{
         address::{Address, check_address},
         bad_input::BadInput,
+        copy::{CopyEvent, Folder, Stamps, State},
         error::{Result, check_id},
-        message::{Place, Stamped, State},
+        message::Stamped,
     },
     mailbox::{
         Mailbox, count_or,
-        tasks::{cancel::Why, lookout::Survey},
+        tasks::{cancel::Why, due::Poll, notices::tell_cancelled},
+        team::membership::{is_use_unrecorded, record_use},
     },
     store::{
         Tx,
-        copies::Stamps,
         inbox::{Filter, Inbox, Only, Page},
     },
 };
@@ -77,14 +78,15 @@ impl Reading {
     pub fn next_steps(&self, shown: usize) -> NextSteps {
         let shown = self.found[..shown]
             .iter()
-            .map(|(it, state)| (&it.message.envelope, state, self.marked(state)));
+            .map(|(stamped, state)| (&stamped.message.envelope, state, self.marked(state)));
         self.inbox_counts.after_showing(shown)
     }
 
     /// How many messages to show, and `render`'s text for that many. If `bounded`, it is as many as
     /// fit in what a runtime shows, but one at least.
     pub fn fit(&self, bounded: bool, render: impl Fn(usize) -> String) -> (usize, String) {
-        let (all, whole) = (self.found.len(), render(self.found.len()));
+        let all = self.found.len();
+        let whole = render(all);
         if !bounded || whole.len() < MAX_BYTES {
             return (all, whole);
         }
@@ -99,7 +101,7 @@ impl Reading {
         State {
             read: state.read || self.marks.read,
             acked: state.acked || self.marks.acked,
-            ..state.clone()
+            ..*state
         }
     }
 }
@@ -113,7 +115,8 @@ fn fetch(
     page: Page,
     order: &[Only],
 ) -> Result<Vec<(Stamped, State)>> {
-    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
     for &only in order {
         let wanted = |state: &State| wanted(state) && !(only == Only::Urgent && state.acked);
         for (seq, state) in tx.page(inbox, &wanted, &Page { only, ..page })? {
@@ -129,7 +132,7 @@ fn fetch(
 fn is_crowded(found: &[(Stamped, State)], total: i64) -> bool {
     let bytes: usize = found
         .iter()
-        .map(|(it, _)| serde_json::json!(it.message).to_string().len())
+        .map(|(stamped, _)| serde_json::json!(stamped.message).to_string().len())
         .sum();
     (found.len() as i64) < total || bytes > MAX_BYTES / 2
 }
@@ -158,7 +161,7 @@ impl Mailbox {
             from: options.from.as_deref(),
             ..Page::oldest(count_or("limit", options.limit, DEFAULT_LIMIT)?)
         };
-        self.read_after_look(Survey::Sender(agent), |tx| {
+        self.read_with_notices(Poll::SomeRecipientsOf(agent), |tx| {
             let inbox = tx.inbox(agent)?;
             let inbox_counts = self.inbox_counts(tx, agent, &inbox)?;
             let mut order = Vec::from_iter(tx.may_have_urgent(agent)?.then_some(Only::Urgent));
@@ -184,10 +187,10 @@ impl Mailbox {
             if marks.read || marks.acked {
                 found
                     .iter_mut()
-                    .for_each(|(it, _)| it.message.envelope.show_as_started());
+                    .for_each(|(stamped, _)| stamped.message.envelope.show_as_started());
             }
-            let is_unclaimed = (marks.read || marks.acked) && tx.check_home(agent)?.is_some();
-            let known = !self.is_use_unrecorded(tx, agent)? && !is_unclaimed;
+            let is_unclaimed = (marks.read || marks.acked) && tx.homes().check(agent)?.is_some();
+            let known = !is_use_unrecorded(tx, agent)? && !is_unclaimed;
             Ok(Reading {
                 agent: agent.clone(),
                 found,
@@ -233,15 +236,15 @@ impl Mailbox {
                 }
                 let message = tx.stamped(seq, agent)?;
                 let theirs = State {
-                    place: Place::Own,
-                    ..State::NEW
+                    folder: Folder::Sent,
+                    ..State::default()
                 };
                 let state = if message.message.is_for(agent) {
-                    tx.copy(seq, agent)?.state
+                    tx.copies().get(seq, agent)?.state
                 } else {
                     theirs
                 };
-                if !message.message.is_withdrawn(&state) {
+                if !state.is_withdrawn() {
                     found.push((message, state));
                 }
             }
@@ -249,18 +252,16 @@ impl Mailbox {
                 check_id(id)?;
             }
             let inbox = tx.inbox(agent)?;
-            let (total, inbox_counts) = (found.len() as i64, self.inbox_counts(tx, agent, &inbox)?);
-            let marks = Stamps {
-                read: false,
-                acked: false,
-            };
+            let total = found.len() as i64;
+            let inbox_counts = self.inbox_counts(tx, agent, &inbox)?;
+            let marks = Stamps::NONE;
             Ok(Reading {
                 agent: agent.clone(),
                 found,
                 total,
                 marks,
                 inbox_counts,
-                known: tx.is_known(agent)?,
+                known: tx.agents().get(agent)?.is_known,
             })
         })
     }
@@ -271,7 +272,7 @@ impl Mailbox {
         let changed = reading.found[..shown]
             .iter()
             .filter(|(_, state)| reading.marked(state) != *state);
-        let changed: Vec<_> = changed.map(|(it, _)| &it.message).collect();
+        let changed: Vec<_> = changed.map(|(stamped, _)| &stamped.message).collect();
         // Reading an empty inbox makes the agent known, which takes a write only the first time.
         let newcomer = marks.read && !reading.known;
         if changed.is_empty() && !newcomer {
@@ -279,18 +280,18 @@ impl Mailbox {
         }
         self.change_as(agent, |acting| {
             if newcomer {
-                self.record_use(acting.tx, agent)?;
+                record_use(acting.tx, agent)?;
             }
             for message in changed {
                 // A consumer may have claimed the message since `peek`, and then this reader must not settle
-                // it.
+                // stamped.
                 let copy = acting.copy(message.seq)?;
                 if copy.state.is_readable() {
-                    acting.stamp(message, *marks)?;
-                } else if message.is_withdrawn(&copy.state) {
+                    acting.apply(message, CopyEvent::Mark(*marks))?;
+                } else if copy.state.is_withdrawn() {
                     // Its sender has cancelled it since `peek`, taking it to be unseen.
-                    acting.put(copy.moved(Place::Inbox))?;
-                    self.tell_cancelled(acting.tx, message, Why::default())?;
+                    acting.apply(message, CopyEvent::Reveal)?;
+                    tell_cancelled(acting.tx, message, Why::default())?;
                 }
             }
             Ok(())

@@ -93,8 +93,8 @@ impl Mailbox {
                     limit,
                 };
                 // Another process may have dropped the index since it caught up.
-                (tx.searchable()? >= end)
-                    .then(|| tx.search(&criteria))
+                (tx.search_index().searchable()? >= end)
+                    .then(|| tx.search_index().find(&criteria))
                     .transpose()
             })?;
             if let Some(found) = found {
@@ -116,11 +116,11 @@ impl Mailbox {
         self.refresh_index()?;
         let (start, end) = self
             .store
-            .read(|tx| Ok((tx.searchable()?, tx.last_seq()?)))?;
+            .read(|tx| Ok((tx.search_index().searchable()?, tx.last_seq()?)))?;
         if start < end {
             let job = self.store.long_job(Job::Index, end - start);
             self.write_in_batches(|tx| {
-                let reached = tx.index_more(end, BATCH)?;
+                let reached = tx.search_index().index_more(end, BATCH)?;
                 job.iter()
                     .for_each(|job| job.report(reached - start, end - start));
                 Ok(reached < end)
@@ -132,14 +132,17 @@ impl Mailbox {
     /// Takes the former words of changed and deleted messages out of the index. If building the index again is the
     /// smaller job, this drops it and leaves that to the next search.
     pub(in crate::mailbox) fn refresh_index(&self) -> Result<()> {
-        let (stale, total) = self
-            .store
-            .read(|tx| Ok((tx.count_stale()?, tx.count_messages_quickly()?)))?;
+        let (stale, total) = self.store.read(|tx| {
+            Ok((
+                tx.search_index().count_stale()?,
+                tx.count_messages_quickly()?,
+            ))
+        })?;
         if stale * REMOVAL_COST > total.max(BATCH) {
             let _job = self.store.long_job(Job::Index, total + stale);
-            self.store.write_derived(|tx| tx.drop_search_index())
+            self.store.write_derived(|tx| tx.search_index().discard())
         } else if stale > 0 {
-            self.write_in_batches(|tx| tx.reindex_stale(BATCH / REMOVAL_COST))
+            self.write_in_batches(|tx| tx.search_index().reindex_stale(BATCH / REMOVAL_COST))
         } else {
             Ok(())
         }

@@ -3,10 +3,7 @@
 use super::ack::{Selection, select};
 use crate::{
     mail::{
-        address::Address,
-        error::Result,
-        message::{Envelope, Place},
-        task_error::TaskError,
+        address::Address, copy::CopyEvent, error::Result, message::Envelope, task_error::TaskError,
     },
     mailbox::Mailbox,
     store::acting::Acting,
@@ -14,14 +11,16 @@ use crate::{
 
 impl Mailbox {
     pub fn archive(&self, agent: &Address, ids: Vec<String>) -> Result<Vec<String>> {
-        self.shelve(agent, ids, |acting, message| {
-            acting.put(acting.copy(message.seq)?.moved(Place::Archived))
+        self.shelve(agent, ids, |acting, messages| {
+            messages
+                .iter()
+                .try_for_each(|message| acting.apply(message, CopyEvent::Archive).map(drop))
         })
     }
 
     /// Deletes the messages. A broadcast is deleted for this agent only.
     pub fn delete(&self, agent: &Address, ids: Vec<String>) -> Result<Vec<String>> {
-        let ids = self.shelve(agent, ids, |acting, message| acting.delete(message))?;
+        let ids = self.shelve(agent, ids, |acting, messages| acting.delete(messages))?;
         self.wipe().map(|()| ids)
     }
 
@@ -29,25 +28,20 @@ impl Mailbox {
         &self,
         agent: &Address,
         ids: Vec<String>,
-        action: impl Fn(&Acting, &Envelope) -> Result<()>,
+        action: impl Fn(&Acting, &[Envelope]) -> Result<()>,
     ) -> Result<Vec<String>> {
         self.change_as(agent, |acting| {
             let selected = select(acting, &Selection::Ids(ids), &|_| false)?;
-            if let Some((task, _)) = selected.iter().find(|(message, _)| message.is_open_task()) {
+            let messages: Vec<_> = selected.into_iter().map(|(message, _)| message).collect();
+            if let Some(task) = messages.iter().find(|message| message.is_open_task()) {
                 return Err(TaskError::StillOpen {
                     agent: agent.to_string(),
                     id: task.id.clone(),
                 }
                 .into());
             }
-            selected
-                .iter()
-                .try_for_each(|(message, _)| action(acting, message))?;
-            let ids: Vec<_> = selected
-                .into_iter()
-                .map(|(message, _)| message.id)
-                .collect();
-            acting.tx.blank_deleted_in_outbox(&ids).map(|()| ids)
+            action(acting, &messages)?;
+            Ok(messages.into_iter().map(|message| message.id).collect())
         })
     }
 }

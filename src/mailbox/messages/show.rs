@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     mail::{
+        copy::{Folder, RecipientCopy},
         error::{Error, Result},
         message::{Envelope, Message, Stamped},
     },
     mailbox::Mailbox,
-    store::{Tx, copies::RecipientCopy},
+    store::Tx,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,9 +41,11 @@ pub struct ReadReceipt {
 impl Shown {
     pub(in crate::mailbox) fn load(tx: &Tx, found: &Envelope) -> Result<Self> {
         let copies = if found.is_broadcast() {
-            tx.touched_copies(found.seq)?
+            let mut copies = tx.copies().of_message(found.seq)?;
+            copies.retain(|copy| copy.state.folder != Folder::Sent && copy.state.is_seen());
+            copies
         } else {
-            vec![tx.copy(found.seq, &found.to)?]
+            vec![tx.copies().get(found.seq, &found.to)?]
         };
         let receipt = |RecipientCopy {
                            seq,
@@ -54,7 +57,7 @@ impl Shown {
             let Stamped {
                 read_at, acked_at, ..
             } = tx.stamped(seq, &agent)?;
-            let (read_at, acked_at) = if found.is_withdrawn(&state) {
+            let (read_at, acked_at) = if state.is_withdrawn() {
                 (None, None)
             } else {
                 (read_at, acked_at)
@@ -62,7 +65,7 @@ impl Shown {
             let reason = reason.filter(|_| !state.acked);
             Ok(ReadReceipt {
                 agent,
-                status: found.status(&state),
+                status: state.status(),
                 read_at,
                 acked_at,
                 reason,

@@ -5,15 +5,10 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::{
-    mail::{
-        address::Address,
-        error::Result,
-        message::{Envelope, State},
-        task::Priority,
-    },
+    mail::{address::Address, copy::State, error::Result, message::Envelope, task::Priority},
     mailbox::{
         Mailbox,
-        tasks::lookout::Survey,
+        tasks::due::Poll,
         team::presence::Presence,
         wait::{Check, WaitCondition},
     },
@@ -87,7 +82,8 @@ impl Mailbox {
                 .and_then(|_| self.try_to_bring_back(agent))
         })?;
         let presence = Presence::new(uuid::Uuid::new_v4().to_string(), agent, self.now());
-        let unread = self.read_after_look(Survey::Sender(agent), |tx| unread(tx, agent))?;
+        let unread =
+            self.read_with_notices(Poll::SomeRecipientsOf(agent), |tx| unread(tx, agent))?;
         let reason = if unread.messages.is_empty() {
             "timeout"
         } else {

@@ -48,9 +48,6 @@ struct Progress {
 
 /// Gives None if no file is on its way or missing.
 pub(super) fn report(tx: &Tx) -> Result<Option<FilesReport>> {
-    if !tx.has_attachments()? {
-        return Ok(None);
-    }
     let progress = |transfer: Transfer| Progress {
         done: transfer.next_chunk().saturating_mul(CHUNK_BYTES as u32),
         size: transfer.size,
@@ -59,15 +56,16 @@ pub(super) fn report(tx: &Tx) -> Result<Option<FilesReport>> {
         error: transfer.problem,
     };
     let (mut sending, mut receiving): (Vec<_>, Vec<_>) = tx
-        .open_transfers()?
+        .transfers()
+        .unfinished()?
         .into_iter()
         .map(progress)
         .partition(|it| it.from.is_none());
     sending.truncate(MAX_LISTED);
     receiving.truncate(MAX_LISTED);
     let (held, missing) = (
-        tx.count_held_messages()?,
-        tx.lacking_content(MAX_LISTED as i64)?,
+        tx.held_changes().count_messages()?,
+        tx.attachments().lacking_content(MAX_LISTED as i64)?,
     );
     let is_quiet = held == 0 && sending.is_empty() && missing.is_empty();
     Ok((!is_quiet).then_some(FilesReport {
@@ -82,15 +80,15 @@ pub(super) fn report(tx: &Tx) -> Result<Option<FilesReport>> {
 fn add_tickets(tx: &Tx, message: &mut Record) -> Result<()> {
     for attachment in message.headers.attachments.iter().filter(|it| !it.missing) {
         let sha256 = &attachment.sha256;
-        if let Some(upload) = tx.upload(sha256, &message.date)? {
+        if let Some(upload) = tx.transfers().upload(sha256, &message.date)? {
             message.tickets.push(upload.ticket);
-        } else if let Some(size) = tx.content_size(sha256)? {
+        } else if let Some(size) = tx.attachments().content_size(sha256)? {
             let ticket = Ticket {
                 sha256: sha256.clone(),
                 id: Hex::random()?,
                 key: Hex::random()?,
             };
-            tx.add_upload(&ticket, size, &message.date)?;
+            tx.transfers().add_upload(&ticket, size, &message.date)?;
             message.tickets.push(ticket);
         }
     }
@@ -99,7 +97,7 @@ fn add_tickets(tx: &Tx, message: &mut Record) -> Result<()> {
 
 /// Whether a message of `projects` has the content of `upload`.
 pub(super) fn may_upload(tx: &Tx, upload: &Transfer, projects: &[String]) -> Result<bool> {
-    let parties = tx.parties_to_content(&upload.ticket.sha256)?;
+    let parties = tx.transfers().parties_to_content(&upload.ticket.sha256)?;
     Ok(parties
         .iter()
         .any(|(from, to)| is_in_projects(owner(from, to), projects)))
@@ -120,10 +118,8 @@ impl Mailbox {
         if attaching.peek().is_none() {
             return Ok(());
         }
-        self.store.write(|tx| {
-            tx.add_attachment_tables()?;
-            attaching.try_for_each(|message| add_tickets(tx, message))
-        })?;
+        self.store
+            .write(|tx| attaching.try_for_each(|message| add_tickets(tx, message)))?;
         self.ring(BELL);
         Ok(())
     }
@@ -135,10 +131,10 @@ impl Mailbox {
 
     /// Shows the held messages that have nothing more to wait for, and gives the transfers that are unfinished.
     pub fn tend_transfers(&self) -> Result<Vec<Transfer>> {
-        while let Some(id) = self.store.read(|tx| tx.first_releasable())? {
+        while let Some(id) = self.store.read(|tx| tx.held_changes().first_releasable())? {
             self.intake(true, |intake| intake.release(&id))?;
         }
-        self.store.read(|tx| tx.open_transfers())
+        self.store.read(|tx| tx.transfers().unfinished())
     }
 
     /// Ends every transfer, and shows what has waited. Gives how many files were never published in full.
@@ -166,7 +162,7 @@ impl Mailbox {
         let sha256 = &upload.ticket.sha256;
         self.store.read(|tx| {
             if may_upload(tx, upload, projects)? {
-                tx.chunks(sha256, upload.next_chunk(), limit)
+                tx.attachments().chunks(sha256, upload.next_chunk(), limit)
             } else {
                 Ok(Vec::new())
             }
@@ -176,32 +172,35 @@ impl Mailbox {
     /// The write is not synced, since chunks that are published twice do no harm.
     pub fn chunks_sent(&self, upload: &Transfer, count: u32) -> Result<()> {
         self.store
-            .write_derived(|tx| tx.advance_transfer(&upload.ticket.id, count).map(drop))
+            .write_derived(|tx| tx.transfers().advance(&upload.ticket.id, count).map(drop))
     }
 
     /// Stores the next chunks of a download. With the last, the file is verified; gives false if it has another hash.
     pub fn chunks_received(&self, download: &Transfer, chunks: &[Vec<u8>]) -> Result<bool> {
         let (Ticket { id, sha256, .. }, count) = (&download.ticket, chunks.len() as u32);
         if count < download.remaining {
-            let store = |tx: &Tx| match tx.advance_transfer(id, count)? {
+            let store = |tx: &Tx| match tx.transfers().advance(id, count)? {
                 true => (download.next_chunk()..)
                     .zip(chunks)
-                    .try_for_each(|(n, chunk)| tx.put_chunk(id, n, chunk)),
+                    .try_for_each(|(n, chunk)| tx.attachments().put_chunk(id, n, chunk)),
                 false => Ok(()),
             };
             return self.store.write_derived(store).map(|()| true);
         }
-        let mut content = self.store.read(|tx| tx.content(id))?.unwrap_or_default();
+        let mut content = self
+            .store
+            .read(|tx| tx.attachments().content(id))?
+            .unwrap_or_default();
         content.extend(chunks.concat());
         if content.len() != download.size as usize || Hash::of(&content) != *sha256 {
             return Ok(false);
         }
         // This is synced along with the message, which comes next.
         self.store.write_derived(|tx| {
-            let is_wanted = tx.advance_transfer(id, count)?;
-            tx.drop_transfer(id)?;
+            let is_wanted = tx.transfers().advance(id, count)?;
+            tx.transfers().remove(id)?;
             if is_wanted {
-                tx.put_content(sha256, &content)
+                tx.attachments().put_content(sha256, &content)
             } else {
                 Ok(())
             }
@@ -218,8 +217,8 @@ impl Mailbox {
         problem: Option<&str>,
     ) -> Result<bool> {
         self.store.write_derived(|tx| {
-            let is_connected = tx.relay_state()?.problem.is_none();
-            tx.stall_transfer(
+            let is_connected = tx.relay().state()?.problem.is_none();
+            tx.transfers().stall(
                 &transfer.ticket.id,
                 if is_connected {
                     pause.as_millis() as i64
@@ -235,6 +234,6 @@ impl Mailbox {
     /// The messages that wait for this file will be shown without it.
     pub fn give_up(&self, transfer: &Transfer) -> Result<()> {
         self.store
-            .write_derived(|tx| tx.drop_transfer(&transfer.ticket.id))
+            .write_derived(|tx| tx.transfers().remove(&transfer.ticket.id))
     }
 }

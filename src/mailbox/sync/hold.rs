@@ -16,7 +16,7 @@ use crate::{
 
 impl Intake<'_> {
     fn is_held(&self, id: &str) -> Result<bool> {
-        Ok(self.holds_changes && self.tx.is_held(id)?)
+        Ok(self.holds_changes && self.tx.held_changes().has(id)?)
     }
 
     /// Gives false if the new message need not wait.
@@ -31,7 +31,6 @@ impl Intake<'_> {
             }
             _ => None,
         };
-        self.tx.add_attachment_tables()?;
         if behind.is_none() {
             self.request_files(origin, sent)?;
         }
@@ -43,6 +42,7 @@ impl Intake<'_> {
         };
         self.holds_changes = true;
         self.tx
+            .held_changes()
             .hold(
                 &Held {
                     origin: origin.map(Into::into),
@@ -55,19 +55,26 @@ impl Intake<'_> {
 
     fn request_files(&mut self, origin: Option<&str>, sent: &Record) -> Result<()> {
         for attachment in &sent.headers.attachments {
-            self.tx.use_content(&sent.id, attachment)?;
+            self.tx.attachments().use_content(&sent.id, attachment)?;
             let ticket = sent
                 .tickets
                 .iter()
                 .find(|ticket| ticket.sha256 == attachment.sha256);
             if let Some(ticket) = ticket.filter(|_| !attachment.missing)
-                && self.tx.content_size(&attachment.sha256)?.is_none()
+                && self
+                    .tx
+                    .attachments()
+                    .content_size(&attachment.sha256)?
+                    .is_none()
             {
-                self.tx
-                    .add_download(ticket, attachment.size, origin.unwrap_or(&self.machine))?;
+                self.tx.transfers().add_download(
+                    ticket,
+                    attachment.size,
+                    origin.unwrap_or(&self.machine),
+                )?;
             }
         }
-        self.outcome.to_ring.insert(BELL.into());
+        self.tx.ring_after_commit(BELL);
         Ok(())
     }
 
@@ -79,14 +86,20 @@ impl Intake<'_> {
         let is_deletion = matches!(numbered.change, Change::Deleted { .. });
         // A task that was deleted before its outcome had arrived would count as failed.
         let outcome = if is_deletion {
-            self.tx.held_outcome(id)?
+            self.tx.held_changes().outcome_of(id)?
         } else {
             None
         };
-        let Some(behind) = self.tx.is_held(id)?.then_some(id).or(outcome.as_deref()) else {
+        let Some(behind) = self
+            .tx
+            .held_changes()
+            .has(id)?
+            .then_some(id)
+            .or(outcome.as_deref())
+        else {
             return Ok(false);
         };
-        self.tx.hold(
+        self.tx.held_changes().hold(
             &Held {
                 origin: None,
                 numbered: numbered.clone(),
@@ -102,7 +115,7 @@ impl Intake<'_> {
 
     /// Stores a message that has waited for its files, with those that are here, and applies what is behind it.
     pub(super) fn release(&mut self, id: &str) -> Result<()> {
-        let Some(Held { origin, numbered }) = self.tx.take_held_message(id)? else {
+        let Some(Held { origin, numbered }) = self.tx.held_changes().take_message(id)? else {
             return Ok(());
         };
         // An import may have brought the message meanwhile.
@@ -110,13 +123,12 @@ impl Intake<'_> {
             && !self.is_known(id)?
         {
             self.store(origin.as_deref(), message)?;
-            self.outcome
-                .to_write
-                .extend_from_slice(&message.headers.attachments);
+            self.tx
+                .write_files_after_commit(&message.headers.attachments);
         }
         let mut released = VecDeque::from([id.to_owned()]);
         while let Some(id) = released.pop_front() {
-            for Held { origin, numbered } in self.tx.take_held_behind(&id)? {
+            for Held { origin, numbered } in self.tx.held_changes().take_behind(&id)? {
                 match &numbered.change {
                     Change::Message { message } => {
                         self.add(origin.as_deref(), message)?;

@@ -8,17 +8,17 @@ use crate::{
 
 /// Weighs another machine's claim. The outcome does not depend on the order in which claims arrive.
 pub(super) fn consider(tx: &Tx, agent: &str, claim: &Home) -> Result<()> {
-    match tx.home(agent)? {
+    match tx.homes().get(agent)? {
         Some(known) if !claim.beats(&known) => {
             // The claimant may have missed our claim, and would go on as a second home.
-            let is_ours = Some(&known.machine) == tx.machine()?.as_ref();
+            let is_ours = Some(&known.machine) == tx.machine().as_ref();
             if is_ours {
-                tx.announce_home(agent, known.rank)
+                tx.homes().announce(agent, known.rank)
             } else {
                 Ok(())
             }
         }
-        _ => tx.put_home(agent, claim),
+        _ => tx.homes().put(agent, claim),
     }
 }
 
@@ -30,7 +30,7 @@ pub(super) fn note_rival(
     (machine, rank): (&str, Option<i64>),
     n: i64,
 ) -> Result<bool> {
-    let known = tx.home(agent)?;
+    let known = tx.homes().get(agent)?;
     // The claim itself may have left the stream before this machine read it.
     let claim = rank.map(|rank| Home {
         machine: machine.into(),
@@ -38,15 +38,15 @@ pub(super) fn note_rival(
     });
     if let Some(claim) = claim.filter(|claim| known.as_ref().is_none_or(|known| claim.beats(known)))
     {
-        return tx.put_home(agent, &claim).map(|()| true);
+        return tx.homes().put(agent, &claim).map(|()| true);
     }
     // Between changes of one rank, the numbers decide. Changes have no rank while an address has no home.
     let is_rival = match known {
-        Some(known) => Some(known.rank) == rank && Some(known.machine) == tx.machine()?,
+        Some(known) => Some(known.rank) == rank && Some(known.machine) == tx.machine(),
         None => true,
     };
-    if is_rival && tx.is_relayed(agent)? {
-        tx.count_past(n)?;
+    if is_rival && tx.relay().has_address(agent)? {
+        tx.outbox().count_past(n)?;
     }
     Ok(false)
 }
@@ -55,7 +55,7 @@ impl Mailbox {
     /// This machine's name, if the mailbox exists and is relayed.
     pub fn machine(&self) -> Result<Option<String>> {
         if self.path().exists() {
-            self.store.read(|tx| tx.machine())
+            self.store.read(|tx| Ok(tx.machine()))
         } else {
             Ok(None)
         }
@@ -64,13 +64,10 @@ impl Mailbox {
     /// Makes this machine the home of an agent that starts to watch here, if it has none. Gives false if
     /// the mailbox was too busy for that, which must not keep the agent from seeing its mail.
     pub(in crate::mailbox) fn try_to_claim_home(&self, agent: &str) -> Result<bool> {
-        if self.store.read(|tx| tx.check_home(agent))?.is_none() {
+        if self.store.read(|tx| tx.homes().check(agent))?.is_none() {
             return Ok(true);
         }
-        match self
-            .store
-            .write_derived(|tx| tx.act_as(agent, self.now()).map(drop))
-        {
+        match self.store.write_derived(|tx| tx.act_as(agent).map(drop)) {
             Err(error) if error.retryable() => Ok(false),
             claimed => claimed
                 .map(|()| self.ring(super::relay::BELL))
@@ -80,22 +77,22 @@ impl Mailbox {
 
     /// Makes this machine the home, outranking every claim so far. Gives the former one.
     pub fn move_home(&self, agent: &Address, machine: &str) -> Result<Option<String>> {
-        self.change(|tx, now| {
-            if tx.machine()?.is_none() {
+        self.change(|tx| {
+            if tx.machine().is_none() {
                 return Err(BadInput::RelayReplaced.into());
             }
-            if !tx.is_relayed(agent)? {
+            if !tx.relay().has_address(agent)? {
                 return Err(BadInput::NotRelayed {
                     agent: agent.to_string(),
                 }
                 .into());
             }
-            let former = tx.home(agent)?;
+            let former = tx.homes().get(agent)?;
             let rank = former
                 .as_ref()
                 .map_or(0, |former| former.rank.saturating_add(1))
-                .max(now.as_microsecond());
-            tx.claim_home(
+                .max(tx.now.as_microsecond());
+            tx.homes().claim(
                 agent,
                 &Home {
                     machine: machine.into(),

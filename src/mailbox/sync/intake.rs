@@ -1,19 +1,17 @@
 //! What one envelope does to the mailbox: each change in it is applied exactly once.
 
-use std::{cmp::Ordering, collections::BTreeSet};
-
-use jiff::Timestamp;
+use std::cmp::Ordering;
 
 use super::home;
 use crate::{
     mail::{
         address::is_address,
-        attachment::Attachment,
         change::{Batch, Change, Numbered, Opened, Rejection, Signer, owner},
+        copy::CopyEvent,
         error::Result,
-        message::{Headers, State},
+        message::Headers,
         record::Record,
-        task::TaskState,
+        task_progress::TaskEvent,
     },
     mailbox::tasks::cancel::obey_notice,
     store::{Tx, relay::Home},
@@ -25,15 +23,10 @@ pub struct Received {
     pub rejected: Vec<Rejection>,
     pub has_missed: bool,
     pub(in crate::mailbox) has_deleted: bool,
-    /// The addresses whose waits should look again.
-    pub(in crate::mailbox) to_ring: BTreeSet<String>,
-    /// The attachments whose files are to be written before that.
-    pub(in crate::mailbox) to_write: Vec<Attachment>,
 }
 
 pub(in crate::mailbox) struct Intake<'a> {
     pub tx: &'a Tx<'a>,
-    pub now: Timestamp,
     /// This machine's name.
     pub machine: String,
     pub outcome: Received,
@@ -54,14 +47,14 @@ impl Intake<'_> {
         // The server's clock may be ahead of ours.
         let at = time
             .map_or(0, |nanoseconds| nanoseconds / 1_000_000)
-            .min(self.now.as_millisecond());
+            .min(self.tx.now_ms());
         if let Opened::Accepted(signer, _) = opened {
-            self.tx.note_envelope(signer, at, None)?;
+            self.tx.machines().note_envelope(signer, at, None)?;
         }
         let (reason, signer) = match opened {
             Opened::NotMail => return Ok(()),
             Opened::Locked { signer, key_id } => {
-                return self.tx.note_envelope(signer, at, Some(key_id));
+                return self.tx.machines().note_envelope(signer, at, Some(key_id));
             }
             Opened::Echo(batch) => return self.restore_own(batch),
             Opened::Accepted(signer, batch) if self.accept(signer, batch)? => return Ok(()),
@@ -69,10 +62,10 @@ impl Intake<'_> {
             Opened::Rejected(reason, signer) => (*reason, signer.as_ref()),
         };
         if let (Rejection::Untrusted, Some(signer)) = (reason, signer) {
-            self.tx.keep_untrusted(signer, payload, time, self.now)?;
+            self.tx.inbound().keep_untrusted(signer, payload, time)?;
         }
         if is_new {
-            self.tx.count_rejection(reason)?;
+            self.tx.inbound().count_rejection(reason)?;
             self.outcome.rejected.push(reason);
         }
         Ok(())
@@ -89,7 +82,7 @@ impl Intake<'_> {
             changes,
         }: &Batch,
     ) -> Result<bool> {
-        let seen = self.tx.seen(&signer.key)?;
+        let seen = self.tx.inbound().seen(&signer.key)?;
         if seen
             .iter()
             .any(|(low, high)| low <= after && through <= high)
@@ -98,7 +91,7 @@ impl Intake<'_> {
         }
         // Change numbers follow the clock, so they show whether a gap dates from before this machine joined.
         let expected = seen.last().map_or_else(
-            || self.tx.relay_state().map(|it| it.joined),
+            || self.tx.relay().state().map(|it| it.joined),
             |(_, high)| Ok(*high),
         )?;
         if *after > expected {
@@ -110,28 +103,31 @@ impl Intake<'_> {
         {
             self.apply(Some(&signer.machine), change)?;
         }
-        self.tx.see(&signer.key, *after, *through).map(|()| true)
+        self.tx
+            .inbound()
+            .see(&signer.key, *after, *through)
+            .map(|()| true)
     }
 
     /// Applies a batch that this machine published, if the mailbox has since been restored or replaced and lost it.
     fn restore_own(&mut self, batch: &Batch) -> Result<()> {
-        let published = self.tx.published()?;
+        let published = self.tx.outbox().published()?;
         if batch.through <= published {
             return Ok(());
         }
         for change in batch.changes.iter().filter(|change| change.n > published) {
-            if !self.tx.unqueue(change)? {
+            if !self.tx.outbox().unqueue(change)? {
                 self.apply(None, change)?;
             }
         }
-        self.tx.raise_published(batch.through)
+        self.tx.outbox().raise_published(batch.through)
     }
 
     /// Gives new numbers to queued changes that have ones up to `used`, which other machines would take for replays.
     pub fn renumber_outbox(&mut self, used: i64) -> Result<()> {
-        for n in self.tx.renumber_above(used)? {
+        for n in self.tx.outbox().renumber_above(used)? {
             // With its new number, a change may outrank one that has come back from the stream.
-            for numbered in self.tx.outbox(n, 1)? {
+            for numbered in self.tx.outbox().changes(n, 1)? {
                 if let Change::State { id, .. } = &numbered.change
                     && self.tx.find(id)?.is_some()
                 {
@@ -144,7 +140,7 @@ impl Intake<'_> {
 
     pub fn note_missed(&mut self, envelopes: i64) -> Result<()> {
         self.outcome.has_missed = true;
-        self.tx.note_missed(envelopes, self.now)
+        self.tx.relay().note_missed(envelopes)
     }
 
     /// Records as missed any envelopes between the `furthest` one read and the one at `seq`.
@@ -164,14 +160,14 @@ impl Intake<'_> {
                 if let Some(origin) = origin.filter(|_| is_address(&copy.agent))
                     && home::note_rival(self.tx, &copy.agent, (origin, *rank), numbered.n)?
                 {
-                    self.outcome.to_ring.insert(copy.agent.clone());
+                    self.tx.ring_after_commit(&copy.agent);
                 }
                 self.update(id, numbered)
             }
             Change::Deleted { id } => self.update(id, numbered),
             Change::Home { agent, rank } if is_address(agent) => {
                 let machine = origin.unwrap_or(&self.machine).into();
-                self.outcome.to_ring.insert(agent.clone());
+                self.tx.ring_after_commit(agent);
                 home::consider(
                     self.tx,
                     agent,
@@ -216,20 +212,17 @@ impl Intake<'_> {
             headers,
             ..sent.clone()
         };
-        self.tx.insert_record(
+        self.tx.records().insert(
             &origin
                 .into_iter()
                 .fold(bare, |bare, there| bare.carried(there, &self.machine)),
         )?;
         if sent.headers.notice.is_some() {
-            obey_notice(
-                self.tx,
-                &self.tx.message(self.tx.get(&sent.id)?.seq)?,
-                self.now,
-            )?;
+            obey_notice(self.tx, &self.tx.message(self.tx.get(&sent.id)?.seq)?)?;
         }
-        self.outcome.to_ring.insert(sent.to.clone());
+        self.tx.ring_after_commit(&sent.to);
         self.tx
+            .inbound()
             .take_early(&sent.id)?
             .iter()
             .try_for_each(|change| self.update(&sent.id, change))
@@ -243,62 +236,58 @@ impl Intake<'_> {
         }
         let tx = self.tx;
         let Some(message) = tx.find(id)? else {
-            return tx.keep_early(id, numbered);
+            return tx.inbound().keep_early(id, numbered);
         };
-        if !tx.is_since_relay(message.seq)? || !self.is_shared(&message.from, &message.to)? {
+        if !tx.relay().has_message(&message)? {
             return Ok(());
         }
         match &numbered.change {
             Change::State {
-                copy,
+                copy: record,
                 rank,
                 outcome,
                 ..
-            } if copy.check(&message.to).is_ok() => {
-                self.outcome.to_ring.insert(copy.agent.clone());
-                let wins = match tx.raise_version(message.seq, &copy.agent, *rank, numbered.n)? {
+            } if record.check(&message.to).is_ok() => {
+                let agent = &record.agent;
+                let version = (*rank, numbered.n);
+                let wins = match Some(version).cmp(&tx.inbound().version(message.seq, agent)?) {
                     // Two machines chose the same number. Any rule will do that all of them share.
                     Ordering::Equal => {
-                        *copy.place > *tx.copy(message.seq, &copy.agent)?.state.place.name()
+                        *record.place > *tx.copies().get(message.seq, agent)?.state.place()
                     }
                     order => order.is_gt(),
                 };
+                let copy = tx
+                    .copies()
+                    .apply(
+                        &message,
+                        agent,
+                        CopyEvent::Merge {
+                            record,
+                            takes_place: wins,
+                        },
+                    )?
+                    .state;
                 if wins {
-                    tx.merge_copy(&message, copy)?
-                } else {
-                    tx.merge_stamps(&message, copy)?
+                    tx.inbound().put_version(message.seq, agent, version)?;
                 }
-                let Some(before) = message.task_state() else {
-                    return Ok(());
-                };
-                self.outcome.to_ring.insert(message.from.clone());
-                let Some(said) = *outcome else { return Ok(()) };
-                let copy = tx.copy(message.seq, &copy.agent)?.state;
-                tx.put_task_state(message.seq, merged_task_state(before, said, wins, &copy))
+                tx.ring_after_commit(agent);
+                if let Some(state) = *outcome {
+                    tx.tasks()
+                        .apply(message.seq, TaskEvent::Reported { state, wins, copy })?;
+                    tx.ring_after_commit(&message.from);
+                }
+                Ok(())
             }
             Change::Deleted { .. } if !message.is_broadcast() => {
                 self.outcome.has_deleted = true;
-                tx.keep_position(&message, self.now)
-                    .and_then(|()| tx.erase(&message))
+                tx.delete_for_everyone(&message)
             }
             _ => Ok(()),
         }
     }
 
     fn is_shared(&self, from: &str, to: &str) -> Result<bool> {
-        self.tx.is_relayed(owner(from, to))
-    }
-}
-
-/// The state of a task that has no reply, once another machine has `said` what it knows. The triggers' own guess
-/// depends on the order of arrival, and this does not.
-fn merged_task_state(before: TaskState, said: TaskState, wins: bool, copy: &State) -> TaskState {
-    use TaskState::*;
-    match (before, said) {
-        (Done, _) | (_, Done) => Done,
-        (Cancelled, _) => Cancelled,
-        _ if copy.is_failed() || (if wins { said } else { before }) == Failed => Failed,
-        _ if copy.read || copy.acked => Started,
-        _ => Pending,
+        self.tx.relay().has_address(owner(from, to))
     }
 }

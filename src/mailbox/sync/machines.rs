@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+pub use crate::mail::agent_state::RemoteAgent;
 
 use crate::{
     mail::{
         address::is_address,
+        agent_state::Remote,
         change::{Signer, is_in_projects},
         error::Result,
         text::{clip, visible_line},
@@ -18,8 +19,7 @@ use crate::{
     },
     store::{
         Tx, Version,
-        acting::Residence,
-        relay::{MachineRow, Position},
+        relay::{MachineRow, Position, Residence},
     },
 };
 
@@ -27,31 +27,6 @@ pub const HEARTBEAT: Duration = Duration::from_secs(10);
 /// Three heartbeats have been missed.
 const SILENT_AFTER_MS: i64 = 35_000;
 const MAX_ROSTER: usize = 1000;
-
-/// An agent as its own machine sees it. The field names are a public format.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct RemoteAgent {
-    agent: String,
-    pub state: AgentState,
-    /// In Unix milliseconds.
-    pub since: Option<i64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub role: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub runtime: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub branch: Option<String>,
-}
-
-/// An address that lives on another machine.
-#[derive(Clone)]
-pub struct Remote {
-    pub machine: String,
-    /// Its state is `unknown` once the machine is silent.
-    pub report: Option<RemoteAgent>,
-}
 
 /// The content of a heartbeat.
 pub struct MachineNews {
@@ -97,7 +72,7 @@ impl MachineReport {
 }
 
 pub(super) fn machine_reports(tx: &Tx, trusted: &[Signer], now: i64) -> Result<Vec<MachineReport>> {
-    let mut rows = tx.machines()?;
+    let mut rows = tx.machines().list()?;
     let report = |signer: &Signer| match rows.iter().position(|row| row.signer == *signer) {
         Some(at) => MachineReport::new(rows.swap_remove(at), now),
         None => MachineReport {
@@ -115,10 +90,9 @@ impl Mailbox {
     }
 
     pub fn set_machines(&self, trusted: &[Signer]) -> Result<()> {
-        let now = self.now().as_millisecond();
         self.store.write_derived(|tx| {
-            if tx.machine()?.is_some() {
-                tx.set_machines(trusted, now)
+            if tx.machine().is_some() {
+                tx.machines().set(trusted)
             } else {
                 Ok(())
             }
@@ -127,14 +101,15 @@ impl Mailbox {
 
     /// The public key of each machine whose envelopes were passed over, and the id of the key that they need.
     pub fn missing_keys(&self) -> Result<Vec<(String, String)>> {
-        self.store.read(|tx| tx.missing_keys())
+        self.store.read(|tx| tx.machines().missing_keys())
     }
 
     /// The missing key of `owner` has come, so the stream will be read from its start.
     pub fn rewind_for_key(&self, owner: &str) -> Result<()> {
         self.store.write_derived(|tx| {
-            tx.forget_missing_key(owner)
-                .and_then(|()| tx.put_position(Position::default(), 0))
+            tx.machines()
+                .forget_missing_key(owner)
+                .and_then(|()| tx.relay().put_position(Position::default(), 0))
         })
     }
 
@@ -170,11 +145,10 @@ impl Mailbox {
     pub fn note_heartbeat(&self, machine: &str, news: MachineNews) -> Result<()> {
         let now = self.now().as_millisecond();
         let record = |tx: &Tx| {
-            tx.note_heartbeat(
+            tx.machines().note_heartbeat(
                 machine,
                 &visible_line(&clip(&news.version)),
                 news.trusts_us,
-                now,
             )?;
             let Some(agents) = &news.agents else {
                 return Ok(());
@@ -185,7 +159,7 @@ impl Mailbox {
                 .take(MAX_ROSTER)
                 .filter(|it| is_address(&it.agent))
             {
-                if tx.is_relayed(&agent.agent)? {
+                if tx.relay().has_address(&agent.agent)? {
                     // An age means the same on every machine, and a time does not.
                     let since = agent
                         .since
@@ -197,13 +171,13 @@ impl Mailbox {
                     reports.push((agent.agent.clone(), report.to_string()));
                 }
             }
-            tx.put_remote_agents(machine, &reports, now)
+            tx.machines().put_remote_agents(machine, &reports)
         };
         self.write_unless_busy(record)
     }
 
     pub fn note_heartbeat_sent(&self) -> Result<()> {
-        self.write_unless_busy(|tx| tx.put_own_heartbeat(self.now().as_millisecond()))
+        self.write_unless_busy(|tx| tx.relay().note_heartbeat_sent())
     }
 
     /// Another heartbeat will come, so a busy mailbox is not waited for.
@@ -213,50 +187,45 @@ impl Mailbox {
             outcome => outcome,
         }
     }
+}
 
-    /// None for an address that lives here. One that has no home yet, and `is_absent` here, lives where it is reported.
-    pub(in crate::mailbox) fn remote(
-        &self,
-        tx: &Tx,
-        agent: &str,
-        is_absent: bool,
-    ) -> Result<Option<Remote>> {
-        let home = match tx.residence(agent)? {
-            Residence::Away(home) => Some(home),
-            Residence::Unclaimed(_) if is_absent => None,
-            _ => return Ok(None),
-        };
-        let Some((machine, report, at)) = tx.remote_agent(agent, home.as_deref())? else {
-            return Ok(home.map(|machine| Remote {
-                machine,
-                report: None,
-            }));
-        };
-        let report = serde_json::from_str(&report)
-            .ok()
-            .map(|report: RemoteAgent| {
-                let is_current = !is_stale(at, self.now().as_millisecond());
-                if is_current {
-                    report
-                } else {
-                    RemoteAgent {
-                        state: AgentState::Unknown,
-                        since: Some(at),
-                        reason: None,
-                        ..report
-                    }
+/// None for an address that lives here. One that has no home yet, and `is_absent` here, lives where it is reported.
+pub(in crate::mailbox) fn remote(tx: &Tx, agent: &str, is_absent: bool) -> Result<Option<Remote>> {
+    let home = match tx.homes().residence(agent)? {
+        Residence::Away(home) => Some(home),
+        Residence::Unclaimed(_) if is_absent => None,
+        _ => return Ok(None),
+    };
+    let Some((machine, report, at)) = tx.machines().remote_agent(agent, home.as_deref())? else {
+        return Ok(home.map(|machine| Remote {
+            machine,
+            report: None,
+        }));
+    };
+    let report = serde_json::from_str(&report)
+        .ok()
+        .map(|report: RemoteAgent| {
+            let is_current = !is_stale(at, tx.now_ms());
+            if is_current {
+                report
+            } else {
+                RemoteAgent {
+                    state: AgentState::Unknown,
+                    since: Some(at),
+                    reason: None,
+                    ..report
                 }
-            });
-        Ok(Some(Remote { machine, report }))
-    }
+            }
+        });
+    Ok(Some(Remote { machine, report }))
+}
 
-    /// Whether `agent` has retired, here or on the machine that is its home.
-    pub(in crate::mailbox) fn is_retired(&self, tx: &Tx, agent: &str) -> Result<bool> {
-        Ok(match self.remote(tx, agent, false)? {
-            Some(remote) => remote
-                .report
-                .is_some_and(|it| it.state == AgentState::Retired),
-            None => tx.member(agent)?.retired.is_some(),
-        })
-    }
+/// Whether `agent` has retired, here or on the machine that is its home.
+pub(in crate::mailbox) fn is_retired(tx: &Tx, agent: &str) -> Result<bool> {
+    Ok(match remote(tx, agent, false)? {
+        Some(remote) => remote
+            .report
+            .is_some_and(|it| it.state == AgentState::Retired),
+        None => tx.agents().get(agent)?.retired.is_some(),
+    })
 }

@@ -29,34 +29,31 @@ impl Mailbox {
         is_durable: bool,
         job: impl FnOnce(&mut Intake) -> Result<()>,
     ) -> Result<Received> {
-        let run = |tx: &Tx, now| {
-            let (machine, holds_changes) = (tx.machine()?.unwrap_or_default(), tx.holds_changes()?);
+        let run = |tx: &Tx| {
             let mut intake = Intake {
                 tx,
-                now,
-                machine,
+                machine: tx.machine().unwrap_or_default(),
                 outcome: Received::default(),
-                holds_changes,
+                holds_changes: tx.held_changes().has_any()?,
             };
-            tx.unrelayed(|| job(&mut intake)).map(|()| intake.outcome)
+            tx.outbox()
+                .unrelayed(|| job(&mut intake))
+                .map(|()| intake.outcome)
         };
-        if is_durable {
-            let outcome = self.change_then(run, |outcome| {
-                self.write_files(&outcome.to_write);
-                self.ring_each(&outcome.to_ring);
-            })?;
-            if outcome.has_deleted {
-                // A failure must not hold up the mail, and the next deletion tries again.
-                let _ = self.wipe();
-            }
-            Ok(outcome)
+        let outcome = if is_durable {
+            self.change(run)?
         } else {
-            self.store.write_derived(|tx| run(tx, self.now()))
+            self.store.write_derived(run)?
+        };
+        if is_durable && outcome.has_deleted {
+            // A failure must not hold up the mail, and the next deletion tries again.
+            let _ = self.wipe();
         }
+        Ok(outcome)
     }
 
     pub fn stream_position(&self) -> Result<Position> {
-        self.store.read(|tx| Ok(tx.relay_state()?.position))
+        self.store.read(|tx| Ok(tx.relay().state()?.position))
     }
 
     /// Applies or rejects consecutive envelopes of the stream, and moves the position past them, all or none.
@@ -67,7 +64,7 @@ impl Mailbox {
             .iter()
             .any(|it| matches!(it.opened, Opened::Accepted(..)));
         let outcome = self.intake(is_durable, |intake| {
-            let state = intake.tx.relay_state()?;
+            let state = intake.tx.relay().state()?;
             let mut reached = state.position;
             for Arrived {
                 position,
@@ -88,9 +85,9 @@ impl Mailbox {
                 .iter()
                 .any(|it| matches!(it.opened, Opened::Rejected(Rejection::Untrusted, _)))
             {
-                intake.tx.trim_rejected()?;
+                intake.tx.inbound().trim_untrusted()?;
             }
-            intake.tx.put_position(reached, incoming)
+            intake.tx.relay().put_position(reached, incoming)
         })?;
         if incoming > 0 {
             let_others_write(started);
@@ -103,20 +100,23 @@ impl Mailbox {
         self.intake(false, |intake| {
             if is_rewritten {
                 intake.note_missed(0)?;
-                intake.tx.forget_furthest()?;
+                intake.tx.relay().forget_furthest()?;
             }
-            intake.tx.put_position(Position::default(), 0)
+            intake.tx.relay().put_position(Position::default(), 0)
         })
     }
 
     /// The stream no longer has anything up to `seq`, all of which is from before `time`, in Unix microseconds.
     pub fn pass_over(&self, seq: i64, time: i64) -> Result<Received> {
         self.intake(false, |intake| {
-            let state = intake.tx.relay_state()?;
+            let state = intake.tx.relay().state()?;
             if state.furthest > 0 || time > state.joined {
                 intake.note_gap(state.furthest, seq + 1)?;
             }
-            intake.tx.put_position(Position { seq, time: None }, 0)
+            intake
+                .tx
+                .relay()
+                .put_position(Position { seq, time: None }, 0)
         })
     }
 
@@ -132,19 +132,19 @@ impl Mailbox {
     ) -> Result<()> {
         for signer in trusted {
             while let Some((id, time, payload)) =
-                self.store.read(|tx| tx.first_untrusted(signer))?
+                self.store.read(|tx| tx.inbound().first_untrusted(signer))?
             {
                 let started = Instant::now();
                 if stream_start <= time {
                     self.intake(false, |intake| {
-                        intake.tx.drop_untrusted(signer)?;
-                        intake.tx.put_position(Position::default(), 0)
+                        intake.tx.inbound().drop_all_untrusted(signer)?;
+                        intake.tx.relay().put_position(Position::default(), 0)
                     })?;
                 } else {
                     // The envelope is verified again, because whoever can write the mailbox could have changed it.
                     let opened = open(&payload);
                     self.intake(true, |intake| {
-                        intake.tx.drop_rejected(id)?;
+                        intake.tx.inbound().drop_untrusted(id)?;
                         intake.process(
                             &payload,
                             &opened,

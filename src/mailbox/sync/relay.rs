@@ -1,6 +1,9 @@
 //! The mailbox's side of the relay: joining, what is to be published, and how things stand.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use jiff::Timestamp;
 
@@ -17,7 +20,7 @@ use crate::{
     },
     mailbox::Mailbox,
     platform::wake::{self, Subscription},
-    store::{Tx, relay::Position},
+    store::Tx,
 };
 
 /// The address on which a running relay is rung for each change.
@@ -45,12 +48,13 @@ pub struct RelayReport {
 }
 
 fn report(tx: &Tx, trusted: &[Signer], now: Timestamp) -> Result<Option<RelayReport>> {
-    let Some(machine) = tx.machine()? else {
+    let Some(machine) = tx.machine() else {
         return Ok(None);
     };
-    let (state, mut incomplete) = (tx.relay_state()?, Vec::new());
+    let (state, mut incomplete) = (tx.relay().state()?, Vec::new());
     for peer in trusted {
         if tx
+            .inbound()
             .seen(&peer.key)?
             .iter()
             .any(|(after, _)| *after > state.joined)
@@ -60,14 +64,14 @@ fn report(tx: &Tx, trusted: &[Signer], now: Timestamp) -> Result<Option<RelayRep
     }
     Ok(Some(RelayReport {
         machine,
-        backlog: tx.backlog()?,
+        backlog: tx.outbox().backlog()?,
         rejected: Rejection::ALL
             .into_iter()
-            .map(|it| Ok((it, tx.rejections(it)?)))
+            .map(|it| Ok((it, tx.inbound().rejections(it)?)))
             .collect::<Result<_>>()?,
-        kept: tx.count_kept()?,
+        kept: tx.inbound().count_kept()?,
         files: files::report(tx)?,
-        strangers: tx.strangers(MAX_UNTRUSTED)?,
+        strangers: tx.inbound().strangers(MAX_UNTRUSTED)?,
         incomplete,
         machines: machine_reports(tx, trusted, now.as_millisecond())?,
         has_missed_lately: state
@@ -77,7 +81,7 @@ fn report(tx: &Tx, trusted: &[Signer], now: Timestamp) -> Result<Option<RelayRep
     }))
 }
 
-/// Whether a queued change may leave the machine. The triggers have chosen it by the mailbox's copy of the projects,
+/// Whether a queued change may leave the machine. It was queued by the mailbox's copy of the projects,
 /// which agents can write, and which may have named more projects at the time.
 fn may_publish(tx: &Tx, change: &Change, projects: &[String]) -> Result<bool> {
     let is_relayed = |from: &str, to: &str| is_in_projects(owner(from, to), projects);
@@ -100,22 +104,22 @@ fn may_publish(tx: &Tx, change: &Change, projects: &[String]) -> Result<bool> {
 fn retire_key(tx: &Tx, key: Option<&str>) -> Result<()> {
     // Under a new key, this machine's earlier changes would pass for another's, and be applied again.
     if let Some(key) = key {
-        tx.see(key, 0, tx.published()?)?;
+        tx.inbound().see(key, 0, tx.outbox().published()?)?;
     }
-    tx.forget_published()
+    tx.outbox().forget_published()
 }
 
 impl Mailbox {
     /// From now on, changes to the mail of `projects`, or of all if none is given, are queued.
     pub fn join_relay(&self, machine: &str, projects: &[String], joined: i64) -> Result<()> {
-        self.change(|tx, _| tx.add_relay(machine, projects, joined))
+        self.change(|tx| tx.relay().add(machine, projects, joined))
     }
 
     /// Whether the mailbox's copy of this machine's name and projects is as given.
     pub fn is_relayed_as(&self, machine: &str, projects: &[String]) -> Result<bool> {
         self.store.read(|tx| {
-            Ok(tx.machine()?.as_deref() == Some(machine)
-                && tx.relayed_projects()? == projects.iter().cloned().collect())
+            Ok(tx.machine().as_deref() == Some(machine)
+                && BTreeSet::from_iter(&tx.relay().projects()?) == BTreeSet::from_iter(projects))
         })
     }
 
@@ -124,11 +128,7 @@ impl Mailbox {
         if self.machine()?.is_none() {
             return Ok(Vec::new());
         }
-        Ok(self
-            .store
-            .read(|tx| tx.relayed_projects())?
-            .into_iter()
-            .collect())
+        self.store.read(|tx| tx.relay().projects())
     }
 
     /// Where the mailbox says that its relay's settings are.
@@ -136,7 +136,10 @@ impl Mailbox {
         if self.machine()?.is_none() {
             return Ok(None);
         }
-        Ok(self.store.read(|tx| tx.settings_folder())?.map(Into::into))
+        Ok(self
+            .store
+            .read(|tx| tx.relay().settings_folder())?
+            .map(Into::into))
     }
 
     /// As `join_relay`, and records that the relay's settings are in `folder`.
@@ -147,25 +150,18 @@ impl Mailbox {
         projects: &[String],
         joined: i64,
     ) -> Result<()> {
-        self.change(|tx, _| {
-            // Versions 0.6 and 0.7 recorded no folder. The chunks that they published do not open in this protocol,
-            // and they have passed over whatever machines that were upgraded earlier have sent.
-            if tx.machine()?.is_some() && tx.settings_folder()?.is_none() {
-                tx.restart_uploads()?;
-                tx.drop_old_envelopes()?;
-                tx.put_position(Position::default(), 0)?;
-            }
-            tx.add_relay(machine, projects, joined)?;
-            tx.put_settings_folder(&folder.to_string_lossy())
+        self.change(|tx| {
+            tx.relay().add(machine, projects, joined)?;
+            tx.relay().put_settings_folder(&folder.to_string_lossy())
         })
     }
 
     /// Queues the addresses' homes again for a newly trusted machine, since the first announcements may have
     /// left the stream.
     pub fn announce_homes(&self) -> Result<()> {
-        self.change(|tx, _| {
-            if tx.machine()?.is_some() {
-                tx.announce_homes()
+        self.change(|tx| {
+            if tx.machine().is_some() {
+                tx.homes().announce_all()
             } else {
                 Ok(())
             }
@@ -178,7 +174,7 @@ impl Mailbox {
             return Ok(0);
         }
         self.store
-            .read(|tx| Ok(tx.backlog()? + tx.open_transfers()?.len() as i64))
+            .read(|tx| Ok(tx.outbox().backlog()? + tx.transfers().unfinished()?.len() as i64))
     }
 
     /// How many of the changes and files that wait to be published under `former` would not be under `projects`.
@@ -188,7 +184,7 @@ impl Mailbox {
         }
         self.store.read(|tx| {
             let (mut dropped, mut first) = (0, 0);
-            while let queued @ [.., last] = &tx.outbox(first, MAX_CHANGES as i64)?[..] {
+            while let queued @ [.., last] = &tx.outbox().changes(first, MAX_CHANGES as i64)?[..] {
                 for it in queued {
                     dropped += i64::from(
                         may_publish(tx, &it.change, former)?
@@ -198,7 +194,8 @@ impl Mailbox {
                 first = last.n + 1;
             }
             for upload in tx
-                .open_transfers()?
+                .transfers()
+                .unfinished()?
                 .iter()
                 .filter(|it| it.machine.is_none())
             {
@@ -212,8 +209,8 @@ impl Mailbox {
 
     /// Keeps the queue, to be published under a new key. `own_key` is the public key that is given up.
     pub fn change_relay_key(&self, own_key: Option<&str>) -> Result<()> {
-        self.change(|tx, _| {
-            if tx.machine()?.is_some() {
+        self.change(|tx| {
+            if tx.machine().is_some() {
                 retire_key(tx, own_key)
             } else {
                 Ok(())
@@ -232,11 +229,11 @@ impl Mailbox {
             return Ok(0);
         }
         let unsent_files = self.abandon_transfers()?;
-        self.change(|tx, _| {
-            let backlog = tx.backlog()?;
+        self.change(|tx| {
+            let backlog = tx.outbox().backlog()?;
             check(backlog)?;
             retire_key(tx, own_key)?;
-            tx.remove_relay().map(|()| backlog + unsent_files)
+            tx.relay().remove().map(|()| backlog + unsent_files)
         })
     }
 
@@ -256,9 +253,12 @@ impl Mailbox {
     /// number that may have left this machine before now, which a restored mailbox does not know by itself.
     pub fn outgoing(&self, used: i64, projects: &[String]) -> Result<Option<Batch>> {
         loop {
-            let (after, queued) = self
-                .store
-                .read(|tx| Ok((tx.published()?, tx.outbox(0, MAX_CHANGES as i64)?)))?;
+            let (after, queued) = self.store.read(|tx| {
+                Ok((
+                    tx.outbox().published()?,
+                    tx.outbox().changes(0, MAX_CHANGES as i64)?,
+                ))
+            })?;
             let (Some(first), Some(last)) = (queued.first(), queued.last()) else {
                 return Ok(None);
             };
@@ -281,7 +281,7 @@ impl Mailbox {
                 }));
             }
             self.intake(true, |intake| {
-                intake.renumber_outbox(intake.tx.published()?.max(used))
+                intake.renumber_outbox(intake.tx.outbox().published()?.max(used))
             })?;
         }
     }
@@ -289,19 +289,21 @@ impl Mailbox {
     /// Records that changes up to `through` are published. The write is not synced: if a power cut undoes it,
     /// the changes are published again, and the other machines reject them as replays.
     pub fn published(&self, through: i64) -> Result<()> {
-        self.store.write_derived(|tx| tx.mark_published(through))
+        self.store
+            .write_derived(|tx| tx.outbox().mark_published(through))
     }
 
     /// Passes over a change that can never be published, so that it holds up no later one.
     pub fn set_aside(&self, through: i64) -> Result<()> {
-        self.change(|tx, _| {
-            tx.count_rejection(Rejection::TooLarge)?;
-            tx.mark_published(through)
+        self.change(|tx| {
+            tx.inbound().count_rejection(Rejection::TooLarge)?;
+            tx.outbox().mark_published(through)
         })
     }
 
     /// Records why the relay is not connected, or None when it is.
     pub fn note_connection(&self, problem: Option<&str>) -> Result<()> {
-        self.store.write_derived(|tx| tx.put_problem(problem))
+        self.store
+            .write_derived(|tx| tx.relay().put_problem(problem))
     }
 }

@@ -1,28 +1,30 @@
 //! Withdrawing a task or a message, and giving a task to another agent.
 
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::notices::{tell_cancelled, tell_overruled};
 use crate::{
     mail::{
         address::{Address, EVERYONE},
         bad_input::BadInput,
+        copy::CopyEvent,
         draft::{Draft, To, check_characters},
         error::{Error, Result},
-        message::{Envelope, Message, Place},
+        message::{Envelope, Message},
         snapshot::SnapshotReader,
         task::{Notice, Priority, TaskState},
         task_error::TaskError,
+        task_progress::{TaskEvent, TaskProgress},
         terms::Call,
-        time::{stamp, stamp_millis},
+        time::stamp_millis,
     },
     mailbox::{
         Mailbox,
         messages::send::{Prepared, Receipt},
         wait::{Check, WaitCondition},
     },
-    store::{Tx, tasks::TaskRow},
+    store::Tx,
 };
 
 pub const MAX_REASON: usize = 500;
@@ -104,62 +106,64 @@ fn own_message(tx: &Tx, agent: &str, id: &str) -> Result<Message> {
 }
 
 /// The latest of the tasks that `reassign` has made from `task`.
-fn latest_successor(tx: &Tx, task: &Message) -> Result<Option<Message>> {
-    let is_same_task = |it: &Message| {
-        it.headers.task.is_some()
-            && (&it.from, &it.subject, &it.body) == (&task.from, &task.subject, &task.body)
-    };
-    let mut latest: Option<Message> = None;
-    loop {
-        let last = latest.as_ref().unwrap_or(task);
-        match tx
-            .replies(&last.id)?
-            .into_iter()
-            .rfind(|it| it.seq > last.seq && is_same_task(it))
-        {
-            Some(next) => latest = Some(next),
-            None => return Ok(latest),
-        }
+fn latest_successor(tx: &Tx, task: &TaskProgress) -> Result<Option<Envelope>> {
+    let mut latest = None;
+    let mut next = task.successor;
+    while let Some(successor) = next.map_or(Ok(None), |seq| tx.find_seq(seq))? {
+        next = tx
+            .tasks()
+            .get(successor.seq)?
+            .and_then(|task| task.successor)
+            .filter(|seq| *seq > successor.seq);
+        latest = Some(successor);
     }
+    Ok(latest)
 }
 
 fn is_seen(tx: &Tx, message: &Envelope) -> Result<bool> {
-    let state = tx.copy(message.seq, &message.to)?.state;
-    Ok(!message.is_withdrawn(&state)
-        && (state.read || state.acked || !matches!(state.place, Place::Inbox | Place::Own)))
+    Ok(tx.copies().get(message.seq, &message.to)?.state.is_seen())
 }
 
-fn record_cancellation(tx: &Tx, message: &Envelope, is_seen: bool, now: Timestamp) -> Result<()> {
-    // This comes first, or the acknowledgement would count as completing a delivery.
-    if message.headers.task.is_some() {
-        tx.put_task_state(message.seq, TaskState::Cancelled)?
-    } else {
-        tx.mark_cancelled(message)?
+/// Ends a direct message's delivery on behalf of its sender.
+fn recall(tx: &Tx, message: &Envelope, is_seen: bool) -> Result<()> {
+    tx.copies()
+        .apply(message, &message.to, CopyEvent::Recall { is_seen })
+        .map(drop)
+}
+
+fn record_cancellation(tx: &Tx, message: &Envelope, is_seen: bool) -> Result<()> {
+    if tx
+        .tasks()
+        .apply(message.seq, TaskEvent::Cancelled)?
+        .is_none()
+    {
+        tx.mark_cancelled(message)?;
     }
-    tx.recall(message, is_seen, &stamp(now))
+    recall(tx, message, is_seen)
 }
 
 /// Does what a `cancelled` notice says. Between machines the notice carries the cancellation, since its sender cannot
 /// know what the recipient has seen. Each machine hides the notice if the message is unseen or its work is done.
-pub(in crate::mailbox) fn obey_notice(tx: &Tx, notice: &Message, now: Timestamp) -> Result<()> {
+pub(in crate::mailbox) fn obey_notice(tx: &Tx, notice: &Message) -> Result<()> {
     let id = notice
         .reply_to
         .as_deref()
         .filter(|_| notice.headers.notice == Some(Notice::Cancelled));
     let Some(message) = id
         .map_or(Ok(None), |id| tx.find(id))?
-        .filter(|it| it.to == notice.to && !it.is_broadcast())
+        .filter(|message| message.to == notice.to && !message.is_broadcast())
     else {
         return Ok(());
     };
     let is_seen = is_seen(tx, &message)?;
     let is_answered = tx
-        .task(message.seq)?
-        .is_some_and(|it| it.state == TaskState::Done || it.reply.is_some());
+        .tasks()
+        .get(message.seq)?
+        .is_some_and(|task| task.state == TaskState::Done || task.reply.is_some());
     if is_answered {
-        tx.recall(&message, true, &stamp(now))?;
+        recall(tx, &message, true)?;
     } else {
-        record_cancellation(tx, &message, is_seen, now)?;
+        record_cancellation(tx, &message, is_seen)?;
     }
     let is_news = is_seen
         && !is_answered
@@ -168,7 +172,7 @@ pub(in crate::mailbox) fn obey_notice(tx: &Tx, notice: &Message, now: Timestamp)
     if is_news {
         Ok(())
     } else {
-        tx.unrelayed(|| tx.recall(notice, false, &stamp(now)))
+        tx.outbox().unrelayed(|| recall(tx, notice, false))
     }
 }
 
@@ -179,7 +183,7 @@ impl Mailbox {
             by: request.by.as_deref(),
             reason: checked_reason(&request.reason)?,
         };
-        self.change(|tx, now| {
+        self.change(|tx| {
             let message = own_message(tx, agent, id)?;
             let (id, seen) = (message.id.clone(), is_seen(tx, &message)?);
             match message.task_state() {
@@ -188,29 +192,12 @@ impl Mailbox {
                     return Err(TaskError::Settled { id, state }.into());
                 }
                 _ => {
-                    self.withdraw(tx, &message, why, now)?;
-                    self.tell_overruled(tx, &message, why, None)?;
+                    withdraw(tx, &message, why)?;
+                    tell_overruled(tx, &message, why, None)?;
                 }
             }
             Ok(Cancelled { id, seen })
         })
-    }
-
-    fn withdraw(&self, tx: &Tx, message: &Message, why: Why, now: Timestamp) -> Result<()> {
-        // An `ask` of the sender's may be waiting for the outcome.
-        self.ring_after_commit(&message.from);
-        if tx.machine()?.is_some() && tx.is_relayed(&message.to)? {
-            return obey_notice(
-                tx,
-                &tx.message(self.tell_cancelled(tx, message, why)?)?,
-                now,
-            );
-        }
-        let is_seen = is_seen(tx, message)?;
-        if is_seen {
-            self.tell_cancelled(tx, message, why)?;
-        }
-        record_cancellation(tx, message, is_seen, now)
     }
 
     /// Sends the task again in its thread, and cancels it if it is open. While the new task is open, a repeat gives
@@ -243,33 +230,34 @@ impl Mailbox {
         if draft.is_for_many() || draft.recipients() == [EVERYONE] {
             return Err(TaskError::ReassignToMany.into());
         }
-        self.change(|tx, now| {
+        self.change(|tx| {
             let message = own_message(tx, agent, id)?;
-            let Some(task) = tx.task(message.seq)? else {
+            let Some(task) = tx.tasks().get(message.seq)? else {
                 let instead = Call::by(agent, "cancel").argument("id", message.id.as_str()).into();
                 return Err(TaskError::NotATask { id: message.id.clone(), instead }.into());
             };
-            let successor = if task.state.is_open() { None } else { latest_successor(tx, &message)? };
-            let latest = successor.as_ref().unwrap_or(&message).envelope.clone();
-            if let Some(successor) = successor.filter(|it| it.is_open_task()) {
-                let Envelope { id, to, .. } = successor.envelope.clone();
+            let successor = if task.state.is_open() { None } else { latest_successor(tx, &task)? };
+            let latest = successor.as_ref().unwrap_or(&message.envelope).clone();
+            if let Some(successor) = successor.filter(Envelope::is_open_task) {
+                let Envelope { id, to, .. } = successor.clone();
                 if !any && draft.recipients() != [&to] {
                     return Err(TaskError::AlreadyReassigned { id: task.id, to, successor: id }.into());
                 }
                 tx.force_sync()?;
-                return Ok(Receipt { duplicate: true, ..Receipt::of(successor.envelope) });
+                return Ok(Receipt { duplicate: true, ..Receipt::of(successor) });
             }
             let draft = Draft {
                 subject: Some(message.subject.clone()),
                 body: Some(message.body.clone()),
                 reply_to: Some(latest.id.clone()),
-                due: next_due(&task, now.as_millisecond()).map(stamp_millis),
+                due: next_due(&task, tx.now_ms()).map(stamp_millis),
                 priority: (message.headers.priority == Priority::Urgent).then(|| "urgent".into()),
                 ..draft
             };
             let mut again = Prepared::new(draft, &mut SnapshotReader::new(self.path()));
             again.resend(&message);
-            let mut receipt = again.commit(self, tx, now)?.remove(0);
+            let mut receipt = again.commit(tx)?.remove(0);
+tx.tasks().link(latest.seq, tx.get(&receipt.id)?.seq)?;
             if latest.task_state() == Some(TaskState::Done) {
                 receipt.warnings.push(format!(
                     "{} has already done this task, so it will be done again. If you do not want that, cancel {}.",
@@ -277,14 +265,14 @@ impl Mailbox {
                 ));
             }
             // Otherwise `retry` would open it beside the new one.
-            if tx.copy(message.seq, &message.to)?.state.is_failed() && tx.home_elsewhere(&message.to)?.is_none() {
-                tx.recall(&message, true, &stamp(now))?;
+            if tx.copies().get(message.seq, &message.to)?.state.is_failed() && tx.homes().elsewhere(&message.to)?.is_none() {
+                recall(tx, &message, true)?;
             }
             if task.state.is_open() {
                 let usual = format!("It was reassigned to {}.", receipt.to);
-                self.withdraw(tx, &message, Why { reason: why.reason.or(Some(&usual)), ..why }, now)?;
+                withdraw(tx, &message, Why { reason: why.reason.or(Some(&usual)), ..why })?;
             }
-            self.tell_overruled(tx, &message, why, Some(&receipt))?;
+            tell_overruled(tx, &message, why, Some(&receipt))?;
             Ok(receipt)
         })
     }
@@ -299,7 +287,7 @@ impl Mailbox {
 }
 
 /// A deadline that has passed would make the new task late at once, so that gets the time that the first one had.
-fn next_due(task: &TaskRow, now: i64) -> Option<i64> {
+fn next_due(task: &TaskProgress, now: i64) -> Option<i64> {
     let due = task.due?;
     if due > now {
         Some(due)
@@ -332,4 +320,17 @@ impl WaitCondition for Cancellation {
             Check::Nothing(None)
         })
     }
+}
+
+fn withdraw(tx: &Tx, message: &Message, why: Why) -> Result<()> {
+    // An `ask` of the sender's may be waiting for the outcome.
+    tx.ring_after_commit(&message.from);
+    if tx.relay().has_address(&message.to)? {
+        return obey_notice(tx, &tx.message(tell_cancelled(tx, message, why)?)?);
+    }
+    let is_seen = is_seen(tx, message)?;
+    if is_seen {
+        tell_cancelled(tx, message, why)?;
+    }
+    record_cancellation(tx, message, is_seen)
 }

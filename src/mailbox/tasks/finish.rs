@@ -8,16 +8,18 @@ use serde::{Deserialize, Serialize};
 use crate::{
     mail::{
         address::Address,
+        copy::CopyEvent,
         draft::{Draft, Given},
         error::{Error, Result},
         message::Envelope,
         snapshot::SnapshotReader,
         task::TaskState,
         task_error::TaskError,
+        task_progress::TaskProgress,
         terms::Call,
     },
     mailbox::{Mailbox, messages::send::Prepared},
-    store::{Tx, tasks::TaskRow},
+    store::Tx,
 };
 
 /// MCP shows the comment of each field that its schema includes.
@@ -99,8 +101,8 @@ impl Mailbox {
             if !task.state.is_open() {
                 return repeated(tx, task, state, &said);
             }
-            let receipt = reply.commit(self, tx, acting.now)?.pop();
-            acting.complete(&message)?;
+            let receipt = reply.commit(tx)?.pop();
+            acting.apply(&message, CopyEvent::Complete)?;
             let (reply, warnings) = receipt.map(|it| (it.id, it.warnings)).unzip();
             Ok(Finished {
                 id: message.id,
@@ -114,7 +116,7 @@ impl Mailbox {
 }
 
 /// The task that `message` is, if `agent` may finish it.
-fn own_task(tx: &Tx, agent: &str, message: &Envelope) -> Result<TaskRow> {
+fn own_task(tx: &Tx, agent: &str, message: &Envelope) -> Result<TaskProgress> {
     let Envelope { id, from, to, .. } = message.clone();
     if !message.is_for(agent) {
         return Err(Error::NotRecipient {
@@ -124,7 +126,7 @@ fn own_task(tx: &Tx, agent: &str, message: &Envelope) -> Result<TaskRow> {
             to,
         });
     }
-    match tx.task(message.seq)? {
+    match tx.tasks().get(message.seq)? {
         None => {
             let instead = Call::new("send")
                 .option("from", agent)
@@ -144,7 +146,7 @@ fn own_task(tx: &Tx, agent: &str, message: &Envelope) -> Result<TaskRow> {
 }
 
 /// The first answer again. It warns a caller that has now said something else, which nobody will hear.
-fn repeated(tx: &Tx, task: TaskRow, state: TaskState, body: &str) -> Result<Finished> {
+fn repeated(tx: &Tx, task: TaskProgress, state: TaskState, body: &str) -> Result<Finished> {
     tx.force_sync()?;
     let first = task
         .reply

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::lookout::Survey;
+use super::due::Poll;
 use crate::{
     mail::{
         address::{check_address, check_project, project_of},
@@ -17,7 +17,7 @@ use crate::{
     mailbox::{
         Mailbox,
         messages::list::{before, page_size},
-        team::state::AgentState,
+        team::state::{AgentState, state_of},
     },
     store::{Tx, agents::Scope, tasks::Party},
 };
@@ -77,7 +77,7 @@ impl TasksRequest {
             .or(tx.project())
             .filter(|project| !is_implied(project));
         let members = project
-            .map(|project| tx.all_agents(Scope::Project(project)))
+            .map(|project| tx.agents().known_or_addressed(Scope::Project(project)))
             .transpose()?;
         let members = members
             .as_ref()
@@ -99,7 +99,7 @@ impl TasksRequest {
         };
         let (before, mut found) = (before(tx, self.before.as_deref())?, BTreeSet::new());
         for party in parties {
-            found.extend(tx.task_page(party, self.all, before, limit)?);
+            found.extend(tx.tasks().page(party, self.all, before, limit)?);
         }
         Ok(found.into_iter().rev().take(limit as usize).collect())
     }
@@ -117,47 +117,43 @@ impl Mailbox {
             .iter()
             .try_for_each(|project| check_project(project))?;
         page_size(request.limit)?;
-        self.read_after_look(Survey::Everyone, |tx| self.list_tasks(tx, request))
+        self.read_with_notices(Poll::Everyone, |tx| list_tasks(tx, request))
     }
+}
 
-    pub(in crate::mailbox) fn list_tasks(
-        &self,
-        tx: &Tx,
-        request: &TasksRequest,
-    ) -> Result<Vec<ListedTask>> {
-        let (now, mut states, mut rows) = (self.now().as_millisecond(), HashMap::new(), Vec::new());
-        for seq in request.page(tx)? {
-            let Envelope {
-                id,
-                from,
-                to,
-                subject,
-                date,
-                headers,
-                ..
-            } = tx.envelope(seq)?;
-            if !states.contains_key(&to) {
-                states.insert(to.clone(), self.state_of(tx, &to)?.state);
-            }
-            let (task, agent_state) = (headers.task.unwrap_or_default(), states[&to]);
-            let late = task.state.is_open()
-                && task
-                    .due
-                    .as_deref()
-                    .and_then(millis)
-                    .is_some_and(|due| due <= now);
-            rows.push(ListedTask {
-                id,
-                from,
-                to,
-                subject,
-                date,
-                state: task.state,
-                due: task.due,
-                late,
-                agent_state,
-            });
+pub(in crate::mailbox) fn list_tasks(tx: &Tx, request: &TasksRequest) -> Result<Vec<ListedTask>> {
+    let (now, mut states, mut rows) = (tx.now_ms(), HashMap::new(), Vec::new());
+    for seq in request.page(tx)? {
+        let Envelope {
+            id,
+            from,
+            to,
+            subject,
+            date,
+            headers,
+            ..
+        } = tx.envelope(seq)?;
+        if !states.contains_key(&to) {
+            states.insert(to.clone(), state_of(tx, &to)?.state);
         }
-        Ok(rows)
+        let (task, agent_state) = (headers.task.unwrap_or_default(), states[&to]);
+        let late = task.state.is_open()
+            && task
+                .due
+                .as_deref()
+                .and_then(millis)
+                .is_some_and(|due| due <= now);
+        rows.push(ListedTask {
+            id,
+            from,
+            to,
+            subject,
+            date,
+            state: task.state,
+            due: task.due,
+            late,
+            agent_state,
+        });
     }
+    Ok(rows)
 }

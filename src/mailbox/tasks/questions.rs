@@ -5,9 +5,10 @@ use crate::{
         error::Result,
         message::{Message, Seq},
         task::Priority,
+        task_progress::TaskProgress,
         time::millis,
     },
-    store::{Tx, tasks::TaskRow},
+    store::Tx,
 };
 
 /// How many of an agent's latest messages are searched for a question, and how far each is followed up its thread.
@@ -51,7 +52,7 @@ impl Questions {
     }
 
     /// What has become of the last question about `task`.
-    pub fn answer_about(&self, task: &TaskRow) -> Option<&Answer> {
+    pub fn answer_about(&self, task: &TaskProgress) -> Option<&Answer> {
         let is_about =
             |it: &&Question| it.seq > task.seq && it.task.is_none_or(|seq| seq == task.seq);
         self.0.iter().find(is_about).map(|it| &it.answer)

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::state::AgentState;
+use super::state::{AgentState, state_of};
 use crate::{
     mail::{
         address::{Address, project_of},
@@ -68,8 +68,8 @@ impl WaitCondition for Alerts {
         let project = project_of(self.agent()).to_owned();
         let mut blocked = Vec::new();
         mailbox.store.read(|tx| {
-            for agent in tx.known_agents(Scope::Project(&project))? {
-                let report = mailbox.state_of(tx, &agent)?;
+            for agent in tx.agents().current(Scope::Project(&project), tx.now_ms())? {
+                let report = state_of(tx, &agent)?;
                 if let (AgentState::Blocked, Some(since), Some(reason)) =
                     (report.state, report.since, report.reason)
                 {

@@ -2,14 +2,27 @@
 
 use jiff::Timestamp;
 
-use super::names;
+use super::{
+    membership::record_use,
+    names,
+    state::{end_conversation, record_deaths},
+};
 use crate::{
     mail::{
+        agent_state::WAKING_MS,
         conversation::{Activity, Conversation, TurnEvent},
+        copy::State,
         error::Result,
-        message::{Seq, State},
+        message::Seq,
+        task_progress::TaskEvent,
     },
-    mailbox::{Mailbox, tasks::lookout::Survey},
+    mailbox::{
+        Mailbox,
+        tasks::{
+            due::{Poll, raise_notices},
+            reminders,
+        },
+    },
     platform::host,
     store::{
         Tx,
@@ -19,8 +32,6 @@ use crate::{
 
 /// How long a conversation counts as live after its last sign, if its process cannot be checked.
 const UNCHECKED_LIFE_MS: i64 = 60 * 60 * 1000;
-/// A runtime can accept a wake-up and start no turn. After this long we assume that no turn is coming.
-pub(super) const WAKING_MS: i64 = 60 * 1000;
 
 pub struct Begun {
     pub agent: String,
@@ -40,6 +51,56 @@ pub struct News {
     pub needs_primer: bool,
 }
 
+impl News {
+    fn is_empty(&self) -> bool {
+        self.unread.is_none() && self.reminders.is_empty() && !self.needs_primer
+    }
+}
+
+/// What one event does to a conversation.
+struct Step {
+    news: News,
+    before: Conversation,
+    after: Conversation,
+}
+
+impl Step {
+    fn take(tx: &Tx, present: &Conversation, event: &TurnEvent, minds_mail: bool) -> Result<Self> {
+        let now = tx.now_ms();
+        let before = merged(tx, present)?;
+        let mail = if minds_mail {
+            unread(tx, &before.agent)?
+        } else {
+            UnreadCounts::default()
+        };
+        let mut after = before.clone();
+        let is_news = after.follow(event, mail.newest, now);
+        let is_told = (mail.urgent > 0 && after.tell_of_urgent(event, is_news, now)) || is_news;
+        let is_stopping = minds_mail && *event == TurnEvent::Stop;
+        let reminders = if is_stopping {
+            reminders::reminders(tx, &after.agent)?
+        } else {
+            Vec::new()
+        };
+        if !reminders.is_empty() {
+            after.set_activity(Activity::Continuing, now);
+        }
+        let needs_primer = after.needs_primer && after.is_listening_after(event);
+        after.needs_primer &= !needs_primer;
+        let news = News {
+            agent: after.agent.clone(),
+            unread: is_told.then_some(mail),
+            reminders,
+            needs_primer,
+        };
+        Ok(Self {
+            news,
+            before,
+            after,
+        })
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct UnreadCounts {
     pub count: i64,
@@ -57,17 +118,17 @@ pub(super) fn is_live(conversation: &Conversation, now: Timestamp) -> bool {
 /// is kept, since the hook may have read the name before the join. The record of what the conversation has
 /// been told is kept even if the address differs, or else two hooks that disagree on the address would take
 /// turns to refuse its stop for ever.
-pub(in crate::mailbox) fn merged(
-    tx: &Tx,
-    present: &Conversation,
-    now: Timestamp,
-) -> Result<Conversation> {
-    let mut it = tx.conversation(&present.id)?.unwrap_or(present.clone());
+pub(in crate::mailbox) fn merged(tx: &Tx, present: &Conversation) -> Result<Conversation> {
+    let mut it = tx
+        .sessions()
+        .conversation(&present.id)?
+        .unwrap_or(present.clone());
     if !it.joined {
-        (it.joined, it.naming) = (present.joined, present.naming.clone());
+        it.joined = present.joined;
+        it.naming = present.naming.clone();
         it.agent = match &present.naming {
             Some(naming) => names::choose(tx, present, naming, |name| {
-                Ok(!names::is_taken(tx, name, present, now)?)
+                Ok(!names::is_taken(tx, name, present)?)
             })?,
             None => present.agent.clone(),
         };
@@ -82,47 +143,46 @@ pub(in crate::mailbox) fn merged(
     Ok(Conversation {
         runtime: present.runtime.clone(),
         live: true,
-        seen: now.as_millisecond(),
+        seen: tx.now_ms(),
         ..it
     })
 }
 
 /// Stores a conversation that `merged` has given, and remembers any name that was chosen for it.
-pub(super) fn save(tx: &Tx, it: &Conversation, now: Timestamp) -> Result<()> {
+pub(super) fn save(tx: &Tx, it: &Conversation) -> Result<()> {
     it.naming
         .iter()
-        .try_for_each(|naming| names::remember_chosen(tx, it, naming, now))?;
+        .try_for_each(|naming| names::remember_chosen(tx, it, naming))?;
     if it.joined
         && tx
+            .sessions()
             .conversation(&it.id)?
             .is_some_and(|stored| stored.folder.is_empty())
     {
         // `join` came before the first hook, and so did not know the working tree.
-        names::remember_joined(tx, it, "", now)?;
+        names::remember_joined(tx, it, "")?;
     }
-    tx.put_conversation(it)
+    tx.sessions().put_conversation(it)
 }
 
 /// As `merged`, for a conversation that is starting. Its start hook and its waiter run together and both
 /// call this, so it forgets the turn and the waiter only of a run that has ended or was another process's.
-pub(in crate::mailbox) fn started(
-    tx: &Tx,
-    present: &Conversation,
-    now: Timestamp,
-) -> Result<Conversation> {
-    let stored = tx.conversation(&present.id)?;
+pub(in crate::mailbox) fn started(tx: &Tx, present: &Conversation) -> Result<Conversation> {
+    let stored = tx.sessions().conversation(&present.id)?;
     let is_running = stored
         .as_ref()
         .is_some_and(|it| it.live && it.host == present.host);
     let mut it = Conversation {
         wakes: present.wakes,
-        ..merged(tx, present, now)?
+        ..merged(tx, present)?
     };
     if stored.is_some_and(|stored| stored.agent != it.agent) {
-        (it.refused, it.woken) = (0, 0);
+        it.refused = 0;
+        it.woken = 0;
     }
     if !is_running {
-        (it.activity, it.since) = (Activity::Unreported, now.as_millisecond());
+        it.activity = Activity::Unreported;
+        it.since = tx.now_ms();
         it = Conversation {
             host: present.host.clone(),
             waiter: String::new(),
@@ -133,11 +193,14 @@ pub(in crate::mailbox) fn started(
     Ok(it)
 }
 
-pub(in crate::mailbox) fn unread(tx: &Tx, agent: &str, now: Timestamp) -> Result<UnreadCounts> {
+pub(in crate::mailbox) fn unread(tx: &Tx, agent: &str) -> Result<UnreadCounts> {
     let inbox = tx.inbox(agent)?;
     let count = inbox.count(State::is_unread);
     // A notice would have a retired agent read, and so bring it back.
-    if count == 0 || tx.home_elsewhere(agent)?.is_some() || tx.member(agent)?.retired.is_some() {
+    if count == 0
+        || tx.homes().elsewhere(agent)?.is_some()
+        || tx.agents().get(agent)?.retired.is_some()
+    {
         return Ok(UnreadCounts::default());
     }
     let page = |only, limit| {
@@ -156,7 +219,7 @@ pub(in crate::mailbox) fn unread(tx: &Tx, agent: &str, now: Timestamp) -> Result
     } else {
         0
     };
-    let newest = page(Only::Waking(now.as_millisecond()), 1)?
+    let newest = page(Only::Waking(tx.now_ms()), 1)?
         .first()
         .map_or(0, |(seq, _)| *seq);
     Ok(UnreadCounts {
@@ -168,13 +231,14 @@ pub(in crate::mailbox) fn unread(tx: &Tx, agent: &str, now: Timestamp) -> Result
 
 impl Mailbox {
     pub fn conversation(&self, id: &str) -> Result<Option<Conversation>> {
-        self.store.read(|tx| tx.conversation(id))
+        self.store.read(|tx| tx.sessions().conversation(id))
     }
 
     /// The conversation `id`, or once that has ended, the one that took its place in the same process.
     pub fn conversation_or_heir(&self, id: &str) -> Result<Option<Conversation>> {
-        self.store.read(|tx| match tx.conversation(id)? {
+        self.store.read(|tx| match tx.sessions().conversation(id)? {
             Some(ended) if !ended.live => Ok(tx
+                .sessions()
                 .latest_conversation_in(&ended.host, id)?
                 .filter(|it| it.live)
                 .or(Some(ended))),
@@ -186,7 +250,7 @@ impl Mailbox {
     pub fn conversation_in(&self, host: &str) -> Result<Option<Conversation>> {
         Ok(self
             .store
-            .read(|tx| tx.latest_conversation_in(host, ""))?
+            .read(|tx| tx.sessions().latest_conversation_in(host, ""))?
             .filter(|it| it.live))
     }
 
@@ -194,7 +258,7 @@ impl Mailbox {
     pub fn conversations_at(&self, folder: &str, runtime: &str) -> Result<Vec<Conversation>> {
         let open = self
             .store
-            .read(|tx| tx.live_conversations_at(folder, runtime))?;
+            .read(|tx| tx.sessions().live_conversations_at(folder, runtime))?;
         Ok(open
             .into_iter()
             .filter(|it| is_live(it, self.now()))
@@ -209,40 +273,40 @@ impl Mailbox {
         };
         self.store.read(|tx| {
             names::choose(tx, present, naming, |name| {
-                Ok(may_share || !names::is_taken(tx, name, present, self.now())?)
+                Ok(may_share || !names::is_taken(tx, name, present)?)
             })
         })
     }
 
     /// Ends and returns the conversation that `id` replaces in the process `host`.
     pub fn succeed(&self, host: &str, id: &str) -> Result<Option<Conversation>> {
-        let former = self.store.read(|tx| tx.latest_conversation_in(host, id))?;
+        let former = self
+            .store
+            .read(|tx| tx.sessions().latest_conversation_in(host, id))?;
         former.iter().try_for_each(|former| self.end(&former.id))?;
         Ok(former)
     }
 
     /// With `announces`, the caller tells the conversation how much is unread, and no notice repeats that.
     pub fn begin(&self, present: &Conversation, announces: bool) -> Result<Begun> {
-        self.change(|tx, now| {
-            let mut it = started(tx, present, now)?;
-            self.record_deaths(tx, &it.agent)?;
+        self.change(|tx| {
+            let mut it = started(tx, present)?;
+            record_deaths(tx, &it.agent)?;
             // Compacting a conversation repeats its start, and does not bring back an agent that has retired.
-            if it.activity == Activity::Unreported || !tx.is_known(&it.agent)? {
-                self.record_use(tx, &it.agent)?;
+            if it.activity == Activity::Unreported || !tx.agents().get(&it.agent)?.is_known {
+                record_use(tx, &it.agent)?;
             }
-            self.raise_notices(tx, Survey::Sender(&it.agent))?;
+            raise_notices(tx, Poll::SomeRecipientsOf(&it.agent))?;
             let UnreadCounts {
                 count: unread,
                 newest,
                 ..
-            } = unread(tx, &it.agent, now)?;
-            (it.announced, it.needs_primer) =
-                (if announces { newest } else { 0 }, present.needs_primer);
-            save(tx, &it, now)?;
-            let (open_tasks, is_shared) = (
-                tx.count_open_tasks(&it.agent)?,
-                names::is_taken(tx, &it.agent, &it, now)?,
-            );
+            } = unread(tx, &it.agent)?;
+            it.announced = if announces { newest } else { 0 };
+            it.needs_primer = present.needs_primer;
+            save(tx, &it)?;
+            let open_tasks = tx.tasks().count_open(&it.agent)?;
+            let is_shared = names::is_taken(tx, &it.agent, &it)?;
             Ok(Begun {
                 unread,
                 open_tasks,
@@ -255,11 +319,11 @@ impl Mailbox {
     /// Ends the conversation `id`. Its address is kept for when it is resumed.
     pub fn end(&self, id: &str) -> Result<()> {
         let agent = self.store.write_derived(|tx| {
-            let Some(it) = tx.conversation(id)?.filter(|it| it.live) else {
+            let Some(it) = tx.sessions().conversation(id)?.filter(|it| it.live) else {
                 return Ok(None);
             };
             let agent = it.agent.clone();
-            self.close(tx, it).map(|()| Some(agent))
+            end_conversation(tx, it).map(|()| Some(agent))
         })?;
         self.ring_each(&agent);
         Ok(())
@@ -268,7 +332,8 @@ impl Mailbox {
     /// Records that waking the conversation has failed, so that from now on it is told to watch.
     pub fn give_up_waking(&self, id: &str) -> Result<()> {
         self.amend(id, |it| {
-            (it.wakes, it.woken) = (false, 0);
+            it.wakes = false;
+            it.woken = 0;
             it.set_activity(Activity::Idle, self.now().as_millisecond());
         })
     }
@@ -280,11 +345,11 @@ impl Mailbox {
         change: impl FnOnce(&mut Conversation),
     ) -> Result<()> {
         let agent = self.store.write_derived(|tx| {
-            let Some(mut it) = tx.conversation(id)? else {
+            let Some(mut it) = tx.sessions().conversation(id)? else {
                 return Ok(None);
             };
             change(&mut it);
-            tx.put_conversation(&it).map(|()| Some(it.agent))
+            tx.sessions().put_conversation(&it).map(|()| Some(it.agent))
         })?;
         agent.inspect(|agent| self.ring(agent));
         Ok(())
@@ -298,75 +363,32 @@ impl Mailbox {
         event: &TurnEvent,
         minds_mail: bool,
     ) -> Result<News> {
-        let step = |tx: &Tx| {
-            let now = self.now();
-            let before = merged(tx, present, now)?;
-            let mail = if minds_mail {
-                unread(tx, &before.agent, now)?
-            } else {
-                UnreadCounts::default()
-            };
-            let (mut after, now) = (before.clone(), now.as_millisecond());
-            let is_news = after.follow(event, mail.newest, now);
-            let is_told = (mail.urgent > 0 && after.urge(event, is_news, now)) || is_news;
-            let is_stopping = minds_mail && *event == TurnEvent::Stop;
-            let reminders = if is_stopping {
-                self.reminders(tx, &after.agent)?
-            } else {
-                Vec::new()
-            };
-            if !reminders.is_empty() {
-                after.set_activity(Activity::Continuing, now);
-            }
-            let needs_primer = after.needs_primer && after.is_listening_after(event);
-            after.needs_primer &= !needs_primer;
-            Ok((
-                News {
-                    agent: after.agent.clone(),
-                    unread: is_told.then_some(mail),
-                    reminders,
-                    needs_primer,
-                },
-                before,
-                after,
-            ))
-        };
-        let (news, before, after) = self.read_after_look(Survey::Sender(&present.agent), step)?;
+        let step = |tx: &Tx| Step::take(tx, present, event, minds_mail);
+        let unlocked = self.read_with_some_notices(Poll::SomeRecipientsOf(&present.agent), step)?;
         let is_from_person = matches!(event, TurnEvent::Prompt(prompt) if prompt.is_from_person);
-        if before == after
-            && news.reminders.is_empty()
-            && !is_from_person
-            && *event != TurnEvent::CallingMail
-        {
-            return Ok(news);
+        let is_change = unlocked.before != unlocked.after || !unlocked.news.reminders.is_empty();
+        if !is_change && !is_from_person && *event != TurnEvent::CallingMail {
+            return Ok(unlocked.news);
         }
         // The event is applied again under the lock, since the hooks of parallel tool calls run together.
         let mut unmuted = Vec::new();
         let written = self.store.write_derived(|tx| {
-            let stepped = step(tx)?;
-            if stepped.2.naming.is_some() || stepped.1.since == 0 {
-                tx.make_known(&stepped.2.agent)?;
+            let locked = step(tx)?;
+            for task in &locked.news.reminders {
+                tx.tasks().apply(*task, TaskEvent::Reminded)?;
             }
-            stepped
-                .0
-                .reminders
-                .iter()
-                .try_for_each(|task| tx.note_reminded(*task))?;
             if is_from_person {
-                unmuted = tx.forget_exchanges_of(&stepped.2.agent)?;
+                unmuted = tx.exchanges().forget_all_of(&locked.after.agent)?;
             }
-            save(tx, &stepped.2, self.now()).map(|()| stepped)
+            save(tx, &locked.after).map(|()| locked)
         });
-        let (news, before, after) = match written {
+        let Step {
+            news,
+            before,
+            after,
+        } = match written {
             // With nothing to tell, only a state is lost, and the next event records it.
-            Err(error)
-                if error.retryable()
-                    && news.unread.is_none()
-                    && news.reminders.is_empty()
-                    && !news.needs_primer =>
-            {
-                return Ok(news);
-            }
+            Err(error) if error.retryable() && unlocked.news.is_empty() => return Ok(unlocked.news),
             written => written?,
         };
         if !before.waiter.is_empty()
@@ -377,25 +399,27 @@ impl Mailbox {
         self.ring_each(&unmuted);
         Ok(news)
     }
+}
 
-    pub(in crate::mailbox) fn has_live_conversation(&self, tx: &Tx, agent: &str) -> Result<bool> {
-        Ok(tx
-            .live_conversations(agent)?
-            .iter()
-            .any(|it| is_live(it, self.now())))
-    }
+pub(in crate::mailbox) fn has_live_conversation(tx: &Tx, agent: &str) -> Result<bool> {
+    Ok(tx
+        .sessions()
+        .live_conversations(agent)?
+        .iter()
+        .any(|it| is_live(it, tx.now)))
+}
 
-    /// Whether a waiter will be armed when the present turn ends. Between turns, only an armed one counts.
-    pub(in crate::mailbox) fn will_be_woken(&self, tx: &Tx, agent: &str) -> Result<bool> {
-        let now = self.now();
-        let has_turn = |it: &Conversation| match it.activity {
-            Activity::Idle | Activity::Failed => false,
-            Activity::Waking => now.as_millisecond() - it.since < WAKING_MS,
-            _ => true,
-        };
-        Ok(tx
-            .live_conversations(agent)?
-            .iter()
-            .any(|it| it.wakes && has_turn(it) && is_live(it, now)))
-    }
+/// Whether a waiter will be armed when the present turn ends. Between turns, only an armed one counts.
+pub(in crate::mailbox) fn will_be_woken(tx: &Tx, agent: &str) -> Result<bool> {
+    let now = tx.now;
+    let has_turn = |it: &Conversation| match it.activity {
+        Activity::Idle | Activity::Failed => false,
+        Activity::Waking => now.as_millisecond() - it.since < WAKING_MS,
+        _ => true,
+    };
+    Ok(tx
+        .sessions()
+        .live_conversations(agent)?
+        .iter()
+        .any(|it| it.wakes && has_turn(it) && is_live(it, now)))
 }

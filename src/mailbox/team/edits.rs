@@ -2,11 +2,12 @@
 
 use std::{cell::LazyCell, path::PathBuf};
 
+use super::state::state_of;
 use crate::{
     mail::{error::Result, refs::MAX_PATH_BYTES},
     mailbox::Mailbox,
     platform::work_path::WorkPath,
-    store::Tx,
+    store::{Tx, reservations::Reservation},
 };
 
 /// An edit counts for this long.
@@ -52,37 +53,31 @@ impl Mailbox {
     /// the same edit tried again finds none. If there is none, this takes no lock.
     pub fn before_edit(&self, agent: &str, files: &[PathBuf]) -> Result<Vec<Obstacle>> {
         // Resolving a path takes many system calls, and most edits meet no reservation to compare it with.
-        let (paths, now) = (
-            LazyCell::new(|| work_paths(files)),
-            self.now().as_millisecond(),
-        );
-        let find = |tx: &Tx, records: bool| {
+        let paths = LazyCell::new(|| work_paths(files));
+        let is_clear = self.store.read(|tx| {
+            Ok(!tx.reservations().has_any_but_of(agent)?
+                || unheard_reservations(tx, agent, &paths)?.is_empty())
+        })?;
+        if is_clear {
+            return Ok(Vec::new());
+        }
+        self.store.write_derived(|tx| {
+            tx.edits().forget_expired()?;
             let mut obstacles = Vec::new();
-            for held in
-                self.held_by_others(tx, agent, |held| paths.iter().any(|path| held.covers(path)))?
-            {
-                // A reservation that has ended and been made again is a new one.
-                let reservation = format!("{} {}", held.agent, held.since);
-                for path in paths.iter().filter(|path| held.path.covers(path)) {
-                    if !tx.is_warned(path, agent, &reservation, now)? {
-                        obstacles.push(Obstacle {
-                            path: path.shown.clone(),
-                            holder: held.agent.clone(),
-                            minutes_left: (held.expires - now + 59_999) / 60_000,
-                        });
-                        if records {
-                            tx.put_edit(path, agent, &reservation, now + WARNED_MS)?;
-                        }
-                    }
+            for (path, held) in unheard_reservations(tx, agent, &paths)? {
+                // One agent may hold both a file and a folder around it.
+                if !tx.edits().is_warned(path, agent, &warning_about(&held))? {
+                    tx.edits()
+                        .put(path, agent, &warning_about(&held), tx.now_ms() + WARNED_MS)?;
+                    obstacles.push(Obstacle {
+                        path: path.shown.clone(),
+                        minutes_left: (held.expires - tx.now_ms() + 59_999) / 60_000,
+                        holder: held.agent,
+                    });
                 }
             }
             Ok(obstacles)
-        };
-        if self.store.read(|tx| find(tx, false))?.is_empty() {
-            return Ok(Vec::new());
-        }
-        self.store
-            .write_derived(|tx| tx.forget_expired_edits(now).and_then(|()| find(tx, true)))
+        })
     }
 
     /// Records that `agent` has edited `files`, and gives the recent edits by others of which it has not heard.
@@ -92,16 +87,17 @@ impl Mailbox {
             return Ok(Vec::new());
         }
         self.store.write_derived(|tx| {
-            let (mut overlaps, now) = (Vec::new(), self.now().as_millisecond());
-            tx.forget_expired_edits(now)?;
+            let now = tx.now_ms();
+            let mut overlaps = Vec::new();
+            tx.edits().forget_expired()?;
             for path in &paths {
-                tx.put_edit(path, agent, "", now + RECENT_MS)?;
-                for (other, file) in tx.other_editors(path, agent, now)? {
-                    if self.state_of(tx, &other)?.state.has_left() {
+                tx.edits().put(path, agent, "", now + RECENT_MS)?;
+                for (other, file) in tx.edits().other_editors(path, agent)? {
+                    if state_of(tx, &other)?.state.has_left() {
                         continue;
                     }
-                    let is_news = !tx.is_warned(path, agent, &other, now)?;
-                    tx.put_edit(path, agent, &other, now + WARNED_MS)?;
+                    let is_news = !tx.edits().is_warned(path, agent, &other)?;
+                    tx.edits().put(path, agent, &other, now + WARNED_MS)?;
                     overlaps.extend(is_news.then(|| Overlap {
                         path: path.shown.clone(),
                         other,
@@ -112,4 +108,29 @@ impl Mailbox {
             Ok(overlaps)
         })
     }
+}
+
+/// A reservation that has ended and been made again is a new one.
+fn warning_about(held: &Reservation) -> String {
+    format!("{} {}", held.agent, held.since)
+}
+
+/// Each of `paths` with each reservation in force that covers it, and of which `agent` has not been warned.
+fn unheard_reservations<'a>(
+    tx: &Tx,
+    agent: &str,
+    paths: &'a [WorkPath],
+) -> Result<Vec<(&'a WorkPath, Reservation)>> {
+    let mut unheard = Vec::new();
+    for held in tx.reservations().around(paths, agent, false)? {
+        if state_of(tx, &held.agent)?.state.has_left() {
+            continue;
+        }
+        for path in paths.iter().filter(|path| held.path.covers(path)) {
+            if !tx.edits().is_warned(path, agent, &warning_about(&held))? {
+                unheard.push((path, held.clone()));
+            }
+        }
+    }
+    Ok(unheard)
 }

@@ -1,7 +1,5 @@
 //! Everyone's messages and the outcomes of their tasks, oldest first.
 
-use std::collections::BTreeSet;
-
 use serde::Deserialize;
 
 use crate::{
@@ -12,8 +10,12 @@ use crate::{
         message::{Message, Seq},
         time::{millis, parse_since},
     },
-    mailbox::{Mailbox, count_or, messages::list::DEFAULT_LIMIT, tasks::lookout::Survey},
-    store::{Tx, Version, agents::Scope, tasks::Party},
+    mailbox::{Mailbox, count_or, messages::list::DEFAULT_LIMIT, tasks::due::Poll},
+    store::{
+        Tx, Version,
+        agents::Scope,
+        events::{EventNumber, MailEvent},
+    },
 };
 
 const MAX_LIMIT: i64 = 10_000;
@@ -42,22 +44,19 @@ pub struct Entry {
 /// How far a reader of the log has got.
 pub struct LogCursor {
     project: Option<String>,
-    after: Seq,
-    /// The tasks that were open then.
-    open: BTreeSet<Seq>,
+    after: EventNumber,
     /// The mailbox's version and the time, when it last had nothing new.
     caught_up: Option<(Version, i64)>,
 }
 
-fn open_tasks(tx: &Tx, through: Seq) -> Result<BTreeSet<Seq>> {
-    Ok(tx
-        .task_page(Party::Anyone, false, through + 1, i64::MAX)?
-        .into_iter()
-        .collect())
-}
-
 fn withdrawal(tx: &Tx, message: &Message) -> Result<Option<Entry>> {
-    if !message.is_cancelled() || !message.is_withdrawn(&tx.copy(message.seq, &message.to)?.state) {
+    if !message.is_cancelled()
+        || !tx
+            .copies()
+            .get(message.seq, &message.to)?
+            .state
+            .is_withdrawn()
+    {
         return Ok(None);
     }
     let at = tx
@@ -79,7 +78,8 @@ fn entries(tx: &Tx, arrivals: Vec<Message>, settled: &[Message]) -> Result<Vec<E
         .filter_map(|message| withdrawal(tx, message).transpose());
     let mut withdrawals = withdrawals.collect::<Result<Vec<_>>>()?;
     withdrawals.sort_by_key(|entry| entry.at);
-    let (mut withdrawals, mut entries) = (withdrawals.into_iter().peekable(), Vec::new());
+    let mut withdrawals = withdrawals.into_iter().peekable();
+    let mut entries = Vec::new();
     for message in arrivals {
         let at = millis(&message.date);
         entries.extend(std::iter::from_fn(|| {
@@ -109,32 +109,31 @@ impl Mailbox {
             .transpose()?;
         let limit = count_or("limit", request.limit, DEFAULT_LIMIT)?;
         BadInput::check_range("limit", limit as f64, 0.0..=MAX_LIMIT as f64)?;
-        self.read_after_look(Survey::Everyone, |tx| {
+        self.read_with_notices(Poll::Everyone, |tx| {
             let members = request
                 .project
                 .as_ref()
-                .map(|project| tx.all_agents(Scope::Project(project)))
+                .map(|project| tx.agents().known_or_addressed(Scope::Project(project)))
                 .transpose()?;
             let parties = members.map(|members| [members, vec![EVERYONE.into()]].concat());
-            let latest = tx.latest(parties.as_deref(), since, limit)?;
+            let latest = tx.traffic().latest(parties.as_deref(), since, limit)?;
             let load = |seqs: &[Seq]| {
                 seqs.iter()
                     .map(|seq| tx.message(*seq))
                     .collect::<Result<Vec<_>>>()
             };
             // An older task may have been cancelled lately.
-            let mut older = tx.withdrawn_tasks(limit)?;
+            let mut older = tx.copies().withdrawn(limit)?;
             older.retain(|seq| latest.binary_search(seq).is_err());
-            let after = tx.last_seq()?;
+
             let cursor = LogCursor {
                 project: request.project.clone(),
-                after,
-                open: open_tasks(tx, after)?,
+                after: tx.events().last()?,
                 caught_up: None,
             };
             let older: Vec<_> = load(&older)?
                 .into_iter()
-                .filter(|it| cursor.covers(it))
+                .filter(|message| message.headers.task.is_some() && cursor.covers(message))
                 .collect();
             let mut found = entries(tx, load(&latest)?, &older)?;
             found.retain(|it| {
@@ -147,30 +146,48 @@ impl Mailbox {
 
     /// The next entries after `cursor`, which it moves. None if there is nothing new.
     pub fn log_after(&self, cursor: &mut LogCursor) -> Result<Option<Vec<Entry>>> {
-        let (version, now) = (self.store.version()?, self.now().as_millisecond());
+        let version = self.store.version()?;
+        let now = self.now().as_millisecond();
         if cursor
             .caught_up
             .is_some_and(|(seen, at)| seen == version && (now - at).abs() < LOOK_EVERY_MS)
         {
             return Ok(None);
         }
-        let (found, after, open) = self.read_after_look(Survey::Everyone, |tx| {
-            let load = |seqs: Vec<Seq>| {
-                let found = seqs
-                    .into_iter()
-                    .filter_map(|seq| tx.find_message(seq).transpose());
-                found
-                    .filter(|it| it.as_ref().map_or(true, |it| cursor.covers(it)))
-                    .collect::<Result<Vec<_>>>()
-            };
-            let arrivals = tx.seqs_after(cursor.after, BATCH)?;
-            let after = arrivals.last().copied().unwrap_or(cursor.after);
-            let open = open_tasks(tx, after)?;
-            let settled = load(cursor.open.difference(&open).copied().collect())?;
-            Ok((entries(tx, load(arrivals)?, &settled)?, after, open))
+        let (found, after) = self.read_with_notices(Poll::Everyone, |tx| {
+            let events = tx.events().mail_after(cursor.after, BATCH)?;
+            let after = events
+                .last()
+                .map_or_else(|| tx.events().last(), |last| Ok(last.number))?;
+            let mut found = Vec::new();
+            for MailEvent {
+                at,
+                seq,
+                is_withdrawal,
+                ..
+            } in events
+            {
+                // A notice of a cancellation is itself withdrawn where it has nothing to tell.
+                let is_wanted = |message: &Message| {
+                    cursor.covers(message) && (!is_withdrawal || message.is_cancelled())
+                };
+                if let Some(message) = tx.find_message(seq)?.filter(is_wanted) {
+                    let at = if is_withdrawal {
+                        Some(at)
+                    } else {
+                        millis(&message.date)
+                    };
+                    found.push(Entry {
+                        at,
+                        message,
+                        is_withdrawal,
+                    });
+                }
+            }
+            Ok((found, after))
         })?;
         cursor.caught_up = (after == cursor.after).then_some((version, now));
-        (cursor.after, cursor.open) = (after, open);
+        cursor.after = after;
         Ok(Some(found))
     }
 }

@@ -3,19 +3,32 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{conversation::is_live, names};
+use super::{
+    conversation::{has_live_conversation, is_live},
+    names,
+    reservations::end_reservations_if_left,
+    state::{give_up_address, may_be_absent, record_deaths, release_killed_watch, state_of},
+};
 use crate::{
     mail::{
         address::{Address, is_person, project_of},
         bad_input::BadInput,
         conversation::Conversation,
+        copy::State,
         error::Result,
-        message::State,
+        event::EventKind,
+        task_progress::TaskEvent,
         text::nearest,
     },
-    mailbox::{Mailbox, tasks::lookout::Survey},
+    mailbox::{
+        Mailbox,
+        tasks::due::{Poll, raise_notices},
+    },
     platform::running_lock::RunningLock,
-    store::{Tx, agents::Scope, members::Member},
+    store::{
+        Tx,
+        agents::{Agent, Scope},
+    },
 };
 
 const MAX_SESSION: usize = 200;
@@ -93,29 +106,29 @@ impl Mailbox {
         if request.session.is_some() || request.tool_caller.is_some() {
             agent.check_for_conversation()?;
         }
-        let (joined, former) = self.change(|tx, now| {
+        let (joined, former) = self.change(|tx| {
             request.tool_caller.iter().try_for_each(|caller| self.check_name_for(tx, caller, agent))?;
-            self.record_use(tx, agent)?;
-            let mut member = tx.member(agent)?;
+            record_use(tx, agent)?;
+            let mut member = tx.agents().get(agent)?;
             if let Some(role) = request.role.as_deref().map(str::trim) {
                 member.role = Some(role.to_owned()).filter(|role| !role.is_empty());
-                tx.put_member(&member)?;
+                tx.agents().put(&member)?;
             }
             let session = request.session.clone();
             let mut joined = Joined { agent: agent.to_string(), session, role: member.role, warnings: Vec::new() };
             let Some(id) = &request.session else { return Ok((joined, None)) };
-            let mut it = tx.conversation(id)?.unwrap_or(Conversation { id: id.clone(), ..Conversation::default() });
+            let mut it = tx.sessions().conversation(id)?.unwrap_or(Conversation { id: id.clone(), ..Conversation::default() });
             let former = std::mem::replace(&mut it.agent, agent.to_string());
             if former != it.agent {
-                if it.live && is_live(&it, now) && !names::is_taken(tx, &former, &it, now)? {
-                    self.leave_address(tx, &it, &former)?;
+                if it.live && is_live(&it, tx.now) && !names::is_taken(tx, &former, &it)? {
+                    leave_address(tx, &it, &former)?;
                 }
                 it = Conversation { announced: 0, refused: 0, woken: 0, ..it };
             }
-            it = Conversation { joined: true, seen: now.as_millisecond(), ..it };
-            tx.put_conversation(&it)?;
-            names::remember_joined(tx, &it, &former, now)?;
-            if names::is_taken(tx, agent, &it, now)? {
+            it = Conversation { joined: true, seen: tx.now_ms(), ..it };
+            tx.sessions().put_conversation(&it)?;
+            names::remember_joined(tx, &it, &former)?;
+            if names::is_taken(tx, agent, &it)? {
                 joined.warnings.push(format!("Another live conversation has {agent} too, so you share its mail."));
             }
             // A tool's session id came from its runtime, so it cannot be mistyped.
@@ -142,9 +155,13 @@ impl Mailbox {
             return Ok(());
         }
         let (project, own) = (project_of(agent), project_of(&caller.address));
-        let is_new = tx.all_agents(Scope::Project(project))?.is_empty()
+        let is_new = tx
+            .agents()
+            .known_or_addressed(Scope::Project(project))?
+            .is_empty()
             && tx
-                .all_repositories()?
+                .repositories()
+                .list()?
                 .iter()
                 .all(|repository| repository.project != project);
         if !is_new && project != own && project != project_of(&caller.original_address) {
@@ -155,8 +172,8 @@ impl Mailbox {
             .into());
         }
         if self.is_running_lock_held(agent)
-            || self.has_live_conversation(tx, agent)?
-            || self.state_of(tx, agent)?.state.is_live()
+            || has_live_conversation(tx, agent)?
+            || state_of(tx, agent)?.state.is_live()
         {
             return Err(BadInput::NameInUse {
                 agent: agent.to_string(),
@@ -164,27 +181,6 @@ impl Mailbox {
             .into());
         }
         Ok(())
-    }
-
-    /// The last conversation at `former` has taken another address. Its reservations and edits go with it, or
-    /// it would stand in its own way, and `former` is gone.
-    fn leave_address(&self, tx: &Tx, it: &Conversation, former: &str) -> Result<()> {
-        tx.move_reservations_and_edits(former, &it.agent)?;
-        let (id, runtime, folder) = (
-            names::left_id(former),
-            it.runtime.clone(),
-            it.folder.clone(),
-        );
-        self.close(
-            tx,
-            Conversation {
-                id,
-                agent: former.into(),
-                runtime,
-                folder,
-                ..Conversation::default()
-            },
-        )
     }
 
     /// Takes `agent` out of the team. Its mail is kept.
@@ -195,9 +191,13 @@ impl Mailbox {
             }
             .into());
         }
-        self.change(|tx, now| {
-            if tx.all_agents(Scope::Agent(agent))?.is_empty() {
-                let known = tx.all_agents(Scope::All)?;
+        self.change(|tx| {
+            if tx
+                .agents()
+                .known_or_addressed(Scope::Agent(agent))?
+                .is_empty()
+            {
+                let known = tx.agents().known_or_addressed(Scope::All)?;
                 let nearest = nearest(agent, known.iter().map(String::as_str)).map(Into::into);
                 return Err(BadInput::UnknownAgent {
                     agent: agent.to_string(),
@@ -205,59 +205,77 @@ impl Mailbox {
                 }
                 .into());
             }
-            let member = tx.member(agent)?;
-            tx.put_member(&Member {
-                retired: member.retired.or(Some(now.as_millisecond())),
+            let member = tx.agents().get(agent)?;
+            if member.retired.is_none() {
+                tx.events().record(EventKind::Retired, agent, None)?;
+            }
+            tx.agents().put(&Agent {
+                retired: member.retired.or(Some(tx.now_ms())),
                 ..member
             })?;
-            self.end_reservations_if_left(tx, agent)?;
-            self.raise_notices(tx, Survey::Everyone)?;
+            end_reservations_if_left(tx, agent)?;
+            for task in tx.tasks().not_reported_gone(agent)? {
+                tx.tasks().apply(task.seq, TaskEvent::CheckBy(0))?;
+            }
+            raise_notices(tx, Poll::Nobody)?;
             Ok(Retired {
                 agent: agent.to_string(),
                 unread: tx.inbox(agent)?.count(State::is_unread),
-                tasks: tx.count_open_tasks(agent)?,
+                tasks: tx.tasks().count_open(agent)?,
             })
         })
     }
 
     /// Brings back a retired agent that starts to watch. Gives false if the mailbox was too busy for that.
     pub(in crate::mailbox) fn try_to_bring_back(&self, agent: &str) -> Result<bool> {
-        if self.store.read(|tx| tx.member(agent))?.retired.is_none() {
+        if self
+            .store
+            .read(|tx| tx.agents().get(agent))?
+            .retired
+            .is_none()
+        {
             return Ok(true);
         }
-        match self.store.write_derived(|tx| self.record_use(tx, agent)) {
+        match self.store.write_derived(|tx| record_use(tx, agent)) {
             Err(error) if error.retryable() => Ok(false),
             recorded => recorded.map(|()| true),
         }
     }
+}
 
-    /// Whether `record_use` has anything to record for an agent that reads, claims or watches.
-    pub(in crate::mailbox) fn is_use_unrecorded(&self, tx: &Tx, agent: &str) -> Result<bool> {
-        let Member { retired, seen, .. } = tx.member(agent)?;
-        let is_old = seen.is_some_and(|seen| self.now().as_millisecond() - seen > SEEN_EVERY_MS);
-        // Only a conversation or a watch can show that an agent is gone, and most readers have had neither.
-        let is_gone = || -> Result<bool> {
-            let may_be = tx.has_watched(agent)? || tx.latest_conversation_of(agent)?.is_some();
-            Ok(may_be && self.state_of(tx, agent)?.state.has_left())
-        };
-        Ok(retired.is_some() || is_old || !tx.is_known(agent)? || is_gone()?)
-    }
+/// The last conversation at `former` has taken another address. Its reservations and edits go with it, or
+/// it would stand in its own way, and `former` is gone.
+fn leave_address(tx: &Tx, conversation: &Conversation, former: &str) -> Result<()> {
+    tx.reservations().hand_over(former, &conversation.agent)?;
+    tx.edits().hand_over(former, &conversation.agent)?;
+    give_up_address(tx, conversation, former)
+}
 
-    /// Makes `agent` known, and brings it back if it was retired or gone.
-    pub(in crate::mailbox) fn record_use(&self, tx: &Tx, agent: &str) -> Result<()> {
-        self.record_deaths(tx, agent)?;
-        self.end_reservations_if_left(tx, agent)?;
-        self.release_killed_watch(tx, agent)?;
-        tx.make_known(agent)?;
-        let after_end = tx
-            .latest_conversation_of(agent)?
-            .filter(|it| !it.live)
-            .map(|ended| ended.seen + 1);
-        let seen = after_end.max(Some(self.now().as_millisecond()));
-        tx.put_member(&Member {
-            retired: None,
-            seen,
-            ..tx.member(agent)?
-        })
+/// Whether `record_use` has anything to record for an agent that reads, claims or watches.
+pub(in crate::mailbox) fn is_use_unrecorded(tx: &Tx, agent: &str) -> Result<bool> {
+    let Agent { is_known, seen, .. } = tx.agents().get(agent)?;
+    let is_old = seen.is_some_and(|seen| tx.now_ms() - seen > SEEN_EVERY_MS);
+    Ok(is_old || !is_known || (may_be_absent(tx, agent)? && state_of(tx, agent)?.has_left_here()))
+}
+
+/// Makes `agent` known, and brings it back if it was retired or gone.
+pub(in crate::mailbox) fn record_use(tx: &Tx, agent: &str) -> Result<()> {
+    let mut seen = tx.now_ms();
+    if may_be_absent(tx, agent)? {
+        record_deaths(tx, agent)?;
+        end_reservations_if_left(tx, agent)?;
+        release_killed_watch(tx, agent)?;
+        // The order of a use and an end decides the state, so it must hold within a millisecond too.
+        seen = seen.max(
+            tx.sessions()
+                .latest_ended_conversation(agent)?
+                .map_or(0, |ended| ended.seen + 1),
+        );
     }
+    tx.agents().put(&Agent {
+        is_known: true,
+        retired: None,
+        seen: Some(seen),
+        ..tx.agents().get(agent)?
+    })
 }

@@ -7,7 +7,7 @@ pub mod log;
 pub mod membership;
 mod names;
 pub mod overview;
-mod ping_pong;
+pub(super) mod ping_pong;
 pub mod presence;
 pub mod project;
 pub mod reservations;

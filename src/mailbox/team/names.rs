@@ -2,37 +2,31 @@
 
 use std::path::Path;
 
-use jiff::Timestamp;
-
 use super::conversation::is_live;
 use crate::{
     mail::{
         address::is_for_conversation,
         conversation::{Conversation, Naming},
+        copy::State,
         error::{Error, Result},
-        message::State,
     },
-    store::{Tx, members::Member},
+    store::{Tx, agents::Agent},
 };
 
 /// Whether a live conversation other than `present` has the address `name`.
-pub fn is_taken(tx: &Tx, name: &str, present: &Conversation, now: Timestamp) -> Result<bool> {
+pub fn is_taken(tx: &Tx, name: &str, present: &Conversation) -> Result<bool> {
     Ok(tx
+        .sessions()
         .live_conversations(name)?
         .iter()
-        .any(|other| other.id != present.id && is_live(other, now)))
-}
-
-/// The id of the ended conversation that stays at `name` when a live one takes another address.
-pub fn left_id(name: &str) -> String {
-    format!("left {name}")
+        .any(|other| other.id != present.id && is_live(other, tx.now)))
 }
 
 fn is_numbered(name: &str, naming: &Naming) -> bool {
     let suffix = name.strip_prefix(&naming.default);
-    suffix.is_some_and(|it| {
-        it.is_empty()
-            || it
+    suffix.is_some_and(|suffix| {
+        suffix.is_empty()
+            || suffix
                 .strip_prefix('-')
                 .is_some_and(|number| number.parse::<u32>().is_ok())
     })
@@ -47,7 +41,8 @@ fn is_remembered_elsewhere(
     naming: &Naming,
 ) -> Result<bool> {
     let Some(folder) = tx
-        .member(name)?
+        .agents()
+        .get(name)?
         .folder
         .filter(|folder| *folder != present.folder)
     else {
@@ -68,17 +63,19 @@ pub fn choose(
     let is_free = |name: &str| Ok::<_, Error>(is_for_conversation(name) && is_free(name)?);
     // A start hook and its waiter run together, and the second keeps what the first has chosen.
     let running = tx
+        .sessions()
         .conversation(&present.id)?
-        .filter(|it| it.live && is_numbered(&it.agent, naming));
+        .filter(|stored| stored.live && is_numbered(&stored.agent, naming));
     // A name that was made up lapses when the folder holds another repository, or the mailbox gains a relay.
     let remembered = tx
-        .members_of_folder(&present.folder, &present.runtime)?
+        .agents()
+        .remembered_for(&present.folder, &present.runtime)?
         .into_iter();
     let remembered = remembered
-        .filter(|it| it.joined || is_numbered(&it.agent, naming))
-        .map(|it| it.agent);
+        .filter(|agent| agent.joined || is_numbered(&agent.name, naming))
+        .map(|agent| agent.name);
     for name in running
-        .map(|it| it.agent)
+        .map(|stored| stored.agent)
         .into_iter()
         .chain(naming.former.clone())
         .chain(remembered)
@@ -87,7 +84,8 @@ pub fn choose(
             return Ok(name);
         }
     }
-    let (mut name, mut number) = (naming.default.clone(), 1);
+    let mut name = naming.default.clone();
+    let mut number = 1;
     while !is_free(&name)? || is_remembered_elsewhere(tx, &name, present, naming)? {
         number += 1;
         name = format!("{}-{number}", naming.default);
@@ -96,41 +94,45 @@ pub fn choose(
 }
 
 /// Remembers a name that `choose` has made up.
-pub fn remember_chosen(tx: &Tx, it: &Conversation, naming: &Naming, now: Timestamp) -> Result<()> {
-    let member = tx.member(&it.agent)?;
-    if !is_numbered(&it.agent, naming)
-        || member.folder.as_ref() == Some(&it.folder)
-        || is_remembered_elsewhere(tx, &it.agent, it, naming)?
+pub fn remember_chosen(tx: &Tx, conversation: &Conversation, naming: &Naming) -> Result<()> {
+    let agent = tx.agents().get(&conversation.agent)?;
+    if !is_numbered(&conversation.agent, naming)
+        || agent.folder.as_ref() == Some(&conversation.folder)
+        || is_remembered_elsewhere(tx, &conversation.agent, conversation, naming)?
     {
         return Ok(());
     }
     // A role that was set in another working tree is another agent's.
-    let is_unused = member.folder.is_none() && tx.conversation(&left_id(&it.agent))?.is_none();
-    let role = member.role.clone().filter(|_| is_unused);
+    let is_unused = agent.folder.is_none() && !tx.sessions().was_given_up(&conversation.agent)?;
+    let role = agent.role.clone().filter(|_| is_unused);
     remember(
         tx,
-        it,
-        Member {
+        conversation,
+        Agent {
             role,
             joined: false,
-            ..member
+            ..agent
         },
-        now.as_microsecond(),
+        tx.now.as_microsecond(),
     )
 }
 
 /// Remembers the name that the conversation has joined, in the place of its `former` one.
-pub fn remember_joined(tx: &Tx, it: &Conversation, former: &str, now: Timestamp) -> Result<()> {
-    if it.folder.is_empty() {
+pub fn remember_joined(tx: &Tx, conversation: &Conversation, former: &str) -> Result<()> {
+    if conversation.folder.is_empty() {
         return Ok(());
     }
-    let (former, mut rank) = (tx.member(former)?, None);
+    let former = tx.agents().get(former)?;
+    let mut rank = None;
     // A conversation joins under the name that it was given in order to set a role, which is no choice of name.
-    let joined =
-        former.joined || former.agent != it.agent || former.folder.as_ref() != Some(&it.folder);
-    if former.folder.as_ref() == Some(&it.folder) && !is_taken(tx, &former.agent, it, now)? {
+    let joined = former.joined
+        || former.name != conversation.agent
+        || former.folder.as_ref() != Some(&conversation.folder);
+    if former.folder.as_ref() == Some(&conversation.folder)
+        && !is_taken(tx, &former.name, conversation)?
+    {
         rank = former.rank;
-        tx.put_member(&Member {
+        tx.agents().put(&Agent {
             folder: None,
             runtime: None,
             rank: None,
@@ -139,20 +141,20 @@ pub fn remember_joined(tx: &Tx, it: &Conversation, former: &str, now: Timestamp)
     }
     remember(
         tx,
-        it,
-        Member {
+        conversation,
+        Agent {
             joined,
-            ..tx.member(&it.agent)?
+            ..tx.agents().get(&conversation.agent)?
         },
-        rank.unwrap_or(now.as_microsecond()),
+        rank.unwrap_or(tx.now.as_microsecond()),
     )
 }
 
-fn remember(tx: &Tx, it: &Conversation, member: Member, rank: i64) -> Result<()> {
-    tx.put_member(&Member {
-        folder: Some(it.folder.clone()),
-        runtime: Some(it.runtime.clone()),
+fn remember(tx: &Tx, conversation: &Conversation, agent: Agent, rank: i64) -> Result<()> {
+    tx.agents().put(&Agent {
+        folder: Some(conversation.folder.clone()),
+        runtime: Some(conversation.runtime.clone()),
         rank: Some(rank),
-        ..member
+        ..agent
     })
 }

@@ -1,18 +1,17 @@
 //! Who is watching: recording our own watches, and judging anyone's.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    mail::{error::Result, time::stamp},
+    mail::{agent_state::WATCH_HEARTBEAT, error::Result, time::stamp},
     mailbox::Mailbox,
-    store::{Tx, watches::Session},
+    platform::host,
+    store::{Tx, sessions::OwnWatch},
 };
 
-pub(super) const HEARTBEAT: Duration = Duration::from_secs(5);
-pub(super) const FRESH_SECONDS: f64 = 60.0;
+/// A watch counts as alive for this long after its last heartbeat.
+pub(super) const FRESH_MS: i64 = 60 * 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -41,22 +40,23 @@ const NEVER: Liveness = Liveness {
 
 /// A running watch.
 pub(in crate::mailbox) struct Presence {
-    session: Session,
+    watch: OwnWatch,
     recorded: Option<Timestamp>,
 }
 
 impl Presence {
     pub fn new(id: String, agent: &str, now: Timestamp) -> Self {
         let at = stamp(now);
-        let session = Session {
+        let watch = OwnWatch {
             id,
             agent: agent.into(),
+            host: host::own(),
             started_at: at.clone(),
             last_seen: at,
             ended: None,
         };
         Self {
-            session,
+            watch,
             recorded: None,
         }
     }
@@ -70,24 +70,24 @@ impl Presence {
         let now = mailbox.now();
         if self
             .recorded
-            .is_none_or(|last| now.duration_since(last).unsigned_abs() >= HEARTBEAT)
+            .is_none_or(|last| now.duration_since(last).unsigned_abs() >= WATCH_HEARTBEAT)
         {
-            self.session.last_seen = stamp(now);
+            self.watch.last_seen = stamp(now);
             mailbox
                 .store
-                .write_derived(|tx| tx.record_watch(&self.session))?;
+                .write_derived(|tx| tx.sessions().record_watch(&self.watch))?;
             self.recorded = Some(now);
         }
         Ok(())
     }
 
     pub fn end(self, mailbox: &Mailbox, reason: &'static str) {
-        let session = Session {
+        let watch = OwnWatch {
             last_seen: stamp(mailbox.now()),
             ended: Some(reason),
-            ..self.session
+            ..self.watch
         };
-        mailbox.unreleased.borrow_mut().push(session);
+        mailbox.unreleased.borrow_mut().push(watch);
         mailbox.release_watches();
     }
 }
@@ -100,9 +100,11 @@ impl Mailbox {
         if ended.is_empty() {
             return true;
         }
-        let written = self
-            .store
-            .write_derived(|tx| ended.iter().try_for_each(|watch| tx.record_watch(watch)));
+        let written = self.store.write_derived(|tx| {
+            ended
+                .iter()
+                .try_for_each(|watch| tx.sessions().record_watch(watch))
+        });
         if !written.is_err_and(|error| error.retryable()) {
             ended.clear();
         }
@@ -110,31 +112,35 @@ impl Mailbox {
     }
 
     pub(in crate::mailbox) fn liveness(&self, tx: &Tx, agent: &str) -> Result<Liveness> {
-        if !tx.has_watched(agent)? {
+        if !tx.sessions().has_watched(agent)? {
             return Ok(NEVER);
         }
-        let (now, unreleased) = (self.now(), self.unreleased.borrow());
-        let just_ended = unreleased.last().map_or("", |session| &session.id);
-        let armed = tx.latest_watch(agent, true, just_ended, now, FRESH_SECONDS)?;
-        let ended = tx.latest_watch(agent, false, just_ended, now, FRESH_SECONDS)?;
+        let now = tx.now_ms();
+        let unreleased = self.unreleased.borrow();
+        let just_ended = unreleased.last().map_or("", |watch| &watch.id);
+        let armed = tx
+            .sessions()
+            .latest_watch(agent, true, just_ended, FRESH_MS)?;
+        let ended = tx
+            .sessions()
+            .latest_watch(agent, false, just_ended, FRESH_MS)?;
         let is_armed = armed
             .as_ref()
-            .is_some_and(|watch| watch.age <= FRESH_SECONDS);
+            .is_some_and(|watch| watch.age(now) <= FRESH_MS);
         let watches = [(WatchState::Released, ended), (WatchState::Stale, armed)];
         let watches = watches
             .into_iter()
             .filter_map(|(state, watch)| Some((state, watch?)));
-        let Some((state, latest)) = watches.min_by(|a, b| a.1.age.total_cmp(&b.1.age)) else {
+        let Some((state, latest)) = watches.min_by_key(|(_, watch)| watch.age(now)) else {
             return Ok(NEVER);
         };
         let watch_state = if is_armed { WatchState::Armed } else { state };
+        let (last_seen, released_at) = tx.sessions().watch_stamps(agent, &latest)?;
         Ok(Liveness {
-            watching: latest.age <= FRESH_SECONDS,
-            last_seen: Some(latest.last_seen),
+            watching: latest.age(now) <= FRESH_MS,
+            last_seen,
             watch_state,
-            released_at: latest
-                .released_at
-                .filter(|_| watch_state == WatchState::Released),
+            released_at: released_at.filter(|_| watch_state == WatchState::Released),
         })
     }
 }

@@ -27,7 +27,7 @@ impl Mailbox {
     /// The project of the repository `seen`, whose folder suggests `name`. This writes only if the
     /// repository is new to the mailbox, or has been moved, replaced or given another remote.
     pub fn project(&self, seen: &Repository, name: &str) -> Result<String> {
-        let here = self.store.read(|tx| tx.repositories_at(&seen.path))?;
+        let here = self.store.read(|tx| tx.repositories().at(&seen.path))?;
         if let Some(known) = here
             .into_iter()
             .find(|it| updated(&it.repository, seen) == it.repository)
@@ -36,14 +36,15 @@ impl Mailbox {
         }
         // The choice is made under the write lock, so that processes that start together agree.
         self.store.write(|tx| {
-            let all = tx.all_repositories()?;
+            let all = tx.repositories().list()?;
             let known = recognise(&all, seen);
             let project = match known.filter(|known| !has_parted(known, seen, &all)) {
                 Some(known) => known.project.clone(),
                 None => choose(tx, &all, seen, name)?,
             };
             let now = known.map_or(seen.clone(), |known| updated(&known.repository, seen));
-            tx.put_repository(known.map(|known| known.id), &now, &project)
+            tx.repositories()
+                .put(known.map(|known| known.id), &now, &project)
                 .map(|()| project)
         })
     }
@@ -108,7 +109,8 @@ fn are_clones(a: &Repository, b: &Repository) -> bool {
 fn choose(tx: &Tx, all: &[KnownRepository], seen: &Repository, name: &str) -> Result<String> {
     let is_free = |project: &str| all.iter().all(|it| it.project != project);
     let has_agents = |project: &str| {
-        tx.all_agents(Scope::Project(project))
+        tx.agents()
+            .known_or_addressed(Scope::Project(project))
             .map(|agents| !agents.is_empty())
     };
     // The suffix comes from the remote if there is one, so that every machine chooses the same suffix.

@@ -5,6 +5,7 @@ use std::{collections::HashSet, path::PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{membership::record_use, state::state_of};
 use crate::{
     mail::{
         address::Address,
@@ -113,13 +114,12 @@ impl Mailbox {
             }
             .into());
         }
-        self.change(|tx, now| {
-            let now = now.as_millisecond();
-            self.record_use(tx, agent)?;
-            tx.forget_expired_reservations(now)?;
-            let others = tx.reservations_of_others(agent, now)?.into_iter();
-            for held in others.filter(|held| paths.iter().any(|it| it.overlaps(&held.path))) {
-                if !self.state_of(tx, &held.agent)?.state.has_left() {
+        self.change(|tx| {
+            let now = tx.now_ms();
+            record_use(tx, agent)?;
+            tx.reservations().forget_expired()?;
+            for held in tx.reservations().around(&paths, agent, true)? {
+                if !state_of(tx, &held.agent)?.state.has_left() {
                     return Err(Error::Reserved {
                         holder: held.agent,
                         path: held.path.shown,
@@ -127,10 +127,10 @@ impl Mailbox {
                     });
                 }
                 // If this were kept, the path would have two holders once that agent came back.
-                tx.end_reservation(&held)?;
+                tx.reservations().end(&held)?;
             }
             let (own, expires) = (
-                tx.reservations_of(agent, now)?,
+                tx.reservations().of(agent)?,
                 now + (minutes * 60_000.0) as i64,
             );
             for path in &paths {
@@ -138,14 +138,14 @@ impl Mailbox {
                     .iter()
                     .find(|it| it.path.in_repository == path.in_repository)
                     .map_or(now, |it| it.since);
-                tx.put_reservation(&Reservation {
+                tx.reservations().put(&Reservation {
                     agent: agent.to_string(),
                     path: path.clone(),
                     since,
                     expires,
                 })?;
             }
-            match tx.reservations_of(agent, now)?.len() {
+            match tx.reservations().of(agent)?.len() {
                 count if count > MAX_PATHS => Err(BadInput::TooManyPaths {
                     count,
                     limit: MAX_PATHS,
@@ -171,9 +171,9 @@ impl Mailbox {
             }
             .into());
         }
-        self.change(|tx, now| {
-            self.end_reservations_if_left(tx, agent)?;
-            let own = tx.reservations_of(agent, now.as_millisecond())?.into_iter();
+        self.change(|tx| {
+            end_reservations_if_left(tx, agent)?;
+            let own = tx.reservations().of(agent)?.into_iter();
             let (ended, kept): (Vec<_>, Vec<_>) =
                 own.partition(|it| request.all || paths.iter().any(|path| path.covers(&it.path)));
             for path in paths
@@ -188,7 +188,7 @@ impl Mailbox {
                     .into());
                 }
             }
-            ended.iter().try_for_each(|it| tx.end_reservation(it))?;
+            ended.iter().try_for_each(|it| tx.reservations().end(it))?;
             Ok(Reserved {
                 agent: agent.to_string(),
                 paths: shown(ended.iter().map(|it| &it.path)),
@@ -196,29 +196,12 @@ impl Mailbox {
             })
         })
     }
+}
 
-    /// The reservations in force, other than `agent`'s, whose path `matters`.
-    pub(super) fn held_by_others(
-        &self,
-        tx: &Tx,
-        agent: &str,
-        matters: impl Fn(&WorkPath) -> bool,
-    ) -> Result<Vec<Reservation>> {
-        let mut held = Vec::new();
-        for it in tx.reservations_of_others(agent, self.now().as_millisecond())? {
-            if matters(&it.path) && !self.state_of(tx, &it.agent)?.state.has_left() {
-                held.push(it);
-            }
-        }
-        Ok(held)
+/// A reservation has no force once its holder has left. Deleting it keeps it from coming back with the holder.
+pub(in crate::mailbox) fn end_reservations_if_left(tx: &Tx, agent: &str) -> Result<()> {
+    if tx.reservations().has_any_of(agent)? && state_of(tx, agent)?.state.has_left() {
+        tx.reservations().end_all_of(agent)?;
     }
-
-    /// A reservation has no force once its holder has left. Deleting it keeps it from coming back with the holder.
-    pub(in crate::mailbox) fn end_reservations_if_left(&self, tx: &Tx, agent: &str) -> Result<()> {
-        let own = tx.reservations_of(agent, i64::MIN)?;
-        if own.is_empty() || !self.state_of(tx, agent)?.state.has_left() {
-            return Ok(());
-        }
-        own.iter().try_for_each(|it| tx.end_reservation(it))
-    }
+    Ok(())
 }

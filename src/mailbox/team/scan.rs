@@ -38,7 +38,7 @@ impl Scan {
 impl Mailbox {
     pub fn scan_on(&self, scan: &mut Scan) -> Result<()> {
         let goes_on = self.inspect(|tx| {
-            let slice = tx.texts_before(scan.before, SEARCH_SLICE)?;
+            let slice = tx.traffic().texts_before(scan.before, SEARCH_SLICE)?;
             let is_last = (slice.len() as i64) < SEARCH_SLICE;
             for (message, body) in slice {
                 scan.before = message.seq;

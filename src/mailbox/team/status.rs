@@ -5,11 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::presence::Liveness;
 use crate::{
-    mail::{
-        error::Result,
-        message::{Place, State},
-    },
-    mailbox::{Mailbox, tasks::lookout::Survey},
+    mail::{copy::State, error::Result},
+    mailbox::{Mailbox, tasks::due::Poll},
     store::{Tx, inbox::Inbox},
 };
 
@@ -40,9 +37,13 @@ pub struct AgentStatus {
 impl Mailbox {
     pub fn status(&self, filter: &StatusRequest) -> Result<Vec<AgentStatus>> {
         let scope = super::who::scope(&filter.agent, &filter.project)?;
-        self.read_after_look(Survey::Everyone, |tx| {
+        self.read_with_notices(Poll::Everyone, |tx| {
             let row = |agent: String| self.status_of(tx, agent.clone(), &tx.inbox(&agent)?);
-            tx.all_agents(scope)?.into_iter().map(row).collect()
+            tx.agents()
+                .known_or_addressed(scope)?
+                .into_iter()
+                .map(row)
+                .collect()
         })
     }
 
@@ -56,9 +57,9 @@ impl Mailbox {
             unread: inbox.count(State::is_unread),
             unacked: inbox.count(State::is_unacked),
             liveness: self.liveness(tx, &agent)?,
-            in_progress: inbox.count(|state| state.place == Place::InProgress),
+            in_progress: inbox.count(State::is_leased),
             failed: inbox.count(State::is_failed),
-            home: tx.home_elsewhere(&agent)?,
+            home: tx.homes().elsewhere(&agent)?,
             agent,
         })
     }

@@ -7,7 +7,11 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::conversation::{UnreadCounts, merged, save, started, unread};
+use super::{
+    conversation::{UnreadCounts, has_live_conversation, merged, save, started, unread},
+    membership::record_use,
+    state::record_deaths,
+};
 use crate::{
     mail::{
         address::Address,
@@ -67,20 +71,16 @@ impl Mailbox {
     ) -> Result<Option<Waiter<'a>>> {
         let stored = self.store.write_derived(|tx| {
             let now = self.now();
-            let mut it = match (event, tx.conversation(&present.id)?) {
-                (None, _) => started(tx, present, now)?,
+            let mut it = match (event, tx.sessions().conversation(&present.id)?) {
+                (None, _) => started(tx, present)?,
                 // A row that `join` made has never started, and so names no runtime.
                 (_, Some(ended)) if !ended.live && !ended.runtime.is_empty() => return Ok(None),
-                _ => merged(tx, present, now)?,
+                _ => merged(tx, present)?,
             };
             // The event's own hook records it. This is for a waiter that has got ahead of that hook.
             match event {
                 Some(TurnEvent::Prompt(prompt)) if !prompt.turn.is_empty() => {
-                    it.begin_turn(
-                        prompt,
-                        unread(tx, &it.agent, now)?.newest,
-                        now.as_millisecond(),
-                    );
+                    it.begin_turn(prompt, unread(tx, &it.agent)?.newest, now.as_millisecond());
                 }
                 Some(TurnEvent::Stop)
                     if it.waiter.is_empty()
@@ -89,14 +89,14 @@ impl Mailbox {
                     it.set_activity(Activity::Idle, now.as_millisecond());
                 }
                 None if it.activity == Activity::Unreported => {
-                    self.record_deaths(tx, &it.agent)?;
-                    self.record_use(tx, &it.agent)?;
+                    record_deaths(tx, &it.agent)?;
+                    record_use(tx, &it.agent)?;
                     it.activity = Activity::Idle;
                 }
                 _ => {}
             }
-            it.waiter = super::state::new_watch_id();
-            save(tx, &it, now).map(|()| Some(it))
+            it.waiter = uuid::Uuid::new_v4().to_string();
+            save(tx, &it).map(|()| Some(it))
         })?;
         stored
             .inspect(|it| self.ring(&it.agent))
@@ -113,14 +113,6 @@ impl Mailbox {
 
     pub fn is_running_lock_held(&self, name: &str) -> bool {
         RunningLock::is_held(self.bells(), name)
-    }
-
-    /// The unread mail of an address that no live conversation has, if any of it may wake one.
-    fn unattended_mail(&self, tx: &Tx, agent: &str) -> Result<Option<UnreadCounts>> {
-        if self.has_live_conversation(tx, agent)? {
-            return Ok(None);
-        }
-        Ok(Some(unread(tx, agent, self.now())?).filter(|unread| unread.newest > 0))
     }
 }
 
@@ -159,14 +151,15 @@ impl<'a> Waiter<'a> {
     /// Renews the conversation's record. A process in another sandbox cannot see the runtime's process, so it
     /// judges by when the record was last written.
     fn renew(&self, mailbox: &Mailbox, conversation: &Conversation) -> Result<Check<Waited<'a>>> {
-        let (now, mut seen) = (mailbox.now().as_millisecond(), conversation.seen);
+        let now = mailbox.now().as_millisecond();
+        let mut seen = conversation.seen;
         if now - seen >= RENEW_EVERY_MS {
             mailbox.amend(&self.id, |it| it.seen = now)?;
             seen = now;
         }
         let unmuting = mailbox
             .store
-            .read(|tx| tx.first_unmuting(&self.agent, now))?;
+            .read(|tx| tx.exchanges().first_unmuting(&self.agent))?;
         Ok(Check::Nothing(
             Timestamp::from_millisecond(unmuting.unwrap_or(i64::MAX).min(seen + RENEW_EVERY_MS))
                 .ok(),
@@ -185,26 +178,25 @@ impl<'a> Waiter<'a> {
         if !self.rules.delay.is_zero() && mailbox.now() < earliest {
             return Ok(Check::Nothing(Some(earliest)));
         }
-        if !conversation.is_urged_by(
-            mailbox
-                .store
-                .read(|tx| unread(tx, &self.agent, mailbox.now()))?
-                .newest,
-        ) {
+        if !conversation.is_woken_by(mailbox.store.read(|tx| unread(tx, &self.agent))?.newest) {
             return self.renew(mailbox, conversation);
         }
         mailbox.store.write_derived(|tx| {
             let now = mailbox.now();
-            let unread @ UnreadCounts { newest, .. } = unread(tx, &self.agent, now)?;
-            let unchanged = tx.conversation(&self.id)?.filter(|it| it == conversation);
-            let Some(mut it) = unchanged.filter(|it| it.is_urged_by(newest)) else {
+            let unread @ UnreadCounts { newest, .. } = unread(tx, &self.agent)?;
+            let unchanged = tx
+                .sessions()
+                .conversation(&self.id)?
+                .filter(|it| it == conversation);
+            let Some(mut it) = unchanged.filter(|it| it.is_woken_by(newest)) else {
                 return Ok(Check::Nothing(Some(now)));
             };
-            (it.woken, it.waiter) = (newest, String::new());
+            it.woken = newest;
+            it.waiter.clear();
             if !it.activity.is_in_turn() {
                 it.set_activity(Activity::Waking, now.as_millisecond());
             }
-            tx.put_conversation(&it).map(|()| {
+            tx.sessions().put_conversation(&it).map(|()| {
                 Check::Found(Waited::Mail {
                     agent: it.agent,
                     unread,
@@ -269,7 +261,15 @@ impl WaitCondition for UnattendedMail {
     fn check(&mut self, mailbox: &Mailbox) -> Result<Check<UnreadCounts>> {
         Ok(mailbox
             .store
-            .read(|tx| mailbox.unattended_mail(tx, &self.0))?
+            .read(|tx| unattended_mail(tx, &self.0))?
             .map_or(Check::Nothing(None), Check::Found))
     }
+}
+
+/// The unread mail of an address that no live conversation has, if any of it may wake one.
+fn unattended_mail(tx: &Tx, agent: &str) -> Result<Option<UnreadCounts>> {
+    if has_live_conversation(tx, agent)? {
+        return Ok(None);
+    }
+    Ok(Some(unread(tx, agent)?).filter(|unread| unread.newest > 0))
 }

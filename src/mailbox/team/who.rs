@@ -5,16 +5,17 @@ use std::{collections::BTreeSet, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::state::{AgentState, StateReport};
+use super::state::{AgentState, record_deaths, state_of};
 use crate::{
     mail::{
         address::{check_address, check_project, is_address, project_of},
+        agent_state::StateReport,
         bad_input::BadInput,
+        copy::State,
         error::Result,
-        message::State,
         time::{millis, stamp_millis},
     },
-    mailbox::{Mailbox, tasks::lookout::Survey},
+    mailbox::{Mailbox, tasks::due::Poll},
     platform::repository::Checkout,
     store::{
         Tx,
@@ -24,7 +25,7 @@ use crate::{
 };
 
 /// An agent with nothing waiting for it leaves the roster this long after its last sign.
-const LISTED_FOR_MS: i64 = 24 * 60 * 60 * 1000;
+pub(super) const LISTED_FOR_MS: i64 = 24 * 60 * 60 * 1000;
 
 /// MCP shows the comment of each field that its schema includes.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -96,21 +97,24 @@ impl Mailbox {
         let scope = scope(&request.agent, &request.project)?;
         let shows_all = request.all || request.agent.is_some();
         let list = |tx: &Tx| {
-            let (mut rows, mut dead) = (Vec::new(), Vec::new());
-            for agent in tx.all_agents(scope)? {
-                let report = self.state_of(tx, &agent)?;
+            let mut rows = Vec::new();
+            let mut dead = Vec::new();
+            let agents = match shows_all {
+                true => tx.agents().known_or_addressed(scope)?,
+                false => tx.agents().current(scope, tx.now_ms() - LISTED_FOR_MS)?,
+            };
+            for agent in agents {
+                let report = state_of(tx, &agent)?;
                 dead.extend(report.has_unrecorded_death.then(|| agent.clone()));
-                rows.extend(self.who_row(tx, agent, report, shows_all)?);
+                rows.extend(who_row(tx, agent, report, shows_all)?);
             }
             Ok((rows, dead))
         };
-        let (rows, dead) = self.read_after_look(Survey::Everyone, list)?;
+        let (rows, dead) = self.read_with_notices(Poll::Everyone, list)?;
         // Recording a death gives it a time that every later answer agrees on. A busy mailbox leaves that for later.
         let record = || {
-            self.store.write_derived(|tx| {
-                dead.iter()
-                    .try_for_each(|agent| self.record_deaths(tx, agent))
-            })
+            self.store
+                .write_derived(|tx| dead.iter().try_for_each(|agent| record_deaths(tx, agent)))
         };
         if dead.is_empty()
             || self
@@ -122,87 +126,10 @@ impl Mailbox {
         Ok(self.store.read(list)?.0)
     }
 
-    /// None for an agent that the roster leaves out, unless it `shows_all`.
-    pub(in crate::mailbox) fn who_row(
-        &self,
-        tx: &Tx,
-        agent: String,
-        report: StateReport,
-        shows_all: bool,
-    ) -> Result<Option<WhoRow>> {
-        let StateReport {
-            state,
-            mut since,
-            reason,
-            conversation,
-            remote,
-            ..
-        } = report;
-        let (inbox, now, tasks) = (
-            tx.inbox(&agent)?,
-            self.now().as_millisecond(),
-            tx.count_open_tasks(&agent)?,
-        );
-        if state == AgentState::Unknown {
-            since = since.max(last_read(tx, &agent, &inbox)?);
-        }
-        // Every agent that ever was has each broadcast unread, so those keep nobody on the roster.
-        let is_wanted = tasks > 0 || inbox.addressed().count(State::is_unread) > 0;
-        let is_recent = state.is_live() || since.is_some_and(|since| now - since < LISTED_FOR_MS);
-        if !shows_all && (state == AgentState::Retired || !(is_wanted || is_recent)) {
-            return Ok(None);
-        }
-        let (runtime, folder) = conversation.map(|it| (it.runtime, it.folder)).unzip();
-        let folder = folder.filter(|folder| !folder.is_empty());
-        let checkout = folder
-            .as_ref()
-            .map(|folder| (Checkout::containing(folder.as_ref()), folder));
-        let (home, said) = remote.map_or((None, None), |it| (Some(it.machine), it.report));
-        let (said_role, said_runtime, said_branch) = said
-            .map(|it| (it.role, it.runtime, it.branch))
-            .unwrap_or_default();
-        let row = WhoRow {
-            state,
-            since: since.map(stamp_millis),
-            reason,
-            role: said_role.or(tx.member(&agent)?.role),
-            runtime: said_runtime.or(runtime),
-            home,
-            // A working tree that has been removed must not get the branch of a repository around it.
-            branch: checkout
-                .filter(|(it, folder)| it.top == std::path::Path::new(folder))
-                .and_then(|(it, _)| it.branch())
-                .or(said_branch),
-            folder,
-            unread: inbox.count(State::is_unread),
-            tasks,
-            reserved: tx
-                .reservations_of(&agent, now)?
-                .into_iter()
-                .filter(|_| !state.has_left())
-                .map(|it| it.path.shown)
-                .collect(),
-            agent,
-        };
-        // An agent can write to any project, and so learns who is there, but not what they work on.
-        Ok(Some(
-            match tx.project().is_none_or(|own| own == project_of(&row.agent)) {
-                true => row,
-                false => WhoRow {
-                    role: None,
-                    folder: None,
-                    branch: None,
-                    reserved: Vec::new(),
-                    ..row
-                },
-            },
-        ))
-    }
-
     /// Every address that is worth suggesting, with the person of each project. This creates and changes nothing.
     pub fn addresses(&self) -> Result<BTreeSet<String>> {
         let mut agents = self
-            .inspect_if_upgraded(|tx| tx.all_agents(Scope::All))?
+            .inspect_if_upgraded(|tx| tx.agents().known_or_addressed(Scope::All))?
             .unwrap_or_default();
         agents.retain(|agent| is_address(agent));
         let people = agents
@@ -210,17 +137,93 @@ impl Mailbox {
             .map(|agent| format!("{}:human", project_of(agent)));
         Ok(people.chain(agents.iter().cloned()).collect())
     }
+}
 
-    /// The agents of `project` that are known to be there, or failing those, the ones that may be.
-    pub(in crate::mailbox) fn live_agents(&self, tx: &Tx, project: &str) -> Result<Vec<String>> {
-        let (mut live, mut unknown) = (Vec::new(), Vec::new());
-        for agent in tx.known_agents(Scope::Project(project))? {
-            match self.state_of(tx, &agent)?.state {
-                state if state.is_live() => live.push(agent),
-                AgentState::Unknown => unknown.push(agent),
-                _ => {}
-            }
-        }
-        Ok(if live.is_empty() { unknown } else { live })
+/// None for an agent that the roster leaves out, unless it `shows_all`.
+pub(in crate::mailbox) fn who_row(
+    tx: &Tx,
+    agent: String,
+    report: StateReport,
+    shows_all: bool,
+) -> Result<Option<WhoRow>> {
+    let StateReport {
+        state,
+        mut since,
+        reason,
+        conversation,
+        remote,
+        ..
+    } = report;
+    let inbox = tx.inbox(&agent)?;
+    let tasks = tx.tasks().count_open(&agent)?;
+    if state == AgentState::Unknown {
+        since = since.max(last_read(tx, &agent, &inbox)?);
     }
+    // Every agent that ever was has each broadcast unread, so those keep nobody on the roster.
+    let is_wanted = tasks > 0 || inbox.addressed().count(State::is_unread) > 0;
+    let is_recent =
+        state.is_live() || since.is_some_and(|since| tx.now_ms() - since < LISTED_FOR_MS);
+    if !shows_all && (state == AgentState::Retired || !(is_wanted || is_recent)) {
+        return Ok(None);
+    }
+    let (runtime, folder) = conversation.map(|it| (it.runtime, it.folder)).unzip();
+    let folder = folder.filter(|folder| !folder.is_empty());
+    let checkout = folder
+        .as_ref()
+        .map(|folder| (Checkout::containing(folder.as_ref()), folder));
+    let (home, said) = remote.map_or((None, None), |it| (Some(it.machine), it.report));
+    let (said_role, said_runtime, said_branch) = said
+        .map(|it| (it.role, it.runtime, it.branch))
+        .unwrap_or_default();
+    let row = WhoRow {
+        state,
+        since: since.map(stamp_millis),
+        reason,
+        role: said_role.or(tx.agents().get(&agent)?.role),
+        runtime: said_runtime.or(runtime),
+        home,
+        // A working tree that has been removed must not get the branch of a repository around it.
+        branch: checkout
+            .filter(|(it, folder)| it.top == std::path::Path::new(folder))
+            .and_then(|(it, _)| it.branch())
+            .or(said_branch),
+        folder,
+        unread: inbox.count(State::is_unread),
+        tasks,
+        reserved: tx
+            .reservations()
+            .of(&agent)?
+            .into_iter()
+            .filter(|_| !state.has_left())
+            .map(|it| it.path.shown)
+            .collect(),
+        agent,
+    };
+    // An agent can write to any project, and so learns who is there, but not what they work on.
+    Ok(Some(
+        match tx.project().is_none_or(|own| own == project_of(&row.agent)) {
+            true => row,
+            false => WhoRow {
+                role: None,
+                folder: None,
+                branch: None,
+                reserved: Vec::new(),
+                ..row
+            },
+        },
+    ))
+}
+
+/// The agents of `project` that are known to be there, or failing those, the ones that may be.
+pub(in crate::mailbox) fn live_agents(tx: &Tx, project: &str) -> Result<Vec<String>> {
+    let mut live = Vec::new();
+    let mut unknown = Vec::new();
+    for agent in tx.agents().known(Scope::Project(project))? {
+        match state_of(tx, &agent)?.state {
+            state if state.is_live() => live.push(agent),
+            AgentState::Unknown => unknown.push(agent),
+            _ => {}
+        }
+    }
+    Ok(if live.is_empty() { unknown } else { live })
 }

@@ -36,8 +36,8 @@ fn history(size: u32) -> Fixture {
          INSERT INTO broadcast_acks SELECT id, 'a:pinned', 'then', 'then' FROM messages WHERE recipient = '*' AND seq > 1;
          INSERT INTO watch_sessions (id, agent, started_at, last_seen, state)
          SELECT id, 'a:done', created, created, iif(seq % 2, 'released', 'armed') FROM messages WHERE recipient = '*';
-         INSERT INTO conversations (id, agent, joined, runtime, host, live, wakes, seen, announced, refused, woken, waiter)
-         SELECT id, 'a:done', 0, 'claude', '', 0, 0, seq, 0, 0, 0, '' FROM messages WHERE recipient = '*'",
+         INSERT INTO sessions SELECT 'conversation', id, 'a:done', '', 0, 0, seq, 'claude', '', 0, 0, '', '', 0, 0, 0, 0, 0, 0, ''
+         FROM messages WHERE recipient = '*'",
     );
     let mut archived: Vec<_> = (1..=size).map(|i| format!("broadcast{i}")).collect();
     fixture
@@ -476,9 +476,11 @@ fn a_claim_costs_no_more_behind_a_hundred_times_the_delayed_or_the_due_deliverie
     let cost = |delayed: u32, due: u32| {
         let mut f = Fixture::new();
         fill(&f, delayed + due, "m", "a:a", "a:b", "NULL");
+        f.sql("UPDATE messages SET read_at = created");
+        f.mail.open().unwrap();
         f.sql(&format!(
-            "UPDATE messages SET read_at = created;
-             UPDATE copies SET place = 'pending', presentations = 1, due = iif(seq <= {delayed}, 1 << 60, 1000000 - seq)"
+            "UPDATE copies SET delivery = 'released', presentations = 1, due = iif(seq <= {delayed}, 1 << 60, 1000000 - seq);
+             UPDATE tally SET delivery = 'released'"
         ));
         let steps = f.mail.store.steps();
         assert_eq!(
@@ -510,4 +512,96 @@ fn doctor_checks_a_sound_file_once_even_if_it_repairs() {
     assert!(f.mail.repair(integrity).unwrap());
     f.sql("UPDATE tally SET n = 7");
     assert!(!has_miscount(integrity) && has_miscount(&mut Default::default()));
+}
+
+/// SQLite's steps for `operation` on two mailboxes that `prepare` fills to these sizes.
+fn steps_at(
+    sizes: [u32; 2],
+    prepare: impl Fn(&Fixture, u32),
+    operation: impl Fn(&Fixture),
+) -> [u64; 2] {
+    sizes.map(|size| {
+        let mut f = Fixture::new();
+        prepare(&f, size);
+        let steps = f.mail.store.steps();
+        operation(&f);
+        steps.load(Ordering::Relaxed)
+    })
+}
+
+fn give_tasks(f: &Fixture, recipients: impl Iterator<Item = String>) {
+    let task = |to: String| Draft {
+        task: true,
+        due: Some("1h".into()),
+        ..draft("a:lead", &to)
+    };
+    f.mail.send(recipients.map(task).collect()).unwrap();
+    f.begin("a:lead");
+}
+
+#[test]
+fn a_leads_hook_and_read_cost_no_more_with_ten_times_the_workers() {
+    let [small, large] = steps_at(
+        [60, 600],
+        |f, size| give_tasks(f, (0..size).map(|n| format!("a:{n}"))),
+        |f| {
+            f.event("a:lead", TurnEvent::ToolUsed);
+            f.read("a:lead", ReadRequest::default());
+        },
+    );
+    assert!(small > 0 && large <= small, "{small} against {large}");
+}
+
+#[test]
+fn a_hook_costs_no_more_with_ten_times_the_tasks_falling_due() {
+    let prepare = |f: &Fixture, size| {
+        give_tasks(f, (0..size).map(|_| "a:w".into()));
+        f.pass("1h");
+    };
+    let [small, large] = steps_at([200, 2000], prepare, |f| {
+        assert!(f.event("a:lead", TurnEvent::ToolUsed).unread.is_some());
+    });
+    // Either run may also trim the log of events.
+    assert!(large <= small + small / 10, "{small} against {large}");
+}
+
+#[test]
+fn an_edit_costs_no_more_beside_ten_times_the_reservations() {
+    let prepare = |f: &Fixture, size| {
+        for agent in 0..size {
+            let paths: Vec<_> = (0..100).map(|n| format!("{agent}/{n}")).collect();
+            f.reserve(
+                &format!("a:{agent}"),
+                &paths.iter().map(String::as_str).collect::<Vec<_>>(),
+                None,
+            )
+            .unwrap();
+        }
+    };
+    let [small, large] = steps_at([2, 20], prepare, |f| {
+        let file = [f.folder.path().join("1/7")];
+        assert_eq!(f.mail.before_edit("a:editor", &file).unwrap().len(), 1);
+    });
+    assert!(large <= small, "{small} against {large}");
+}
+
+#[test]
+fn the_roster_and_the_dashboard_cost_no_more_with_ten_times_the_dead_names() {
+    let prepare = |f: &Fixture, size| {
+        f.sql(&format!(
+            "WITH RECURSIVE n (i, at) AS (VALUES (1, '2029-01-01T00:00:00Z') UNION ALL SELECT i + 1, at FROM n WHERE i < {size})
+             INSERT INTO messages (sender, recipient, subject, created, read_at) SELECT 'a:' || i, 'b:' || i, 's', at, at FROM n;
+             INSERT INTO watch_sessions (id, agent, started_at, last_seen) SELECT id, sender, created, created FROM messages"
+        ));
+        f.send("a:lead", "a:w");
+    };
+    let [small, large] = steps_at([50, 500], prepare, |f| {
+        assert_eq!(f.mail.who(&WhoRequest::default()).unwrap().len(), 2);
+        let overview = f
+            .mail
+            .store
+            .read(|tx| f.mail.overview_in(tx, BUSY_TIMEOUT, None));
+        assert_eq!(overview.unwrap().agents.len(), 2);
+    });
+    assert!(large <= small, "{small} against {large}");
 }

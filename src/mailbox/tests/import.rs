@@ -1,25 +1,14 @@
-//! A large import turns the triggers off, and must leave what they would have left.
+//! Any records that pass the check are stored whole and consistently.
 
 use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::mail::record::Record;
+use crate::{mail::record::Record, mailbox::upkeep::transfer::Exported};
 
 const AGENTS: [&str; 4] = ["a:a", "a:b", "a:c", "*"];
 const PLACES: [&str; 8] = [
     "inbox", "inbox", "inbox", "inbox", "own", "archived", "pending", "failed",
-];
-const TABLES: [&str; 9] = [
-    "messages",
-    "broadcast_acks",
-    "copies",
-    "tally",
-    "gaps",
-    "agents",
-    "message_headers",
-    "tasks",
-    "urgent",
 ];
 
 fn any_record() -> impl Strategy<Value = Record> {
@@ -46,38 +35,35 @@ fn any_record() -> impl Strategy<Value = Record> {
     )
 }
 
-fn rows(f: &Fixture, table: &str) -> Vec<String> {
-    let mut select = f
-        .outsider
-        .prepare(&format!("SELECT * FROM {table}"))
-        .unwrap();
-    let rows = select.query_map([], |row| Ok(format!("{row:?}"))).unwrap();
-    let mut rows: Vec<_> = rows.map(Result::unwrap).collect();
-    rows.sort();
-    rows
+fn imported(records: &[Record]) -> Fixture {
+    let f = Fixture::new();
+    f.mail.import(records.iter().cloned().map(Ok)).unwrap();
+    f
+}
+
+pub(super) fn exported(f: &Fixture) -> Vec<Record> {
+    let mut records = Vec::new();
+    let keep = |item| {
+        if let Exported::Message(record) = item {
+            records.push(*record);
+        }
+        Ok(())
+    };
+    f.mail.export(None, keep).unwrap();
+    records
 }
 
 proptest! {
     #![proptest_config(Config { max_shrink_iters: 0, ..seeded(2) })]
 
     #[test]
-    fn a_bulk_import_leaves_the_same_rows_as_one_through_the_triggers(records in prop::collection::vec(any_record(), 1400)) {
-        let [bulk, triggered] = [Fixture::new(), Fixture::new()];
-        triggered.sql("CREATE TABLE seen (id); CREATE TRIGGER users_own AFTER INSERT ON messages BEGIN INSERT INTO seen VALUES (NEW.id); END");
-        prop_assert_eq!([&bulk, &triggered].map(|f| f.mail.store.read(|tx| Ok(tx.bulk()?.is_some())).unwrap()), [true, false]);
-        for f in [&bulk, &triggered] {
-            // The first part is small, so it gives the second some gaps and counts to add to.
-            for part in [&records[..100], &records[100..]] {
-                f.mail.import(part.iter().cloned().map(Ok)).unwrap();
-            }
-        }
-        for table in TABLES {
-            prop_assert!(!rows(&bulk, table).is_empty() && rows(&bulk, table) == rows(&triggered, table), "{}", table);
-        }
-        prop_assert_eq!(rows(&triggered, "seen").len(), rows(&bulk, "messages").len());
-        // The triggers are on again.
-        let unread = bulk.status("a:b").unread;
-        bulk.send("a:a", "a:b");
-        prop_assert_eq!(bulk.status("a:b").unread, unread + 1);
+    fn an_import_leaves_nothing_for_doctor_to_find(records in prop::collection::vec(any_record(), 1400)) {
+        imported(&records).assert_consistent();
+    }
+
+    #[test]
+    fn an_export_is_imported_as_it_was(records in prop::collection::vec(any_record(), 700)) {
+        let first = exported(&imported(&records));
+        prop_assert_eq!(json!(exported(&imported(&first))), json!(first));
     }
 }

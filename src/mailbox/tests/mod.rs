@@ -3,16 +3,19 @@
 mod attachments;
 mod cost;
 mod delivery;
+mod events;
 mod fuzz;
 mod import;
 mod model;
 mod next;
+mod outside;
 mod person;
 mod relay_model;
 mod task_model;
 mod tasks;
 mod team;
 mod team_model;
+mod upgrade;
 mod waits;
 
 use std::sync::{Arc, Mutex};
@@ -83,7 +86,7 @@ impl Fixture {
         );
         let time = Arc::new(Mutex::new("2030-01-01T00:00:00Z".parse().unwrap()));
         let clock = time.clone();
-        mail.clock = Box::new(move || *clock.lock().unwrap());
+        mail.store.clock = Box::new(move || *clock.lock().unwrap());
         let outsider = Connection::open(path).unwrap();
         outsider.execute_batch("PRAGMA synchronous = OFF").unwrap();
         Self {
@@ -103,6 +106,20 @@ impl Fixture {
 
     pub fn sql(&self, sql: &str) {
         self.outsider.execute_batch(sql).unwrap();
+    }
+
+    /// The first column of each row, as text.
+    fn column(&self, sql: &str) -> Vec<String> {
+        let mut select = self.outsider.prepare(sql).unwrap();
+        let rows = select.query_map([], |row| row.get(0)).unwrap();
+        rows.map(Result::unwrap).collect()
+    }
+
+    /// Checks that all that is derived agrees with what it is derived from.
+    #[track_caller]
+    fn assert_consistent(&self) {
+        let found = self.mail.store.read(|tx| tx.health().miscounts()).unwrap();
+        assert_eq!(found, Default::default());
     }
 
     pub fn send(&self, from: &str, to: &str) -> String {

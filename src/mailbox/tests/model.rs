@@ -321,8 +321,27 @@ fn by_us(
     }
 }
 
+fn newest_first(ids: Vec<String>) -> Vec<String> {
+    ids.into_iter().rev().collect()
+}
+
+/// The dashboard reads through a connection that cannot write.
+fn compare_dashboard(f: &Fixture, model: &Model) {
+    let overview = f.mail.overview(BUSY_TIMEOUT, None).unwrap().unwrap();
+    for agent in NAMES.into_iter().take(3) {
+        let unread = model.ids(agent, |shelf, (read, _)| shelf == Shelf::Inbox && !read);
+        let is_direct = |letter: &Letter| letter.to != "*" && unread.contains(&letter.id);
+        match overview.agents.iter().find(|row| row.status.agent == agent) {
+            Some(row) => assert_eq!(row.status.unread, unread.len() as i64, "{agent}"),
+            None => assert!(
+                !model.letters.iter().any(is_direct),
+                "{agent} is not listed"
+            ),
+        }
+    }
+}
+
 fn compare(f: &Fixture, model: &Model) {
-    let newest_first = |ids: Vec<String>| ids.into_iter().rev().collect::<Vec<_>>();
     for agent in NAMES.into_iter().take(3).chain(["a:stranger"]) {
         let folders = [
             ("inbox", &[Shelf::Inbox, Shelf::Held][..]),
@@ -384,6 +403,9 @@ fn compare(f: &Fixture, model: &Model) {
             );
         }
     }
+}
+
+fn compare_search(f: &Fixture, model: &Model) {
     let query = SearchRequest {
         text: Some("s".into()),
         limit: Some(200),
@@ -404,22 +426,61 @@ fn compare(f: &Fixture, model: &Model) {
     assert_eq!(found, newest_first(unedited.collect()));
 }
 
+fn play_outsider(f: &Fixture, model: &mut Model, operations: Vec<Operation>) {
+    for operation in operations
+        .into_iter()
+        .filter(|operation| operation.kind < OURS)
+    {
+        by_outsider(f, model, operation);
+    }
+}
+
+fn play(f: &Fixture, model: &mut Model, operation: Operation) {
+    if operation.kind < OURS {
+        by_outsider(f, model, operation);
+    } else {
+        by_us(f, model, operation);
+    }
+    model.settle();
+}
+
 proptest! {
     #![proptest_config(seeded(100))]
 
     #[test]
-    fn every_answer_follows_the_model(before_migration in operations(), after in operations()) {
-        let (f, mut model) = (Fixture::unopened(), Model::default());
+    fn every_answer_follows_the_model(before_upgrade in operations(), unobserved in operations(), after in operations()) {
+        let f = Fixture::unopened();
+        let mut model = Model::default();
         f.sql(concat!(include_str!("../../../__test__/sql/python-0.1.sql"), "PRAGMA journal_mode = WAL"));
-        for operation in before_migration.into_iter().filter(|operation| operation.kind < OURS) {
-            by_outsider(&f, &mut model, operation);
-        }
-        compare(&f, &model);
-        for operation in after {
-            if operation.kind < OURS { by_outsider(&f, &mut model, operation) } else { by_us(&f, &mut model, operation) }
-            model.settle();
+        for operations in [before_upgrade, unobserved] {
+            play_outsider(&f, &mut model, operations);
             compare(&f, &model);
+            compare_search(&f, &model);
         }
-        assert_eq!(f.mail.storage().messages, Some(model.letters.len() as i64));
+        for operation in after {
+            play(&f, &mut model, operation);
+            prop_assert_eq!(f.mail.storage().messages, Some(model.letters.len() as i64));
+            compare(&f, &model);
+            compare_search(&f, &model);
+        }
+        f.assert_consistent();
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(20))]
+
+    #[test]
+    fn a_reader_that_cannot_write_follows_the_model(operations in operations()) {
+        let f = Fixture::new();
+        let mut model = Model::default();
+        for operation in operations {
+            play(&f, &mut model, operation);
+            f.sql("BEGIN IMMEDIATE");
+            compare(&f, &model);
+            compare_dashboard(&f, &model);
+            f.sql("ROLLBACK");
+            f.mail.open().unwrap();
+        }
     }
 }

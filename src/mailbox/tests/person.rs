@@ -24,7 +24,7 @@ fn an_agent_of_the_project_is_reported_once_for_each_time_that_it_stays_blocked(
     ] {
         f.event("a:w", event);
         // A wait looks again when another connection has written, as a hook's would have.
-        f.sql("UPDATE conversations SET seen = seen + 1");
+        f.sql("UPDATE sessions SET seen = seen + 1");
         f.pass("29s 900ms");
         assert_eq!(step(&f, &mut wait).err(), Some(Duration::from_millis(100)));
         f.pass("100ms");

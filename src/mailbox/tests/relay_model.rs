@@ -113,12 +113,6 @@ impl Machine {
     fn new(name: &str, skew: i64) -> Self {
         let f = Fixture::new();
         f.mail.join_relay(name, &[], 0).unwrap();
-        // The triggers read SQLite's clock, which a test cannot set.
-        f.sql(
-            "CREATE TABLE clock (us); INSERT INTO clock VALUES (0); DROP VIEW relay_next;
-             CREATE VIEW relay_next (n) AS
-             SELECT max(ifnull((SELECT max(n) FROM relay_outbox), published) + 1, (SELECT us FROM clock)) FROM relay",
-        );
         let mut machine = Self {
             f,
             backup: Connection::open_in_memory().unwrap(),
@@ -132,10 +126,6 @@ impl Machine {
 
     fn step_clock(&self, seconds: i64) {
         self.f.pass(&format!("{seconds}s"));
-        self.f.sql(&format!(
-            "UPDATE clock SET us = {}",
-            self.f.mail.now().as_microsecond()
-        ));
     }
 
     fn back_up(&mut self) {
@@ -153,19 +143,14 @@ impl Machine {
     }
 
     fn ids(&self, sql: &str) -> Vec<String> {
-        let mut statement = self.f.outsider.prepare(sql).unwrap();
-        statement
-            .query_map([], |row| row.get(0))
-            .unwrap()
-            .map(Result::unwrap)
-            .collect()
+        self.f.column(sql)
     }
 
     /// All that the machines must agree on. Each decides for itself whether to hide a `cancelled` notice.
     fn view(&self) -> [Vec<Vec<Value>>; 3] {
         [
-            "SELECT id, place, stamps, iif(place IN ('in_progress', 'pending', 'failed'), presentations, 0)
-             FROM messages JOIN copies USING (seq) WHERE (NOT broadcast OR agent = 'p:worker' AND (stamps OR place <> 'inbox'))
+            "SELECT id, folder, delivery, stamps, iif(delivery <> 'none', presentations, 0)
+             FROM messages JOIN copies USING (seq) WHERE (NOT broadcast OR agent = 'p:worker' AND (stamps OR folder <> 'inbox' OR delivery <> 'none'))
                AND seq NOT IN (SELECT message FROM message_headers WHERE headers ->> 'notice' = 'cancelled')
              ORDER BY id",
             "SELECT id, state FROM tasks JOIN messages USING (id) ORDER BY id",
@@ -265,10 +250,9 @@ impl Fleet {
 
     fn restore(&mut self, at: usize) {
         let machine = &mut self.machines[at];
-        let queued = "SELECT id FROM relay_outbox WHERE kind = 'message'";
+        let queued = "SELECT id FROM events WHERE kind = 'message' AND queued NOT NULL";
         let before = machine.ids(queued);
         copy_database(&machine.backup, &mut machine.f.outsider);
-        machine.step_clock(0);
         // A restore undoes what had not left the machine.
         let (kept, stream) = (machine.ids(queued), &self.stream);
         let has_left = |id: &String| {
@@ -313,13 +297,9 @@ impl Fleet {
             Operation::Archive => drop(mail.archive(&worker, vec![id])?),
             Operation::Delete => self.deleted.extend(mail.delete(&worker, vec![id])?),
             Operation::Claim => {
-                machine.f.pass("1ms");
-                // A claim that takes over a lease is relayed because the lease's end changes. These clocks stand
-                // still, so without this two machines' leases could end in the very same millisecond.
-                let lease_ms = Some(30 * 60 * 1000 + 200 * at as u32);
                 let request = ClaimRequest {
                     consumer: Some(format!("c{pick}")),
-                    lease_ms,
+                    lease_ms: None,
                 };
                 let claim = mail.claim(&Claimant::once(worker, request)?)?;
                 machine.token = claim.delivery.map(|it| it.token).unwrap_or_default();
@@ -348,7 +328,7 @@ impl Fleet {
             }
             Operation::MoveHome => drop(mail.move_home(&worker, NAMES[at])?),
             Operation::ForeignAck => {
-                mail.store.read(|tx| tx.check_home(WORKER))?;
+                mail.store.read(|tx| tx.homes().check(WORKER))?;
                 let seq =
                     format!("(SELECT seq FROM messages WHERE id = '{id}' AND recipient <> '*')");
                 machine.f.sql(&format!(
@@ -388,7 +368,7 @@ impl Fleet {
             assert!(lost.is_empty(), "lost: {lost:?}");
             assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), ids.len());
             assert_eq!(machine.view(), whole[0].view());
-            assert_eq!(machine.f.mail.store.read(|tx| tx.wrong_tasks()).unwrap(), 0);
+            machine.f.assert_consistent();
         }
     }
 }
@@ -461,8 +441,8 @@ fn a_later_change_wins_over_one_from_a_clock_that_is_ahead() {
         (1, 0, Archive),
     ];
     assert_eq!(
-        play([1, 0, 0, 0], &moves).machines[0].ids("SELECT place FROM copies"),
-        ["archived"]
+        play([1, 0, 0, 0], &moves).machines[0].ids("SELECT folder FROM copies"),
+        ["archive"]
     );
 }
 

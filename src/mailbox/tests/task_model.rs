@@ -279,7 +279,7 @@ impl Model {
             self.f
                 .mail
                 .store
-                .read(|tx| self.f.mail.state_of(tx, worker))
+                .read(|tx| crate::mailbox::team::state::state_of(tx, worker))
                 .unwrap()
         });
         let lasted = |worker: usize| {
@@ -320,7 +320,7 @@ impl Model {
             }
             assert_eq!((&outcomes, &stalls), (&task.outcomes, &task.stalls));
         }
-        assert_eq!(self.f.mail.store.read(|tx| tx.wrong_tasks()).unwrap(), 0);
+        self.f.assert_consistent();
     }
 }
 

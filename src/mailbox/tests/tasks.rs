@@ -410,3 +410,68 @@ fn a_rerun_of_ask_waits_on_past_a_gone_notice_that_it_has_read() {
         Some(TaskState::Done)
     );
 }
+
+/// More workers than a read polls. The last by name is beyond its reach.
+fn large_team(f: &Fixture) -> String {
+    for worker in 0..60 {
+        f.give("a:lead", &format!("a:{worker}"), None);
+    }
+    f.begin("a:last");
+    f.give("a:lead", "a:last", None)
+}
+
+fn notices_after_a_read(f: &Fixture, id: &str) -> Vec<Notice> {
+    f.read("a:lead", ReadRequest::default());
+    let replies = f.mail.store.read(|tx| tx.replies(id)).unwrap();
+    replies
+        .iter()
+        .filter_map(|reply| reply.headers.notice)
+        .collect()
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "a runtime's process cannot be seen there")]
+fn a_read_reports_a_worker_that_has_ended_in_a_team_of_any_size() {
+    let f = Fixture::new();
+    let id = large_team(&f);
+    f.mail.end("a:last").unwrap();
+    f.pass("1m");
+    assert_eq!(notices_after_a_read(&f, &id), [Notice::Gone]);
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "a runtime's process cannot be seen there")]
+fn a_read_reports_a_quiet_worker_in_a_team_of_any_size() {
+    let f = Fixture::new();
+    let id = large_team(&f);
+    f.pass("10m");
+    assert_eq!(notices_after_a_read(&f, &id), [Notice::Quiet]);
+}
+
+#[test]
+fn a_task_that_repeats_the_words_of_the_one_above_it_is_not_its_successor() {
+    let f = Fixture::new();
+    let first = f.post(Draft {
+        task: true,
+        ..draft("a:lead", "a:w")
+    });
+    f.mail
+        .cancel(&address("a:lead"), &first, &CancelRequest::default())
+        .unwrap();
+    f.post(Draft {
+        task: true,
+        reply_to: Some(first.clone()),
+        ..draft("a:lead", "a:x")
+    });
+    let request = ReassignRequest {
+        to: Some(To::One("a:y".into())),
+        ..ReassignRequest::default()
+    };
+    assert_eq!(
+        f.mail
+            .reassign(&address("a:lead"), &first, request)
+            .unwrap()
+            .to,
+        "a:y"
+    );
+}

@@ -122,17 +122,17 @@ fn next_batch(
     progress: &mut Progress,
 ) -> Result<Batch> {
     let mut batch = Batch::default();
-    for old in tx.old_messages(cutoff, progress, BATCH)? {
+    for old in tx.cleanup().old_messages(cutoff, progress, BATCH)? {
         let Envelope {
             id, date, headers, ..
         } = &old.envelope;
         if old.unread && !takes_unread {
             batch.skipped_unread += 1;
-        } else if headers.attachments.is_empty() || !tx.is_uploading(id, date)? {
+        } else if headers.attachments.is_empty() || !tx.transfers().is_uploading(id, date)? {
             batch.doomed.push(old);
         }
     }
-    tx.spare_queued(&mut batch.doomed, progress)?;
+    tx.cleanup().spare_queued(&mut batch.doomed, progress)?;
     Ok(batch)
 }
 
@@ -170,7 +170,7 @@ impl Mailbox {
         );
         let mut progress = Progress::default();
         loop {
-            let (batch, more, locked_at) = self.change(|tx, _| {
+            let (batch, more, locked_at) = self.change(|tx| {
                 let locked_at = Instant::now();
                 let batch = next_batch(tx, cutoff, takes_unread, &mut progress)?;
                 batch
@@ -179,7 +179,10 @@ impl Mailbox {
                     .try_for_each(|old| tx.erase(&old.envelope))?;
                 Ok((
                     batch,
-                    !progress.finished || tx.sweep(cutoff, key_cutoff, &mut progress, BATCH)?,
+                    !progress.finished
+                        || tx
+                            .cleanup()
+                            .sweep(cutoff, key_cutoff, &mut progress, BATCH)?,
                     locked_at,
                 ))
             })?;
@@ -201,25 +204,20 @@ impl Mailbox {
 
     /// Removes the attachments of messages that other programs have deleted, and files that belong to none.
     fn sweep_attachments(&self) -> Result<()> {
-        let abandoned = self.store.read(|tx| {
-            if tx.has_attachments()? {
-                tx.abandoned_uses()
-            } else {
-                Ok(Vec::new())
-            }
-        })?;
+        let abandoned = self.store.read(|tx| tx.attachments().abandoned_uses())?;
         for id in abandoned {
             let locked_at = Instant::now();
             self.store.write(|tx| {
-                if tx.is_stored_or_held(&id)? {
+                if tx.attachments().is_stored_or_held(&id)? {
                     Ok(())
                 } else {
-                    tx.release_contents(&id)
+                    tx.attachments().release(&id)
                 }
             })?;
             crate::mailbox::let_others_write(locked_at);
         }
         // This takes the lock, or it could remove the file of a message that has arrived since it looked.
-        self.store.write_derived(|tx| tx.remove_stray_files())
+        self.store
+            .write_derived(|tx| tx.attachments().remove_stray_files())
     }
 }

@@ -9,17 +9,18 @@ use serde::Serialize;
 use crate::{
     mail::{
         address::{Address, is_address, is_person},
+        agent_state::StateReport,
+        copy::State,
         error::{Error, Result},
-        message::State,
         text::{clip, nearest, shell_word},
         token,
     },
     mailbox::{
         Mailbox,
-        team::state::{AgentState, StateReport},
+        team::state::{AgentState, state_of},
     },
     platform::wake,
-    store::{FORMAT, MailboxFile, ReadOnlyConnection, Tx, agents::Scope},
+    store::{FORMAT, MailboxFile, ReadOnlyConnection, Tx, agents::Scope, health::Miscounts},
 };
 
 const FIX: &str = "Run: agent-mail doctor --fix";
@@ -108,14 +109,10 @@ impl Mailbox {
                         })
                     };
                     if read_only.read_as_it_is(examine)? {
+                        findings
+                            .extend(self.inspect_if_upgraded(stranded_mail)?.unwrap_or_default());
                         findings.extend(
-                            read_only
-                                .read(|tx| self.stranded_mail(tx))?
-                                .unwrap_or_default(),
-                        );
-                        findings.extend(
-                            read_only
-                                .read(|tx| self.stranded_tasks(tx))?
+                            self.inspect_if_upgraded(stranded_tasks)?
                                 .unwrap_or_default(),
                         );
                     }
@@ -164,7 +161,7 @@ impl Mailbox {
         let look = |tx: &Tx, format| {
             let is_whole = format == 0 || tx.knows_table("messages")?;
             let is_sound = match *integrity {
-                Integrity::Unchecked => tx.damage()?.is_empty(),
+                Integrity::Unchecked => tx.health().damage()?.is_empty(),
                 known => known.is_sound(),
             };
             Ok(is_whole.then_some(is_sound))
@@ -183,73 +180,6 @@ impl Mailbox {
             }
             _ => Ok(false),
         }
-    }
-
-    /// Finds unread mail that nobody will see as things stand.
-    fn stranded_mail(&self, tx: &Tx) -> Result<Vec<Finding>> {
-        let (known, mut findings, mut more) = (tx.known_agents(Scope::All)?, Vec::new(), 0);
-        for agent in tx.all_agents(Scope::All)? {
-            let waiting = tx.inbox(&agent)?.addressed().count(State::is_unread);
-            if waiting == 0 || is_person(&agent) {
-                continue;
-            }
-            let absence = absence(&agent, &self.state_of(tx, &agent)?);
-            if absence.is_none() && known.binary_search(&agent).is_ok() {
-                continue;
-            }
-            if findings.len() == MAX_STRANDED {
-                more += 1;
-                continue;
-            }
-            let (which, fix) = absence.unwrap_or_else(|| disuse(&agent, &known));
-            let plural = if waiting == 1 {
-                "message waits"
-            } else {
-                "messages wait"
-            };
-            let problem = format!("{waiting} {plural} for {}, which {which}.", clip(&agent));
-            findings.push(Severity::Warning.finding("stranded_mail", problem, fix));
-        }
-        if more > 0 {
-            let problem =
-                format!("Mail waits for {more} more addresses at which nobody will see it.");
-            findings.push(Severity::Warning.finding(
-                "stranded_mail",
-                problem,
-                "To list all: agent-mail who --all",
-            ));
-        }
-        Ok(findings)
-    }
-
-    /// Finds open tasks whose recipient has left.
-    fn stranded_tasks(&self, tx: &Tx) -> Result<Vec<Finding>> {
-        let (recipients, mut findings) = (
-            BTreeSet::from_iter(tx.task_pairs(None)?.into_iter().map(|it| it.1)),
-            Vec::new(),
-        );
-        for agent in recipients {
-            let state = self.state_of(tx, &agent)?.state;
-            if state.has_left() && findings.len() < MAX_STRANDED {
-                let count = tx.count_open_tasks(&agent)?;
-                let plural = if count == 1 {
-                    "task waits"
-                } else {
-                    "tasks wait"
-                };
-                let problem = format!(
-                    "{count} open {plural} for {}, which is {}.",
-                    clip(&agent),
-                    state.name()
-                );
-                let fix = format!(
-                    "Start that agent, or have each sender reassign or cancel. To see them: agent-mail tasks --to {}",
-                    shell_word(&agent)
-                );
-                findings.push(Severity::Warning.finding("stranded_tasks", problem, fix));
-            }
-        }
-        Ok(findings)
     }
 
     fn check_waking(&self) -> Result<Option<Finding>> {
@@ -286,7 +216,7 @@ fn examine_file(
     let damage = if integrity.is_sound() {
         Vec::new()
     } else {
-        tx.damage()?
+        tx.health().damage()?
     };
     *integrity = if damage.is_empty() {
         Integrity::Sound
@@ -314,7 +244,7 @@ fn examine_file(
         ));
         return Ok(false);
     }
-    let drift = tx.drift(format)?;
+    let drift = tx.health().drift(format)?;
     if !drift.is_empty() {
         let names: Vec<_> = drift
             .iter()
@@ -340,24 +270,29 @@ fn examine_file(
 /// Compares what is derived with the mail, on a connection of its own.
 fn recount(path: &MailboxFile) -> Result<Vec<Finding>> {
     let findings = ReadOnlyConnection::open(path)?
-        .map(|file| file.read(miscounts))
+        .map(|file| file.read_as_it_is(|tx, _| miscounts(tx)))
         .transpose()?;
-    Ok(findings.flatten().unwrap_or_default())
+    Ok(findings.unwrap_or_default())
 }
 
 fn miscounts(tx: &Tx) -> Result<Vec<Finding>> {
-    let (mut findings, [copies, counters, ranges]) = (Vec::new(), tx.miscounts()?);
-    if copies + counters + ranges > 0 {
+    let Miscounts {
+        copies,
+        counters,
+        gaps,
+        watches,
+        tasks,
+    } = tx.health().miscounts()?;
+    let mut findings = Vec::new();
+    if copies + counters + gaps + watches > 0 {
         let problem = format!(
-            "Answers may be wrong: a recount differs in {copies} message states, {counters} counters and \
-             {ranges} agents' broadcasts."
+            "Answers may be wrong: a recount differs in {copies} message states, {counters} counters, \
+             {watches} watches and {gaps} agents' broadcasts."
         );
         findings.push(Severity::Error.finding("counters", problem, FIX));
     }
-    let wrong = tx.wrong_tasks()?;
-    if wrong > 0 {
-        let problem =
-            format!("Records of tasks or urgent messages disagree with the mail ({wrong} in all).");
+    if tasks > 0 {
+        let problem = format!("Records of tasks disagree with the mail ({tasks} in all).");
         findings.push(Severity::Error.finding("tasks", problem, FIX));
     }
     Ok(findings)
@@ -461,4 +396,75 @@ fn is_open_to_others(file: &Path) -> bool {
 #[cfg(not(unix))]
 fn is_open_to_others(_: &Path) -> bool {
     false
+}
+
+/// Finds unread mail that nobody will see as things stand.
+fn stranded_mail(tx: &Tx) -> Result<Vec<Finding>> {
+    let (known, mut findings, mut more) = (tx.agents().known(Scope::All)?, Vec::new(), 0);
+    for agent in tx.agents().known_or_addressed(Scope::All)? {
+        let waiting = tx.inbox(&agent)?.addressed().count(State::is_unread);
+        if waiting == 0 || is_person(&agent) {
+            continue;
+        }
+        let absence = absence(&agent, &state_of(tx, &agent)?);
+        if absence.is_none() && known.binary_search(&agent).is_ok() {
+            continue;
+        }
+        if findings.len() == MAX_STRANDED {
+            more += 1;
+            continue;
+        }
+        let (which, fix) = absence.unwrap_or_else(|| disuse(&agent, &known));
+        let plural = if waiting == 1 {
+            "message waits"
+        } else {
+            "messages wait"
+        };
+        let problem = format!("{waiting} {plural} for {}, which {which}.", clip(&agent));
+        findings.push(Severity::Warning.finding("stranded_mail", problem, fix));
+    }
+    if more > 0 {
+        let problem = format!("Mail waits for {more} more addresses at which nobody will see it.");
+        findings.push(Severity::Warning.finding(
+            "stranded_mail",
+            problem,
+            "To list all: agent-mail who --all",
+        ));
+    }
+    Ok(findings)
+}
+
+/// Finds open tasks whose recipient has left.
+fn stranded_tasks(tx: &Tx) -> Result<Vec<Finding>> {
+    let (recipients, mut findings) = (
+        BTreeSet::from_iter(
+            tx.tasks()
+                .pairs(None, usize::MAX)?
+                .into_iter()
+                .map(|pair| pair.recipient),
+        ),
+        Vec::new(),
+    );
+    for agent in recipients {
+        let state = state_of(tx, &agent)?.state;
+        if state.has_left() && findings.len() < MAX_STRANDED {
+            let count = tx.tasks().count_open(&agent)?;
+            let plural = if count == 1 {
+                "task waits"
+            } else {
+                "tasks wait"
+            };
+            let problem = format!(
+                "{count} open {plural} for {}, which is {}.",
+                clip(&agent),
+                state.name()
+            );
+            let fix = format!(
+                "Start that agent, or have each sender reassign or cancel. To see them: agent-mail tasks --to {}",
+                shell_word(&agent)
+            );
+            findings.push(Severity::Warning.finding("stranded_tasks", problem, fix));
+        }
+    }
+    Ok(findings)
 }

@@ -9,7 +9,7 @@ use crate::{
         record::Record,
     },
     mailbox::{Mailbox, pause_after},
-    store::{Tx, bulk::Bulk},
+    store::Tx,
 };
 
 /// Ids are random, so each commit rewrites much of their index. Large batches do that less often.
@@ -95,16 +95,11 @@ impl Mailbox {
         arrivals: &'a [Arrival<'a>],
         outcome: &mut Imported,
     ) -> Result<(&'a [Arrival<'a>], Instant)> {
-        let add = |tx: &Tx, _| {
+        let add = |tx: &Tx| {
             let (mut done, mut added, locked_at) = (0, 0, Instant::now());
-            tx.unrelayed(|| {
-                let bulk = if arrivals.len() < LEAST_BATCH {
-                    None
-                } else {
-                    tx.bulk()?
-                };
+            tx.outbox().unrelayed(|| {
                 for some in arrivals.chunks(LEAST_BATCH) {
-                    added += self.add_chunk(tx, bulk.as_ref(), some, &mut outcome.incomplete)?;
+                    added += add_chunk(tx, some, &mut outcome.incomplete)?;
                     done += some.len();
                     if self.store.is_lock_wanted() {
                         break;
@@ -120,41 +115,6 @@ impl Mailbox {
         })?;
         outcome.imported += added;
         Ok((&arrivals[done..], resume_at))
-    }
-
-    /// Gives how many were added. An id may have come in since it was looked for, from this import or another.
-    fn add_chunk(
-        &self,
-        tx: &Tx,
-        bulk: Option<&Bulk>,
-        arrivals: &[Arrival],
-        incomplete: &mut Vec<String>,
-    ) -> Result<i64> {
-        let records = arrivals.iter().map(|it| it.record);
-        records
-            .clone()
-            .for_each(|record| self.ring_after_commit(&record.to));
-        if let Some(bulk) =
-            bulk.filter(|_| records.clone().all(|it| it.headers.attachments.is_empty()))
-        {
-            return Ok(bulk.insert(records)? as i64);
-        }
-        let mut added = 0;
-        for Arrival { record, contents } in arrivals {
-            if tx.has_message(&record.id)? {
-                continue;
-            }
-            contents
-                .iter()
-                .try_for_each(|(sha256, content)| tx.put_content(sha256, content))?;
-            tx.insert_record(record)?;
-            self.write_files_after_commit(&record.headers.attachments);
-            if incomplete.len() < MAX_DIFFERING && lacks_content(tx, record)? {
-                incomplete.push(record.id.clone());
-            }
-            added += 1;
-        }
-        Ok(added)
     }
 }
 
@@ -182,7 +142,7 @@ fn find_new<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<St
             None
         };
         match found
-            .map(|found| tx.record(found.seq))
+            .map(|found| tx.records().get(found.seq))
             .transpose()?
             .flatten()
         {
@@ -192,4 +152,25 @@ fn find_new<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<St
         }
     }
     Ok((new, differing))
+}
+
+/// Gives how many were added. An id may have come in since it was looked for, from this import or another.
+fn add_chunk(tx: &Tx, arrivals: &[Arrival], incomplete: &mut Vec<String>) -> Result<i64> {
+    let mut added = 0;
+    for Arrival { record, contents } in arrivals {
+        if tx.has_message(&record.id)? {
+            continue;
+        }
+        contents
+            .iter()
+            .try_for_each(|(sha256, content)| tx.attachments().put_content(sha256, content))?;
+        tx.records().insert(record)?;
+        tx.write_files_after_commit(&record.headers.attachments);
+        tx.ring_after_commit(&record.to);
+        if incomplete.len() < MAX_DIFFERING && lacks_content(tx, record)? {
+            incomplete.push(record.id.clone());
+        }
+        added += 1;
+    }
+    Ok(added)
 }

@@ -144,12 +144,12 @@ impl Mailbox {
             };
             emit(Exported::Header {
                 count,
-                machine: tx.machine()?,
+                machine: tx.machine(),
             })?;
             let mut exported = BTreeSet::new();
             while let Some(&last) = page.last() {
                 for seq in page {
-                    let Some(record) = tx.record(seq)? else {
+                    let Some(record) = tx.records().get(seq)? else {
                         continue;
                     };
                     emit(Exported::Message(
@@ -189,7 +189,7 @@ impl Mailbox {
 fn with_contents(tx: &Tx, mut record: Record, exported: &mut BTreeSet<Hash>) -> Result<Record> {
     for attachment in record.headers.attachments.iter().filter(|it| !it.missing) {
         if exported.insert(attachment.sha256.clone())
-            && let Some(content) = tx.content(&attachment.sha256)?
+            && let Some(content) = tx.attachments().content(&attachment.sha256)?
         {
             record
                 .contents

@@ -30,7 +30,7 @@ pub struct Folder(PathBuf);
 
 impl Folder {
     /// `mailbox` is the real path of the file.
-    pub fn beside(mailbox: &Path) -> Self {
+    pub fn of_mailbox(mailbox: &Path) -> Self {
         let mut path = mailbox.as_os_str().to_owned();
         path.push("-files");
         Self(path.into())

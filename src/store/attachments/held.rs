@@ -7,10 +7,7 @@ use crate::{
         change::{Change, Numbered},
         error::Result,
     },
-    store::{
-        Tx,
-        tx::{maybe_text, text},
-    },
+    store::tx::{maybe_text, queries, text},
 };
 
 pub struct Held {
@@ -19,12 +16,14 @@ pub struct Held {
     pub numbered: Numbered,
 }
 
-impl Tx<'_> {
-    pub fn holds_changes(&self) -> Result<bool> {
-        Ok(self.has_attachments()? && self.number("SELECT 1 FROM held_changes LIMIT 1", [])? == 1)
+queries!(HeldChanges from held_changes);
+
+impl HeldChanges<'_> {
+    pub fn has_any(&self) -> Result<bool> {
+        self.exists("SELECT 1 FROM held_changes", [])
     }
 
-    pub fn count_held_messages(&self) -> Result<i64> {
+    pub fn count_messages(&self) -> Result<i64> {
         self.number("SELECT count(message) FROM held_changes", [])
     }
 
@@ -34,11 +33,11 @@ impl Tx<'_> {
             Change::Message { message } => Some(message),
             _ => None,
         };
-        let finishes = message.and_then(|it| it.headers.outcome.and(it.reply_to.as_ref()));
+        let finishes = message.and_then(|reply| reply.headers.outcome.and(reply.reply_to.as_ref()));
         self.run(
             "INSERT INTO held_changes (message, behind, finishes, origin, change) VALUES (?, ?, ?, ?, ?)",
             params![
-                message.map(|it| &it.id),
+                message.map(|message| &message.id),
                 behind,
                 finishes,
                 origin,
@@ -48,12 +47,12 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    pub fn is_held(&self, id: &str) -> Result<bool> {
+    pub fn has(&self, id: &str) -> Result<bool> {
         Ok(self.number("SELECT 1 FROM held_changes WHERE message = ?", [id])? == 1)
     }
 
     /// The held reply that gives the task `id` its outcome.
-    pub fn held_outcome(&self, id: &str) -> Result<Option<String>> {
+    pub fn outcome_of(&self, id: &str) -> Result<Option<String>> {
         self.first(
             "SELECT message FROM held_changes WHERE finishes = ?",
             [id],
@@ -67,19 +66,15 @@ impl Tx<'_> {
                      SELECT 1 FROM attachment_uses AS u CROSS JOIN attachment_transfers USING (sha256)
                      WHERE u.message = h.message AND send ISNULL)
                    ORDER BY n LIMIT 1";
-        if self.has_attachments()? {
-            self.first(sql, [], |row| text(row, 0))
-        } else {
-            Ok(None)
-        }
+        self.first(sql, [], |row| text(row, 0))
     }
 
     /// Takes the message `id`, if it waits only for its files.
-    pub fn take_held_message(&self, id: &str) -> Result<Option<Held>> {
+    pub fn take_message(&self, id: &str) -> Result<Option<Held>> {
         Ok(self.take_held("message = ? AND behind ISNULL", [id])?.pop())
     }
 
-    pub fn take_held_behind(&self, id: &str) -> Result<Vec<Held>> {
+    pub fn take_behind(&self, id: &str) -> Result<Vec<Held>> {
         self.take_held("behind = ?", [id])
     }
 

@@ -10,15 +10,13 @@ use std::collections::HashSet;
 use rusqlite::{Row, params};
 
 use self::folder::Folder;
-use super::{Tx, tx::text};
+use super::tx::{queries, text};
 use crate::mail::{
     attachment::{Attachment, CHUNK_BYTES, Hash, Hex, NAME_DIGITS, chunk_count, shown_name},
     error::Result,
     message::Message,
     refs,
 };
-
-const SCHEMA: &str = include_str!("../schema/attachments.sql");
 
 fn hex<const BYTES: usize>(row: &Row, column: usize) -> rusqlite::Result<Hex<BYTES>> {
     let damaged = |cause: String| {
@@ -27,22 +25,11 @@ fn hex<const BYTES: usize>(row: &Row, column: usize) -> rusqlite::Result<Hex<BYT
     text(row, column)?.try_into().map_err(damaged)
 }
 
-impl Tx<'_> {
-    /// Whether the mailbox has ever had an attachment, and so has their tables.
-    pub fn has_attachments(&self) -> Result<bool> {
-        self.has_table("attachment_chunks")
-    }
+queries!(Attachments from attachments);
 
-    pub fn add_attachment_tables(&self) -> Result<()> {
-        if self.has_attachments()? {
-            Ok(())
-        } else {
-            Ok(self.connection.execute_batch(SCHEMA)?)
-        }
-    }
-
+impl Attachments<'_> {
     fn folder(&self) -> Folder {
-        Folder::beside(self.connection.path().unwrap_or_default().as_ref())
+        Folder::of_mailbox(self.file)
     }
 
     /// None if the content is not here.
@@ -62,7 +49,7 @@ impl Tx<'_> {
     /// None if the content is not here.
     pub fn content(&self, content: &str) -> Result<Option<Vec<u8>>> {
         Ok(Some(self.chunks(content, 0, u32::MAX)?)
-            .filter(|it| !it.is_empty())
+            .filter(|chunks| !chunks.is_empty())
             .map(|chunks| chunks.concat()))
     }
 
@@ -76,7 +63,6 @@ impl Tx<'_> {
 
     /// Stores content that has this hash, for a message that the same transaction adds.
     pub fn put_content(&self, sha256: &Hash, content: &[u8]) -> Result<()> {
-        self.add_attachment_tables()?;
         if self.content_size(sha256)?.is_some() {
             return Ok(());
         }
@@ -84,7 +70,7 @@ impl Tx<'_> {
         for n in 0..chunk_count(content.len() as u32) {
             self.put_chunk(sha256, n, chunks.next().unwrap_or_default())?;
         }
-        self.drop_downloads(sha256)
+        self.transfers().drop_downloads(sha256)
     }
 
     /// Keeps the attachment's content for as long as the message `id` is stored or held.
@@ -103,9 +89,9 @@ impl Tx<'_> {
 
     /// The message as it is to be stored: an attachment has its local path if its content is here, and is otherwise
     /// marked as missing.
-    pub(super) fn link_attachments(&self, message: &Message) -> Result<Message> {
-        self.add_attachment_tables()?;
-        let (mut message, held_uses) = (message.clone(), self.take_uses(&message.id)?);
+    pub(in crate::store) fn link(&self, message: &Message) -> Result<Message> {
+        let held_uses = self.take_uses(&message.id)?;
+        let mut message = message.clone();
         for attachment in &mut message.envelope.headers.attachments {
             attachment.name = shown_name(&attachment.name);
             attachment.missing = self.content_size(&attachment.sha256)? != Some(attachment.size);
@@ -116,7 +102,8 @@ impl Tx<'_> {
     }
 
     fn with_local_paths(&self, message: Message) -> Message {
-        let (folder, (mut paths, _)) = (self.folder(), refs::decode(message.refs.as_deref()));
+        let folder = self.folder();
+        let (mut paths, _) = refs::decode(message.refs.as_deref());
         for (path, attachment) in paths
             .iter_mut()
             .rev()
@@ -134,7 +121,7 @@ impl Tx<'_> {
 
     /// The message for a reader, with paths that open although the mailbox may have been restored or moved. A file
     /// that cannot be written is marked as missing, since that must not keep anyone from their mail.
-    pub(super) fn with_files(&self, mut message: Message) -> Message {
+    pub(in crate::store) fn with_files(&self, mut message: Message) -> Message {
         if message.headers.attachments.is_empty() {
             return message;
         }
@@ -159,12 +146,8 @@ impl Tx<'_> {
 
     /// Removes the contents and files that only the message `id` has needed. The files go before the commit, so that
     /// no other send can come between. After a rollback, the next reader writes them again.
-    pub fn release_contents(&self, id: &str) -> Result<()> {
-        if self.has_attachments()? {
-            self.drop_unused(self.take_uses(id)?)
-        } else {
-            Ok(())
-        }
+    pub fn release(&self, id: &str) -> Result<()> {
+        self.drop_unused(self.take_uses(id)?)
     }
 
     fn drop_unused(&self, former_uses: Vec<(Hash, String)>) -> Result<()> {
@@ -175,7 +158,7 @@ impl Tx<'_> {
             // Every name of a content starts with the same digits, and '/' sorts right after '.'.
             let sql = "SELECT 1 FROM attachment_uses WHERE file >= ?1 AND file < ?1 || '/' LIMIT 1";
             if self.number(sql, [&sha256[..NAME_DIGITS]])? == 0 {
-                self.drop_downloads(&sha256)?;
+                self.transfers().drop_downloads(&sha256)?;
                 self.run(
                     "DELETE FROM attachment_transfers WHERE sha256 = ?",
                     [&*sha256],
@@ -198,7 +181,7 @@ impl Tx<'_> {
 
     /// Whether the message `id` is stored or held.
     pub fn is_stored_or_held(&self, id: &str) -> Result<bool> {
-        Ok(self.find(id)?.is_some() || self.is_held(id)?)
+        Ok(self.find(id)?.is_some() || self.held_changes().has(id)?)
     }
 
     /// The ids of messages with attachments that another program has deleted.
@@ -212,11 +195,7 @@ impl Tx<'_> {
     /// Removes the files that no message names, which a kill or a restored backup leaves behind.
     pub fn remove_stray_files(&self) -> Result<()> {
         let sql = "SELECT DISTINCT file FROM attachment_uses";
-        let used = if self.has_attachments()? {
-            self.all(sql, [], |row| text(row, 0))?
-        } else {
-            Vec::new()
-        };
+        let used = self.all(sql, [], |row| text(row, 0))?;
         self.folder().remove_all_but(&HashSet::from_iter(used));
         Ok(())
     }

@@ -5,13 +5,10 @@ use rusqlite::{Params, params};
 use super::hex;
 use crate::{
     mail::{
-        attachment::{CHUNK_BYTES, Hash, NAME_DIGITS, Ticket, chunk_count},
+        attachment::{Hash, NAME_DIGITS, Ticket, chunk_count},
         error::Result,
     },
-    store::{
-        Tx,
-        tx::{maybe_text, text},
-    },
+    store::tx::{maybe_text, queries, text},
 };
 
 pub struct Transfer {
@@ -32,8 +29,10 @@ impl Transfer {
     }
 }
 
-impl Tx<'_> {
-    fn transfers(&self, which: &str, params: impl Params) -> Result<Vec<Transfer>> {
+queries!(Transfers from transfers);
+
+impl Transfers<'_> {
+    fn select(&self, which: &str, params: impl Params) -> Result<Vec<Transfer>> {
         let sql = format!(
             "SELECT sha256, id, key, size, machine, remaining, stalled_ms, problem FROM attachment_transfers {which}"
         );
@@ -54,11 +53,8 @@ impl Tx<'_> {
     }
 
     /// The unfinished transfers, oldest first.
-    pub fn open_transfers(&self) -> Result<Vec<Transfer>> {
-        if !self.has_attachments()? {
-            return Ok(Vec::new());
-        }
-        self.transfers(
+    pub fn unfinished(&self) -> Result<Vec<Transfer>> {
+        self.select(
             "INDEXED BY attachment_transfers_open WHERE remaining > 0 ORDER BY rowid",
             [],
         )
@@ -67,7 +63,7 @@ impl Tx<'_> {
     /// The upload of this content for the send that has the date `send`.
     pub fn upload(&self, sha256: &Hash, send: &str) -> Result<Option<Transfer>> {
         Ok(self
-            .transfers("WHERE sha256 = ? AND send = ?", [sha256, send])?
+            .select("WHERE sha256 = ? AND send = ?", [sha256, send])?
             .pop())
     }
 
@@ -94,17 +90,6 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    /// Makes the uploads that are unfinished, or whose message is still queued, start from their first chunk.
-    pub fn restart_uploads(&self) -> Result<()> {
-        let sql = "UPDATE attachment_transfers SET remaining = max(1, (size + ?1 - 1) / ?1)
-                   WHERE send NOT NULL AND (remaining > 0 OR send IN (SELECT created FROM relay_outbox))";
-        if self.has_attachments()? {
-            self.run(sql, [CHUNK_BYTES as u32]).map(drop)
-        } else {
-            Ok(())
-        }
-    }
-
     /// The sender and the recipient of the messages that have this content.
     pub fn parties_to_content(&self, sha256: &Hash) -> Result<Vec<(String, String)>> {
         // Every name of a content starts with the same digits, and '/' sorts right after '.'.
@@ -116,29 +101,29 @@ impl Tx<'_> {
     }
 
     /// Records that `chunks` more have moved. Gives false if the transfer has been dropped meanwhile.
-    pub fn advance_transfer(&self, id: &str, chunks: u32) -> Result<bool> {
+    pub fn advance(&self, id: &str, chunks: u32) -> Result<bool> {
         let sql = "UPDATE attachment_transfers SET remaining = remaining - ?, stalled_ms = 0, problem = NULL WHERE id = ?";
         Ok(self.run(sql, params![chunks, id])? == 1)
     }
 
-    pub fn stall_transfer(&self, id: &str, ms: i64, problem: Option<&str>) -> Result<()> {
+    pub fn stall(&self, id: &str, ms: i64, problem: Option<&str>) -> Result<()> {
         let sql =
             "UPDATE attachment_transfers SET stalled_ms = stalled_ms + ?, problem = ? WHERE id = ?";
         self.run(sql, params![ms, problem, id]).map(drop)
     }
 
     /// Drops a transfer, with what it has fetched.
-    pub fn drop_transfer(&self, id: &str) -> Result<()> {
+    pub fn remove(&self, id: &str) -> Result<()> {
         self.run("DELETE FROM attachment_chunks WHERE content = ?", [id])?;
         self.run("DELETE FROM attachment_transfers WHERE id = ?", [id])
             .map(drop)
     }
 
     pub(super) fn drop_downloads(&self, sha256: &Hash) -> Result<()> {
-        let downloads = self.transfers("WHERE sha256 = ? AND send ISNULL", [&**sha256])?;
+        let downloads = self.select("WHERE sha256 = ? AND send ISNULL", [&**sha256])?;
         downloads
             .iter()
-            .try_for_each(|download| self.drop_transfer(&download.ticket.id))
+            .try_for_each(|download| self.remove(&download.ticket.id))
     }
 
     /// Whether a file of the message `id` is still being published. `send` is the message's date.
@@ -146,8 +131,6 @@ impl Tx<'_> {
         let sql = "SELECT EXISTS (
                      SELECT 1 FROM attachment_uses CROSS JOIN attachment_transfers USING (sha256)
                      WHERE message = ?1 AND send = ?2 AND remaining > 0)";
-        Ok(self.machine()?.is_some()
-            && self.has_attachments()?
-            && self.number(sql, [id, send])? == 1)
+        Ok(self.machine().is_some() && self.number(sql, [id, send])? == 1)
     }
 }

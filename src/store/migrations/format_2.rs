@@ -18,10 +18,6 @@ const LAST_SEEN_SECONDS: &str = "\
 /// The text after the seconds of `last_seen`, which sorts by the fraction of a second.
 const LAST_SEEN_FRACTION: &str = "rtrim(substr(last_seen, 20), 'Zz')";
 
-/// The last two keys of `watches_by_time`. SQLite uses an index on an expression only for a query that
-/// repeats the expression.
-pub const WATCH_TIME_KEYS: [&str; 2] = [LAST_SEEN_SECONDS, LAST_SEEN_FRACTION];
-
 /// Format 1 built `watches_by_time` on `julianday`. Building the index again also repairs a file on which
 /// two versions of SQLite have disagreed.
 pub fn script() -> String {

@@ -2,12 +2,13 @@
 
 mod format_1;
 mod format_2;
+mod format_3;
 
 use std::path::Path;
 
 use rusqlite::{Batch, Connection, StatementStatus, fallible_iterator::FallibleIterator};
 
-pub use self::format_2::WATCH_TIME_KEYS;
+pub use self::format_3::BLANK_OLD_RECEIPTS;
 use super::{
     Store, Tx,
     failure::{self, ANOTHER_PATH},
@@ -17,13 +18,23 @@ use super::{
 use crate::mail::error::{Error, Result};
 
 /// The SQL of each step. The first leads to format 1, the second from there to format 2, and so on.
-const MIGRATIONS: &[fn(&Tx) -> Result<String>] = &[format_1::script, |_| Ok(format_2::script())];
+const MIGRATIONS: &[fn(&Tx) -> Result<String>] = &[
+    format_1::script,
+    |_| Ok(format_2::script()),
+    format_3::script,
+];
 
 /// `PRAGMA user_version` of the files that we write. The Python tool's files, and empty ones, have 0.
 pub const FORMAT: i64 = MIGRATIONS.len() as i64;
 
-/// About how many of the statements of an upgrade from format 0 pass over all the mail.
-const PASSES: i64 = 9;
+/// About how many of the statements of each step pass over all the mail.
+const PASSES: [i64; MIGRATIONS.len()] = [9, 0, 6];
+
+pub fn is_our_trigger(name: &str) -> bool {
+    ["note_message_", "note_receipt_", "note_watch_"]
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
+}
 
 /// The file's format, unless the file is some other program's or needs a newer version.
 pub fn usable_format(tx: &Tx, path: &Path) -> Result<i64> {
@@ -82,20 +93,23 @@ pub fn upgrade<'a>(tx: &Tx, format: i64, store: &'a Store) -> Result<Option<Long
     if format >= FORMAT {
         return Ok(None);
     }
-    // Only the step to format 1 passes over the mail.
-    let size = if format == 0 && tx.knows_table("messages")? {
-        tx.number("SELECT max(rowid) - min(rowid) FROM messages", [])?
+    let size = if tx.knows_table("messages")? {
+        tx.number(
+            "SELECT (SELECT max(rowid) FROM messages) - (SELECT min(rowid) FROM messages)",
+            [],
+        )?
     } else {
         0
     };
     let job = store.long_job(Job::Upgrade, size);
     tx.cache_much()?;
+    let passes: i64 = PASSES.iter().skip(format as usize).sum();
     let mut done = 0;
     migrate(tx, format, FORMAT, |steps| {
         // Only the statements that pass over the mail take any time.
         done += i64::from(steps > size.min(i32::MAX.into()) as i32);
         job.iter()
-            .for_each(|job| job.report(done.min(PASSES), PASSES));
+            .for_each(|job| job.report(done.min(passes), passes));
     })?;
     tx.connection.execute_batch("PRAGMA cache_size = -2000")?;
     Ok(job)

@@ -4,7 +4,7 @@ use rusqlite::params;
 
 use crate::{
     mail::{change::Signer, error::Result},
-    store::{Tx, tx::text},
+    store::tx::{queries, text},
 };
 
 /// Times are Unix milliseconds. What only a heartbeat tells is None until one has come.
@@ -17,55 +17,13 @@ pub struct MachineRow {
     pub is_locked: bool,
 }
 
-impl Tx<'_> {
-    pub(super) fn add_machine_tables(&self) -> Result<()> {
-        Ok(self
-            .connection
-            .execute_batch(include_str!("../schema/machines.sql"))?)
-    }
+queries!(Machines from machines);
 
-    pub(super) fn drop_machine_tables(&self) -> Result<()> {
-        self.add_machine_tables()?;
-        // A later relay may be given the keys to what this one has passed over.
-        self.run(
-            "UPDATE relay SET position = 0, position_time = NULL WHERE EXISTS (SELECT 1 FROM missing_keys)",
-            [],
-        )?;
-        let drops = [
-            "machines",
-            "missing_keys",
-            "own_heartbeat",
-            "remote_agents",
-            "settings_folder",
-        ]
-        .map(|table| format!("DROP TABLE {table};"));
-        Ok(self.connection.execute_batch(&drops.concat())?)
-    }
-
-    pub fn has_machine_tables(&self) -> Result<bool> {
-        Ok(self.machine()?.is_some() && self.has_table("remote_agents")?)
-    }
-
-    pub fn settings_folder(&self) -> Result<Option<String>> {
-        if !self.has_table("settings_folder")? {
-            return Ok(None);
-        }
-        self.first("SELECT path FROM settings_folder", [], |row| text(row, 0))
-    }
-
-    pub fn put_settings_folder(&self, path: &str) -> Result<()> {
-        self.run(
-            "INSERT OR REPLACE INTO settings_folder (rowid, path) VALUES (1, ?)",
-            [path],
-        )
-        .map(drop)
-    }
-
+impl Machines<'_> {
     /// Forgets every other machine.
-    pub fn set_machines(&self, trusted: &[Signer], now: i64) -> Result<()> {
-        self.add_machine_tables()?;
+    pub fn set(&self, trusted: &[Signer]) -> Result<()> {
         for MachineRow { signer, .. } in self
-            .machines()?
+            .list()?
             .iter()
             .filter(|row| !trusted.contains(&row.signer))
         {
@@ -77,15 +35,12 @@ impl Tx<'_> {
         }
         let sql = "INSERT OR IGNORE INTO machines (name, key, added) VALUES (?, ?, ?)";
         trusted.iter().try_for_each(|signer| {
-            self.run(sql, params![signer.machine, signer.key, now])
+            self.run(sql, params![signer.machine, signer.key, self.now_ms()])
                 .map(drop)
         })
     }
 
-    pub fn machines(&self) -> Result<Vec<MachineRow>> {
-        if !self.has_machine_tables()? {
-            return Ok(Vec::new());
-        }
+    pub fn list(&self) -> Result<Vec<MachineRow>> {
         let sql = "SELECT name, key, added, heard, version, trusts_us, locked FROM machines ORDER BY name";
         self.all(sql, [], |row| {
             let (machine, key, added, heard, version, trusts_us, is_locked) = row.try_into()?;
@@ -105,7 +60,7 @@ impl Tx<'_> {
     pub fn note_envelope(&self, signer: &Signer, at: i64, missing_key: Option<&str>) -> Result<()> {
         if let Some(id) = missing_key {
             self.run(
-                "INSERT OR REPLACE INTO missing_keys VALUES (?, ?)",
+                "UPDATE relay SET missing_keys = json_patch(missing_keys, json_object(?, ?))",
                 [&signer.key, id],
             )?;
         }
@@ -118,52 +73,33 @@ impl Tx<'_> {
 
     /// Each owner, and the id of its key.
     pub fn missing_keys(&self) -> Result<Vec<(String, String)>> {
-        self.all("SELECT owner, id FROM missing_keys", [], |row| {
-            row.try_into()
-        })
+        self.all(
+            "SELECT key, value FROM relay, json_each(missing_keys)",
+            [],
+            |row| row.try_into(),
+        )
     }
 
     pub fn forget_missing_key(&self, owner: &str) -> Result<()> {
-        self.run("DELETE FROM missing_keys WHERE owner = ?", [owner])?;
+        self.run(
+            "UPDATE relay SET missing_keys = json_patch(missing_keys, json_object(?, NULL))",
+            [owner],
+        )?;
         self.run("UPDATE machines SET locked = 0 WHERE key = ?", [owner])
             .map(drop)
     }
 
-    /// Gives 0 if this machine has sent none.
-    pub fn own_heartbeat(&self) -> Result<i64> {
-        self.number("SELECT at FROM own_heartbeat", [])
-    }
-
-    pub fn put_own_heartbeat(&self, at: i64) -> Result<()> {
-        self.run(
-            "INSERT OR REPLACE INTO own_heartbeat (rowid, at) VALUES (1, ?)",
-            [at],
-        )
-        .map(drop)
-    }
-
-    pub fn note_heartbeat(
-        &self,
-        machine: &str,
-        version: &str,
-        trusts_us: bool,
-        now: i64,
-    ) -> Result<()> {
+    pub fn note_heartbeat(&self, machine: &str, version: &str, trusts_us: bool) -> Result<()> {
         let sql = "UPDATE machines SET heard = ?, version = ?, trusts_us = ? WHERE name = ?";
-        self.run(sql, params![now, version, trusts_us, machine])
+        self.run(sql, params![self.now_ms(), version, trusts_us, machine])
             .map(drop)
     }
 
     /// Replaces what `machine` has said of its agents, with each address and its report.
-    pub fn put_remote_agents(
-        &self,
-        machine: &str,
-        agents: &[(String, String)],
-        now: i64,
-    ) -> Result<()> {
+    pub fn put_remote_agents(&self, machine: &str, agents: &[(String, String)]) -> Result<()> {
         self.run(
             "UPDATE machines SET roster_at = ? WHERE name = ?",
-            params![now, machine],
+            params![self.now_ms(), machine],
         )?;
         self.run("DELETE FROM remote_agents WHERE machine = ?", [machine])?;
         for (agent, report) in agents {
@@ -171,7 +107,7 @@ impl Tx<'_> {
                 "INSERT OR REPLACE INTO remote_agents VALUES (?, ?, ?)",
                 [agent, machine, report],
             )?;
-            self.make_known(agent)?;
+            self.agents().note_sign(agent, None)?;
         }
         Ok(())
     }
@@ -183,9 +119,6 @@ impl Tx<'_> {
         agent: &str,
         home: Option<&str>,
     ) -> Result<Option<(String, String, i64)>> {
-        if !self.has_machine_tables()? {
-            return Ok(None);
-        }
         let sql = "SELECT machine, report, roster_at FROM remote_agents CROSS JOIN machines ON name = machine
                    WHERE agent = ? AND machine = ifnull(?, machine) ORDER BY roster_at DESC LIMIT 1";
         self.first(sql, params![agent, home], |row| {

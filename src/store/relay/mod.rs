@@ -1,36 +1,24 @@
-//! The relay's tables: adding and removing them, homes, and how far the stream has been read.
+//! The relay's tables: whether the mailbox is relayed, and how far the stream has been read.
 
+mod homes;
 mod inbound;
 mod machines;
 mod outbox;
 
-use std::collections::BTreeSet;
-
-use jiff::Timestamp;
 use rusqlite::params;
 
-pub use self::machines::MachineRow;
-use super::{
-    FORMAT, Tx,
-    health::{Object, objects},
-    tx::{maybe_text, text},
+pub use self::{
+    homes::{Home, Residence},
+    machines::MachineRow,
 };
-use crate::mail::error::Result;
+use super::tx::{maybe_text, queries, text};
+use crate::mail::{
+    change::{is_in_projects, owner},
+    error::Result,
+    message::Envelope,
+};
 
-pub(super) const SCHEMA: &str = include_str!("../schema/relay.sql");
-
-/// A machine's claim to an address.
-pub struct Home {
-    pub machine: String,
-    pub rank: i64,
-}
-
-impl Home {
-    /// The higher rank wins, and then the name that sorts first.
-    pub fn beats(&self, other: &Self) -> bool {
-        (self.rank, &other.machine) > (other.rank, &self.machine)
-    }
-}
+queries!(Relay from relay);
 
 /// A place in the stream. The server's time tells whether that number still stands for the same envelope.
 #[derive(Clone, Copy, Default)]
@@ -54,94 +42,75 @@ pub struct RelayState {
     pub problem: Option<String>,
 }
 
-impl Tx<'_> {
-    /// This machine's name, if the mailbox is relayed.
-    pub fn machine(&self) -> Result<Option<String>> {
+impl Relay<'_> {
+    /// `joined` is when the relay was first set up, in Unix microseconds.
+    pub fn add(&self, machine: &str, projects: &[String], joined: i64) -> Result<()> {
+        let sql = "INSERT INTO relay (since) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM relay)";
+        self.run(sql, [self.last_seq()?])?;
+        self.run(
+            "UPDATE relay SET joined = ?, projects = ?",
+            params![joined, serde_json::json!(projects).to_string()],
+        )?;
+        let is_new = self.set_machine(Some(machine))?.is_none();
+        if is_new {
+            self.outbox().queue_since(joined)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// What has been read of the stream and the homes stay, so that a later relay knows of them. It may be given the
+    /// keys to what this one has passed over.
+    pub fn remove(&self) -> Result<()> {
+        self.connection.execute_batch(
+            "UPDATE relay SET position = 0, position_time = NULL WHERE missing_keys <> '{}';
+             UPDATE relay SET projects = '[]', settings_folder = NULL, heartbeat = NULL, rejections = '{}', missing_keys = '{}';
+             UPDATE events SET queued = NULL, change = NULL WHERE queued NOT NULL;
+             UPDATE copies SET relay_rank = NULL, relay_number = NULL WHERE seq > (SELECT since FROM relay) AND relay_number NOT NULL;
+             DELETE FROM relay_early; DELETE FROM relay_untrusted; DELETE FROM machines; DELETE FROM remote_agents",
+        )?;
+        self.set_machine(None).map(drop)
+    }
+
+    /// Gives the former name.
+    fn set_machine(&self, machine: Option<&str>) -> Result<Option<String>> {
+        self.run("UPDATE mailbox SET machine = ?", [machine])?;
+        Ok(self.machine.replace(machine.map(Into::into)))
+    }
+
+    /// The mailbox's copy of the chosen projects, by which changes are queued. With none, all are relayed.
+    pub fn projects(&self) -> Result<Vec<String>> {
+        let json = self.first("SELECT projects FROM relay", [], |row| text(row, 0))?;
+        Ok(json
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .unwrap_or_default())
+    }
+
+    /// Whether the mailbox is relayed, and the address is in one of the chosen projects.
+    pub fn has_address(&self, address: &str) -> Result<bool> {
+        Ok(self.machine().is_some() && is_in_projects(address, &self.projects()?))
+    }
+
+    /// Whether other machines share the message. Mail from before the relay is no other machine's to change.
+    pub fn has_message(&self, message: &Envelope) -> Result<bool> {
+        Ok(self.has_address(owner(&message.from, &message.to))?
+            && message.seq > self.number("SELECT since FROM relay", [])?)
+    }
+
+    pub fn settings_folder(&self) -> Result<Option<String>> {
         Ok(self
-            .first("SELECT machine FROM mailbox", [], |row| maybe_text(row, 0))?
+            .first("SELECT settings_folder FROM relay", [], |row| {
+                maybe_text(row, 0)
+            })?
             .flatten())
     }
 
-    /// `joined` is when the relay was first set up, in Unix microseconds.
-    pub fn add_relay(&self, machine: &str, projects: &[String], joined: i64) -> Result<()> {
-        let is_new = !self.knows_table("relay_outbox")?;
-        self.connection
-            .execute_batch(if is_new { SCHEMA } else { "" })?;
-        self.add_machine_tables()?;
-        self.run("UPDATE mailbox SET machine = ?", [machine])?;
-        self.run("UPDATE relay SET joined = ?", [joined])?;
-        self.run("DELETE FROM relay_projects", [])?;
-        for name in projects {
-            self.run("INSERT OR IGNORE INTO relay_projects VALUES (?)", [name])?;
-        }
-        if is_new {
-            self.queue_since(joined)
-        } else {
-            Ok(())
-        }
+    pub fn put_settings_folder(&self, path: &str) -> Result<()> {
+        self.run("UPDATE relay SET settings_folder = ?", [path])
+            .map(drop)
     }
 
-    pub fn remove_relay(&self) -> Result<()> {
-        for Object { kind, name, .. } in objects(FORMAT, true)?.iter().rev() {
-            if name.starts_with("relay_")
-                && kind != "column"
-                && !["relay_seen", "relay_homes"].contains(&&**name)
-            {
-                self.connection
-                    .execute_batch(&format!("DROP {kind} IF EXISTS {name}"))?;
-            }
-        }
-        self.drop_machine_tables()?;
-        self.run("UPDATE mailbox SET machine = NULL", []).map(drop)
-    }
-
-    /// Runs `job` without queueing its changes for other machines.
-    pub fn unrelayed<T>(&self, job: impl FnOnce() -> Result<T>) -> Result<T> {
-        if self.machine()?.is_none() || self.number("SELECT quiet FROM relay", [])? == 1 {
-            return job();
-        }
-        self.run("UPDATE relay SET quiet = 1", [])?;
-        let answer = job()?;
-        self.run("UPDATE relay SET quiet = 0", []).map(|_| answer)
-    }
-
-    /// The mailbox's copy of the chosen projects, by which the triggers queue changes.
-    pub fn relayed_projects(&self) -> Result<BTreeSet<String>> {
-        Ok(self
-            .all("SELECT name FROM relay_projects", [], |row| text(row, 0))?
-            .into_iter()
-            .collect())
-    }
-
-    /// Whether the address is in one of the chosen projects.
-    pub fn is_relayed(&self, address: &str) -> Result<bool> {
-        let sql = "SELECT count(*) = 0 OR max(instr(?, name || ':') = 1) FROM relay_projects";
-        Ok(self.number(sql, [address])? == 1)
-    }
-
-    pub fn home(&self, agent: &str) -> Result<Option<Home>> {
-        let sql = "SELECT machine, rank FROM relay_homes WHERE agent = ?";
-        self.first(sql, [agent], |row| {
-            Ok(Home {
-                machine: text(row, 0)?,
-                rank: row.get(1)?,
-            })
-        })
-    }
-
-    pub fn put_home(&self, agent: &str, home: &Home) -> Result<()> {
-        self.run(
-            "INSERT OR REPLACE INTO relay_homes VALUES (?, ?, ?)",
-            params![agent, home.machine, home.rank],
-        )?;
-        if self.is_relayed(agent)? {
-            self.make_known(agent)
-        } else {
-            Ok(())
-        }
-    }
-
-    pub fn relay_state(&self) -> Result<RelayState> {
+    pub fn state(&self) -> Result<RelayState> {
         let sql = "SELECT joined, position, position_time, furthest, judged_time, incoming, missed, missed_at, problem FROM relay";
         let row = self
             .first(sql, [], |row| row.try_into())?
@@ -171,16 +140,26 @@ impl Tx<'_> {
     }
 
     /// `envelopes` is 0 where their number is not known.
-    pub fn note_missed(&self, envelopes: i64, now: Timestamp) -> Result<()> {
+    pub fn note_missed(&self, envelopes: i64) -> Result<()> {
         self.run(
             "UPDATE relay SET missed = missed + ?, missed_at = ?",
-            [envelopes, now.as_millisecond()],
+            [envelopes, self.now_ms()],
         )
         .map(drop)
     }
 
     pub fn put_problem(&self, problem: Option<&str>) -> Result<()> {
         self.run("UPDATE relay SET problem = ?", [problem])
+            .map(drop)
+    }
+
+    /// When this machine last sent a heartbeat, or 0.
+    pub fn last_heartbeat(&self) -> Result<i64> {
+        self.number("SELECT heartbeat FROM relay", [])
+    }
+
+    pub fn note_heartbeat_sent(&self) -> Result<()> {
+        self.run("UPDATE relay SET heartbeat = ?", [self.now_ms()])
             .map(drop)
     }
 }

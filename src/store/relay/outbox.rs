@@ -1,156 +1,315 @@
-//! The changes that wait to be published.
+//! The changes that wait to be published. They are the entries of the log of events that have a number in `queued`.
+//!
+//! An entry has its change as JSON, except for a message's arrival, whose words are read when it is published.
 
-use rusqlite::{Row, params};
+use std::collections::{HashMap, HashSet};
+
+use rusqlite::params;
 
 use crate::{
     mail::{
+        address::EVERYONE,
         change::{Change, Numbered},
+        copy::RecipientCopy,
         error::Result,
-        task::TaskState,
+        event::EventKind,
+        message::{Envelope, Seq},
+        record::Record,
+        task_progress::TaskProgress,
     },
-    store::{
-        Tx,
-        messages::{AFTER_MESSAGE, CONTENT, ENVELOPE, message},
-        records::copy_record,
-        tx::text,
-    },
+    store::tx::{maybe_text, queries},
 };
 
-fn numbered(row: &Row) -> rusqlite::Result<Numbered> {
-    let [kind, rank, n, outcome, copy] = std::array::from_fn(|at| AFTER_MESSAGE + at);
-    let change = match text(row, kind)?.as_str() {
-        "message" => Change::Message {
-            message: Box::new(message(row)?.into()),
-        },
-        "state" => Change::State {
-            id: text(row, 1)?,
-            copy: copy_record(row, copy)?,
-            rank: row.get(rank)?,
-            outcome: TaskState::parse(&text(row, outcome)?),
-        },
-        "deleted" => Change::Deleted { id: text(row, 1)? },
-        "home" => Change::Home {
-            agent: text(row, copy)?,
-            rank: row.get(rank)?,
-        },
-        _ => Change::Tick,
-    };
-    Ok(Numbered {
-        n: row.get(n)?,
-        change,
-    })
+queries!(Outbox from outbox);
+
+fn json(change: &Change) -> String {
+    serde_json::json!(change).to_string()
 }
 
-impl Tx<'_> {
-    /// The number of the last change that was published.
-    pub fn published(&self) -> Result<i64> {
-        self.number("SELECT published FROM relay", [])
+impl Outbox<'_> {
+    /// Runs `job` without queueing its changes to mail for other machines.
+    pub fn unrelayed<T>(&self, job: impl FnOnce() -> Result<T>) -> Result<T> {
+        let was_unrelayed = self.is_unrelayed.replace(true);
+        let answer = job();
+        self.is_unrelayed.set(was_unrelayed);
+        answer
     }
 
-    /// The oldest queued changes whose numbers are `first` or higher.
-    pub fn outbox(&self, first: i64, limit: i64) -> Result<Vec<Numbered>> {
-        // The outbox has its own copy of the shared columns. The headers are those of the stored message.
-        let sql = format!(
-            "SELECT {ENVELOPE}, {CONTENT}, kind, rank, n,
-               ifnull((SELECT iif(state IN ('done', 'failed') AND reply ISNULL AND (acked_at NOT NULL OR place IN ('failed', 'archived')),
-                                  state, 'started') FROM tasks WHERE message = seq), ''),
-               agent, place, read_at, acked_at, consumer, presentations, first_presented, due, reason
-             FROM (SELECT ifnull((SELECT seq FROM messages WHERE id = o.id), 0) AS seq, NULL AS from_machine, *
-                   FROM relay_outbox AS o WHERE n >= ? ORDER BY n LIMIT +?) ORDER BY n"
-        );
-        self.all(&sql, [first, limit], numbered)
+    fn is_to_queue(&self, message: &Envelope) -> Result<bool> {
+        Ok(!self.is_unrelayed.get() && self.relay().has_message(message)?)
     }
 
-    pub fn backlog(&self) -> Result<i64> {
-        self.number("SELECT count(*) FROM relay_outbox", [])
+    /// Numbers follow the clock in microseconds, so that a mailbox restored from a backup uses none again.
+    fn next_number(&self) -> Result<i64> {
+        let sql = "SELECT ifnull((SELECT max(queued) FROM events WHERE queued NOT NULL), published) FROM relay";
+        Ok((self.number(sql, [])? + 1).max(self.now.as_microsecond()))
     }
 
-    /// Takes the words out of the queued copy of each of these messages that has been deleted. The empty message is
-    /// still published, just before its deletion, because other machines may wait for the outcome of a task.
-    pub fn blank_deleted_in_outbox(&self, ids: &[String]) -> Result<()> {
-        if self.machine()?.is_none() {
+    /// Logs a message's arrival or its deletion, and queues that if other machines share the message.
+    pub(in crate::store) fn record(
+        &self,
+        kind: EventKind,
+        agent: &str,
+        message: &Envelope,
+    ) -> Result<()> {
+        let number = self
+            .is_to_queue(message)?
+            .then(|| self.next_number())
+            .transpose()?;
+        let deletion = number.filter(|_| kind == EventKind::Deleted);
+        let change = deletion.map(|_| {
+            json(&Change::Deleted {
+                id: message.id.clone(),
+            })
+        });
+        self.events().record_queued(
+            kind,
+            Some(agent),
+            Some((message.seq, &message.id)),
+            number,
+            change,
+        )
+    }
+
+    /// Gives the change's number.
+    pub(super) fn queue(
+        &self,
+        agent: Option<&str>,
+        about: Option<&Envelope>,
+        change: &Change,
+    ) -> Result<i64> {
+        let number = self.next_number()?;
+        let about = about.map(|message| (message.seq, message.id.as_str()));
+        self.events().record_queued(
+            EventKind::Relayed,
+            agent,
+            about,
+            Some(number),
+            Some(json(change)),
+        )?;
+        Ok(number)
+    }
+
+    /// Queues the present state of a copy. What another tool does to the mail of an address whose home is elsewhere
+    /// stays here.
+    pub(in crate::store) fn queue_copy(
+        &self,
+        message: &Envelope,
+        copy: &RecipientCopy,
+        task: Option<&TaskProgress>,
+    ) -> Result<()> {
+        if copy.agent == EVERYONE || !self.is_to_queue(message)? {
             return Ok(());
         }
-        let mut deleted = Vec::new();
-        for id in ids {
-            deleted.extend(self.was_deleted(id)?.then_some(id));
-        }
-        if deleted.is_empty() {
+        let home = self.homes().get(&copy.agent)?;
+        if home
+            .as_ref()
+            .is_some_and(|home| Some(&home.machine) != self.machine().as_ref())
+        {
             return Ok(());
         }
-        self.drop_old_envelopes()?;
-        let sql = "UPDATE relay_outbox SET subject = '', body = '', refs = NULL
-                   WHERE kind = 'message' AND id IN (SELECT value FROM json_each(?))";
-        self.run(sql, [serde_json::json!(deleted).to_string()])
-            .map(drop)
+        let rank = home.map(|home| home.rank);
+        let change = Change::State {
+            id: message.id.clone(),
+            copy: self.copies().record(message, copy)?,
+            rank,
+            outcome: task.map(TaskProgress::reported_state),
+        };
+        let number = self.queue(Some(&copy.agent), Some(message), &change)?;
+        self.inbound()
+            .put_version(message.seq, &copy.agent, (rank, number))
     }
 
-    pub fn announce_home(&self, agent: &str, rank: i64) -> Result<()> {
-        let sql = "INSERT INTO relay_outbox (n, kind, agent, rank) SELECT n, 'home', ?, ? FROM relay_next";
-        self.run(sql, params![agent, rank]).map(drop)
-    }
-
-    /// Queues mail that was sent since `joined`, in Unix microseconds, while the mailbox had no outbox.
+    /// Queues mail that was sent since `joined`, in Unix microseconds, while the mailbox was not relayed.
     /// A time in the future proves nothing, and would take all later arrivals with it.
     pub(super) fn queue_since(&self, joined: i64) -> Result<()> {
         let recent = "SELECT min(+seq) FROM messages INDEXED BY idx_messages_created
                       WHERE created >= date(?1 / 1e6, 'unixepoch', '-1 day')
-                        AND unixepoch(created, 'subsec') BETWEEN ?1 / 1e6 AND unixepoch('subsec')";
-        let first = self.number(recent, [joined])?;
+                        AND unixepoch(created, 'subsec') BETWEEN ?1 / 1e6 AND ?2 / 1e6 + 0.001";
+        let first = self.number(recent, [joined, self.now.as_microsecond()])?;
         if first == 0 {
             return Ok(());
         }
         self.run("UPDATE relay SET since = min(since, ? - 1)", [first])?;
-        self.run(
-            "INSERT INTO relay_outbox (n, kind, id, sender, recipient, subject, body, refs, reply_to, created, type, from_handler)
-             SELECT n + seq - ?1, 'message', id, sender, recipient, subject, body, refs, reply_to, created, type, from_handler
-             FROM relay_next, relay_mail AS m WHERE seq >= ?1 AND (SELECT from_machine FROM messages WHERE seq = m.seq) ISNULL",
-            [first],
-        )?;
-        let touched = "INSERT INTO relay_stating SELECT seq, agent FROM copies WHERE seq >= ? AND (stamps OR place NOT IN ('inbox', 'own'))";
-        self.run(touched, [first]).map(drop)
+        for seq in self.seqs_after(first - 1, i64::MAX)? {
+            let message = self.envelope(seq)?;
+            if message.origin.is_none() && self.is_to_queue(&message)? {
+                let about = Some((seq, message.id.as_str()));
+                self.events().record_queued(
+                    EventKind::Relayed,
+                    Some(&message.from),
+                    about,
+                    Some(self.next_number()?),
+                    None,
+                )?;
+            }
+        }
+        // These follow all the messages, so that a reply has given its task the outcome by then.
+        for seq in self.seqs_after(first - 1, i64::MAX)? {
+            let is_touched = |copy: &RecipientCopy| copy.state.is_seen() || copy.state.is_hidden();
+            for copy in self
+                .copies()
+                .of_message(seq)?
+                .into_iter()
+                .filter(is_touched)
+            {
+                self.queue_copy(&self.envelope(seq)?, &copy, self.tasks().get(seq)?.as_ref())?;
+            }
+        }
+        Ok(())
     }
 
-    pub fn announce_homes(&self) -> Result<()> {
+    /// For messages that are about to be deleted. One that is still queued is published with no words, just before
+    /// its deletion, because other machines may wait for the outcome of a task.
+    pub(in crate::store) fn keep_blanks(&self, messages: &[&Envelope]) -> Result<()> {
+        if self.machine().is_none() {
+            return Ok(());
+        }
+        let sql = "SELECT message, n FROM events WHERE queued NOT NULL AND change ISNULL";
+        let queued: HashMap<Seq, i64> = self
+            .all(sql, [], |row| row.try_into())?
+            .into_iter()
+            .collect();
+        for message in messages {
+            let Some(entry) = queued.get(&message.seq) else {
+                continue;
+            };
+            let Some(mut blank) = self.arrival(message.seq)? else {
+                continue;
+            };
+            blank.subject.clear();
+            blank.body.clear();
+            blank.headers.attachments.clear();
+            let blank = Record {
+                refs: None,
+                refs_raw: None,
+                ..blank
+            };
+            let change = json(&Change::Message {
+                message: blank.into(),
+            });
+            self.run(
+                "UPDATE events SET change = ? WHERE n = ?",
+                params![change, entry],
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The message as other machines get it.
+    fn arrival(&self, seq: Seq) -> Result<Option<Record>> {
+        let Some(message) = self.stored_message(seq)? else {
+            return Ok(None);
+        };
+        let task = message
+            .headers
+            .task
+            .as_ref()
+            .map_or(Ok(None), |_| self.tasks().get(seq))?;
+        let reassigned = task.map(|task| task.predecessor.is_some());
+        Ok(Some(Record {
+            origin: None,
+            reassigned,
+            ..message.into()
+        }))
+    }
+
+    /// The oldest queued changes whose numbers are `first` or higher. A message that another program has deleted
+    /// meanwhile only uses up its number.
+    pub fn changes(&self, first: i64, limit: i64) -> Result<Vec<Numbered>> {
         let sql =
-            "SELECT agent, rank FROM relay_homes WHERE machine = (SELECT machine FROM mailbox)";
-        let homes = self.all(sql, [], |row| Ok((text(row, 0)?, row.get(1)?)))?;
-        homes
-            .iter()
-            .try_for_each(|(agent, rank)| self.announce_home(agent, *rank))
+            "SELECT queued, message, change FROM events WHERE queued >= ? ORDER BY queued LIMIT +?";
+        let entries = self.all(sql, [first, limit], |row| {
+            Ok((
+                row.get(0)?,
+                row.get::<_, Option<Seq>>(1)?,
+                maybe_text(row, 2)?,
+            ))
+        })?;
+        let numbered = |(n, seq, json): (i64, Option<Seq>, Option<String>)| {
+            let change = match json {
+                Some(json) => serde_json::from_str(&json).ok(),
+                None => self
+                    .arrival(seq.unwrap_or(0))?
+                    .map(|message| Change::Message {
+                        message: message.into(),
+                    }),
+            };
+            Ok(Numbered {
+                n,
+                change: change.unwrap_or(Change::Tick),
+            })
+        };
+        entries.into_iter().map(numbered).collect()
+    }
+
+    pub fn backlog(&self) -> Result<i64> {
+        self.number("SELECT count(*) FROM events WHERE queued NOT NULL", [])
+    }
+
+    /// Adds to `messages` those that have a queued change with a number above `after`, and gives the highest number.
+    pub(in crate::store) fn add_queued_messages(
+        &self,
+        after: i64,
+        messages: &mut HashSet<Seq>,
+    ) -> Result<i64> {
+        let sql = "SELECT queued, message FROM events WHERE queued > ? AND message NOT NULL ORDER BY queued";
+        let queued: Vec<(i64, Seq)> = self.all(sql, [after], |row| row.try_into())?;
+        messages.extend(queued.iter().map(|(_, seq)| seq));
+        Ok(queued.last().map_or(after, |(number, _)| *number))
     }
 
     /// For a change of ours that is found in the stream: takes it out of the outbox, and gives false if it is not
     /// there. Its number alone proves nothing, since a restored mailbox may have given that to another change.
     pub fn unqueue(&self, sent: &Numbered) -> Result<bool> {
-        let is_queued = self
-            .outbox(sent.n, 1)?
-            .iter()
-            .any(|it| it.n == sent.n && it.change.is_same_act(&sent.change));
+        let is_same =
+            |queued: &Numbered| queued.n == sent.n && queued.change.is_same_act(&sent.change);
+        let is_queued = self.changes(sent.n, 1)?.iter().any(is_same);
         if is_queued {
-            self.run("DELETE FROM relay_outbox WHERE n = ?", [sent.n])?;
+            self.dequeue(sent.n, sent.n)?;
         }
         Ok(is_queued)
+    }
+
+    fn dequeue(&self, first: i64, last: i64) -> Result<()> {
+        self.run(
+            "UPDATE events SET queued = NULL, change = NULL WHERE queued BETWEEN ? AND ?",
+            [first, last],
+        )
+        .map(drop)
     }
 
     /// Raises the numbers of queued changes above `used`, keeping their order and moving as few as it can.
     /// Gives the new numbers, lowest first.
     pub fn renumber_above(&self, used: i64) -> Result<Vec<i64>> {
-        let sql =
-            "SELECT n, raised FROM (SELECT n, ? + row_number() OVER (ORDER BY n) AS raised FROM relay_outbox)
-                   WHERE n < raised ORDER BY n";
+        let sql = "SELECT n, raised FROM (
+                     SELECT n, queued, ? + row_number() OVER (ORDER BY queued) AS raised FROM events WHERE queued NOT NULL
+                   ) WHERE queued < raised ORDER BY queued";
         let moves: Vec<(i64, i64)> = self.all(sql, [used], |row| row.try_into())?;
-        for (n, raised) in moves.iter().rev() {
-            self.run("UPDATE relay_outbox SET n = ? WHERE n = ?", [raised, n])?;
+        for (entry, raised) in &moves {
+            self.run("UPDATE events SET queued = ? WHERE n = ?", [raised, entry])?;
         }
         Ok(moves.into_iter().map(|(_, raised)| raised).collect())
     }
 
-    /// Makes this machine's next change have a number above `n`, by queueing a change that does nothing.
-    pub fn count_past(&self, n: i64) -> Result<()> {
+    /// Makes this machine's next change have a number above `number`, by queueing a change that does nothing.
+    pub fn count_past(&self, number: i64) -> Result<()> {
         // No clock gives a number near the limit, and taking one would leave none for later changes.
-        let sql = "INSERT INTO relay_outbox (n, kind) SELECT ?1, 'tick' FROM relay_next WHERE n <= ?1 AND ?1 < 1 << 62";
-        self.run(sql, [n]).map(drop)
+        if !(self.next_number()?..1 << 62).contains(&number) {
+            return Ok(());
+        }
+        self.events().record_queued(
+            EventKind::Relayed,
+            None,
+            None,
+            Some(number),
+            Some(json(&Change::Tick)),
+        )
+    }
+
+    /// The number of the last change that was published.
+    pub fn published(&self) -> Result<i64> {
+        self.number("SELECT published FROM relay", [])
     }
 
     /// Records that the stream has this machine's changes up to `through`.
@@ -165,7 +324,7 @@ impl Tx<'_> {
     }
 
     pub fn mark_published(&self, through: i64) -> Result<()> {
-        self.run("DELETE FROM relay_outbox WHERE n <= ?", [through])?;
+        self.dequeue(i64::MIN, through)?;
         self.raise_published(through)
     }
 }

@@ -51,6 +51,11 @@ fn fleet() -> Fixture {
     fixture.sql(
         &include_str!("../../../__test__/sql/fleet.sql").replace("'now'", "'2030-01-01 00:00:00'"),
     );
+    fixture.mail.open().unwrap();
+    fixture.sql(
+        &include_str!("../../../__test__/sql/deliveries.sql")
+            .replace("'now'", "'2030-01-01 00:00:00'"),
+    );
     converse(&fixture, "shop:api", &[TurnEvent::ToolUsed]);
     converse(&fixture, "shop:web", &[TurnEvent::PermissionAsked]);
     converse(&fixture, "shop:reviewer", &[]);
@@ -119,7 +124,8 @@ fn frame_of(fixture: &Fixture, options: Options, keys: &str, size: (usize, usize
 fn frames_keep_their_look() {
     let (plain, hostile, crowded, team) = (fleet(), fleet(), fleet(), team());
     hostile.sql(HOSTILE);
-    crowded.sql("INSERT INTO agents SELECT 'aaa:quiet-' || seq FROM messages");
+    crowded
+        .sql("INSERT INTO agents (name, active) SELECT 'aaa:quiet-' || seq, 1 << 60 FROM messages");
     let ascii = Options {
         ascii: true,
         ..OPTIONS
@@ -208,17 +214,14 @@ fn every_screen_fits_every_size_and_passes_no_control_character() {
     fixture.sql(HOSTILE);
     fixture.sql(&format!(
         "UPDATE messages SET subject = {ESCAPES}, body = {ESCAPES} WHERE seq IN (SELECT message FROM tasks) OR recipient = 'shop:human';
-         UPDATE members SET role = {ESCAPES}; UPDATE reservations SET shown = {ESCAPES};
+         UPDATE agents SET role = {ESCAPES}; UPDATE reservations SET shown = {ESCAPES};
          UPDATE copies SET reason = {ESCAPES} WHERE reason NOT NULL"
     ));
     let checkout = tempfile::tempdir().unwrap();
     let top = dunce::canonicalize(checkout.path()).unwrap();
     std::fs::create_dir(top.join(".git")).unwrap();
     std::fs::write(top.join(".git/HEAD"), "ref: refs/heads/b\x1b[5m\u{202e}").unwrap();
-    fixture.sql(&format!(
-        "UPDATE conversations SET folder = '{}'",
-        top.display()
-    ));
+    fixture.sql(&format!("UPDATE sessions SET folder = '{}'", top.display()));
     assert!(frame_of(&fixture, OPTIONS, "", (200, 50)).contains(r"b\x1b[5m\u{202e}"));
 
     let screens = [

@@ -139,10 +139,10 @@ impl Mailbox {
         {
             self.refuse(invalid).map_err(|error| blame(index, error))?;
         }
-        let store = |tx: &Tx, now| {
+        let store = |tx: &Tx| {
             let mut receipts = Vec::new();
             for (index, draft) in drafts.iter_mut().enumerate() {
-                match draft.commit(self, tx, now) {
+                match draft.commit(tx) {
                     Ok(stored) if stored.is_empty() && draft.draft.given.must_be_sent => {
                         return Err(BadInput::AskWithheld {
                             why: draft.withheld.take().unwrap_or_default(),
@@ -170,7 +170,7 @@ impl Mailbox {
         let is_project = |audience: &Audience| matches!(audience, Audience::Project(_));
         if draft.draft.reply_to.is_some() || draft.checked.to.iter().any(is_project) {
             // This takes no lock and migrates nothing. If the mailbox cannot be asked, what we know will do.
-            let _ = self.inspect_if_upgraded(|tx| draft.resolve(self, tx));
+            let _ = self.inspect_if_upgraded(|tx| draft.resolve(tx));
         }
         draft.verdict()
     }

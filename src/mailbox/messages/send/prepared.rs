@@ -1,12 +1,11 @@
 //! One draft on its way into the mailbox.
 
-use jiff::Timestamp;
-
 use super::{Receipt, warnings};
 use crate::{
     mail::{
         address::Address,
         bad_input::BadInput,
+        copy::{CopyEvent, Stamps},
         draft::{Checked, Draft, inherited_subject},
         error::{Error, Result},
         message::{Envelope, Headers, Message, usual_kind},
@@ -16,18 +15,18 @@ use crate::{
         text::clip,
         time::{parse_due, stamp},
     },
-    mailbox::{Mailbox, delivery::lease::Held, messages::ack::check_free},
-    store::{Tx, copies::Stamps},
+    mailbox::{
+        delivery::lease::Held,
+        messages::ack::check_free,
+        team::{ping_pong::count_exchange, reservations::end_reservations_if_left},
+    },
+    store::Tx,
 };
 
 /// A longer chain of handlers is treated as a loop that would never end.
 const MAX_HOPS: u32 = 16;
 /// Each copy of a list names the other recipients, so without a limit a list would cost the square of its length.
 const MAX_ALSO_TO: usize = 50;
-
-/// A reply that completes a delivery is recorded under this sender, with the token as its key. No real
-/// address is empty, so the two cannot clash.
-const COMPLETIONS: &str = "";
 
 /// A draft with all that can be known before taking the lock.
 pub(in crate::mailbox) struct Prepared {
@@ -116,14 +115,14 @@ impl Prepared {
     }
 
     /// Sends the draft, unless it is a retry, and completes the delivery that it answers.
-    pub fn commit(&mut self, mailbox: &Mailbox, tx: &Tx, now: Timestamp) -> Result<Vec<Receipt>> {
+    pub fn commit(&mut self, tx: &Tx) -> Result<Vec<Receipt>> {
         let Some(token) = self.draft.complete.clone() else {
-            return self.once_per_key(mailbox, tx, now);
+            return self.once_per_key(tx);
         };
-        if let Some((_, receipts)) = tx.keyed_send(COMPLETIONS, &token)? {
+        if let Some(receipts) = tx.receipts().of_token(&token)? {
             return self.duplicates(tx, receipts);
         }
-        let held = Held::find(tx, &token, now)?;
+        let held = Held::find(tx, &token)?;
         held.check_in_progress()?;
         let (message, holder) = (tx.message(held.message.seq)?, &held.copy.agent);
         if let Some(from) = self.draft.from.as_ref().filter(|from| *from != holder) {
@@ -149,16 +148,17 @@ impl Prepared {
         self.checked.from = Some(Address::parse(holder)?);
         // The reply comes first, so that a task takes its outcome from it and needs no notice.
         let mut receipts = if self.follow_on(&message) {
-            self.once_per_key(mailbox, tx, now)?
+            self.once_per_key(tx)?
         } else {
             Vec::new()
         };
-        held.complete(mailbox)?;
+        held.complete()?;
         receipts
             .iter_mut()
             .for_each(|receipt| receipt.acked = Some(message.id.clone()));
         if !receipts.is_empty() {
-            tx.keep_send(COMPLETIONS, &token, &[], &without_text(&receipts), now)?;
+            tx.receipts()
+                .keep_for_token(&token, &without_text(&receipts))?;
         }
         Ok(receipts)
     }
@@ -192,9 +192,9 @@ impl Prepared {
         true
     }
 
-    fn once_per_key(&mut self, mailbox: &Mailbox, tx: &Tx, now: Timestamp) -> Result<Vec<Receipt>> {
+    fn once_per_key(&mut self, tx: &Tx) -> Result<Vec<Receipt>> {
         let Some(key) = self.draft.key.clone() else {
-            return self.store(mailbox, tx, now);
+            return self.store(tx);
         };
         // A retry may spell the id in full, or by its start.
         self.draft.reply_to = self
@@ -204,22 +204,23 @@ impl Prepared {
             .map(|id| tx.whole_id(id))
             .transpose()?;
         let (from, digest) = (self.sender().to_owned(), self.draft.digest());
-        match tx.keyed_send(&from, &key)? {
+        match tx.receipts().of_key(&from, &key)? {
             Some((first, receipts)) if first == digest => self.duplicates(tx, receipts),
             Some(_) => Err(Error::Replay {
                 sender: from,
                 key: clip(&key).into(),
             }),
             None => {
-                let receipts = self.store(mailbox, tx, now)?;
-                tx.keep_send(&from, &key, &digest, &without_text(&receipts), now)?;
+                let receipts = self.store(tx)?;
+                tx.receipts()
+                    .keep_for_key(&from, &key, &digest, &without_text(&receipts))?;
                 Ok(receipts)
             }
         }
     }
 
-    fn store(&mut self, mailbox: &Mailbox, tx: &Tx, now: Timestamp) -> Result<Vec<Receipt>> {
-        let recipients = self.resolve(mailbox, tx)?;
+    fn store(&mut self, tx: &Tx) -> Result<Vec<Receipt>> {
+        let recipients = self.resolve(tx)?;
         let bytes = self.refs.as_ref().map_or(0, String::len);
         if bytes * recipients.len() > refs::MAX_STORED_BYTES {
             self.problems.push(
@@ -232,14 +233,14 @@ impl Prepared {
         }
         self.verdict()?;
         let mut first_warnings = Vec::new();
-        let acked = self.acknowledge_original(tx, now, &mut first_warnings)?;
+        let acked = self.acknowledge_original(tx, &mut first_warnings)?;
         let due = self
             .draft
             .due
             .as_deref()
-            .map(|due| parse_due(due, now))
+            .map(|due| parse_due(due, tx.now))
             .transpose()?;
-        if let Some(past) = due.filter(|due| *due < now) {
+        if let Some(past) = due.filter(|due| *due < tx.now) {
             first_warnings.push(format!(
                 "The task was due at {}, so it is late already.",
                 stamp(past)
@@ -259,31 +260,30 @@ impl Prepared {
             answered.map(|task| format!("Task {} stays open until you finish it.", task.id)),
         );
         // Sending brings back an agent that was gone, but not the reservations that ended then.
-        mailbox.end_reservations_if_left(tx, from)?;
-        first_warnings.extend(tx.member(from)?.retired.map(|_| {
+        end_reservations_if_left(tx, from)?;
+        first_warnings.extend(tx.agents().get(from)?.retired.map(|_| {
             format!(
                 "{from} is retired, so a reply will be refused. Reading its mail brings it back."
             )
         }));
 
         if !recipients.is_empty() {
-            self.store_refs(mailbox, tx)?;
+            self.store_refs(tx)?;
         }
-        let (mut receipts, mut hints, date) = (Vec::new(), 0, stamp(now));
+        let (mut receipts, mut hints, date) = (Vec::new(), 0, stamp(tx.now));
         for to in &recipients {
             let mut warnings = std::mem::take(&mut first_warnings);
             warnings.extend(warnings::about_recipient(
-                mailbox,
                 tx,
                 self.sender(),
                 to,
                 &mut hints,
             )?);
-            warnings.extend(super::reach::about_machine(tx, to, now.as_millisecond())?);
+            warnings.extend(super::reach::about_machine(tx, to, tx.now_ms())?);
             let mut message = self.copy_for(to, &recipients, &date);
             message.envelope.seq = tx.insert(&message)?;
-            mailbox.ring_after_commit(to);
-            warnings.extend(mailbox.count_exchange(tx, &message)?);
+            tx.ring_after_commit(to);
+            warnings.extend(count_exchange(tx, &message)?);
             receipts.push(Receipt {
                 warnings,
                 acked: acked.clone(),
@@ -294,13 +294,14 @@ impl Prepared {
     }
 
     /// Stores the attachments' content, and makes a plain path of each ref that names this machine.
-    fn store_refs(&mut self, mailbox: &Mailbox, tx: &Tx) -> Result<()> {
-        self.snapshots
-            .iter()
-            .try_for_each(|it| tx.put_content(&it.attachment.sha256, &it.content))?;
-        mailbox.write_files_after_commit(&self.headers.attachments);
+    fn store_refs(&mut self, tx: &Tx) -> Result<()> {
+        self.snapshots.iter().try_for_each(|it| {
+            tx.attachments()
+                .put_content(&it.attachment.sha256, &it.content)
+        })?;
+        tx.write_files_after_commit(&self.headers.attachments);
         if self.has_remote_refs
-            && let Some(here) = tx.machine()?
+            && let Some(here) = tx.machine()
         {
             let (paths, _) = refs::decode(self.refs.as_deref());
             let paths: Vec<_> = paths
@@ -313,12 +314,7 @@ impl Prepared {
     }
 
     /// Gives the original's id if this reply has acknowledged it.
-    fn acknowledge_original(
-        &self,
-        tx: &Tx,
-        now: Timestamp,
-        warnings: &mut Vec<String>,
-    ) -> Result<Option<String>> {
+    fn acknowledge_original(&self, tx: &Tx, warnings: &mut Vec<String>) -> Result<Option<String>> {
         let from = self.sender();
         let original = self
             .original
@@ -331,15 +327,16 @@ impl Prepared {
         if self.settles_original() {
             return Ok(Some(id.clone()));
         }
-        let copy = tx.copy(original.seq, from)?;
-        if let Some(home) = tx.home_elsewhere(from)? {
+        let copy = tx.copies().get(original.seq, from)?;
+        if let Some(home) = tx.homes().elsewhere(from)? {
             warnings.push(format!(
                 "The reply was sent, but {id} was not acknowledged: {from}'s home is {home}."
             ));
         } else if original.is_open_task() && copy.state.is_in_flight() {
             // "On it" must leave the delivery alone, so that the task comes back if its consumer dies.
-        } else if check_free(id, &copy, now).is_ok() {
-            tx.act_as(from, now)?.stamp(original, Stamps::BOTH)?;
+        } else if check_free(id, &copy, tx.now).is_ok() {
+            tx.act_as(from)?
+                .apply(original, CopyEvent::Mark(Stamps::BOTH))?;
             return Ok(Some(id.clone()));
         } else {
             warnings.push(format!(

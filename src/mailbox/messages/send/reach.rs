@@ -3,7 +3,7 @@
 use crate::{
     mail::{address::is_person, error::Result, time::stamp_millis},
     mailbox::sync::machines::{HEARTBEAT, MachineReport},
-    store::{Tx, acting::Residence},
+    store::{Tx, relay::Residence},
 };
 
 /// How many machines a warning names.
@@ -14,16 +14,15 @@ const DOWN_AFTER_MS: i64 = 2 * HEARTBEAT.as_millis() as i64 + 2000;
 
 /// If `to` has no home, it could be on any machine.
 pub(super) fn about_machine(tx: &Tx, to: &str, now: i64) -> Result<Option<String>> {
-    let home = match tx.residence(to)? {
+    let home = match tx.homes().residence(to)? {
         Residence::Away(home) => Some(home),
         Residence::Unclaimed(_) if !is_person(to) => None,
         _ => return Ok(None),
     };
-    if !tx.has_machine_tables()? {
-        return Ok(None);
-    }
+
     let mut machines: Vec<_> = tx
-        .machines()?
+        .machines()
+        .list()?
         .into_iter()
         .map(|row| MachineReport::new(row, now))
         .collect();
@@ -49,7 +48,7 @@ pub(super) fn about_machine(tx: &Tx, to: &str, now: i64) -> Result<Option<String
             }
             (name, _, None) => format!("{name}, which has never been heard"),
         };
-    let places = if (now - tx.own_heartbeat()?).abs() > DOWN_AFTER_MS {
+    let places = if (now - tx.relay().last_heartbeat()?).abs() > DOWN_AFTER_MS {
         format!(
             "{}, and this machine's relay is stopped or offline",
             home.as_deref().unwrap_or("another machine")

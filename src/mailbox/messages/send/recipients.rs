@@ -7,13 +7,20 @@ use crate::{
     mail::{
         address::{Audience, EVERYONE, MAX_RECIPIENTS, is_person, project_of},
         bad_input::BadInput,
+        copy::State,
         draft::{check_recipient_count, gather},
         error::{Error, Result},
-        message::{Envelope, State},
+        message::Envelope,
         task::POSTMASTER,
         task_error::TaskError,
     },
-    mailbox::{Mailbox, team::state::AgentState},
+    mailbox::{
+        sync::machines::is_retired,
+        team::{
+            state::{AgentState, state_of},
+            who::live_agents,
+        },
+    },
     store::{Tx, agents::Scope},
 };
 
@@ -25,14 +32,14 @@ const MAX_STATES_SHOWN: usize = 30;
 
 impl Prepared {
     /// Checks the draft against the mailbox. If it passes, this finds the original and the recipients.
-    pub(super) fn resolve(&mut self, mailbox: &Mailbox, tx: &Tx) -> Result<Vec<String>> {
+    pub(super) fn resolve(&mut self, tx: &Tx) -> Result<Vec<String>> {
         if let Some(id) = self.draft.reply_to.as_deref() {
             self.original = match tx.get(id) {
                 Err(error @ Error::Sqlite(_)) => return Err(error),
                 found => gather(&mut self.problems, found),
             };
         }
-        let (mut recipients, mut seen) = (self.addressed(mailbox, tx)?, HashSet::new());
+        let (mut recipients, mut seen) = (self.addressed(tx)?, HashSet::new());
         recipients.retain(|recipient| seen.insert(recipient.clone()));
         if seen.contains(EVERYONE) && self.draft.to.is_none() {
             self.problems.extend(self.draft.refusal_for_everyone());
@@ -43,15 +50,15 @@ impl Prepared {
         self.guard_against_loops(&mut recipients);
         gather(&mut self.problems, check_recipient_count(recipients.len()));
         if self.draft.any && self.problems.is_empty() && !recipients.is_empty() {
-            return self.whoever_is_free(mailbox, tx, recipients);
+            return self.whoever_is_free(tx, recipients);
         }
         // The answer to a piece of work is stored whoever is there to read it, or the work could never be settled.
         if self.settles_original() {
             return Ok(recipients);
         }
         for recipient in recipients.iter().take(MAX_RECIPIENTS) {
-            if mailbox.is_retired(tx, recipient)? && self.problems.len() < MAX_NAME_HINTS {
-                let mut live = mailbox.live_agents(tx, project_of(recipient))?;
+            if is_retired(tx, recipient)? && self.problems.len() < MAX_NAME_HINTS {
+                let mut live = live_agents(tx, project_of(recipient))?;
                 live.retain(|agent| agent != self.sender());
                 self.problems.push(
                     BadInput::Retired {
@@ -66,7 +73,7 @@ impl Prepared {
     }
 
     /// Everyone that the draft names or implies, perhaps more than once.
-    fn addressed(&mut self, mailbox: &Mailbox, tx: &Tx) -> Result<Vec<String>> {
+    fn addressed(&mut self, tx: &Tx) -> Result<Vec<String>> {
         let (from, mut recipients) = (self.checked.from.as_deref().unwrap_or_default(), Vec::new());
         for audience in &self.checked.to {
             match audience {
@@ -76,10 +83,10 @@ impl Prepared {
                     // Work that is handed to a whole project is meant for its agents.
                     let (is_for_agents, mut members) =
                         (self.draft.task || self.draft.any, Vec::new());
-                    for agent in tx.known_agents(Scope::Project(project))? {
+                    for agent in tx.agents().known(Scope::Project(project))? {
                         if agent != from
                             && !(is_for_agents && is_person(&agent))
-                            && !mailbox.is_retired(tx, &agent)?
+                            && !is_retired(tx, &agent)?
                         {
                             members.push(agent);
                         }
@@ -98,7 +105,7 @@ impl Prepared {
         }
         if let (Some(original), None) = (&self.original, &self.draft.to) {
             if self.draft.reply_all {
-                recipients = everyone_on(mailbox, tx, original, from)?;
+                recipients = everyone_on(tx, original, from)?;
             }
             if recipients.is_empty() {
                 recipients.push(
@@ -135,15 +142,10 @@ impl Prepared {
     }
 
     /// The one of `candidates` that is most likely to start soonest.
-    fn whoever_is_free(
-        &mut self,
-        mailbox: &Mailbox,
-        tx: &Tx,
-        candidates: Vec<String>,
-    ) -> Result<Vec<String>> {
+    fn whoever_is_free(&mut self, tx: &Tx, candidates: Vec<String>) -> Result<Vec<String>> {
         let (mut ranked, mut agents) = (Vec::new(), Vec::new());
         for agent in candidates {
-            let state = mailbox.state_of(tx, &agent)?.state;
+            let state = state_of(tx, &agent)?.state;
             match AVAILABLE.iter().position(|available| *available == state) {
                 Some(_) if agent == self.sender() => agents.push((agent, "the sender")),
                 Some(_) if Some(&agent) == self.former_recipient.as_ref() => {
@@ -151,7 +153,7 @@ impl Prepared {
                 }
                 Some(rank) => {
                     let unread = tx.inbox(&agent)?.addressed().count(State::is_unread);
-                    ranked.push(((rank, tx.count_open_tasks(&agent)?, unread), agent));
+                    ranked.push(((rank, tx.tasks().count_open(&agent)?, unread), agent));
                 }
                 None => agents.push((agent, state.name())),
             }
@@ -171,12 +173,7 @@ impl Prepared {
 }
 
 /// The sender and the recipients of `original`, other than `replier` and those who have retired.
-fn everyone_on(
-    mailbox: &Mailbox,
-    tx: &Tx,
-    original: &Envelope,
-    replier: &str,
-) -> Result<Vec<String>> {
+fn everyone_on(tx: &Tx, original: &Envelope, replier: &str) -> Result<Vec<String>> {
     if original.is_broadcast() {
         return Ok(vec![EVERYONE.into()]);
     }
@@ -193,7 +190,7 @@ fn everyone_on(
         .into_iter()
         .chain(others)
     {
-        if agent != replier && !mailbox.is_retired(tx, &agent)? {
+        if agent != replier && !is_retired(tx, &agent)? {
             everyone.push(agent);
         }
     }

@@ -8,13 +8,12 @@ use crate::{
         task::POSTMASTER,
         text::nearest,
     },
-    mailbox::{Mailbox, team::state::AgentState},
+    mailbox::team::state::{AgentState, may_be_absent, state_of},
     store::{Tx, agents::Scope},
 };
 
 /// `hints` counts the unknown recipients of the send.
 pub(super) fn about_recipient(
-    mailbox: &Mailbox,
     tx: &Tx,
     from: &str,
     to: &str,
@@ -32,7 +31,7 @@ pub(super) fn about_recipient(
         let (project, own) = (project_of(to), project_of(from));
         // Any two names of one or two letters are a slip apart.
         let is_slip = project != own && own.len() > 2 && nearest(project, [own]).is_some();
-        let is_stray = is_slip && tx.known_agents(Scope::Project(project))?.is_empty();
+        let is_stray = is_slip && tx.agents().known(Scope::Project(project))?.is_empty();
         return Ok(is_stray
             .then(|| format!("The project {project} has no agents. Did you mean {own}:human?")));
     }
@@ -41,8 +40,11 @@ pub(super) fn about_recipient(
             "Nobody reads mail to {to}. To write about a task, reply to the task itself."
         )));
     }
-    if tx.is_known(to)? {
-        let report = mailbox.state_of(tx, to)?;
+    if tx.agents().get(to)?.is_known {
+        if !may_be_absent(tx, to)? {
+            return Ok(None);
+        }
+        let report = state_of(tx, to)?;
         let until = match (report.state, report.reason) {
             (AgentState::Gone | AgentState::Retired, _) => "it is started again",
             (AgentState::Away, _) => "its next turn",
@@ -63,7 +65,7 @@ pub(super) fn about_recipient(
     }
     *hints += 1;
     let known = if *hints <= MAX_NAME_HINTS {
-        tx.known_agents(Scope::All)?
+        tx.agents().known(Scope::All)?
     } else {
         Vec::new()
     };

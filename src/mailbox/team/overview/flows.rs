@@ -4,11 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{Agent, SAMPLE};
 use crate::{
-    mail::{
-        address::EVERYONE,
-        error::Result,
-        message::{Envelope, State},
-    },
+    mail::{address::EVERYONE, copy::State, error::Result, message::Envelope},
     store::Tx,
 };
 
@@ -45,7 +41,7 @@ pub(super) fn flows<'a>(
         .collect();
     let share = (SAMPLE / behind.len().max(1) as i64).max(20);
     for status in behind {
-        let senders = tx.unacked_senders(&status.agent, share)?;
+        let senders = tx.traffic().unacked_senders(&status.agent, share)?;
         let is_partial = tx
             .inbox(&status.agent)?
             .addressed()

@@ -3,7 +3,11 @@
 mod flows;
 mod work;
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -12,14 +16,17 @@ pub use self::{
     work::{Capped, Cause, Need, OpenTask, ReservedPath},
 };
 use super::{
-    state::{AgentState, StateReport},
+    state::{AgentState, state_of},
     status::AgentStatus,
+    who::{LISTED_FOR_MS, who_row},
 };
 use crate::{
     mail::{
         address::is_person,
+        agent_state::StateReport,
+        copy::{Folder, State},
         error::{Error, Result},
-        message::{Envelope, Message, Place, Seq, State},
+        message::{Envelope, Message, Seq},
     },
     mailbox::{Mailbox, messages::show::Shown},
     store::{
@@ -116,12 +123,15 @@ pub(in crate::mailbox) fn listed(
     now: Timestamp,
 ) -> Result<Listed> {
     let status = match agent.filter(|agent| envelope.is_for(agent)) {
-        None if envelope.is_broadcast() && tx.is_read_by_anyone(&envelope)? => "read",
+        None if envelope.is_broadcast() && tx.copies().is_read_by_anyone(&envelope)? => "read",
         None if envelope.is_broadcast() => "unread",
-        reader => match tx.copy(envelope.seq, reader.unwrap_or(&envelope.to))? {
+        reader => match tx
+            .copies()
+            .get(envelope.seq, reader.unwrap_or(&envelope.to))?
+        {
             copy if copy.state.is_unread() => "unread",
             copy if copy.due.is_some_and(|due| due <= now.as_millisecond()) => "overdue",
-            copy => envelope.status(&copy.state),
+            copy => copy.state.status(),
         },
     };
     Ok(Listed {
@@ -151,7 +161,7 @@ impl Mailbox {
             .checked_sub(window)
             .unwrap_or(Timestamp::UNIX_EPOCH)
             .max(Timestamp::UNIX_EPOCH);
-        let latest = tx.latest_since(since, SAMPLE)?.into_iter();
+        let latest = tx.traffic().latest_since(since, SAMPLE)?.into_iter();
         let mut latest: Vec<_> = latest
             .filter_map(|it| Some((age(&it, now).filter(|age| *age <= window)?, it)))
             .collect();
@@ -162,9 +172,18 @@ impl Mailbox {
             .rev()
             .find(|(_, it)| it.is_broadcast())
             .map(|(_, it)| it.seq);
-        let (mut agents, mut states) = (BTreeMap::new(), BTreeMap::new());
-        for name in tx.all_agents(Scope::All)? {
-            let report = self.state_of(tx, &name)?;
+        // As in `who`, agents that have long been silent and for which nothing waits are left out.
+        let mut names = BTreeSet::from_iter(tx.agents().current(
+            Scope::All,
+            (tx.now_ms() - LISTED_FOR_MS).min(since.as_millisecond()),
+        )?);
+        if let Some(reader) = reader {
+            names.extend(tx.agents().known_or_addressed(Scope::Agent(reader))?);
+        }
+        let mut agents = BTreeMap::new();
+        let mut states = BTreeMap::new();
+        for name in names {
+            let report = state_of(tx, &name)?;
             states.insert(name.clone(), report.state);
             if report.state != AgentState::Retired {
                 agents.insert(name.clone(), self.agent(tx, name, report, first_broadcast)?);
@@ -245,6 +264,7 @@ impl Mailbox {
             )?);
         }
         let overdue = tx
+            .copies()
             .first_due(&name, "")?
             .map(|due| now.as_millisecond() - due)
             .filter(|late| *late >= 0);
@@ -256,12 +276,11 @@ impl Mailbox {
         // Nobody has recorded when this process died, and its last sign may be much older.
         let since = report.since.filter(|_| !report.has_unrecorded_death);
         let (state, reason) = (report.state, report.reason);
-        let (role, branch, folder, open_tasks, reserved) = self
-            .who_row(tx, name.clone(), report, true)?
+        let (role, branch, folder, open_tasks, reserved) = who_row(tx, name.clone(), report, true)?
             .map(|row| (row.role, row.branch, row.folder, row.tasks, row.reserved))
             .unwrap_or_default();
         let task = if open_tasks > 0 {
-            tx.current_task(&name)?
+            tx.traffic().current_task(&name)?
         } else {
             None
         };
@@ -302,7 +321,7 @@ impl Mailbox {
                 &State::is_unread,
                 &Page::oldest(50),
             )?);
-            let is_kept = |state: &State| !matches!(state.place, Place::Own | Place::Deleted);
+            let is_kept = |state: &State| state.folder != Folder::Sent && !state.is_hidden();
             let mut latest = envelopes(tx, &inbox, &is_kept, &newest)?;
             latest.extend(tx.sent(agent, &newest)?);
             latest.retain(|message| urgent.iter().all(|shown| shown.seq != message.seq));

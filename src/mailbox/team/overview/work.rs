@@ -8,8 +8,9 @@ use super::{Agent, MAX_LINES, age};
 use crate::{
     mail::{
         address::is_person,
+        copy::State,
         error::Result,
-        message::{Envelope, Message, State},
+        message::{Envelope, Message},
         task::{Notice, Priority, TaskState},
     },
     mailbox::team::state::AgentState,
@@ -80,7 +81,9 @@ pub(super) fn open_tasks(tx: &Tx, states: &States, now: Timestamp) -> Result<Cap
         .iter()
         .filter(|(agent, state)| state.has_left() && !is_person(agent));
     let absent: Vec<_> = absent.map(|(agent, _)| agent.as_str()).collect();
-    let (first, total) = tx.pressing_tasks(&absent, now.as_millisecond(), MAX_LINES as i64)?;
+    let (first, total) =
+        tx.traffic()
+            .pressing_tasks(&absent, now.as_millisecond(), MAX_LINES as i64)?;
     let mut rows = Vec::new();
     for (seq, due) in first {
         let envelope = tx.envelope(seq)?;
@@ -103,7 +106,7 @@ pub(super) fn reserved_paths(
     states: &States,
     now: Timestamp,
 ) -> Result<Capped<ReservedPath>> {
-    let mut all = tx.reservations_of_others("", now.as_millisecond())?;
+    let mut all = tx.reservations().all_in_force()?;
     all.retain(|it| states.get(&it.agent).is_some_and(|state| !state.has_left()));
     all.sort_by(|a, b| (&a.agent, &a.path.shown).cmp(&(&b.agent, &b.path.shown)));
     let total = all.len();
@@ -143,8 +146,8 @@ pub(super) fn needs<'a>(
             .collect();
         unseen += (inbox.count(State::is_open) as usize).saturating_sub(seqs.len());
         // A task still needs the person after it has been acknowledged.
-        if tx.has_tasks()? {
-            seqs.extend(tx.task_page(
+        if tx.tasks().has_any()? {
+            seqs.extend(tx.tasks().page(
                 Party::Recipient(reader, None),
                 false,
                 i64::MAX,

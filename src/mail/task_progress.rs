@@ -1,0 +1,282 @@
+//! How far a task has come and what has been said of it, and the one function that changes that.
+
+use super::{
+    copy::{CopyEvent, State},
+    message::{Envelope, Seq},
+    record::TaskRecord,
+    task::{Notice, TaskState},
+    time::millis,
+};
+
+const MINUTE_MS: i64 = 60 * 1000;
+/// A recipient that has been gone for this long is reported.
+pub const GONE_AFTER_MS: i64 = MINUTE_MS;
+/// So is one that has done nothing for this long.
+pub const QUIET_AFTER_MS: i64 = 10 * MINUTE_MS;
+
+/// When to look again at a task that shows no sign of stalling, since it cannot go quiet any sooner. The time is
+/// rounded up to a minute, so that one write serves many tasks.
+pub fn routine_check(now: i64) -> i64 {
+    (now + QUIET_AFTER_MS + MINUTE_MS - 1) / MINUTE_MS * MINUTE_MS
+}
+
+/// Which notices a task's sender has had.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Told {
+    pub late: bool,
+    pub gone: bool,
+    pub quiet: bool,
+    /// Of its present outcome, whether by a reply or by a notice.
+    pub outcome: bool,
+}
+
+/// It repeats enough of the message to report on the task after that is deleted. Times are Unix milliseconds.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct TaskProgress {
+    pub seq: Seq,
+    pub id: String,
+    pub sender: String,
+    pub recipient: String,
+    pub state: TaskState,
+    pub opened: i64,
+    pub due: Option<i64>,
+    /// When the task is next to be examined for notices that are due.
+    pub check_at: Option<i64>,
+    /// The id of the reply that finished it.
+    pub reply: Option<String>,
+    /// The task that `reassign` made this one from.
+    pub predecessor: Option<Seq>,
+    /// The task that `reassign` has made from this one.
+    pub successor: Option<Seq>,
+    pub told: Told,
+    /// Its recipient has been reminded of it.
+    pub reminded: bool,
+}
+
+/// All that can happen to a task.
+#[derive(Debug, Clone, Copy)]
+pub enum TaskEvent<'a> {
+    /// The recipient's copy has gone from one state to another.
+    CopyChanged {
+        cause: CopyEvent<'a>,
+        before: State,
+        after: State,
+    },
+    /// The reply with this id gives the outcome.
+    Replied {
+        outcome: TaskState,
+        reply: &'a str,
+    },
+    Cancelled,
+    /// Its message has been deleted, which only another program does to an open task.
+    Erased,
+    /// Another program has changed the id or the parties of its message.
+    Readdressed(&'a Envelope),
+    /// Another machine reports this state. If its change `wins`, it has also decided the place of the `copy`.
+    Reported {
+        state: TaskState,
+        wins: bool,
+        copy: State,
+    },
+    Restored(&'a TaskRecord),
+    ReassignedFrom(Seq),
+    ReassignedTo(Seq),
+    Told(Notice),
+    Reminded,
+    /// The notices that were due have been raised. This is when the recipient is next to be looked at.
+    Checked {
+        next: Option<i64>,
+    },
+    /// The recipient has left, and is to be looked at by this time.
+    CheckBy(i64),
+}
+
+impl TaskProgress {
+    /// The task that `message` gives, as it arrives at the time `now`.
+    pub fn opened_by(message: &Envelope, now: i64) -> Self {
+        let due = message
+            .headers
+            .task
+            .as_ref()
+            .and_then(|task| task.due.as_deref());
+        let task = Self {
+            seq: message.seq,
+            opened: millis(&message.date).unwrap_or(0),
+            due: due.and_then(millis),
+            ..Self::default()
+        };
+        let next = Some(routine_check(task.opened.clamp(0, now.max(0))));
+        task.after(TaskEvent::Readdressed(message))
+            .after(TaskEvent::Checked { next })
+    }
+
+    /// The task after `event`.
+    pub fn after(&self, event: TaskEvent) -> Self {
+        let mut next = self.clone();
+        match event {
+            TaskEvent::CopyChanged {
+                cause,
+                before,
+                after,
+            } => {
+                // `retry` is the one way back from an outcome.
+                let is_retried =
+                    self.state == TaskState::Failed && before.is_failed() && after.is_released();
+                if self.state.is_open() || is_retried {
+                    next.enter(state_by_copy(cause, before, after));
+                }
+            }
+            // A reply from another machine overrides a cancellation that had not reached it: the work was done.
+            // If two machines each finish the task, `done` wins.
+            TaskEvent::Replied { outcome, reply } => {
+                let is_better = self.state == TaskState::Failed && outcome == TaskState::Done;
+                if !outcome.is_open() && (self.reply.is_none() || is_better) {
+                    next.state = outcome;
+                    next.reply = Some(reply.into());
+                    next.told.outcome = true;
+                }
+            }
+            TaskEvent::Cancelled => next.enter(TaskState::Cancelled),
+            TaskEvent::Erased if self.state.is_open() => next.enter(TaskState::Failed),
+            TaskEvent::Erased => {}
+            TaskEvent::Readdressed(message) => {
+                next.id = message.id.clone();
+                next.sender = message.from.clone();
+                next.recipient = message.to.clone();
+            }
+            TaskEvent::Reported { state, wins, copy } => {
+                next.enter(self.merged_state(state, wins, copy))
+            }
+            TaskEvent::Restored(record) => {
+                next.state = record.state;
+                next.reply = record.reply.clone().filter(|_| !record.state.is_open());
+                next.reminded = record.reminded;
+                next.told = Told::default();
+                record
+                    .told
+                    .iter()
+                    .for_each(|notice| next.note_told(*notice));
+            }
+            TaskEvent::ReassignedFrom(predecessor) => next.predecessor = Some(predecessor),
+            TaskEvent::ReassignedTo(successor) => next.successor = Some(successor),
+            TaskEvent::Told(notice) => next.note_told(notice),
+            TaskEvent::Reminded => next.reminded = true,
+            TaskEvent::Checked {
+                next: recipient_check,
+            } => {
+                let deadline = self.due.filter(|_| !self.told.late);
+                next.check_at = deadline.into_iter().chain(recipient_check).min();
+            }
+            TaskEvent::CheckBy(at) => {
+                next.check_at = Some(self.check_at.map_or(at, |set| set.min(at)))
+            }
+        }
+        if !next.state.is_open() {
+            next.check_at = next.untold_outcome().map(|_| 0);
+        } else if !self.state.is_open() {
+            next.check_at = Some(0);
+        }
+        next
+    }
+
+    /// Only another reply changes the state of a task that has one.
+    fn enter(&mut self, state: TaskState) {
+        if self.state != state && self.reply.is_none() {
+            self.state = state;
+            self.told.outcome = false;
+        }
+    }
+
+    /// The result does not depend on the order in which machines' reports arrive.
+    fn merged_state(&self, reported: TaskState, wins: bool, copy: State) -> TaskState {
+        use TaskState::*;
+        match (self.state, reported) {
+            (Done, _) | (_, Done) => Done,
+            (Cancelled, _) => Cancelled,
+            _ if copy.is_failed() || (if wins { reported } else { self.state }) == Failed => Failed,
+            _ if copy.read || copy.acked => Started,
+            _ => Pending,
+        }
+    }
+
+    fn note_told(&mut self, notice: Notice) {
+        match notice {
+            Notice::Late => self.told.late = true,
+            Notice::Gone => self.told.gone = true,
+            Notice::Quiet => self.told.quiet = true,
+            Notice::Done | Notice::Failed => self.told.outcome = !self.state.is_open(),
+            Notice::Cancelled => {}
+        }
+    }
+
+    pub fn was_told(&self, notice: Notice) -> bool {
+        match notice {
+            Notice::Late => self.told.late,
+            Notice::Gone => self.told.gone,
+            Notice::Quiet => self.told.quiet,
+            Notice::Done | Notice::Failed => self.told.outcome && self.outcome() == Some(notice),
+            Notice::Cancelled => false,
+        }
+    }
+
+    fn outcome(&self) -> Option<Notice> {
+        match self.state {
+            TaskState::Done => Some(Notice::Done),
+            TaskState::Failed => Some(Notice::Failed),
+            _ => None,
+        }
+    }
+
+    /// The notice that its outcome calls for, if its sender has not heard of that.
+    pub fn untold_outcome(&self) -> Option<Notice> {
+        self.outcome().filter(|_| !self.told.outcome)
+    }
+
+    pub fn is_late(&self, now: i64) -> bool {
+        self.state.is_open() && self.due.is_some_and(|due| due <= now)
+    }
+
+    /// What other machines are told along with a change to the copy. A reply carries its own outcome.
+    pub fn reported_state(&self) -> TaskState {
+        match self.outcome() {
+            Some(_) if self.reply.is_none() => self.state,
+            _ => TaskState::Started,
+        }
+    }
+
+    pub fn record(&self) -> TaskRecord {
+        let notices = [
+            Notice::Late,
+            Notice::Gone,
+            Notice::Quiet,
+            Notice::Done,
+            Notice::Failed,
+        ];
+        TaskRecord {
+            state: self.state,
+            told: notices
+                .into_iter()
+                .filter(|notice| self.was_told(*notice))
+                .collect(),
+            reminded: self.reminded,
+            reply: self.reply.clone(),
+        }
+    }
+}
+
+/// The state of a task that follows its copy.
+fn state_by_copy(cause: CopyEvent, before: State, after: State) -> TaskState {
+    // Another program has no way to complete a delivery but to acknowledge the message.
+    let completes = matches!(cause, CopyEvent::Complete | CopyEvent::Observe { .. });
+    if after.is_withdrawn() {
+        TaskState::Cancelled
+    } else if after.is_failed() {
+        TaskState::Failed
+    } else if completes && before.is_leased() && after.acked {
+        TaskState::Done
+    } else if after.read || after.acked {
+        TaskState::Started
+    } else {
+        TaskState::Pending
+    }
+}

@@ -1,0 +1,77 @@
+-- docs/file-format.md describes every table. Each process parses the whole schema as it starts, so every object and
+-- every word here costs each command time, and comments stay outside the statements, where SQLite does not store them.
+-- A CHECK lists values with CASE or OR, since for a longer IN list SQLite builds a table at every write.
+
+CREATE TABLE mailbox (format INTEGER NOT NULL, searchable INTEGER NOT NULL, machine TEXT, toggle INTEGER NOT NULL);
+
+-- Other programs' writes. The triggers only take note, and so use nothing newer than SQLite 3.31. OR REPLACE deletes the
+-- row in its way without running delete triggers, so two of them note that row beforehand.
+CREATE TABLE outside_writes (kind, key, detail);
+CREATE TRIGGER note_message_replaced BEFORE INSERT ON messages BEGIN INSERT INTO outside_writes SELECT 'message', seq, NULL FROM messages WHERE id = NEW.id; END;
+CREATE TRIGGER note_message_added AFTER INSERT ON messages BEGIN INSERT INTO outside_writes VALUES ('message', NEW.seq, NULL); END;
+CREATE TRIGGER note_message_changed BEFORE UPDATE ON messages BEGIN INSERT INTO outside_writes SELECT 'message', seq, NEW.acked_at FROM messages WHERE id IN (OLD.id, NEW.id); END;
+CREATE TRIGGER note_message_deleted AFTER DELETE ON messages BEGIN INSERT INTO outside_writes VALUES ('message', OLD.seq, NULL); END;
+CREATE TRIGGER note_receipt_added AFTER INSERT ON broadcast_acks BEGIN INSERT INTO outside_writes VALUES ('receipt', NEW.message_id, NEW.agent); END;
+CREATE TRIGGER note_receipt_changed AFTER UPDATE ON broadcast_acks BEGIN INSERT INTO outside_writes VALUES ('receipt', OLD.message_id, OLD.agent), ('receipt', NEW.message_id, NEW.agent); END;
+CREATE TRIGGER note_receipt_deleted AFTER DELETE ON broadcast_acks BEGIN INSERT INTO outside_writes VALUES ('receipt', OLD.message_id, OLD.agent); END;
+CREATE TRIGGER note_watch_added AFTER INSERT ON watch_sessions BEGIN INSERT INTO outside_writes VALUES ('watch', NEW.id, NULL); END;
+CREATE TRIGGER note_watch_changed AFTER UPDATE ON watch_sessions BEGIN INSERT INTO outside_writes VALUES ('watch', OLD.id, NULL), ('watch', NEW.id, NULL); END;
+CREATE TRIGGER note_watch_deleted AFTER DELETE ON watch_sessions BEGIN INSERT INTO outside_writes VALUES ('watch', OLD.id, NULL); END;
+
+-- Mail.
+CREATE TABLE copies (seq INTEGER, agent TEXT, broadcast INTEGER NOT NULL, urgent INTEGER NOT NULL, folder TEXT NOT NULL, delivery TEXT NOT NULL, stamps INTEGER NOT NULL, token, consumer, presentations INTEGER NOT NULL, first_presented, due, reason, relay_rank, relay_number, PRIMARY KEY (seq, agent),
+CHECK (CASE delivery WHEN 'none' THEN due ISNULL ELSE folder = 'inbox' AND stamps < 2 AND (due ISNULL) = (delivery = 'failed') END)) WITHOUT ROWID;
+CREATE TABLE tally (agent TEXT, folder TEXT, delivery TEXT, stamps INTEGER, broadcast INTEGER, n INTEGER NOT NULL, PRIMARY KEY (agent, folder, delivery, stamps, broadcast)) WITHOUT ROWID;
+-- The agents for which mail waits, who stay on the roster however long ago they were seen.
+CREATE INDEX tally_waiting ON tally (agent) WHERE folder = 'inbox' AND (stamps = 0 OR delivery <> 'none' OR stamps = 1 AND agent GLOB '*:human');
+
+CREATE TABLE completions (token TEXT PRIMARY KEY, receipts TEXT NOT NULL, at INTEGER NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE tasks (message INTEGER PRIMARY KEY, id TEXT NOT NULL, sender TEXT NOT NULL, recipient TEXT NOT NULL, state TEXT NOT NULL, opened INTEGER NOT NULL, due, check_at, reply, predecessor, successor, told_late NOT NULL, told_gone NOT NULL, told_quiet NOT NULL, told_outcome NOT NULL, reminded NOT NULL,
+CHECK (CASE WHEN state IN ('pending', 'started') THEN reply ISNULL ELSE state IN ('done', 'failed') OR state = 'cancelled' END));
+
+-- `queued` is the relay's number for a change that has yet to be published.
+CREATE TABLE events (n INTEGER PRIMARY KEY, at INTEGER NOT NULL, kind TEXT NOT NULL, agent, message, id, queued, change);
+CREATE INDEX events_queued ON events (queued) WHERE queued NOT NULL;
+
+-- The team.
+CREATE TABLE agents (name TEXT PRIMARY KEY, known NOT NULL DEFAULT 1, active NOT NULL DEFAULT 0, seen, role, retired, folder, runtime, rank, joined NOT NULL DEFAULT 0) WITHOUT ROWID;
+-- The agents that have given a sign lately.
+CREATE INDEX agents_by_activity ON agents (active);
+
+CREATE TABLE sessions (kind TEXT NOT NULL, id TEXT, agent TEXT NOT NULL, host TEXT NOT NULL, live INTEGER NOT NULL, since, seen, runtime, folder, joined, wakes, activity, turn, subagents, needs_primer, announced, refused, woken, told_of_urgent, waiter, UNIQUE (kind, id),
+CHECK (kind = 'watch' OR kind = 'conversation' AND seen NOT NULL));
+-- An agent's live sessions and its latest ended one, and every live conversation.
+CREATE INDEX sessions_by_agent ON sessions (kind, live, agent, seen);
+
+-- The reservations that cover a file, by each form of its path.
+CREATE INDEX reservations_by_path ON reservations (path);
+CREATE INDEX reservations_on_disk ON reservations (on_disk);
+
+-- The relay. It has one row from the first `relay init` on.
+CREATE TABLE relay (since NOT NULL, joined DEFAULT 0, projects DEFAULT '[]', settings_folder, published DEFAULT 0, position DEFAULT 0, position_time, furthest DEFAULT 0, judged_time DEFAULT 0, incoming DEFAULT 0, missed DEFAULT 0, missed_at, problem, heartbeat, rejections DEFAULT '{}', missing_keys DEFAULT '{}');
+CREATE TABLE relay_homes (agent TEXT PRIMARY KEY, machine TEXT NOT NULL, rank INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE relay_seen (key TEXT, through INTEGER, after INTEGER NOT NULL, PRIMARY KEY (key, through)) WITHOUT ROWID;
+CREATE TABLE relay_early (id TEXT NOT NULL, change TEXT NOT NULL);
+CREATE INDEX relay_early_by_id ON relay_early (id);
+CREATE TABLE relay_untrusted (id INTEGER PRIMARY KEY, machine, key, stream_time, digest UNIQUE, payload NOT NULL);
+CREATE TABLE machines (name TEXT PRIMARY KEY, key TEXT NOT NULL, added INTEGER NOT NULL, heard, version, trusts_us, locked NOT NULL DEFAULT 0, roster_at) WITHOUT ROWID;
+CREATE TABLE remote_agents (agent TEXT, machine TEXT, report TEXT NOT NULL, PRIMARY KEY (agent, machine)) WITHOUT ROWID;
+
+-- Attachments. A file of format 2 may have these tables already, and they may be large, so they are kept as they are.
+-- `content` is a file's hash, or the id of a download that is not yet whole and verified.
+CREATE TABLE IF NOT EXISTS attachment_chunks (content TEXT, n INTEGER, bytes BLOB NOT NULL, UNIQUE (content, n));
+-- The contents that each message needs, whether it is stored or held. `file` is the name on disk, or '' if the
+-- content never came.
+CREATE TABLE IF NOT EXISTS attachment_uses (message TEXT, sha256 TEXT, file TEXT, PRIMARY KEY (message, sha256, file)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS attachment_uses_by_file ON attachment_uses (file);
+-- A download names the `machine` that publishes it. An upload has none, but has the date of its `send`, and stays
+-- when it is done, so that every copy of that send gets the same ticket. `remaining` counts chunks.
+CREATE TABLE IF NOT EXISTS attachment_transfers (id TEXT UNIQUE, key TEXT NOT NULL, sha256 TEXT NOT NULL, size INTEGER NOT NULL, machine TEXT, send TEXT, remaining INTEGER NOT NULL, stalled_ms INTEGER NOT NULL DEFAULT 0, problem TEXT);
+CREATE INDEX IF NOT EXISTS attachment_transfers_by_hash ON attachment_transfers (sha256, send);
+CREATE INDEX IF NOT EXISTS attachment_transfers_open ON attachment_transfers (id) WHERE remaining > 0;
+-- Relayed changes that wait, in their order of arrival. A `message` waits for its files, or else is `behind` the
+-- message that it answers. Other changes are only ever behind one. `finishes` is the task whose outcome it gives.
+CREATE TABLE IF NOT EXISTS held_changes (n INTEGER PRIMARY KEY, message TEXT UNIQUE, behind TEXT, finishes TEXT, origin TEXT, change TEXT NOT NULL);
+CREATE INDEX IF NOT EXISTS held_changes_by_blocker ON held_changes (behind);
+CREATE INDEX IF NOT EXISTS held_changes_by_task ON held_changes (finishes) WHERE finishes NOT NULL;
