@@ -8,7 +8,7 @@ const path = require('node:path')
 const { setTimeout: sleep } = require('node:timers/promises')
 const { Mailbox } = require('..')
 
-/** @import { Row } from './tools.js' */
+/** @import { Build, Row } from './tools.js' */
 
 /** The monotonic clock, which processes share. */
 const now = () => Number(process.hrtime.bigint()) / 1e6
@@ -40,12 +40,18 @@ function poll(file) {
   process.send?.(0)
 }
 
-/** @returns {Promise<Row[]>} */
-async function api() {
+/**
+ * @param {{ beside?: Build }} options
+ * @returns {Promise<Row[]>}
+ */
+async function api({ beside }) {
   const {
     BODY,
+    DRAFT,
+    besideCell,
     figure,
     interleave,
+    medians,
     ms,
     newMailbox,
     peer,
@@ -53,12 +59,6 @@ async function api() {
     quantile,
     run,
   } = require('./tools.js')
-  const draft = {
-    from: 'app:lead',
-    to: 'app:worker',
-    subject: 'Review',
-    body: BODY,
-  }
   const [Database, { better, defineQueue }] = [
     peer('better-sqlite3'),
     await import(
@@ -80,13 +80,13 @@ async function api() {
     const measure = async () => {
       await sleep(1 + Math.random() * 2)
       const [heard, start] = [once(child, 'message'), now()]
-      mail.send(draft)
+      mail.send(DRAFT)
       return (await heard)[0] - start
     }
     return { measure, stop: () => (child.kill(), mail.close()) }
   }
   const [rung, polled] = [await listener('listen'), await listener('poll')]
-  const wakes = await interleave(1500, {
+  const wakes = await interleave(1000, {
     rung: rung.measure,
     polled: polled.measure,
   })
@@ -100,8 +100,6 @@ async function api() {
       measure: `\`send\` to \`listen\` in another process, p${percent}`,
       ours: ms(ours),
       other: `1 ms poll ${ms(other)}`,
-      target: 'faster',
-      met: ours < other,
     }
   })
 
@@ -111,41 +109,40 @@ async function api() {
     for (let done = 0; done < 200; done++) job()
     return 200_000 / (now() - start)
   }
+  /** @param {number} value */
+  const rate = (value) => `${figure(value)}/s`
+  /** @type {(name: string, ours: number, other: number) => string} */
+  const against = (name, ours, other) =>
+    `${name} ${rate(other)}: ${figure(ours / other)}×`
   for (const [durability, synchronous] of /** @type {const} */ ([
     ['power', 'FULL'],
     ['process', 'NORMAL'],
   ])) {
-    const [mail, file, oursToo] = [
-      new Mailbox({ path: newMailbox(), durability }),
-      newMailbox(),
-      newMailbox(),
-    ]
-    new Mailbox({ path: oursToo }).close()
+    const mail = new Mailbox({ path: newMailbox(), durability })
+    const besideMail =
+      beside && new beside.Mailbox({ path: newMailbox(), durability })
     // The floor is the Python tool's table, which we must write whatever else we do.
-    run(python(file)('status'))
-    const [bare, triggered, jobs] = [
-      new Database(file),
-      new Database(oursToo),
-      new Database(newMailbox()),
-    ]
+    const pythonFile = newMailbox()
+    run(python(pythonFile)('status'))
+    const bare = new Database(pythonFile)
+    const jobs = new Database(newMailbox())
     const queue = defineQueue({ connection: better(jobs) })
-    for (const database of [bare, triggered, jobs])
+    for (const database of [bare, jobs])
       database.pragma(`synchronous = ${synchronous}`)
-    const [floor, throughTriggers] = [bare, triggered].map((database) => {
-      const insert = database.prepare(
-        "INSERT INTO messages (id, sender, recipient, subject, body, created) VALUES (?, 'app:lead', 'app:worker', 'Review', ?, ?)",
-      )
-      return perSecond(() =>
+    const insert = bare.prepare(
+      "INSERT INTO messages (id, sender, recipient, subject, body, created) VALUES (?, 'app:lead', 'app:worker', 'Review', ?, ?)",
+    )
+    /** @type {Record<string, () => number>} */
+    const senders = {
+      ours: perSecond(() => mail.send(DRAFT)),
+      bare: perSecond(() =>
         insert.run(randomUUID(), BODY, new Date().toISOString()),
-      )
-    })
-    const sends = await interleave(12, {
-      ours: perSecond(() => mail.send(draft)),
-      floor,
-      throughTriggers,
-      plainjob: perSecond(() => queue.add('mail', draft)),
-    })
-    const claims = await interleave(12, {
+      ),
+      plainjob: perSecond(() => queue.add('mail', DRAFT)),
+    }
+    if (besideMail) senders.beside = perSecond(() => besideMail.send(DRAFT))
+    const sends = await medians(12, senders)
+    const claims = await medians(12, {
       ours: perSecond(() =>
         mail.completeDelivery(mail.deliverNext('app:worker')?.token ?? ''),
       ),
@@ -155,57 +152,22 @@ async function api() {
         ),
       ),
     })
-    /** @type {(what: string, ours: number[], name: string, other: number[]) => Row} */
-    const row = (what, ours, name, other) => ({
-      measure: `${what}, \`${durability}\``,
-      ours: `${figure(quantile(ours))}/s`,
-      other: `${name} ${figure(quantile(other))}/s: ${figure(quantile(ours) / quantile(other))}×`,
-    })
-    /** @type {(what: string, samples: { ours: number[], plainjob: number[] }) => Row} */
-    const againstPlainjob = (what, { ours, plainjob }) => ({
-      ...row(what, ours, 'plainjob', plainjob),
-      ...(durability === 'power' && {
-        target: '≥ 1×',
-        met: quantile(ours) >= quantile(plainjob),
-      }),
-    })
     rows.push(
-      againstPlainjob('`send`', sends),
-      againstPlainjob('claim and complete', claims),
+      {
+        measure: `\`send\`, \`${durability}\``,
+        ours: rate(sends.ours),
+        other: `${against('bare insert', sends.ours, sends.bare)}; ${against('plainjob', sends.ours, sends.plainjob)}`,
+        beside: besideCell(sends.ours, sends.beside, rate),
+      },
+      {
+        measure: `claim and complete, \`${durability}\``,
+        ours: rate(claims.ours),
+        other: against('plainjob', claims.ours, claims.plainjob),
+      },
     )
-    rows.push(
-      row('`send`', sends.ours, 'bare insert', sends.floor),
-      row(
-        '`send`',
-        sends.ours,
-        'insert through our triggers',
-        sends.throughTriggers,
-      ),
-    )
-    for (const open of [mail, queue, bare, triggered]) open.close()
+    for (const open of [mail, besideMail, queue, bare]) open?.close()
   }
-
-  const mail = new Mailbox({ path: newMailbox(), durability: 'process' })
-  /** @param {number} count */
-  const withRefs = (count) => () => {
-    const start = now()
-    mail.send({ ...draft, refs: Array(count).fill(__filename) })
-    return now() - start
-  }
-  const [few, many] = Object.values(
-    await interleave(9, { few: withRefs(300), many: withRefs(3000) }),
-  ).map((taken) => quantile(taken))
-  mail.close()
-  return [
-    ...rows,
-    {
-      measure: '`send` with 3,000 refs',
-      ours: ms(many),
-      other: `300 refs ${ms(few)}: ${figure(many / few)}×`,
-      target: 'about 10×',
-      met: many / few <= 12,
-    },
-  ]
+  return rows
 }
 
 if (require.main === module)

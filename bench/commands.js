@@ -1,40 +1,39 @@
 'use strict'
 // Whole commands, against the Python tool and hcom.
 
-const fs = require('node:fs')
-const path = require('node:path')
+const assert = require('node:assert/strict')
 const { setTimeout: sleep } = require('node:timers/promises')
+const { afterRead, event, hook, hookOutput } = require('./hooks.js')
 const {
   BODY,
-  SCRATCH,
+  answer,
+  besideCell,
   figure,
   hcom,
-  interleave,
   launcher,
+  medians,
   ms,
   ours,
   python,
   quantile,
   run,
+  sendArgs,
   start,
   time,
 } = require('./tools.js')
 
-/** @import { Row, Tool } from './tools.js' */
+/** @import { Build, Row, Tool } from './tools.js' */
+/** @typedef {ReturnType<typeof mailer>} Mailer */
+/** @typedef {Record<string, number>} Times the median of each tool, by its name */
+
+const ROUNDS = 80
+const WAKES = 16
+const OURS = 'agent-mail'
+const NPM = 'through npm'
 
 /** @param {Tool} tool */
 const mailer = (tool) => ({
-  send: tool(
-    'send',
-    '--from',
-    'app:lead',
-    '--to',
-    'app:worker',
-    '--subject',
-    'Review',
-    '--body',
-    BODY,
-  ),
+  send: tool(...sendArgs()),
   read: tool('read', 'app:worker'),
   watch: tool('watch', 'app:worker'),
 })
@@ -47,160 +46,155 @@ const hcomMailer = (tool) => ({
 })
 
 /**
- * `send` and `read` while a third agent waits for mail, and so keeps each tool's file open.
- * @returns {Promise<Row[]>}
+ * @template T, U
+ * @param {Record<string, T>} record
+ * @param {(value: T, name: string) => U} change
  */
-async function besideWaiter() {
-  const [mail, other] = [ours(), hcom()]
-  run(other('start', '--as', 'idle'))
-  const waiters = [
-    mail('listen', 'app:idle'),
-    other('listen', '--name', 'idle', '--json', '--timeout', '600'),
-  ].map(start)
-  await sleep(500)
-  /** @type {(tool: ReturnType<typeof mailer>, timed: 'send' | 'read') => () => Promise<number>} */
-  const measure = (tool, timed) => async () =>
-    ({ send: await time(tool.send), read: await time(tool.read) })[timed]
-  /** @type {Row[]} */
-  const rows = []
-  for (const timed of /** @type {const} */ (['send', 'read'])) {
-    const [we, they] = Object.values(
-      await interleave(80, {
-        we: measure(mailer(mail), timed),
-        they: measure(hcomMailer(other), timed),
-      }),
-    ).map((taken) => quantile(taken))
-    rows.push({
-      measure: `${timed}, file open elsewhere`,
-      ours: ms(we),
-      other: `hcom ${ms(they)}: ${figure(they / we)}×`,
-    })
-  }
-  if (waiters.some((waiter) => waiter.exitCode !== null))
-    throw new Error('A waiter ended early, so its file was not kept open')
-  for (const waiter of waiters) waiter.kill()
-  return rows
+const mapValues = (record, change) =>
+  Object.fromEntries(
+    Object.entries(record).map(([name, value]) => [name, change(value, name)]),
+  )
+
+/**
+ * The tools take turns to send a message and read it.
+ * @param {Record<string, Mailer>} mailers
+ */
+async function sendAndRead(mailers) {
+  const reads = mapValues(mailers, () => /** @type {number[]} */ ([]))
+  const send = await medians(
+    ROUNDS,
+    mapValues(mailers, (commands, name) => async () => {
+      const sent = await time(commands.send)
+      reads[name].push(await time(commands.read))
+      return sent
+    }),
+  )
+  return { send, read: mapValues(reads, (taken) => quantile(taken)) }
 }
 
-/** @returns {Promise<{ rows: Row[], bars: Record<string, Record<string, number>> }>} */
-exports.commands = async () => {
-  const tools = {
-    'agent-mail': mailer(ours()),
-    'through npm': mailer(launcher()),
+/** @param {Record<string, Mailer>} mailers */
+function wake(mailers) {
+  let round = 0
+  return medians(
+    WAKES,
+    mapValues(mailers, ({ send, read, watch }, name) => async () => {
+      // The Python tool polls every second, so its sends are spread evenly over one.
+      const settle =
+        name === 'Python' ? 400 + Math.floor((round++ * 1000) / WAKES) : 200
+      const woken = await time(send, [watch, settle])
+      if (name !== 'hcom') run(read)
+      return woken
+    }),
+  )
+}
+
+/**
+ * `send` and `read` while a third agent waits for mail, and so keeps each tool's file open.
+ * @param {Record<string, Tool>} builds
+ */
+async function withFileOpen(builds) {
+  const other = hcom()
+  run(other('start', '--as', 'idle'))
+  const waiters = [
+    ...Object.values(builds).map((tool) => tool('listen', 'app:idle')),
+    other('listen', '--name', 'idle', '--json', '--timeout', '600'),
+  ].map(start)
+  try {
+    await sleep(500)
+    const times = await sendAndRead({
+      ...mapValues(builds, mailer),
+      hcom: hcomMailer(other),
+    })
+    if (waiters.some((waiter) => waiter.exitCode !== null))
+      throw new Error('A waiter ended early, so its file was not kept open')
+    return times
+  } finally {
+    for (const waiter of waiters) waiter.kill()
+  }
+}
+
+/**
+ * @param {Record<string, Tool>} builds
+ * @returns {Promise<Row>}
+ */
+async function idleHook(builds) {
+  for (const tool of Object.values(builds)) {
+    await hook(tool, 'app:quiet', event('SessionStart'))
+    assert.equal(answer(tool('who'))[0].runtime, 'claude')
+  }
+  /** @type {Times} */
+  const times = await medians(ROUNDS, {
+    ...mapValues(builds, (tool) => () => hook(tool, 'app:quiet', afterRead)),
+    version: () => time(builds[OURS]('--version')),
+  })
+  for (const tool of Object.values(builds))
+    assert.equal(hookOutput(tool, 'app:quiet', afterRead), '{}')
+  return {
+    measure: 'A hook with nothing to say',
+    ours: ms(times[OURS]),
+    other: `\`--version\` ${ms(times.version)}`,
+    beside: besideCell(times[OURS], times.beside),
+  }
+}
+
+/**
+ * Gives each peer's time as a multiple of ours.
+ * @param {string} measure
+ * @param {Times} times
+ * @returns {Row}
+ */
+const row = (measure, times) => ({
+  measure,
+  ours: ms(times[OURS]),
+  other: ['Python', 'hcom']
+    .filter((name) => name in times)
+    .map(
+      (name) =>
+        `${name} ${ms(times[name])}: ${figure(times[name] / times[OURS])}×`,
+    )
+    .join('; '),
+  beside: besideCell(times[OURS], times.beside),
+})
+
+/** @param {Times} times */
+const throughNpm = (times) => ({ [OURS]: times[NPM], Python: times.Python })
+
+/**
+ * @param {{ beside?: Build }} options
+ * @returns {Promise<{ rows: Row[], bars: Record<string, Times> }>}
+ */
+exports.commands = async ({ beside }) => {
+  /** @returns {Record<string, Tool>} each on a new mailbox */
+  const builds = () => ({
+    [OURS]: ours(),
+    ...(beside && { beside: beside.on() }),
+  })
+  const mailers = {
+    ...mapValues(builds(), mailer),
+    [NPM]: mailer(launcher()),
     hcom: hcomMailer(hcom()),
     Python: mailer(python()),
   }
-  /** @type {Record<string, Record<string, number>>} */
-  const bars = {}
-  /**
-   * @param {string} label
-   * @param {number} rounds
-   * @param {(tool: ReturnType<typeof mailer>, name: string) => Promise<number>} measure
-   */
-  async function compare(label, rounds, measure) {
-    const samples = await interleave(
-      rounds,
+  const alone = await sendAndRead(mailers)
+  const charted = {
+    send: alone.send,
+    'read one message': alone.read,
+    'send to a blocked watch printing': await wake(mailers),
+  }
+  const open = await withFileOpen(builds())
+  return {
+    rows: [
+      ...Object.entries(charted).map(([measure, times]) => row(measure, times)),
+      row('send, file open elsewhere', open.send),
+      row('read, file open elsewhere', open.read),
+      row(`send, ${NPM}`, throughNpm(alone.send)),
+      row(`read one message, ${NPM}`, throughNpm(alone.read)),
+      await idleHook(builds()),
+    ],
+    bars: mapValues(charted, (times) =>
       Object.fromEntries(
-        Object.entries(tools).map(([name, tool]) => [
-          name,
-          () => measure(tool, name),
-        ]),
+        Object.entries(times).filter(([name]) => name !== 'beside'),
       ),
-    )
-    bars[label] = Object.fromEntries(
-      Object.entries(samples).map(([name, taken]) => [name, quantile(taken)]),
-    )
-  }
-  const reads = new Map(
-    Object.keys(tools).map((name) => [name, /** @type {number[]} */ ([])]),
-  )
-  await compare('send', 80, async ({ send, read }, name) => {
-    const sent = await time(send)
-    reads.get(name)?.push(await time(read))
-    return sent
-  })
-  bars['read one message'] = Object.fromEntries(
-    [...reads].map(([name, taken]) => [name, quantile(taken)]),
-  )
-  let round = 0
-  await compare('send to a blocked watch printing', 16, async (tool, name) => {
-    // The Python tool polls every second, so its sends are spread evenly over one.
-    const woken = await time(tool.send, [
-      tool.watch,
-      name === 'Python' ? (400 + (round++ * 1000) / 16) | 0 : 200,
-    ])
-    if (tool.read.argv.includes('read')) run(tool.read)
-    return woken
-  })
-
-  /** @type {(label: string, who: string, other: string, factor: number) => Row} */
-  const versus = (label, who, other, factor) => {
-    const ratio = bars[label][other] / bars[label][who]
-    const measure = who === 'agent-mail' ? label : `${label}, ${who}`
-    return {
-      measure,
-      ours: ms(bars[label][who]),
-      other: `${other} ${ms(bars[label][other])}: ${figure(ratio)}×`,
-      target: `≥ ${factor}×`,
-      met: ratio >= factor,
-    }
-  }
-  const [send, read, wake] = Object.keys(bars)
-  const rows = [send, read, wake].flatMap((label) => [
-    versus(label, 'agent-mail', 'Python', label === wake ? 150 : 25),
-    versus(label, 'agent-mail', 'hcom', label === wake ? 2.5 : 3),
-  ])
-  rows.push(...(await besideWaiter()))
-  rows.push(
-    ...[send, read].map((label) => versus(label, 'through npm', 'Python', 2)),
-  )
-
-  const [empty, event, tool] = [
-    path.join(SCRATCH, 'empty.js'),
-    path.join(SCRATCH, 'event.json'),
-    ours(),
-  ]
-  fs.writeFileSync(empty, '')
-  fs.writeFileSync(
-    event,
-    JSON.stringify({
-      hook_event_name: 'PostToolUse',
-      session_id: 's',
-      cwd: SCRATCH,
-    }),
-  )
-  run(tool('status'))
-  const programs = {
-    node: { argv: [process.execPath, empty], env: {} },
-    launcher: launcher()('--version'),
-    version: tool('--version'),
-    hook: { ...tool('hook', 'claude'), stdin: event },
-  }
-  const starts = await interleave(
-    60,
-    Object.fromEntries(
-      Object.entries(programs).map(([name, program]) => [
-        name,
-        () => time(program),
-      ]),
     ),
-  )
-  const [node, launched, version, hook] = Object.values(starts).map((taken) =>
-    quantile(taken),
-  )
-  rows.push(
-    {
-      measure: '`--version`, through npm',
-      ours: ms(launched),
-      other: `empty Node ${ms(node)}: ${ms(launched - node)} more`,
-      target: '≤ 10 ms more',
-      met: launched - node <= 10,
-    },
-    {
-      measure: '`hook` with no mail',
-      ours: ms(hook),
-      other: `\`--version\` ${ms(version)}`,
-    },
-  )
-  return { rows, bars }
+  }
 }

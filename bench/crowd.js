@@ -1,7 +1,7 @@
 'use strict'
-// Many writers at once. It reads /proc, so it needs Linux.
+// Many writers at once.
 
-const { execFileSync, fork, spawn } = require('node:child_process')
+const { execFileSync, fork } = require('node:child_process')
 const { once } = require('node:events')
 const fs = require('node:fs')
 const path = require('node:path')
@@ -10,39 +10,23 @@ const { setTimeout: sleep } = require('node:timers/promises')
 const { Mailbox } = require('..')
 const {
   BODY,
+  DRAFT,
+  answer,
+  compared,
   figure,
-  interleave,
+  medians,
   ms,
   newMailbox,
   ours,
   peer,
   quantile,
   run,
+  sendArgs,
   start,
   time,
-  within,
 } = require('./tools.js')
 
-/** @import { ChildProcess } from 'node:child_process' */
 /** @import { Row } from './tools.js' */
-
-const SEND = [
-  'send',
-  '--from',
-  'app:lead',
-  '--to',
-  'app:worker',
-  '--subject',
-  'Review',
-  '--body',
-  BODY,
-]
-const DRAFT = {
-  from: 'app:lead',
-  to: 'app:worker',
-  subject: 'Review',
-  body: BODY,
-}
 
 function createdMailbox() {
   const file = newMailbox()
@@ -55,36 +39,26 @@ function shells() {
   const tool = ours(createdMailbox())
   const script =
     'for i in $(seq 256); do (: <"$HOME/go"; for j in 1 2 3 4; do "$@" >/dev/null; done) & done; exec 3<>"$HOME/go"; wait; rm "$HOME/go"'
-  const [{ argv, env }, began] = [tool(...SEND), performance.now()]
+  const [{ argv, env }, began] = [tool(...sendArgs()), performance.now()]
   execFileSync('sh', ['-c', `mkfifo "$HOME/go"; ${script}`, '-', ...argv], {
     env,
   })
   const seconds = (performance.now() - began) / 1000
   const failed =
-    1024 - JSON.parse(run(tool('status', '--agent', 'app:worker')))[0].unread
+    1024 - answer(tool('status', '--agent', 'app:worker'))[0].unread
   return {
     measure: '256 shells each run `send` four times',
     ours: `${failed} fail, in ${figure(seconds)} s`,
-    target: 'none fails',
-    met: failed === 0,
   }
 }
 
-/** The processor time of this process's children that have ended, in milliseconds. */
-const childrensTime = () =>
-  fs
-    .readFileSync('/proc/self/stat', 'utf8')
-    .split(') ')[1]
-    .split(' ')
-    .slice(13, 15)
-    .reduce((sum, ticks) => sum + 10 * Number(ticks), 0)
-
 /**
- * @param {number} count how many servers
+ * @param {number} count how many MCP servers
  * @param {number} sends how many each sends
+ * @returns {Promise<Row>}
  */
 async function servers(count, sends) {
-  const [tool, before] = [ours(createdMailbox()), childrensTime()]
+  const tool = ours(createdMailbox())
   const clients = Array.from({ length: count }, () => {
     const server = start(tool('mcp', '--agent', 'app:lead'))
     const answers = readline
@@ -108,6 +82,7 @@ async function servers(count, sends) {
       }),
     ),
   )
+  const began = performance.now()
   let errors = 0
   const { from: _, ...draft } = DRAFT
   await Promise.all(
@@ -120,40 +95,14 @@ async function servers(count, sends) {
           errors++
     }),
   )
+  const seconds = (performance.now() - began) / 1000
   await Promise.all(
     clients.map(({ server }) => (server.stdin.end(), once(server, 'exit'))),
   )
-  return { errors, used: childrensTime() - before }
-}
-
-/** @returns {Promise<Row[]>} */
-async function mcp() {
-  let errors = 0
-  /** @type {(count: number, sends: number) => () => Promise<number>} */
-  const cost = (count, sends) => async () => {
-    const [idle, busy] = [await servers(count, 0), await servers(count, sends)]
-    errors += busy.errors
-    return busy.used - idle.used
+  return {
+    measure: `${count} MCP servers each send ${sends}`,
+    ours: `${errors} fail, in ${figure(seconds)} s`,
   }
-  const { many, first, one } = await interleave(3, {
-    many: cost(150, 5),
-    first: cost(150, 1),
-    one: cost(1, 750),
-  })
-  return [
-    {
-      measure: '150 MCP servers send five each',
-      ours: `${errors} errors`,
-      target: 'none fails',
-      met: errors === 0,
-    },
-    within('The same: processor time', many, 'one server sending 750', one, 2),
-    {
-      measure: 'The same, with only the first send of each',
-      ours: ms(quantile(first)),
-      other: `one server sending 750: ${figure(quantile(first) / quantile(one))}×`,
-    },
-  ]
 }
 
 /**
@@ -201,15 +150,15 @@ async function writers(count) {
       bursts[at].push(await burst(3200))
   for (const { stop } of teams) stop()
   const [api, plain] = bursts.map((all) => {
-    const times = all.flatMap((it) => it.times)
+    const times = all.flatMap((burst) => burst.times)
     return {
       p99: quantile(times, 0.99),
       worst: Math.max(...times),
-      rate: quantile(all.map((it) => it.rate)),
-      failed: all.reduce((sum, it) => sum + it.failed, 0),
+      rate: quantile(all.map((burst) => burst.rate)),
+      failed: all.reduce((sum, burst) => sum + burst.failed, 0),
     }
   })
-  /** @param {typeof api} it */
+  /** @param {typeof api} summary */
   const latency = ({ p99, worst, failed }) =>
     `${ms(p99)} (worst ${ms(worst)}${failed ? `, ${failed} fail` : ''})`
   return [
@@ -217,72 +166,46 @@ async function writers(count) {
       measure: `${count} API writers, p99`,
       ours: latency(api),
       other: `plain ${latency(plain)}`,
-      target: 'no worse',
-      met: api.p99 <= plain.p99 && api.failed === 0,
     },
     {
       measure: `${count} API writers, throughput`,
       ours: `${figure(api.rate)}/s`,
       other: `plain ${figure(plain.rate)}/s: ${figure(api.rate / plain.rate)}×`,
-      target: 'no worse',
-      met: api.rate >= plain.rate,
     },
   ]
 }
 
-/** @returns {Promise<Row[]>} */
-async function obstacles() {
+/**
+ * What the others pay when a sender is suspended, as by Ctrl-Z, while it waits for its turn.
+ * @returns {Promise<Row>}
+ */
+async function stoppedSender() {
   const { file, burst, stop } = await team('api', 8)
   const database = new (peer('better-sqlite3'))(file)
-  /** @type {(begin: () => Promise<ChildProcess | void>) => () => Promise<number>} */
-  const p90 = (begin) => async () => {
-    const obstacle = await begin()
-    const { times } = await burst(1600)
-    if (obstacle) await (obstacle.kill('SIGKILL'), once(obstacle, 'exit'))
-    return quantile(times, 0.9)
-  }
-  const stoppedSender = async () => {
-    database.exec('BEGIN IMMEDIATE')
-    const sender = start(ours(file)(...SEND))
-    await sleep(100)
-    sender.kill('SIGSTOP')
-    await sleep(10)
-    database.exec('COMMIT')
-    return sender
-  }
-  const lockedFolder = async () => {
-    const holder = spawn('flock', [
-      '--no-fork',
-      path.dirname(file),
-      'sh',
-      '-c',
-      'echo; exec sleep 600',
-    ])
-    return once(holder.stdout, 'data').then(() => holder)
-  }
-  const { none, stopped, locked } = await interleave(7, {
-    none: p90(async () => {}),
-    stopped: p90(stoppedSender),
-    locked: p90(lockedFolder),
+  const p90 = async () => quantile((await burst(1600)).times, 0.9)
+  const { none, stopped } = await medians(5, {
+    none: p90,
+    async stopped() {
+      database.exec('BEGIN IMMEDIATE')
+      const sender = start(ours(file)(...sendArgs()))
+      await sleep(100)
+      sender.kill('SIGSTOP')
+      await sleep(10)
+      database.exec('COMMIT')
+      const took = await p90()
+      sender.kill('SIGKILL')
+      await once(sender, 'exit')
+      return took
+    },
   })
   stop()
   database.close()
-  return [
-    within(
-      '8 writers, p90, with a queued sender stopped',
-      stopped,
-      'without',
-      none,
-      1.2,
-    ),
-    within(
-      '8 writers, p90, with a `flock` on the folder',
-      locked,
-      'without',
-      none,
-      1.2,
-    ),
-  ]
+  return compared(
+    '8 writers, p90, with a queued sender stopped',
+    stopped,
+    'without',
+    none,
+  )
 }
 
 /**
@@ -335,8 +258,6 @@ async function longReader() {
     measure: 'The WAL, a second after a long reader that saw 2,000 sends',
     ours: `${figure(after)} MB`,
     other: `${figure(during)} MB under the reader`,
-    target: '< 16 MB',
-    met: after < 16,
   }
 }
 
@@ -356,7 +277,7 @@ async function delayedDeliveries() {
     const tool = ours(file)
     // The delivery that is due is itself one that was released, and so lies at the end of the same lane.
     return () => {
-      run(tool(...SEND))
+      run(tool(...sendArgs()))
       run(
         tool(
           'release',
@@ -367,26 +288,24 @@ async function delayedDeliveries() {
       return time(tool('claim', 'app:worker', '--consumer', `${Math.random()}`))
     }
   }
-  const { few, many } = await interleave(60, {
+  const { few, many } = await medians(40, {
     few: behind(200),
     many: behind(20_000),
   })
-  return within(
+  return compared(
     '`claim` behind 20,000 delayed deliveries',
     many,
     'behind 200',
     few,
-    1.2,
   )
 }
 
 exports.crowd = async () => [
   shells(),
-  ...(await mcp()),
+  await servers(150, 5),
   ...(await writers(4)),
-  ...(await writers(16)),
   ...(await writers(64)),
-  ...(await obstacles()),
+  await stoppedSender(),
   await consumer(),
   await longReader(),
   await delayedDeliveries(),

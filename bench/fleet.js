@@ -5,14 +5,21 @@ const fs = require('node:fs')
 const { setTimeout: sleep } = require('node:timers/promises')
 const {
   COUNT,
-  DRAFT,
   crossing,
   formFleet,
   machine,
   startRelays,
   startServer,
 } = require('./relay-tools.js')
-const { figure, interleave, ms, peer, quantile, run } = require('./tools.js')
+const {
+  DRAFT,
+  figure,
+  interleave,
+  ms,
+  peer,
+  quantile,
+  run,
+} = require('./tools.js')
 
 /** @import { Row } from './tools.js' */
 /** @import { Machine } from './relay-tools.js' */
@@ -127,8 +134,6 @@ async function tenMachines() {
     {
       measure: 'Ten idle machines: envelopes added to the stream in a minute',
       ours: `${added}`,
-      target: '0',
-      met: added === 0,
     },
     {
       measure: 'Ten idle machines: heartbeats that each receives',

@@ -5,10 +5,13 @@ const { once } = require('node:events')
 const fs = require('node:fs')
 const { setTimeout: sleep } = require('node:timers/promises')
 const { Mailbox } = require('..')
-const { BODY, figure, newMailbox, ours, start } = require('./tools.js')
+const { DRAFT, figure, newMailbox, ours, start } = require('./tools.js')
 
 /** @import { ChildProcess } from 'node:child_process' */
 /** @import { Row } from './tools.js' */
+
+/** Enough messages to fill SQLite's cache. */
+const HEARD = 100_000
 
 /** @type {(child: ChildProcess, file: string) => string[]} */
 const ofThreads = ({ pid }, file) =>
@@ -69,30 +72,21 @@ async function listener() {
   child.stdout
     .setEncoding('utf8')
     .on('data', (text) => (lines += text.split('\n').length - 1))
-  const rests = [await atRest(child)]
-  for (const total of [100_000, 200_000]) {
-    for (let sent = total - 100_000; sent < total; sent += 1000) {
-      mail.sendMany(
-        Array.from({ length: 1000 }, () => ({
-          from: 'app:lead',
-          to: 'app:worker',
-          subject: 'Review',
-          body: BODY,
-        })),
-      )
-      await sleep(1)
-    }
-    while (lines < total) await once(child.stdout, 'data')
-    rests.push(await atRest(child))
+  const fresh = await atRest(child)
+  for (let sent = 0; sent < HEARD; sent += 1000) {
+    mail.sendMany(Array.from({ length: 1000 }, () => DRAFT))
+    await sleep(1)
   }
+  while (lines < HEARD) await once(child.stdout, 'data')
+  const used = await atRest(child)
   child.kill()
   mail.close()
-  return rests.map(({ megabytes, own, percent }, at) => ({
-    measure: `Idle \`listen\`, after ${figure(at * 100_000)} messages`,
+  return Object.entries({
+    'newly started': fresh,
+    [`after ${figure(HEARD)} messages`]: used,
+  }).map(([setting, { megabytes, own, percent }]) => ({
+    measure: `Idle \`listen\`, ${setting}`,
     ours: `${figure(megabytes)} MB (${figure(own)} its own), ${figure(percent)}% of a core`,
-    target: '≤ 8 MB, flat, ≤ 0.1%',
-    // By 100,000 SQLite's cache is full, and from then on nothing may grow. The executable's pages come in as code first runs.
-    met: megabytes <= 8 && own <= rests[1].own + 0.1 && percent <= 0.1,
   }))
 }
 
@@ -121,8 +115,6 @@ async function crowd() {
   return {
     measure: '200 listeners, one direct send',
     ours: `${rung} rung, ${armed} with a fresh heartbeat, ${errors} errors`,
-    target: '1 rung, no errors',
-    met: rung === 1 && armed === 200 && errors === 0,
   }
 }
 

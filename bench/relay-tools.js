@@ -6,18 +6,12 @@ const { once } = require('node:events')
 const fs = require('node:fs')
 const path = require('node:path')
 const { Mailbox } = require('..')
-const { BODY, SCRATCH, newMailbox, ours, run, start } = require('./tools.js')
+const { SCRATCH, newMailbox, ours, run, start } = require('./tools.js')
 
 /** @import { Tool } from './tools.js' */
 /** @typedef {ReturnType<typeof machine>} Machine */
 
 const COUNT = 10_000
-const DRAFT = {
-  from: 'app:lead',
-  to: 'app:worker',
-  subject: 'Review',
-  body: BODY,
-}
 
 async function startServer() {
   const folder = fs.mkdtempSync(path.join(SCRATCH, 'nats-'))
@@ -91,7 +85,6 @@ const inLots = (size, send) => async () => {
 
 module.exports = {
   COUNT,
-  DRAFT,
   crossing,
   formFleet,
   inLots,

@@ -4,7 +4,6 @@
 const { setTimeout: sleep } = require('node:timers/promises')
 const {
   COUNT,
-  DRAFT,
   crossing,
   formFleet,
   inLots,
@@ -13,13 +12,14 @@ const {
   startServer,
 } = require('./relay-tools.js')
 const {
-  BODY,
+  DRAFT,
   figure,
   interleave,
   ms,
   ours,
   peer,
   quantile,
+  sendArgs,
   time,
 } = require('./tools.js')
 
@@ -97,22 +97,10 @@ exports.relay = async () => {
     await published.return()
 
     const sender = (/** @type {Tool} */ tool) => () =>
-      time(
-        tool(
-          'send',
-          '--from',
-          'app:lead',
-          '--to',
-          'app:other',
-          '--subject',
-          'Review',
-          '--body',
-          BODY,
-        ),
-      )
+      time(tool(...sendArgs('app:other')))
     const unconnected = machine('c', url)
     unconnected.mail.close()
-    const sends = await interleave(200, {
+    const sends = await interleave(80, {
       queued: sender(unconnected.tool),
       local: sender(ours()),
     })

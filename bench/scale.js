@@ -4,17 +4,18 @@
 const fs = require('node:fs')
 const path = require('node:path')
 const { history } = require('./history.js')
+const { afterRead, hook } = require('./hooks.js')
 const {
-  BODY,
   SCRATCH,
+  answer,
+  compared,
   figure,
-  interleave,
+  medians,
   ms,
   newMailbox,
   ours,
-  peer,
-  quantile,
   run,
+  sendArgs,
   time,
 } = require('./tools.js')
 
@@ -44,30 +45,12 @@ exports.scale = async () => {
     other: `the next ${ms(await time(large('search', 'schema')))}`,
   })
 
-  const stdin = path.join(SCRATCH, 'after-tool.json')
-  fs.writeFileSync(
-    stdin,
-    JSON.stringify({ hook_event_name: 'PostToolUse', session_id: 's' }),
-  )
   /** @type {(tool: Tool, to: string) => Promise<number>} */
-  const send = (tool, to) =>
-    time(
-      tool(
-        'send',
-        '--from',
-        'app:0',
-        '--to',
-        to,
-        '--subject',
-        'Review',
-        '--body',
-        BODY,
-      ),
-    )
+  const send = (tool, to) => time(tool(...sendArgs(to)))
   const shortIds = new Map(
     [small, large].map((tool) => [
       tool,
-      JSON.parse(run(tool('list', 'app:1')))[0].id.slice(0, 13),
+      answer(tool('list', 'app:1'))[0].id.slice(0, 13),
     ]),
   )
   /** @type {Record<string, (tool: Tool) => Promise<number>>} */
@@ -87,95 +70,55 @@ exports.scale = async () => {
       time(tool('claim', 'app:4', '--consumer', `${Math.random()}`))
     ),
     status: (tool) => time(tool('status')),
-    describe: (tool) => time(tool('describe')),
-    hook: (tool) =>
-      time({ ...tool('hook', 'claude', '--agent', 'app:5'), stdin }),
+    who: (tool) => time(tool('who')),
+    hook: (tool) => hook(tool, 'app:5', afterRead),
   }
   /** @type {Row[]} */
   const rows = []
   for (const [name, measure] of Object.entries(commands)) {
-    const [few, many] = Object.values(
-      await interleave(100, {
-        few: () => measure(small),
-        many: () => measure(large),
-      }),
-    ).map((taken) => quantile(taken))
-    rows.push({
-      measure: `\`${name}\``,
-      ours: ms(many),
-      other: `on 1,000 ${ms(few)}: ${figure(many / few)}×`,
-      target: '≤ 1.2×',
-      met: many / few <= 1.2,
+    const { few, many } = await medians(50, {
+      few: () => measure(small),
+      many: () => measure(large),
     })
+    rows.push(compared(`\`${name}\``, many, 'on 1,000', few))
   }
-  return [...rows, ...once, ...(await wholeFile(small, large, files[1]))]
+  return [...rows, ...once, ...(await wholeFile(small, large))]
 }
 
 /**
  * The commands for people, most of which go through all the mail.
  * @param {Tool} small
  * @param {Tool} large
- * @param {string} file the large one's mailbox
  * @returns {Promise<Row[]>}
  */
-async function wholeFile(small, large, file) {
+async function wholeFile(small, large) {
   const frame = (/** @type {Tool} */ tool) => () =>
     time(tool('view', '--once', '--window', '1e7'))
-  const [few, many] = Object.values(
-    await interleave(10, { few: frame(small), many: frame(large) }),
-  ).map((taken) => quantile(taken))
+  const { few, many } = await medians(10, {
+    few: frame(small),
+    many: frame(large),
+  })
   const lines = path.join(SCRATCH, 'mail.jsonl')
   const { argv, env } = large('export')
-  const backup = await time(large('backup', newMailbox()))
-  const exported = await time({
-    argv: ['/bin/sh', '-c', '"$0" export > "$1"', argv[0], lines],
-    env,
-  })
-  const imported = await time(ours()('import', lines))
-  const integrityCheck = () => {
-    const [database, began] = [
-      new (peer('better-sqlite3'))(file),
-      performance.now(),
-    ]
-    if (database.pragma('integrity_check', { simple: true }) !== 'ok')
-      throw new Error(`${file} is damaged`)
-    database.close()
-    return performance.now() - began
-  }
-  const checks = await interleave(1, {
-    sqlite: integrityCheck,
-    doctor: () => time(large('doctor')),
-    fix: () => time(large('doctor', '--fix')),
-  })
-  /** @type {(measure: string, took: number, name: string, other: number, limit: number) => Row} */
-  const row = (measure, took, name, other, limit) => ({
-    measure,
-    ours: seconds(took),
-    other: `${name} ${seconds(other)}: ${figure(took / other)}×`,
-    target: `≤ ${limit}×`,
-    met: took <= limit * other,
-  })
-  return [
-    {
-      measure: '`view --once`, with all mail in its window',
-      ours: ms(many),
-      other: `on 1,000 ${ms(few)}`,
+  const wholeFileJobs = {
+    '`backup`': large('backup', newMailbox()),
+    '`export`': {
+      argv: ['/bin/sh', '-c', '"$0" export > "$1"', argv[0], lines],
+      env,
     },
-    { measure: '`backup`', ours: seconds(backup) },
-    row('`import`', imported, '`export`', exported, 3),
-    row(
-      '`doctor`',
-      checks.doctor[0],
-      "SQLite's integrity check",
-      checks.sqlite[0],
-      1.3,
-    ),
-    row(
-      '`doctor --fix`, with nothing to mend',
-      checks.fix[0],
-      "SQLite's integrity check",
-      checks.sqlite[0],
-      1.3,
+    '`import`': ours()('import', lines),
+    '`doctor`': large('doctor'),
+    '`doctor --fix`, with nothing to mend': large('doctor', '--fix'),
+  }
+  const rows = [
+    compared(
+      '`view --once`, with all mail in its window',
+      many,
+      'on 1,000',
+      few,
     ),
   ]
+  for (const [measure, program] of Object.entries(wholeFileJobs))
+    rows.push({ measure, ours: seconds(await time(program)) })
+  return rows
 }

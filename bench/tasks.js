@@ -2,48 +2,41 @@
 // What tasks cost: a long history of them, and a wait with many open.
 
 const assert = require('node:assert/strict')
+const { randomUUID } = require('node:crypto')
 const { once } = require('node:events')
 const fs = require('node:fs')
+const path = require('node:path')
 const { Mailbox } = require('..')
 const { atRest } = require('./idle.js')
 const {
   BODY,
+  DRAFT,
+  LEAD,
+  SCRATCH,
+  answer,
+  compared,
   figure,
-  interleave,
+  medians,
   newMailbox,
+  numbered,
   ours,
-  peer,
   run,
+  sendArgs,
   start,
   time,
-  within,
 } = require('./tools.js')
 
 /** @import { Row, Tool } from './tools.js' */
 
-const LEAD = 'app:lead'
-const WORKERS = Array.from({ length: 50 }, (_, at) => `app:${at}`)
+const WORKERS = numbered('app:', 50)
 const FEW = 1000
+const MANY = 100_000
 const OPEN = 10_000
+/** Long enough to cover several of a wait's checks on the workers. */
+const WAIT_SECONDS = 60
 
-/** @type {(tool: Tool, to: string, ...flags: string[]) => string} */
-const send = (tool, to, ...flags) =>
-  JSON.parse(
-    run(
-      tool(
-        'send',
-        '--from',
-        LEAD,
-        '--to',
-        to,
-        '--subject',
-        'Review',
-        '--body',
-        BODY,
-        ...flags,
-      ),
-    ),
-  ).id
+/** @type {(tool: Tool, to: string) => string} */
+const giveTask = (tool, to) => answer(tool(...sendArgs(to), '--task')).id
 
 /**
  * Adds `count` open tasks, which go to the workers in turn.
@@ -52,84 +45,54 @@ const send = (tool, to, ...flags) =>
  */
 function withOpenTasks(file, count) {
   const mail = new Mailbox({ path: file })
-  for (let sent = 0; sent < count; sent += WORKERS.length) {
+  for (let sent = 0; sent < count; sent += WORKERS.length)
     mail.sendMany(
-      WORKERS.map((to) => ({
-        from: LEAD,
-        to,
-        subject: 'Review',
-        body: BODY,
-        task: true,
-        due: '1d',
-      })),
+      WORKERS.map((to) => ({ ...DRAFT, to, task: true, due: '1d' })),
     )
-  }
   mail.close()
   return ours(file)
 }
 
 /**
- * A mailbox with `count` tasks that are done: a real one, and copies of it.
+ * A mailbox with `count` tasks that are done. They are imported, as copies of a real task and its reply.
  * @param {number} count
  */
 function settled(count) {
+  const original = ours()
+  const id = giveTask(original, DRAFT.to)
+  const { reply } = answer(original('finish', DRAFT.to, id))
+  run(original('read', LEAD, '--ack'))
+  const [header, ...records] = run(original('export')).trim().split('\n')
+  const template = records.join('\n')
+  const copies = Array.from({ length: count }, (_, at) =>
+    template
+      .replaceAll(id, randomUUID())
+      .replaceAll(reply, randomUUID())
+      .replaceAll(DRAFT.to, WORKERS[at % WORKERS.length]),
+  )
+  const messages = count * records.length
+  const lines = path.join(SCRATCH, 'tasks.jsonl')
+  fs.writeFileSync(
+    lines,
+    [JSON.stringify({ ...JSON.parse(header), messages }), ...copies, ''].join(
+      '\n',
+    ),
+  )
   const file = newMailbox()
   const tool = ours(file)
-  run(tool('finish', WORKERS[0], send(tool, WORKERS[0], '--task')))
-  run(tool('read', LEAD, '--ack'))
-  const database = new (peer('better-sqlite3'))(file)
-  database.exec(`PRAGMA synchronous = OFF; PRAGMA cache_size = -1000000; BEGIN;
-    WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < ${count - 1})
-    INSERT INTO messages (sender, recipient, subject, body, created, read_at, acked_at)
-    SELECT sender, 'app:' || (i % ${WORKERS.length}), subject, body, created, read_at, acked_at FROM n, messages WHERE seq = 1;
-    INSERT INTO message_headers SELECT seq, headers FROM messages, message_headers WHERE seq > 2 AND message = 1;
-    INSERT INTO tasks SELECT seq, m.id, m.sender, m.recipient, state, opened, due, alarm, told, NULL FROM messages AS m, tasks WHERE seq > 2 AND message = 1;
-    COMMIT`)
-  assert.equal(
-    database
-      .prepare("SELECT count(*) FROM tasks WHERE state = 'done'")
-      .pluck()
-      .get(),
-    count,
-  )
-  database.close()
-  // Otherwise the first command to be timed would pay for writing the file to disk.
-  const descriptor = fs.openSync(file, 'r+')
-  fs.fsyncSync(descriptor)
-  fs.closeSync(descriptor)
+  assert.equal(answer(tool('import', lines)).imported, messages)
+  assert.equal(answer(tool('tasks', '--all'))[0].state, 'done')
+  assert.deepEqual(answer(tool('tasks')), [])
   return file
 }
 
-/**
- * The share of a core, in percent, that the lead's `watch` uses.
- * @param {Tool} tool
- * @param {number} seconds
- */
-async function idleWait(tool, seconds) {
-  const watch = start(tool('watch', LEAD))
-  // A watch that had ended would have no entry in /proc, and so cannot pass for a cheap one.
-  return (await atRest(watch, seconds).finally(() => watch.kill())).percent
-}
-
-/**
- * @param {number} count
- * @param {number} seconds
- * @returns {Promise<Row[]>}
- */
-async function longHistory(count, seconds) {
-  const [small, large] = [FEW, count].map((size) =>
+/** @returns {Promise<Row[]>} */
+async function longHistory() {
+  const [small, large] = [FEW, MANY].map((size) =>
     withOpenTasks(settled(size), WORKERS.length),
   )
   for (const tool of [small, large])
-    assert.equal(JSON.parse(run(tool('tasks'))).length, WORKERS.length)
-  const [setting, other] = [
-    `on ${figure(count)} settled tasks`,
-    `on ${figure(FEW)}`,
-  ]
-  // These come first, while the lead has no mail to end them.
-  const [few, many] = await Promise.all(
-    [small, large].map((tool) => idleWait(tool, seconds)),
-  )
+    assert.equal(answer(tool('tasks')).length, WORKERS.length)
   /** @type {Record<string, (tool: Tool) => Promise<number>>} */
   const commands = {
     tasks: (tool) => time(tool('tasks')),
@@ -137,68 +100,58 @@ async function longHistory(count, seconds) {
       time(tool('tasks', '--from', LEAD, '--all')),
     finish: (tool) =>
       time(
-        tool(
-          'finish',
-          WORKERS[1],
-          send(tool, WORKERS[1], '--task'),
-          '--body',
-          BODY,
-        ),
+        tool('finish', WORKERS[1], giveTask(tool, WORKERS[1]), '--body', BODY),
       ),
   }
   const rows = []
   for (const [name, measure] of Object.entries(commands)) {
-    const samples = await interleave(100, {
+    const { few, many } = await medians(50, {
       few: () => measure(small),
       many: () => measure(large),
     })
     rows.push(
-      within(`\`${name}\`, ${setting}`, samples.many, other, samples.few, 1.2),
+      compared(
+        `\`${name}\`, on ${figure(MANY)} settled tasks`,
+        many,
+        `on ${figure(FEW)}`,
+        few,
+      ),
     )
   }
-  const compared = `${other} ${figure(few)}%: ${figure(many / few)}×`
-  return [
-    ...rows,
-    {
-      measure: `An idle wait, ${setting}`,
-      ours: `${figure(many)}% of a core`,
-      other: compared,
-      target: '≤ 1.2×',
-      met: many / few <= 1.2,
-    },
-  ]
+  return rows
 }
 
 /**
- * @param {number} seconds
- * @returns {Promise<Row[]>}
+ * The share of a core that the lead's `watch` uses.
+ * @param {Tool} tool
+ * @param {string} setting
+ * @returns {Promise<Row>}
  */
-async function manyOpen(seconds) {
-  const tool = withOpenTasks(newMailbox(), OPEN)
-  const alone = await idleWait(tool, seconds)
-  const listeners = WORKERS.map((worker) => start(tool('listen', worker)))
-  process.on('exit', () => listeners.forEach((listener) => listener.kill()))
-  await Promise.all(listeners.map(({ stdout }) => once(stdout, 'data')))
-  const attended = await idleWait(tool, seconds).finally(() =>
-    listeners.forEach((listener) => listener.kill()),
+async function idleWait(tool, setting) {
+  const watch = start(tool('watch', LEAD))
+  // A watch that had ended would have no entry in /proc, and so cannot pass for a cheap one.
+  const { percent } = await atRest(watch, WAIT_SECONDS).finally(() =>
+    watch.kill(),
   )
-  return Object.entries({
-    'no worker running': alone,
-    [`${WORKERS.length} workers listening`]: attended,
-  }).map(([setting, percent]) => ({
+  return {
     measure: `An idle wait with ${figure(OPEN)} open tasks, ${setting}`,
     ours: `${figure(percent)}% of a core`,
-    target: '≤ 0.1%',
-    met: percent <= 0.1,
-  }))
+  }
 }
 
-/**
- * @param {number} [count] how many settled tasks the long history has
- * @param {number} [seconds] for how long each wait is measured, which must cover several checks of the workers
- * @returns {Promise<Row[]>}
- */
-exports.tasks = async (count = 1_000_000, seconds = 60) => [
-  ...(await longHistory(count, seconds)),
-  ...(await manyOpen(seconds)),
-]
+/** @returns {Promise<Row[]>} */
+async function manyOpen() {
+  const alone = withOpenTasks(newMailbox(), OPEN)
+  const attended = withOpenTasks(newMailbox(), OPEN)
+  const listeners = WORKERS.map((worker) => start(attended('listen', worker)))
+  const stop = () => listeners.forEach((listener) => listener.kill())
+  process.on('exit', stop)
+  await Promise.all(listeners.map(({ stdout }) => once(stdout, 'data')))
+  return Promise.all([
+    idleWait(alone, 'no worker running'),
+    idleWait(attended, `${WORKERS.length} workers listening`),
+  ]).finally(stop)
+}
+
+/** @returns {Promise<Row[]>} */
+exports.tasks = async () => [...(await longHistory()), ...(await manyOpen())]

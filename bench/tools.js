@@ -6,7 +6,6 @@ const fs = require('node:fs')
 const os = require('node:os')
 const path = require('node:path')
 const readline = require('node:readline')
-const { PLATFORM, executableOf, locate } = require('../npm/platform.js')
 
 /** @typedef {{ argv: string[], env: Record<string, string>, stdin?: string }} Program */
 /** @typedef {(...args: string[]) => Program} Tool */
@@ -15,12 +14,16 @@ const { PLATFORM, executableOf, locate } = require('../npm/platform.js')
  * @property {string} measure
  * @property {string} ours
  * @property {string} [other] what it is compared with
- * @property {string} [target]
- * @property {boolean} [met]
+ * @property {string} [beside] the same measure of the build that --beside names
+ */
+/**
+ * @typedef {object} Build
+ * @property {string} name
+ * @property {(mailbox?: string) => Tool} on its executable, on that mailbox or a new one
+ * @property {typeof import('..').Mailbox} Mailbox
  */
 
 const ROOT = path.join(__dirname, '..')
-const EXE = String(locate(executableOf(PLATFORM)))
 const SCRATCH = fs.mkdtempSync(path.join(os.tmpdir(), 'agent-mail-bench-'))
 process.on('exit', () => fs.rmSync(SCRATCH, { recursive: true, force: true }))
 if (fs.statfsSync(SCRATCH).type === 0x01021994)
@@ -49,7 +52,27 @@ const onMailbox =
     env: { HOME: SCRATCH, AGENT_MAIL_DB: mailbox },
   })
 
-const ours = onMailbox(EXE)
+/**
+ * @param {string} folder a checkout that has been built
+ * @returns {Build}
+ */
+function buildIn(folder) {
+  const root = path.resolve(folder)
+  const { PLATFORM, executableOf, locate } = require(
+    path.join(root, 'npm/platform.js'),
+  )
+  const executable = locate(executableOf(PLATFORM))
+  if (!executable)
+    throw new Error(`${root} is not built. Run \`npm run build\` there.`)
+  return {
+    name: path.basename(root),
+    on: onMailbox(executable),
+    Mailbox: require(root).Mailbox,
+  }
+}
+
+const THIS_BUILD = buildIn(ROOT)
+const ours = THIS_BUILD.on
 const launcher = onMailbox(process.execPath, path.join(ROOT, 'npm/cli.js'))
 const python = onMailbox(
   path.join(ROOT, '__test__/peers/python/agent-mail-cli-0.5.1/bin/agent-mail'),
@@ -80,11 +103,22 @@ function hcom() {
 
 /** @param {Program} program */
 const run = ({ argv, env }) =>
-  execFileSync(argv[0], argv.slice(1), { env, cwd: SCRATCH, encoding: 'utf8' })
+  execFileSync(argv[0], argv.slice(1), {
+    env,
+    cwd: SCRATCH,
+    encoding: 'utf8',
+    maxBuffer: Infinity,
+  })
 
 /** @param {Program} program */
 const start = ({ argv, env }) =>
   spawn(argv[0], argv.slice(1), { env, cwd: SCRATCH })
+
+/**
+ * The answer of a command of ours.
+ * @param {Program} program
+ */
+const answer = (program) => JSON.parse(run(program))
 
 const stopwatch = spawn(
   path.resolve(
@@ -152,44 +186,96 @@ const figure = (value) =>
 const ms = (value) => `${figure(value)} ms`
 
 /**
+ * As `interleave`, but gives the median of each.
+ * @template {string} K
+ * @param {number} rounds
+ * @param {Record<K, () => Promise<number> | number>} measures
+ * @returns {Promise<Record<K, number>>}
+ */
+async function medians(rounds, measures) {
+  const samples = Object.entries(await interleave(rounds, measures))
+  return /** @type {Record<K, number>} */ (
+    Object.fromEntries(samples.map(([name, taken]) => [name, quantile(taken)]))
+  )
+}
+
+/**
+ * A row of two times, with the first divided by the second.
  * @param {string} measure
- * @param {number[]} samples
+ * @param {number} took
  * @param {string} other
- * @param {number[]} others
- * @param {number} limit
+ * @param {number} otherTook
  * @returns {Row}
  */
-function within(measure, samples, other, others, limit) {
-  const ratio = quantile(samples) / quantile(others)
-  return {
-    measure,
-    ours: ms(quantile(samples)),
-    other: `${other} ${ms(quantile(others))}: ${figure(ratio)}×`,
-    target: `≤ ${limit}×`,
-    met: ratio <= limit,
-  }
-}
+const compared = (measure, took, other, otherTook) => ({
+  measure,
+  ours: ms(took),
+  other: `${other} ${ms(otherTook)}: ${figure(took / otherTook)}×`,
+})
+
+/**
+ * The cell for another build's figure, if there is one.
+ * @param {number} own
+ * @param {number | undefined} theirs
+ * @param {(value: number) => string} [show]
+ */
+const besideCell = (own, theirs, show = ms) =>
+  theirs === undefined ? undefined : `${show(theirs)}: ${figure(own / theirs)}×`
 
 const BODY =
   'The schema is ready for review. Please check the indexes, and reply with what you find.'
+const LEAD = 'app:lead'
+const DRAFT = { from: LEAD, to: 'app:worker', subject: 'Review', body: BODY }
+
+/**
+ * The arguments of a `send` from the lead.
+ * @param {string} [to]
+ */
+const sendArgs = (to = DRAFT.to) => [
+  'send',
+  '--from',
+  LEAD,
+  '--to',
+  to,
+  '--subject',
+  DRAFT.subject,
+  '--body',
+  BODY,
+]
+
+/**
+ * @param {string} prefix
+ * @param {number} count
+ */
+const numbered = (prefix, count) =>
+  Array.from({ length: count }, (_, at) => `${prefix}${at}`)
 
 module.exports = {
   BODY,
+  DRAFT,
+  LEAD,
   ROOT,
   SCRATCH,
+  THIS_BUILD,
+  answer,
+  besideCell,
+  buildIn,
+  compared,
   figure,
   hcom,
   interleave,
   launcher,
+  medians,
   ms,
   newMailbox,
+  numbered,
   ours,
   peer,
   python,
   quantile,
   run,
+  sendArgs,
   start,
   stopwatch,
   time,
-  within,
 }

@@ -18,7 +18,7 @@ const KINDS = {
     return () =>
       mail.send({ from: 'app:lead', to: 'app:worker', subject: 'Review', body })
   },
-  /** The same row, through the same triggers, with SQLite's own busy handler. */
+  /** The same row, in a mailbox of ours, with SQLite's own busy handler. */
   plain() {
     const database = openPlain()
     database.pragma('synchronous = FULL')
