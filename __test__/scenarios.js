@@ -1,22 +1,15 @@
 'use strict'
 // Scenarios that every front end must play alike. `needs` lists the operations that not all of them have.
 // They are the guard on documented behaviour, so a change to one needs an upgrade step in the changelog.
+// `play` is given the front end, its scratch mailbox, and the test, whose subtests name the steps of a longer story.
 
 const assert = require('node:assert/strict')
 const path = require('node:path')
-const { ids, subjects } = require('./support.js')
+const { assertHas, ids, subjects } = require('./support.js')
 
 const DRAFT = { from: 'a:a', to: 'a:b', subject: 's' }
 const B = { agent: 'a:b' }
 const UNKNOWN = '00000000-0000-4000-8000-000000000000'
-
-/** Compares only the keys that `expected` has, since each front end adds some of its own. */
-function assertHas(actual, expected) {
-  assert.deepEqual(
-    Object.fromEntries(Object.keys(expected).map((key) => [key, actual[key]])),
-    expected,
-  )
-}
 
 /** TypeScript has no `next`, because a program needs no prompting. */
 function assertNext(front, answer, expected) {
@@ -48,106 +41,156 @@ async function sendEach(front, subjectsToSend, draft) {
   return sent
 }
 
+/** Sends a message with a body and a ref. */
+async function sendHandoff(front, box) {
+  const refs = [box.write('spec.md', '')]
+  const sent = await front.call('send', {
+    ...DRAFT,
+    subject: 'Review é中',
+    body: 'the schema',
+    refs,
+  })
+  return { sent, refs }
+}
+
+/** Sends a message, and fails its delivery. */
+async function failDelivery(front) {
+  const [id] = await sendEach(front, ['job'])
+  const { token } = (await front.call('claim', B)).delivery
+  const released = await front.call('release', {
+    token,
+    fail: true,
+    reason: 'No branch',
+  })
+  return { id, token, released }
+}
+
+const roster = async (front, filter) =>
+  (await front.call('who', filter)).map(
+    ({ agent, state }) => `${agent} ${state}`,
+  )
+
 const SCENARIOS = {
-  'a handoff is sent, noticed, read, answered and found': {
+  'a receipt repeats the envelope, and warns of a recipient never seen': {
     async play(front, box) {
-      const spec = box.write('spec.md', '')
-      const sent = await front.call('send', {
-        ...DRAFT,
-        subject: 'Review é中',
-        body: 'the schema',
-        refs: [spec],
-      })
+      const { sent } = await sendHandoff(front, box)
       assertHas(sent, { from: 'a:a', to: 'a:b', subject: 'Review é中' })
       assert.match(sent.warnings[0], /a:b/)
-      assert.deepEqual(
-        ids((await front.call('watch', { ...B, once: true })).messages),
-        [sent.id],
-      )
-      const [message] = (await front.call('read', B)).messages
-      assertHas(message, {
-        id: sent.id,
-        from: 'a:a',
-        body: 'the schema',
-        refs: [spec],
-        replyTo: null,
-        date: sent.date,
+    },
+  },
+
+  'a handoff': {
+    async play(front, box, t) {
+      const { sent, refs } = await sendHandoff(front, box)
+      await t.test('ends a watch', async () => {
+        const { messages } = await front.call('watch', { ...B, once: true })
+        assert.deepEqual(ids(messages), [sent.id])
+      })
+      await t.test('is read as it was sent', async () => {
+        const [message] = (await front.call('read', B)).messages
+        assertHas(message, {
+          id: sent.id,
+          from: 'a:a',
+          body: 'the schema',
+          refs,
+          replyTo: null,
+          date: sent.date,
+        })
       })
       const reply = await front.call('send', {
         from: 'a:b',
         replyTo: sent.id,
         body: 'Done',
       })
-      assertHas(reply, { to: 'a:a', acked: sent.id })
-      assertHas((await front.call('show', { id: sent.id })).receipts[0], {
-        agent: 'a:b',
-        status: 'acked',
+      await t.test('is acknowledged by a reply', async () => {
+        assertHas(reply, { to: 'a:a', acked: sent.id })
+        const { receipts } = await front.call('show', { id: sent.id })
+        assertHas(receipts[0], { agent: 'a:b', status: 'acked' })
       })
-      assert.deepEqual(
-        ids((await front.call('thread', { ...B, thread: reply.id })).messages),
-        [sent.id, reply.id],
-      )
-      assert.deepEqual(ids(await front.call('search', { text: 'schema' })), [
-        sent.id,
+      await t.test('shares a thread with its reply', async () => {
+        const { messages } = await front.call('thread', {
+          ...B,
+          thread: reply.id,
+        })
+        assert.deepEqual(ids(messages), [sent.id, reply.id])
+      })
+      await t.test('is found by a word of its body', async () => {
+        assert.deepEqual(ids(await front.call('search', { text: 'schema' })), [
+          sent.id,
+        ])
+      })
+      await t.test('is in the sent folder, with its status', async () => {
+        const [row] = await front.call('list', { agent: 'a:a', folder: 'sent' })
+        assertHas(row, { id: sent.id, deliveryStatus: 'acked' })
+      })
+    },
+  },
+
+  'a read that leaves mail counts it, and leads to another read': {
+    async play(front) {
+      const [first] = await sendEach(front, ['1', '2'])
+      const page = await front.call('read', { ...B, limit: 1 })
+      assert.deepEqual(ids(page.messages), [first])
+      assert.equal(page.remaining, 1)
+      assertNext(front, page, [
+        ['read', B],
+        ['ack', { ...B, all: true }],
+        ['watch', B],
       ])
-      assertHas(
-        (await front.call('list', { agent: 'a:a', folder: 'sent' }))[0],
-        { id: sent.id, deliveryStatus: 'acked' },
-      )
     },
   },
 
   'a restarted agent is led to the mail that it has not settled': {
     async play(front) {
       const [first, second] = await sendEach(front, ['1', '2'])
-      const page = await front.call('read', { ...B, limit: 1 })
-      assert.deepEqual([ids(page.messages), page.remaining], [[first], 1])
-      assertNext(front, page, [
-        ['read', B],
-        ['ack', { ...B, all: true }],
-        ['watch', B],
-      ])
+      await front.call('read', { ...B, limit: 1 })
       assertNext(front, await front.call('read', B), [
         ['ack', { ...B, ids: [second] }],
         ['read', { ...B, unacked: true }],
         ['watch', B],
       ])
-      assert.deepEqual((await front.call('ack', { ...B, ids: [second] })).ids, [
-        second,
-      ])
-      assert.deepEqual(
-        ids((await front.call('read', { ...B, unacked: true })).messages),
-        [first],
-      )
-      await sendEach(front, ['3'])
+      assertHas(await front.call('ack', { ...B, ids: [second] }), {
+        ids: [second],
+      })
+      const { messages } = await front.call('read', { ...B, unacked: true })
+      assert.deepEqual(ids(messages), [first])
+    },
+  },
+
+  'acknowledging all mail passes over what is unread': {
+    async play(front) {
+      const [read] = await sendEach(front, ['1', '2'])
+      await front.call('read', { ...B, limit: 1 })
       assertHas(await front.call('ack', { ...B, all: true }), {
-        ids: [first],
+        ids: [read],
         skippedUnread: 1,
       })
       assertHas((await front.call('status', B))[0], { unread: 1, unacked: 1 })
     },
   },
 
-  'a broadcast is read by each agent apart, and a key sends once': {
-    async play(front) {
+  'a broadcast with a key': {
+    async play(front, box, t) {
       const draft = { ...DRAFT, to: '*', key: 'k' }
       const { id } = await front.call('send', draft)
-      assertHas(await front.call('send', draft), { id, duplicate: true })
-      for (const [agent, expected] of [
-        ['a:a', []],
-        ['a:b', [id]],
-        ['a:b', []],
-        ['z:z', [id]],
-      ]) {
-        assert.deepEqual(
-          ids((await front.call('read', { agent })).messages),
-          expected,
-        )
-      }
-      assert.match(
-        (await front.refusal('send', { ...draft, body: 'other' })).message,
-        /'k'/,
-      )
+      await t.test('is not sent again by a retry', async () => {
+        assertHas(await front.call('send', draft), { id, duplicate: true })
+      })
+      await t.test('is read once by each agent but its sender', async () => {
+        const read = async (agent) =>
+          ids((await front.call('read', { agent })).messages)
+        assert.deepEqual(await read('a:a'), [])
+        assert.deepEqual(await read('a:b'), [id])
+        assert.deepEqual(await read('a:b'), [])
+        assert.deepEqual(await read('z:z'), [id])
+      })
+      await t.test('keeps its key from a different message', async () => {
+        const { message } = await front.refusal('send', {
+          ...draft,
+          body: 'other',
+        })
+        assert.match(message, /'k'/)
+      })
     },
   },
 
@@ -176,41 +219,48 @@ const SCENARIOS = {
     },
   },
 
-  'a delivery fails, is retried, is completed and is archived': {
-    needs: ['claim', 'release', 'retry', 'complete', 'archive'],
+  'a claimed message is withheld from another consumer': {
+    needs: ['claim'],
     async play(front) {
-      const [id] = await sendEach(front, ['job'])
-      const { token } = (await front.call('claim', B)).delivery
-      assert.equal(
-        (await front.call('claim', { ...B, consumer: 'other' })).delivery,
-        null,
-      )
-      assertHas(
-        await front.call('release', { token, fail: true, reason: 'No branch' }),
-        { id, status: 'failed' },
-      )
-      assertHas((await front.call('list', { ...B, folder: 'failed' }))[0], {
-        id,
-        presentations: 1,
-        reason: 'No branch',
+      await sendEach(front, ['job'])
+      await front.call('claim', B)
+      assertHas(await front.call('claim', { ...B, consumer: 'other' }), {
+        delivery: null,
       })
-      assert.deepEqual((await front.call('retry', { ...B, all: true })).ids, [
-        id,
-      ])
-      const again = (await front.call('claim', B)).delivery
-      await front.refusal('complete', { token })
-      assertHas(await front.call('complete', { token: again.token }), {
-        id,
-        status: 'acked',
+    },
+  },
+
+  'a failed delivery is kept in the failed folder, with its reason': {
+    needs: ['claim', 'release'],
+    async play(front) {
+      const { id, released } = await failDelivery(front)
+      assertHas(released, { id, status: 'failed' })
+      const [row] = await front.call('list', { ...B, folder: 'failed' })
+      assertHas(row, { id, presentations: 1, reason: 'No branch' })
+    },
+  },
+
+  'a retried delivery': {
+    needs: ['claim', 'release', 'retry', 'complete', 'archive'],
+    async play(front, box, t) {
+      const { id, token: oldToken } = await failDelivery(front)
+      assertHas(await front.call('retry', { ...B, all: true }), { ids: [id] })
+      await t.test('is completed only by its new token', async () => {
+        const { token } = (await front.call('claim', B)).delivery
+        await front.refusal('complete', { token: oldToken })
+        assertHas(await front.call('complete', { token }), {
+          id,
+          status: 'acked',
+        })
       })
-      await front.call('archive', { ...B, ids: [id] })
-      assert.deepEqual(
-        [
-          await front.call('list', B),
+      await t.test('can then be moved to the archive', async () => {
+        await front.call('archive', { ...B, ids: [id] })
+        assert.deepEqual(await front.call('list', B), [])
+        assert.deepEqual(
           ids(await front.call('list', { ...B, folder: 'archive' })),
-        ],
-        [[], [id]],
-      )
+          [id],
+        )
+      })
     },
   },
 
@@ -228,16 +278,18 @@ const SCENARIOS = {
     },
   },
 
-  'a team is listed with its roles, and a retired agent leaves it until it reads again':
-    {
-      async play(front, box) {
+  'a team': {
+    async play(front, box, t) {
+      await t.test('is joined with a role, which is trimmed', async () => {
         assert.deepEqual(
           await front.call('join', { agent: 'a:a', role: ' Leads é中 ' }),
           { agent: 'a:a', role: 'Leads é中' },
         )
-        for (const agent of ['a:b', 'a:c', 'z:z'])
-          await front.call('join', { agent })
-        await sendEach(front, ['kept'])
+      })
+      for (const agent of ['a:b', 'a:c', 'z:z'])
+        await front.call('join', { agent })
+      await sendEach(front, ['kept'])
+      await t.test('is listed by project, with roles and counts', async () => {
         const rows = await front.call('who', { project: 'a' })
         assert.deepEqual(
           rows.map(({ since, ...row }) => (assert.ok(Date.parse(since)), row)),
@@ -253,32 +305,43 @@ const SCENARIOS = {
             { agent: 'a:c', state: 'unknown', unread: 0, tasks: 0 },
           ],
         )
+      })
+      await t.test('hears what a retiring agent leaves', async () => {
         // MCP has no tool that retires.
         const retired =
           'retire' in front.constructor.operations
             ? await front.call('retire', B)
             : box.run(['retire', 'a:b'])
         assert.deepEqual(retired, { agent: 'a:b', unread: 1, tasks: 0 })
-        const roster = async (filter) =>
-          (await front.call('who', filter)).map(
-            ({ agent, state }) => `${agent} ${state}`,
+      })
+      await t.test(
+        'lists a retired agent only when asked for all',
+        async () => {
+          assert.deepEqual(await roster(front), [
+            'a:a unknown',
+            'a:c unknown',
+            'z:z unknown',
+          ])
+          assert.ok(
+            (await roster(front, { all: true })).includes('a:b retired'),
           )
-        assert.deepEqual(await roster(), [
-          'a:a unknown',
-          'a:c unknown',
-          'z:z unknown',
-        ])
-        assert.ok((await roster({ all: true })).includes('a:b retired'))
-        assert.match(
-          (await front.refusal('send', DRAFT)).message,
-          /^a:b is retired.*: a:c\.$/,
-        )
+        },
+      )
+      await t.test(
+        'refuses mail to it, and names the live agents',
+        async () => {
+          const { message } = await front.refusal('send', DRAFT)
+          assert.match(message, /^a:b is retired.*: a:c\.$/)
+        },
+      )
+      await t.test('has it back when it reads its kept mail', async () => {
         assert.deepEqual(subjects((await front.call('read', B)).messages), [
           'kept',
         ])
-        assert.ok((await roster()).includes('a:b unknown'))
-      },
+        assert.ok((await roster(front)).includes('a:b unknown'))
+      })
     },
+  },
 
   'a send to an agent that is gone is stored, with a warning': {
     async play(front, box) {
@@ -304,41 +367,51 @@ const SCENARIOS = {
     },
   },
 
-  'paths are reserved all or nothing, and are free once released': {
-    async play(front, box) {
+  'a reservation': {
+    async play(front, box, t) {
       box.write('.git/HEAD', '')
       const at = (...names) => names.map((name) => path.join(box.home, name))
+      const held = async () =>
+        (await front.call('who')).flatMap((row) =>
+          (row.reserved ?? []).map((name) => `${row.agent} ${name}`),
+        )
+      const wanted = { agent: 'a:c', paths: at('docs', 'src/a.rs') }
       const { expiresAt, ...reserved } = await front.call('reserve', {
         ...B,
         paths: at('src', 'README.md'),
         minutes: 5,
       })
-      assert.deepEqual(reserved, { ...B, paths: ['src', 'README.md'] })
-      const wanted = { agent: 'a:c', paths: at('docs', 'src/a.rs') }
-      const refusal = await front.refusal('reserve', wanted)
-      assert.ok(
-        refusal.message.startsWith(`a:b has reserved src until ${expiresAt}`),
-        refusal.message,
-      )
-      assert.equal(refusal.code, front.mail && 'busy')
-      const held = async () =>
-        (await front.call('who')).flatMap((row) =>
-          (row.reserved ?? []).map((name) => `${row.agent} ${name}`),
-        )
-      assert.deepEqual(await held(), ['a:b README.md', 'a:b src'])
-      assert.deepEqual(
-        await front.call('unreserve', { ...B, paths: at('src') }),
-        { ...B, paths: ['src'] },
-      )
-      await front.call('reserve', wanted)
-      assert.deepEqual(await front.call('unreserve', { ...B, all: true }), {
-        ...B,
-        paths: ['README.md'],
+      await t.test('has its paths from the top of the repository', () => {
+        assert.deepEqual(reserved, { ...B, paths: ['src', 'README.md'] })
       })
-      assert.deepEqual(await held(), ['a:c docs', 'a:c src/a.rs'])
-      await assertNames(front, [
-        ['reserve', { ...wanted, minutes: 1441 }, ['minutes']],
-      ])
+      await t.test('refuses all of a request that overlaps it', async () => {
+        const refusal = await front.refusal('reserve', wanted)
+        assert.ok(
+          refusal.message.startsWith(`a:b has reserved src until ${expiresAt}`),
+          refusal.message,
+        )
+        assert.equal(refusal.code, front.mail && 'busy')
+        assert.deepEqual(await held(), ['a:b README.md', 'a:b src'])
+      })
+      await t.test('frees a path that is released', async () => {
+        assert.deepEqual(
+          await front.call('unreserve', { ...B, paths: at('src') }),
+          { ...B, paths: ['src'] },
+        )
+        await front.call('reserve', wanted)
+      })
+      await t.test("is released whole, which leaves the others'", async () => {
+        assert.deepEqual(await front.call('unreserve', { ...B, all: true }), {
+          ...B,
+          paths: ['README.md'],
+        })
+        assert.deepEqual(await held(), ['a:c docs', 'a:c src/a.rs'])
+      })
+      await t.test('is refused for more than a day', () =>
+        assertNames(front, [
+          ['reserve', { ...wanted, minutes: 1441 }, ['minutes']],
+        ]),
+      )
     },
   },
 
@@ -359,4 +432,4 @@ const SCENARIOS = {
     },
 }
 
-module.exports = { SCENARIOS, UNKNOWN, assertHas, assertNames, assertNext }
+module.exports = { SCENARIOS, UNKNOWN, assertNames, assertNext }

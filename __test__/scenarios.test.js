@@ -13,7 +13,7 @@ for (const [title, { needs, play }] of Object.entries({
   for (const [name, frontEnd] of frontEndsWith(needs)) {
     test(`${name}: ${title}`, async (t) => {
       const box = new Scratch(t)
-      await play(await frontEnd.open(box), box)
+      await play(await frontEnd.open(box), box, t)
     })
   }
 }

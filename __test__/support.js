@@ -41,6 +41,15 @@ const subjects = (rows) => rows.map((row) => row.subject)
 const ids = (rows) => rows.map((row) => row.id)
 const range = (count) => Array.from({ length: count }, (_, at) => at)
 
+/** Compares only the fields that `expected` has. */
+function assertHas(actual, expected, message) {
+  assert.deepEqual(
+    Object.fromEntries(Object.keys(expected).map((key) => [key, actual[key]])),
+    expected,
+    message,
+  )
+}
+
 /** A command for consume that runs the executable with `args` and the delivery's token, and then fails if told to. */
 function withToken(args, { fails = false } = {}) {
   const run = `child_process.spawnSync(process.argv[1], [...${JSON.stringify(args)}, '--complete', process.env.AGENT_MAIL_TOKEN], { stdio: ['ignore', 1, 2] }).status`
@@ -285,6 +294,7 @@ module.exports = {
   ROOT,
   SEND,
   Scratch,
+  assertHas,
   ids,
   range,
   snapshot,
