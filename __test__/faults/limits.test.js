@@ -294,10 +294,10 @@ test('no field of an event makes a hook fail or cost much', (t) => {
     'replaces',
     'notification_type',
   ]
-  for (const event of events.map((it) => ({
+  for (const event of events.map((fields) => ({
     session_id: 's',
     cwd: box.home,
-    ...it,
+    ...fields,
   }))) {
     const texts = [
       ...fields.map((field) => ({ [field]: long })),

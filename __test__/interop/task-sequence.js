@@ -134,10 +134,10 @@ function stepsOn(box, mail, tasks, pick) {
       const { deleted_count } = run('cleanup', '--older-than', '1')
       const kept = ids(box.sql('SELECT id FROM messages'))
       const lost = [...tasks.values()].filter(
-        (it) => !it.isDeleted && !kept.includes(it.id),
+        (task) => !task.isDeleted && !kept.includes(task.id),
       )
       if (run.isOurs) assert.deepEqual(lost.filter(isOpen), [])
-      for (const it of lost) it.vanish()
+      for (const task of lost) task.vanish()
       return deleted_count
     }),
   }

@@ -136,9 +136,9 @@ const APIS = [
     path: /:(streamG|g)enerateContent/,
     messages: (body) => [
       { role: 'system', ...body.systemInstruction },
-      ...body.contents.map((it) => ({
-        ...it,
-        role: it.role === 'model' ? 'assistant' : it.role,
+      ...body.contents.map((content) => ({
+        ...content,
+        role: content.role === 'model' ? 'assistant' : content.role,
       })),
     ],
     stream: ({ text, call }, url) => {

@@ -91,9 +91,9 @@ test('the server sees no subject, body, address, ref, file, role or key', async 
   for (const name of fs
     .readdirSync(path.dirname(a.path))
     .filter(
-      (it) =>
-        it.startsWith('mail.db') &&
-        fs.statSync(path.join(path.dirname(a.path), it)).isFile(),
+      (file) =>
+        file.startsWith('mail.db') &&
+        fs.statSync(path.join(path.dirname(a.path), file)).isFile(),
     )) {
     assert.ok(
       !heldKeys(a).some((key) =>

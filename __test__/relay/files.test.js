@@ -79,7 +79,7 @@ test('a file crosses once for all recipients, and the server sees neither its na
   )
 
   const mail = b.open()
-  for (const { id, to } of mail.search('').filter((it) => it.attachments))
+  for (const { id, to } of mail.search('').filter((row) => row.attachments))
     mail.delete(to, [id])
   await settled(a, b)
   for (const machine of [a, b]) {
@@ -119,7 +119,7 @@ for (const side of ['sender', 'receiver']) {
     const woken = b.open().watch('app:worker', { timeoutMs: 60_000 })
     link.allowance = Infinity
     assert.deepEqual(
-      (await woken).messages.map((it) => it.id),
+      (await woken).messages.map((message) => message.id),
       [id],
     )
     assert.ok(
@@ -272,7 +272,7 @@ test('files stay within the chosen projects', async (t) => {
       machine.name,
       '--url',
       server.url,
-      ...projects.flatMap((it) => ['--project', it]),
+      ...projects.flatMap((project) => ['--project', project]),
     ])
   }
   const [, , id] = ['private', 'web', 'app'].map((name) =>

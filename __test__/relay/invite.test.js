@@ -84,8 +84,8 @@ test('of several machines that use one invitation at once, all agree on one', as
   const secret = invite(b)
   const rivals = ['w', 'x', 'y', 'z'].map((name) => newcomer(t, name))
   const ends = await Promise.all(
-    rivals.map((it) =>
-      it.start(['relay', 'join', secret, '--name', it.name]).done(),
+    rivals.map((rival) =>
+      rival.start(['relay', 'join', secret, '--name', rival.name]).done(),
     ),
   )
   const winners = rivals

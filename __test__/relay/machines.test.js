@@ -98,7 +98,7 @@ test("a task goes to a free agent on another machine, and only its sender's home
   for (const machine of [a, c]) await reaches(machine, 'app:worker', 'retired')
   const notices = a.run(['read', 'app:lead']).messages
   assert.deepEqual(
-    notices.map((it) => [it.notice, it.reply_to]),
+    notices.map((message) => [message.notice, message.reply_to]),
     [['gone', id]],
   )
   await settled(a, b, c)

@@ -99,7 +99,9 @@ test("a notice is raised once, on the sender's home, and wakes the sender there"
   const hears = async (id, notice) => {
     await lead.watch(LEAD, { timeoutMs: 60_000 })
     assert.deepEqual(
-      lead.read(LEAD).messages.map((it) => [it.replyTo, it.notice]),
+      lead
+        .read(LEAD)
+        .messages.map((message) => [message.replyTo, message.notice]),
       [[id, notice]],
     )
   }
@@ -150,11 +152,11 @@ test('a cancellation crosses: unseen mail is never shown, and a recipient that h
   await agree('cancelled', 'cancelled')
   const told = worker.read(WORKER).messages
   assert.deepEqual(
-    told.map((it) => [
-      it.replyTo,
-      it.notice,
-      it.priority,
-      /New plan/.test(it.body),
+    told.map((message) => [
+      message.replyTo,
+      message.notice,
+      message.priority,
+      /New plan/.test(message.body),
     ]),
     seen.map((id) => [id, 'cancelled', 'urgent', true]),
   )
@@ -207,11 +209,18 @@ test('machines that were apart agree on one outcome', async (t) => {
   // Work that was done stays done, and a worker that had begun is told to stop.
   await agree('cancelled', 'done', 'done', 'cancelled')
   assert.deepEqual(
-    worker.read(WORKER).messages.map((it) => [it.replyTo, it.notice]),
+    worker
+      .read(WORKER)
+      .messages.map((message) => [message.replyTo, message.notice]),
     [[read, 'cancelled']],
   )
   assert.deepEqual(
-    lead.read(LEAD).messages.map((it) => [it.replyTo, it.outcome ?? it.notice]),
+    lead
+      .read(LEAD)
+      .messages.map((message) => [
+        message.replyTo,
+        message.outcome ?? message.notice,
+      ]),
     [
       [finished, 'done'],
       [completed, 'done'],
@@ -230,7 +239,7 @@ test('priorities cross: urgent mail comes first, and fyi ends no watch', async (
   await sync()
   const { messages } = worker.read(WORKER)
   assert.deepEqual(
-    [subjects(messages), messages.map((it) => it.priority)],
+    [subjects(messages), messages.map((message) => message.priority)],
     [
       ['urgent', 'fyi', 'normal'],
       ['urgent', 'fyi', undefined],

@@ -39,7 +39,7 @@ function thaw(t, [format, kind], name, url) {
   )
   for (const file of fs
     .readdirSync(frozen)
-    .filter((it) => it.startsWith('relay.'))) {
+    .filter((file) => file.startsWith('relay.'))) {
     const text = fs
       .readFileSync(path.join(frozen, file), 'utf8')
       .replace(`/home/me/${name}`, machine.home)
