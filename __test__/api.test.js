@@ -5,45 +5,52 @@ const fs = require('node:fs')
 const { test } = require('node:test')
 const { Mailbox, MailError } = require('..')
 const { Link } = require('../lib/native.js')
-const { SEND, Scratch, ids, range, until } = require('./support.js')
+const { SEND, Scratch, assertHas, ids, range, until } = require('./support.js')
 
 const DRAFT = { from: 'a:a', to: 'a:b', subject: 's' }
 
-test('the API and the command line share one mailbox and one set of errors', (t) => {
+test('the API and the command line share', async (t) => {
   const box = new Scratch(t)
   const mail = box.open()
   const { id } = mail.send({ ...DRAFT, body: 'b', refs: [box.home] })
-  const {
-    receipts: _,
-    note: _note,
-    reply_to: replyTo,
-    ...shown
-  } = box.run(['show', id])
-  assert.deepEqual(mail.read('a:b'), {
-    messages: [{ ...shown, replyTo }],
-    remaining: 0,
+  await t.test('a message', () => {
+    const {
+      receipts: _,
+      note: _note,
+      reply_to: replyTo,
+      ...shown
+    } = box.run(['show', id])
+    assert.deepEqual(mail.read('a:b'), {
+      messages: [{ ...shown, replyTo }],
+      remaining: 0,
+    })
   })
-  box.run(SEND)
-  assert.deepEqual(mail.ack('a:b', 'all'), {
-    ids: [id],
-    skippedUnread: 1,
-    skippedBusy: 0,
+  await t.test('what is read and unread', () => {
+    box.run(SEND)
+    assert.deepEqual(mail.ack('a:b', 'all'), {
+      ids: [id],
+      skippedUnread: 1,
+      skippedBusy: 0,
+    })
   })
-  assert.deepEqual(mail.list('a:b'), box.run(['list', 'a:b']))
-  assert.deepEqual(
-    ids(
-      mail.search({
-        since: new Date(0),
-        limit: 1,
-        before: mail.search('s')[0].id,
-      }),
-    ),
-    [id],
-  )
-  assert.deepEqual(
-    [mail.storage().path, mail.storage().messages],
-    [box.path, 2],
-  )
+  await t.test('the rows of a list', () => {
+    assert.deepEqual(mail.list('a:b'), box.run(['list', 'a:b']))
+  })
+  await t.test('what a search finds', () => {
+    assert.deepEqual(
+      ids(
+        mail.search({
+          since: new Date(0),
+          limit: 1,
+          before: mail.search('s')[0].id,
+        }),
+      ),
+      [id],
+    )
+  })
+  await t.test('one file', () => {
+    assertHas(mail.storage(), { path: box.path, messages: 2 })
+  })
   const refusals = [
     ['not_recipient', () => mail.ack('a:c', [id]), ['ack', 'a:c', id]],
     ['invalid_input', () => mail.read('A:b'), ['read', 'A:b']],
@@ -64,12 +71,14 @@ test('the API and the command line share one mailbox and one set of errors', (t)
     ],
   ]
   for (const [code, call, args] of refusals) {
-    assert.throws(call, MailError)
-    assert.throws(call, {
-      name: 'MailError',
-      code,
-      retryable: false,
-      message: box.fail(args).replaceAll(/`agent-mail (\w+)`/g, '$1()'),
+    await t.test(`the error ${code}`, () => {
+      assert.throws(call, MailError)
+      assert.throws(call, {
+        name: 'MailError',
+        code,
+        retryable: false,
+        message: box.fail(args).replaceAll(/`agent-mail (\w+)`/g, '$1()'),
+      })
     })
   }
 })
@@ -82,7 +91,8 @@ test('sendMany sends every draft or none', (t) => {
       message: /drafts\[1\]/,
     })
   }
-  assert.deepEqual([mail.status(), mail.sendMany([])], [[], []])
+  assert.deepEqual(mail.status(), [])
+  assert.deepEqual(mail.sendMany([]), [])
   assert.deepEqual(
     mail
       .sendMany([DRAFT, { ...DRAFT, to: ['a:c', 'a:d'] }])
@@ -160,7 +170,7 @@ test('a panic becomes an exception, and the mailbox goes on working', async (t) 
   link.close()
 })
 
-test('waits end by timeout, abort and close()', async (t) => {
+test('every kind of wait ends', async (t) => {
   const box = new Scratch(t)
   const drain = async (arrivals) => {
     for await (const arrival of arrivals) assert.fail(arrival.id)
@@ -172,45 +182,53 @@ test('waits end by timeout, abort and close()', async (t) => {
       drain(mail.listen('a:c', options)),
       mail.consume('a:c', assert.fail, options),
     ])
-  const outcomes = async (waits) =>
-    (await waits).map(
+  const outcomes = async (waits) => {
+    const [watch, ask, listen, consume] = (await waits).map(
       ({ value, reason }) => value?.timeout ?? reason?.code ?? reason,
     )
+    return { watch, ask, listen, consume }
+  }
+  /** Only watch and ask say why they ended. */
+  const endedBy = (cause) => ({
+    watch: cause,
+    ask: cause,
+    listen: undefined,
+    consume: undefined,
+  })
   const mail = box.open()
-  assert.deepEqual(await outcomes(start(mail, { timeoutMs: 20 })), [
-    true,
-    true,
-    undefined,
-    undefined,
-  ])
-  assert.deepEqual(
-    await outcomes(start(mail, { signal: AbortSignal.abort('early') })),
-    ['early', 'early', undefined, undefined],
+  await t.test('at its timeout', async () => {
+    assert.deepEqual(
+      await outcomes(start(mail, { timeoutMs: 20 })),
+      endedBy(true),
+    )
+  })
+  await t.test(
+    'at once if already aborted, and then ask sends nothing',
+    async () => {
+      assert.deepEqual(
+        await outcomes(start(mail, { signal: AbortSignal.abort('early') })),
+        endedBy('early'),
+      )
+      assert.equal(mail.list('a:b').length, 1)
+    },
   )
-  assert.equal(mail.list('a:b').length, 1)
-  const stop = new AbortController()
-  const aborted = start(mail, { signal: stop.signal })
-  await box.armed('a:c')
-  stop.abort('enough')
-  assert.deepEqual(await outcomes(aborted), [
-    'enough',
-    'enough',
-    undefined,
-    undefined,
-  ])
-  assert.equal(box.status('a:c').watch_state, 'released')
-  const closed = start(mail)
-  await box.armed('a:c')
-  mail[Symbol.dispose]()
-  mail.close()
-  assert.deepEqual(await outcomes(closed), [
-    'closed',
-    'closed',
-    undefined,
-    undefined,
-  ])
-  assert.equal(box.status('a:c').watch_state, 'released')
-  assert.throws(() => mail.status(), { code: 'closed' })
+  await t.test('on an abort, and releases its watch', async () => {
+    const stop = new AbortController()
+    const aborted = start(mail, { signal: stop.signal })
+    await box.armed('a:c')
+    stop.abort('enough')
+    assert.deepEqual(await outcomes(aborted), endedBy('enough'))
+    assert.equal(box.status('a:c').watch_state, 'released')
+  })
+  await t.test('on close(), and releases its watch', async () => {
+    const closed = start(mail)
+    await box.armed('a:c')
+    mail[Symbol.dispose]()
+    mail.close()
+    assert.deepEqual(await outcomes(closed), endedBy('closed'))
+    assert.equal(box.status('a:c').watch_state, 'released')
+    assert.throws(() => mail.status(), { code: 'closed' })
+  })
 })
 
 for (const ending of ['abort', 'close']) {
@@ -284,10 +302,8 @@ test('process.exit() releases watches and leaves one whole file', async (t) => {
   }
   await box.node(script).done()
   assert.ok(!fs.existsSync(`${box.path}-wal`))
-  assert.deepEqual(
-    [box.status().unread, box.status('a:c').watch_state],
-    [1, 'released'],
-  )
+  assert.equal(box.status().unread, 1)
+  assert.equal(box.status('a:c').watch_state, 'released')
 })
 
 test('listen starts where it was called, and releases its watch when the loop is left', async (t) => {
@@ -297,7 +313,8 @@ test('listen starts where it was called, and releases its watch when the loop is
   const arrivals = mail.listen('a:b', { since: 'now' })
   const [sent, heard] = [box.fill(2), []]
   for await (const { id } of arrivals) if (heard.push(id) === 2) break
-  assert.deepEqual([heard, box.status().watch_state], [sent, 'released'])
+  assert.deepEqual(heard, sent)
+  assert.equal(box.status().watch_state, 'released')
   const idle = mail.listen('a:c')
   assert.deepEqual(
     (await Promise.all([idle.next(), idle.return()])).map((step) => step.done),
@@ -318,11 +335,13 @@ test('consume runs as many handlers as asked, and settles them even after close(
   const due = () => box.sql('SELECT min(due) AS due FROM copies')[0].due
   const first = due()
   await until(() => due() > first)
-  assert.deepEqual([ids(running), box.status().unread], [sent.slice(0, 3), 2])
+  assert.deepEqual(ids(running), sent.slice(0, 3))
+  assert.equal(box.status().unread, 2)
   mail.close()
   for (const { finish } of running) finish({ reply: { body: 'late' } })
   await pool
-  assert.deepEqual([box.status().unacked, box.status('a:a').unread], [2, 3])
+  assert.equal(box.status().unacked, 2)
+  assert.equal(box.status('a:a').unread, 3)
 })
 
 test('consume releases on a throw, and fails an invalid reply at once', async (t) => {
@@ -352,14 +371,11 @@ test('consume releases on a throw, and fails an invalid reply at once', async (t
     [long, 'invalid_input'],
     [mistyped, 'invalid_input'],
   ])
-  assert.deepEqual(
-    [ids(failures), failures[0].presentations, log.mock.callCount()],
-    [[long, mistyped], 1, 2],
-  )
-  assert.deepEqual(
-    [mail.show(thrown).receipts[0].status, mail.list('a:a')],
-    ['acked', []],
-  )
+  assert.deepEqual(ids(failures), [long, mistyped])
+  assert.equal(failures[0].presentations, 1)
+  assert.equal(log.mock.callCount(), 2)
+  assert.equal(mail.show(thrown).receipts[0].status, 'acked')
+  assert.deepEqual(mail.list('a:a'), [])
 })
 
 test("two handlers do not answer each other's replies", async (t) => {
@@ -380,8 +396,7 @@ test("two handlers do not answer each other's replies", async (t) => {
   await until(() => handled.length >= 2)
   stop.abort()
   await Promise.all(workers)
-  assert.deepEqual(
-    [handled, mails[0].storage().messages, box.status('a:a').unacked],
-    [['a:b', 'a:a'], 2, 0],
-  )
+  assert.deepEqual(handled, ['a:b', 'a:a'])
+  assert.equal(mails[0].storage().messages, 2)
+  assert.equal(box.status('a:a').unacked, 0)
 })

@@ -29,7 +29,7 @@ const importing = (lines) => [
   { input: lines.map((line) => JSON.stringify(line)).join('\n') },
 ]
 
-test('an attachment is the file as it was when sent, after the plain refs', (t) => {
+test('an attachment', async (t) => {
   const box = new Scratch(t)
   const [plain, first, second] = [
     box.write('plain', 'p'),
@@ -44,30 +44,38 @@ test('an attachment is the file as it was when sent, after the plain refs', (t) 
     '--ref',
     'plain',
   ])
-  assert.deepEqual(attachments, [
-    { name: 'Notes.TXT', size: 5, sha256: sha256('first') },
-    { name: 'Notes.TXT', size: 0, sha256: sha256('') },
-  ])
+  await t.test('has its name, size and hash in the receipt', () => {
+    assert.deepEqual(attachments, [
+      { name: 'Notes.TXT', size: 5, sha256: sha256('first') },
+      { name: 'Notes.TXT', size: 0, sha256: sha256('') },
+    ])
+  })
   fs.writeFileSync(first, 'changed')
   fs.rmSync(second)
   // Other programs take the paths from the column, without any reader of ours having run.
   const refs = JSON.parse(box.sql('SELECT refs FROM messages')[0].refs)
-  assert.deepEqual(refs, [
-    plain,
-    ...['first', ''].map((content) =>
-      path.join(folderOf(box), `${sha256(content).slice(0, 32)}.txt`),
-    ),
-  ])
-  assert.deepEqual(contents({ refs }), ['p', 'first', ''])
-  assert.deepEqual(box.run(['show', id]).refs, refs)
-  assert.deepEqual(
-    box.run(['read', 'a:b']).messages[0].attachments,
-    attachments,
-  )
-  assert.match(
-    box.exec(['show', id, '--text']).stdout,
-    /\(Notes.TXT,\s+attached\)/,
-  )
+  await t.test('comes after the plain refs', () => {
+    assert.deepEqual(refs, [
+      plain,
+      ...['first', ''].map((content) =>
+        path.join(folderOf(box), `${sha256(content).slice(0, 32)}.txt`),
+      ),
+    ])
+  })
+  await t.test('is the file as it was when sent', () => {
+    assert.deepEqual(contents({ refs }), ['p', 'first', ''])
+  })
+  await t.test('is given by show and read', () => {
+    assert.deepEqual(box.run(['show', id]).refs, refs)
+    assert.deepEqual(
+      box.run(['read', 'a:b']).messages[0].attachments,
+      attachments,
+    )
+    assert.match(
+      box.exec(['show', id, '--text']).stdout,
+      /\(Notes.TXT,\s+attached\)/,
+    )
+  })
 })
 
 test('a mailbox with no attachment has no table or folder for them', (t) => {
@@ -118,17 +126,26 @@ test('replies, ask, finish, completions and reassign carry attachments', async (
   )
 })
 
-test('recipients share one content, which goes with the last of their messages', (t) => {
+test('the content sent to several recipients', async (t) => {
   const box = new Scratch(t)
   const content = randomBytes(LIMIT)
   const [toB, toC] = attach(box, content, '--to', 'a:c').messages
   const [file] = box.run(['show', toB.id]).refs
-  assert.ok(fs.readFileSync(file).equals(content))
-  assert.deepEqual([storedBytes(box), filesOf(box).length], [LIMIT, 1])
-  box.run(['delete', 'a:b', toB.id])
-  assert.deepEqual([storedBytes(box), fs.existsSync(file)], [LIMIT, true])
-  box.run(['delete', 'a:c', toC.id])
-  assert.deepEqual([storedBytes(box), filesOf(box)], [0, []])
+  await t.test('is stored once', () => {
+    assert.ok(fs.readFileSync(file).equals(content))
+    assert.equal(storedBytes(box), LIMIT)
+    assert.equal(filesOf(box).length, 1)
+  })
+  await t.test('stays while one of them has it', () => {
+    box.run(['delete', 'a:b', toB.id])
+    assert.equal(storedBytes(box), LIMIT)
+    assert.equal(fs.existsSync(file), true)
+  })
+  await t.test('goes with the last of their messages', () => {
+    box.run(['delete', 'a:c', toC.id])
+    assert.equal(storedBytes(box), 0)
+    assert.deepEqual(filesOf(box), [])
+  })
 })
 
 test("cleanup removes old attachments, those of another tool's deletions, and stray files", (t) => {
@@ -147,10 +164,11 @@ test("cleanup removes old attachments, those of another tool's deletions, and st
     box.run(['cleanup', '--older-than', '1', '--unread']).deleted_count,
     1,
   )
-  assert.deepEqual(
-    [storedBytes(box), filesOf(box).toSorted()],
-    [4, [`${sha256('kept').slice(0, 32)}.txt`, 'mine.txt']],
-  )
+  assert.equal(storedBytes(box), 4)
+  assert.deepEqual(filesOf(box).toSorted(), [
+    `${sha256('kept').slice(0, 32)}.txt`,
+    'mine.txt',
+  ])
   assert.deepEqual(contents(box.run(['show', kept])), ['kept'])
   assert.equal(box.run(['doctor']).ok, true)
 })
@@ -163,7 +181,7 @@ test(
     const { id } = attach(box, 'sent')
     const [file] = box.run(['show', id]).refs
     assert.deepEqual(
-      [file, folderOf(box)].map((it) => fs.statSync(it).mode & 0o777),
+      [file, folderOf(box)].map((entry) => fs.statSync(entry).mode & 0o777),
       [0o400, 0o700],
     )
     const victim = box.write('elsewhere/victim', 'safe')
@@ -185,10 +203,8 @@ test(
       box.run(['read', 'a:b']).messages[0].attachments[0].missing,
       true,
     )
-    assert.deepEqual(
-      [filesOf(box), fs.readFileSync(victim, 'utf8')],
-      [['victim'], 'safe'],
-    )
+    assert.deepEqual(filesOf(box), ['victim'])
+    assert.equal(fs.readFileSync(victim, 'utf8'), 'safe')
   },
 )
 
@@ -204,7 +220,8 @@ test('a key sends once, whatever has become of the file', (t) => {
   assert.equal(box.run([...SEND, '--attach', file, '--key', 'k']).id, first.id)
   for (const flags of [[], ['--attach', box.write('other', 'one')]])
     assert.match(box.fail([...SEND, '--key', 'k', ...flags]), /replay/)
-  assert.deepEqual([storedBytes(box), filesOf(box).length], [3, 1])
+  assert.equal(storedBytes(box), 3)
+  assert.equal(filesOf(box).length, 1)
 })
 
 test(
@@ -260,33 +277,45 @@ test(
   },
 )
 
-test('a restored backup and an import give paths that open', (t) => {
+test("an attachment's content", async (t) => {
   const [box, restored, other] = range(3).map(() => new Scratch(t))
   const sent = attach(box, 'kept', '--to', 'a:c').messages
   box.run(['backup', restored.path])
   const lines = exported(box)
-  assert.deepEqual(
-    lines.map((line) => line.version ?? line.contents),
-    [1, { [sha256('kept')]: btoa('kept') }, undefined],
-  )
-  assert.deepEqual(other.run(...importing(lines)), { imported: 2, skipped: 0 })
-  assert.deepEqual(other.run(...importing(lines)), { imported: 0, skipped: 2 })
-  assert.deepEqual(exported(restored), lines)
-  assert.ok(!fs.existsSync(folderOf(restored)))
-  for (const home of [restored, other]) {
-    for (const message of [
-      home.open().deliverNext('a:b').message,
-      home.run(['show', sent[1].id]),
-    ]) {
-      assert.deepEqual(
-        [path.dirname(message.refs[0]), contents(message)],
-        [folderOf(home), ['kept']],
-      )
+  await t.test('is exported once', () => {
+    assert.deepEqual(
+      lines.map((line) => line.version ?? line.contents),
+      [1, { [sha256('kept')]: btoa('kept') }, undefined],
+    )
+  })
+  await t.test('is imported once', () => {
+    assert.deepEqual(other.run(...importing(lines)), {
+      imported: 2,
+      skipped: 0,
+    })
+    assert.deepEqual(other.run(...importing(lines)), {
+      imported: 0,
+      skipped: 2,
+    })
+  })
+  await t.test('is in a backup, without a folder of files', () => {
+    assert.deepEqual(exported(restored), lines)
+    assert.ok(!fs.existsSync(folderOf(restored)))
+  })
+  await t.test('has a path that opens after a restore or an import', () => {
+    for (const home of [restored, other]) {
+      for (const message of [
+        home.open().deliverNext('a:b').message,
+        home.run(['show', sent[1].id]),
+      ]) {
+        assert.deepEqual(path.dirname(message.refs[0]), folderOf(home))
+        assert.deepEqual(contents(message), ['kept'])
+      }
     }
-  }
+  })
 })
 
-test('an import checks contents, marks those that it lacks, and lets no name choose a path', (t) => {
+test('an import of attachments', async (t) => {
   const [box, other] = [new Scratch(t), new Scratch(t)]
   attach(box, 'text', '--to', 'a:c')
   const [{ messages: _, ...header }, first, second] = exported(box)
@@ -295,47 +324,49 @@ test('an import checks contents, marks those that it lacks, and lets no name cho
     ...first,
     headers: { attachments: [{ ...attachment, ...change }] },
   })
-  for (const [line, error] of [
-    [
-      { ...first, contents: { [attachment.sha256]: btoa('evil') } },
-      /not the base64 of an attachment/,
-    ],
-    [changed({ sha256: '../x' }), /not 64 lowercase hex digits/],
-    [changed({ size: LIMIT + 1 }), /the limits are/],
-    [{ ...first, refs: [] }, /only 0 refs/],
-  ]) {
-    const [args, options] = importing([header, line])
-    assert.match(other.fail(args, 1, options), error)
-  }
-  assert.match(
-    other.run(...importing([header, second])).warnings[0],
-    new RegExp(`marked as missing in: ${second.id}`),
-  )
-  assert.deepEqual(other.run(['show', second.id]).attachments, [
-    { ...attachment, missing: true },
-  ])
-
-  other.run(
-    ...importing([
-      header,
-      {
-        ...changed({ name: '../../.claude/CLAUDE.md' }),
-        refs: [path.join(other.home, 'CLAUDE.md')],
-      },
-    ]),
-  )
-  const shown = other.run(['show', first.id])
-  assert.deepEqual(
-    [shown.refs, shown.attachments[0].name],
-    [
-      [path.join(folderOf(other), `${attachment.sha256.slice(0, 32)}.md`)],
-      'CLAUDE.md',
-    ],
-  )
-  assert.deepEqual(
-    fs.readdirSync(other.home).filter((name) => !name.startsWith('mail.db')),
-    [],
-  )
+  await t.test('refuses a wrong content, hash, size or list of refs', () => {
+    for (const [line, error] of [
+      [
+        { ...first, contents: { [attachment.sha256]: btoa('evil') } },
+        /not the base64 of an attachment/,
+      ],
+      [changed({ sha256: '../x' }), /not 64 lowercase hex digits/],
+      [changed({ size: LIMIT + 1 }), /the limits are/],
+      [{ ...first, refs: [] }, /only 0 refs/],
+    ]) {
+      const [args, options] = importing([header, line])
+      assert.match(other.fail(args, 1, options), error)
+    }
+  })
+  await t.test('marks a content that it lacks', () => {
+    assert.match(
+      other.run(...importing([header, second])).warnings[0],
+      new RegExp(`marked as missing in: ${second.id}`),
+    )
+    assert.deepEqual(other.run(['show', second.id]).attachments, [
+      { ...attachment, missing: true },
+    ])
+  })
+  await t.test('lets no name choose a path', () => {
+    other.run(
+      ...importing([
+        header,
+        {
+          ...changed({ name: '../../.claude/CLAUDE.md' }),
+          refs: [path.join(other.home, 'CLAUDE.md')],
+        },
+      ]),
+    )
+    const shown = other.run(['show', first.id])
+    assert.deepEqual(shown.refs, [
+      path.join(folderOf(other), `${attachment.sha256.slice(0, 32)}.md`),
+    ])
+    assert.equal(shown.attachments[0].name, 'CLAUDE.md')
+    assert.deepEqual(
+      fs.readdirSync(other.home).filter((name) => !name.startsWith('mail.db')),
+      [],
+    )
+  })
 })
 
 test("an attachment's path can be attached or referenced again, and a remote ref passed on", (t) => {
@@ -403,8 +434,6 @@ test('MCP refuses attach, and reads no file', async (t) => {
       assert.match(result.content[0].text, error)
     }
   }
-  assert.deepEqual(
-    [box.sql('SELECT 1 FROM messages').length, fs.existsSync(folderOf(box))],
-    [1, false],
-  )
+  assert.equal(box.sql('SELECT 1 FROM messages').length, 1)
+  assert.equal(fs.existsSync(folderOf(box)), false)
 })

@@ -6,6 +6,7 @@ const {
   PYTHON_TABLES,
   SEND,
   Scratch,
+  assertHas,
   subjects,
   until,
 } = require('./support.js')
@@ -42,11 +43,12 @@ test('cleanup spares unread mail and counts it, as its dry run says', (t) => {
     box.run([...CLEANUP, '--dry-run']),
     box.run(CLEANUP),
   ]
-  assert.deepEqual([preview.would_delete, preview.skipped_unread], [4, 4])
-  assert.deepEqual(
-    [cleaned.deleted_count, cleaned.skipped_unread, cleaned.unread_deleted],
-    [4, 4, undefined],
-  )
+  assertHas(preview, { would_delete: 4, skipped_unread: 4 })
+  assertHas(cleaned, {
+    deleted_count: 4,
+    skipped_unread: 4,
+    unread_deleted: undefined,
+  })
   assert.deepEqual(stored(box), ['task', 'urgent', 'fyi', 'broadcast'])
   assert.equal(box.run(['read', 'a:a']).messages[0].outcome, 'done')
 })
@@ -54,15 +56,12 @@ test('cleanup spares unread mail and counts it, as its dry run says', (t) => {
 test('cleanup --unread deletes unread mail too, and counts it', (t) => {
   const box = withOldMail(t)
   const cleaned = box.run([...CLEANUP, '--unread'])
-  assert.deepEqual(
-    [
-      cleaned.deleted_count,
-      cleaned.unread_deleted,
-      cleaned.skipped_unread,
-      stored(box),
-    ],
-    [8, 4, undefined, []],
-  )
+  assertHas(cleaned, {
+    deleted_count: 8,
+    unread_deleted: 4,
+    skipped_unread: undefined,
+  })
+  assert.deepEqual(stored(box), [])
 })
 
 test('TypeScript spares unread mail in the same way', (t) => {
@@ -90,7 +89,7 @@ test('a broadcast is unread until each agent that is not retired has read it or 
   assert.equal(box.run(CLEANUP).deleted_count, 1)
 })
 
-test('cleanup goes by true age, whatever the offset', (t) => {
+test('cleanup goes by true age, whatever the offset,', async (t) => {
   const box = new Scratch(t)
   box.run(['status'])
   const at = (hoursAgo, offset) =>
@@ -103,26 +102,37 @@ test('cleanup goes by true age, whatever the offset', (t) => {
   const broadcast = box.insert({ created: oldest, recipient: '*' })
   box.sql(`INSERT INTO broadcast_acks VALUES ('${broadcast}', 'a:b', NULL, 'then');
     INSERT INTO watch_sessions (id, agent, started_at, last_seen) VALUES (1, 'a:b', '${old}', '${old}'), (2, 'a:b', '${old}', '${young}')`)
-  const { messages, note: _, ...preview } = box.run([...CLEANUP, '--dry-run'])
-  assert.deepEqual(
-    [preview, messages.length],
-    [{ dry_run: true, would_delete: 2, oldest, newest: old }, 2],
-  )
-  assert.deepEqual(box.run(['cleanup', '--older-than', '9'.repeat(18)]), {
-    deleted_count: 0,
+  await t.test('in a dry run', () => {
+    const { messages, note: _, ...preview } = box.run([...CLEANUP, '--dry-run'])
+    assert.deepEqual(preview, {
+      dry_run: true,
+      would_delete: 2,
+      oldest,
+      newest: old,
+    })
+    assert.equal(messages.length, 2)
   })
-  assert.deepEqual(box.run(CLEANUP), {
-    deleted_count: 2,
-    oldest_deleted: oldest,
-    newest_deleted: old,
+  await t.test('for an age that nothing has', () => {
+    assert.deepEqual(box.run(['cleanup', '--older-than', '9'.repeat(18)]), {
+      deleted_count: 0,
+    })
   })
-  assert.deepEqual(subjects(box.run(['list', 'a:b'])), ['young'])
-  assert.deepEqual(
-    box.sql(
-      'SELECT id FROM watch_sessions UNION ALL SELECT agent FROM broadcast_acks',
-    ),
-    [{ id: '2' }],
-  )
+  await t.test('for mail', () => {
+    assert.deepEqual(box.run(CLEANUP), {
+      deleted_count: 2,
+      oldest_deleted: oldest,
+      newest_deleted: old,
+    })
+    assert.deepEqual(subjects(box.run(['list', 'a:b'])), ['young'])
+  })
+  await t.test("for watches and a broadcast's receipts", () => {
+    assert.deepEqual(
+      box.sql(
+        'SELECT id FROM watch_sessions UNION ALL SELECT agent FROM broadcast_acks',
+      ),
+      [{ id: '2' }],
+    )
+  })
 })
 
 test('cleanup of 250,001 messages lets other writers in all along', async (t) => {
@@ -131,10 +141,8 @@ test('cleanup of 250,001 messages lets other writers in all along', async (t) =>
     INSERT INTO messages (id, sender, recipient, subject, created) SELECT printf('%09d', i), 'a:a', 'a:old', 's', '2001-01-01T00:00:00Z' FROM n`)
   const mail = box.open()
   const preview = mail.cleanup({ olderThanDays: 1, dryRun: true, unread: true })
-  assert.deepEqual(
-    [preview.wouldDelete, preview.messages.length],
-    [250_001, 50],
-  )
+  assert.equal(preview.wouldDelete, 250_001)
+  assert.equal(preview.messages.length, 50)
   const cleanup = box.start([...CLEANUP, '--unread'])
   const stages = new Set()
   await until(() => {

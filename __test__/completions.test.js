@@ -38,12 +38,19 @@ test('bash completes commands, flags and values', POSIX, (t) => {
   assert.equal(complete('relay', 'init', '--tls-k'), '--tls-key')
   assert.equal(complete('import', ''), '')
   assert.equal(complete('view', '--panel', ''), 'recent flow')
+  assert.deepEqual(fs.readdirSync(box.home), [])
+})
+
+test('the other shells get a script that has the flags', POSIX, (t) => {
+  const box = new Scratch(t)
   for (const shell of ['zsh', 'fish', 'powershell', 'elvish'])
     assert.match(box.exec(['completions', shell]).stdout, /body-file/)
-  assert.deepEqual(
-    [box.exec(['completions', '--addresses']).stdout, fs.readdirSync(box.home)],
-    ['', []],
-  )
+})
+
+test('completing an address creates no mailbox', POSIX, (t) => {
+  const box = new Scratch(t)
+  assert.equal(box.exec(['completions', '--addresses']).stdout, '')
+  assert.deepEqual(fs.readdirSync(box.home), [])
 })
 
 for (const [shell, start, load] of [

@@ -7,6 +7,7 @@ const {
   EXE,
   POSIX,
   Scratch,
+  assertHas,
   ids,
   range,
   until,
@@ -15,12 +16,12 @@ const {
 
 const claim = (box, ...flags) => box.run(['claim', 'a:b', ...flags]).delivery
 const NAMED = ['--consumer', 'w']
-const counts = ({ unread, unacked, in_progress, failed }) => [
+const counts = ({ unread, unacked, in_progress, failed }) => ({
   unread,
   unacked,
   in_progress,
   failed,
-]
+})
 const node = (script) => ['--', process.execPath, '-e', script]
 
 test('six plain claims take six jobs', (t) => {
@@ -28,8 +29,11 @@ test('six plain claims take six jobs', (t) => {
   const jobs = box.fill(6)
   const claims = range(6).map(() => box.run(['claim', 'a:b']))
   assert.deepEqual(
-    claims.map(({ delivery }) => [delivery.message.id, delivery.presentation]),
-    jobs.map((id) => [id, 1]),
+    claims.map(({ delivery }) => ({
+      id: delivery.message.id,
+      presentation: delivery.presentation,
+    })),
+    jobs.map((id) => ({ id, presentation: 1 })),
   )
   assert.equal(claim(box), null)
   for (const { delivery } of claims)
@@ -53,38 +57,54 @@ test('a plain claim takes a message again once its lease has ended', (t) => {
   assert.equal(claim(box).presentation, 2)
 })
 
-test('a named consumer holds one message, presented again until it is completed', (t) => {
+test("a named consumer's delivery", async (t) => {
   const box = new Scratch(t)
   const [first, second] = box.fill(2)
   const one = box.run(['claim', 'a:b', ...NAMED])
-  assert.deepEqual(Object.keys(one.delivery), [
-    'token',
-    'presentation',
-    'lease_expires_at',
-    'message',
-  ])
-  assert.deepEqual(
-    [one.warnings, one.next],
-    [undefined, [`agent-mail complete ${one.delivery.token}`]],
-  )
-  const { delivery, warnings } = box.run(['claim', 'a:b', ...NAMED])
-  assert.deepEqual([delivery.message.id, delivery.presentation], [first, 2])
-  assert.match(warnings[0], /distinct consumer names/)
-  assert.deepEqual(counts(box.status()), [1, 2, 1, 0])
-  for (const args of [
-    ['complete'],
-    ['release'],
-    ['extend'],
-    ['send', '--complete'],
-  ]) {
-    assert.match(box.fail([...args, one.delivery.token]), /superseded/)
-  }
-  for (const _ of range(2))
-    assert.deepEqual(box.run(['complete', delivery.token]), {
-      id: first,
-      status: 'acked',
+  await t.test('has a token, and the command that completes it', () => {
+    assert.deepEqual(Object.keys(one.delivery), [
+      'token',
+      'presentation',
+      'lease_expires_at',
+      'message',
+    ])
+    assertHas(one, {
+      warnings: undefined,
+      next: [`agent-mail complete ${one.delivery.token}`],
     })
-  assert.equal(claim(box).message.id, second)
+  })
+  const { delivery, warnings } = box.run(['claim', 'a:b', ...NAMED])
+  await t.test('is presented again by its next claim, with a warning', () => {
+    assert.equal(delivery.message.id, first)
+    assert.equal(delivery.presentation, 2)
+    assert.match(warnings[0], /distinct consumer names/)
+    assert.deepEqual(counts(box.status()), {
+      unread: 1,
+      unacked: 2,
+      in_progress: 1,
+      failed: 0,
+    })
+  })
+  await t.test('refuses the older token', () => {
+    for (const args of [
+      ['complete'],
+      ['release'],
+      ['extend'],
+      ['send', '--complete'],
+    ]) {
+      assert.match(box.fail([...args, one.delivery.token]), /superseded/)
+    }
+  })
+  await t.test('can be completed twice', () => {
+    for (const _ of range(2))
+      assert.deepEqual(box.run(['complete', delivery.token]), {
+        id: first,
+        status: 'acked',
+      })
+  })
+  await t.test('then makes way for the next message', () => {
+    assert.equal(claim(box).message.id, second)
+  })
 })
 
 test('a rival uses up no presentation, and each agent gets its own delivery of a broadcast', (t) => {
@@ -98,21 +118,16 @@ test('a rival uses up no presentation, and each agent gets its own delivery of a
   assert.equal(presentation, 2)
   box.run(['complete', token])
   const theirs = box.run(['claim', 'a:c']).delivery
-  assert.deepEqual(
-    [
-      theirs.message.id,
-      theirs.presentation,
-      box.run(['claim', 'a:a']).delivery,
-    ],
-    [id, 1, null],
-  )
+  assert.equal(theirs.message.id, id)
+  assert.equal(theirs.presentation, 1)
+  assert.equal(box.run(['claim', 'a:a']).delivery, null)
 })
 
 for (const [bound, presentations, age] of [
   ['the fifth presentation', 5, 0],
   ['24 hours', 1, 86_400_001],
 ]) {
-  test(`after ${bound} a message fails, is kept and logged once, and retry revives it`, (t) => {
+  test(`after ${bound} a message`, async (t) => {
     const box = new Scratch(t)
     const [bad, good] = box.fill(2)
     for (const at of range(presentations))
@@ -120,28 +135,50 @@ for (const [bound, presentations, age] of [
     box.sql(`UPDATE copies SET first_presented = first_presented - ${age}`)
     const { stdout, stderr } = box.exec(['claim', 'a:b', ...NAMED])
     const { delivery, failed } = JSON.parse(stdout)
-    assert.deepEqual([delivery.message.id, ids(failed)], [good, [bad]])
-    for (const part of [box.path, 'a:b', bad, `${presentations} presentation`])
-      assert.ok(JSON.parse(stderr).warning.includes(part), part)
-    box.run(['complete', delivery.token])
-    assert.equal(box.exec(['claim', 'a:b']).stderr, '')
-    assert.deepEqual(
-      [
-        counts(box.status()),
-        ids(box.run(['list', 'a:b', '--folder', 'failed'])),
-      ],
-      [[0, 0, 0, 1], [bad]],
+    await t.test('fails, and the next is delivered', () => {
+      assert.equal(delivery.message.id, good)
+      assert.deepEqual(ids(failed), [bad])
+    })
+    await t.test('is logged once', () => {
+      for (const part of [
+        box.path,
+        'a:b',
+        bad,
+        `${presentations} presentation`,
+      ])
+        assert.ok(JSON.parse(stderr).warning.includes(part), part)
+      box.run(['complete', delivery.token])
+      assert.equal(box.exec(['claim', 'a:b']).stderr, '')
+    })
+    await t.test(
+      'is kept in the failed folder, out of the reach of ack',
+      () => {
+        assert.deepEqual(counts(box.status()), {
+          unread: 0,
+          unacked: 0,
+          in_progress: 0,
+          failed: 1,
+        })
+        assert.deepEqual(ids(box.run(['list', 'a:b', '--folder', 'failed'])), [
+          bad,
+        ])
+        assert.equal(box.run(['ack', 'a:b', '--all']).count, 0)
+      },
     )
-    assert.equal(box.run(['ack', 'a:b', '--all']).count, 0)
-    assert.match(box.fail(['retry', 'a:b', bad, good]), /has not failed/)
-    assert.deepEqual(box.run(['retry', 'a:b', '--all']).message_ids, [bad])
-    assert.equal(box.run(['ack', 'a:b', '--all']).count, 0)
-    const again = claim(box)
-    assert.deepEqual([again.message.id, again.presentation], [bad, 1])
+    await t.test('is not retried along with one that has not failed', () => {
+      assert.match(box.fail(['retry', 'a:b', bad, good]), /has not failed/)
+    })
+    await t.test('is delivered afresh after retry', () => {
+      assert.deepEqual(box.run(['retry', 'a:b', '--all']).message_ids, [bad])
+      assert.equal(box.run(['ack', 'a:b', '--all']).count, 0)
+      const again = claim(box)
+      assert.equal(again.message.id, bad)
+      assert.equal(again.presentation, 1)
+    })
   })
 }
 
-test('other commands withhold mail under a lease', (t) => {
+test('mail under a lease', async (t) => {
   const box = new Scratch(t)
   box.run(['status'])
   const id = box.insert({ created: '2001-01-01T00:00:00Z' })
@@ -149,19 +186,36 @@ test('other commands withhold mail under a lease', (t) => {
   const state = () =>
     box.sql('SELECT * FROM messages JOIN copies USING (seq) WHERE seq = 1')
   const before = state()
-  for (const flag of ['--all', '--unacked']) {
-    const { count, next } = box.run(['read', 'a:b', flag, '--ack'])
-    assert.deepEqual([count, next], [0, ['agent-mail watch a:b']])
-  }
-  assert.equal(box.run(['read', 'a:b', '--thread', id]).count, 1)
-  assert.equal(box.run(['ack', 'a:b', '--all']).skipped_busy, 1)
-  for (const command of ['ack', 'archive', 'delete', 'retry'])
-    box.fail([command, 'a:b', id], 75)
-  const reply = box.run(['send', '--from', 'a:b', '--reply-to', id])
-  assert.ok(!reply.acked && /not acknowledged/.test(reply.warnings[0]))
-  assert.equal(box.run(['cleanup', '--older-than', '1']).deleted_count, 0)
-  assert.equal(claim(box, '--consumer', 'rival'), null)
-  assert.deepEqual(state(), before)
+  await t.test('is withheld by read', () => {
+    for (const flag of ['--all', '--unacked']) {
+      const { count, next } = box.run(['read', 'a:b', flag, '--ack'])
+      assert.deepEqual(
+        { count, next },
+        { count: 0, next: ['agent-mail watch a:b'] },
+      )
+    }
+  })
+  await t.test('is still shown in its thread', () => {
+    assert.equal(box.run(['read', 'a:b', '--thread', id]).count, 1)
+  })
+  await t.test('cannot be settled by another command', () => {
+    assert.equal(box.run(['ack', 'a:b', '--all']).skipped_busy, 1)
+    for (const command of ['ack', 'archive', 'delete', 'retry'])
+      box.fail([command, 'a:b', id], 75)
+  })
+  await t.test('is not acknowledged by a reply', () => {
+    const reply = box.run(['send', '--from', 'a:b', '--reply-to', id])
+    assert.ok(!reply.acked && /not acknowledged/.test(reply.warnings[0]))
+  })
+  await t.test('is spared by cleanup', () => {
+    assert.equal(box.run(['cleanup', '--older-than', '1']).deleted_count, 0)
+  })
+  await t.test('is withheld from another consumer', () => {
+    assert.equal(claim(box, '--consumer', 'rival'), null)
+  })
+  await t.test('is unchanged by all of those', () => {
+    assert.deepEqual(state(), before)
+  })
 })
 
 test("another tool's ack or delete ends a delivery", (t) => {
@@ -173,44 +227,56 @@ test("another tool's ack or delete ends a delivery", (t) => {
   )
   box.sql(`UPDATE messages SET acked_at = 'then' WHERE id = '${acked}'; DELETE FROM messages WHERE id = '${deleted}';
     INSERT OR REPLACE INTO broadcast_acks VALUES ('${broadcast}', 'a:b', 'then', 'then')`)
-  assert.deepEqual(
-    [counts(box.status()), claim(box, '--consumer', '1')],
-    [[0, 0, 0, 0], null],
-  )
+  assert.deepEqual(counts(box.status()), {
+    unread: 0,
+    unacked: 0,
+    in_progress: 0,
+    failed: 0,
+  })
+  assert.equal(claim(box, '--consumer', '1'), null)
   assert.equal(box.run(['complete', tokens[0]]).status, 'acked')
   assert.match(box.fail(['complete', tokens[1]]), /deleted/)
 })
 
-test('send --complete replies and completes together, once', (t) => {
+test('send --complete', async (t) => {
   const box = new Scratch(t)
   const [id] = box.fill(1)
   const args = ['send', '--complete', claim(box).token]
-  for (const flags of [
-    ['--body', 'x'.repeat(2001)],
-    ['--ref', 'gone'],
-    ['--from', 'a:c'],
-    ['--no-ack'],
-  ])
-    box.fail([...args, ...flags])
-  assert.deepEqual(
-    [counts(box.status()), box.run(['list', 'a:a'])],
-    [[0, 1, 1, 0], []],
-  )
+  await t.test('does nothing if its reply is refused', () => {
+    for (const flags of [
+      ['--body', 'x'.repeat(2001)],
+      ['--ref', 'gone'],
+      ['--from', 'a:c'],
+      ['--no-ack'],
+    ])
+      box.fail([...args, ...flags])
+    assert.deepEqual(counts(box.status()), {
+      unread: 0,
+      unacked: 1,
+      in_progress: 1,
+      failed: 0,
+    })
+    assert.deepEqual(box.run(['list', 'a:a']), [])
+  })
   const receipt = box.run([...args, '--body', 'done'], {
     env: { AGENT_MAIL_AGENT: 'a:other' },
   })
-  assert.deepEqual(
-    [receipt.sender, receipt.recipient, receipt.acked],
-    ['a:b', 'a:a', id],
-  )
-  assert.deepEqual(box.run([...args, '--body', 'done again']), {
-    ...receipt,
-    duplicate: true,
+  await t.test("replies as the delivery's agent", () => {
+    assertHas(receipt, { sender: 'a:b', recipient: 'a:a', acked: id })
   })
-  assert.deepEqual(
-    [counts(box.status()), ids(box.run(['list', 'a:a']))],
-    [[0, 0, 0, 0], [receipt.id]],
-  )
+  await t.test('replies and completes only once', () => {
+    assert.deepEqual(box.run([...args, '--body', 'done again']), {
+      ...receipt,
+      duplicate: true,
+    })
+    assert.deepEqual(counts(box.status()), {
+      unread: 0,
+      unacked: 0,
+      in_progress: 0,
+      failed: 0,
+    })
+    assert.deepEqual(ids(box.run(['list', 'a:a'])), [receipt.id])
+  })
 })
 
 test("a reply's key cannot complete another task unanswered", (t) => {
@@ -219,7 +285,12 @@ test("a reply's key cannot complete another task unanswered", (t) => {
   const reply = () => ['send', '--complete', claim(box).token, '--key', 'done']
   box.run(reply())
   assert.match(box.fail(reply()), /replay/)
-  assert.deepEqual(counts(box.status()), [0, 1, 1, 0])
+  assert.deepEqual(counts(box.status()), {
+    unread: 0,
+    unacked: 1,
+    in_progress: 1,
+    failed: 0,
+  })
 })
 
 test('two commands that reply do not answer each other', (t) => {
@@ -271,16 +342,21 @@ test('a kill at each boundary loses nothing and gives one reply', async (t) => {
       [presentation],
       boundary,
     )
-    assert.deepEqual(counts(box.status()), [0, 0, 0, 0])
+    assert.deepEqual(counts(box.status()), {
+      unread: 0,
+      unacked: 0,
+      in_progress: 0,
+      failed: 0,
+    })
   }
 })
 
 // The first byte of an answer is written inside the transaction. With no room for it in a file of
 // limited size, the kernel kills the writer at exactly that point: changed, but not committed.
 test(
-  'a kill just before a claim or a reply commits leaves no trace of it',
+  'a kill just before the commit leaves no trace of',
   { skip: process.platform !== 'linux' },
-  (t) => {
+  async (t) => {
     const box = new Scratch(t)
     box.fill(1)
     fs.truncateSync(box.write('full', ''), 64 << 20)
@@ -292,16 +368,29 @@ test(
         ).signal,
         'SIGXFSZ',
       )
-    killed('claim', 'a:b')
-    assert.deepEqual(counts(box.status()), [1, 1, 0, 0])
-    const { token, presentation } = claim(box)
-    killed('send', '--complete', token)
-    assert.deepEqual(
-      [presentation, counts(box.status()), box.run(['list', 'a:a'])],
-      [1, [0, 1, 1, 0], []],
-    )
-    assert.equal(box.run(['send', '--complete', token]).duplicate, undefined)
-    assert.equal(box.run(['list', 'a:a']).length, 1)
+    await t.test('a claim', () => {
+      killed('claim', 'a:b')
+      assert.deepEqual(counts(box.status()), {
+        unread: 1,
+        unacked: 1,
+        in_progress: 0,
+        failed: 0,
+      })
+    })
+    await t.test('a reply', () => {
+      const { token, presentation } = claim(box)
+      killed('send', '--complete', token)
+      assert.equal(presentation, 1)
+      assert.deepEqual(counts(box.status()), {
+        unread: 0,
+        unacked: 1,
+        in_progress: 1,
+        failed: 0,
+      })
+      assert.deepEqual(box.run(['list', 'a:a']), [])
+      assert.equal(box.run(['send', '--complete', token]).duplicate, undefined)
+      assert.equal(box.run(['list', 'a:a']).length, 1)
+    })
   },
 )
 
@@ -393,11 +482,15 @@ test('consume gives each message to a command, whose exit status decides', (t) =
     .trim()
     .split('\n')
     .map((line) => JSON.parse(line))
-  assert.deepEqual([ids(given), given[0].body], [sent, '$(boom) `x`'])
-  assert.deepEqual(
-    [counts(box.status()), box.run(['list', 'a:a']).length],
-    [[0, 1, 0, 0], 1],
-  )
+  assert.deepEqual(ids(given), sent)
+  assert.equal(given[0].body, '$(boom) `x`')
+  assert.deepEqual(counts(box.status()), {
+    unread: 0,
+    unacked: 1,
+    in_progress: 0,
+    failed: 0,
+  })
+  assert.equal(box.run(['list', 'a:a']).length, 1)
   assert.match(
     box.sql('SELECT reason FROM copies WHERE due NOT NULL')[0].reason,
     /3$/,
@@ -412,10 +505,13 @@ test('a command that cannot start uses no presentation', (t) => {
       box.fail(['consume', 'a:b', '--', 'no-such-program']),
       /^Cannot start 'no-such-program'/,
     )
-  assert.deepEqual(
-    [counts(box.status()), claim(box).presentation],
-    [[1, 1, 0, 0], 1],
-  )
+  assert.deepEqual(counts(box.status()), {
+    unread: 1,
+    unacked: 1,
+    in_progress: 0,
+    failed: 0,
+  })
+  assert.equal(claim(box).presentation, 1)
 })
 
 test(
@@ -435,9 +531,13 @@ test(
     await until(() => due() > first)
     consumer.kill('SIGTERM')
     const { signal, stdout } = await consumer.done()
-    assert.deepEqual(
-      [signal, JSON.parse(stdout).released, counts(box.status())],
-      ['SIGTERM', 1, [0, 1, 0, 0]],
-    )
+    assert.equal(signal, 'SIGTERM')
+    assert.equal(JSON.parse(stdout).released, 1)
+    assert.deepEqual(counts(box.status()), {
+      unread: 0,
+      unacked: 1,
+      in_progress: 0,
+      failed: 0,
+    })
   },
 )

@@ -113,7 +113,7 @@ const reserve = (box, agent, ...paths) =>
 for (const [runtime, { events, settings, refusal, tools }] of Object.entries(
   RUNTIMES,
 )) {
-  test(`${runtime}: each edit tool is refused once, is never approved, and is told once of another's edit`, (t) => {
+  test(`${runtime}: each edit tool`, async (t) => {
     const box = new Worktrees(t)
     box.run(['setup', runtime])
     const [{ matcher }] = JSON.parse(fs.readFileSync(box.at(settings), 'utf8'))
@@ -126,42 +126,55 @@ for (const [runtime, { events, settings, refusal, tools }] of Object.entries(
     reserve(box, 'app:lead', 'src')
     own.after({ tool_name: 'Read' })
     for (const [tool_name, inputFor] of Object.entries(tools)) {
-      assert.match(tool_name, new RegExp(matcher))
       const file = `src/${tool_name}.js`
       const call = (name) => ({ tool_name, tool_input: inputFor(name) })
-      assert.deepEqual(
-        [
-          own.before(call('src2/a.js')),
-          own.before({ ...call(file), tool_name: 'Read' }),
-        ],
-        [{}, {}],
+      await t.test(
+        `${tool_name} is matched by the hook that setup installs`,
+        () => {
+          assert.match(tool_name, new RegExp(matcher))
+        },
       )
-      const reply = own.before(call(file))
-      assert.deepEqual(reply, refusal(textOf(reply)))
-      assert.match(
-        textOf(reply),
-        new RegExp(
-          `not made. ${file} is reserved by app:lead for 60 more min.* send --from app:own --to app:lead .*tried again`,
-        ),
+      await t.test(
+        `${tool_name} of a free file, or a read of a reserved one, gets no verdict`,
+        () => {
+          assert.deepEqual(own.before(call('src2/a.js')), {})
+          assert.deepEqual(own.before({ ...call(file), tool_name: 'Read' }), {})
+        },
       )
-      assert.deepEqual(
-        [
-          own.before(call(box.at(`app/${file}`))),
-          lead.before(file),
-          lead.after(file),
-        ],
-        [{}, {}, {}],
+      await t.test(
+        `${tool_name} of a reserved file is refused, and its holder named`,
+        () => {
+          const reply = own.before(call(file))
+          assert.deepEqual(reply, refusal(textOf(reply)))
+          assert.match(
+            textOf(reply),
+            new RegExp(
+              `not made. ${file} is reserved by app:lead for 60 more min.* send --from app:own --to app:lead .*tried again`,
+            ),
+          )
+          assert.doesNotMatch(textOf(reply), /SECRET|[<>]/)
+        },
       )
-      const warning = textOf(own.after(call(file)))
-      assert.match(
-        warning,
-        new RegExp(
-          `^agent-mail: ${file} was also edited by app:lead in the last ten minutes \\(the same file\\)`,
-        ),
+      await t.test(
+        `${tool_name} goes through when tried again, as the holder's edit does`,
+        () => {
+          assert.deepEqual(own.before(call(box.at(`app/${file}`))), {})
+          assert.deepEqual(lead.before(file), {})
+          assert.deepEqual(lead.after(file), {})
+        },
       )
-      assert.doesNotMatch(textOf(reply) + warning, /SECRET|[<>]/)
-      assert.deepEqual(own.after(call(file)), {})
-      assert.match(textOf(lead.after(file)), /also edited by app:own/)
+      await t.test(`${tool_name} tells each editor once of the other`, () => {
+        const warning = textOf(own.after(call(file)))
+        assert.match(
+          warning,
+          new RegExp(
+            `^agent-mail: ${file} was also edited by app:lead in the last ten minutes \\(the same file\\)`,
+          ),
+        )
+        assert.doesNotMatch(warning, /SECRET|[<>]/)
+        assert.deepEqual(own.after(call(file)), {})
+        assert.match(textOf(lead.after(file)), /also edited by app:own/)
+      })
     }
   })
 }
@@ -222,7 +235,11 @@ test('cursor: a hook that it runs before an edit exits with 1 and no reply, whic
   for (const runtime of ['claude', 'cursor']) {
     for (const [flags, options] of cases) {
       const { status, stdout } = box.exec(['hook', runtime, ...flags], options)
-      assert.deepEqual([status, stdout], [1, ''], options.input)
+      assert.deepEqual(
+        { status, stdout },
+        { status: 1, stdout: '' },
+        options.input,
+      )
     }
   }
   // Another runtime may take that exit for a refusal, and may have been started from Cursor.
@@ -287,15 +304,10 @@ test(
       [inTree, 'src/a.js'],
     ])
       assert.match(textOf(who.before(file)), /src\/\w.js is reserved/)
-    assert.deepEqual(
-      [
-        own.before('src/a.js'),
-        elsewhere.before('src/a.js'),
-        own.after('link/a.js'),
-        elsewhere.after('src/a.js'),
-      ],
-      [{}, {}, {}, {}],
-    )
+    assert.deepEqual(own.before('src/a.js'), {})
+    assert.deepEqual(elsewhere.before('src/a.js'), {})
+    assert.deepEqual(own.after('link/a.js'), {})
+    assert.deepEqual(elsewhere.after('src/a.js'), {})
     assert.match(
       textOf(inTree.after('src/a.js')),
       /src\/a.js was also edited by app:in-app .*\(the same path in another worktree\)/,
@@ -316,7 +328,8 @@ test('a reservation that is made again refuses again, and an agent that has gone
   }
   lead.after('src/b.js')
   await crash()
-  assert.deepEqual([own.before('src/b.js'), own.after('src/b.js')], [{}, {}])
+  assert.deepEqual(own.before('src/b.js'), {})
+  assert.deepEqual(own.after('src/b.js'), {})
 })
 
 test('a conversation that takes another address takes its reservations and edits along', (t) => {
@@ -330,10 +343,8 @@ test('a conversation that takes another address takes its reservations and edits
     textOf(lead.after('a.js')),
     /^[^\n]*a.js was also edited by app:parser [^.]*\. To agree/,
   )
-  assert.deepEqual(
-    [own.before('src/a.js'), reserve(box, 'app:parser', 'src').paths],
-    [{}, ['src']],
-  )
+  assert.deepEqual(own.before('src/a.js'), {})
+  assert.deepEqual(reserve(box, 'app:parser', 'src').paths, ['src'])
   assert.doesNotMatch(textOf(own.after('a.js')), /app:claude/)
 })
 
@@ -395,36 +406,38 @@ test('a subagent and a one-shot run are refused and warned, and are told of no m
   )
 })
 
-test('a hook that fails never blocks an edit', async (t) => {
+test('a hook never blocks an edit', async (t) => {
   const box = new Worktrees(t)
   const own = editor(box, 'app:own')
   reserve(box, 'app:lead', 'src')
-  for (const tool_input of [
-    undefined,
-    null,
-    7,
-    [],
-    {},
-    { file_path: 7 },
-    { file_path: '' },
-    { file_path: 'a\0b' },
-    { file_path: `src/${'x'.repeat(5000)}` },
-  ]) {
-    assert.deepEqual(
-      [
-        own.before({ tool_name: 'Write', tool_input }),
-        own.after({ tool_name: 'Write', tool_input }),
-      ],
-      [{}, {}],
-    )
-  }
-  // A refusal that could not be recorded would be repeated for ever.
-  const unlock = await box.lock()
-  assert.deepEqual(own.before('src/a.js'), {})
-  await unlock()
-  assert.ok(textOf(own.before('src/a.js')))
-  box.write('mail.db', 'not a database at all')
-  assert.deepEqual([own.before('src/b.js'), own.after('src/b.js')], [{}, {}])
+  await t.test('whose input it cannot use', () => {
+    for (const tool_input of [
+      undefined,
+      null,
+      7,
+      [],
+      {},
+      { file_path: 7 },
+      { file_path: '' },
+      { file_path: 'a\0b' },
+      { file_path: `src/${'x'.repeat(5000)}` },
+    ]) {
+      assert.deepEqual(own.before({ tool_name: 'Write', tool_input }), {})
+      assert.deepEqual(own.after({ tool_name: 'Write', tool_input }), {})
+    }
+  })
+  await t.test('while the mailbox is locked', async () => {
+    // A refusal that could not be recorded would be repeated for ever.
+    const unlock = await box.lock()
+    assert.deepEqual(own.before('src/a.js'), {})
+    await unlock()
+    assert.ok(textOf(own.before('src/a.js')))
+  })
+  await t.test('if the mailbox is damaged', () => {
+    box.write('mail.db', 'not a database at all')
+    assert.deepEqual(own.before('src/b.js'), {})
+    assert.deepEqual(own.after('src/b.js'), {})
+  })
 })
 
 test("OpenCode: the plugin throws a refusal, adds a warning, counts a subagent's edit, and outlasts a broken hook", async (t) => {

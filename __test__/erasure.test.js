@@ -6,7 +6,7 @@ const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
 const { withReleasedMailbox } = require('./fixture-support.js')
-const { SEND, Scratch } = require('./support.js')
+const { SEND, Scratch, assertHas } = require('./support.js')
 
 /** The index stores a word without the start that it shares with the word before, so these all start differently. */
 const SECRETS = {
@@ -106,10 +106,7 @@ test('a key still sends once after its message is deleted', (t) => {
   assert.equal(box.run(args).attachments[0].name, `${SECRETS.name}.txt`)
   box.run(['delete', 'a:b', id])
   const again = box.run(args)
-  assert.deepEqual(
-    [again.id, again.subject, again.duplicate],
-    [id, SECRETS.subject, true],
-  )
+  assertHas(again, { id, subject: SECRETS.subject, duplicate: true })
 })
 
 for (const format of [1, 2]) {
@@ -123,13 +120,8 @@ for (const format of [1, 2]) {
       box.sql("SELECT name FROM sqlite_schema WHERE name = 'search'"),
       [],
     )
-    assert.deepEqual(
-      [
-        box.run(['search', 'archived']).length,
-        box.run(['search', 'thanks']).length,
-      ],
-      [0, 1],
-    )
+    assert.equal(box.run(['search', 'archived']).length, 0)
+    assert.equal(box.run(['search', 'thanks']).length, 1)
   })
 }
 

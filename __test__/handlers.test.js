@@ -33,8 +33,10 @@ test('handlers pass a message along a pipeline', async (t) => {
   mail.send({ from: 'p:lead', to: 'p:a', subject: 's', body: 'work' })
   await mail.watch('p:c')
   assert.deepEqual(
-    mail.read('p:c').messages.map(({ from, body, hops }) => [from, body, hops]),
-    [['p:b', 'work', 2]],
+    mail
+      .read('p:c')
+      .messages.map(({ from, body, hops }) => ({ from, body, hops })),
+    [{ from: 'p:b', body: 'work', hops: 2 }],
   )
   assert.deepEqual(reports, [])
 })
@@ -116,8 +118,10 @@ test('a ring of handlers stops after 16 hops, and says so, though an export lies
   assert.match(reports[0], /16 hops/)
   const copy = new Scratch(t)
   copy.run(['import', '-'], { input: box.exec(['export']).stdout })
-  for (const thread of [mail.thread(id), copy.open().thread(id)])
-    assert.deepEqual([thread.length, thread.at(-1).hops], [17, 16])
+  for (const thread of [mail.thread(id), copy.open().thread(id)]) {
+    assert.equal(thread.length, 17)
+    assert.equal(thread.at(-1).hops, 16)
+  }
   box.sql('DELETE FROM messages')
   assert.deepEqual(box.sql('SELECT * FROM message_headers'), [])
 })
@@ -142,12 +146,10 @@ test('a handler that settles its own delivery is not told of a lost lease', asyn
     ['pending', 'failed', 'acked'],
   )
   assert.deepEqual(
-    [
-      reports.filter((line) => !/It is kept/.test(line)),
-      mail.list('p:lead').length,
-    ],
-    [[], 1],
+    reports.filter((line) => !/It is kept/.test(line)),
+    [],
   )
+  assert.equal(mail.list('p:lead').length, 1)
 })
 
 test("ask --complete on a handler's reply is refused, and completes nothing", (t) => {

@@ -72,7 +72,7 @@ function waiter(box, runtime, more, env) {
 }
 
 for (const [runtime, [start, afterTool, stop]] of Object.entries(RUNTIMES)) {
-  test(`${runtime}: a primer, one notice per burst, one refusal per message, and nothing marked`, (t) => {
+  test(`${runtime}: the hooks of a conversation`, async (t) => {
     const box = new Scratch(t)
     const agent = `app:${runtime}`
     const said = ([name, form], more) => {
@@ -84,42 +84,56 @@ for (const [runtime, [start, afterTool, stop]] of Object.entries(RUNTIMES)) {
     const send = (count) =>
       box.fill(count, { to: agent, subject: 'secret', body: 'secret' })
     const primer = said(start)
-    assert.ok(
-      primer.includes(`is ${agent}.`) && Buffer.byteLength(primer) <= 800,
-      primer,
-    )
-    assert.match(primer, /teammates: mail_who lists them.* who`/)
-    assert.equal(
-      /\bwatch\b/.test(primer),
-      !['claude', 'codex'].includes(runtime),
-    )
-    // Cursor may drop the reply to the start.
-    if (runtime === 'cursor') assert.equal(said(afterTool), primer)
-    assert.deepEqual([said(afterTool), said(stop)], [undefined, undefined])
-    send(3)
-    assert.match(
-      said(afterTool, { tool_response: 'x'.repeat(5_000_000) }),
-      new RegExp(`3 unread messages for ${agent}.*read ${agent}`),
-    )
-    assert.equal(said(afterTool), undefined)
-    assert.match(said(stop), /3 unread/)
-    assert.equal(said(stop, { stop_hook_active: true }), undefined)
-    send(1)
-    assert.match(said(stop, { stop_hook_active: true }), /4 unread/)
-    assert.deepEqual(
-      [said(stop), said(afterTool), box.status(agent).unread],
-      [undefined, undefined, 4],
-    )
-    assert.match(said(start, { source: 'compact' }), /4 unread/)
+    await t.test('give a short primer with the address', () => {
+      assert.ok(
+        primer.includes(`is ${agent}.`) && Buffer.byteLength(primer) <= 800,
+        primer,
+      )
+      assert.match(primer, /teammates: mail_who lists them.* who`/)
+    })
+    await t.test('ask for a watch only where no waiter runs', () => {
+      assert.equal(
+        /\bwatch\b/.test(primer),
+        !['claude', 'codex'].includes(runtime),
+      )
+    })
+    await t.test('then say nothing while there is no mail', () => {
+      // Cursor may drop the reply to the start.
+      if (runtime === 'cursor') assert.equal(said(afterTool), primer)
+      assert.equal(said(afterTool), undefined)
+      assert.equal(said(stop), undefined)
+    })
+    await t.test('give one notice for a burst', () => {
+      send(3)
+      assert.match(
+        said(afterTool, { tool_response: 'x'.repeat(5_000_000) }),
+        new RegExp(`3 unread messages for ${agent}.*read ${agent}`),
+      )
+      assert.equal(said(afterTool), undefined)
+    })
+    await t.test('refuse a stop once for the same mail', () => {
+      assert.match(said(stop), /3 unread/)
+      assert.equal(said(stop, { stop_hook_active: true }), undefined)
+    })
+    await t.test('refuse a stop again for new mail', () => {
+      send(1)
+      assert.match(said(stop, { stop_hook_active: true }), /4 unread/)
+    })
+    await t.test('mark nothing as read', () => {
+      assert.equal(said(stop), undefined)
+      assert.equal(said(afterTool), undefined)
+      assert.equal(box.status(agent).unread, 4)
+    })
+    await t.test('count the mail again after a compaction', () => {
+      assert.match(said(start, { source: 'compact' }), /4 unread/)
+    })
   })
 }
 
 test('with no mail a hook writes nothing, even while the mailbox is locked', async (t) => {
   const box = new Scratch(t)
-  assert.deepEqual(
-    [hook(box, 'claude', 'PostToolUse'), fs.existsSync(box.path)],
-    [{}, false],
-  )
+  assert.deepEqual(hook(box, 'claude', 'PostToolUse'), {})
+  assert.equal(fs.existsSync(box.path), false)
   hook(box, 'claude', 'SessionStart')
   const before = fs.readFileSync(box.path)
   const unlock = await box.lock()
@@ -127,7 +141,7 @@ test('with no mail a hook writes nothing, even while the mailbox is locked', asy
     const { stdout, stderr } = box.exec(['hook', 'claude'], {
       input: event(box, 'claude', name),
     })
-    assert.deepEqual([stdout, stderr], ['{}\n', ''])
+    assert.deepEqual({ stdout, stderr }, { stdout: '{}\n', stderr: '' })
   }
   await unlock()
   assert.ok(fs.readFileSync(box.path).equals(before))
@@ -198,25 +212,23 @@ test('any failure exits 0 with {}, and only at the start is a broken mailbox men
   }
 })
 
-test(
-  'identity: join, then --agent, then the variable, then the repository',
-  NOT_WINE,
-  (t) => {
-    const box = new Scratch(t)
-    const main = path.join(box.home, 'Web_App')
-    const git = (...args) =>
-      assert.equal(
-        box.exec(
-          ['-c', 'user.name=t', '-c', 'user.email=t@example.com', ...args],
-          { file: 'git' },
-        ).status,
-        0,
-      )
-    git('init', main)
-    git('-C', main, 'commit', '--allow-empty', '-m', 'first')
-    git('-C', main, 'worktree', 'add', '../other-tree')
-    const start = (more, options) =>
-      addressOf(hook(box, 'claude', 'SessionStart', more, options))
+test('the address of a conversation', NOT_WINE, async (t) => {
+  const box = new Scratch(t)
+  const main = path.join(box.home, 'Web_App')
+  const git = (...args) =>
+    assert.equal(
+      box.exec(
+        ['-c', 'user.name=t', '-c', 'user.email=t@example.com', ...args],
+        { file: 'git' },
+      ).status,
+      0,
+    )
+  git('init', main)
+  git('-C', main, 'commit', '--allow-empty', '-m', 'first')
+  git('-C', main, 'worktree', 'add', '../other-tree')
+  const start = (more, options) =>
+    addressOf(hook(box, 'claude', 'SessionStart', more, options))
+  await t.test('comes from the repository, in any folder or worktree', () => {
     for (const folder of [
       'Web_App',
       'Web_App/a/b',
@@ -228,25 +240,29 @@ test(
         'web-app:claude',
       )
     }
+  })
+  await t.test('stays when the working folder changes', () => {
     box.fill(1, { to: 'web-app:claude' })
     assert.match(
       textOf(hook(box, 'claude', 'PostToolUse', { cwd: box.home })),
       /for web-app:claude/,
     )
-    const both = {
-      args: ['--agent', 'a:flag'],
-      env: { AGENT_MAIL_AGENT: 'a:env' },
-    }
-    assert.deepEqual(
-      [start({}, { env: both.env }), start({}, both)],
-      ['a:env', 'a:flag'],
-    )
+  })
+  const both = {
+    args: ['--agent', 'a:flag'],
+    env: { AGENT_MAIL_AGENT: 'a:env' },
+  }
+  await t.test('is overridden by the variable, and that by --agent', () => {
+    assert.equal(start({}, { env: both.env }), 'a:env')
+    assert.equal(start({}, both), 'a:flag')
+  })
+  await t.test('is the joined one above all, after a resume or a clear', () => {
     box.run(['join', 'a:joined', '--session', 's1'])
     hook(box, 'claude', 'SessionEnd')
     assert.equal(start({ source: 'resume' }, both), 'a:joined')
     assert.equal(start({ source: 'clear', session_id: 's2' }, both), 'a:joined')
-  },
-)
+  })
+})
 
 test('a name that was joined outlasts a clear', (t) => {
   const box = new Scratch(t)
@@ -395,39 +411,52 @@ test('the commands given work whatever agent-mail is on PATH, and the primer sta
   )
 })
 
-test('Claude Code: one waiter per conversation counts as a watch, and wakes it with exit 2', async (t) => {
+test("Claude Code: a conversation's waiter", async (t) => {
   const box = new Scratch(t)
   hook(box, 'claude', 'SessionStart')
-  assert.deepEqual(box.run(['read', 'app:claude']).next, [])
+  await t.test('takes the place of a watch in the next steps of read', () => {
+    assert.deepEqual(box.run(['read', 'app:claude']).next, [])
+  })
   const first = waiter(box, 'claude')
   await box.armed('app:claude')
   const second = waiter(box, 'claude')
-  assert.deepEqual(await first.answer(), {})
-  box.fill(2, { to: 'app:claude', subject: 'secret' })
-  const { status, stderr } = await second.done()
-  assert.equal(status, 2)
-  assert.match(
-    stderr,
-    /^agent-mail: 2 unread messages for app:claude\. [^\n]*\n$/,
-  )
-  assert.equal(
-    box.run(['send', '--from', 'app:claude', '--to', 'a:a', '--subject', 's'])
-      .next,
-    undefined,
-  )
-
-  // The same mail does not wake it again, and a new turn or the end of the conversation ends the waiter.
-  const third = waiter(box, 'claude')
-  await box.armed('app:claude')
-  hook(box, 'claude', 'UserPromptSubmit')
-  assert.deepEqual(await third.answer(), {})
-  const fourth = waiter(box, 'claude')
-  await box.armed('app:claude')
-  hook(box, 'claude', 'SessionEnd')
-  assert.deepEqual(await fourth.answer(), {})
-  assert.equal(
-    box.run(['read', 'app:claude']).next.at(-1),
-    'agent-mail watch app:claude',
+  await t.test('gives way to a newer one', async () => {
+    assert.deepEqual(await first.answer(), {})
+  })
+  await t.test('wakes it with exit 2, and no words of the sender', async () => {
+    box.fill(2, { to: 'app:claude', subject: 'secret' })
+    const { status, stderr } = await second.done()
+    assert.equal(status, 2)
+    assert.match(
+      stderr,
+      /^agent-mail: 2 unread messages for app:claude\. [^\n]*\n$/,
+    )
+  })
+  await t.test('takes the place of a watch after a send too', () => {
+    assert.equal(
+      box.run(['send', '--from', 'app:claude', '--to', 'a:a', '--subject', 's'])
+        .next,
+      undefined,
+    )
+  })
+  await t.test('ignores the same mail, and ends with a new turn', async () => {
+    const third = waiter(box, 'claude')
+    await box.armed('app:claude')
+    hook(box, 'claude', 'UserPromptSubmit')
+    assert.deepEqual(await third.answer(), {})
+  })
+  await t.test(
+    'ends with the conversation, so a watch is suggested again',
+    async () => {
+      const fourth = waiter(box, 'claude')
+      await box.armed('app:claude')
+      hook(box, 'claude', 'SessionEnd')
+      assert.deepEqual(await fourth.answer(), {})
+      assert.equal(
+        box.run(['read', 'app:claude']).next.at(-1),
+        'agent-mail watch app:claude',
+      )
+    },
   )
 })
 
@@ -451,7 +480,7 @@ test('a join that races the start stands, and the waiter follows it', async (t) 
   }
 })
 
-test('a waiter that starts with a turn is no watch until the turn ends, and its notice is given once', async (t) => {
+test('a waiter that starts with a turn', async (t) => {
   const box = new Scratch(t)
   const prompt = { prompt_id: 'p1', prompt: 'work' }
   hook(box, 'claude', 'SessionStart')
@@ -464,28 +493,30 @@ test('a waiter that starts with a turn is no watch until the turn ends, and its 
     () => box.sql("SELECT 1 FROM conversations WHERE waiter <> ''").length,
   )
   box.fill(1, { to: 'app:claude' })
-  assert.match(textOf(hook(box, 'claude', 'PostToolUse')), /1 unread/)
-  assert.deepEqual(
-    [box.status('app:claude').watch_state, child.exitCode],
-    ['never', null],
-  )
-  hook(box, 'claude', 'StopFailure')
-  const { stderr } = await child.done()
-  assert.match(stderr, /1 unread/)
-  assert.deepEqual(
-    [
+  await t.test('is no watch while the turn lasts', () => {
+    assert.match(textOf(hook(box, 'claude', 'PostToolUse')), /1 unread/)
+    assert.equal(box.status('app:claude').watch_state, 'never')
+    assert.equal(child.exitCode, null)
+  })
+  await t.test('gives its notice once, when the turn ends', async () => {
+    hook(box, 'claude', 'StopFailure')
+    const { stderr } = await child.done()
+    assert.match(stderr, /1 unread/)
+    assert.deepEqual(
       hook(box, 'claude', 'UserPromptSubmit', {
         prompt_id: 'p2',
         prompt: `New mail. ${stderr}`,
       }),
-      hook(box, 'claude', 'Stop'),
-    ],
-    [{}, {}],
-  )
-  assert.equal(
-    box.run(['read', 'app:claude']).next.at(-1),
-    'agent-mail watch app:claude',
-  )
+      {},
+    )
+    assert.deepEqual(hook(box, 'claude', 'Stop'), {})
+  })
+  await t.test('then leaves the agent to watch', () => {
+    assert.equal(
+      box.run(['read', 'app:claude']).next.at(-1),
+      'agent-mail watch app:claude',
+    )
+  })
 })
 
 test('a run that nobody attends has no waiter, and minds mail only at an address given on purpose', (t) => {

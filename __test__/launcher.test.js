@@ -11,7 +11,15 @@ const {
   executableOf,
   locate,
 } = require('../npm/platform.js')
-const { EXE, POSIX, ROOT, SEND, Scratch, until } = require('./support.js')
+const {
+  EXE,
+  POSIX,
+  ROOT,
+  SEND,
+  Scratch,
+  assertHas,
+  until,
+} = require('./support.js')
 
 const name = '@scope/agent-mail'
 const NODE = { file: process.execPath }
@@ -62,7 +70,7 @@ test('the launcher passes on arguments, streams and the exit status', (t) => {
     { ...NODE, input: 'piped' },
   )
   const shown = box.run(['show', id])
-  assert.deepEqual([shown.subject, shown.body], [subject, 'piped'])
+  assertHas(shown, { subject, body: 'piped' })
   assert.match(
     box.fail([LAUNCHER, 'read', '--version'], 2, NODE),
     /Unknown flag/,
@@ -223,7 +231,7 @@ test('an executable without its run bit gets the fix', POSIX, (t) => {
   assert.match(box.fail([launcher, 'status'], 1, NODE), /chmod \+x/)
 })
 
-test('one name and one version reach every manifest, and a partial release is refused', (t) => {
+test('a release', async (t) => {
   const box = new Scratch(t)
   for (const entry of [
     'package-lock.json',
@@ -248,35 +256,39 @@ test('one name and one version reach every manifest, and a partial release is re
     }),
   )
   const script = (...args) => box.exec(args, NODE)
-  assert.equal(script('scripts/manifests.js', '--check').status, 1)
-  script('scripts/manifests.js')
-  assert.equal(script('scripts/manifests.js', '--check').status, 0)
+  await t.test('fails its check until the manifests are rewritten', () => {
+    assert.equal(script('scripts/manifests.js', '--check').status, 1)
+    script('scripts/manifests.js')
+    assert.equal(script('scripts/manifests.js', '--check').status, 0)
+  })
   const read = (file) => fs.readFileSync(path.join(box.home, file), 'utf8')
-  for (const file of ['Cargo.toml', 'Cargo.lock'])
-    assert.match(read(file), /name = "agent-mail"\nversion = "9.8.7"/)
-  for (const platform of Object.keys(TARGETS)) {
-    const manifest = JSON.parse(read(`npm/${platform}/package.json`))
-    assert.deepEqual(
-      [manifest.name, manifest.version],
-      [`mail-${platform}`, '9.8.7'],
-    )
-    for (const file of manifest.files)
+  await t.test('has one name and one version in every manifest', () => {
+    for (const file of ['Cargo.toml', 'Cargo.lock'])
+      assert.match(read(file), /name = "agent-mail"\nversion = "9.8.7"/)
+    for (const platform of Object.keys(TARGETS)) {
+      const manifest = JSON.parse(read(`npm/${platform}/package.json`))
+      assertHas(manifest, { name: `mail-${platform}`, version: '9.8.7' })
+    }
+  })
+  for (const platform of Object.keys(TARGETS))
+    for (const file of JSON.parse(read(`npm/${platform}/package.json`)).files)
       if (file !== 'agent-mail.exe')
         box.write(`npm/${platform}/${file}`, 'built')
-  }
-  assert.match(
-    script('scripts/pack.js', 'dist').stderr,
-    /'' is not a scope\. Add --scope NAME/,
-  )
-  const { status, stderr } = script(
-    'scripts/pack.js',
-    'dist',
-    '--scope',
-    'scope',
-  )
-  assert.deepEqual(
-    [status, fs.existsSync(path.join(box.home, 'dist'))],
-    [1, false],
-  )
-  assert.match(stderr, /Missing:\n.*agent-mail\.exe\n$/)
+  await t.test('is refused without a scope', () => {
+    assert.match(
+      script('scripts/pack.js', 'dist').stderr,
+      /'' is not a scope\. Add --scope NAME/,
+    )
+  })
+  await t.test('is refused if a file is missing', () => {
+    const { status, stderr } = script(
+      'scripts/pack.js',
+      'dist',
+      '--scope',
+      'scope',
+    )
+    assert.equal(status, 1)
+    assert.equal(fs.existsSync(path.join(box.home, 'dist')), false)
+    assert.match(stderr, /Missing:\n.*agent-mail\.exe\n$/)
+  })
 })

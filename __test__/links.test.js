@@ -151,9 +151,8 @@ test(
     fs.rmSync(box.path)
     fs.symlinkSync(target, box.path)
     const { ok, findings } = JSON.parse(box.exec(['doctor', '--fix']).stdout)
-    assert.deepEqual(
-      [ok, findings[0].check, fs.statSync(target).size],
-      [false, 'link', 0],
-    )
+    assert.equal(ok, false)
+    assert.equal(findings[0].check, 'link')
+    assert.equal(fs.statSync(target).size, 0)
   },
 )

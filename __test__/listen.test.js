@@ -4,7 +4,7 @@ const assert = require('node:assert/strict')
 const { once } = require('node:events')
 const fs = require('node:fs')
 const { test } = require('node:test')
-const { POSIX, Scratch, ids, range, until } = require('./support.js')
+const { POSIX, Scratch, assertHas, ids, range, until } = require('./support.js')
 
 async function take(listener, count) {
   const lines = []
@@ -128,10 +128,8 @@ test('waits deliver when no bell can be set up, or when it has gone', async (t) 
     const watch = mail.watch('a:b')
     if (sabotage === 'after') fs.rmSync(`${box.path}-wake`, { recursive: true })
     const { id } = mail.send({ from: 'a:a', to: 'a:b', subject: 's' })
-    assert.deepEqual(
-      [(await listener.json()).id, (await watch).messages[0].id],
-      [id, id],
-    )
+    assert.equal((await listener.json()).id, id)
+    assert.equal((await watch).messages[0].id, id)
   }
 })
 
@@ -156,7 +154,7 @@ test(
   },
 )
 
-test('ask waits for its own reply, marks only that, and resumes by key', async (t) => {
+test('ask', async (t) => {
   const box = new Scratch(t)
   const args = [
     'ask',
@@ -171,25 +169,25 @@ test('ask waits for its own reply, marks only that, and resumes by key', async (
   ]
   const { stdout, stderr } = box.exec([...args, '--timeout-minutes', '0.001'])
   const { id, ...timedOut } = JSON.parse(stdout)
-  assert.deepEqual(timedOut, { reply: null, timeout: true })
-  assert.ok(JSON.parse(stderr).warning.includes(id))
+  await t.test('names its question when it times out', () => {
+    assert.deepEqual(timedOut, { reply: null, timeout: true })
+    assert.ok(JSON.parse(stderr).warning.includes(id))
+  })
   const asker = box.start(args)
   await until(() => fs.existsSync(`${box.path}-wake`))
   box.fill(1)
   box.run(['send', '--from', 'a:a', '--to', 'a:c', '--reply-to', id])
   box.run(['send', '--from', 'a:a', '--reply-to', id, '--body', 'This one'])
   const answer = await asker.answer()
-  assert.deepEqual(
-    [answer.id, answer.reply.body, answer.timeout],
-    [id, 'This one', false],
-  )
-  assert.deepEqual(
-    [
-      box.status().unread,
-      box.status().unacked,
-      box.run(['list', 'a:a']).length,
-    ],
-    [1, 2, 1],
-  )
-  assert.deepEqual(box.run(args), answer)
+  await t.test('waits for its own reply', () => {
+    assertHas(answer, { id, timeout: false })
+    assert.equal(answer.reply.body, 'This one')
+  })
+  await t.test('marks only that reply', () => {
+    assertHas(box.status(), { unread: 1, unacked: 2 })
+  })
+  await t.test('resumes by key, without asking again', () => {
+    assert.equal(box.run(['list', 'a:a']).length, 1)
+    assert.deepEqual(box.run(args), answer)
+  })
 })

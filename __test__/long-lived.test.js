@@ -106,5 +106,6 @@ test("consume's claims and completions leave the event loop free while the mailb
   }
   await mail.consume('a:b', handler, { signal: stop.signal })
   await Promise.all(unlocked)
-  assert.deepEqual([box.status().unacked, box.status('a:a').unread], [0, 1])
+  assert.equal(box.status().unacked, 0)
+  assert.equal(box.status('a:a').unread, 1)
 })

@@ -145,11 +145,8 @@ for (const revision of [undefined, BATCHING, '2025-11-25']) {
       ping(`"${'x'.repeat(1000)}"`),
     ]) {
       const { id, error } = await server.ask(line)
-      assert.deepEqual(
-        [id, [NOT_JSON, INVALID].includes(error.code)],
-        [unknown, true],
-        line,
-      )
+      assert.deepEqual(id, unknown, line)
+      assert.equal([NOT_JSON, INVALID].includes(error.code), true, line)
     }
     // None of these is a request.
     for (const line of [
@@ -210,7 +207,8 @@ test('an id comes back as it was spelt, even if another request has it', async (
   })
   box.fill(1)
   const woken = await server.json()
-  assert.deepEqual([woken.id, payload(woken).count], [1, 1])
+  assert.equal(woken.id, 1)
+  assert.equal(payload(woken).count, 1)
 })
 
 test('a byte-order mark, CRLF and a missing last line end make no difference', (t) => {
@@ -313,46 +311,46 @@ for (const revision of [undefined, '2024-11-05', '2025-06-18', '2025-11-25']) {
   })
 }
 
-test(
-  'mail that a batch reads is marked only once the whole batch is written',
-  POSIX,
-  async (t) => {
-    const box = new Scratch(t)
-    // An fyi ends no wait.
-    box.fill(1, { priority: 'fyi' })
-    /** The read is done, and its result is held back by the wait. */
-    const held = async () => {
-      const server = await serve(box, BATCHING)
-      server.post(`[${call(1, 'read')},${call(2, 'wait')}]`)
-      await box.armed('a:b')
-      assert.equal(
-        payload(
-          await server.ask(call(3, 'read', '"all":true,"from":"a:nobody"')),
-        ).count,
-        0,
-      )
-      assert.equal(box.status().unread, 1)
-      return server
-    }
+test('mail that a batch reads', POSIX, async (t) => {
+  const box = new Scratch(t)
+  // An fyi ends no wait.
+  box.fill(1, { priority: 'fyi' })
+  /** The read is done, and its result is held back by the wait. */
+  const held = async () => {
+    const server = await serve(box, BATCHING)
+    server.post(`[${call(1, 'read')},${call(2, 'wait')}]`)
+    await box.armed('a:b')
+    assert.equal(
+      payload(await server.ask(call(3, 'read', '"all":true,"from":"a:nobody"')))
+        .count,
+      0,
+    )
+    assert.equal(box.status().unread, 1)
+    return server
+  }
+  await t.test('stays unread if the batch cannot be written', async () => {
     const unheard = await held()
     unheard.stdout.destroy()
     unheard.stdin.end()
     await unheard.exited
     assert.equal(box.status().unread, 1)
-
+  })
+  await t.test('stays unread if the read is cancelled', async () => {
     const regretted = await held()
     regretted.post(cancel(1))
     regretted.stdin.end()
     assert.deepEqual(codes(await regretted.answer()), [[2, undefined]])
     assert.equal(box.status().unread, 1)
-
+  })
+  await t.test('is marked once the whole batch is written', async () => {
     const server = await held()
     const [read, ...others] = await server.ask(cancel(2))
-    assert.deepEqual([payload(read).count, others], [1, []])
+    assert.equal(payload(read).count, 1)
+    assert.deepEqual(others, [])
     assert.equal(
       payload(await server.ask(call(4, 'ack', '"all":true'))).count,
       1,
     )
     await until(() => box.status().watch_state === 'released')
-  },
-)
+  })
+})

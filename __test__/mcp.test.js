@@ -10,6 +10,7 @@ const {
   POSIX,
   ROOT,
   Scratch,
+  assertHas,
   ids,
   range,
   snapshot,
@@ -81,39 +82,55 @@ for (const mode of ['legacy', 'auto']) {
       cwd: 'docs',
       key: 'k',
     })
-    assert.deepEqual(Object.keys(sent), [
-      'id',
-      'from',
-      'to',
-      'subject',
-      'date',
-      'warnings',
-    ])
-    assert.deepEqual(ids((await mcp.run('wait')).messages), [sent.id])
-    assert.deepEqual(await mcp.run('list'), box.run(['list', 'a:b']))
-    assert.deepEqual(
-      await mcp.run('search', { text: 'schema', since: '1h' }),
-      box.run(['search', 'schema']),
-    )
-    const shown = await mcp.run('show', { id: sent.id })
-    assert.deepEqual(
-      [shown, box.status().unread],
-      [box.run(['show', sent.id]), 1],
-    )
-
-    const read = await mcp.run('read')
-    assert.deepEqual([read.note, read.messages[0].refs], [NOTE, [spec]])
-    assert.deepEqual(read.next, ['mail_ack {"all":true}', 'mail_wait {}'])
-    assert.deepEqual((await mcp.run('ack', { all: true })).ids, [sent.id])
-    const reply = await mcp.run('send', { reply_to: sent.id, body: 'Done' })
-    assert.deepEqual(
-      ids((await mcp.run('read', { thread: sent.id })).messages),
-      [sent.id, reply.id],
-    )
-    assert.deepEqual(await mcp.run('status'), box.run(['status']))
-    assert.deepEqual(await mcp.run('status', { agent: 'a:a' }), [
-      box.status('a:a'),
-    ])
+    await t.test('mail_send', () => {
+      assert.deepEqual(Object.keys(sent), [
+        'id',
+        'from',
+        'to',
+        'subject',
+        'date',
+        'warnings',
+      ])
+    })
+    await t.test('mail_wait', async () => {
+      assert.deepEqual(ids((await mcp.run('wait')).messages), [sent.id])
+    })
+    await t.test('mail_list', async () => {
+      assert.deepEqual(await mcp.run('list'), box.run(['list', 'a:b']))
+    })
+    await t.test('mail_search', async () => {
+      assert.deepEqual(
+        await mcp.run('search', { text: 'schema', since: '1h' }),
+        box.run(['search', 'schema']),
+      )
+    })
+    await t.test('mail_show, which marks nothing', async () => {
+      const shown = await mcp.run('show', { id: sent.id })
+      assert.deepEqual(shown, box.run(['show', sent.id]))
+      assert.equal(box.status().unread, 1)
+    })
+    await t.test('mail_read', async () => {
+      const read = await mcp.run('read')
+      assert.deepEqual(read.note, NOTE)
+      assert.deepEqual(read.messages[0].refs, [spec])
+      assert.deepEqual(read.next, ['mail_ack {"all":true}', 'mail_wait {}'])
+    })
+    await t.test('mail_ack', async () => {
+      assert.deepEqual((await mcp.run('ack', { all: true })).ids, [sent.id])
+    })
+    await t.test('mail_read of a thread', async () => {
+      const reply = await mcp.run('send', { reply_to: sent.id, body: 'Done' })
+      assert.deepEqual(
+        ids((await mcp.run('read', { thread: sent.id })).messages),
+        [sent.id, reply.id],
+      )
+    })
+    await t.test('mail_status', async () => {
+      assert.deepEqual(await mcp.run('status'), box.run(['status']))
+      assert.deepEqual(await mcp.run('status', { agent: 'a:a' }), [
+        box.status('a:a'),
+      ])
+    })
   })
 }
 
@@ -153,32 +170,36 @@ for (const name of ['claude-code', 'gemini-cli-mcp-client']) {
   })
 }
 
-test('Gemini CLI gets an object from every tool, and may add its own argument', async (t) => {
+test('Gemini CLI may add its own argument, and gets an object', async (t) => {
   const box = new Scratch(t)
   const mcp = await connect(box, { name: 'gemini-cli-mcp-client' })
   const run = (tool, given) =>
     mcp.run(tool, { ...given, wait_for_previous: true })
-  assert.deepEqual(
-    [await run('list'), await run('search', { text: 'x' })],
-    [{ messages: [] }, { messages: [] }],
-  )
+  await t.test('for an empty list', async () => {
+    assert.deepEqual(await run('list'), { messages: [] })
+    assert.deepEqual(await run('search', { text: 'x' }), { messages: [] })
+  })
   const [id] = box.fill(1)
-  assert.deepEqual(await run('list'), {
-    note: NOTE,
-    messages: box.run(['list', 'a:b']),
+  await t.test('with the note, for a list of mail', async () => {
+    assert.deepEqual(await run('list'), {
+      note: NOTE,
+      messages: box.run(['list', 'a:b']),
+    })
+    assert.deepEqual(await run('search', { text: '0' }), {
+      note: NOTE,
+      messages: box.run(['search', '0']),
+    })
   })
-  assert.deepEqual(await run('search', { text: '0' }), {
-    note: NOTE,
-    messages: box.run(['search', '0']),
+  await t.test('for a list of agents', async () => {
+    assert.deepEqual(await run('status'), { agents: box.run(['status']) })
+    assert.deepEqual(await run('who'), { agents: box.run(['who']) })
   })
-  assert.deepEqual(await run('status'), { agents: box.run(['status']) })
-  assert.deepEqual(await run('who'), { agents: box.run(['who']) })
-  for (const [tool, given] of [['wait'], ['read'], ['ack', { all: true }]])
-    assert.equal((await run(tool, given)).count, 1)
-  assert.deepEqual(
-    [(await run('show', { id })).id, (await run('send', { reply_to: id })).to],
-    [id, 'a:a'],
-  )
+  await t.test('as it is from the other tools', async () => {
+    for (const [tool, given] of [['wait'], ['read'], ['ack', { all: true }]])
+      assert.equal((await run(tool, given)).count, 1)
+    assert.equal((await run('show', { id })).id, id)
+    assert.equal((await run('send', { reply_to: id })).to, 'a:a')
+  })
 })
 
 test('arguments are accepted as models really send them', async (t) => {
@@ -197,11 +218,11 @@ test('arguments are accepted as models really send them', async (t) => {
       subject: 42,
       body: '["as it is"]',
     })
-    const { subject, body, refs: stored } = box.run(['show', messages[1].id])
-    assert.deepEqual(
-      [subject, body, stored],
-      ['42', '["as it is"]', [box.home]],
-    )
+    assertHas(box.run(['show', messages[1].id]), {
+      subject: '42',
+      body: '["as it is"]',
+      refs: [box.home],
+    })
   }
   const reader = await connect(box, { args: ['--agent', 'a:c'] })
   const read = await reader.run('read', {
@@ -303,10 +324,8 @@ test('mail_wait lets other calls run, times out, and consumes nothing when cance
   await box.armed('a:b')
   assert.equal((await mcp.run('status')).length, 1)
   const [id] = box.fill(1)
-  assert.deepEqual(
-    [ids((await waiting).messages), box.status().unread],
-    [[id], 1],
-  )
+  assert.deepEqual(ids((await waiting).messages), [id])
+  assert.equal(box.status().unread, 1)
 })
 
 test(
@@ -333,7 +352,7 @@ test(
   },
 )
 
-test('the server resolves the same identity as the hooks', async (t) => {
+test("the server's address, like that of the hooks,", async (t) => {
   const box = new Scratch(t)
   const cwd = path.join(box.home, 'My App/src')
   fs.mkdirSync(cwd, { recursive: true })
@@ -346,38 +365,55 @@ test('the server resolves the same identity as the hooks', async (t) => {
       ).run('read', {}, { _meta })
     ).agent
   const env = { CLAUDE_CODE_SESSION_ID: 's1', AGENT_MAIL_AGENT: 'a:env' }
-  assert.equal(await who({ name: 'gemini-cli-mcp-client' }), 'my-app:gemini')
-  assert.equal(await who({ name: 'Some Editor' }), 'my-app:some-editor')
-  assert.equal(
-    await who({ name: 'claude-code', env, args: ['--agent', 'a:flag'] }),
-    'a:joined',
+  await t.test('comes from the repository and the client', async () => {
+    assert.equal(await who({ name: 'gemini-cli-mcp-client' }), 'my-app:gemini')
+    assert.equal(await who({ name: 'Some Editor' }), 'my-app:some-editor')
+  })
+  await t.test('is the joined one, even with --agent', async () => {
+    assert.equal(
+      await who({ name: 'claude-code', env, args: ['--agent', 'a:flag'] }),
+      'a:joined',
+    )
+  })
+  await t.test(
+    "ignores another runtime's conversation, for --agent or the variable",
+    async () => {
+      // Claude Code's variable has leaked into a Codex that runs within it.
+      assert.equal(
+        await who({
+          name: 'codex-mcp-client',
+          env,
+          args: ['--agent', 'a:flag'],
+        }),
+        'a:flag',
+      )
+      assert.equal(await who({ name: 'codex-mcp-client', env }), 'a:env')
+    },
   )
-  // Claude Code's variable has leaked into a Codex that runs within it.
-  assert.equal(
-    await who({ name: 'codex-mcp-client', env, args: ['--agent', 'a:flag'] }),
-    'a:flag',
-  )
-  assert.equal(await who({ name: 'codex-mcp-client', env }), 'a:env')
-  assert.equal(
-    await who(
-      { name: 'codex-mcp-client' },
-      { 'x-codex-turn-metadata': { session_id: 's1' } },
-    ),
-    'a:joined',
-  )
+  await t.test("follows the conversation in Codex's metadata", async () => {
+    assert.equal(
+      await who(
+        { name: 'codex-mcp-client' },
+        { 'x-codex-turn-metadata': { session_id: 's1' } },
+      ),
+      'a:joined',
+    )
+  })
   if (POSIX.skip) return
-  for (const [session_id, source] of [
-    ['s1', 'startup'],
-    ['s2', 'clear'],
-  ]) {
-    box.run(['hook', 'claude'], {
-      input: JSON.stringify({
-        hook_event_name: 'SessionStart',
-        session_id,
-        source,
-      }),
-    })
-  }
-  box.run(['join', 'a:cleared', '--session', 's2'])
-  assert.equal(await who({ name: 'claude-code', env }), 'a:cleared')
+  await t.test('follows a conversation that was cleared', async () => {
+    for (const [session_id, source] of [
+      ['s1', 'startup'],
+      ['s2', 'clear'],
+    ]) {
+      box.run(['hook', 'claude'], {
+        input: JSON.stringify({
+          hook_event_name: 'SessionStart',
+          session_id,
+          source,
+        }),
+      })
+    }
+    box.run(['join', 'a:cleared', '--session', 's2'])
+    assert.equal(await who({ name: 'claude-code', env }), 'a:cleared')
+  })
 })

@@ -63,7 +63,7 @@ for (const [where, trees] of [
       )
     const ended = await Promise.all(hooks.map((hook) => hook.done()))
     for (const { status, stderr } of ended)
-      assert.deepEqual([status, stderr], [0, ''])
+      assert.deepEqual({ status, stderr }, { status: 0, stderr: '' })
     const names = ended.map(({ stdout }) => addressOf(JSON.parse(stdout)))
     assert.deepEqual(names.toSorted(), numbered(16).toSorted())
     const rows = box.run(['who']).map(({ agent, folder }) => [agent, folder])
@@ -107,7 +107,7 @@ test('the hooks and the MCP server of a second conversation agree on its name', 
     arguments: {},
   })
   const { agent, count } = JSON.parse(result.content[0].text)
-  assert.deepEqual([agent, count], [second.agent, 1])
+  assert.deepEqual({ agent, count }, { agent: second.agent, count: 1 })
 })
 
 test('after a crash each worktree gets its name and its mail back, in any order', async (t) => {
@@ -130,14 +130,10 @@ test("another worktree, and another runtime, does not inherit a conversation's n
   box.run(['join', 'app:reviewer', '--session', joined.id])
   plain.hook('SessionEnd')
   await joined.crash()
-  assert.deepEqual(
-    [begin(box, 'two').agent, begin(box, 'one', { runtime: 'codex' }).agent],
-    ['app:claude-2', 'app:codex'],
-  )
-  assert.deepEqual(
-    [begin(box, 'one').agent, begin(box, 'app').agent],
-    ['app:reviewer', 'app:claude'],
-  )
+  assert.equal(begin(box, 'two').agent, 'app:claude-2')
+  assert.equal(begin(box, 'one', { runtime: 'codex' }).agent, 'app:codex')
+  assert.equal(begin(box, 'one').agent, 'app:reviewer')
+  assert.equal(begin(box, 'app').agent, 'app:claude')
 })
 
 test('a conversation keeps its name when it is compacted, cleared or resumed, though an earlier name is free', async (t) => {
@@ -159,7 +155,10 @@ test('a conversation keeps its name when it is compacted, cleared or resumed, th
 
 test('a conversation that is resumed after its name was taken gets another', async (t) => {
   const box = new Worktrees(t)
-  for (const leave of [(it) => it.crash(), (it) => it.hook('SessionEnd')]) {
+  for (const leave of [
+    (conversation) => conversation.crash(),
+    (conversation) => conversation.hook('SessionEnd'),
+  ]) {
     const first = begin(box, 'app')
     await leave(first)
     assert.equal(begin(box, 'app').agent, first.agent)
@@ -201,10 +200,8 @@ test("an automatic name lapses when the mailbox gains a relay, since another mac
   box.run(['join', 'app:reviewer', '--session', before[1].id])
   await Promise.all(before.map(({ crash }) => crash()))
   box.run(['relay', 'init', '--name', 'laptop', '--url', 'nats://127.0.0.1:1'])
-  assert.deepEqual(
-    [begin(box, 'app').agent, begin(box, 'one').agent],
-    ['app:claude-laptop', 'app:reviewer'],
-  )
+  assert.equal(begin(box, 'app').agent, 'app:claude-laptop')
+  assert.equal(begin(box, 'one').agent, 'app:reviewer')
 })
 
 test('the address that a conversation leaves is gone, and its next user starts without a role', (t) => {
@@ -233,7 +230,10 @@ test('the address that a conversation leaves is gone, and its next user starts w
   )
   assert.equal(begin(box, 'one').agent, 'app:claude')
   const [{ state, role, folder }] = box.run(['who', '--agent', 'app:claude'])
-  assert.deepEqual([state, role, folder], ['away', undefined, box.at('one')])
+  assert.deepEqual(
+    { state, role, folder },
+    { state: 'away', role: undefined, folder: box.at('one') },
+  )
 })
 
 test('a retired conversation is told of no mail, and its next start brings it back with that mail', async (t) => {

@@ -43,18 +43,18 @@ test(
   },
 )
 
-test(
-  'a mailbox on a network disk is refused and left as it is',
-  NAMESPACES,
-  (t) => {
-    const box = new Scratch(t)
-    box.fill(1)
-    const before = fs.readFileSync(box.path)
+test('a mailbox on a network disk', NAMESPACES, async (t) => {
+  const box = new Scratch(t)
+  box.fill(1)
+  const before = fs.readFileSync(box.path)
+  await t.test('is refused by commands', () => {
     for (const args of [SEND, ['read', 'a:b'], ['view', '--once']]) {
       const { status, stderr } = onNetworkDisk(box, args)
       assert.equal(status, 1)
       assert.match(stderr, REFUSAL)
     }
+  })
+  await t.test('is reported by a hook', () => {
     const input = JSON.stringify({
       hook_event_name: 'SessionStart',
       session_id: 's1',
@@ -64,6 +64,8 @@ test(
       onNetworkDisk(box, ['hook', 'claude'], { input }).stdout,
       REFUSAL,
     )
+  })
+  await t.test('is reported by describe and doctor', () => {
     assert.match(
       JSON.parse(onNetworkDisk(box, ['describe']).stdout).storage.warning,
       REFUSAL,
@@ -73,9 +75,11 @@ test(
         .check,
       'file_system',
     )
+  })
+  await t.test('is left as it is', () => {
     assert.ok(fs.readFileSync(box.path).equals(before))
-  },
-)
+  })
+})
 
 for (const format of [1, 2]) {
   test(

@@ -6,7 +6,7 @@ const { once } = require('node:events')
 const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
-const { NOTE, POSIX, Scratch, until } = require('./support.js')
+const { NOTE, POSIX, Scratch, assertHas, until } = require('./support.js')
 
 const LINUX = { skip: process.platform !== 'linux' }
 const QUESTION = { from: 'a:w', to: 'a:human' }
@@ -71,8 +71,14 @@ test('notify gives a command each message as JSON, with no shell, goes on when i
   ])
   const [argument, { event, id, from, note }] = await notify.json()
   assert.deepEqual(
-    [argument, event, id, from, note],
-    ['$HOME; *', 'message', waiting, 'a:w', NOTE],
+    { argument, event, id, from, note },
+    {
+      argument: '$HOME; *',
+      event: 'message',
+      id: waiting,
+      from: 'a:w',
+      note: NOTE,
+    },
   )
   for (const draft of [
     { to: 'a:b' },
@@ -82,10 +88,7 @@ test('notify gives a command each message as JSON, with no shell, goes on when i
   ])
     box.fill(1, { ...QUESTION, ...draft })
   assert.equal((await notify.json())[1].body, 'Which?')
-  assert.deepEqual(
-    [box.status('a:human').unread, box.status('a:human').watch_state],
-    [4, 'never'],
-  )
+  assertHas(box.status('a:human'), { unread: 4, watch_state: 'never' })
   assert.match(
     box.fail(['notify', 'a:human', '--', 'no-such-program']),
     /no-such-program/,

@@ -186,7 +186,8 @@ test('copilot: the hook allows our tools and no other, and promises a wake-up on
         input: event(box, 'SessionStart'),
       }).additionalContext,
     )
-  assert.deepEqual([wakes(), wakes('--wake')], [false, true])
+  assert.equal(wakes(), false)
+  assert.equal(wakes('--wake'), true)
 })
 
 test("copilot: Claude Code's hooks do nothing under it, but work in a Claude Code that it has started", (t) => {
@@ -221,7 +222,7 @@ test("Claude Code's hooks do nothing under the Copilot of VS Code, which has no 
   )
 })
 
-test('qwen: a session is attended if Qwen lists it, and its idle notice ends only a turn that reported no end', (t) => {
+test('qwen: a session', async (t) => {
   const box = new Scratch(t)
   const env = { QWEN_HOME: path.join(box.home, 'qwen') }
   const primer = () =>
@@ -232,31 +233,33 @@ test('qwen: a session is attended if Qwen lists it, and its idle notice ends onl
     box.sql('SELECT 1 FROM conversations').length > 0
   )
   box.run(['join', 'app:own'])
-  box.write('qwen/sessions/1.json', '{"sessionId":"another"}')
-  assert.equal(isRecorded(), false)
-  box.write('qwen/sessions/2.json', '{"sessionId":"s1"}')
-  assert.equal(isRecorded(), true)
-  assert.match(primer(), /when idle, mail_wait/)
-
+  await t.test('is attended only if Qwen lists it', () => {
+    box.write('qwen/sessions/1.json', '{"sessionId":"another"}')
+    assert.equal(isRecorded(), false)
+    box.write('qwen/sessions/2.json', '{"sessionId":"s1"}')
+    assert.equal(isRecorded(), true)
+  })
+  await t.test('is told to wait for mail when idle', () => {
+    assert.match(primer(), /when idle, mail_wait/)
+  })
   const after = (name, more) => (hook(box, 'qwen', name, more, env), state(box))
   const settle = () =>
     after('Notification', { notification_type: 'idle_prompt' })
-  assert.deepEqual(
-    [
-      after('UserPromptSubmit', { prompt: 'Go' }),
-      settle(),
-      after('UserPromptSubmit', { prompt: '' }),
-    ],
-    ['working', 'away', 'away'],
+  await t.test(
+    'is away after an idle notice, if its turn reported no end',
+    () => {
+      assert.equal(after('UserPromptSubmit', { prompt: 'Go' }), 'working')
+      assert.equal(settle(), 'away')
+    },
   )
-  assert.deepEqual(
-    [
-      after('UserPromptSubmit', { prompt: 'Go' }),
-      after('StopFailure'),
-      settle(),
-    ],
-    ['working', 'blocked: error', 'blocked: error'],
-  )
+  await t.test('starts no turn on an empty prompt', () => {
+    assert.equal(after('UserPromptSubmit', { prompt: '' }), 'away')
+  })
+  await t.test('stays blocked after an idle notice, if its turn failed', () => {
+    assert.equal(after('UserPromptSubmit', { prompt: 'Go' }), 'working')
+    assert.equal(after('StopFailure'), 'blocked: error')
+    assert.equal(settle(), 'blocked: error')
+  })
 })
 
 test(
@@ -296,7 +299,8 @@ test(
       .trim()
       .split('\n')
       .map((line) => JSON.parse(line))
-    assert.deepEqual([greeting.token, toSessionId], ['dummy', 's1'])
+    assert.equal(greeting.token, 'dummy')
+    assert.equal(toSessionId, 's1')
     assert.match(message.content, /2 unread messages for app:own/)
   },
 )

@@ -105,7 +105,7 @@ test(
         fields: { hook_event_name: 'preToolUse', cursor_version: '3' },
         variables: { CURSOR_VERSION: '3' },
       })
-      assert.deepEqual([status, stdout], [1, ''])
+      assert.deepEqual({ status, stdout }, { status: 1, stdout: '' })
     }
   },
 )

@@ -32,7 +32,7 @@ const hostOf = (box, id) =>
 /** Whether s1 still counts as live after `start` has begun another conversation at its address. */
 function survives(box, start = () => run(box, begin('s2'))) {
   const { status, stdout, stderr } = start()
-  assert.deepEqual([status, stderr], [0, ''])
+  assert.deepEqual({ status, stderr }, { status: 0, stderr: '' })
   assert.match(stdout, /a:b/)
   return box.sql("SELECT live FROM conversations WHERE id = 's1'")[0].live === 1
 }

@@ -22,7 +22,7 @@ class Disk extends Scratch {
       'user.name=t',
       'user.email=t@example.com',
       'protocol.file.allow=always',
-    ].flatMap((it) => ['-c', it])
+    ].flatMap((setting) => ['-c', setting])
     const { status, stderr } = this.exec([...settings, ...args], {
       file: 'git',
     })
@@ -67,30 +67,36 @@ class Disk extends Scratch {
 }
 
 test(
-  'different repositories and folders get different, stable projects, and the first keeps its name',
+  'the projects of different repositories and folders',
   NOT_WINE,
-  (t) => {
+  async (t) => {
     const box = new Disk(t)
     const long = 'x'.repeat(70)
     const folders = [
-      ...['work/api', 'oss/api', '商店', '日記', 'My_App', 'my-app'].map((it) =>
-        box.init(it),
+      ...['work/api', 'oss/api', '商店', '日記', 'My_App', 'my-app'].map(
+        (folder) => box.init(folder),
       ),
       'plain/api',
       `${long}1`,
       `${long}2`,
     ]
     const projects = box.projects(...folders)
-    assert.deepEqual(
-      [projects[0], projects[2], projects[4], projects[7]],
-      ['api', 'project', 'my-app', 'x'.repeat(60)],
-    )
-    assert.match(projects[1], SUFFIXED)
-    assert.equal(new Set(projects).size, folders.length)
-    assert.deepEqual(
-      box.projects(...folders.toReversed()),
-      projects.toReversed(),
-    )
+    await t.test('are named after the first to ask', () => {
+      assert.equal(projects[0], 'api')
+      assert.equal(projects[2], 'project')
+      assert.equal(projects[4], 'my-app')
+      assert.deepEqual(projects[7], 'x'.repeat(60))
+    })
+    await t.test('differ, by a suffix if need be', () => {
+      assert.match(projects[1], SUFFIXED)
+      assert.equal(new Set(projects).size, folders.length)
+    })
+    await t.test('are stable', () => {
+      assert.deepEqual(
+        box.projects(...folders.toReversed()),
+        projects.toReversed(),
+      )
+    })
   },
 )
 
@@ -351,15 +357,13 @@ test(
     const afterTool = () =>
       box.exec(['hook', 'claude'], { input: box.event('api', 'PostToolUse') })
     box.init('api', 'https://example.com/api')
-    assert.deepEqual(
-      [afterTool().stdout, fs.existsSync(box.path)],
-      ['{}\n', false],
-    )
+    assert.equal(afterTool().stdout, '{}\n')
+    assert.equal(fs.existsSync(box.path), false)
     box.project('api')
     const unlock = await box.lock()
     const { stdout, stderr } = afterTool()
     await unlock()
-    assert.deepEqual([stdout, stderr], ['{}\n', ''])
+    assert.deepEqual({ stdout, stderr }, { stdout: '{}\n', stderr: '' })
   },
 )
 

@@ -7,6 +7,7 @@ const {
   POSIX,
   SEND,
   Scratch,
+  assertHas,
   ids,
   range,
   subjects,
@@ -28,11 +29,10 @@ test('of 45 unread, read then ack --all settles the 20 that were shown', (t) => 
     next,
   })
   const acked = box.run(['ack', 'a:b', '--all'])
-  assert.deepEqual(
-    [acked.message_ids, ids(messages), acked.skipped_unread],
-    [sent.slice(0, 20), sent.slice(0, 20), 25],
-  )
-  assert.deepEqual([box.status().unread, box.status().unacked], [25, 25])
+  assert.deepEqual(acked.message_ids, sent.slice(0, 20))
+  assert.deepEqual(ids(messages), sent.slice(0, 20))
+  assert.equal(acked.skipped_unread, 25)
+  assertHas(box.status(), { unread: 25, unacked: 25 })
 })
 
 test('read stops under 24,000 bytes, and marks only what it showed', (t) => {
@@ -67,10 +67,7 @@ test('a restarted agent is not told to settle mail that it has not been shown', 
     commands(`ack a:b ${id}`, 'read a:b --unacked', 'watch a:b'),
   )
   const all = box.run(['read', 'a:b', '--unacked'])
-  assert.deepEqual(
-    [all.count, all.next],
-    [3, commands('ack a:b --all', 'watch a:b')],
-  )
+  assertHas(all, { count: 3, next: commands('ack a:b --all', 'watch a:b') })
 })
 
 test('read filters, projects and can leave mail unread', (t) => {
@@ -88,12 +85,12 @@ test('read filters, projects and can leave mail unread', (t) => {
     '--fields',
     'subject, type',
   ])
-  assert.deepEqual(
-    [peek.messages, peek.remaining],
-    [[{ subject: '0', type: 'broadcast' }], 1],
-  )
+  assertHas(peek, {
+    messages: [{ subject: '0', type: 'broadcast' }],
+    remaining: 1,
+  })
   box.run(['read', 'a:b', '--no-mark-read', '--ack'])
-  assert.deepEqual([box.status().unread, box.status().unacked], [5, 0])
+  assertHas(box.status(), { unread: 5, unacked: 0 })
   assert.equal(box.run(['read', 'a:b', '--limit', '0']).remaining, 5)
   box.run(['read', 'a:b'])
   assert.ok(
@@ -129,27 +126,40 @@ test('a thread is whole from any of its messages, marks nothing, and survives a 
   assert.deepEqual(ids(box.open().thread(thread[2])), thread.slice(1))
 })
 
-test('only a recipient settles, and a batch is all or nothing', (t) => {
+test('settling mail', async (t) => {
   const box = new Scratch(t)
   const [mine] = box.fill(1)
   const [theirs] = box.fill(1, { to: 'a:c' })
   const [ownBroadcast] = box.fill(1, { from: 'a:b', to: '*' })
-  for (const command of ['ack', 'archive', 'delete']) {
-    for (const id of [theirs, ownBroadcast])
+  await t.test('is all or nothing, and only for a recipient', () => {
+    for (const command of ['ack', 'archive', 'delete']) {
+      for (const id of [theirs, ownBroadcast])
+        assert.match(
+          box.fail([command, 'a:b', mine, id]),
+          /a:b is not a recipient/,
+        )
       assert.match(
-        box.fail([command, 'a:b', mine, id]),
-        /a:b is not a recipient/,
+        box.fail([
+          command,
+          'a:b',
+          mine,
+          '00000000-0000-4000-8000-000000000000',
+        ]),
+        /^Message not found/,
       )
-    assert.match(
-      box.fail([command, 'a:b', mine, '00000000-0000-4000-8000-000000000000']),
-      /^Message not found/,
-    )
-  }
-  assert.deepEqual([box.status().unacked, box.status('a:c').unacked], [1, 2])
+    }
+    assert.equal(box.status().unacked, 1)
+    assert.equal(box.status('a:c').unacked, 2)
+  })
   const first = box.run(['ack', 'a:b', mine, mine.toUpperCase()])
-  assert.deepEqual([first.count, box.status().unread], [1, 0])
-  assert.deepEqual(box.run(['ack', 'a:b', mine]), first)
-  assert.equal(box.run(['show', mine]).receipts[0].acked_at, first.acked_at)
+  await t.test('counts an id once, in either case', () => {
+    assert.equal(first.count, 1)
+    assert.equal(box.status().unread, 0)
+  })
+  await t.test('a second time keeps the first time', () => {
+    assert.deepEqual(box.run(['ack', 'a:b', mine]), first)
+    assert.equal(box.run(['show', mine]).receipts[0].acked_at, first.acked_at)
+  })
 })
 
 test('senders in three time zones are read in arrival order', (t) => {
@@ -164,7 +174,7 @@ test('senders in three time zones are read in arrival order', (t) => {
   assert.deepEqual(subjects(box.run(['read', 'a:b']).messages), zones)
 })
 
-test('stored mail is never judged', async (t) => {
+test('stored mail that a send would refuse', async (t) => {
   const box = new Scratch(t)
   const watch = box.start(['watch', 'a:b'])
   await box.armed('a:b')
@@ -174,67 +184,85 @@ test('stored mail is never judged', async (t) => {
     refs: '{oops',
     created: 'yesterday',
   })
-  assert.deepEqual(ids((await watch.answer()).messages), [id])
+  await t.test('ends a watch', async () => {
+    assert.deepEqual(ids((await watch.answer()).messages), [id])
+  })
   box.insert({ id: '-x; rm', body: Buffer.from([0xff]) })
-  assert.deepEqual(
-    [box.status().unread, box.run(['list', 'a:b']).length],
-    [2, 2],
-  )
-  const { refs, refs_raw } = box.run(['show', id])
-  assert.deepEqual([refs, refs_raw], [[], '{oops'])
-  const { stdout } = box.exec(['read', 'a:b', '--limit', '1'])
-  assert.ok(stdout.includes(String.raw`"\u001b[2J\u009b"`))
-  assert.equal(JSON.parse(stdout).messages[0].body.length, 9000)
+  await t.test('is counted and listed', () => {
+    assert.equal(box.status().unread, 2)
+    assert.equal(box.run(['list', 'a:b']).length, 2)
+  })
+  await t.test('is shown with its raw refs', () => {
+    const { refs, refs_raw } = box.run(['show', id])
+    assert.deepEqual({ refs, refs_raw }, { refs: [], refs_raw: '{oops' })
+  })
+  await t.test('is read whole, with control characters escaped', () => {
+    const { stdout } = box.exec(['read', 'a:b', '--limit', '1'])
+    assert.ok(stdout.includes(String.raw`"\u001b[2J\u009b"`))
+    assert.equal(JSON.parse(stdout).messages[0].body.length, 9000)
+  })
   const { messages, next } = box.run(['read', 'a:b'])
-  assert.equal(messages[0].body, '\ufffd')
-  if (!POSIX.skip)
+  await t.test('has U+FFFD for bytes that are not UTF-8', () => {
+    assert.equal(messages[0].body, '\ufffd')
+  })
+  await t.test('has its id quoted in the next step', POSIX, () => {
     assert.deepEqual(
       JSON.parse(box.shell(next[0].replace('agent-mail', '"$0"')).stdout)
         .message_ids,
       ['-x; rm'],
     )
-  box.insert({ id: null, recipient: '*' })
-  assert.deepEqual(
-    range(2).map(() => box.run(['read', 'a:b']).count),
-    [1, 0],
-  )
-  assert.equal(box.run(['cleanup', '--older-than', '1']).deleted_count, 0)
+  })
+  await t.test('is read once even without an id', () => {
+    box.insert({ id: null, recipient: '*' })
+    assert.deepEqual(
+      range(2).map(() => box.run(['read', 'a:b']).count),
+      [1, 0],
+    )
+  })
+  await t.test('is not taken for old by cleanup', () => {
+    assert.equal(box.run(['cleanup', '--older-than', '1']).deleted_count, 0)
+  })
 })
 
-test('a watch gives up to 50 envelopes, marks nothing, and is armed meanwhile', async (t) => {
+test('a watch', async (t) => {
   const box = new Scratch(t)
   const watch = box.start(['watch', 'a:b', '--timeout-minutes', '5'])
   await box.armed('a:b')
-  const { reachable, next } = box.run(['read', 'a:b'])
-  assert.deepEqual([reachable, next], [true, []])
-  box.fill(60)
-  const { messages, ...woken } = await watch.answer()
-  assert.deepEqual(Object.keys(messages[0]), [
-    'id',
-    'sender',
-    'subject',
-    'type',
-    'created',
-  ])
-  const steps = commands('read a:b', 'ack a:b --all', 'watch a:b')
-  assert.deepEqual(woken, {
-    agent: 'a:b',
-    note: NOTE,
-    count: 50,
-    remaining: 10,
-    timeout: false,
-    reachable: false,
-    next: steps,
+  await t.test('makes its agent reachable', () => {
+    const { reachable, next } = box.run(['read', 'a:b'])
+    assert.deepEqual({ reachable, next }, { reachable: true, next: [] })
   })
-  assert.deepEqual(
-    [box.status().unread, box.status().watch_state],
-    [60, 'released'],
-  )
-  assert.equal(box.run(['watch', 'a:c', '--once']).timeout, true)
-  assert.deepEqual(
-    box.sql('SELECT released_reason AS r FROM watch_sessions ORDER BY rowid'),
-    [{ r: 'delivered' }, { r: 'timeout' }],
-  )
+  await t.test('gives up to 50 envelopes, and the next steps', async () => {
+    box.fill(60)
+    const { messages, ...woken } = await watch.answer()
+    assert.deepEqual(Object.keys(messages[0]), [
+      'id',
+      'sender',
+      'subject',
+      'type',
+      'created',
+    ])
+    const steps = commands('read a:b', 'ack a:b --all', 'watch a:b')
+    assert.deepEqual(woken, {
+      agent: 'a:b',
+      note: NOTE,
+      count: 50,
+      remaining: 10,
+      timeout: false,
+      reachable: false,
+      next: steps,
+    })
+  })
+  await t.test('marks nothing, and is released', () => {
+    assertHas(box.status(), { unread: 60, watch_state: 'released' })
+  })
+  await t.test('records why it ended', () => {
+    assert.equal(box.run(['watch', 'a:c', '--once']).timeout, true)
+    assert.deepEqual(
+      box.sql('SELECT released_reason AS r FROM watch_sessions ORDER BY rowid'),
+      [{ r: 'delivered' }, { r: 'timeout' }],
+    )
+  })
 })
 
 test('a signal or a closed stdout releases a watch', POSIX, async (t) => {

@@ -141,14 +141,9 @@ test(
     ]
     fs.symlinkSync('src', path.join(app.cwd, 'SRC'))
     box.run(['reserve', 'a:b', 'src/Main.rs'], app)
-    assert.deepEqual(
-      [
-        isFree(box, 'SRC/Main.rs', app),
-        isFree(box, 'src/Main.rs', feature),
-        isFree(box, 'src/main.rs', app),
-      ],
-      [false, false, true],
-    )
+    assert.equal(isFree(box, 'SRC/Main.rs', app), false)
+    assert.equal(isFree(box, 'src/Main.rs', feature), false)
+    assert.equal(isFree(box, 'src/main.rs', app), true)
   },
 )
 
@@ -227,7 +222,8 @@ test('a reservation ends with its holder, and does not come back with it', async
     assert.equal(isFree(box, 'src'), false)
     leave()
     hook('SessionStart')
-    assert.deepEqual([held(box), isFree(box, 'src')], [undefined, true])
+    assert.equal(held(box), undefined)
+    assert.equal(isFree(box, 'src'), true)
   }
 })
 
@@ -241,10 +237,9 @@ test('a path that is taken over from a killed agent has one holder when that age
   const { paths } = box.run(['reserve', 'a:c', 'src'])
   box.run(SEND)
   box.run(['watch', 'a:b'])
-  assert.deepEqual(
-    [box.run(['who', '--agent', 'a:b'])[0].state, held(box), held(box, 'a:c')],
-    ['unknown', undefined, paths],
-  )
+  assert.equal(box.run(['who', '--agent', 'a:b'])[0].state, 'unknown')
+  assert.equal(held(box), undefined)
+  assert.deepEqual(held(box, 'a:c'), paths)
 })
 
 test('a bad request is refused with its limit, and reserves nothing', (t) => {

@@ -9,6 +9,7 @@ const {
   PYTHON_TABLES,
   SEND,
   Scratch,
+  assertHas,
   range,
   withToken,
 } = require('./support.js')
@@ -19,7 +20,7 @@ const bodies = (box) =>
     .run(['read', 'a:b', '--limit', '100'])
     .messages.map((message) => message.body)
 
-test('a receipt has its keys in order, unescaped and indented', (t) => {
+test('a receipt', async (t) => {
   const box = new Scratch(t)
   box.run(['read', 'a:b'])
   const { stdout } = box.exec(
@@ -27,25 +28,33 @@ test('a receipt has its keys in order, unescaped and indented', (t) => {
     { env: { TZ: 'XXX-5:30' } },
   )
   const receipt = JSON.parse(stdout)
-  assert.equal(stdout, `${JSON.stringify(receipt, null, 2)}\n`)
-  assert.deepEqual(Object.keys(receipt), [
-    'id',
-    'sender',
-    'recipient',
-    'subject',
-    'type',
-    'created',
-  ])
-  assert.match(
-    receipt.id,
-    /^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$/,
-  )
-  if (!POSIX.skip)
+  await t.test('has its keys in order, unescaped and indented', () => {
+    assert.equal(stdout, `${JSON.stringify(receipt, null, 2)}\n`)
+    assert.deepEqual(Object.keys(receipt), [
+      'id',
+      'sender',
+      'recipient',
+      'subject',
+      'type',
+      'created',
+    ])
+  })
+  await t.test('has a random UUID', () => {
+    assert.match(
+      receipt.id,
+      /^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$/,
+    )
+  })
+  await t.test('has the local time, to the microsecond', POSIX, () => {
     assert.match(
       receipt.created,
       /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}\+05:30$/,
     )
-  assert.deepEqual([receipt.subject, ...bodies(box)], ['-é 中', '--x'])
+  })
+  await t.test('is for the text as given, even with a leading dash', () => {
+    assert.equal(receipt.subject, '-é 中')
+    assert.deepEqual(bodies(box), ['--x'])
+  })
 })
 
 test('2000 and 200 code points pass, and 2001 and 201 do not, by every route', (t) => {
@@ -147,15 +156,13 @@ test('a relative ref sent from one folder opens from another', (t) => {
   })
   box.run([...SEND, '--refs', '[]'])
   box.run(SEND)
-  box
-    .open()
-    .send({
-      from: 'a:a',
-      to: 'a:b',
-      subject: 's',
-      refs: ['docs/spec é.md'],
-      cwd,
-    })
+  box.open().send({
+    from: 'a:a',
+    to: 'a:b',
+    subject: 's',
+    refs: ['docs/spec é.md'],
+    cwd,
+  })
   const refs = box
     .run(['read', 'a:b'], { cwd: path.dirname(box.write('two/x', '')) })
     .messages.map((message) => JSON.parse(message.refs))
@@ -221,22 +228,28 @@ test('invalid input leaves even an unmigrated file byte for byte as it was', (t)
   assert.deepEqual(fs.readdirSync(box.home), ['mail.db'])
 })
 
-test('each of several recipients gets its own copy, up to 1,000', (t) => {
+test('each of several recipients gets its own copy', (t) => {
   const box = new Scratch(t)
   const sent = box.run([...FROM, '--to', 'a:b', '--to', 'a:c, a:d,a:b'])
+  assert.equal(sent.count, 3)
   assert.deepEqual(
-    [sent.count, ...sent.messages.map((receipt) => receipt.recipient)],
-    [3, 'a:b', 'a:c', 'a:d'],
+    sent.messages.map((receipt) => receipt.recipient),
+    ['a:b', 'a:c', 'a:d'],
   )
   for (const { id, recipient } of sent.messages)
     assert.equal(box.run(['list', recipient])[0].id, id)
+})
+
+test('a send has at most 1,000 recipients', (t) => {
+  const box = new Scratch(t)
   const crowd = range(1001).map((at) => `c:${at}`)
   assert.match(
     box.fail([...FROM, '--to', crowd.join()]),
     /1001 recipients; the limit is 1000/,
   )
   const { count, warnings } = box.run([...FROM, '--to', crowd.slice(1).join()])
-  assert.deepEqual([count, warnings.length], [1000, 11])
+  assert.equal(count, 1000)
+  assert.equal(warnings.length, 11)
 })
 
 test('project:* reaches those who have sent, read, claimed or watched', (t) => {
@@ -269,10 +282,11 @@ test('a reply inherits, and acknowledges only when it comes from the recipient',
     [reply('a:c'), 'a:a'],
     [reply('a:b', '--no-ack'), 'a:a'],
   ]) {
-    assert.deepEqual(
-      [receipt.recipient, receipt.subject, receipt.acked],
-      [to, `${'é'.repeat(199)}…`, undefined],
-    )
+    assertHas(receipt, {
+      recipient: to,
+      subject: `${'é'.repeat(199)}…`,
+      acked: undefined,
+    })
   }
   assert.equal(box.run(['show', id]).receipts[0].status, 'pending')
   assert.equal(reply('a:b').acked, id)
@@ -323,8 +337,8 @@ test('a receipt warns of unknown names, of mail to oneself, and of a lapsed watc
   assert.equal(box.run(['watch', 'a:a', '--once']).count, 0)
   const { warnings, reachable, next } = box.run([...FROM, '--to', 'app:worker'])
   assert.deepEqual(
-    [warnings, reachable, next],
-    [undefined, false, ['agent-mail watch a:a']],
+    { warnings, reachable, next },
+    { warnings: undefined, reachable: false, next: ['agent-mail watch a:a'] },
   )
 })
 

@@ -6,7 +6,7 @@ const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
 const { DATA, EVERY, scratch } = require('./setup-support.js')
-const { POSIX } = require('./support.js')
+const { POSIX, assertHas } = require('./support.js')
 
 const choices = (box, args, options) =>
   box.run(['setup', ...args], options).runtimes[0].choices
@@ -41,8 +41,12 @@ for (const scope of [[], ['--project']]) {
     })
     const chosen = settings(box)
     for (const [at, { runtime, changed, choices: kept }] of run([]).entries()) {
-      assert.deepEqual([changed, kept], [[], first[at].choices], runtime)
-      assert.deepEqual([kept.agent, kept.mailbox], ['a:b', mailbox])
+      assert.deepEqual(
+        { changed, kept },
+        { changed: [], kept: first[at].choices },
+        runtime,
+      )
+      assertHas(kept, { agent: 'a:b', mailbox })
     }
     assert.deepEqual(settings(box), chosen)
     run([
@@ -88,10 +92,8 @@ test('a flag changes its own choice and no other', (t) => {
   ]
   for (const [flags, change] of steps) {
     Object.assign(expected, change)
-    assert.deepEqual(
-      [choices(box, ['gemini', ...flags]), choices(box, ['gemini'])],
-      [expected, expected],
-    )
+    assert.deepEqual(choices(box, ['gemini', ...flags]), expected)
+    assert.deepEqual(choices(box, ['gemini']), expected)
   }
 })
 
@@ -99,12 +101,10 @@ test('a new runtime takes the mailbox that the others use', (t) => {
   const box = scratch(t)
   const own = path.join(box.home, 'own/mail.db')
   box.setup(['claude', '--db', own])
+  assert.deepEqual(choices(box, ['codex']).mailbox, own)
   assert.deepEqual(
-    [
-      choices(box, ['codex']).mailbox,
-      choices(box, ['gemini', '--project'], inRepository(box)).mailbox,
-    ],
-    [own, own],
+    choices(box, ['gemini', '--project'], inRepository(box)).mailbox,
+    own,
   )
 })
 
@@ -133,7 +133,7 @@ test('runtimes that are named together keep their own choices', (t) => {
   assert.deepEqual(
     box
       .run(['setup', 'claude', 'codex', 'qwen'])
-      .runtimes.map((it) => it.choices),
+      .runtimes.map((report) => report.choices),
     [
       { agent: null, mailbox: own, allow_tools: false },
       { agent: 'a:b', mailbox: usual },
@@ -175,7 +175,8 @@ test(
       const after = (command) =>
         JSON.parse(box.obey(command, env(other)).stdout).runtimes[0].choices
           .mailbox
-      assert.deepEqual([after(keep), after(change)], [mailbox, other])
+      assert.deepEqual(after(keep), mailbox)
+      assert.deepEqual(after(change), other)
       assert.equal(
         box.run(['--db', mailbox, 'setup', 'claude']).runtimes[0].choices
           .mailbox,
@@ -263,7 +264,9 @@ test('a grant that setup did not make stays, and the answer says that it is stil
 test('choices are read from files that were saved with a byte-order mark and CRLF', (t) => {
   const box = scratch(t)
   const run = (flags) =>
-    box.run(['setup', ...EVERY, ...flags]).runtimes.map((it) => it.choices)
+    box
+      .run(['setup', ...EVERY, ...flags])
+      .runtimes.map((report) => report.choices)
   const first = run(['--agent', 'a:b', '--wake', '--db', 'mail/box.db'])
   for (const [name, text] of settings(box))
     box.write(name, `\ufeff${text.replaceAll('\n', '\r\n')}`)

@@ -157,7 +157,8 @@ test('what a runtime may write is accepted and kept, even if the file is edited 
     const { mcpServers, ...theirs } = box.json('.claude.json')
     box.setup(['claude'])
     const { mcpServers: servers, ...rest } = box.json('.claude.json')
-    assert.deepEqual([servers['agent-mail'].args, rest], [['mcp'], theirs])
+    assert.deepEqual(servers['agent-mail'].args, ['mcp'])
+    assert.deepEqual(rest, theirs)
     assert.equal(box.exec(['doctor']).stdout.includes('"setup"'), false)
     box.edit('.claude.json', (text) => text.replace('"runs":1', '"runs":2'))
     box.setup(['claude', '--remove'])
@@ -254,7 +255,8 @@ test('one read-only file stops the whole run, even for root', (t) => {
           `${name}: it is read-only`,
         ),
       )
-      assert.deepEqual([box.tree(), box.read(COPY)], [before, 'old'])
+      assert.deepEqual(box.tree(), before)
+      assert.equal(box.read(COPY), 'old')
     }
   }
 })
@@ -298,7 +300,8 @@ test(
         box.fail(['setup', ...ALL, ...flags], 1, options),
         /hooks.json: Operation not permitted.*nothing was changed/,
       )
-      assert.deepEqual([box.tree(), box.read(COPY)], [before, 'old'])
+      assert.deepEqual(box.tree(), before)
+      assert.equal(box.read(COPY), 'old')
     }
   },
 )

@@ -51,11 +51,8 @@ test(
       const before = box.tree()
       box.setup(['claude'])
       respell(box, SETTINGS, spelling)
-      assert.deepEqual(
-        [box.setup(['claude']), findings(box)],
-        [[], []],
-        spelling,
-      )
+      assert.deepEqual(box.setup(['claude']), [], spelling)
+      assert.deepEqual(findings(box), [], spelling)
       for (const name of [COPY, '.claude.json'])
         fs.rmSync(path.join(box.home, name))
       assert.match(
@@ -105,11 +102,8 @@ test(
       const before = box.tree()
       box.setup([runtime])
       respell(box, file, spelling)
-      assert.deepEqual(
-        [box.setup([runtime]), findings(box)],
-        [[], []],
-        spelling,
-      )
+      assert.deepEqual(box.setup([runtime]), [], spelling)
+      assert.deepEqual(findings(box), [], spelling)
       box.setup([runtime, '--remove'])
       assert.deepEqual(box.tree(), before, spelling)
     }
@@ -158,7 +152,7 @@ const CONFIG = '.codex/config.toml'
 const INLINE =
   '\n# mine\n[[hooks.Stop]]\n[[hooks.Stop.hooks]]\ntype = "command"\ncommand = "say done"\n'
 
-test("Codex's hooks go where the user's are, and move when that changes", (t) => {
+test("Codex's hooks", async (t) => {
   const box = scratch(t)
   const places = () =>
     Object.entries(box.tree())
@@ -170,36 +164,47 @@ test("Codex's hooks go where the user's are, and move when that changes", (t) =>
   const trust = '[hooks.state."x:stop:0:0"]\ntrusted_hash = "sha256:0"\n'
   box.write(CONFIG, trust)
   box.setup(['codex'])
-  assert.deepEqual(places(), ['.codex/hooks.json'])
+  await t.test('go in hooks.json if the user has none', () => {
+    assert.deepEqual(places(), ['.codex/hooks.json'])
+  })
   const count = box.read('.codex/hooks.json').match(/hook codex/g).length
 
-  box.edit(CONFIG, (text) => text + INLINE)
-  box.setup(['codex'])
-  assert.deepEqual(fs.readdirSync(path.join(box.home, '.codex')), [
-    'config.toml',
-  ])
-  assert.equal(box.read(CONFIG).match(/hook codex/g).length, count)
-  assert.match(
-    box.read(CONFIG),
-    /say done"\n\n\[\[hooks.Stop\]\]\n\n\[\[hooks.Stop.hooks\]\]\ntype = "command"\ncommand = .* hook codex"/,
-  )
-  assert.match(box.read(CONFIG), /\[\[hooks.SessionStart\]\]/)
-  assert.deepEqual(box.setup(['codex']), [])
-  box.setup(['codex', '--agent', 'a:b'])
-  assert.equal(box.read(CONFIG).match(/hook codex.*a:b/g).length, count)
-  box.setup(['codex', '--remove'])
-  assert.equal(box.read(CONFIG), trust + INLINE)
-
-  box.setup(['codex'])
-  box.edit(CONFIG, (text) => text.replace(INLINE, ''))
-  assert.deepEqual(box.setup(['codex']), [])
-  box.write(
-    '.codex/hooks.json',
-    '{"hooks":{"Stop":[{"hooks":[{"command":"say done"}]}]}}',
-  )
-  box.setup(['codex'])
-  assert.deepEqual(places(), ['.codex/hooks.json'])
-  assert.doesNotMatch(box.read(CONFIG), /hooks\.[A-Z]/)
+  await t.test('move to config.toml when the user has some there', () => {
+    box.edit(CONFIG, (text) => text + INLINE)
+    box.setup(['codex'])
+    assert.deepEqual(fs.readdirSync(path.join(box.home, '.codex')), [
+      'config.toml',
+    ])
+    assert.equal(box.read(CONFIG).match(/hook codex/g).length, count)
+    assert.match(
+      box.read(CONFIG),
+      /say done"\n\n\[\[hooks.Stop\]\]\n\n\[\[hooks.Stop.hooks\]\]\ntype = "command"\ncommand = .* hook codex"/,
+    )
+    assert.match(box.read(CONFIG), /\[\[hooks.SessionStart\]\]/)
+  })
+  await t.test('are rewritten there only if an option changes', () => {
+    assert.deepEqual(box.setup(['codex']), [])
+    box.setup(['codex', '--agent', 'a:b'])
+    assert.equal(box.read(CONFIG).match(/hook codex.*a:b/g).length, count)
+  })
+  await t.test('are removed from there without a trace', () => {
+    box.setup(['codex', '--remove'])
+    assert.equal(box.read(CONFIG), trust + INLINE)
+  })
+  await t.test("stay there when the user's go", () => {
+    box.setup(['codex'])
+    box.edit(CONFIG, (text) => text.replace(INLINE, ''))
+    assert.deepEqual(box.setup(['codex']), [])
+  })
+  await t.test('move back when the user has some in hooks.json', () => {
+    box.write(
+      '.codex/hooks.json',
+      '{"hooks":{"Stop":[{"hooks":[{"command":"say done"}]}]}}',
+    )
+    box.setup(['codex'])
+    assert.deepEqual(places(), ['.codex/hooks.json'])
+    assert.doesNotMatch(box.read(CONFIG), /hooks\.[A-Z]/)
+  })
 })
 
 /** Gives the warnings of setup about hooks, after checking that doctor says the same. */

@@ -120,7 +120,8 @@ test('a folder that has gained another file is reported by doctor, and closed un
     SANDBOXED.map(() => true),
   )
   box.setup(SANDBOXED)
-  assert.deepEqual([opened(box), problems()], [everywhere(), []])
+  assert.deepEqual(opened(box), everywhere())
+  assert.deepEqual(problems(), [])
   fs.rmSync(other)
   box.setup(SANDBOXED)
   assert.deepEqual(opened(box), everywhere(path.dirname(other)))

@@ -22,37 +22,52 @@ const THEIRS = {
     '{\n  "model": "m", // a trailing comma\n}\n',
 }
 
-test('setup writes these files, changes nothing the second time, and --remove leaves no trace', (t) => {
+test('setup', async (t) => {
   const box = scratch(t)
   const preview = box.run(['setup', ...ALL, '--dry-run'])
-  assert.deepEqual(fs.readdirSync(box.home), [])
+  await t.test('writes nothing in a dry run', () => {
+    assert.deepEqual(fs.readdirSync(box.home), [])
+  })
   const report = box.run(['setup', ...ALL])
-  assert.deepEqual(preview, { dry_run: true, ...report })
-  assert.match(report.runtimes[1].todo[0], /\/hooks in Codex/)
-  assert.ok(fs.readFileSync(report.executable).equals(fs.readFileSync(EXE)))
+  await t.test('does what its dry run said', () => {
+    assert.deepEqual(preview, { dry_run: true, ...report })
+  })
+  await t.test('says what is left to the user', () => {
+    assert.match(report.runtimes[1].todo[0], /\/hooks in Codex/)
+  })
+  await t.test('keeps a copy of the executable', () => {
+    assert.ok(fs.readFileSync(report.executable).equals(fs.readFileSync(EXE)))
+  })
   const tree = box.tree()
-  const settings = Object.entries(tree).filter(
-    ([name]) => /\.(json|toml)$/.test(name) && !name.startsWith('.local'),
-  )
-  if (!POSIX.skip)
+  await t.test('writes these files', POSIX, () => {
+    const settings = Object.entries(tree).filter(
+      ([name]) => /\.(json|toml)$/.test(name) && !name.startsWith('.local'),
+    )
     snapshot(
       'setup.txt',
       settings
         .map(([name, text]) => `==> ${name}\n${text.replaceAll(box.home, '~')}`)
         .join('\n'),
     )
-  assert.deepEqual(
-    box.run(['setup', ...ALL]).runtimes.flatMap(({ changed }) => changed),
-    [],
-  )
-  assert.deepEqual(box.tree(), tree)
-  box.run(['setup', 'codex', '--remove'])
-  assert.match(
-    box.read('.agents/skills/agent-mail/SKILL.md'),
-    /^---\nname: agent-mail\n/,
-  )
-  box.run(['setup', ...ALL, '--remove'])
-  assert.deepEqual(box.tree(), {})
+  })
+  await t.test('changes nothing the second time', () => {
+    assert.deepEqual(
+      box.run(['setup', ...ALL]).runtimes.flatMap(({ changed }) => changed),
+      [],
+    )
+    assert.deepEqual(box.tree(), tree)
+  })
+  await t.test('keeps a shared skill when one runtime is removed', () => {
+    box.run(['setup', 'codex', '--remove'])
+    assert.match(
+      box.read('.agents/skills/agent-mail/SKILL.md'),
+      /^---\nname: agent-mail\n/,
+    )
+  })
+  await t.test('leaves no trace when all are removed', () => {
+    box.run(['setup', ...ALL, '--remove'])
+    assert.deepEqual(box.tree(), {})
+  })
 })
 
 test('other settings keep their order, comments, mark and line ends, and come back byte for byte', (t) => {
@@ -190,9 +205,10 @@ test(
       'agent-mail'
     ]
     assert.deepEqual(
-      [server.command, server.env.AGENT_MAIL_DB],
-      [path.join(odd, 'agent-mail/bin/agent-mail'), env.AGENT_MAIL_DB],
+      server.command,
+      path.join(odd, 'agent-mail/bin/agent-mail'),
     )
+    assert.deepEqual(server.env.AGENT_MAIL_DB, env.AGENT_MAIL_DB)
   },
 )
 
@@ -203,7 +219,8 @@ test('with no runtime named, setup only reports what it finds, and what agent-ma
   const before = box.tree()
   const detect = (PATH) => box.run(['setup'], { env: { PATH } })
   const { detected, warnings } = detect(path.join(box.home, 'bin'))
-  assert.deepEqual([detected, box.tree()], [['codex', 'gemini'], before])
+  assert.deepEqual(detected, ['codex', 'gemini'])
+  assert.deepEqual(box.tree(), before)
   assert.match(warnings[0], /not on PATH/)
   assert.match(
     detect(

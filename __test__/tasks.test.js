@@ -4,7 +4,7 @@
 const assert = require('node:assert/strict')
 const { once } = require('node:events')
 const { test } = require('node:test')
-const { POSIX, Scratch, range, until } = require('./support.js')
+const { POSIX, Scratch, assertHas, range, until } = require('./support.js')
 
 const TASK = { from: 'a:lead', to: 'a:w', subject: 's', task: true }
 const ASK = [
@@ -38,7 +38,7 @@ test('sixteen processes that look at once raise a notice once', async (t) => {
     ),
   )
   assert.deepEqual(
-    box.run(['read', 'a:lead']).messages.map((it) => it.notice),
+    box.run(['read', 'a:lead']).messages.map((message) => message.notice),
     ['late'],
   )
 })
@@ -59,8 +59,8 @@ test('of a simultaneous finish and cancel one wins, and the other is told', asyn
     )
     const { state } = mail.show(id).task
     assert.deepEqual(
-      [finish.status, cancel.status],
-      state === 'done' ? [0, 1] : [1, 0],
+      { finish: finish.status, cancel: cancel.status },
+      state === 'done' ? { finish: 0, cancel: 1 } : { finish: 1, cancel: 0 },
     )
     assert.match(
       finish.stderr + cancel.stderr,
@@ -69,40 +69,50 @@ test('of a simultaneous finish and cancel one wins, and the other is told', asyn
   }
 })
 
-test('ask --task waits past a reply, and ends on each kind of answer', async (t) => {
-  for (const [end, expected] of [
-    [
-      (mail, id) => mail.finish('a:w', id, { body: 'Passed' }),
-      ['done', undefined, 'a:w'],
-    ],
-    [
-      (mail) =>
-        mail.releaseDelivery(mail.deliverNext('a:w').token, { fail: true }),
-      ['failed', 'failed', 'agent-mail:postmaster'],
-    ],
-    [
-      (mail, id) =>
-        mail.send({
-          from: 'a:w',
-          replyTo: id,
-          body: 'Which?',
-          priority: 'urgent',
-        }),
-      ['started', undefined, 'a:w'],
-    ],
-    [
-      (mail) => mail.retire('a:w'),
-      ['started', 'gone', 'agent-mail:postmaster'],
-    ],
-    [
-      (mail, id) => mail.cancel('a:lead', id),
-      ['cancelled', undefined, undefined],
-    ],
-  ]) {
-    for (const ask of [
-      (box) => box.start(ASK).answer(),
-      (box) => box.open().ask(TASK),
-    ]) {
+const ENDS_OF_ASK = {
+  'an outcome': {
+    end: (mail, id) => mail.finish('a:w', id, { body: 'Passed' }),
+    state: 'done',
+    from: 'a:w',
+  },
+  'a failed delivery': {
+    end: (mail) =>
+      mail.releaseDelivery(mail.deliverNext('a:w').token, { fail: true }),
+    state: 'failed',
+    notice: 'failed',
+    from: 'agent-mail:postmaster',
+  },
+  'an urgent question': {
+    end: (mail, id) =>
+      mail.send({
+        from: 'a:w',
+        replyTo: id,
+        body: 'Which?',
+        priority: 'urgent',
+      }),
+    state: 'started',
+    from: 'a:w',
+  },
+  'a retirement': {
+    end: (mail) => mail.retire('a:w'),
+    state: 'started',
+    notice: 'gone',
+    from: 'agent-mail:postmaster',
+  },
+  'a cancellation': {
+    end: (mail, id) => mail.cancel('a:lead', id),
+    state: 'cancelled',
+  },
+}
+
+for (const [cause, { end, state, notice, from }] of Object.entries(
+  ENDS_OF_ASK,
+)) {
+  for (const [frontEnd, ask] of Object.entries({
+    CLI: (box) => box.start(ASK).answer(),
+    TypeScript: (box) => box.open().ask(TASK),
+  })) {
+    test(`${frontEnd}: asking for a task waits past a reply, and ends on ${cause}`, async (t) => {
       const box = new Scratch(t)
       const [mail, asking] = [box.open(), ask(box)]
       const { id } = await until(() => mail.read('a:w').messages[0])
@@ -115,18 +125,16 @@ test('ask --task waits past a reply, and ends on each kind of answer', async (t)
         priority: 'urgent',
       })
       end(mail, id)
-      const { state, notice, reply, timeout } = await asking
+      const answer = await asking
+      assertHas(answer, { state, notice, timeout: false })
+      assert.equal(answer.reply?.from, from)
       assert.deepEqual(
-        [state, notice, reply?.from, timeout],
-        [...expected, false],
-      )
-      assert.deepEqual(
-        mail.read('a:lead').messages.map((it) => it.body),
+        mail.read('a:lead').messages.map((message) => message.body),
         ['To all', 'On it'],
       )
-    }
+    })
   }
-})
+}
 
 test('ask --task gives the state when it times out', async (t) => {
   const box = new Scratch(t)
@@ -154,10 +162,9 @@ test("a handler's signal aborts when its task is cancelled, and its outcome is d
     signal: stop.signal,
     onError: (error) => errors.push(error),
   })
-  assert.deepEqual(
-    [seen, errors, states(mail), mail.list('a:w', { folder: 'sent' })],
-    [[id, 'cancelled'], [], ['cancelled'], []],
-  )
+  assert.deepEqual({ seen, errors }, { seen: [id, 'cancelled'], errors: [] })
+  assert.deepEqual(states(mail), ['cancelled'])
+  assert.deepEqual(mail.list('a:w', { folder: 'sent' }), [])
 })
 
 test('a handler may finish its task itself, and a handler that gave a task gets its result', async (t) => {
@@ -174,10 +181,13 @@ test('a handler may finish its task itself, and a handler that gave a task gets 
   )
   await drain('a:lead', () => ({ reply: { to: 'a:x', task: true } }))
   await drain('a:x', () => ({ reply: { body: 'Passed' } }))
-  assert.deepEqual([states(mail), errors], [['done', 'failed'], []])
+  assert.deepEqual(states(mail), ['done', 'failed'])
+  assert.deepEqual(errors, [])
   assert.deepEqual(
-    mail.read('a:lead').messages.map((it) => [it.body, it.outcome]),
-    [['Passed', 'done']],
+    mail
+      .read('a:lead')
+      .messages.map(({ body, outcome }) => ({ body, outcome })),
+    [{ body: 'Passed', outcome: 'done' }],
   )
 })
 
@@ -253,33 +263,38 @@ test('hooks count open tasks, remind of a started one once, and repeat none of i
   assert.doesNotMatch(said.join(), /SECRET/)
 })
 
-test('claim gives urgent mail first, and suggests no step that would make a task done', (t) => {
+test('a claim of tasks', async (t) => {
   const box = new Scratch(t)
   const [, urgent] = box
     .open()
     .sendMany([TASK, { ...TASK, priority: 'urgent' }])
   const { delivery, next, hint } = box.run(['claim', 'a:w'])
-  assert.deepEqual(
-    [delivery.message.id, delivery.message.task.state, next],
-    [urgent.id, 'started', []],
-  )
-  assert.ok(hint.includes(`finish a:w ${urgent.id}`))
-  assert.equal(
-    box.run(
-      [
-        'finish',
-        urgent.id,
-        '--body-file',
-        box.write('result.txt', '\ufeffPassed'),
-      ],
-      { env: { AGENT_MAIL_AGENT: 'a:w' } },
-    ).state,
-    'done',
-  )
-  assert.equal(
-    box.run(['read', 'a:lead', '--fields', 'body,outcome']).messages[0].body,
-    'Passed',
-  )
+  await t.test('gives the urgent one first, and starts it', () => {
+    assert.equal(delivery.message.id, urgent.id)
+    assert.equal(delivery.message.task.state, 'started')
+  })
+  await t.test('suggests finish, and no step that would make it done', () => {
+    assert.deepEqual(next, [])
+    assert.ok(hint.includes(`finish a:w ${urgent.id}`))
+  })
+  await t.test('can be finished with a body from a file', () => {
+    assert.equal(
+      box.run(
+        [
+          'finish',
+          urgent.id,
+          '--body-file',
+          box.write('result.txt', '\ufeffPassed'),
+        ],
+        { env: { AGENT_MAIL_AGENT: 'a:w' } },
+      ).state,
+      'done',
+    )
+    assert.equal(
+      box.run(['read', 'a:lead', '--fields', 'body,outcome']).messages[0].body,
+      'Passed',
+    )
+  })
 })
 
 /** Makes a task in every state, with every kind of notice that needs no clock. */
@@ -338,7 +353,11 @@ test('cleanup spares an open task', (t) => {
   const open = mail.tasks().map((row) => row.id)
   box.sql("UPDATE messages SET created = '2020-01-01T00:00:00.000000+00:00'")
   assert.ok(mail.cleanup({ olderThanDays: 1 }).deletedCount > 0)
-  assert.deepEqual([mail.tasks().map((row) => row.id), open.length], [open, 3])
+  assert.deepEqual(
+    mail.tasks().map((row) => row.id),
+    open,
+  )
+  assert.equal(open.length, 3)
 })
 
 test('doctor finds tasks that nobody will do, and rebuilds lost records of tasks', (t) => {
@@ -347,22 +366,22 @@ test('doctor finds tasks that nobody will do, and rebuilds lost records of tasks
   populate(mail)
   mail.retire('a:v')
   const findings = (...flags) =>
-    JSON.parse(box.exec(['doctor', ...flags]).stdout).findings.filter((it) =>
-      it.check.includes('tasks'),
+    JSON.parse(box.exec(['doctor', ...flags]).stdout).findings.filter(
+      (finding) => finding.check.includes('tasks'),
     )
   assert.deepEqual(
-    findings().map((it) => it.problem),
+    findings().map((finding) => finding.problem),
     ['1 open task waits for a:v, which is retired.'],
   )
   const before = picture(mail)
   box.sql('DELETE FROM tasks')
   box.sql('DELETE FROM urgent')
   assert.deepEqual(
-    findings().map((it) => it.severity),
+    findings().map((finding) => finding.severity),
     ['error'],
   )
   assert.deepEqual(
-    findings('--fix').map((it) => it.check),
+    findings('--fix').map((finding) => finding.check),
     ['stranded_tasks'],
   )
   assert.deepEqual(picture(mail), before)

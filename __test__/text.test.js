@@ -186,10 +186,8 @@ test(
     const [withdrawn, done] = box.fill(2, { task: true })
     const log = box.start(['log', '--follow', '--project', 'a'])
     const next = async () => (await log.line()).split(' ').slice(3).join(' ')
-    assert.deepEqual(
-      [await next(), await next()],
-      ['a:a → a:b [task] 0', 'a:a → a:b [task] 1'],
-    )
+    assert.equal(await next(), 'a:a → a:b [task] 0')
+    assert.equal(await next(), 'a:a → a:b [task] 1')
     box.fill(1, { from: 'b:a', to: 'b:b' })
     mail.cancel('a:a', withdrawn)
     assert.equal(await next(), 'a:a → a:b [cancelled] 0')
@@ -208,13 +206,8 @@ test('log shows the cancellation of a task that is older than its window', (t) =
   box.open().cancel('a:a', task)
   for (const flags of ['--limit 1', '--since 1h'])
     assert.match(text(box, `log ${flags}`), /\[cancelled\] Old\n$/)
-  assert.deepEqual(
-    [
-      text(box, 'log --limit 1').split('\n').length,
-      text(box, 'log --project b').includes('Old'),
-    ],
-    [2, false],
-  )
+  assert.equal(text(box, 'log --limit 1').split('\n').length, 2)
+  assert.equal(text(box, 'log --project b').includes('Old'), false)
 })
 
 test('a full page says how to get the next, and every table fits 60 columns', (t) => {

@@ -58,43 +58,59 @@ function varied(t) {
   return Object.assign(box, { leased })
 }
 
-test('an import gives back all that was exported, and repeating it changes nothing', (t) => {
+test('an export of mail in every state', async (t) => {
   const [from, to] = [varied(t), new Scratch(t)]
   const lines = exported(from)
-  assert.deepEqual(JSON.parse(lines.split('\n')[0]), {
-    format: 'agent-mail-export',
-    version: 1,
-    messages: 12,
+  await t.test('starts with a header that counts it', () => {
+    assert.deepEqual(JSON.parse(lines.split('\n')[0]), {
+      format: 'agent-mail-export',
+      version: 1,
+      messages: 12,
+    })
   })
-  assert.deepEqual(to.run(['import', to.write('mail.jsonl', lines)]), {
-    imported: 12,
-    skipped: 0,
+  await t.test('is imported whole, and exported again alike', () => {
+    assert.deepEqual(to.run(['import', to.write('mail.jsonl', lines)]), {
+      imported: 12,
+      skipped: 0,
+    })
+    assert.equal(exported(to), lines)
   })
-  assert.equal(exported(to), lines)
-  for (const query of [
-    'SELECT * FROM messages',
-    'SELECT * FROM broadcast_acks',
-    'SELECT seq, agent, place, stamps, due FROM copies',
-  ]) {
-    assert.deepEqual(to.sql(query), from.sql(query))
-  }
-  assert.deepEqual(to.run(['status']), from.run(['status']))
-  assert.equal(to.run(['list', 'a:b', '--folder', 'failed'])[0].reason, 'broke')
-  assert.match(to.fail(['ack', 'a:b', from.leased], 75), /slow/)
-  assert.equal(to.run(['doctor']).ok, true)
-
-  to.run(['retry', 'a:b', '--all'])
-  const before = fs.readFileSync(to.path)
-  assert.deepEqual(to.run(['import', '-'], { input: lines + lines }), {
-    imported: 0,
-    skipped: 24,
+  await t.test('gives the same rows', () => {
+    for (const query of [
+      'SELECT * FROM messages',
+      'SELECT * FROM broadcast_acks',
+      'SELECT seq, agent, place, stamps, due FROM copies',
+    ]) {
+      assert.deepEqual(to.sql(query), from.sql(query))
+    }
   })
-  assert.ok(fs.readFileSync(to.path).equals(before))
-  assert.match(
-    to.run(['import', '-'], { input: lines.replace('Not An', 'No') })
-      .warnings[0],
-    /differ.*: odd$/,
-  )
+  await t.test('gives the same counts, failures and leases', () => {
+    assert.deepEqual(to.run(['status']), from.run(['status']))
+    assert.equal(
+      to.run(['list', 'a:b', '--folder', 'failed'])[0].reason,
+      'broke',
+    )
+    assert.match(to.fail(['ack', 'a:b', from.leased], 75), /slow/)
+  })
+  await t.test('gives a healthy mailbox', () => {
+    assert.equal(to.run(['doctor']).ok, true)
+  })
+  await t.test('changes nothing when it is imported again', () => {
+    to.run(['retry', 'a:b', '--all'])
+    const before = fs.readFileSync(to.path)
+    assert.deepEqual(to.run(['import', '-'], { input: lines + lines }), {
+      imported: 0,
+      skipped: 24,
+    })
+    assert.ok(fs.readFileSync(to.path).equals(before))
+  })
+  await t.test('brings a warning for a known id whose content differs', () => {
+    assert.match(
+      to.run(['import', '-'], { input: lines.replace('Not An', 'No') })
+        .warnings[0],
+      /differ.*: odd$/,
+    )
+  })
 })
 
 test('an export as people save it imports the same', (t) => {
@@ -196,10 +212,8 @@ test('a backup and an export are whole while others write', async (t) => {
     const copy = box.run(['backup', `copy${at}.db`])
     const env = { AGENT_MAIL_DB: copy.path }
     const [one, two] = box.run(['status', '--project', 'b'], { env })
-    assert.deepEqual(
-      [one.unread, copy.messages],
-      [two.unread, 6000 + 2 * two.unread],
-    )
+    assert.deepEqual(one.unread, two.unread)
+    assert.deepEqual(copy.messages, 6000 + 2 * two.unread)
     assert.equal(box.run(['doctor'], { env }).ok, true)
   }
   const lines = exported(box).trimEnd().split('\n')
@@ -207,37 +221,50 @@ test('a backup and an export are whole while others write', async (t) => {
   assert.equal(writer.exitCode, null)
 })
 
-test('a backup is private, overwrites nothing, and leaves the mailbox as it is', (t) => {
+test('a backup', async (t) => {
   const box = new Scratch(t)
-  for (const command of [['backup', 'copy.db'], ['export']])
-    assert.match(box.fail(command), /does not exist/)
+  await t.test('like an export, needs a mailbox', () => {
+    for (const command of [['backup', 'copy.db'], ['export']])
+      assert.match(box.fail(command), /does not exist/)
+  })
   box.sql(PYTHON_TABLES)
   box.insert()
   const before = fs.readFileSync(box.path)
   const copy = path.join(box.home, 'copy.db')
-  assert.deepEqual(box.run(['backup', 'copy.db']), {
-    path: copy,
-    messages: 1,
-    size_bytes: before.length,
+  await t.test('answers with its path, count and size', () => {
+    assert.deepEqual(box.run(['backup', 'copy.db']), {
+      path: copy,
+      messages: 1,
+      size_bytes: before.length,
+    })
   })
-  if (POSIX.skip) {
-    box.write('link', '')
-  } else {
+  await t.test('is private', POSIX, () => {
     assert.equal(fs.statSync(copy).mode & 0o777, 0o600)
-    fs.symlinkSync('nowhere', path.join(box.home, 'link'))
+  })
+  await t.test('fails if its answer cannot be written', POSIX, () => {
     assert.equal(box.shell('"$0" backup other.db >&-').status, 1)
-  }
-  for (const taken of ['copy.db', 'mail.db', 'link', '.'])
-    assert.match(box.fail(['backup', taken]), /overwrites nothing/)
-  assert.match(
-    box.fail(['backup', `../${path.basename(box.home)}/mail.db-journal`]),
-    /clashes/,
-  )
-  assert.match(box.fail(['backup', 'gone/copy.db']), /folder that exists/)
-  assert.ok(fs.readFileSync(box.path).equals(before))
-  assert.deepEqual(fs.readdirSync(box.home).toSorted(), [
-    'copy.db',
-    'link',
-    'mail.db',
-  ])
+  })
+  if (POSIX.skip) box.write('link', '')
+  else fs.symlinkSync('nowhere', path.join(box.home, 'link'))
+  await t.test('overwrites nothing', () => {
+    for (const taken of ['copy.db', 'mail.db', 'link', '.'])
+      assert.match(box.fail(['backup', taken]), /overwrites nothing/)
+  })
+  await t.test("may not take the name of a file of SQLite's", () => {
+    assert.match(
+      box.fail(['backup', `../${path.basename(box.home)}/mail.db-journal`]),
+      /clashes/,
+    )
+  })
+  await t.test('needs a folder that exists', () => {
+    assert.match(box.fail(['backup', 'gone/copy.db']), /folder that exists/)
+  })
+  await t.test('leaves the mailbox as it is, and no stray file', () => {
+    assert.ok(fs.readFileSync(box.path).equals(before))
+    assert.deepEqual(fs.readdirSync(box.home).toSorted(), [
+      'copy.db',
+      'link',
+      'mail.db',
+    ])
+  })
 })

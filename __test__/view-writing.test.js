@@ -77,7 +77,8 @@ test(
     await shows(/Needs you nothing[^]*Sent to app:worker\./)
     keys('q')
     assert.equal(await after(), 0)
-    assert.deepEqual([box.status('app:human').unacked, drafts(box)], [0, []])
+    assert.equal(box.status('app:human').unacked, 0)
+    assert.deepEqual(drafts(box), [])
   },
 )
 
@@ -105,7 +106,8 @@ test(
       /app:human → app:worker pending due in 119m +Fix the lexer[^]*Gave the task to app:worker\.\n app:worker is away/,
     )
     const [{ body, task }] = inbox(box, 'app:worker')
-    assert.deepEqual([body, task.state], ['It drops tabs.', 'started'])
+    assert.equal(body, 'It drops tabs.')
+    assert.equal(task.state, 'started')
   },
 )
 

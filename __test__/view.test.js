@@ -6,11 +6,14 @@ const { test } = require('node:test')
 const { EXE, PYTHON_TABLES, SEND, Scratch } = require('./support.js')
 const { TMUX, hook, terminal } = require('./view-support.js')
 
-test('piped, view prints one plain frame with every agent, and creates and changes nothing', (t) => {
+test('view creates no mailbox', (t) => {
   const box = new Scratch(t)
   assert.match(box.exec(['view']).stdout, /^No mailbox yet\n/)
   assert.deepEqual(fs.readdirSync(box.home), [])
+})
 
+test('piped, view', async (t) => {
+  const box = new Scratch(t)
   box.run([
     'send',
     '--from',
@@ -21,18 +24,25 @@ test('piped, view prints one plain frame with every agent, and creates and chang
     Array.from({ length: 60 }, (_, at) => `b:${at}`).join(),
   ])
   const before = fs.readFileSync(box.path)
-  const { stdout, status } = box.exec(['view'])
-  assert.equal(status, 0)
-  assert.match(stdout, /^Nobody is stuck · longest wait/)
-  assert.equal(stdout.match(/^ b:\d+ +unknown/gm).length, 60)
-  assert.ok(stdout.includes('héllo') && !stdout.includes('\x1b'))
-  assert.match(
-    box.exec(['view', '--ascii', '--panel', 'flow'], { env: { COLUMNS: '60' } })
-      .stdout,
-    /^([ -~]{0,60}\n)+$/,
-  )
-  assert.ok(fs.readFileSync(box.path).equals(before))
-  assert.deepEqual(fs.readdirSync(box.home), ['mail.db'])
+  await t.test('prints one plain frame with every agent', () => {
+    const { stdout, status } = box.exec(['view'])
+    assert.equal(status, 0)
+    assert.match(stdout, /^Nobody is stuck · longest wait/)
+    assert.equal(stdout.match(/^ b:\d+ +unknown/gm).length, 60)
+    assert.ok(stdout.includes('héllo') && !stdout.includes('\x1b'))
+  })
+  await t.test('keeps to ASCII and the width when asked', () => {
+    assert.match(
+      box.exec(['view', '--ascii', '--panel', 'flow'], {
+        env: { COLUMNS: '60' },
+      }).stdout,
+      /^([ -~]{0,60}\n)+$/,
+    )
+  })
+  await t.test('changes nothing', () => {
+    assert.ok(fs.readFileSync(box.path).equals(before))
+    assert.deepEqual(fs.readdirSync(box.home), ['mail.db'])
+  })
 })
 
 test('view gives each agent the state that who gives, and does not record a death', async (t) => {

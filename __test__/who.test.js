@@ -75,7 +75,8 @@ test('a waiter makes a conversation idle, and the death of its runtime makes it 
   assert.equal(stateOf(box), 'idle')
   await kill(runtime)
   const gone = row(box)
-  assert.deepEqual([gone.state, row(box).since], ['gone', gone.since])
+  assert.equal(gone.state, 'gone')
+  assert.deepEqual(row(box).since, gone.since)
 })
 
 test('an address with two conversations is gone only when both are', async (t) => {
@@ -91,22 +92,28 @@ test('an address with two conversations is gone only when both are', async (t) =
   assert.equal(stateOf(box), 'gone')
 })
 
-test('without a runtime, a watch is idle, a lease is working, a killed watch is gone, and the rest is unknown', async (t) => {
+test('an agent without a runtime', async (t) => {
   const box = new Scratch(t)
-  const watch = box.start(['watch', 'a:b'])
-  await box.armed('a:b')
-  assert.equal(stateOf(box), 'idle')
-  assert.equal(box.run(SEND).warnings, undefined)
-  await watch.answer()
-  assert.equal(stateOf(box), 'unknown')
-  const { token } = box.run(['claim', 'a:b']).delivery
-  assert.equal(stateOf(box), 'working')
-  box.run(['complete', token])
-  assert.equal(stateOf(box), 'unknown')
-  const killed = box.start(['watch', 'a:b'])
-  await box.armed('a:b')
-  await kill(killed)
-  assert.equal(stateOf(box), 'gone')
+  await t.test('is idle only while it watches', async () => {
+    const watch = box.start(['watch', 'a:b'])
+    await box.armed('a:b')
+    assert.equal(stateOf(box), 'idle')
+    assert.equal(box.run(SEND).warnings, undefined)
+    await watch.answer()
+    assert.equal(stateOf(box), 'unknown')
+  })
+  await t.test('is working only while it holds a lease', () => {
+    const { token } = box.run(['claim', 'a:b']).delivery
+    assert.equal(stateOf(box), 'working')
+    box.run(['complete', token])
+    assert.equal(stateOf(box), 'unknown')
+  })
+  await t.test('is gone once its watch is killed', async () => {
+    const killed = box.start(['watch', 'a:b'])
+    await box.armed('a:b')
+    await kill(killed)
+    assert.equal(stateOf(box), 'gone')
+  })
 })
 
 const USES = [
@@ -220,39 +227,51 @@ test('a role is one line of 120 characters, which is kept until it is replaced o
       box.fail(['join', 'a:b', '--role', bad]),
       /one line of at most 120/,
     )
-  assert.deepEqual(
-    [box.run(['join', 'a:b']), row(box).role],
-    [{ agent: 'a:b', role }, role],
-  )
+  assert.deepEqual(box.run(['join', 'a:b']), { agent: 'a:b', role })
+  assert.deepEqual(row(box).role, role)
   box.run(['join', 'a:b', '--role', ''])
   assert.equal(row(box).role, undefined)
 })
 
-test('a retired agent keeps its mail and gets no more, and a refusal names the live agents', (t) => {
+test('retiring an agent', async (t) => {
   const box = new Scratch(t)
   const keyed = [...SEND, '--key', 'k']
   const { id } = box.run(keyed)
   converse(box, 'a:live')
   converse(box, 'a:gone').hook('SessionEnd')
   converse(box, 'z:live')
-  for (const _ of range(2))
-    assert.deepEqual(box.run(['retire', 'a:b']), {
-      agent: 'a:b',
-      unread: 1,
-      tasks: 0,
-    })
+  await t.test('counts what it leaves, each time', () => {
+    for (const _ of range(2))
+      assert.deepEqual(box.run(['retire', 'a:b']), {
+        agent: 'a:b',
+        unread: 1,
+        tasks: 0,
+      })
+  })
   const send = (to) => ['send', '--from', 'a:a', '--to', to, '--subject', 's']
-  assert.match(
-    box.fail(send('a:live,a:b')),
-    /^a:b is retired, so nothing was sent\..*: a:live\.$/,
+  await t.test(
+    'refuses a whole list that has it, and names the live agents',
+    () => {
+      assert.match(
+        box.fail(send('a:live,a:b')),
+        /^a:b is retired, so nothing was sent\..*: a:live\.$/,
+      )
+      assert.equal(row(box, 'a:live').unread, 0)
+    },
   )
-  assert.equal(row(box, 'a:live').unread, 0)
-  assert.deepEqual(
-    box.run(send('a:*')).messages.map(({ recipient }) => recipient),
-    ['a:gone', 'a:live'],
-  )
-  assert.deepEqual([box.run(keyed).id, box.status().unread], [id, 1])
-  assert.match(box.fail(['retire', 'a:liev']), /Did you mean a:live\?/)
+  await t.test("takes it out of its project's group", () => {
+    assert.deepEqual(
+      box.run(send('a:*')).messages.map(({ recipient }) => recipient),
+      ['a:gone', 'a:live'],
+    )
+  })
+  await t.test('keeps its mail, and lets an earlier send be retried', () => {
+    assert.equal(box.run(keyed).id, id)
+    assert.equal(box.status().unread, 1)
+  })
+  await t.test('by a misspelt name suggests the right one', () => {
+    assert.match(box.fail(['retire', 'a:liev']), /Did you mean a:live\?/)
+  })
 })
 
 test('a retired sender stays retired, and is warned once that it will get no reply', (t) => {
@@ -268,15 +287,10 @@ test('a retired sender stays retired, and is warned once that it will get no rep
     '--subject',
     's',
   ])
-  assert.deepEqual(
-    [warnings, row(box, 'a:a').state],
-    [
-      [
-        'a:a is retired, so a reply will be refused. Reading its mail brings it back.',
-      ],
-      'retired',
-    ],
-  )
+  assert.deepEqual(warnings, [
+    'a:a is retired, so a reply will be refused. Reading its mail brings it back.',
+  ])
+  assert.equal(row(box, 'a:a').state, 'retired')
 })
 
 test('claimed work can be answered and completed after its sender has retired', (t) => {
@@ -291,6 +305,7 @@ test('claimed work can be answered and completed after its sender has retired', 
     '--body',
     'Done',
   ])
-  assert.deepEqual([acked, row(box, 'a:a').unread], [id, 1])
+  assert.deepEqual(acked, id)
+  assert.equal(row(box, 'a:a').unread, 1)
   assert.match(warnings[0], /^a:a is retired: the message is stored/)
 })

@@ -90,7 +90,8 @@ test(
       if (flags.length === 0)
         assert.ok(fs.readFileSync(file).equals(fs.readFileSync(EXE)))
     }
-    assert.deepEqual([box.tree(), fs.readdirSync(temporary).length], [{}, 2])
+    assert.deepEqual(box.tree(), {})
+    assert.equal(fs.readdirSync(temporary).length, 2)
     box.run(['send', '--from', 'a:a', '--to', 'a:0,a:1', '--subject', 's'])
     for (const watch of running) assert.equal((await watch.answer()).count, 1)
     await until(
