@@ -11,9 +11,9 @@ use crate::{
     mail::{
         draft::{MAX_BODY, gather},
         error::Error,
-        refs,
         text::clip,
     },
+    platform::paths,
     process::text::{DecodeError, decode},
 };
 
@@ -107,7 +107,7 @@ fn read_text(name: String) -> Result<String, BodyError> {
     if is_stdin && io::stdin().is_terminal() {
         return Err(BodyError::Terminal);
     }
-    let path = refs::locate(&name, None);
+    let path = paths::locate(&name, None);
     let input: io::Result<Box<dyn Read>> = if is_stdin {
         Ok(Box::new(io::stdin()))
     } else {

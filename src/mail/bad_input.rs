@@ -3,9 +3,9 @@
 
 use super::{
     address::{MAX_ADDRESS, MAX_MACHINE, MAX_RECIPIENTS, project_of},
+    attach_error::AttachError,
     error::MIN_SHORT_ID,
     refs::{MAX_REFS, MAX_STORED_BYTES, RefFault},
-    snapshot::AttachError,
     task::POSTMASTER,
     task_error::TaskError,
     terms::{Call, Terms},

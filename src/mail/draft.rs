@@ -11,7 +11,6 @@ use super::{
     address::{Address, Audience, EVERYONE, MAX_RECIPIENTS},
     bad_input::BadInput,
     error::{Error, Result},
-    refs,
     task::{Priority, TaskState},
     task_error::{TaskError, finish_call},
     terms::Call,
@@ -254,32 +253,6 @@ impl Draft {
             problems.push(BadInput::EveryoneInList.into());
         }
         to
-    }
-
-    /// The refs as they are stored. One that names a machine is passed on unchecked.
-    pub fn resolve_refs(&self, problems: &mut Vec<Error>) -> Option<Vec<String>> {
-        let entries = self.refs.as_ref()?;
-        if entries.len() > refs::MAX_REFS {
-            problems.push(
-                BadInput::TooManyRefs {
-                    count: entries.len(),
-                }
-                .into(),
-            );
-            return None;
-        }
-        let option = if self.given.refs_as_json {
-            "refs_as_json"
-        } else {
-            "refs"
-        };
-        let resolve = |entry: &String| match refs::resolve(entry, self.cwd.as_deref(), option) {
-            Err(_) if entry.len() <= refs::MAX_PATH_BYTES && refs::remote(entry).is_some() => {
-                Some(entry.clone())
-            }
-            resolved => gather(problems, resolved),
-        };
-        Some(entries.iter().filter_map(resolve).collect())
     }
 
     fn too_long(&self, name: &'static str, length: usize, limit: usize) -> Error {

@@ -1,6 +1,7 @@
 //! What mail is: addresses, drafts, messages and errors. No SQL here.
 
 pub mod address;
+pub mod attach_error;
 pub mod attachment;
 pub mod bad_input;
 pub mod change;
@@ -13,7 +14,7 @@ pub mod message;
 pub mod record;
 pub mod refs;
 pub mod shell;
-pub mod snapshot;
+
 pub mod task;
 pub mod task_error;
 pub mod terms;

@@ -1,38 +1,14 @@
 //! Refs: the files that a message points at, as paths that open from any folder.
 
-use std::{
-    io::ErrorKind,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use super::{address::check_machine, bad_input::BadInput, error::Result, text::clip};
+use super::{address::check_machine, text::clip};
 
 pub const MAX_REFS: usize = 10_000;
 /// Each recipient's copy stores the refs again, so this is for all the copies of one send.
 pub const MAX_STORED_BYTES: usize = 16 << 20;
 /// For any path that we are given. It is Linux's own limit.
 pub const MAX_PATH_BYTES: usize = 4096;
-
-/// `entry` as a path from `cwd`, with a leading `~/`, or `~\` on Windows, as the home folder.
-pub fn locate(entry: &str, cwd: Option<&Path>) -> PathBuf {
-    let from_home = if entry == "~" {
-        Some("")
-    } else {
-        entry
-            .strip_prefix('~')
-            .and_then(|rest| rest.strip_prefix(std::path::is_separator))
-    };
-    let path = match (from_home, std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => cwd.unwrap_or(Path::new("")).join(entry),
-    };
-    std::path::absolute(&path).unwrap_or(path)
-}
-
-/// `path` with its links followed, or as it is if it does not exist.
-pub fn real(path: &Path) -> PathBuf {
-    dunce::canonicalize(path).unwrap_or_else(|_| path.into())
-}
 
 /// Whether `path` is absolute on Unix or on Windows, whichever this machine has. The rest of a URL is not.
 pub fn is_absolute_anywhere(path: &str) -> bool {
@@ -120,39 +96,6 @@ impl RefFault {
         };
         format!("{flag} entry {problem}")
     }
-}
-
-/// The real absolute path of `entry`, which must exist. `option` is how the caller gave it.
-pub fn resolve(entry: &str, cwd: Option<&Path>, option: &'static str) -> Result<String> {
-    let bad = |fault| {
-        BadInput::Ref {
-            option,
-            given: entry.into(),
-            fault,
-        }
-        .into()
-    };
-    let start = cwd
-        .filter(|_| Path::new(entry).is_relative())
-        .map_or(0, |cwd| cwd.as_os_str().len());
-    if start + entry.len() > MAX_PATH_BYTES {
-        return Err(bad(RefFault::TooLong));
-    }
-    let path = locate(entry, cwd);
-    let fault = match dunce::canonicalize(&path).map(|real| real.into_os_string().into_string()) {
-        _ if entry.trim().is_empty() => RefFault::Empty,
-        Ok(Ok(real)) => return Ok(real),
-        Ok(Err(_)) => RefFault::NotUnicode(path),
-        Err(error) if is_absent(error.kind()) => RefFault::Absent(path),
-        Err(error) => RefFault::Unreachable(path, error),
-    };
-    Err(bad(fault))
-}
-
-fn is_absent(kind: ErrorKind) -> bool {
-    // Windows reports the colon of a URL or a line number as an invalid name.
-    matches!(kind, ErrorKind::NotFound | ErrorKind::NotADirectory)
-        || (cfg!(windows) && kind == ErrorKind::InvalidFilename)
 }
 
 fn advice(entry: &str, flag: &str) -> String {

@@ -12,8 +12,8 @@ use crate::{
     mail::{
         bad_input::BadInput,
         error::{Error, Result},
-        refs,
     },
+    platform::paths,
     store,
 };
 
@@ -64,7 +64,7 @@ impl Location {
             return Err(BadInput::MailboxPath { given: path.into() }.into());
         }
         Ok(Self {
-            path: refs::locate(path, None),
+            path: paths::locate(path, None),
             source: "path",
             follows_link: true,
         })
@@ -75,7 +75,7 @@ impl Location {
         if let Some(value) = variable.filter(|value| !value.is_empty()) {
             // Configuration files set the variable with no shell to expand `~`.
             let path = match value.to_str() {
-                Some(text) => refs::locate(text, None),
+                Some(text) => paths::locate(text, None),
                 None => std::path::absolute(&value).unwrap_or_else(|_| value.into()),
             };
             return Ok(Self {

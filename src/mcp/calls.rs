@@ -17,7 +17,6 @@ use crate::{
         bad_input::BadInput,
         draft::{Draft, To},
         error::{Error, Result},
-        refs,
         task_error::TaskError,
     },
     mailbox::{
@@ -36,6 +35,7 @@ use crate::{
             status::StatusRequest,
         },
     },
+    platform::paths,
     process::{
         output::{self, note_if, snake, without_empty},
         render,
@@ -157,7 +157,7 @@ fn with_next_steps(result: Value, agent: &str, steps: &NextSteps) -> Value {
 pub fn send(mut call: Call) -> Result<Answer> {
     let mut draft: Draft = call.arguments.request()?;
     draft.from = Some(call.agent.to_string());
-    draft.cwd = Some(refs::locate(
+    draft.cwd = Some(paths::locate(
         &draft.cwd.unwrap_or_default().to_string_lossy(),
         Some(&call.caller.folder),
     ));

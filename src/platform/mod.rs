@@ -1,8 +1,11 @@
 //! What we ask of the machine: processes, git, files, folders and waking.
 
 pub mod host;
+pub mod paths;
+pub mod refs;
 pub mod repository;
 pub mod running_lock;
+pub mod snapshot;
 pub mod wake;
 pub mod work_path;
 pub mod working_folder;

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::mail::refs::real;
+use super::paths::real_path;
 
 /// No more than this is read of any of git's files.
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -26,7 +26,7 @@ pub struct Checkout {
 
 impl Checkout {
     pub fn containing(path: &Path) -> Self {
-        let path = real(path);
+        let path = real_path(path);
         let Some(top) = path.ancestors().find(|folder| folder.join(".git").exists()) else {
             return Self {
                 top: path,
@@ -35,14 +35,14 @@ impl Checkout {
                 is_linked: false,
             };
         };
-        let own = read_path(top, ".git", "gitdir:").unwrap_or_else(|| real(&top.join(".git")));
+        let own = read_path(top, ".git", "gitdir:").unwrap_or_else(|| real_path(&top.join(".git")));
         // A sandbox may show a linked worktree without its git folder, which is `<common>/worktrees/<name>`.
         let unseen = || {
             own.parent()
                 .filter(|it| it.ends_with("worktrees") && !own.exists())?
                 .parent()
         };
-        let shared = read_path(&own, "commondir", "").or_else(|| unseen().map(real));
+        let shared = read_path(&own, "commondir", "").or_else(|| unseen().map(real_path));
         Self {
             top: top.into(),
             is_linked: shared.is_some(),
@@ -76,7 +76,7 @@ impl Checkout {
 
 /// The path in the file `name`, which is relative to the file's folder unless it is absolute.
 fn read_path(folder: &Path, name: &str, prefix: &str) -> Option<PathBuf> {
-    Some(real(
+    Some(real_path(
         &folder.join(
             read_git_file(&folder.join(name))?
                 .strip_prefix(prefix)?

@@ -16,7 +16,6 @@ use crate::{
     mail::{
         change::Signer,
         error::{Error, Result},
-        refs::real,
         text::{clip, visible_line},
     },
     mailbox::{
@@ -24,6 +23,7 @@ use crate::{
         location::{self, Location},
         upkeep::atomic_file::{PRIVATE, stage, sync_folder},
     },
+    platform::paths::real_path,
     process::{folder, text::decode, unopened_mailbox, unopened_mailbox_at},
     store::open_private,
 };
@@ -119,7 +119,7 @@ impl Settings {
     }
 
     pub fn serves(&self, mailbox: &Path) -> bool {
-        real(mailbox) == real(&self.mailbox)
+        real_path(mailbox) == real_path(&self.mailbox)
     }
 
     /// Opens the relayed mailbox by its recorded path, because a service may lack the user's AGENT_MAIL_DB.

@@ -10,10 +10,10 @@ use crate::{
     mail::{
         address::is_address,
         error::Result,
-        refs,
         text::{clip, visible_line},
     },
     mailbox::team::edits::{MAX_FILES, Obstacle, Overlap},
+    platform::paths,
     process::output,
 };
 
@@ -36,7 +36,7 @@ impl Call<'_> {
             .filter(|file| !file.is_empty());
         files
             .take(MAX_FILES)
-            .map(|file| refs::locate(&file, cwd.as_deref()))
+            .map(|file| paths::locate(&file, cwd.as_deref()))
             .collect()
     }
 

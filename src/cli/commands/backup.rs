@@ -1,9 +1,7 @@
 use crate::{
     cli::spec::{Args, Spec, file},
-    mail::{
-        error::{Error, Result},
-        refs,
-    },
+    mail::error::{Error, Result},
+    platform::paths,
     process::{answer::changing_mailbox, output, progress, signals},
 };
 
@@ -41,7 +39,7 @@ fn run(args: &Args) -> Result<()> {
     // A signal must end the backup with an error, so that the unfinished copy is removed.
     signals::catch_signals(|| ());
     let bar = progress::bar("copying");
-    let backup = mailbox.backup(&refs::locate(&name, None), |done, total| {
+    let backup = mailbox.backup(&paths::locate(&name, None), |done, total| {
         progress::advance(&bar, done, total);
         if signals::is_stopping() {
             Err(Error::Output("Stopped; no copy was made.".into()))

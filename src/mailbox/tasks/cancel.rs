@@ -11,7 +11,6 @@ use crate::{
         draft::{Draft, To, check_characters},
         error::{Error, Result},
         message::{Envelope, Message, Place},
-        snapshot::SnapshotReader,
         task::{Notice, Priority, TaskState},
         task_error::TaskError,
         terms::Call,
@@ -22,6 +21,7 @@ use crate::{
         messages::send::{Prepared, Receipt},
         wait::{Check, WaitCondition},
     },
+    platform::snapshot::SnapshotReader,
     store::{Tx, tasks::TaskRow},
 };
 

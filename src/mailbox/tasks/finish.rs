@@ -11,12 +11,12 @@ use crate::{
         draft::{Draft, Given},
         error::{Error, Result},
         message::Envelope,
-        snapshot::SnapshotReader,
         task::TaskState,
         task_error::TaskError,
         terms::Call,
     },
     mailbox::{Mailbox, messages::send::Prepared},
+    platform::snapshot::SnapshotReader,
     store::{Tx, tasks::TaskRow},
 };
 

@@ -15,7 +15,7 @@ use crate::{
         time::stamp_millis,
     },
     mailbox::Mailbox,
-    platform::work_path::WorkPath,
+    platform::{paths::locate, work_path::WorkPath},
     store::{Tx, reservations::Reservation},
 };
 
@@ -67,7 +67,7 @@ fn work_paths(entries: &[String], cwd: Option<&PathBuf>) -> Result<Vec<WorkPath>
     }
     let (mut seen, mut paths) = (HashSet::new(), Vec::new());
     for entry in entries {
-        let located = refs::locate(entry, cwd.map(PathBuf::as_path));
+        let located = locate(entry, cwd.map(PathBuf::as_path));
         let fault = match entry {
             _ if entry.trim().is_empty() => Some("is empty. Give a file or a folder."),
             _ if located.as_os_str().len() > refs::MAX_PATH_BYTES => {

@@ -6,6 +6,7 @@ use super::*;
 use crate::{
     mail::{cursor::Cursor, refs, time::parse_since, token},
     mailbox::messages::search::SearchRequest,
+    platform::refs::resolve_ref,
 };
 
 /// Any text, or text made of the pieces that the parsers care about.
@@ -39,7 +40,7 @@ proptest! {
         }
         prop_assert!(!token::parse(&text).is_ok_and(|seq| seq < 0));
         prop_assert_eq!(token::parse(&token::issue(seq)).unwrap(), seq);
-        let errors = [parse_since(&text, Timestamp::UNIX_EPOCH).err(), refs::resolve(&text, None, "--ref").err()];
+        let errors = [parse_since(&text, Timestamp::UNIX_EPOCH).err(), resolve_ref(&text, None, "--ref").err()];
         prop_assert!(errors.iter().flatten().all(|error| error.code() == "invalid_input"));
         prop_assert_eq!(refs::decode(Some(&refs::encode(std::slice::from_ref(&text)))).0, [text]);
     }

@@ -13,11 +13,9 @@ use serde_json::{Value, json};
 use tungstenite::{Message, WebSocket};
 
 use crate::{
-    mail::{
-        error::{Error, Result},
-        refs::real,
-    },
+    mail::error::{Error, Result},
     mailbox::team::waiter::UnattendedMail,
+    platform::paths::real_path,
     process::{
         invocation::find_program, signals::LAUNCHER_VARIABLE, unopened_mailbox_refusing_link,
         waiting::Waiting,
@@ -77,7 +75,7 @@ pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) ->
             pause = Duration::ZERO;
             continue;
         };
-        let threads = idle_threads(&real(&caller.folder)).unwrap_or_default();
+        let threads = idle_threads(&real_path(&caller.folder)).unwrap_or_default();
         let has_other_address = |id: &String| {
             mailbox
                 .conversation(id)
@@ -123,7 +121,7 @@ fn idle_threads(folder: &Path) -> Option<Vec<String>> {
         let thread = &answer["thread"];
         thread["cwd"]
             .as_str()
-            .is_some_and(|cwd| real(cwd.as_ref()) == folder)
+            .is_some_and(|cwd| real_path(cwd.as_ref()) == folder)
             && thread["status"]["type"] == "idle"
             && thread["threadSource"] == "user"
             && thread["ephemeral"] == false

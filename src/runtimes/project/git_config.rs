@@ -2,7 +2,7 @@
 
 use std::{iter::Peekable, path::Path, str::Chars};
 
-use crate::{mail::refs::locate, platform::repository::read_git_file};
+use crate::platform::{paths::locate, repository::read_git_file};
 
 /// How many files are read for one configuration, which also ends a circle of includes.
 const MAX_FILES: usize = 16;

@@ -5,9 +5,9 @@ use std::{env, path::Path};
 use percent_encoding::percent_decode_str;
 
 use super::{git_config, path_key};
-use crate::{
-    mail::refs::{locate, real},
-    platform::repository::Checkout,
+use crate::platform::{
+    paths::{locate, real_path},
+    repository::Checkout,
 };
 
 /// Names the remote `origin`, or without one the first. The name holds no user, password or token.
@@ -88,7 +88,7 @@ fn normalise(url: &str, repository: &Path) -> String {
 /// A remote on this machine is named as the repository there is, so that a clone can be matched with it.
 fn local(path: &str, repository: &Path) -> String {
     let given = locate(path, Some(repository));
-    let folder = real(&if given.exists() {
+    let folder = real_path(&if given.exists() {
         given
     } else {
         locate(&format!("{path}.git"), Some(repository))

@@ -16,7 +16,8 @@ use crate::{
         body::STDIN,
         spec::{Args, Spec, file},
     },
-    mail::{error::Result, refs, text::clip},
+    mail::{error::Result, text::clip},
+    platform::paths,
     process::{answer::changing_mailbox, output},
     relay::settings::rejoin,
 };
@@ -67,7 +68,7 @@ fn check(name: &str) -> Result<File> {
     let opened = match name {
         STDIN if io::stdin().is_terminal() => Err(io::Error::other("standard input is a terminal")),
         STDIN => return check_and_copy(io::stdin(), name),
-        _ => File::open(refs::locate(name, None)).and_then(|file| Ok((file.metadata()?, file))),
+        _ => File::open(paths::locate(name, None)).and_then(|file| Ok((file.metadata()?, file))),
     };
     match opened.map_err(|cause| ImportError::Unreadable {
         name: name.into(),

@@ -17,9 +17,9 @@ use crate::{
     mail::{
         address::{check_machine, check_project},
         error::{Error, Result},
-        refs::{self, real},
     },
     mailbox::Mailbox,
+    platform::paths::{self, real_path},
     process::{output, text::decode},
     relay::{
         Keyring, RelayError, Server,
@@ -133,7 +133,7 @@ pub fn changed_server(args: &Args, mut server: Server, url: Option<&str>) -> Res
         server.set_url(url)?;
     }
     let file = |flag, setting, former: Option<PathBuf>| {
-        let given = args.text(flag).map(|path| refs::locate(&path, None));
+        let given = args.text(flag).map(|path| paths::locate(&path, None));
         given.or(former.filter(|_| !is_unset(args, setting)))
     };
     Ok(Server {
@@ -232,7 +232,7 @@ pub fn configure(
     let Outcome { new_key, warning } = change(&folder, &mut settings)?;
     folder.serve(&mailbox, &settings)?;
     // The mailbox exists by now. A link that leads to it is followed here, and not by the unattended relay.
-    settings.mailbox = real(mailbox.path());
+    settings.mailbox = real_path(mailbox.path());
     mailbox.set_machines(&settings.signers())?;
     if let Some(keyring) = new_key {
         mailbox.change_relay_key(former_key.as_deref())?;
@@ -243,7 +243,7 @@ pub fn configure(
     let is_exposed = settings
         .mailbox
         .parent()
-        .is_some_and(|shared| real(&folder.0).starts_with(shared));
+        .is_some_and(|shared| real_path(&folder.0).starts_with(shared));
     let more = json!({
         "warnings": warning.into_iter().chain(is_exposed.then(|| format!(
             "The mailbox's folder holds {}, so never open it to a sandbox: an agent could take the key.",

@@ -15,10 +15,10 @@ use crate::{
         draft::Draft,
         error::{Error, Result},
         message::{Envelope, Headers},
-        snapshot::SnapshotReader,
         terms::Terms,
     },
     mailbox::Mailbox,
+    platform::snapshot::SnapshotReader,
     store::Tx,
 };
 

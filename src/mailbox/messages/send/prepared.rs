@@ -11,12 +11,15 @@ use crate::{
         error::{Error, Result},
         message::{Envelope, Headers, Message, usual_kind},
         refs,
-        snapshot::{Snapshot, SnapshotReader},
         task::{Priority, Task, TaskState},
         text::clip,
         time::{parse_due, stamp},
     },
     mailbox::{Mailbox, delivery::lease::Held, messages::ack::check_free},
+    platform::{
+        refs::resolve_refs,
+        snapshot::{Snapshot, SnapshotReader},
+    },
     store::{Tx, copies::Stamps},
 };
 
@@ -55,7 +58,7 @@ impl Prepared {
         let (mut problems, mut ref_problems) = (Vec::new(), Vec::new());
         let checked = draft.check(&mut problems);
         problems.append(&mut draft.given.problems);
-        let mut paths = draft.resolve_refs(&mut ref_problems);
+        let mut paths = resolve_refs(&draft, &mut ref_problems);
         let snapshots = files.read(&draft.attach, draft.cwd.as_deref(), &mut ref_problems);
         // The store puts the path of its own copy in the place of each.
         snapshots

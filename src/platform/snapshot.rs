@@ -9,85 +9,16 @@ use std::{
 };
 
 use super::{
-    attachment::{Attachment, Hash, MAX_BYTES, MAX_FILES, shown_name},
-    bad_input::BadInput,
+    paths::{locate, real_path},
+    refs::resolve_ref,
+};
+use crate::mail::{
+    attach_error::AttachError,
+    attachment::{Attachment, Hash, MAX_BYTES, MAX_CALL_BYTES, MAX_FILES, shown_name},
     draft::gather,
     error::{Error, Result},
     refs,
-    terms::Terms,
-    text::clip,
 };
-
-/// For all the drafts of one call, whose files are in memory together and are stored under one lock.
-const MAX_CALL_BYTES: u64 = 4 * MAX_BYTES;
-
-/// Why files cannot be attached. `given` is the entry as the caller wrote it.
-#[derive(Debug)]
-pub enum AttachError {
-    TooMany { count: usize },
-    TooLarge { bytes: u64, largest: String },
-    TooLargeTogether { bytes: u64 },
-    Folder { given: String },
-    Special { given: String },
-    Remote { given: String },
-    Mailbox { given: String },
-    Changing { given: String },
-    Unreadable { given: String, cause: io::Error },
-}
-
-impl AttachError {
-    pub fn text(&self, terms: &dyn Terms) -> String {
-        let (attach, refs) = (terms.option("attach"), terms.option("refs"));
-        let entry =
-            |given: &str, problem: &str| format!("{attach} entry {} {problem}", clip(given));
-        match self {
-            Self::TooMany { count } => format!(
-                "{attach} has {count} files; the limit is {MAX_FILES}. Pack them into one archive, and attach that."
-            ),
-            Self::TooLarge { bytes, largest } => format!(
-                "The attachments are {bytes} bytes; the limit for a message is {MAX_BYTES} (25 MiB). Compress the \
-                 largest, {}, or send only its path with {refs}.",
-                clip(largest)
-            ),
-            Self::TooLargeTogether { bytes } => format!(
-                "The drafts attach {bytes} bytes or more; the limit for one call is {MAX_CALL_BYTES} (100 MiB). Send \
-                 fewer at a time."
-            ),
-            Self::Folder { given } => entry(
-                given,
-                &format!(
-                    "is a folder. Pack it into an archive and attach that, or send only its path with {refs}."
-                ),
-            ),
-            Self::Special { given } => entry(
-                given,
-                "is a device, a pipe or a socket. Save the content to a file, and attach that.",
-            ),
-            Self::Remote { given } => entry(
-                given,
-                &format!("is on another machine, so it cannot be read. Pass it on with {refs}."),
-            ),
-            Self::Mailbox { given } => entry(
-                given,
-                "is the mailbox itself. Attach a copy, made with: agent-mail backup FILE",
-            ),
-            Self::Changing { given } => entry(
-                given,
-                "changed while it was read. Wait until it is complete, or copy it and attach the copy.",
-            ),
-            Self::Unreadable { given, cause } => entry(
-                given,
-                &format!("cannot be read: {cause}. Give a file that you may read."),
-            ),
-        }
-    }
-}
-
-impl From<AttachError> for Error {
-    fn from(error: AttachError) -> Self {
-        BadInput::Attach(error).into()
-    }
-}
 
 /// A file as it was when it was read.
 pub struct Snapshot {
@@ -165,10 +96,10 @@ impl<'a> SnapshotReader<'a> {
     }
 
     fn find<'b>(&self, given: &'b str, cwd: Option<&Path>) -> Result<Found<'b>> {
-        let metadata = fs::metadata(refs::locate(given, cwd));
+        let metadata = fs::metadata(locate(given, cwd));
         let size = match metadata {
             Ok(file) if file.is_file() => file.len(),
-            // This would be taken for the working folder.
+            // An empty entry would be taken for the working folder.
             _ if given.is_empty() => 0,
             Ok(file) if file.is_dir() => {
                 return Err(AttachError::Folder {
@@ -188,12 +119,12 @@ impl<'a> SnapshotReader<'a> {
                 }
                 .into());
             }
-            // `resolve` has the words for the other failures.
+            // `resolve_ref` reports the other failures.
             Err(_) => 0,
         };
-        let path = refs::resolve(given, cwd, "attach")?;
+        let path = resolve_ref(given, cwd, "attach")?;
         // Closing one of these files would drop this process's locks on the mailbox.
-        let suffix = refs::real(self.mailbox)
+        let suffix = real_path(self.mailbox)
             .to_str()
             .and_then(|mailbox| path.strip_prefix(mailbox));
         if suffix.is_some_and(|suffix| ["", "-wal", "-shm"].contains(&suffix)) {
