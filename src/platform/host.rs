@@ -43,6 +43,7 @@ struct Process {
 }
 
 /// The boot, PID namespace and machine within which a pid names one process. A part that the system withholds is empty.
+#[derive(Clone)]
 struct PidScope {
     boot: String,
     namespace: String,

@@ -26,16 +26,25 @@ pub struct Checkout {
 
 impl Checkout {
     pub fn containing(path: &Path) -> Self {
-        let path = real_path(path);
+        Self::containing_real(&real_path(path))
+    }
+
+    /// As `containing`, for a path whose links have been followed. That takes a system call for each folder.
+    pub fn containing_real(path: &Path) -> Self {
         let Some(top) = path.ancestors().find(|folder| folder.join(".git").exists()) else {
             return Self {
-                top: path,
+                top: path.into(),
                 common_folder: None,
                 own_folder: None,
                 is_linked: false,
             };
         };
-        let own = read_path(top, ".git", "gitdir:").unwrap_or_else(|| real_path(&top.join(".git")));
+        let dot_git = top.join(".git");
+        let own = match read_path(top, ".git", "gitdir:") {
+            Some(named) => named,
+            None if dot_git.is_symlink() => real_path(&dot_git),
+            None => dot_git,
+        };
         // A sandbox may show a linked worktree without its git folder, which is `<common>/worktrees/<name>`.
         let unseen = || {
             own.parent()

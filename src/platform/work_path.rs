@@ -27,7 +27,7 @@ impl WorkPath {
                 text
             }
         };
-        let (checkout, on_disk) = (Checkout::containing(&real), key(&real));
+        let (checkout, on_disk) = (Checkout::containing_real(&real), key(&real));
         match real
             .strip_prefix(&checkout.top)
             .ok()
@@ -76,9 +76,13 @@ fn ignores_case(path: &Path) -> bool {
             .find(|it| it != name)?;
         let other = folder.with_file_name(other);
         // A link such as `API` beside `api` is a second name, which only a file system that minds case allows.
-        folder
-            .is_dir()
-            .then(|| !other.is_symlink() && same_file::is_same_file(folder, other).unwrap_or(false))
+        let is_same_folder = || {
+            other
+                .symlink_metadata()
+                .is_ok_and(|found| !found.is_symlink())
+                && same_file::is_same_file(folder, &other).unwrap_or(false)
+        };
+        folder.is_dir().then(is_same_folder)
     };
     path.ancestors()
         .find_map(probe)

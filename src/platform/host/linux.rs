@@ -1,6 +1,12 @@
 //! Processes as Linux shows them in /proc.
 
-use std::{fs, os::unix::fs::MetadataExt, path::Path};
+use std::{
+    fs::{self, File},
+    io::Read,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::OnceLock,
+};
 
 use super::{PidScope, Process};
 
@@ -8,31 +14,53 @@ use super::{PidScope, Process};
 const OUTERMOST_NAMESPACE: u64 = 0xEFFF_FFFC;
 
 /// None if /proc is missing, or was mounted for another PID namespace and so shows that one's pids.
+///
+/// A process stays in one scope for life, so a scope that was read in full is remembered. Otherwise each check of a
+/// conversation would read it again. A partial one is not, since the failure may pass.
 pub fn scope() -> Option<PidScope> {
+    static KNOWN: OnceLock<PidScope> = OnceLock::new();
+    if let Some(known) = KNOWN.get() {
+        return Some(known.clone());
+    }
     if fs::read_link("/proc/self").ok()? != Path::new(&std::process::id().to_string()) {
         return None;
     }
-    let kernel = |name| {
-        fs::read_to_string(format!("/proc/sys/kernel/{name}"))
-            .unwrap_or_default()
-            .trim()
-            .into()
-    };
     let inode = fs::metadata("/proc/self/ns/pid").ok()?.ino();
     // A new namespace can get the inode of one that has ended, so the start of its first process goes with
     // it. That time also differs between time namespaces, in which start times cannot be compared.
-    let first = process(1).map(|it| it.started).unwrap_or_default();
-    Some(PidScope {
-        boot: kernel("random/boot_id"),
-        namespace: format!("{inode}.{first}"),
-        machine: kernel("hostname"),
+    let first_start = process(1).map(|first| first.started).unwrap_or_default();
+    let scope = PidScope {
+        boot: kernel_setting("random/boot_id"),
+        namespace: format!("{inode}.{first_start}"),
+        machine: kernel_setting("hostname"),
         is_outermost: inode == OUTERMOST_NAMESPACE,
-    })
+    };
+    if !first_start.is_empty() && !scope.boot.is_empty() && !scope.machine.is_empty() {
+        KNOWN.get_or_init(|| scope.clone());
+    }
+    Some(scope)
+}
+
+/// The files of /proc report a size of zero, so `fs::read` would start at 32 bytes and make a call for each doubling.
+fn read_proc_file(path: &str) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    // `take` hides the file, whose own `read_to_end` would first ask for its size and position.
+    File::open(path)
+        .ok()?
+        .take(u64::MAX)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    Some(bytes)
+}
+
+fn kernel_setting(name: &str) -> String {
+    let bytes = read_proc_file(&format!("/proc/sys/kernel/{name}")).unwrap_or_default();
+    str::from_utf8(&bytes).unwrap_or_default().trim().into()
 }
 
 pub fn process(pid: i32) -> Option<Process> {
     // The kernel cuts a long name at a byte, which may be inside a character.
-    let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let line = read_proc_file(&format!("/proc/{pid}/stat"))?;
     let line = String::from_utf8_lossy(&line);
     let (name, rest) = line.split_once('(')?.1.rsplit_once(") ")?;
     let fields: Vec<_> = rest.split(' ').collect();
@@ -48,13 +76,14 @@ pub fn process(pid: i32) -> Option<Process> {
 /// Whether `process` was started with `pid` in a variable such as `CLAUDE_PID`.
 pub fn was_given_pid(process: i32, pid: i32) -> bool {
     let ending = format!("_PID={pid}");
-    fs::read(format!("/proc/{process}/environ")).is_ok_and(|all| {
-        all.split(|byte| *byte == 0)
+    read_proc_file(&format!("/proc/{process}/environ")).is_some_and(|variables| {
+        variables
+            .split(|byte| *byte == 0)
             .any(|entry| entry.ends_with(ending.as_bytes()))
     })
 }
 
 /// The words of a process's command line, each ended by a nul.
 pub fn arguments(pid: i32) -> Option<Vec<u8>> {
-    fs::read(format!("/proc/{pid}/cmdline")).ok()
+    read_proc_file(&format!("/proc/{pid}/cmdline"))
 }
