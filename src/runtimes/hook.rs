@@ -67,6 +67,13 @@ pub(super) struct Call<'a> {
     pub attendance: Attendance,
 }
 
+/// What is known of a conversation before its address is worked out.
+struct Lookup {
+    stored: Option<Conversation>,
+    host: String,
+    attendance: Attendance,
+}
+
 impl Hook {
     pub fn answer(&self) -> Result<Reply> {
         if let Some(session) = &self.session {
@@ -112,7 +119,19 @@ impl Hook {
                 let primer = self.call(mailbox, input, &event)?.later_primer()?;
                 Ok(Reply::Json(self.runtime.context(input, primer)))
             }
-            Event::Turn(ref turn) => self.call(mailbox, input, &event)?.follow(turn, false),
+            Event::Turn(ref turn) => {
+                let lookup = self.look_up(&mailbox, input, &event)?;
+                // A one-shot run at a default address is neither recorded nor told of mail. Working out that address would read
+                // git's files at each of its tool calls, for nothing.
+                if lookup.attendance == Attendance::OneShot
+                    && identity::chosen_address(lookup.stored.as_ref(), self.agent.as_deref())
+                        .is_none()
+                {
+                    return Ok(Reply::Nothing);
+                }
+                self.identify(mailbox, input, &event, lookup)?
+                    .follow(turn, false)
+            }
             Event::BeforeEdit => self.call(mailbox, input, &event)?.before_edit(),
             Event::AfterEdit(ref turn) => self.call(mailbox, input, &event)?.follow(turn, true),
         }
@@ -138,6 +157,12 @@ impl Hook {
         input: &'a Input,
         event: &Event,
     ) -> Result<Call<'a>> {
+        let lookup = self.look_up(&mailbox, input, event)?;
+        self.identify(mailbox, input, event, lookup)
+    }
+
+    /// At a start, this also ends the conversation that the new one replaces.
+    fn look_up(&self, mailbox: &Mailbox, input: &Input, event: &Event) -> Result<Lookup> {
         let runtime = self.runtime;
         let mut stored = input
             .session()
@@ -157,22 +182,38 @@ impl Hook {
                 stored = stored.or(mailbox.succeed(&host, input.session().unwrap_or_default())?);
             }
         }
-        let (cwd, is_starting) = (
-            &runtime.folder(input).unwrap_or(".".into()),
-            *event == Event::Start,
-        );
+        Ok(Lookup {
+            attendance: runtime.attendance(input, &host),
+            stored,
+            host,
+        })
+    }
+
+    fn identify<'a>(
+        &'a self,
+        mailbox: Mailbox,
+        input: &'a Input,
+        event: &Event,
+        lookup: Lookup,
+    ) -> Result<Call<'a>> {
+        let runtime = self.runtime;
+        let Lookup {
+            stored,
+            host,
+            attendance,
+        } = lookup;
         let clues = Clues {
             stored,
             flag: self.agent.as_deref(),
             runtime: runtime.name(),
-            cwd,
-            is_starting,
+            cwd: &runtime.folder(input).unwrap_or(".".into()),
+            is_starting: *event == Event::Start,
         };
         let Identity {
             conversation,
             is_default,
         } = identity::resolve(&mailbox, clues)?;
-        let attendance = runtime.attendance(input, &host);
+
         let has_waker = runtime
             .waker()
             .is_some_and(|waker| self.wake || !waker.is_opt_in());

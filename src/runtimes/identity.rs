@@ -48,20 +48,12 @@ pub fn resolve(
         is_starting,
     }: Clues,
 ) -> Result<Identity> {
-    let joined = stored
-        .as_ref()
-        .filter(|stored| stored.joined)
-        .map(|stored| stored.agent.clone());
     let mut conversation = Conversation {
-        joined: joined.is_some(),
+        joined: stored.as_ref().is_some_and(|stored| stored.joined),
         runtime: runtime.into(),
         ..Conversation::default()
     };
-    // A person may keep their own address in AGENT_MAIL_AGENT, and start a runtime from that shell.
-    let chosen = [joined, flag.map(Into::into), default_agent()]
-        .into_iter()
-        .flatten()
-        .find(|name| !is_reserved(name));
+    let chosen = chosen_address(stored.as_ref(), flag);
     let is_default = chosen.is_none();
     let known_folder = stored
         .as_ref()
@@ -93,6 +85,18 @@ pub fn resolve(
         conversation,
         is_default,
     })
+}
+
+/// The address that `join`, `--agent` or `AGENT_MAIL_AGENT` gives a conversation, if any does.
+pub fn chosen_address(stored: Option<&Conversation>, flag: Option<&str>) -> Option<String> {
+    let joined = stored
+        .filter(|stored| stored.joined)
+        .map(|stored| stored.agent.clone());
+    // A person may keep their own address in AGENT_MAIL_AGENT, and start a runtime from that shell.
+    [joined, flag.map(Into::into), default_agent()]
+        .into_iter()
+        .flatten()
+        .find(|name| !is_reserved(name))
 }
 
 /// The address of a command that is given none. A model's shell inherits `AGENT_MAIL_AGENT` from the person who

@@ -76,7 +76,7 @@ pub struct Details {
 impl Input {
     /// Reads one JSON object, without waiting for the input to close.
     pub fn read(input: impl Read) -> Result<Self> {
-        let text = BufReader::with_capacity(1 << 16, decoding_reader(input.take(MAX_INPUT_BYTES)));
+        let text = BufReader::new(decoding_reader(input.take(MAX_INPUT_BYTES)));
         let mut json = serde_json::Deserializer::from_reader(text);
         let input: Self = Box::<RawValue>::deserialize(&mut json)
             .and_then(|object| serde_json::from_str(&mend_surrogates(object.get())))
