@@ -26,7 +26,8 @@ pub enum AttachError {
 
 impl AttachError {
     pub fn text(&self, terms: &dyn Terms) -> String {
-        let (attach, refs) = (terms.option("attach"), terms.option("refs"));
+        let attach = terms.option("attach");
+        let refs = terms.option("refs");
         let entry =
             |given: &str, problem: &str| format!("{attach} entry {} {problem}", clip(given));
         match self {

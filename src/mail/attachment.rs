@@ -164,10 +164,8 @@ pub fn shown_name(name: &str) -> String {
 
 /// Refuses a list that no `send` makes, on a message with `refs` refs.
 pub fn check(attachments: &[Attachment], refs: usize) -> Result<(), String> {
-    let (count, bytes) = (
-        attachments.len(),
-        attachments.iter().map(|it| u64::from(it.size)).sum::<u64>(),
-    );
+    let count = attachments.len();
+    let bytes = attachments.iter().map(|it| u64::from(it.size)).sum::<u64>();
     if count > MAX_FILES || bytes > MAX_BYTES {
         return Err(format!(
             "it has {count} attachments of {bytes} bytes, and the limits are {MAX_FILES} and {MAX_BYTES}"

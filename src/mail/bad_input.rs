@@ -212,7 +212,8 @@ impl BadInput {
         given: f64,
         range: std::ops::RangeInclusive<f64>,
     ) -> Result<(), Self> {
-        let (least, most) = (*range.start(), *range.end());
+        let least = *range.start();
+        let most = *range.end();
         if range.contains(&given) {
             Ok(())
         } else {

@@ -8,7 +8,8 @@ pub const MAX_VALUES: usize = 200_000;
 
 /// Whether the arrays and objects of `json` hold more than `limit` values in all.
 pub fn has_more_values_than(limit: usize, json: &str) -> bool {
-    let (mut in_string, mut is_escaped) = (false, false);
+    let mut in_string = false;
+    let mut is_escaped = false;
     let mut starts = json.bytes().filter(|&byte| {
         in_string ^= byte == b'"' && !is_escaped;
         is_escaped = !is_escaped && byte == b'\\';
@@ -21,7 +22,8 @@ pub fn has_more_values_than(limit: usize, json: &str) -> bool {
 /// JavaScript writes such halves when it cuts an emoji, and `serde_json` refuses them. No offset changes.
 pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
     let unit = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let (mut mended, mut resume) = (Cow::Borrowed(json), 0);
+    let mut mended = Cow::Borrowed(json);
+    let mut resume = 0;
     for (at, _) in json.match_indices('\\') {
         if at < resume {
             continue;

@@ -50,10 +50,8 @@ pub fn bound_error(text: String) -> String {
         return text;
     }
     let half = MAX_ERROR_BYTES / 2 - '…'.len_utf8();
-    let (head, tail) = (
-        fitting(text.chars(), half),
-        fitting(text.chars().rev(), half),
-    );
+    let head = fitting(text.chars(), half);
+    let tail = fitting(text.chars().rev(), half);
     format!("{}…{}", &text[..head], &text[text.len() - tail..])
 }
 

@@ -27,7 +27,8 @@ impl WorkPath {
                 text
             }
         };
-        let (checkout, on_disk) = (Checkout::containing_real(&real), key(&real));
+        let checkout = Checkout::containing_real(&real);
+        let on_disk = key(&real);
         match real
             .strip_prefix(&checkout.top)
             .ok()

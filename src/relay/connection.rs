@@ -28,8 +28,8 @@ impl Runner<'_> {
     pub(super) async fn keep_connected(&self) -> Error {
         let mut backoff = Duration::ZERO;
         loop {
-            let (start, settings) = (Instant::now(), self.folder.load());
-            let settings = match settings {
+            let start = Instant::now();
+            let settings = match self.folder.load() {
                 Ok(settings) => settings,
                 Err(error) => return error,
             };
@@ -72,7 +72,8 @@ impl Runner<'_> {
             .connect(&settings.name, lost)
             .await
             .map_err(Disconnect::Network)?;
-        let (limit, jetstream) = (client.server_info().max_payload, jetstream::new(client));
+        let limit = client.server_info().max_payload;
+        let jetstream = jetstream::new(client);
         let transfers = Transfers::default();
         self.uploads.allow(None);
         let work = async {
@@ -84,11 +85,10 @@ impl Runner<'_> {
             if let Some(warning) = stream::too_few_replicas(&jetstream, &stream) {
                 self.warn_once(warning);
             }
-            let (reader, caught_up) = (
-                self.resume(&jetstream, &stream, &keyring, &transfers)
-                    .await?,
-                Notify::new(),
-            );
+            let reader = self
+                .resume(&jetstream, &stream, &keyring, &transfers)
+                .await?;
+            let caught_up = Notify::new();
             self.mailbox.note_connection(None)?;
             self.warned
                 .borrow_mut()

@@ -77,7 +77,8 @@ impl Runner<'_> {
         keyring: &Keyring,
         settings: &Settings,
     ) -> Result<Infallible, Disconnect> {
-        let (mut waiting, mut lacking) = (reader.incoming, HashSet::new());
+        let mut waiting = reader.incoming;
+        let mut lacking = HashSet::new();
         loop {
             if reader.delivered >= waiting {
                 caught_up.notify_one();
@@ -89,7 +90,8 @@ impl Runner<'_> {
             }
             // The settings are checked before each group, so that `untrust` holds from the moment that it returns.
             self.check_settings(settings)?;
-            let (mut envelopes, mut lacks_new_key) = (Vec::new(), false);
+            let mut envelopes = Vec::new();
+            let mut lacks_new_key = false;
             for message in &group {
                 let info = message.info().map_err(network_error(UNREADABLE))?;
                 let time = info.published.unix_timestamp_nanos() as i64;

@@ -58,25 +58,25 @@ pub(super) async fn patiently<T>(
     answer: impl Future<Output = T>,
 ) -> Option<T> {
     let statistics = client.statistics();
-    let received = || {
-        (
-            statistics.in_messages.load(Relaxed),
-            statistics.in_bytes.load(Relaxed),
-        )
-    };
-    let (mut answer, mut waited) = (pin!(answer), Duration::ZERO);
-    let (mut messages, mut bytes) = received();
+
+    let mut answer = pin!(answer);
+    let mut waited = Duration::ZERO;
+    let mut messages = statistics.in_messages.load(Relaxed);
+    let mut bytes = statistics.in_bytes.load(Relaxed);
     // Ticks are counted, so that time which this thread spends waiting for the mailbox is not held against the server.
     while waited < patience {
         if let Ok(answer) = timeout(TICK, &mut answer).await {
             return Some(answer);
         }
         waited += TICK;
-        let now = received();
-        if now.0 != messages {
-            (messages, bytes) = now;
-        } else if now.1 > bytes + NOISE_BYTES {
-            (bytes, waited) = (now.1, Duration::ZERO);
+        let messages_now = statistics.in_messages.load(Relaxed);
+        let bytes_now = statistics.in_bytes.load(Relaxed);
+        if messages_now != messages {
+            messages = messages_now;
+            bytes = bytes_now;
+        } else if bytes_now > bytes + NOISE_BYTES {
+            bytes = bytes_now;
+            waited = Duration::ZERO;
         }
     }
     None

@@ -79,7 +79,8 @@ impl Runner<'_> {
         transfers: &Transfers,
     ) -> Result<Infallible, Disconnect> {
         let mut last_number = LastNumber::open(self.folder)?;
-        let (mut pace, mut is_full) = (Pace::up_to(BATCH_BYTES), false);
+        let mut pace = Pace::up_to(BATCH_BYTES);
+        let mut is_full = false;
         loop {
             let Some(mut batch) = self
                 .mailbox
@@ -116,7 +117,8 @@ impl Runner<'_> {
                 continue;
             }
             last_number.record(batch.through)?;
-            let (bytes, start) = (envelope.len(), Instant::now());
+            let bytes = envelope.len();
+            let start = Instant::now();
             // By this id the server drops a repeat that comes within its duplicate window.
             let message = PublishMessage::build()
                 .message_id(id)
@@ -155,12 +157,11 @@ impl Runner<'_> {
         settings: &Settings,
         transfers: &Transfers,
     ) -> Result<(), Disconnect> {
-        let (upload, mut was_full) = (Pace::up_to(BATCH_BYTES).time_for(envelope.len()), false);
+        let upload = Pace::up_to(BATCH_BYTES).time_for(envelope.len());
+        let mut was_full = false;
         loop {
-            let (message, start) = (
-                PublishMessage::build().payload(envelope.clone().into()),
-                Instant::now(),
-            );
+            let message = PublishMessage::build().payload(envelope.clone().into());
+            let start = Instant::now();
             transfers.upload.set(upload);
             let outcome = offer(jetstream, subject.clone(), message, upload).await?;
             transfers.upload.take();

@@ -136,10 +136,8 @@ impl<'a> Reader<'a> {
         seq: u64,
         transfers: &'a Transfers,
     ) -> Result<Self, Disconnect> {
-        let (client, consumer) = (
-            jetstream.client(),
-            replace_consumer(stream, owner, seq, false).await?,
-        );
+        let client = jetstream.client();
+        let consumer = replace_consumer(stream, owner, seq, false).await?;
         let inbox = client.new_inbox();
         let replies = client.subscribe(format!("{inbox}.*")).await;
         Ok(Self {
@@ -173,7 +171,9 @@ impl<'a> Reader<'a> {
                 patience.as_secs()
             ))
         };
-        let (mut group, mut bytes, mut next) = (Vec::new(), 0, Some(first.ok_or_else(silent)?));
+        let mut group = Vec::new();
+        let mut bytes = 0;
+        let mut next = Some(first.ok_or_else(silent)?);
         while let Some(reply) = next {
             let reply =
                 reply.ok_or_else(|| Disconnect::Network("the connection was lost".into()))?;
@@ -216,10 +216,8 @@ impl<'a> Reader<'a> {
             ..Default::default()
         };
         self.pulls += 1;
-        let (reply, patience) = (
-            format!("{}.{}", self.inbox, self.pulls),
-            SILENCE + self.transfers.upload.get(),
-        );
+        let reply = format!("{}.{}", self.inbox, self.pulls);
+        let patience = SILENCE + self.transfers.upload.get();
         let sent = self
             .consumer
             .request_batch(request, reply.clone().into())
@@ -247,11 +245,13 @@ impl<'a> Reader<'a> {
             context: self.jetstream.clone(),
         };
         let info = message.info().map_err(network_error(UNREADABLE))?;
-        (self.delivered, self.incoming) = (self.delivered + 1, info.pending);
+        self.delivered += 1;
+        self.incoming = info.pending;
         self.check_delivered(info.consumer_sequence)?;
         if let Some(pull) = &mut self.pull {
-            (pull.envelopes, pull.bytes, pull.patience) =
-                (pull.envelopes + 1, pull.bytes + message.length, SILENCE);
+            pull.envelopes += 1;
+            pull.bytes += message.length;
+            pull.patience = SILENCE;
             // The server says nothing when a request is used up exactly.
             if pull.envelopes == pull.most_envelopes || pull.most_bytes == Some(pull.bytes) {
                 self.end_pull();

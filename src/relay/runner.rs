@@ -99,8 +99,10 @@ pub fn run(folder: &Folder, from_start: bool) -> Result<()> {
     }
     connect::prepare_resolver();
 
-    let (changed, stop) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
-    let (ring, signal) = (changed.clone(), stop.clone());
+    let changed = Arc::new(Notify::new());
+    let stop = Arc::new(Notify::new());
+    let ring = changed.clone();
+    let signal = stop.clone();
     let _bell = mailbox.on_change(move || ring.notify_one());
     signals::catch_signals(move || signal.notify_one());
     // The NATS client runs on a worker thread, so that it answers pings while this thread waits for the mailbox.

@@ -318,10 +318,8 @@ impl Folder {
     }
 
     pub fn keyring(&self, settings: &Settings) -> Result<Keyring> {
-        let (secret, file) = (
-            SecretKey::parse(self.read(KEY)?.unwrap_or_default().trim()),
-            self.0.join(KEY),
-        );
+        let secret = SecretKey::parse(self.read(KEY)?.unwrap_or_default().trim());
+        let file = self.0.join(KEY);
         let secret = secret.ok_or_else(|| match settings.is_alone() {
             true => RelayError::LoneKeyUnusable { file },
             false => RelayError::SecretKeyUnusable { file },

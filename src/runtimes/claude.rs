@@ -60,10 +60,8 @@ impl Claude {
         let Some(setup) = plugin_setup() else {
             return false;
         };
-        let (user, project) = (
-            self.user_folder(&setup),
-            self.server_folder().unwrap_or_default().join(".claude"),
-        );
+        let user = self.user_folder(&setup);
+        let project = self.server_folder().unwrap_or_default().join(".claude");
         [
             user.join("settings.json"),
             project.join("settings.json"),
@@ -89,7 +87,8 @@ impl Runtime for Claude {
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, mut server) = (Plan::default(), setup.server());
+        let mut plan = Plan::default();
+        let mut server = setup.server();
         server["type"] = "stdio".into();
         let servers = match &setup.project {
             Some(top) => top.join(".mcp.json"),
@@ -103,10 +102,8 @@ impl Runtime for Claude {
 
         let settings = setup.settings_folder(self);
         let file = &settings.join("settings.json");
-        let (hook, mut waiter) = (
-            setup.hook(self, &[], 10),
-            setup.hook(self, &["--wait"], WAITER_SECONDS),
-        );
+        let hook = setup.hook(self, &[], 10);
+        let mut waiter = setup.hook(self, &["--wait"], WAITER_SECONDS);
         waiter["asyncRewake"] = true.into();
         // Without these two, the user and the model are both told that a hook has failed.
         waiter["rewakeSummary"] = "New mail from another agent".into();
@@ -133,7 +130,8 @@ impl Runtime for Claude {
     }
 
     fn event(&self, input: &Input) -> Option<Event> {
-        let (is_subagent, is_edit) = (input.agent_id.is_some(), input.has_tool(&EDIT_TOOLS));
+        let is_subagent = input.agent_id.is_some();
+        let is_edit = input.has_tool(&EDIT_TOOLS);
         Some(match input.hook_event_name.as_str() {
             // Cursor also runs these hooks, with no limit on loops.
             _ if input.cursor_version.is_some() => return None,

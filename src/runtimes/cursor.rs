@@ -57,7 +57,8 @@ impl Runtime for Cursor {
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, mut server) = (Plan::default(), setup.server());
+        let mut plan = Plan::default();
+        let mut server = setup.server();
         let settings = setup.settings_folder(self);
         server["type"] = "stdio".into();
         // It may start a server outside the workspace, whose name the default address needs.

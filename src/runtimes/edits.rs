@@ -24,7 +24,8 @@ const MAX_PRINTED_ADDRESS: usize = 48;
 
 impl Call<'_> {
     fn edited_files(&self) -> Vec<PathBuf> {
-        let (runtime, input) = (self.hook.runtime, self.input);
+        let runtime = self.hook.runtime;
+        let input = self.input;
         let cwd = input
             .cwd
             .clone()

@@ -74,7 +74,8 @@ impl Runtime for Gemini {
 
     fn plan(&self, setup: &Setup) -> Plan {
         let file = &setup.settings_folder(self).join("settings.json");
-        let (mut plan, wakes) = (plan_with_server(setup, file), setup.choices.wakes);
+        let mut plan = plan_with_server(setup, file);
+        let wakes = setup.choices.wakes;
         // Its timeouts are in milliseconds.
         let flags: &[&str] = if wakes { &["--wake"] } else { &[] };
         let hook = setup.hook(self, flags, 10_000);
@@ -128,10 +129,8 @@ impl Runtime for Gemini {
     }
 
     fn event(&self, input: &Input) -> Option<Event> {
-        let (is_subagent, is_edit) = (
-            input.has_tool(&[SUBAGENT_TOOL]),
-            input.has_tool(&EDIT_TOOLS),
-        );
+        let is_subagent = input.has_tool(&[SUBAGENT_TOOL]);
+        let is_edit = input.has_tool(&EDIT_TOOLS);
         Some(match input.hook_event_name.as_str() {
             "SessionStart" => Event::Start,
             "BeforeAgent" => Event::Turn(TurnEvent::Prompt(Prompt {

@@ -319,7 +319,8 @@ impl Call<'_> {
     }
 
     fn follow(&self, event: &TurnEvent, has_edited: bool) -> Result<Reply> {
-        let (runtime, is_stop) = (self.hook.runtime, *event == TurnEvent::Stop);
+        let runtime = self.hook.runtime;
+        let is_stop = *event == TurnEvent::Stop;
         if self.only_borrows_address() {
             let overlaps = if has_edited {
                 self.after_edit(&self.address()?)

@@ -121,7 +121,8 @@ impl Runtime for Qwen {
     }
 
     fn event(&self, input: &Input) -> Option<Event> {
-        let (is_subagent, is_edit) = (input.agent_id.is_some(), input.has_tool(&EDIT_TOOLS));
+        let is_subagent = input.agent_id.is_some();
+        let is_edit = input.has_tool(&EDIT_TOOLS);
         Some(match input.hook_event_name.as_str() {
             "PermissionRequest" if input.has_tool(&["ask_user_question"]) => {
                 Event::Turn(TurnEvent::QuestionAsked)

@@ -26,7 +26,8 @@ const HOSTED_DELAY: Duration = Duration::from_secs(2);
 impl Hook {
     /// The waiter as a model runs it. The model reads the output, so a mistake is told in words.
     pub(super) fn wait_for_model(&self, input: &Input) -> Result<Reply> {
-        let (mailbox, id) = (self.open()?, input.session().unwrap_or_default());
+        let mailbox = self.open()?;
+        let id = input.session().unwrap_or_default();
         let is_open_here =
             |stored: &Conversation| stored.live && stored.runtime == self.runtime.name();
         let Some(stored) = mailbox.conversation(id)?.filter(is_open_here) else {
@@ -37,7 +38,8 @@ impl Hook {
         };
         let mut call = self.call(mailbox, input, &Event::SystemPrompt)?;
         // This process has neither the hooks' flags nor their parent, so the hooks' record stands.
-        (call.present, call.attendance) = (stored, Attendance::Interactive);
+        call.present = stored;
+        call.attendance = Attendance::Interactive;
         Ok(match call.wait(&Event::Turn(TurnEvent::ToolUsed))? {
             Reply::Nothing => Reply::Text(
                 "agent-mail: this wait was replaced or ended. Nothing needs doing.".into(),

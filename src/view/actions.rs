@@ -284,7 +284,8 @@ impl App<'_> {
             address: it.status.agent.clone(),
             state: Some(it.state),
         });
-        (form.candidates, form.suggested) = (agents.chain(projects).collect(), 0);
+        form.candidates = agents.chain(projects).collect();
+        form.suggested = 0;
         self.form = Some(form);
     }
 
@@ -338,11 +339,10 @@ impl App<'_> {
 }
 
 fn submit(mailbox: &Mailbox, form: &Form) -> Result<Done> {
-    let (id, to) = (form.original_id().unwrap_or_default(), form.text(Name::To));
-    let (recipient, body) = (
-        form.original.as_ref().map_or("", |it| &it.to),
-        form.text(Name::Body),
-    );
+    let id = form.original_id().unwrap_or_default();
+    let to = form.text(Name::To);
+    let recipient = form.original.as_ref().map_or("", |it| &it.to);
+    let body = form.text(Name::Body);
     let by = form.by.clone();
     let behalf = if by.is_some() {
         format!(" for {}, who is told", form.from)

@@ -103,7 +103,8 @@ impl Column {
                 String::new()
             }
         };
-        let (status, plain) = (&agent.status, Style::new());
+        let status = &agent.status;
+        let plain = Style::new();
         let unless_stuck = |style| if agent.is_stuck() { BAD } else { style };
         match self {
             Name => (
@@ -177,17 +178,18 @@ fn layout(painter: Painter, agents: &[Agent], columns: &[Column]) -> Vec<(Column
         }
     });
     // The cursor's mark takes one column, and the last gap takes none.
-    let (mut widths, mut left) = ([0; COLUMNS.len()], painter.width);
+    let mut widths = [0; COLUMNS.len()];
+    let mut left = painter.width;
     for (column, most) in STEPS {
-        let (width, wanted) = (
-            &mut widths[column as usize],
-            most.min(full[column as usize]),
-        );
+        let width = &mut widths[column as usize];
+        let wanted = most.min(full[column as usize]);
         if *width > 0 {
             let more = wanted.saturating_sub(*width).min(left);
-            (*width, left) = (*width + more, left - more);
+            *width += more;
+            left -= more;
         } else if wanted > 0 && wanted + column.gap() <= left {
-            (*width, left) = (wanted, left - wanted - column.gap());
+            *width = wanted;
+            left -= wanted + column.gap();
         }
     }
     COLUMNS

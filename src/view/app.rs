@@ -271,7 +271,9 @@ impl<'a> App<'a> {
             });
             return ControlFlow::Continue(());
         }
-        let (at, page, is_overview) = (self.cursor(), self.page.get(), self.beneath.is_empty());
+        let at = self.cursor();
+        let page = self.page.get();
+        let is_overview = self.beneath.is_empty();
         match key {
             KeyCode::Char('q') => return ControlFlow::Break(()),
             KeyCode::Up | KeyCode::Char('k') => self.go_to(at.saturating_sub(1)),

@@ -132,7 +132,8 @@ impl Field {
         let mut buffer = Buffer::empty(Rect::new(0, 0, size(width), size(height)));
         self.area.render(buffer.area, &mut buffer);
         let lines = buffer.content.chunks(size(width).into()).map(|cells| {
-            let (mut line, mut at) = (Line::default(), 0);
+            let mut line = Line::default();
+            let mut at = 0;
             // A wide character covers the cell after its own.
             while let Some(cell) = cells.get(at) {
                 line.push_span(Span::styled(cell.symbol().to_owned(), cell.modifier));
@@ -140,7 +141,8 @@ impl Field {
             }
             line
         });
-        let (cursor, (top, left)) = (self.area.screen_cursor(), self.area.scroll_offset());
+        let cursor = self.area.screen_cursor();
+        let (top, left) = self.area.scroll_offset();
         let caret = Position::new(
             (cursor.col as u16).saturating_sub(left),
             (cursor.row as u16).saturating_sub(top),

@@ -149,9 +149,8 @@ impl Form {
         if entry == "*" || self.candidates.iter().any(|it| it.address == entry) {
             return Vec::new();
         }
-        let (entry, is_listed) = (entry.to_lowercase(), |address: &str| {
-            before.split(',').any(|it| it.trim() == address)
-        });
+        let entry = entry.to_lowercase();
+        let is_listed = |address: &str| before.split(',').any(|it| it.trim() == address);
         self.candidates
             .iter()
             .filter(|it| it.address.contains(&entry) && !is_listed(&it.address))
@@ -180,15 +179,11 @@ impl Form {
 
     /// An Enter that `is_hurried` is part of a paste, and must not send half of it.
     pub fn press(&mut self, key: KeyEvent, is_hurried: bool) -> Result<Wish, String> {
-        let (control, alt) = (
-            key.modifiers.contains(KeyModifiers::CONTROL),
-            key.modifiers.contains(KeyModifiers::ALT),
-        );
-        let (count, suggestions, is_line) = (
-            self.fields.len(),
-            self.suggestions().len(),
-            !self.focused().has_many_lines(),
-        );
+        let control = key.modifiers.contains(KeyModifiers::CONTROL);
+        let alt = key.modifiers.contains(KeyModifiers::ALT);
+        let count = self.fields.len();
+        let suggestions = self.suggestions().len();
+        let is_line = !self.focused().has_many_lines();
         let (top, page) = self.scroll.get();
         match key.code {
             KeyCode::Esc => return Ok(Wish::Close),

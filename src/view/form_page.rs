@@ -63,19 +63,18 @@ pub fn page(painter: Painter, form: &Form, room: usize) -> (Vec<Line<'static>>, 
         );
         lines.extend(wrapped(painter, "", &text, WARNING));
     }
-    let (mut caret, mut has_body) = (Position::ORIGIN, false);
+    let mut caret = Position::ORIGIN;
+    let mut has_body = false;
     let mut quoted = Vec::new();
     for (at, field) in form.fields.iter().enumerate() {
         let is_focused = at == form.focus;
         let (drawn, mut place) = if field.name.has_many_lines() {
             lines.push(painter.styled_heading(label(field, is_focused), counter(field)));
-            (has_body, quoted) = (
-                true,
-                original(
-                    painter,
-                    form,
-                    room.saturating_sub(lines.len() + MIN_BODY_HEIGHT),
-                ),
+            has_body = true;
+            quoted = original(
+                painter,
+                form,
+                room.saturating_sub(lines.len() + MIN_BODY_HEIGHT),
             );
             let (drawn, place) = field.draw(
                 painter.width.saturating_sub(2),
@@ -92,7 +91,8 @@ pub fn page(painter: Painter, form: &Form, room: usize) -> (Vec<Line<'static>>, 
             one_line(painter, form, field, is_focused)
         };
         if is_focused {
-            (place.x, place.y) = (place.x + 1, place.y + lines.len() as u16);
+            place.x += 1;
+            place.y += lines.len() as u16;
             caret = place;
         }
         lines.extend(drawn);

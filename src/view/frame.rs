@@ -71,13 +71,11 @@ pub fn printed(app: &App, width: usize) -> Vec<Line<'static>> {
 }
 
 pub fn interactive(app: &App, width: usize, height: usize) -> Frame {
-    let (painter, room) = (
-        Painter {
-            width,
-            ascii: app.options.ascii,
-        },
-        height.saturating_sub(2),
-    );
+    let painter = Painter {
+        width,
+        ascii: app.options.ascii,
+    };
+    let room = height.saturating_sub(2);
     let report = report(painter, app, room / 2);
     let room = room - report.len();
     app.page.set(room.saturating_sub(2).max(1));
@@ -210,14 +208,13 @@ fn scrolled(
     room: usize,
     place: &mut String,
 ) -> Vec<Line<'static>> {
-    let (total, top) = (
-        lines.len(),
-        app.top
-            .cursor
-            .get()
-            .unwrap_or(start)
-            .min(lines.len().saturating_sub(room)),
-    );
+    let total = lines.len();
+    let top = app
+        .top
+        .cursor
+        .get()
+        .unwrap_or(start)
+        .min(lines.len().saturating_sub(room));
     app.top.cursor.set(Some(top));
     if total > room {
         *place = format!("{}-{} of {total}", top + 1, top + room);

@@ -52,7 +52,8 @@ pub fn printed(painter: Painter, app: &App, all: &Overview) -> Vec<Line<'static>
 /// The panels get their headings first. Then what needs the person, the agents that are troubled or live, and the tasks
 /// get their lines before quiet agents and recent mail do.
 pub fn fitted(painter: Painter, app: &App, all: &Overview, room: usize) -> Vec<Line<'static>> {
-    let (rows, full) = (app.rows(), full_heights(app, all));
+    let rows = app.rows();
+    let full = full_heights(app, all);
     let cursor = rows.get(app.cursor()).map(|chosen| {
         (
             chosen.section,
@@ -83,14 +84,16 @@ pub fn fitted(painter: Painter, app: &App, all: &Overview, room: usize) -> Vec<L
         [room / 3, pressing.max(room / 2), room / 4, room / 8, 0],
         [usize::MAX; 5],
     ];
-    let (mut heights, mut left) = ([0; 5], room);
+    let mut heights = [0; 5];
+    let mut left = room;
     for limits in rounds {
         // The shortest panel that may still grow gets the next line.
         while let Some(at) = (0..5)
             .filter(|at| left > 0 && heights[*at] < limits[*at].min(full[*at]))
             .min_by_key(|at| heights[*at])
         {
-            (heights[at], left) = (heights[at] + 1, left - 1);
+            heights[at] += 1;
+            left -= 1;
         }
     }
     draw(painter, app, all, heights, cursor)
@@ -209,7 +212,8 @@ fn roster(
     height: usize,
     cursor: Option<usize>,
 ) -> Vec<Line<'static>> {
-    let (count, room) = (all.agents.len(), height.saturating_sub(2));
+    let count = all.agents.len();
+    let room = height.saturating_sub(2);
     // The last line counts the agents that are left out, unless the panel is too short to spare it.
     let has_tally = count > room && room > 3;
     let rows = Rows::of(count, room - usize::from(has_tally), cursor);

@@ -134,7 +134,8 @@ pub struct Page {
 }
 
 pub fn page(painter: Painter, thread: &[Shown], id: &str, now: Timestamp) -> Page {
-    let (mut lines, mut start) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut start = 0;
     for Shown { message, receipts } in thread {
         if message.id == id {
             start = lines.len();

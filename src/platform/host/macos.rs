@@ -7,7 +7,8 @@ use super::{PidScope, Process};
 
 pub fn scope() -> Option<PidScope> {
     let mut boot = [0u8; 64];
-    let (name, mut size) = (c"kern.bootsessionuuid", boot.len());
+    let name = c"kern.bootsessionuuid";
+    let mut size = boot.len();
     // SAFETY: The name ends in a nul, and `size` is the length of the buffer. A failure leaves it empty.
     unsafe {
         libc::sysctlbyname(
@@ -55,10 +56,8 @@ pub fn process(pid: i32) -> Option<Process> {
 
 /// The words of a process's command line, each ended by a nul.
 pub fn arguments(pid: i32) -> Option<Vec<u8>> {
-    let (mut name, mut block) = (
-        [libc::CTL_KERN, libc::KERN_PROCARGS2, pid],
-        vec![0u8; 1 << 20],
-    );
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid];
+    let mut block = vec![0u8; 1 << 20];
     let mut size = block.len();
     // SAFETY: `name` has the three parts that we state, and `size` is the length of the buffer.
     let status = unsafe {

@@ -107,7 +107,8 @@ fn start_time(process: &OwnedHandle) -> Option<u64> {
 
 fn parent_pid(process: &OwnedHandle) -> Option<i32> {
     let mut info = PROCESS_BASIC_INFORMATION::default();
-    let (handle, size) = (process.as_raw_handle(), size_of_val(&info) as u32);
+    let handle = process.as_raw_handle();
+    let size = size_of_val(&info) as u32;
     // SAFETY: The handle is open, and `size` is the size of the struct that this class fills.
     let status = unsafe {
         NtQueryInformationProcess(

@@ -88,7 +88,8 @@ impl Link {
         download: &Transfer,
         limit: u32,
     ) -> Result<Fetched, Disconnect> {
-        let (next, last) = (download.next_chunk(), chunk_count(download.size) - 1);
+        let next = download.next_chunk();
+        let last = chunk_count(download.size) - 1;
         let get = |n| self.chunk(machine, &download.ticket, n);
         let found = try_join_all((next..=last).take(limit as usize).map(get)).await?;
         let chunks: Vec<_> = found.into_iter().map_while(|chunk| chunk).collect();
@@ -111,7 +112,8 @@ impl Link {
         ticket: &Ticket,
         n: u32,
     ) -> Result<Option<Vec<u8>>, Disconnect> {
-        let (subject, mut from) = (chunk::subject(machine, ticket, n), 1);
+        let subject = chunk::subject(machine, ticket, n);
+        let mut from = 1;
         for _ in 0..MAX_CANDIDATES {
             let answer = self
                 .stream

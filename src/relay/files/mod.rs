@@ -121,7 +121,8 @@ impl FileThread {
         uploads: UploadGate,
         runtime: Handle,
     ) -> Result<Self> {
-        let (folder, mailbox) = (Folder(folder.0.clone()), settings.open_mailbox()?);
+        let folder = Folder(folder.0.clone());
+        let mailbox = settings.open_mailbox()?;
         let (mut fail, failure) = oneshot::channel();
         let work = async move || {
             let mover = Mover {

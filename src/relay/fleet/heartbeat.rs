@@ -68,21 +68,32 @@ impl Runner<'_> {
             .map_err(|error| failed(error.into()))?;
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut roster, mut version, mut sent) = (None, None, None::<Instant>);
-        let (mut hello, mut is_due, mut unopened) = (true, true, Vec::new());
+        let mut roster = None;
+        let mut version = None;
+        let mut sent = None::<Instant>;
+        let mut hello = true;
+        let mut is_due = true;
+        let mut unopened = Vec::new();
         let mut pause = Duration::ZERO;
         loop {
             tokio::select! {
-                Some(message) = heard.next() => is_due |= self.hear(&message.payload, keyring, &mut unopened)?,
+                Some(message) = heard.next() => {
+                    is_due |= self.hear(&message.payload, keyring, &mut unopened)?;
+                }
                 _ = ticks.tick() => {
                     is_due |= sent.is_none_or(|sent| sent.elapsed() >= HEARTBEAT);
                     // A roster that came before its key is asked for again once the key is here.
-                    hello |= unopened.extract_if(.., |(owner, id)| keyring.mail_key(owner, id).is_some()).count() > 0;
-                    let now = self.mailbox.version()?;
-                    if is_up_to_date.get() && (is_due || roster.is_none() || (version != Some(now) && sent.is_none_or(|sent| sent.elapsed() >= pause))) {
+                    let awaited = unopened.len();
+                    unopened.retain(|(owner, id)| keyring.mail_key(owner, id).is_none());
+                    hello |= unopened.len() < awaited;
+                    let current_version = Some(self.mailbox.version()?);
+                    let may_send_change = version != current_version
+                        && sent.is_none_or(|sent| sent.elapsed() >= pause);
+                    if is_up_to_date.get() && (is_due || roster.is_none() || may_send_change) {
                         let current = Some(self.mailbox.local_roster(&settings.projects)?);
                         is_due |= current != roster;
-                        (roster, version) = (current, Some(now));
+                        roster = current;
+                        version = current_version;
                     }
                 }
             }
@@ -101,7 +112,9 @@ impl Runner<'_> {
                     .await
                     .map_err(|error| failed(error.into()))?;
                 self.mailbox.note_heartbeat_sent()?;
-                (hello, is_due, sent) = (false, false, Some(Instant::now()));
+                hello = false;
+                is_due = false;
+                sent = Some(Instant::now());
             }
         }
     }

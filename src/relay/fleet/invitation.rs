@@ -98,7 +98,8 @@ impl Invitation {
         inviter: Member,
         expires: i64,
     ) -> Result<Self> {
-        let (secret, server) = (SecretKey::generate(), &settings.server);
+        let secret = SecretKey::generate();
+        let server = &settings.server;
         server.check_secrecy()?;
         let ca = server
             .tls_ca

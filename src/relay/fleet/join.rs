@@ -101,7 +101,8 @@ async fn wait_for_removal(
     invitation: &Invitation,
     roll: &mut Roll<'_>,
 ) -> Result<bool, Disconnect> {
-    let (own, deadline) = (&roll.keyring.own, Instant::now() + REMOVAL_WAIT);
+    let own = &roll.keyring.own;
+    let deadline = Instant::now() + REMOVAL_WAIT;
     loop {
         roll.catch_up(jetstream).await?;
         let holder = roll.members.named(&own.machine);
@@ -122,7 +123,8 @@ async fn ask(
     roll: &mut Roll<'_>,
     mut founded: Option<Roll<'_>>,
 ) -> Result<Result<bool, FleetError>, Disconnect> {
-    let (inviter, keyring) = (&invitation.inviter.signer, roll.keyring);
+    let inviter = &invitation.inviter.signer;
+    let keyring = roll.keyring;
     if let Some(founded) = &mut founded {
         founded.catch_up(jetstream).await?;
         if let Err(refusal) = founded.check_nobody_joined(inviter) {

@@ -81,7 +81,8 @@ pub(super) async fn has_envelope_of_member(
     start: u64,
 ) -> Result<bool, Disconnect> {
     for member in &keyring.trusted {
-        let (subject, mut next) = (subject_of(&member.machine), start);
+        let subject = subject_of(&member.machine);
+        let mut next = start;
         // Another key may have had the name, and another fleet may share the server.
         while let Some(message) = fetch(jetstream, Wanted::FirstFrom(&subject, next)).await? {
             if keyring

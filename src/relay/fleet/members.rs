@@ -199,7 +199,8 @@ impl Members {
             .sort_by(|one, other| (one.at, &one.signer.key).cmp(&(other.at, &other.signer.key)));
         // Members that missed part of the stream may each have admitted a machine for one name or invitation.
         for index in 0..self.0.len() {
-            let (earlier, member) = (&self.0[..index], &self.0[index]);
+            let earlier = &self.0[..index];
+            let member = &self.0[index];
             let is_rival = |first: &Member| {
                 (first.invitation.is_some() && first.invitation == member.invitation)
                     || (first.removed.is_none() && first.signer.machine == member.signer.machine)

@@ -55,7 +55,8 @@ pub(super) async fn tell(
     keyring: &Keyring,
     body: &Body,
 ) -> Result<u64, Disconnect> {
-    let (subject, envelope) = (subject(&keyring.own.machine), keyring.seal_body(body));
+    let subject = subject(&keyring.own.machine);
+    let envelope = keyring.seal_body(body);
     let sent = async { Ok(jetstream.publish(subject, envelope.into()).await?.await?) };
     Ok(sent
         .await

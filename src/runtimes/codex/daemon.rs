@@ -52,11 +52,9 @@ pub fn queue(thread: &str, text: &str) -> Result<()> {
 /// When the address that a new conversation here would get has mail and no conversation, starts the first
 /// turn of a new or resumed window that is open on the caller's folder. From then on that window has hooks and a waiter.
 pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) -> Result<()> {
-    let (mailbox, mut woken, mut pause) = (
-        unopened_mailbox_refusing_link()?,
-        Vec::new(),
-        Duration::ZERO,
-    );
+    let mailbox = unopened_mailbox_refusing_link()?;
+    let mut woken = Vec::new();
+    let mut pause = Duration::ZERO;
     let mut agent = caller.newcomer(&mailbox)?;
     let mut waiting = Waiting::with_nudges(
         &mailbox,

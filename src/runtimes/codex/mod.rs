@@ -62,7 +62,8 @@ impl Runtime for Codex {
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, mut server) = (Plan::default(), setup.server());
+        let mut plan = Plan::default();
+        let mut server = setup.server();
         let settings = setup.settings_folder(self);
         let config = &settings.join("config.toml");
         server["env_vars"] = json!(["AGENT_MAIL_AGENT", "CODEX_HOME"]);
@@ -96,10 +97,8 @@ impl Runtime for Codex {
         }
 
         let [file, unused] = &self.hook_files(setup, &settings);
-        let (hook, mut waiter) = (
-            setup.hook(self, &[], 10),
-            setup.hook(self, &["--wait"], WAITER_SECONDS),
-        );
+        let hook = setup.hook(self, &[], 10);
+        let mut waiter = setup.hook(self, &["--wait"], WAITER_SECONDS);
         waiter["async"] = true.into();
         // The start comes with the first prompt, so it needs no waiter of its own.
         plan.hook_group(file, "SessionStart", None, &[&hook]);
@@ -129,7 +128,8 @@ impl Runtime for Codex {
     }
 
     fn event(&self, input: &Input) -> Option<Event> {
-        let (is_subagent, is_edit) = (input.agent_id.is_some(), input.has_tool(&[EDIT_TOOL]));
+        let is_subagent = input.agent_id.is_some();
+        let is_edit = input.has_tool(&[EDIT_TOOL]);
         Some(match input.hook_event_name.as_str() {
             "PermissionRequest" => Event::Turn(TurnEvent::PermissionAsked),
             "PreToolUse" if input.tool_name.as_deref() == Some(QUESTION_TOOL) => {
@@ -218,10 +218,8 @@ impl Waker for Codex {
 
     /// No hook runs after a failed request, but the transcript records the end of every turn.
     fn silent_end(&self, input: &Input, conversation: &Conversation) -> Option<TurnEvent> {
-        let (mut file, mut tail) = (
-            File::open(input.transcript_path.as_ref()?).ok()?,
-            Vec::new(),
-        );
+        let mut file = File::open(input.transcript_path.as_ref()?).ok()?;
+        let mut tail = Vec::new();
         file.seek(SeekFrom::Start(
             file.metadata()
                 .ok()?

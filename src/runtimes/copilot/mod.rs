@@ -44,7 +44,8 @@ impl Runtime for Copilot {
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, wakes) = (Plan::default(), setup.choices.wakes);
+        let mut plan = Plan::default();
+        let wakes = setup.choices.wakes;
         let (settings, servers, file) = match &setup.project {
             Some(top) => (
                 top.join(".github"),
@@ -146,7 +147,8 @@ impl Runtime for Copilot {
     }
 
     fn event(&self, input: &Input) -> Option<Event> {
-        let (is_subagent, is_edit) = (input.agent_id.is_some(), input.has_tool(&EDIT_TOOLS));
+        let is_subagent = input.agent_id.is_some();
+        let is_edit = input.has_tool(&EDIT_TOOLS);
         Some(match input.hook_event_name.as_str() {
             "Notification" if input.has_notification("permission_prompt") => {
                 Event::Turn(TurnEvent::PermissionAsked)
@@ -185,7 +187,8 @@ impl Runtime for Copilot {
             .as_ref()
             .filter(|tool| tool.starts_with(MAIL_PERMISSION))?;
         let words = host::arguments(&identity::host(self));
-        let (mut is_denial, mut is_denied) = (false, false);
+        let mut is_denial = false;
+        let mut is_denied = false;
         for word in &words {
             is_denial = if word.starts_with('-') {
                 word.starts_with("--deny-tool")

@@ -41,7 +41,8 @@ impl Runtime for OpenCode {
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, settings) = (Plan::default(), setup.settings_folder(self));
+        let mut plan = Plan::default();
+        let settings = setup.settings_folder(self);
         let command = setup.with_agent(&[&setup.executable.to_string_lossy(), "mcp"]);
         let server =
             json!({ "type": "local", "command": command, "environment": setup.environment() });

@@ -34,8 +34,9 @@ impl Runtime for Pi {
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, mut server, settings) =
-            (Plan::default(), setup.server(), setup.settings_folder(self));
+        let mut plan = Plan::default();
+        let mut server = setup.server();
+        let settings = setup.settings_folder(self);
         // Pi expands $NAME in these values, and reads $$ as the sign itself.
         for (name, value) in setup.environment() {
             server["env"][name] = value.as_str().unwrap_or_default().replace('$', "$$").into();

@@ -31,8 +31,9 @@ fn read_into(
 }
 
 fn parse(text: &str) -> Vec<(String, String)> {
-    let (mut settings, mut section, mut rest) =
-        (Vec::new(), String::new(), text.chars().peekable());
+    let mut settings = Vec::new();
+    let mut section = String::new();
+    let mut rest = text.chars().peekable();
     while let Some(first) = rest.find(|c| !c.is_whitespace()) {
         match first {
             '#' | ';' => drop(rest.find(|c| *c == '\n')),
@@ -67,7 +68,8 @@ fn word(rest: &mut Peekable<Chars>) -> String {
 
 /// The text up to `end` or the end of the line, without its quotes, escapes and comment.
 fn value(rest: &mut Peekable<Chars>, end: char) -> String {
-    let (mut value, mut is_quoted) = (String::new(), false);
+    let mut value = String::new();
+    let mut is_quoted = false;
     while let Some(c) = rest.next_if(|c| *c != '\n' && (is_quoted || !"#;".contains(*c))) {
         match c {
             '"' => is_quoted = !is_quoted,

@@ -39,14 +39,15 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
         return Ok(findings);
     };
     let project = Setup::new(true)?;
-    let (record, mut unparsed) = (
-        Files::load(&user).ok().map(|files| files.record),
-        BTreeMap::new(),
-    );
+    let record = Files::load(&user).ok().map(|files| files.record);
+    let mut unparsed = BTreeMap::new();
     for runtime in runtimes::ALL {
-        let (mut seen, mut hooks_off) = (BTreeSet::new(), Vec::new());
+        let mut seen = BTreeSet::new();
+        let mut hooks_off = Vec::new();
         for setup in [&user, &project] {
-            let (plan, mut programs, mut is_set_up) = (setup.plan(runtime), BTreeMap::new(), false);
+            let plan = setup.plan(runtime);
+            let mut programs = BTreeMap::new();
+            let mut is_set_up = false;
             // In the home folder, the repository's settings are the user's.
             let is_new_scope = plan
                 .changes
@@ -214,7 +215,9 @@ impl Setup {
 
     /// A finding if `runtime` cannot use its mailbox, or if that is not the one that `commands` use.
     fn check_mailbox(&self, runtime: &dyn Runtime, commands: &Path) -> Option<Finding> {
-        let (own, name, rerun) = (self.mailbox(), runtime.name(), self.command(runtime));
+        let own = self.mailbox();
+        let name = runtime.name();
+        let rerun = self.command(runtime);
         if own.is_symlink() {
             let problem = format!(
                 "{name} refuses its mailbox, because {} is a symbolic link.",
@@ -242,7 +245,8 @@ impl Setup {
     /// A finding if the mailbox's folder is open to the sandbox of `runtime`, and holds more than the mailbox.
     fn exposure(&self, runtime: &dyn Runtime, record: &Record) -> Option<Finding> {
         let setup = self.as_it_stands(runtime, record)?;
-        let (folder, cause) = (setup.mailbox_folder(), setup.why_not_to_open()?);
+        let folder = setup.mailbox_folder();
+        let cause = setup.why_not_to_open()?;
         let is_folder = |entry: &Value| {
             entry
                 .as_str()
@@ -288,7 +292,8 @@ fn version(program: &Path) -> Option<String> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
-    let (mut child, start) = (command.spawn().ok()?, Instant::now());
+    let mut child = command.spawn().ok()?;
+    let start = Instant::now();
     while child.try_wait().ok()?.is_none() {
         if start.elapsed() > Duration::from_secs(10) {
             let _ = child.kill().and_then(|()| child.wait());
@@ -313,7 +318,8 @@ fn rivals() -> Vec<Finding> {
     let is_copy = |found: &Path| {
         fs::read(found).is_ok_and(|theirs| fs::read(&this).is_ok_and(|ours| ours == theirs))
     };
-    let (mut findings, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut findings = Vec::new();
+    let mut seen = BTreeSet::new();
     for (rank, found) in invocation::find_programs("agent-mail").enumerate() {
         if !seen.insert(dunce::canonicalize(&found).ok())
             || invocation::is_this(&found)

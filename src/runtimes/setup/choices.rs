@@ -118,17 +118,16 @@ impl Setup {
             (None, Some(earlier)) => earlier.choices.mailbox.as_ref(),
             (None, None) => variable.as_ref().or(team.as_ref()),
         };
-        let (path, rerun) = (
-            named.unwrap_or(&self.default_mailbox),
-            self.command(runtime),
-        );
+        let path = named.unwrap_or(&self.default_mailbox);
+        let rerun = self.command(runtime);
         let real = self.real_mailbox(runtime, path, record)?;
         if flags.mailbox.is_none() && earlier.is_some() {
             let is_foreign =
                 self.project.is_some() && named.is_some() && !self.is_recorded(runtime, record);
             match variable.as_deref().map(resolve) {
                 Some(other) if other != real => {
-                    let (kept, other) = (path_word(path), path_word(&other));
+                    let kept = path_word(path);
+                    let other = path_word(&other);
                     return Err(SetupError::OtherMailbox {
                         runtime: runtime.name(),
                         rerun,
@@ -139,7 +138,8 @@ impl Setup {
                 }
                 // Anyone may have written a repository's settings, and setup creates the mailbox that it is given.
                 None if is_foreign => {
-                    let (named, default) = (path_word(path), path_word(&self.default_mailbox));
+                    let named = path_word(path);
+                    let default = path_word(&self.default_mailbox);
                     return Err(SetupError::UnconfirmedMailbox {
                         rerun,
                         named,
@@ -243,7 +243,8 @@ impl Setup {
         let Some(document) = consult(file) else {
             return Vec::new();
         };
-        let (hooks, servers) = (hooks::all(&*document), servers(&*document));
+        let hooks = hooks::all(&*document);
+        let servers = servers(&*document);
         hooks
             .iter()
             .filter_map(from_hook)

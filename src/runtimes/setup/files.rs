@@ -73,7 +73,8 @@ impl<'a> Files<'a> {
             .iter()
             .filter(|change| !remove && !matches!(change.edit, Edit::Nothing));
         let former = self.former_files(owner, changes);
-        let (mut changed, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut changed = Vec::new();
+        let mut seen = BTreeSet::new();
         for file in wanted
             .clone()
             .chain(changes)
@@ -139,10 +140,12 @@ impl<'a> Files<'a> {
             None => read(file).map(|text| (text.clone(), text))?,
         };
         let history = self.record.check_out(&real, owner);
-        let (is_recorded, is_shared) = (history.is_some(), self.record.has_owner(&real));
+        let is_recorded = history.is_some();
+        let is_shared = self.record.has_owner(&real);
         let mut history = history.unwrap_or_default();
         if before.is_none() {
-            (history.created, history.created_at) = (true, Some(real.clone()));
+            history.created = true;
+            history.created_at = Some(real.clone());
         }
         let after = match (wanted.first().map(|change| &change.edit), &before) {
             (None, None) => None,

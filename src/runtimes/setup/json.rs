@@ -17,7 +17,8 @@ const MASK: (&str, &str) = ("\u{FDD0}", "\u{FDD0}\u{FDD2}");
 fn mask_lone_surrogates(text: &str) -> String {
     let unit = |escape: &str| u16::from_str_radix(escape.strip_prefix("\\u")?.get(..4)?, 16).ok();
     let text = text.replace(MASK.0, MASK.1);
-    let (mut masked, mut rest) = (String::with_capacity(text.len()), text.as_str());
+    let mut masked = String::with_capacity(text.len());
+    let mut rest = text.as_str();
     while let Some(at) = rest.find('\\') {
         let escape = &rest[at..];
         let (backslash, length) = match (unit(escape), escape.get(6..).and_then(unit)) {

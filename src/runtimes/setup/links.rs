@@ -35,7 +35,8 @@ fn follow(path: &Path, links: &mut u32) -> PathBuf {
 
 /// Each link that `resolve` follows for `path`, by the real path of the link itself.
 pub fn links_on_the_way(path: &Path) -> Vec<PathBuf> {
-    let (mut links, mut pending) = (Vec::new(), vec![path.to_owned()]);
+    let mut links = Vec::new();
+    let mut pending = vec![path.to_owned()];
     while let Some(path) = pending.pop() {
         for (folder, name) in path
             .ancestors()

@@ -129,7 +129,9 @@ impl Setup {
             return Err(SetupError::WakeNotNeeded { supported }.into());
         }
         let mut files = Files::load(self)?;
-        let (mut reports, mut warnings, mut chosen) = (Vec::new(), Vec::new(), Vec::new());
+        let mut reports = Vec::new();
+        let mut warnings = Vec::new();
+        let mut chosen = Vec::new();
         // Every choice is made before the record changes, since it tells which folders have been open.
         for &runtime in runtimes {
             if let Some(refusal) =
@@ -142,7 +144,8 @@ impl Setup {
             chosen.push((runtime, setup));
         }
         for (runtime, setup) in &chosen {
-            let (name, plan) = (runtime.name(), setup.plan(*runtime));
+            let name = runtime.name();
+            let plan = setup.plan(*runtime);
             let report = json!({
                 "runtime": name,
                 "choices": setup.shown_choices(*runtime),
@@ -180,9 +183,11 @@ impl Setup {
 
     /// This never looks at the mailbox, so it works whatever has become of that.
     pub fn remove(&self, runtimes: &[&dyn Runtime], dry_run: bool) -> Result<Value> {
-        let (mut files, mut reports) = (Files::load(self)?, Vec::new());
+        let mut files = Files::load(self)?;
+        let mut reports = Vec::new();
         for runtime in runtimes {
-            let (name, mut changes) = (runtime.name(), self.plan(*runtime).changes);
+            let name = runtime.name();
+            let mut changes = self.plan(*runtime).changes;
             if let Some(refusal) = self.drop_users_files(name, &mut changes) {
                 // The record may list files from a run that was not refused, and those can still be taken out.
                 let is_planned = |file: &PathBuf| changes.iter().any(|change| change.file == *file);

@@ -26,10 +26,8 @@ use crate::{
 const DRAFT: &str = "agent-mail-draft-";
 
 fn is_part_of(mailbox: &Path, name: &OsStr) -> bool {
-    let (own, name) = (
-        mailbox.file_name().unwrap_or_default().to_string_lossy(),
-        name.to_string_lossy(),
-    );
+    let own = mailbox.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.to_string_lossy();
     // A waiting process makes its pipe beside the mailbox, and at once moves it into the `-wake` folder.
     let is_ours = |suffix: &str| {
         suffix.is_empty() || WORKING_FILE_SUFFIXES.contains(&suffix) || suffix.starts_with("-wake.")
@@ -107,10 +105,8 @@ impl Setup {
     }
 
     fn how_to_open(&self, runtime: &dyn Runtime) -> String {
-        let (name, rerun) = (
-            self.mailbox().file_name().unwrap_or_default().display(),
-            self.command(runtime),
-        );
+        let name = self.mailbox().file_name().unwrap_or_default().display();
+        let rerun = self.command(runtime);
         format!(
             "Close the runtimes, move {name} and {name}-* to a folder of their own, and run: {rerun} --db \
              FOLDER/{name}. Or, once the mailbox is alone where it is, run: {rerun}"

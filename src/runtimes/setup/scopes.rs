@@ -33,7 +33,8 @@ impl Setup {
         runtime: &str,
         changes: &mut Vec<Change>,
     ) -> Option<Error> {
-        let (top, user) = (self.project.as_ref()?, self.in_scope(None));
+        let top = self.project.as_ref()?;
+        let user = self.in_scope(None);
         let users_changes = ALL
             .into_iter()
             .flat_map(|runtime| user.plan(runtime).changes);

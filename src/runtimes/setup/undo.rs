@@ -23,7 +23,9 @@ fn digest(text: &str) -> String {
 /// Words and punctuation marks, and the offset at which the white space before each begins. The last
 /// token is empty, so that the white space at the end also stands before one.
 fn tokens(text: &str) -> (Vec<&str>, Vec<usize>) {
-    let (mut tokens, mut offsets, mut rest) = (Vec::new(), vec![0], text);
+    let mut tokens = Vec::new();
+    let mut offsets = vec![0];
+    let mut rest = text;
     loop {
         rest = rest.trim_ascii_start();
         let word = rest
@@ -41,8 +43,8 @@ fn tokens(text: &str) -> (Vec<&str>, Vec<usize>) {
 
 impl Undo {
     pub fn new(left: &str, found: &str) -> Self {
-        let ((left_tokens, left_offsets), (found_tokens, found_offsets)) =
-            (tokens(left), tokens(found));
+        let (left_tokens, left_offsets) = tokens(left);
+        let (found_tokens, found_offsets) = tokens(found);
         let mut replacements = Vec::new();
         let mut replace = |here: Range<usize>, there: Range<usize>| {
             if left[here.clone()] != found[there.clone()] {
@@ -50,16 +52,19 @@ impl Undo {
             }
         };
         // The comparison ignores white space, so that a file that was laid out anew still matches word for word.
-        let (mut at_left, mut at_found) = (0, 0);
+        let mut at_left = 0;
+        let mut at_found = 0;
         for step in capture_diff_slices(Algorithm::Myers, &left_tokens, &found_tokens) {
             let (DiffTag::Equal, here, there) = step.as_tag_tuple() else {
                 continue;
             };
             for (here, there) in here.zip(there) {
-                let (left_end, found_end) = (left_offsets[here + 1], found_offsets[there + 1]);
+                let left_end = left_offsets[here + 1];
+                let found_end = found_offsets[there + 1];
                 let length = left_tokens[here].len();
                 replace(at_left..left_end - length, at_found..found_end - length);
-                (at_left, at_found) = (left_end, found_end);
+                at_left = left_end;
+                at_found = found_end;
             }
         }
         replace(at_left..left.len(), at_found..found.len());
@@ -74,7 +79,8 @@ impl Undo {
         if digest(text) != self.sha256 {
             return None;
         }
-        let (mut original, mut at) = (String::new(), 0);
+        let mut original = String::new();
+        let mut at = 0;
         for (start, end, former) in &self.replacements {
             original.extend([text.get(at..*start)?, former]);
             at = *end;

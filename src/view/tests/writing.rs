@@ -20,11 +20,9 @@ use crate::{
 const SIZE: (usize, usize) = (100, 30);
 
 fn task(from: &str, to: &str, due: Option<&str>) -> Draft {
-    let (from, to, subject) = (
-        Some(from.into()),
-        Some(To::One(to.into())),
-        Some("The job".into()),
-    );
+    let from = Some(from.into());
+    let to = Some(To::One(to.into()));
+    let subject = Some("The job".into());
     Draft {
         from,
         to,
@@ -290,7 +288,8 @@ fn a_long_question_scrolls_above_its_answer() {
 
 #[test]
 fn each_draft_is_kept_and_is_on_disk_until_it_is_sent() {
-    let (fixture, folder) = (team(), tempfile::tempdir().unwrap());
+    let fixture = team();
+    let folder = tempfile::tempdir().unwrap();
     let mut file = DraftFile::beside(&folder.path().join("mail.db"));
     let mut saved = |app: &App| {
         file.save(app);
