@@ -165,7 +165,10 @@ pub fn shown_name(name: &str) -> String {
 /// Refuses a list that no `send` makes, on a message with `refs` refs.
 pub fn check(attachments: &[Attachment], refs: usize) -> Result<(), String> {
     let count = attachments.len();
-    let bytes = attachments.iter().map(|it| u64::from(it.size)).sum::<u64>();
+    let bytes = attachments
+        .iter()
+        .map(|attachment| u64::from(attachment.size))
+        .sum::<u64>();
     if count > MAX_FILES || bytes > MAX_BYTES {
         return Err(format!(
             "it has {count} attachments of {bytes} bytes, and the limits are {MAX_FILES} and {MAX_BYTES}"

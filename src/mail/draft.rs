@@ -307,7 +307,7 @@ impl Draft {
             .option("refs", refs)
             .option(
                 "attach",
-                Some(paths(&self.attach)).filter(|it| !it.is_empty()),
+                Some(paths(&self.attach)).filter(|paths| !paths.is_empty()),
             );
         BadInput::TooLong {
             field: name,

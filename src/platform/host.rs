@@ -61,8 +61,9 @@ pub fn find(pid: Option<i32>, launcher: Option<i32>) -> String {
     let own = system::process(std::process::id().cast_signed());
     let lineage =
         std::iter::successors(own, |child| system::process(child.parent)).take(MAX_ANCESTORS);
-    let is_runtime =
-        |it: &Process| Some(it.pid) != launcher && !WRAPPERS.contains(&it.name.as_str());
+    let is_runtime = |process: &Process| {
+        Some(process.pid) != launcher && !WRAPPERS.contains(&process.name.as_str())
+    };
     let runtime = match pid.filter(|pid| *pid > 0) {
         Some(pid) if scope.is_outermost => Some(pid),
         Some(pid) => {
@@ -72,17 +73,17 @@ pub fn find(pid: Option<i32>, launcher: Option<i32>) -> String {
             let is_inherited = lineage
                 .last()
                 .is_some_and(|first| system::was_given_pid(first.pid, pid));
-            let is_ancestor = ancestors.iter().any(|it| it.pid == pid);
+            let is_ancestor = ancestors.iter().any(|ancestor| ancestor.pid == pid);
             (!is_inherited && (is_ancestor || ancestors.iter().any(is_runtime))).then_some(pid)
         }
-        None => lineage.skip(1).find(is_runtime).map(|it| it.pid),
+        None => lineage.skip(1).find(is_runtime).map(|runtime| runtime.pid),
     };
     runtime.map_or_else(String::new, |pid| name(pid, &scope))
 }
 
 fn name(pid: i32, scope: &PidScope) -> String {
     let started = system::process(pid)
-        .map(|it| it.started)
+        .map(|process| process.started)
         .unwrap_or_default();
     format!(
         "v2:{pid}:{started}:{}:{}:{}",

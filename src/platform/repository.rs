@@ -48,7 +48,7 @@ impl Checkout {
         // A sandbox may show a linked worktree without its git folder, which is `<common>/worktrees/<name>`.
         let unseen = || {
             own.parent()
-                .filter(|it| it.ends_with("worktrees") && !own.exists())?
+                .filter(|folder| folder.ends_with("worktrees") && !own.exists())?
                 .parent()
         };
         let shared = read_path(&own, "commondir", "").or_else(|| unseen().map(real_path));

@@ -36,7 +36,7 @@ impl WorkPath {
         {
             Some(relative) => Self {
                 shown: Some(with_slashes(relative))
-                    .filter(|it| !it.is_empty())
+                    .filter(|shown| !shown.is_empty())
                     .unwrap_or(".".into()),
                 // No path has an empty name, so the doubled slash parts the repository from the rest.
                 in_repository: key(checkout.repository()) + &key(&Path::new("/").join(relative)),
@@ -74,7 +74,7 @@ fn ignores_case(path: &Path) -> bool {
         let name = folder.file_name()?.to_str()?;
         let other = [name.to_ascii_uppercase(), name.to_ascii_lowercase()]
             .into_iter()
-            .find(|it| it != name)?;
+            .find(|respelt| respelt != name)?;
         let other = folder.with_file_name(other);
         // A link such as `API` beside `api` is a second name, which only a file system that minds case allows.
         let is_same_folder = || {

@@ -62,7 +62,7 @@ impl Server {
             let (hidden, host) = self.url.rsplit_once('@').unwrap_or(("", &self.url));
             let scheme = hidden
                 .split_once("://")
-                .filter(|(it, _)| it.chars().all(|it| it.is_ascii_alphabetic()));
+                .filter(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphabetic()));
             let shown = scheme.map_or(host.into(), |(scheme, _)| format!("{scheme}://{host}"));
             RelayError::InvalidUrl { shown }.into()
         };
@@ -106,7 +106,7 @@ impl Server {
         {
             self.url = url
                 .split(',')
-                .map(|it| format!("tls://{}", it.trim()))
+                .map(|address| format!("tls://{}", address.trim()))
                 .collect::<Vec<_>>()
                 .join(",");
             given = self.addresses()?;

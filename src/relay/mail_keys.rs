@@ -181,9 +181,11 @@ impl HeldKeys {
         let sound = self
             .sending
             .take()
-            .filter(|it| it.readers.is_subset(&readers) && it.removals == removals);
-        let is_changed = sound.as_ref().is_none_or(|it| it.readers != readers);
-        let key = sound.map_or_else(MailKey::generate, |it| it.key);
+            .filter(|sending| sending.readers.is_subset(&readers) && sending.removals == removals);
+        let is_changed = sound
+            .as_ref()
+            .is_none_or(|sending| sending.readers != readers);
+        let key = sound.map_or_else(MailKey::generate, |sending| sending.key);
         self.keys.add(own, std::slice::from_ref(&key));
         self.sending = Some(SendingKey {
             key: key.clone(),

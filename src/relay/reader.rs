@@ -199,7 +199,7 @@ impl<'a> Reader<'a> {
         // The server writes its `max_request_batch` into each consumer.
         let allowed = usize::try_from(self.consumer.cached_info().config.max_batch)
             .ok()
-            .filter(|it| *it > 0);
+            .filter(|max_batch| *max_batch > 0);
         let (most_envelopes, most_bytes) = if self.transfers.is_download_large.get() {
             (1, None)
         } else {
@@ -278,7 +278,7 @@ impl<'a> Reader<'a> {
                 let last = reply
                     .headers
                     .as_ref()
-                    .and_then(|it| it.get(NATS_LAST_CONSUMER)?.as_str().parse().ok());
+                    .and_then(|headers| headers.get(NATS_LAST_CONSUMER)?.as_str().parse().ok());
                 self.check_delivered(last.unwrap_or(self.delivered))?;
             }
             (StatusCode::TIMEOUT, _) => self.end_pull(),

@@ -149,8 +149,8 @@ pub fn rejoin(mailbox: &Mailbox) -> Result<()> {
         .ok()
         .flatten();
     match settings.filter(|settings| settings.serves(mailbox.path())) {
-        Some(it) if mailbox.machine()?.is_none() => {
-            mailbox.join_relay(&it.name, &it.projects, it.joined_us)
+        Some(settings) if mailbox.machine()?.is_none() => {
+            mailbox.join_relay(&settings.name, &settings.projects, settings.joined_us)
         }
         _ => Ok(()),
     }
@@ -166,9 +166,9 @@ pub fn check_unserved(mailbox: &Mailbox, is_gone: bool) -> Result<()> {
     };
     let serves = |other: &Folder| {
         other.0.join(SETTINGS).is_file()
-            && other
-                .try_load()
-                .is_ok_and(|settings| settings.is_some_and(|it| it.serves(mailbox.path())))
+            && other.try_load().is_ok_and(|settings| {
+                settings.is_some_and(|settings| settings.serves(mailbox.path()))
+            })
     };
     let recorded = mailbox.settings_folder()?;
     let other = Folder(
@@ -211,7 +211,7 @@ pub(super) fn failed(file: &Path, cause: impl Into<io::Error>) -> Error {
 impl Folder {
     pub fn find() -> Result<Self> {
         let found = Some(folder("XDG_CONFIG_HOME", usual_parent()).join("agent-mail"))
-            .filter(|it| it.is_absolute());
+            .filter(|folder| folder.is_absolute());
         found.map(Self).ok_or(RelayError::NoHomeFolder.into())
     }
 

@@ -170,8 +170,8 @@ impl Hook {
         // Naming the runtime's process takes several files of /proc, which most hooks can do without.
         let known_host = stored
             .as_ref()
-            .filter(|it| it.live && *event != Event::Start && !self.wait);
-        let host = known_host.map_or_else(|| identity::host(runtime), |it| it.host.clone());
+            .filter(|stored| stored.live && *event != Event::Start && !self.wait);
+        let host = known_host.map_or_else(|| identity::host(runtime), |stored| stored.host.clone());
         if let Some(replaced) = input.replaces.as_ref().filter(|_| *event == Event::Start) {
             mailbox.end(replaced)?;
         }

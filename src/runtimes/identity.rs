@@ -57,7 +57,7 @@ pub fn resolve(
     let is_default = chosen.is_none();
     let known_folder = stored
         .as_ref()
-        .map(|it| it.folder.clone())
+        .map(|stored| stored.folder.clone())
         .filter(|folder| !is_starting && !folder.is_empty());
     conversation.folder = known_folder.unwrap_or_else(|| work_tree(cwd).to_string_lossy().into());
     let kept = stored.filter(|stored| stored.runtime == runtime);
@@ -75,7 +75,7 @@ pub fn resolve(
             );
             conversation.naming = Some(Naming {
                 default: default.clone(),
-                former: kept.map(|it| it.agent),
+                former: kept.map(|kept| kept.agent),
             });
             default
         }

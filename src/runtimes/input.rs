@@ -90,7 +90,7 @@ impl Input {
         let paths = [&self.cwd, &self.transcript_path]
             .into_iter()
             .flatten()
-            .map(|it| it.as_os_str().len());
+            .map(|path| path.as_os_str().len());
         let longest_path = paths
             .chain(self.workspace_roots.iter().flatten().map(String::len))
             .max();

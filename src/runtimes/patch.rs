@@ -9,8 +9,10 @@ const FILE_HEADERS: [&str; 4] = [
 
 /// The files that `patch` changes. A line of a file's content begins with a space or a sign, so it is no header.
 pub fn files(patch: &str) -> Vec<String> {
-    let named = patch
-        .lines()
-        .filter_map(|line| FILE_HEADERS.iter().find_map(|it| line.strip_prefix(it)));
+    let named = patch.lines().filter_map(|line| {
+        FILE_HEADERS
+            .iter()
+            .find_map(|header| line.strip_prefix(header))
+    });
     named.map(|file| file.trim().into()).collect()
 }

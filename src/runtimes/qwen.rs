@@ -41,7 +41,7 @@ fn is_registered(session: &str) -> bool {
         .filter_map(|entry| fs::read(entry.path()).ok());
     texts
         .filter_map(|text| serde_json::from_slice::<Value>(&text).ok())
-        .any(|it| it["sessionId"] == session)
+        .any(|record| record["sessionId"] == session)
 }
 
 fn hook_entry(setup: &Setup, flags: &[&str], timeout: u32) -> Value {
@@ -237,8 +237,11 @@ impl Qwen {
         );
         // A repository cannot set this one.
         let has_sandbox = |file: &&PathBuf| {
-            consult(file)
-                .is_some_and(|it| it.get(&path_of(&["tools", "executionSandbox"])).is_some())
+            consult(file).is_some_and(|document| {
+                document
+                    .get(&path_of(&["tools", "executionSandbox"]))
+                    .is_some()
+            })
         };
         found.extend(
             layers

@@ -63,17 +63,17 @@ impl Caller {
         // Variables leak into a runtime that is nested in another, so a known client is asked about its own alone.
         let candidates = || {
             ALL.into_iter()
-                .filter(|it| runtime.is_none_or(|known| known.name() == it.name()))
+                .filter(|candidate| runtime.is_none_or(|known| known.name() == candidate.name()))
         };
         // A folder may be given as a placeholder that the runtime has failed to expand.
         let folder = candidates()
-            .filter_map(|it| it.server_folder())
+            .filter_map(|candidate| candidate.server_folder())
             .find(|folder| folder.is_dir());
         Self {
             flag,
             runtime,
             name: runtime.map_or_else(|| slug(&client, "mcp"), |runtime| runtime.name().into()),
-            session: candidates().find_map(|it| it.server_session(meta)),
+            session: candidates().find_map(|candidate| candidate.server_session(meta)),
             folder: folder.unwrap_or(".".into()),
         }
     }
@@ -198,7 +198,7 @@ impl Caller {
         };
         let session = self
             .stored(mailbox)?
-            .map(|it| it.id)
+            .map(|stored| stored.id)
             .or(self.session.clone());
         let is_unknown = session.is_none();
         let original_address = self.resolve(mailbox, None, self.flag.as_deref(), true)?;

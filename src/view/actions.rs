@@ -126,9 +126,9 @@ impl App<'_> {
 
     /// Whether the key makes sense on the chosen row. The mailbox decides whether it is allowed.
     fn applies(&self, action: Action) -> bool {
-        let warns_of_task = |it: &Envelope| {
+        let warns_of_task = |message: &Envelope| {
             matches!(
-                it.headers.notice,
+                message.headers.notice,
                 Some(Notice::Late | Notice::Gone | Notice::Quiet)
             )
         };
@@ -137,17 +137,17 @@ impl App<'_> {
             (Action::Write(Purpose::Compose | Purpose::Task), _) => true,
             (_, None) => false,
             (Action::Write(Purpose::Reply), _) => true,
-            (Action::Acknowledge, Some(it)) => self.is_mine(&it.to),
-            (Action::Write(Purpose::Finish | Purpose::Fail), Some(it)) => {
-                self.is_mine(&it.to) && it.is_open_task()
+            (Action::Acknowledge, Some(message)) => self.is_mine(&message.to),
+            (Action::Write(Purpose::Finish | Purpose::Fail), Some(message)) => {
+                self.is_mine(&message.to) && message.is_open_task()
             }
-            (Action::Write(Purpose::Reassign), Some(it)) => {
-                it.task_state().is_some() || warns_of_task(it)
+            (Action::Write(Purpose::Reassign), Some(message)) => {
+                message.task_state().is_some() || warns_of_task(message)
             }
-            (Action::Write(Purpose::Cancel), Some(it)) => {
-                it.is_open_task()
-                    || warns_of_task(it)
-                    || (self.is_mine(&it.from) && it.task_state().is_none())
+            (Action::Write(Purpose::Cancel), Some(message)) => {
+                message.is_open_task()
+                    || warns_of_task(message)
+                    || (self.is_mine(&message.from) && message.task_state().is_none())
             }
         }
     }
@@ -255,34 +255,36 @@ impl App<'_> {
             .overview
             .iter()
             .flat_map(|all| &all.agents)
-            .filter(|it| is_address(&it.status.agent));
-        let mut agents: Vec<_> = agents.filter(|it| it.status.agent != *form.from).collect();
+            .filter(|agent| is_address(&agent.status.agent));
+        let mut agents: Vec<_> = agents
+            .filter(|agent| agent.status.agent != *form.from)
+            .collect();
         // The first suggestion is an agent of the same project that is there and has the least to do.
         let own_project = project_of(former.unwrap_or(&form.from));
-        agents.sort_by_key(|it| {
-            let name = it.status.agent.as_str();
+        agents.sort_by_key(|agent| {
+            let name = agent.status.agent.as_str();
             (
                 former == Some(name),
                 project_of(name) != own_project,
-                it.state.has_left(),
-                it.state == AgentState::Blocked,
-                !it.state.is_live(),
-                it.open_tasks,
-                it.state,
+                agent.state.has_left(),
+                agent.state == AgentState::Blocked,
+                !agent.state.is_live(),
+                agent.open_tasks,
+                agent.state,
                 name,
             )
         });
         let projects: BTreeSet<_> = agents
             .iter()
-            .map(|it| project_of(&it.status.agent))
+            .map(|agent| project_of(&agent.status.agent))
             .collect();
         let projects = projects.into_iter().map(|project| Candidate {
             address: format!("{project}:*"),
             state: None,
         });
-        let agents = agents.iter().map(|it| Candidate {
-            address: it.status.agent.clone(),
-            state: Some(it.state),
+        let agents = agents.iter().map(|agent| Candidate {
+            address: agent.status.agent.clone(),
+            state: Some(agent.state),
         });
         form.candidates = agents.chain(projects).collect();
         form.suggested = 0;
@@ -341,7 +343,7 @@ impl App<'_> {
 fn submit(mailbox: &Mailbox, form: &Form) -> Result<Done> {
     let id = form.original_id().unwrap_or_default();
     let to = form.text(Name::To);
-    let recipient = form.original.as_ref().map_or("", |it| &it.to);
+    let recipient = form.original.as_ref().map_or("", |original| &original.to);
     let body = form.text(Name::Body);
     let by = form.by.clone();
     let behalf = if by.is_some() {

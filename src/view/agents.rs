@@ -170,9 +170,9 @@ fn task(agent: &Agent) -> Option<String> {
 
 /// Those of `columns` that fit, with their widths.
 fn layout(painter: Painter, agents: &[Agent], columns: &[Column]) -> Vec<(Column, usize)> {
-    let full = COLUMNS.map(|it| {
-        if columns.contains(&it) {
-            it.full_width(painter, agents)
+    let full = COLUMNS.map(|column| {
+        if columns.contains(&column) {
+            column.full_width(painter, agents)
         } else {
             0
         }

@@ -146,14 +146,21 @@ impl Form {
             return Vec::new();
         }
         let (before, entry) = self.split_to();
-        if entry == "*" || self.candidates.iter().any(|it| it.address == entry) {
+        if entry == "*"
+            || self
+                .candidates
+                .iter()
+                .any(|candidate| candidate.address == entry)
+        {
             return Vec::new();
         }
         let entry = entry.to_lowercase();
-        let is_listed = |address: &str| before.split(',').any(|it| it.trim() == address);
+        let is_listed = |address: &str| before.split(',').any(|listed| listed.trim() == address);
         self.candidates
             .iter()
-            .filter(|it| it.address.contains(&entry) && !is_listed(&it.address))
+            .filter(|candidate| {
+                candidate.address.contains(&entry) && !is_listed(&candidate.address)
+            })
             .collect()
     }
 
@@ -162,7 +169,7 @@ impl Form {
         let Some(address) = self
             .suggestions()
             .get(self.suggested)
-            .map(|it| it.address.clone())
+            .map(|candidate| candidate.address.clone())
         else {
             return false;
         };

@@ -171,14 +171,14 @@ fn one_line(
 }
 
 fn suggestions(painter: Painter, form: &Form) -> Line<'static> {
-    let entry = |(at, it): (usize, &&Candidate)| {
-        let state = it
+    let entry = |(at, candidate): (usize, &&Candidate)| {
+        let state = candidate
             .state
             .map(|state| Span::styled(format!(" {}", state.name()), state_style(state)));
         let name = if at == form.suggested {
-            format!("[{}]", it.address).reversed()
+            format!("[{}]", candidate.address).reversed()
         } else {
-            it.address.clone().into()
+            candidate.address.clone().into()
         };
         Line::from_iter([name].into_iter().chain(state).chain(["  ".into()]))
     };

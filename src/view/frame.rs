@@ -108,7 +108,7 @@ fn report(painter: Painter, app: &App, room: usize) -> Vec<Line<'static>> {
     let mut lines: Vec<_> = app
         .report
         .iter()
-        .flat_map(|it| wrapped(painter, "", &it.content, it.style))
+        .flat_map(|span| wrapped(painter, "", &span.content, span.style))
         .collect();
     if lines.len() > room {
         let more = lines.drain(room.saturating_sub(1)..).count();
@@ -152,7 +152,7 @@ fn screen(painter: Painter, app: &App, room: usize) -> (Vec<Line<'static>>, Line
         (Screen::Agent { name, mail }, Some(_)) => {
             let mut top = app.agent(name).map_or_else(
                 || vec![painter.heading(name, "")],
-                |it| agents::about(painter, it),
+                |agent| agents::about(painter, agent),
             );
             top.truncate(room.saturating_sub(2));
             top.push(painter.heading("Mail", "failed and waiting first"));

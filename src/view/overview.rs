@@ -141,8 +141,8 @@ pub fn column<'a>(names: impl Iterator<Item = &'a String>, most: usize) -> usize
 
 pub fn messages(painter: Painter, list: &[Listed], rows: &Rows) -> Vec<Line<'static>> {
     let most = painter.width * 21 / 100;
-    let from = column(list.iter().map(|it| &it.envelope.from), most);
-    let to = column(list.iter().map(|it| &it.envelope.to), most);
+    let from = column(list.iter().map(|listed| &listed.envelope.from), most);
+    let to = column(list.iter().map(|listed| &listed.envelope.to), most);
     rows.draw(
         painter,
         list,

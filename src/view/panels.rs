@@ -72,8 +72,8 @@ pub fn fitted(painter: Painter, app: &App, all: &Overview, room: usize) -> Vec<L
     let pressing = pressing + 3;
     let rounds = [
         [1, 1, 1, usize::from(room >= MIN_ROOM_FOR_ALL), 1],
-        SECTIONS.map(|it| {
-            if cursor.is_some_and(|(section, _)| section == it) {
+        SECTIONS.map(|section| {
+            if cursor.is_some_and(|(chosen, _)| chosen == section) {
                 MIN_CHOSEN_HEIGHT
             } else {
                 0

@@ -64,7 +64,7 @@ pub struct Anchor {
 
 fn messages<'a>(list: &'a [Listed], agent: Option<&'a str>) -> Vec<Row<'a>> {
     list.iter()
-        .map(|it| Row::of_message(Section::Mail, &it.envelope, agent))
+        .map(|listed| Row::of_message(Section::Mail, &listed.envelope, agent))
         .collect()
 }
 
@@ -79,22 +79,19 @@ impl App<'_> {
                 let agents = all
                     .agents
                     .iter()
-                    .map(|it| Row::of_agent(Section::Agents, &it.status.agent, ""));
-                let tasks =
-                    all.tasks.rows.iter().map(|it| {
-                        Row::of_message(Section::Tasks, &it.envelope, Some(&it.envelope.to))
-                    });
-                let reserved = all
-                    .reserved
-                    .rows
-                    .iter()
-                    .map(|it| Row::of_agent(Section::Reserved, &it.agent, &it.path));
+                    .map(|agent| Row::of_agent(Section::Agents, &agent.status.agent, ""));
+                let tasks = all.tasks.rows.iter().map(|task| {
+                    Row::of_message(Section::Tasks, &task.envelope, Some(&task.envelope.to))
+                });
+                let reserved = all.reserved.rows.iter().map(|reserved| {
+                    Row::of_agent(Section::Reserved, &reserved.agent, &reserved.path)
+                });
                 let mail = match self.options.panel {
                     Panel::Recent => messages(&all.recent, None),
                     Panel::Flow => all
                         .flows
                         .iter()
-                        .map(|it| Row::of_agent(Section::Mail, &it.agents[0], &it.agents[1]))
+                        .map(|flow| Row::of_agent(Section::Mail, &flow.agents[0], &flow.agents[1]))
                         .collect(),
                 };
                 needs
@@ -119,8 +116,8 @@ impl App<'_> {
         match &self.top.screen {
             Screen::Thread { id, messages, .. } => messages
                 .iter()
-                .map(|it| &it.message.envelope)
-                .find(|it| it.id == *id),
+                .map(|shown| &shown.message.envelope)
+                .find(|envelope| envelope.id == *id),
             _ => self.chosen()?.message,
         }
     }

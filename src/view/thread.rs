@@ -157,7 +157,7 @@ pub fn page(painter: Painter, thread: &[Shown], id: &str, now: Timestamp) -> Pag
         lines.extend(
             receipts
                 .iter()
-                .flat_map(|it| recipient_state(painter, it, now)),
+                .flat_map(|receipt| recipient_state(painter, receipt, now)),
         );
         lines.extend(wrapped(painter, "id      ", &message.id, QUIET));
         lines.push(Line::default());

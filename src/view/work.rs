@@ -116,14 +116,23 @@ pub fn tasks(painter: Painter, tasks: &[OpenTask], rows: &Rows) -> Vec<Line<'sta
 }
 
 pub fn reserved(painter: Painter, paths: &[ReservedPath], rows: &Rows) -> Vec<Line<'static>> {
-    let name_width = column(paths.iter().map(|it| &it.agent), painter.width / 4);
-    rows.draw(painter, paths, |it| {
+    let name_width = column(
+        paths.iter().map(|reserved| &reserved.agent),
+        painter.width / 4,
+    );
+    rows.draw(painter, paths, |reserved| {
         vec![
-            Span::styled(format!("{:>4} left ", theme::age(it.time_left)), QUIET),
-            painter.name(&it.agent, name_width).into(),
+            Span::styled(
+                format!("{:>4} left ", theme::age(reserved.time_left)),
+                QUIET,
+            ),
+            painter.name(&reserved.agent, name_width).into(),
             "  ".into(),
             painter
-                .name(&it.path, painter.width.saturating_sub(13 + name_width))
+                .name(
+                    &reserved.path,
+                    painter.width.saturating_sub(13 + name_width),
+                )
                 .into(),
         ]
     })

@@ -47,8 +47,8 @@ pub fn process(pid: i32) -> Option<Process> {
     let is_older = |parent: &i32| {
         open(*parent)
             .ok()
-            .and_then(|it| start_time(&it))
-            .is_some_and(|it| it <= started)
+            .and_then(|parent| start_time(&parent))
+            .is_some_and(|parent_started| parent_started <= started)
     };
     Some(Process {
         pid,

@@ -124,7 +124,7 @@ impl Link {
                 break;
             };
             if let Some(chunk) = chunk::open(self.fleet(), ticket, n, &message.payload)
-                .filter(|it| it.len() <= CHUNK_BYTES)
+                .filter(|chunk| chunk.len() <= CHUNK_BYTES)
             {
                 return Ok(Some(chunk));
             }

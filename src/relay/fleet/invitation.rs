@@ -58,7 +58,7 @@ impl JoinRequest {
         } = &self.ticket;
         let holds = |key: &str, text: String, signature: &str| {
             parse_signature(signature.as_bytes())
-                .is_some_and(|it| is_signed(key, text.as_bytes(), &it))
+                .is_some_and(|signature| is_signed(key, text.as_bytes(), &signature))
         };
         holds(&inviter.key, ticket_text(fleet, key, *expires), signature)
             && holds(key, proof_text(fleet, joiner), &self.proof)

@@ -97,7 +97,7 @@ impl Runner<'_> {
             };
             for (owner, keys) in statement
                 .iter()
-                .flat_map(|(it, _)| it.keys(signer, keyring, &settings.members))
+                .flat_map(|(statement, _)| statement.keys(signer, keyring, &settings.members))
             {
                 keyring.previewed.borrow_mut().add(&owner, &keys);
             }

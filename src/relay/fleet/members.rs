@@ -76,7 +76,7 @@ impl Members {
         let mut former: Vec<_> = self
             .0
             .iter()
-            .filter_map(|it| Some((it.signer.clone(), it.removed?)))
+            .filter_map(|member| Some((member.signer.clone(), member.removed?)))
             .collect();
         former.sort_by_key(|(_, at)| std::cmp::Reverse(*at));
         former

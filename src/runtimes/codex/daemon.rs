@@ -77,7 +77,7 @@ pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) ->
         let has_other_address = |id: &String| {
             mailbox
                 .conversation(id)
-                .is_ok_and(|it| it.is_some_and(|it| it.agent != *agent))
+                .is_ok_and(|stored| stored.is_some_and(|stored| stored.agent != *agent))
         };
         if let Some(thread) = threads
             .into_iter()

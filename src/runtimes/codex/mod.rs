@@ -251,8 +251,11 @@ impl Codex {
     /// Codex warns at each start if both of its files define hooks. This gives the one to use, then the other.
     fn hook_files(&self, setup: &Setup, folder: &Path) -> [PathBuf; 2] {
         let [json, toml] = ["hooks.json", "config.toml"].map(|name| folder.join(name));
-        let [in_json, in_toml] =
-            [&json, &toml].map(|file| consult(file).map(|it| hooks::all(&*it)).unwrap_or_default());
+        let [in_json, in_toml] = [&json, &toml].map(|file| {
+            consult(file)
+                .map(|document| hooks::all(&*document))
+                .unwrap_or_default()
+        });
         let is_ours = |hook: &Value| setup.hook_call(hook, "codex").is_some();
         let uses_toml = match [&in_json, &in_toml].map(|hooks| !hooks.iter().all(is_ours)) {
             [false, true] => true,

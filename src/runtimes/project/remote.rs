@@ -29,7 +29,7 @@ pub fn identify(checkout: &Checkout) -> Option<String> {
 
 /// Applies the longest matching `url.<base>.insteadOf` of the user's or the repository's settings.
 fn expand_alias(url: &str, settings: &[(String, String)]) -> String {
-    let xdg = env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty());
+    let xdg = env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
     let files = [
         xdg.map_or(locate("~/.config", None), Into::into)
             .join("git/config"),

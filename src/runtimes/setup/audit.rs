@@ -66,7 +66,7 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
                     let mut written = record
                         .iter()
                         .flat_map(|record| record.files_of(runtime.name()));
-                    if !file.exists() && written.any(|it| resolve(it) == resolve(file)) {
+                    if !file.exists() && written.any(|written| resolve(written) == resolve(file)) {
                         let problem = format!("{}, which setup wrote, is missing.", file.display());
                         findings.push(Severity::Warning.finding(
                             "setup",
@@ -89,7 +89,7 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
                             is_set_up = true;
                             program
                                 .into_iter()
-                                .for_each(|it| _ = programs.entry(it).or_insert(file));
+                                .for_each(|program| _ = programs.entry(program).or_insert(file));
                         }
                     }
                     Err(cause) => _ = unparsed.insert(file.clone(), cause),
@@ -104,7 +104,7 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
                 record
                     .as_ref()
                     .filter(|_| is_set_up)
-                    .and_then(|it| setup.exposure(runtime, it)),
+                    .and_then(|record| setup.exposure(runtime, record)),
             );
             let standing = record
                 .as_ref()
@@ -112,7 +112,7 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
             findings.extend(
                 standing
                     .filter(|_| is_new_scope)
-                    .and_then(|it| it.check_mailbox(runtime, mailbox)),
+                    .and_then(|installed| installed.check_mailbox(runtime, mailbox)),
             );
             for off in plan.hooks_off {
                 if is_set_up && !hooks_off.contains(&off) {
@@ -157,7 +157,7 @@ impl Setup {
                 None => server["command"]
                     .as_str()
                     .or(server["command"][0].as_str())
-                    .map(|it| Some(it.into())),
+                    .map(|command| Some(command.into())),
             }
         });
         // However many ways the copy is spelt, it is one program with one finding.
@@ -250,13 +250,13 @@ impl Setup {
         let is_folder = |entry: &Value| {
             entry
                 .as_str()
-                .is_some_and(|it| resolve(it.as_ref()) == folder)
+                .is_some_and(|listed| resolve(listed.as_ref()) == folder)
         };
         let changes = setup.plan(runtime).changes;
         let file = changes
             .iter()
             .map(|change| &change.file)
-            .find(|it| record.entries_in(it).any(is_folder))?;
+            .find(|file| record.entries_in(file).any(is_folder))?;
         let problem = format!(
             "{} lets sandboxed commands write {}, although {cause}.",
             file.display(),

@@ -222,7 +222,7 @@ impl Editor<'_> {
         for setting in self
             .added
             .settings
-            .extract_if(.., |it| is_unwanted(&it.path, &it.ours))
+            .extract_if(.., |setting| is_unwanted(&setting.path, &setting.ours))
         {
             // A value that the user has chosen since then stands.
             if self.document.get(&setting.path) == Some(setting.ours) {

@@ -111,7 +111,7 @@ impl Setup {
         let variable = variable
             .map(|path| Location::usual(Some(path)))
             .transpose()?
-            .map(|it| it.path);
+            .map(|location| location.path);
         let team = self.team_mailbox(record);
         let named = match (&flags.mailbox, earlier) {
             (Some(flag), _) => Some(flag).filter(|flag| **flag != self.default_mailbox),
@@ -186,12 +186,12 @@ impl Setup {
                     .call
                     .program
                     .as_ref()
-                    .is_some_and(|it| self.is_copy(it))
+                    .is_some_and(|program| self.is_copy(program))
             };
             entries.extend(
                 self.entries_in(file, runtime)
                     .into_iter()
-                    .filter(|it| is_recorded || runs_copy(it)),
+                    .filter(|entry| is_recorded || runs_copy(entry)),
             );
         }
         (!entries.is_empty()).then(|| {
@@ -202,7 +202,7 @@ impl Setup {
                     .map(Into::into),
                 mailbox: entries
                     .iter()
-                    .find_map(|entry| entry.mailbox.clone().filter(|it| it.is_absolute())),
+                    .find_map(|entry| entry.mailbox.clone().filter(|path| path.is_absolute())),
                 allows_tools: plan.permission().is_none_or(|change| {
                     consult(&change.file)
                         .is_some_and(|document| self.has_grant(&*document, runtime.name(), change))
@@ -248,7 +248,7 @@ impl Setup {
         hooks
             .iter()
             .filter_map(from_hook)
-            .chain(servers.iter().filter_map(|(_, it)| from_server(it)))
+            .chain(servers.iter().filter_map(|(_, server)| from_server(server)))
             .collect()
     }
 

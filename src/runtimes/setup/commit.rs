@@ -50,9 +50,12 @@ pub fn check_writable(file: &Path) -> Result<()> {
 
 /// The folders that writing `replacements` would create.
 pub fn new_folders(replacements: &[Replacement]) -> BTreeSet<PathBuf> {
-    let written = replacements.iter().filter(|it| it.after.is_some());
-    let folders = written.flat_map(|it| {
-        it.file
+    let written = replacements
+        .iter()
+        .filter(|replacement| replacement.after.is_some());
+    let folders = written.flat_map(|replacement| {
+        replacement
+            .file
             .ancestors()
             .skip(1)
             .take_while(|folder| !folder.exists())
@@ -77,29 +80,36 @@ pub fn remove_folders(folders: &BTreeSet<PathBuf>) {
 fn replace_all(replacements: &[Replacement]) -> Result<()> {
     // The old content is staged too, so that going back needs no space on a disk that may be full by then.
     let mut staged = Vec::new();
-    for it in replacements {
+    for replacement in replacements {
         let stage = |content: &Option<Vec<u8>>| {
             let temporary = content
                 .as_ref()
-                .map(|content| it.stage(content))
+                .map(|content| replacement.stage(content))
                 .transpose();
             temporary.map_err(|error| {
-                refuse(&it.file, &format!("writing in its folder failed ({error})"))
+                refuse(
+                    &replacement.file,
+                    &format!("writing in its folder failed ({error})"),
+                )
             })
         };
-        staged.push((it, stage(&it.after)?, stage(&it.before)?));
+        staged.push((
+            replacement,
+            stage(&replacement.after)?,
+            stage(&replacement.before)?,
+        ));
     }
     let mut done = Vec::new();
-    for (it, new, old) in staged {
+    for (replacement, new, old) in staged {
         // A running Claude Code rewrites its own file often, and what it wrote must not be lost.
-        let outcome = match fs::read(&it.file).ok() == it.before {
-            true => install(new, &it.file).map_err(|error| error.to_string()),
+        let outcome = match fs::read(&replacement.file).ok() == replacement.before {
+            true => install(new, &replacement.file).map_err(|error| error.to_string()),
             false => Err("another program changed it meanwhile".into()),
         };
         if let Err(cause) = outcome {
-            return Err(roll_back(done, &it.file, &cause));
+            return Err(roll_back(done, &replacement.file, &cause));
         }
-        done.push((it.file.as_path(), old));
+        done.push((replacement.file.as_path(), old));
     }
     Ok(())
 }

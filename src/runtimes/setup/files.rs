@@ -217,14 +217,14 @@ impl<'a> Files<'a> {
             *text = serde_json::to_vec_pretty(&self.record)
                 .map_err(SetupError::RecordNotSerializable)?;
         }
-        replacements.retain(|it| it.before != it.after);
+        replacements.retain(|replacement| replacement.before != replacement.after);
         // Even if the process is killed, no settings name a missing executable or lack their record.
         if !remove {
             replacements.reverse();
         }
         replacements
             .iter()
-            .try_for_each(|it| commit::check_writable(&it.file))?;
+            .try_for_each(|replacement| commit::check_writable(&replacement.file))?;
         Ok(Prepared {
             replacements,
             emptied,
@@ -262,16 +262,16 @@ fn emptied(folders: &BTreeSet<PathBuf>, replacements: &[Replacement]) -> BTreeSe
             emptied.contains(&path)
                 || replacements
                     .iter()
-                    .any(|it| it.file == path && it.after.is_none())
+                    .any(|replacement| replacement.file == path && replacement.after.is_none())
         };
         if fs::read_dir(folder)
             .into_iter()
             .flatten()
             .flatten()
             .all(|entry| is_going(entry.path()))
-            && !replacements
-                .iter()
-                .any(|it| it.after.is_some() && it.file.starts_with(folder))
+            && !replacements.iter().any(|replacement| {
+                replacement.after.is_some() && replacement.file.starts_with(folder)
+            })
         {
             emptied.insert(folder.clone());
         }

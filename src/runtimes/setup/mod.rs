@@ -123,7 +123,7 @@ impl Setup {
         if flags.wakes == Some(true) && !runtimes.iter().copied().any(needs_wake_flag) {
             let supported = ALL
                 .into_iter()
-                .filter(|it| needs_wake_flag(*it))
+                .filter(|runtime| needs_wake_flag(*runtime))
                 .map(Runtime::name)
                 .collect();
             return Err(SetupError::WakeNotNeeded { supported }.into());

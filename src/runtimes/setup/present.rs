@@ -32,7 +32,7 @@ impl Setup {
             Edit::Hook(_) => items
                 .iter()
                 .flat_map(hooks::members)
-                .any(|it| self.hook_call(it, runtime).is_some()),
+                .any(|hook| self.hook_call(hook, runtime).is_some()),
             _ => false,
         }
     }

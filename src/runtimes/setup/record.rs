@@ -49,7 +49,8 @@ impl Record {
     }
 
     pub fn is_owner(&self, owner: &str, file: &Path) -> bool {
-        self.files_of(owner).any(|it| resolve(it) == resolve(file))
+        self.files_of(owner)
+            .any(|owned| resolve(owned) == resolve(file))
     }
 
     /// The entries that setup put in the lists of `file`.
@@ -70,7 +71,7 @@ impl Record {
             .flat_map(|name| name.history.added.entries());
         entries
             .filter_map(|entry| entry.as_str().map(Path::new))
-            .filter(|it| it.is_absolute())
+            .filter(|path| path.is_absolute())
             .map(resolve)
     }
 

@@ -98,10 +98,10 @@ impl Setup {
         // A sandboxed agent that could write our executable, or a runtime's settings, would be free.
         let settings = ALL
             .into_iter()
-            .flat_map(|it| [it.user_folder(self), self.settings_folder(it)]);
+            .flat_map(|runtime| [runtime.user_folder(self), self.settings_folder(runtime)]);
         let mut ours = settings.chain([self.executable.clone(), self.shared_skills_folder()]);
-        ours.find(|it| resolve(it).starts_with(&folder))
-            .map(|it| format!("it is to hold {}", it.display()))
+        ours.find(|path| resolve(path).starts_with(&folder))
+            .map(|path| format!("it is to hold {}", path.display()))
     }
 
     fn how_to_open(&self, runtime: &dyn Runtime) -> String {
@@ -125,12 +125,11 @@ impl Setup {
             let scopes = [self.in_scope(None), self.clone()];
             let mut set_ups = scopes
                 .iter()
-                .flat_map(|it| ALL.map(|runtime| it.as_it_stands(runtime, record)));
-            set_ups.any(|it| {
-                it.is_some_and(|it| {
-                    link.parent() == Some(&it.mailbox_folder())
-                        && link.file_name() == it.mailbox().file_name()
-                })
+                .flat_map(|scope| ALL.map(|runtime| scope.as_it_stands(runtime, record)))
+                .flatten();
+            set_ups.any(|setup| {
+                link.parent() == Some(&setup.mailbox_folder())
+                    && link.file_name() == setup.mailbox().file_name()
             })
         };
         let is_suspect = |link: &PathBuf| {

@@ -42,7 +42,7 @@ impl Setup {
             .map(|change| (resolve(&change.file), change.file))
             .collect();
         let shared: Vec<_> = changes
-            .extract_if(.., |it| users.contains_key(&resolve(&it.file)))
+            .extract_if(.., |change| users.contains_key(&resolve(&change.file)))
             .collect();
         let Change { file, .. } = shared.first()?;
         let cause = match (
@@ -76,7 +76,8 @@ impl Setup {
         let others = self.other_scopes(runtime, record).into_iter();
         let mut others =
             others.filter_map(|scope| self.in_scope(scope).as_it_stands(runtime, record));
-        let Some((other, what)) = others.find_map(|it| self.difference(&it).map(|what| (it, what)))
+        let Some((other, what)) =
+            others.find_map(|other| self.difference(&other).map(|what| (other, what)))
         else {
             return Ok(None);
         };

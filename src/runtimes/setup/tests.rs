@@ -82,7 +82,7 @@ fn each_entry_is_added_and_taken_back_alone() {
 fn a_setting_gives_back_the_former_value() {
     let set = |value: &str| [("tools.mode", Edit::Setting(Some(value.into())))];
     let formers = [json!("silent"), json!(null), json!("inject")]
-        .map(|it| json!({ "tools": { "mode": it } }));
+        .map(|mode| json!({ "tools": { "mode": mode } }));
     for before in formers.into_iter().chain([json!({})]) {
         let mut file = File::new(before.clone());
         for value in ["inject", "inject", "notify"] {

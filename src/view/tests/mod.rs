@@ -302,8 +302,8 @@ fn being_stuck_follows_from_the_state_and_the_wait() {
             .agents;
         let mut states: Vec<_> = agents
             .iter()
-            .filter(|it| it.is_stuck())
-            .map(|it| it.state.name())
+            .filter(|agent| agent.is_stuck())
+            .map(|agent| agent.state.name())
             .collect();
         states.sort_unstable();
         states

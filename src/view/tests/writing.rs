@@ -75,7 +75,7 @@ fn mail_to_the_person_of_any_project_is_answered_from_the_address_that_it_went_t
     press(&mut app, "Yes\nrNo\n", SIZE);
     let answers = ids
         .map(|id| last_of_thread(&fixture, &id))
-        .map(|it| format!("{} {} {}", it.from, it.to, it.body));
+        .map(|answer| format!("{} {} {}", answer.from, answer.to, answer.body));
     assert_eq!(
         answers,
         ["blog:human blog:writer Yes", "shop:human shop:api No"]
@@ -121,7 +121,7 @@ fn a_task_for_the_person_stays_until_it_is_finished() {
     press(&mut app, "No access\n", SIZE);
     let outcomes = ids
         .map(|id| last_of_thread(&fixture, &id))
-        .map(|it| (it.headers.outcome.unwrap(), it.body));
+        .map(|reply| (reply.headers.outcome.unwrap(), reply.body));
     assert_eq!(
         outcomes,
         [
@@ -179,8 +179,8 @@ fn an_agent_is_told_when_the_person_cancels_or_moves_its_task() {
         let told = |agent| {
             thread
                 .iter()
-                .rfind(|it| it.to == agent)
-                .map_or("", |it| &it.body)
+                .rfind(|message| message.to == agent)
+                .map_or("", |message| &message.body)
         };
         assert!(
             told("shop:lead").starts_with(&format!("shop:human has {news} {id}")),
@@ -203,7 +203,7 @@ fn a_blocked_agent_is_suggested_after_one_whose_state_is_unknown() {
         .form
         .iter()
         .flat_map(|form| &form.candidates)
-        .map(|it| &it.address)
+        .map(|candidate| &candidate.address)
         .collect();
     assert_eq!(suggested, ["shop:unknown", "shop:blocked", "shop:*"]);
 }
