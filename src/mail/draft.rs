@@ -165,13 +165,13 @@ impl Draft {
         }
         Checked {
             from,
-            priority: self.check_teamwork(problems),
+            priority: self.check_task_options(problems),
             to,
         }
     }
 
     /// Checks the options of tasks, priorities and groups, and gives the priority.
-    fn check_teamwork(&self, problems: &mut Vec<Error>) -> Priority {
+    fn check_task_options(&self, problems: &mut Vec<Error>) -> Priority {
         let parse = |given: &str| {
             Priority::parse(given).ok_or(
                 TaskError::Priority {

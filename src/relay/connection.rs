@@ -66,10 +66,10 @@ impl Runner<'_> {
     async fn connection(&self, settings: &Settings) -> Result<Infallible, Disconnect> {
         self.check_settings(settings)?;
         let keyring = self.keyring(settings)?;
-        let (lost, mut losses) = mpsc::unbounded_channel();
+        let (on_disconnect, mut disconnects) = mpsc::unbounded_channel();
         let client = settings
             .server
-            .connect(&settings.name, lost)
+            .connect(&settings.name, on_disconnect)
             .await
             .map_err(Disconnect::Network)?;
         let limit = client.server_info().max_payload;
@@ -79,7 +79,7 @@ impl Runner<'_> {
         let work = async {
             let stream = stream::open(&jetstream, stream::MAIL, SUBJECT).await?;
             let limit = usize::try_from(stream.cached_info().config.max_message_size)
-                .map_or(limit, |most| most.min(limit));
+                .map_or(limit, |max_bytes| max_bytes.min(limit));
             self.preview_keys(&jetstream, &keyring, settings).await?;
             let is_up_to_date = Cell::new(false);
             if let Some(warning) = stream::too_few_replicas(&jetstream, &stream) {
@@ -104,7 +104,7 @@ impl Runner<'_> {
                 self.publish_statement(&jetstream, &keyring, settings, &transfers)
                     .await?;
                 let changes = async {
-                    self.wait_for_audience(&jetstream, &keyring, settings)
+                    self.wait_for_other_member(&jetstream, &keyring, settings)
                         .await?;
                     is_up_to_date.set(true);
                     self.uploads.allow(Some(settings));
@@ -125,7 +125,7 @@ impl Runner<'_> {
         };
         tokio::select! {
             end = work => end,
-            Some(cause) = losses.recv() => {
+            Some(cause) = disconnects.recv() => {
                 let hint = if transfers.is_download_large.get() { LARGE_DOWNLOAD } else { "" };
                 Err(Disconnect::Network(cause + hint))
             }

@@ -101,7 +101,7 @@ impl Runner<'_> {
                 };
                 let opened = keyring.open_stored(&message.payload, time / 1_000_000);
                 if let Opened::Accepted(signer, _) | Opened::Locked { signer, .. } = &opened {
-                    keyring.meet(signer);
+                    keyring.note_seen(signer);
                 }
                 if let Opened::Locked { key_id, .. } = &opened {
                     lacks_new_key |= lacking.insert(key_id.clone());

@@ -24,7 +24,7 @@ pub struct Keyring {
     /// that this machine has yet to read may lie before them.
     pub(super) previewed: RefCell<KeysByOwner>,
     /// Whether the server of this connection has shown something that another member signed.
-    pub(super) has_met_member: Cell<bool>,
+    pub(super) has_seen_member: Cell<bool>,
 }
 
 impl Keyring {
@@ -43,7 +43,7 @@ impl Keyring {
             sending_key: MailKey::generate(),
             held: RefCell::default(),
             previewed: RefCell::default(),
-            has_met_member: Cell::default(),
+            has_seen_member: Cell::default(),
         }
     }
 
@@ -71,9 +71,9 @@ impl Keyring {
     }
 
     /// The server has given an envelope of this fleet that `signer` made.
-    pub(super) fn meet(&self, signer: &Signer) {
+    pub(super) fn note_seen(&self, signer: &Signer) {
         if self.trusted.contains(signer) {
-            self.has_met_member.set(true);
+            self.has_seen_member.set(true);
         }
     }
 

@@ -9,7 +9,7 @@ use std::{
     path::PathBuf,
 };
 
-use super::settings::{Folder, LAST_NUMBER, failed};
+use super::settings::{Folder, LAST_NUMBER, file_error};
 use crate::{mail::error::Result, store::open_private};
 
 pub(super) struct LastNumber {
@@ -22,8 +22,8 @@ pub(super) struct LastNumber {
 impl LastNumber {
     pub fn open(folder: &Folder) -> Result<Self> {
         let path = folder.0.join(LAST_NUMBER);
-        let file = open_private(&path).map_err(|error| failed(&path, error))?;
-        let bytes = fs::read(&path).map_err(|error| failed(&path, error))?;
+        let file = open_private(&path).map_err(|error| file_error(&path, error))?;
+        let bytes = fs::read(&path).map_err(|error| file_error(&path, error))?;
         Ok(Self {
             path,
             file,
@@ -37,6 +37,6 @@ impl LastNumber {
             .file
             .rewind()
             .and_then(|()| self.file.write_all(format!("{n:020}\n").as_bytes()));
-        written.map_err(|error| failed(&self.path, error))
+        written.map_err(|error| file_error(&self.path, error))
     }
 }

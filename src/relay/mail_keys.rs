@@ -178,14 +178,14 @@ impl HeldKeys {
             .map(|signer| signer.key)
             .collect();
         let removals = settings.members.removals();
-        let sound = self
+        let reusable = self
             .sending
             .take()
             .filter(|sending| sending.readers.is_subset(&readers) && sending.removals == removals);
-        let is_changed = sound
+        let is_changed = reusable
             .as_ref()
             .is_none_or(|sending| sending.readers != readers);
-        let key = sound.map_or_else(MailKey::generate, |sending| sending.key);
+        let key = reusable.map_or_else(MailKey::generate, |sending| sending.key);
         self.keys.add(own, std::slice::from_ref(&key));
         self.sending = Some(SendingKey {
             key: key.clone(),

@@ -1,6 +1,5 @@
 //! Carrying mail between machines over NATS JetStream. `docs/relay.md` has the model.
 
-mod connect;
 mod connection;
 mod consume;
 mod envelope;
@@ -15,9 +14,10 @@ mod pace;
 mod publish;
 mod reader;
 mod runner;
+mod server;
 pub mod settings;
 pub mod signing;
 pub mod status;
 mod stream;
 
-pub use self::{connect::Server, error::RelayError, keyring::Keyring, runner::run};
+pub use self::{error::RelayError, keyring::Keyring, runner::run, server::Server};

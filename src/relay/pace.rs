@@ -6,15 +6,15 @@ use async_nats::Client;
 use tokio::time::timeout;
 
 /// How long the server may owe an answer before the connection is given up.
-pub(super) const SILENCE: Duration = Duration::from_secs(15);
+pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 /// Stands for no limit in the client library, which cannot tell a slow link from a dead one.
 pub(super) const NO_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long one transfer should take. The server cuts a client off if a write to it blocks for ten seconds.
 const TRANSFER: Duration = Duration::from_secs(2);
 const FIRST_BYTES: usize = 16 << 10;
-const LEAST_BYTES: usize = 4 << 10;
+const MIN_BYTES: usize = 4 << 10;
 /// A short transfer may have fitted a burst allowance, so it vouches for only this many times its size.
-const MOST_GROWTH: f64 = 8.0;
+const MAX_GROWTH: f64 = 8.0;
 /// More than the pings of any wait add up to.
 const NOISE_BYTES: u64 = 512;
 const TICK: Duration = Duration::from_secs(1);
@@ -22,26 +22,26 @@ const TICK: Duration = Duration::from_secs(1);
 /// How many bytes one direction of a connection carries in the time of a transfer.
 pub(super) struct Pace {
     pub bytes: usize,
-    most: usize,
+    max_bytes: usize,
 }
 
 impl Pace {
-    pub fn up_to(most: usize) -> Self {
+    pub fn up_to(max_bytes: usize) -> Self {
         Self {
             bytes: FIRST_BYTES,
-            most,
+            max_bytes,
         }
     }
 
     pub fn record(&mut self, bytes: usize, took: Duration) {
-        let fits = (bytes as f64 * TRANSFER.div_duration_f64(took).min(MOST_GROWTH)) as usize;
+        let fits = (bytes as f64 * TRANSFER.div_duration_f64(took).min(MAX_GROWTH)) as usize;
         // A small transfer that was on time says nothing against a larger one.
         let floor = if took <= TRANSFER {
             self.bytes
         } else {
-            LEAST_BYTES
+            MIN_BYTES
         };
-        self.bytes = fits.clamp(floor, self.most);
+        self.bytes = fits.clamp(floor, self.max_bytes);
     }
 
     /// How long `bytes` take if the link falls to a quarter of this pace.
@@ -50,11 +50,11 @@ impl Pace {
     }
 }
 
-/// Waits for `answer`, and gives None after `patience`. The wait starts again whenever more of an unfinished message
+/// Waits for `answer`, and gives None after `idle_timeout`. The wait starts again whenever more of an unfinished message
 /// arrives, since the answer is either that message or behind it.
-pub(super) async fn patiently<T>(
+pub(super) async fn with_idle_timeout<T>(
     client: &Client,
-    patience: Duration,
+    idle_timeout: Duration,
     answer: impl Future<Output = T>,
 ) -> Option<T> {
     let statistics = client.statistics();
@@ -64,7 +64,7 @@ pub(super) async fn patiently<T>(
     let mut messages = statistics.in_messages.load(Relaxed);
     let mut bytes = statistics.in_bytes.load(Relaxed);
     // Ticks are counted, so that time which this thread spends waiting for the mailbox is not held against the server.
-    while waited < patience {
+    while waited < idle_timeout {
         if let Ok(answer) = timeout(TICK, &mut answer).await {
             return Some(answer);
         }
@@ -93,5 +93,5 @@ fn the_pace_follows_the_link_within_its_bounds() {
     assert_eq!(after(10_000, 1), 80_000);
     assert_eq!(after(80_000, 1), 500_000);
     assert_eq!(after(80_000, 8_000), 20_000);
-    assert_eq!(after(0, 300_000), LEAST_BYTES);
+    assert_eq!(after(0, 300_000), MIN_BYTES);
 }

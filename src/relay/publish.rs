@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::{
     Keyring,
     last_number::LastNumber,
-    pace::{NO_TIMEOUT, Pace, SILENCE, patiently},
+    pace::{IDLE_TIMEOUT, NO_TIMEOUT, Pace, with_idle_timeout},
     reader::Transfers,
     runner::{BATCH_BYTES, Disconnect, POLL_INTERVAL, Runner, SUBJECT},
     settings::Settings,
@@ -28,7 +28,7 @@ const LINGER_PER_CHANGE: Duration = Duration::from_millis(2);
 const LONGEST_LINGER: Duration = Duration::from_millis(40);
 const NOT_STORED: &str = "it did not store an envelope";
 
-enum Offer {
+enum PublishOutcome {
     Stored,
     /// Holds the cause and its fix.
     NoRoom(String),
@@ -42,27 +42,27 @@ async fn is_lone_and_answering(jetstream: &Context) -> bool {
 }
 
 /// Sends one envelope, which may take `upload` to travel.
-async fn offer(
+async fn try_publish(
     jetstream: &Context,
     subject: String,
     message: PublishMessage,
     upload: Duration,
-) -> Result<Offer, Disconnect> {
+) -> Result<PublishOutcome, Disconnect> {
     let mut untimed = jetstream.clone();
     untimed.set_timeout(NO_TIMEOUT);
     let sent = async { untimed.send_publish(subject, message).await?.await };
-    match patiently(&jetstream.client(), SILENCE + upload, sent).await {
-        Some(Ok(_)) => Ok(Offer::Stored),
+    match with_idle_timeout(&jetstream.client(), IDLE_TIMEOUT + upload, sent).await {
+        Some(Ok(_)) => Ok(PublishOutcome::Stored),
         Some(Err(error)) if error.kind() == PublishErrorKind::StreamNotFound => {
             Err(Disconnect::Network(format!(
                 "{NOT_STORED}: its stream is choosing a leader, or was deleted"
             )))
         }
         Some(Err(error)) => stream::lack_of_room(&error, stream::MAIL)
-            .map(Offer::NoRoom)
+            .map(PublishOutcome::NoRoom)
             .ok_or_else(|| stream::refusal(NOT_STORED, &error)),
         None if is_lone_and_answering(jetstream).await => {
-            Ok(Offer::NoRoom(stream::FULL_DISK.into()))
+            Ok(PublishOutcome::NoRoom(stream::FULL_DISK.into()))
         }
         None => Err(Disconnect::Network(format!("{NOT_STORED}: no answer came"))),
     }
@@ -124,7 +124,7 @@ impl Runner<'_> {
                 .message_id(id)
                 .payload(envelope.into());
             transfers.upload.set(pace.time_for(bytes));
-            let outcome = offer(
+            let outcome = try_publish(
                 jetstream,
                 format!("{SUBJECT}.{}", settings.name),
                 message,
@@ -133,7 +133,7 @@ impl Runner<'_> {
             .await?;
             transfers.upload.take();
             pace.record(bytes, start.elapsed());
-            if let Offer::NoRoom(cause) = outcome {
+            if let PublishOutcome::NoRoom(cause) = outcome {
                 is_full = true;
                 self.wait_for_room(&cause, start, settings).await?;
                 continue;
@@ -163,9 +163,9 @@ impl Runner<'_> {
             let message = PublishMessage::build().payload(envelope.clone().into());
             let start = Instant::now();
             transfers.upload.set(upload);
-            let outcome = offer(jetstream, subject.clone(), message, upload).await?;
+            let outcome = try_publish(jetstream, subject.clone(), message, upload).await?;
             transfers.upload.take();
-            let Offer::NoRoom(cause) = outcome else {
+            let PublishOutcome::NoRoom(cause) = outcome else {
                 return if was_full {
                     Ok(self.mailbox.note_connection(None)?)
                 } else {

@@ -20,7 +20,7 @@ use async_nats::{
 use futures_util::{FutureExt, StreamExt};
 
 use super::{
-    pace::{Pace, SILENCE, patiently},
+    pace::{IDLE_TIMEOUT, Pace, with_idle_timeout},
     runner::{Disconnect, network_error},
     stream::{UNAVAILABLE, refusal},
 };
@@ -30,8 +30,8 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 const PULL_LIFETIME: Duration = Duration::from_secs(5 * 60);
 /// How long the server keeps a consumer that nobody pulls from. It outlasts the largest envelope on a slow link.
 const CONSUMER_LIFETIME: Duration = Duration::from_secs(10 * 60);
-const MOST_ENVELOPES: usize = 256;
-const MOST_BYTES: usize = 8 << 20;
+const MAX_ENVELOPES: usize = 256;
+const MAX_BYTES: usize = 8 << 20;
 pub(super) const UNREADABLE: &str = "its stream cannot be read";
 
 /// What is under way on one connection, in each direction.
@@ -47,13 +47,13 @@ pub(super) struct Transfers {
 struct Pull {
     reply: String,
     sent: Instant,
-    most_envelopes: usize,
+    max_envelopes: usize,
     /// None asks for an envelope of any size.
-    most_bytes: Option<usize>,
+    max_bytes: Option<usize>,
     envelopes: usize,
     bytes: usize,
     /// How long the server may take to say anything more.
-    patience: Duration,
+    idle_timeout: Duration,
 }
 
 pub(super) struct Reader<'a> {
@@ -146,7 +146,7 @@ impl<'a> Reader<'a> {
                 .map_err(network_error(UNREADABLE))?,
             incoming: consumer.cached_info().num_pending,
             jetstream: jetstream.clone(),
-            pace: Pace::up_to(MOST_BYTES),
+            pace: Pace::up_to(MAX_BYTES),
             pull: None,
             pulls: 0,
             delivered: 0,
@@ -157,18 +157,18 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Waits for the server, and gives the envelopes that have come, up to about `most_bytes`. It gives none if the
+    /// Waits for the server, and gives the envelopes that have come, up to about `max_bytes`. It gives none if the
     /// server had only news, which may have changed `incoming`.
     pub async fn next_group(
         &mut self,
-        most_bytes: usize,
+        max_bytes: usize,
     ) -> Result<Vec<jetstream::Message>, Disconnect> {
-        let patience = self.keep_pulling().await?;
-        let first = patiently(&self.client, patience, self.replies.next()).await;
+        let idle_timeout = self.keep_pulling().await?;
+        let first = with_idle_timeout(&self.client, idle_timeout, self.replies.next()).await;
         let silent = || {
             Disconnect::Network(format!(
                 "it has sent nothing for {} seconds",
-                patience.as_secs()
+                idle_timeout.as_secs()
             ))
         };
         let mut group = Vec::new();
@@ -184,7 +184,7 @@ impl<'a> Reader<'a> {
             }
             // The next envelopes travel while these are applied.
             self.keep_pulling().await?;
-            next = (bytes < most_bytes)
+            next = (bytes < max_bytes)
                 .then(|| self.replies.next().now_or_never())
                 .flatten();
         }
@@ -194,30 +194,30 @@ impl<'a> Reader<'a> {
     /// Sends a request unless one is open, and gives how long its next answer may take.
     async fn keep_pulling(&mut self) -> Result<Duration, Disconnect> {
         if let Some(pull) = &self.pull {
-            return Ok(pull.patience);
+            return Ok(pull.idle_timeout);
         }
         // The server writes its `max_request_batch` into each consumer.
         let allowed = usize::try_from(self.consumer.cached_info().config.max_batch)
             .ok()
             .filter(|max_batch| *max_batch > 0);
-        let (most_envelopes, most_bytes) = if self.transfers.is_download_large.get() {
+        let (max_envelopes, max_bytes) = if self.transfers.is_download_large.get() {
             (1, None)
         } else {
             (
-                allowed.unwrap_or(MOST_ENVELOPES).min(MOST_ENVELOPES),
+                allowed.unwrap_or(MAX_ENVELOPES).min(MAX_ENVELOPES),
                 Some(self.pace.bytes),
             )
         };
         let request = pull::BatchConfig {
-            batch: most_envelopes,
-            max_bytes: most_bytes.unwrap_or(0),
+            batch: max_envelopes,
+            max_bytes: max_bytes.unwrap_or(0),
             expires: Some(PULL_LIFETIME),
             idle_heartbeat: HEARTBEAT,
             ..Default::default()
         };
         self.pulls += 1;
         let reply = format!("{}.{}", self.inbox, self.pulls);
-        let patience = SILENCE + self.transfers.upload.get();
+        let idle_timeout = IDLE_TIMEOUT + self.transfers.upload.get();
         let sent = self
             .consumer
             .request_batch(request, reply.clone().into())
@@ -227,13 +227,13 @@ impl<'a> Reader<'a> {
         self.pull = Some(Pull {
             reply,
             sent: Instant::now(),
-            most_envelopes,
-            most_bytes,
+            max_envelopes,
+            max_bytes,
             envelopes: 0,
             bytes: 0,
-            patience,
+            idle_timeout,
         });
-        Ok(patience)
+        Ok(idle_timeout)
     }
 
     fn take_envelope(
@@ -251,9 +251,9 @@ impl<'a> Reader<'a> {
         if let Some(pull) = &mut self.pull {
             pull.envelopes += 1;
             pull.bytes += message.length;
-            pull.patience = SILENCE;
+            pull.idle_timeout = IDLE_TIMEOUT;
             // The server says nothing when a request is used up exactly.
-            if pull.envelopes == pull.most_envelopes || pull.most_bytes == Some(pull.bytes) {
+            if pull.envelopes == pull.max_envelopes || pull.max_bytes == Some(pull.bytes) {
                 self.end_pull();
             }
         }
@@ -274,7 +274,7 @@ impl<'a> Reader<'a> {
         };
         match (status, reply.description.as_deref().unwrap_or_default()) {
             (StatusCode::IDLE_HEARTBEAT, _) => {
-                pull.patience = SILENCE;
+                pull.idle_timeout = IDLE_TIMEOUT;
                 let last = reply
                     .headers
                     .as_ref()

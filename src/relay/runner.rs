@@ -7,9 +7,10 @@ use std::{cell::RefCell, collections::HashSet, sync::Arc, time::Duration};
 use tokio::{sync::Notify, time::timeout};
 
 use super::{
-    RelayError, connect,
+    RelayError,
     files::{FileThread, UploadGate},
     fleet::warnings::about_pairings,
+    server,
     settings::{Folder, Settings},
     status::MISSED,
 };
@@ -97,7 +98,7 @@ pub fn run(folder: &Folder, from_start: bool) -> Result<()> {
     for (problem, fix) in about_pairings(&settings) {
         output::warning(&format!("{problem} {fix}"));
     }
-    connect::prepare_resolver();
+    server::prepare_resolver();
 
     let changed = Arc::new(Notify::new());
     let stop = Arc::new(Notify::new());

@@ -200,7 +200,7 @@ fn usual_parent() -> PathBuf {
 
 pub struct Folder(pub PathBuf);
 
-pub(super) fn failed(file: &Path, cause: impl Into<io::Error>) -> Error {
+pub(super) fn file_error(file: &Path, cause: impl Into<io::Error>) -> Error {
     RelayError::FileUnusable {
         file: file.into(),
         cause: cause.into(),
@@ -223,7 +223,7 @@ impl Folder {
         let file = self.0.join(name);
         match fs::read(&file) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(failed(&file, error)),
+            Err(error) => Err(file_error(&file, error)),
             Ok(bytes) => decode(&bytes)
                 .map(Some)
                 .map_err(|cause| RelayError::FileNotText { file, cause }.into()),
@@ -237,7 +237,7 @@ impl Folder {
             temporary.persist(self.0.join(name))?;
             sync_folder(&self.0)
         };
-        write().map_err(|error| failed(&self.0.join(name), error))
+        write().map_err(|error| file_error(&self.0.join(name), error))
     }
 
     fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
@@ -257,7 +257,7 @@ impl Folder {
     fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
         self.write(
             name,
-            &serde_json::to_string_pretty(value).map_err(|error| failed(&self.0, error))?,
+            &serde_json::to_string_pretty(value).map_err(|error| file_error(&self.0, error))?,
         )
     }
 
@@ -358,11 +358,11 @@ impl Folder {
             .iter()
             .map(|name| self.0.join(name))
             .filter(|file| file.exists())
-            .try_for_each(|file| fs::remove_file(&file).map_err(|error| failed(&file, error)))
+            .try_for_each(|file| fs::remove_file(&file).map_err(|error| file_error(&file, error)))
     }
 
     fn lock_file(&self, name: &str) -> Result<File> {
-        open_private(&self.0.join(name)).map_err(|error| failed(&self.0, error))
+        open_private(&self.0.join(name)).map_err(|error| file_error(&self.0, error))
     }
 
     /// Until the returned file is dropped, no other command changes the settings.
@@ -370,7 +370,7 @@ impl Folder {
         let file = self.lock_file("relay.json.lock")?;
         file.lock()
             .map(|()| file)
-            .map_err(|error| failed(&self.0, error))
+            .map_err(|error| file_error(&self.0, error))
     }
 
     /// Until the returned file is dropped, no other relay starts. Gives None if one is running.
@@ -381,7 +381,7 @@ impl Folder {
             match file.try_lock() {
                 Ok(()) => return Ok(Some(file)),
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
-                Err(TryLockError::Error(error)) => return Err(failed(&self.0, error)),
+                Err(TryLockError::Error(error)) => return Err(file_error(&self.0, error)),
             }
         }
         Ok(None)

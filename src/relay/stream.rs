@@ -17,8 +17,8 @@ const RETENTION: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// The fewest copies with which a stream outlives one node of a cluster.
 const REPLICAS: usize = 3;
 /// The bounds of the size that a stream is given where the account demands one.
-const MOST_BYTES: i64 = 4 << 30;
-const LEAST_BYTES: i64 = 1 << 20;
+const MAX_BYTES: i64 = 4 << 30;
+const MIN_BYTES: i64 = 1 << 20;
 
 const NO_JETSTREAM: &str =
     "its JetStream is off. Start it with -js; or, if its disk has filled, make room and restart it";
@@ -144,7 +144,7 @@ async fn create_sized(
             code_of(&created),
             Some(ErrorCode::STORAGE_RESOURCES_EXCEEDED | ErrorCode::CLUSTER_NO_PEERS)
         );
-        if !lacks_room || config.max_bytes < LEAST_BYTES {
+        if !lacks_room || config.max_bytes < MIN_BYTES {
             return created;
         }
     }
@@ -189,7 +189,7 @@ impl Account {
         bounds
             .into_iter()
             .filter(|bound| *bound > 0)
-            .fold(MOST_BYTES, i64::min)
+            .fold(MAX_BYTES, i64::min)
     }
 }
 

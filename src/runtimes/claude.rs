@@ -11,8 +11,8 @@ use super::{
     input::Input,
     server::Caller,
     setup::{
-        Edit, HooksOff, Layers, Plan, Setup, WAITER_SECONDS, consult, folder, repository,
-        system_folder,
+        Edit, HooksOff, Plan, SettingsLayers, Setup, WAITER_SECONDS, current_work_tree, folder,
+        read_settings, system_folder,
     },
 };
 use crate::{
@@ -68,7 +68,7 @@ impl Claude {
             project.join("settings.local.json"),
         ]
         .iter()
-        .filter_map(|file| consult(file))
+        .filter_map(|file| read_settings(file))
         .any(|settings| setup.has_working_hook(&*settings, self.name(), event))
     }
 }
@@ -183,7 +183,7 @@ impl Runtime for Claude {
     }
 
     /// Context continues the turn just as `decision: block` does, and is not shown as a hook's error.
-    fn refusal(&self, input: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, input: &Input, text: String) -> Option<Value> {
         Some(hook_specific_context(input, text))
     }
 
@@ -216,7 +216,7 @@ impl Runtime for Claude {
             ];
             files
                 .iter()
-                .filter_map(|file| consult(file))
+                .filter_map(|file| read_settings(file))
                 .any(|servers| setup.has_working_server(&*servers))
         })
     }
@@ -292,8 +292,8 @@ impl Claude {
         managed.retain(|file| file.extension().is_some_and(|ending| ending == "json"));
         managed.sort_by(|one, other| other.cmp(one));
         managed.push(system.join("managed-settings.json"));
-        let project = repository().join(".claude");
-        let layers = Layers {
+        let project = current_work_tree().join(".claude");
+        let layers = SettingsLayers {
             managed,
             project: vec![
                 project.join("settings.local.json"),
@@ -301,7 +301,7 @@ impl Claude {
             ],
             user: vec![self.user_folder(setup).join("settings.json")],
         };
-        let mut found = layers.switch(setup, &["disableAllHooks"], true);
+        let mut found = layers.turned_off(setup, &["disableAllHooks"], true);
         found.extend(layers.policy("allowManagedHooksOnly", |value| *value == true));
         found.extend(layers.policy("strictPluginOnlyCustomization", |value| {
             *value == true

@@ -124,7 +124,7 @@ impl Runtime for Cursor {
         json!({ "additional_context": text })
     }
 
-    fn refusal(&self, _: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(json!({ "followup_message": text }))
     }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{
-    hook::{Call, Reply},
+    hook::{HookCall, Reply},
     primer::PREFIX,
 };
 use crate::{
@@ -22,7 +22,7 @@ const MAX_LISTED: usize = 5;
 /// An agent chooses its own address, and a longer one has room for a sentence.
 const MAX_PRINTED_ADDRESS: usize = 48;
 
-impl Call<'_> {
+impl HookCall<'_> {
     fn edited_files(&self) -> Vec<PathBuf> {
         let runtime = self.hook.runtime;
         let input = self.input;

@@ -10,8 +10,8 @@ use super::{
     hook_specific_context,
     input::Input,
     setup::{
-        Edit, HooksOff, Layers, Plan, Setup, consult, folder, path_of, repository, resolve,
-        system_folder,
+        Edit, HooksOff, Plan, SettingsLayers, Setup, current_work_tree, folder, key_path,
+        read_settings, resolve, system_folder,
     },
 };
 use crate::mail::{
@@ -43,7 +43,12 @@ pub(super) fn plan_with_server(setup: &Setup, file: &Path) -> Plan {
 }
 
 /// The settings files of either runtime. `prefix` begins the variables that move those in the folder `system`.
-pub(super) fn layers(setup: &Setup, runtime: &dyn Runtime, prefix: &str, system: &Path) -> Layers {
+pub(super) fn layers(
+    setup: &Setup,
+    runtime: &dyn Runtime,
+    prefix: &str,
+    system: &Path,
+) -> SettingsLayers {
     let managed = folder(
         &format!("{prefix}_SYSTEM_SETTINGS_PATH"),
         system.join("settings.json"),
@@ -52,9 +57,9 @@ pub(super) fn layers(setup: &Setup, runtime: &dyn Runtime, prefix: &str, system:
         &format!("{prefix}_SYSTEM_DEFAULTS_PATH"),
         managed.with_file_name("system-defaults.json"),
     );
-    Layers {
+    SettingsLayers {
         managed: vec![managed],
-        project: vec![repository().join(format!(".{}/settings.json", runtime.name()))],
+        project: vec![current_work_tree().join(format!(".{}/settings.json", runtime.name()))],
         user: vec![runtime.user_folder(setup).join("settings.json"), defaults],
     }
 }
@@ -173,7 +178,7 @@ impl Runtime for Gemini {
         hook_specific_context(input, text)
     }
 
-    fn refusal(&self, _: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(json!({ "decision": "deny", "reason": text }))
     }
 
@@ -221,7 +226,7 @@ impl Gemini {
             r"C:\ProgramData\gemini-cli",
         );
         let layers = layers(setup, self, "GEMINI_CLI", &system);
-        let mut found = layers.switch(setup, &["hooksConfig.enabled"], false);
+        let mut found = layers.turned_off(setup, &["hooksConfig.enabled"], false);
         // The lists of all the files count, and a hook that has no name is listed by its command.
         let mut files: Vec<_> = layers
             .managed
@@ -231,7 +236,7 @@ impl Gemini {
             .collect();
         files.dedup_by_key(|file| resolve(file));
         found.extend(files.into_iter().filter_map(|file| {
-            let disabled = consult(file)?.items(&path_of(&["hooksConfig", "disabled"]));
+            let disabled = read_settings(file)?.items(&key_path(&["hooksConfig", "disabled"]));
             let is_ours = |name: &Value| {
                 setup
                     .hook_call(&json!({ "command": name }), "gemini")

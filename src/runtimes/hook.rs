@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{
     Attendance, Event, Priming, Runtime,
     error::RuntimeError,
-    identity::{self, Clues, Identity},
+    identity::{self, Identity, IdentitySources},
     input::Input,
     primer::{Primer, Waking, notice, reminder},
 };
@@ -56,7 +56,7 @@ pub enum Reply {
 }
 
 /// One event, with the conversation that it is about.
-pub(super) struct Call<'a> {
+pub(super) struct HookCall<'a> {
     pub hook: &'a Hook,
     pub input: &'a Input,
     pub mailbox: Mailbox,
@@ -156,7 +156,7 @@ impl Hook {
         mailbox: Mailbox,
         input: &'a Input,
         event: &Event,
-    ) -> Result<Call<'a>> {
+    ) -> Result<HookCall<'a>> {
         let lookup = self.look_up(&mailbox, input, event)?;
         self.identify(mailbox, input, event, lookup)
     }
@@ -195,14 +195,14 @@ impl Hook {
         input: &'a Input,
         event: &Event,
         lookup: Lookup,
-    ) -> Result<Call<'a>> {
+    ) -> Result<HookCall<'a>> {
         let runtime = self.runtime;
         let Lookup {
             stored,
             host,
             attendance,
         } = lookup;
-        let clues = Clues {
+        let sources = IdentitySources {
             stored,
             flag: self.agent.as_deref(),
             runtime: runtime.name(),
@@ -212,7 +212,7 @@ impl Hook {
         let Identity {
             conversation,
             is_default,
-        } = identity::resolve(&mailbox, clues)?;
+        } = identity::resolve(&mailbox, sources)?;
 
         let has_waker = runtime
             .waker()
@@ -227,7 +227,7 @@ impl Hook {
             needs_primer: *event == Event::Start && runtime.priming(input) == Priming::Repeated,
             ..conversation
         };
-        Ok(Call {
+        Ok(HookCall {
             hook: self,
             input,
             mailbox,
@@ -238,10 +238,10 @@ impl Hook {
     }
 }
 
-impl Call<'_> {
+impl HookCall<'_> {
     /// A run that nobody attends has a task of its own, and the mail at a default address is meant for
     /// whoever works in that repository. So such a run is told of mail only at an address given on purpose.
-    pub fn minds_mail(&self) -> bool {
+    pub fn gets_notices(&self) -> bool {
         self.attendance == Attendance::Interactive || !self.is_default
     }
 
@@ -271,7 +271,7 @@ impl Call<'_> {
         }: Begun,
     ) -> String {
         let waking = match self.waiter_command() {
-            _ if !self.minds_mail() => Waking::NotTold,
+            _ if !self.gets_notices() => Waking::NotTold,
             _ if !self.present.wakes => Waking::Never,
             Some(command) => Waking::ByCommand(command),
             None => Waking::Automatic,
@@ -280,8 +280,8 @@ impl Call<'_> {
             command: &self.command(),
             agent: &agent,
             session: self.input.session(),
-            unread: if self.minds_mail() { unread } else { 0 },
-            open_tasks: if self.minds_mail() { open_tasks } else { 0 },
+            unread: if self.gets_notices() { unread } else { 0 },
+            open_tasks: if self.gets_notices() { open_tasks } else { 0 },
             is_shared,
             waking,
         };
@@ -289,23 +289,23 @@ impl Call<'_> {
     }
 
     /// Such a run is not recorded, so that it keeps no real conversation from the address or from its mail.
-    fn only_borrows_address(&self) -> bool {
+    fn is_unrecorded(&self) -> bool {
         self.attendance == Attendance::OneShot && self.is_default
     }
 
     fn start(&self) -> Result<String> {
-        if self.only_borrows_address() {
+        if self.is_unrecorded() {
             return self.later_primer();
         }
         let announces =
-            self.minds_mail() && self.hook.runtime.priming(self.input) == Priming::AtStart;
+            self.gets_notices() && self.hook.runtime.priming(self.input) == Priming::AtStart;
         Ok(self.primer(self.mailbox.begin(&self.present, announces)?))
     }
 
     /// Its address, or the one that it would get if it is not recorded.
     pub fn address(&self) -> Result<String> {
         self.mailbox
-            .prospective_name(&self.present, self.only_borrows_address())
+            .prospective_name(&self.present, self.is_unrecorded())
     }
 
     /// It has no count of mail, so that it stays the same from one request to the next.
@@ -321,7 +321,7 @@ impl Call<'_> {
     fn follow(&self, event: &TurnEvent, has_edited: bool) -> Result<Reply> {
         let runtime = self.hook.runtime;
         let is_stop = *event == TurnEvent::Stop;
-        if self.only_borrows_address() {
+        if self.is_unrecorded() {
             let overlaps = if has_edited {
                 self.after_edit(&self.address()?)
             } else {
@@ -331,10 +331,10 @@ impl Call<'_> {
                 Reply::Json(runtime.context(self.input, text))
             }));
         }
-        let can_speak = !is_stop || runtime.refusal(self.input, String::new()).is_some();
+        let can_speak = !is_stop || runtime.stop_refusal(self.input, String::new()).is_some();
         let news = self
             .mailbox
-            .follow(&self.present, event, can_speak && self.minds_mail())?;
+            .follow(&self.present, event, can_speak && self.gets_notices())?;
         let primer = news.needs_primer.then(|| self.later_primer()).transpose()?;
         let notice = news
             .unread
@@ -352,7 +352,7 @@ impl Call<'_> {
         Ok(match is_stop {
             _ if text.is_empty() => Reply::Nothing,
             true => runtime
-                .refusal(self.input, text)
+                .stop_refusal(self.input, text)
                 .map_or(Reply::Nothing, Reply::Json),
             false => Reply::Json(runtime.context(self.input, text)),
         })

@@ -18,7 +18,7 @@ use crate::{
 const MAX_SUFFIX: usize = 6;
 
 /// What a hook or the MCP server knows of a conversation's address.
-pub struct Clues<'a> {
+pub struct IdentitySources<'a> {
     /// Its record, unless it is starting afresh.
     pub stored: Option<Conversation>,
     /// `--agent`.
@@ -40,13 +40,13 @@ pub struct Identity {
 /// `<project>:<runtime>`, to which a relayed mailbox adds `-<machine>` so that two clones do not collide.
 pub fn resolve(
     mailbox: &Mailbox,
-    Clues {
+    IdentitySources {
         stored,
         flag,
         runtime,
         cwd,
         is_starting,
-    }: Clues,
+    }: IdentitySources,
 ) -> Result<Identity> {
     let mut conversation = Conversation {
         joined: stored.as_ref().is_some_and(|stored| stored.joined),

@@ -170,8 +170,11 @@ impl Input {
                 .clone()
                 .or(self.prompt_id.clone())
                 .unwrap_or_default(),
-            is_from_person: !self.prompt.as_deref().is_some_and(primer::holds_our_words),
-            is_notice: self.prompt.as_deref().is_some_and(primer::holds_notice),
+            is_from_person: !self
+                .prompt
+                .as_deref()
+                .is_some_and(primer::contains_hook_text),
+            is_notice: self.prompt.as_deref().is_some_and(primer::contains_notice),
             keeps_waiter: false,
         }
     }

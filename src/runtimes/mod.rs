@@ -134,7 +134,7 @@ pub trait Runtime: Sync {
     fn context(&self, input: &Input, text: String) -> Value;
 
     /// The reply to a stop that makes the turn go on with `text`. None if a stop cannot be refused.
-    fn refusal(&self, input: &Input, text: String) -> Option<Value>;
+    fn stop_refusal(&self, input: &Input, text: String) -> Option<Value>;
 
     /// The files of `Event::BeforeEdit` or `Event::AfterEdit`, as the tool was given them.
     fn edited_files(&self, input: &Input) -> Vec<String>;
@@ -243,8 +243,8 @@ fn attendance_by_command_line(runtime: &dyn Runtime, host: &str) -> Attendance {
             .is_some_and(|name| name == runtime.name())
     };
     let is_piped = words.iter().any(is_program) && host::has_piped_input(host);
-    let is_editors = words.iter().any(|word| word.ends_with("-acp"));
-    if has_prompt || (is_piped && !is_editors) {
+    let is_run_by_editor = words.iter().any(|word| word.ends_with("-acp"));
+    if has_prompt || (is_piped && !is_run_by_editor) {
         Attendance::OneShot
     } else {
         Attendance::Interactive

@@ -9,7 +9,7 @@ use crate::{
 const MAX_PRIMER_BYTES: usize = 800;
 pub const PREFIX: &str = "agent-mail: ";
 
-fn counted(count: i64, thing: &str) -> String {
+fn pluralize(count: i64, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
@@ -22,7 +22,7 @@ pub fn notice(command: &str, agent: &str, unread: UnreadCounts) -> String {
     };
     format!(
         "{PREFIX}{} for {agent}{urgent}. To read: `{command} read {agent}` (or mail_read).",
-        counted(unread.count, "unread message")
+        pluralize(unread.count, "unread message")
     )
 }
 
@@ -31,21 +31,21 @@ pub fn reminder(command: &str, agent: &str, count: usize) -> String {
     format!(
         "{PREFIX}{} of {agent} still open, and the sender waits. To list: `{command} tasks --to {agent}`. Each ends with \
          `finish {agent} ID --body RESULT` (or mail_finish), with --fail if it cannot be done.",
-        counted(count as i64, "started task")
+        pluralize(count as i64, "started task")
     )
 }
 
 /// Whether `prompt` holds a notice or a reminder.
-pub fn holds_our_words(prompt: &str) -> bool {
-    holds_count_of(prompt, " started task") || holds_notice(prompt)
+pub fn contains_hook_text(prompt: &str) -> bool {
+    contains_count_of(prompt, " started task") || contains_notice(prompt)
 }
 
 /// Whether `prompt` holds a notice, around which a runtime may have put words of its own.
-pub fn holds_notice(prompt: &str) -> bool {
-    holds_count_of(prompt, " unread message")
+pub fn contains_notice(prompt: &str) -> bool {
+    contains_count_of(prompt, " unread message")
 }
 
-fn holds_count_of(prompt: &str, things: &str) -> bool {
+fn contains_count_of(prompt: &str, things: &str) -> bool {
     let after_count = prompt
         .split(PREFIX)
         .skip(1)
@@ -112,11 +112,11 @@ impl Primer<'_> {
             Some(format!(
                 "{PREFIX}your address for mail between coding agents is {agent}."
             )),
-            (unread > 0).then(|| format!("It has {}.", counted(unread, "unread message"))),
+            (unread > 0).then(|| format!("It has {}.", pluralize(unread, "unread message"))),
             (open_tasks > 0).then(|| {
                 format!(
                     "It has {} to finish: see mail_tasks with to={agent}.",
-                    counted(open_tasks, "open task")
+                    pluralize(open_tasks, "open task")
                 )
             }),
             self.is_shared.then(|| {

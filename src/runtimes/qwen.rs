@@ -13,7 +13,9 @@ use super::{
     hook::Reply,
     hook_specific_context, hook_specific_denial,
     input::Input,
-    setup::{HooksOff, Plan, Setup, WAITER_SECONDS, consult, folder, path_of, system_folder},
+    setup::{
+        HooksOff, Plan, Setup, WAITER_SECONDS, folder, key_path, read_settings, system_folder,
+    },
 };
 use crate::mail::{
     conversation::TurnEvent,
@@ -167,7 +169,7 @@ impl Runtime for Qwen {
         hook_specific_context(input, text)
     }
 
-    fn refusal(&self, _: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(json!({ "decision": "block", "reason": text }))
     }
 
@@ -229,7 +231,7 @@ impl Qwen {
             r"C:\ProgramData\qwen-code",
         );
         let layers = gemini::layers(setup, self, "QWEN_CODE", &system);
-        let mut found = layers.switch(setup, &["disableAllHooks"], true);
+        let mut found = layers.turned_off(setup, &["disableAllHooks"], true);
         found.extend(
             ["QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE"]
                 .into_iter()
@@ -237,9 +239,9 @@ impl Qwen {
         );
         // A repository cannot set this one.
         let has_sandbox = |file: &&PathBuf| {
-            consult(file).is_some_and(|document| {
+            read_settings(file).is_some_and(|document| {
                 document
-                    .get(&path_of(&["tools", "executionSandbox"]))
+                    .get(&key_path(&["tools", "executionSandbox"]))
                     .is_some()
             })
         };

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{
     ALL, Runtime,
     error::RuntimeError,
-    identity::{self, Clues, slug, work_tree},
+    identity::{self, IdentitySources, slug, work_tree},
 };
 use crate::{
     mail::{
@@ -127,17 +127,17 @@ impl Caller {
         flag: Option<&str>,
         may_share: bool,
     ) -> Result<Address> {
-        let clues = Clues {
+        let sources = IdentitySources {
             stored,
             flag,
             runtime: &self.name,
             cwd: &self.folder,
             is_starting: false,
         };
-        Address::parse(
-            &mailbox
-                .prospective_name(&identity::resolve(mailbox, clues)?.conversation, may_share)?,
-        )
+        Address::parse(&mailbox.prospective_name(
+            &identity::resolve(mailbox, sources)?.conversation,
+            may_share,
+        )?)
     }
 
     /// The caller's address. The tools are approved in advance, so the address that a call has `named` must be that one.
@@ -175,7 +175,7 @@ impl Caller {
     }
 
     /// The address that a conversation would get if it started now in the caller's folder.
-    pub fn newcomer(&self, mailbox: &Mailbox) -> Result<Address> {
+    pub fn next_address(&self, mailbox: &Mailbox) -> Result<Address> {
         self.name_for(mailbox, None, false)
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Attendance, Event,
-    hook::{Call, Hook, Reply},
+    hook::{Hook, HookCall, Reply},
     input::Input,
     primer::notice,
 };
@@ -49,7 +49,7 @@ impl Hook {
     }
 }
 
-impl Call<'_> {
+impl HookCall<'_> {
     pub(super) fn wait(&self, event: &Event) -> Result<Reply> {
         let Self {
             mailbox,
@@ -80,7 +80,7 @@ impl Call<'_> {
             during_turns: waker.is_started_by_model(),
             delay: match event {
                 None => waker.delay_at_start(),
-                Some(_) if self.minds_mail() => Duration::ZERO,
+                Some(_) if self.gets_notices() => Duration::ZERO,
                 Some(_) => HOSTED_DELAY,
             },
         };

@@ -7,8 +7,8 @@ use ratatui::{crossterm::event::KeyEvent, text::Span};
 
 use super::{
     app::{App, Screen},
-    field::Name,
-    form::{Candidate, Form, Purpose, Wish},
+    field::FieldName,
+    form::{Candidate, Form, FormAction, Purpose},
     selection::Section,
     theme::{BAD, GOOD, WARNING, recipient_label},
 };
@@ -133,7 +133,7 @@ impl App<'_> {
             )
         };
         match (action, self.object_of(action)) {
-            (Action::Resume, _) => !self.kept.is_empty(),
+            (Action::Resume, _) => !self.closed_drafts.is_empty(),
             (Action::Write(Purpose::Compose | Purpose::Task), _) => true,
             (_, None) => false,
             (Action::Write(Purpose::Reply), _) => true,
@@ -153,7 +153,7 @@ impl App<'_> {
     }
 
     /// The keys that write, as far as they apply to the chosen row.
-    pub fn offers(&self) -> Vec<(&'static str, &'static str)> {
+    pub fn available_actions(&self) -> Vec<(&'static str, &'static str)> {
         let can_write = self.options.writer.is_some() && !matches!(self.top.screen, Screen::Help);
         let offered = ACTIONS
             .iter()
@@ -181,7 +181,7 @@ impl App<'_> {
         };
         match action {
             _ if !self.applies(action) => self.report.push(Span::styled(advice, WARNING)),
-            Action::Resume => self.resume(self.kept.len() - 1),
+            Action::Resume => self.resume(self.closed_drafts.len() - 1),
             Action::Acknowledge => {
                 let Some(message) = self.chosen_message().cloned() else {
                     return;
@@ -201,7 +201,11 @@ impl App<'_> {
                 });
             }
             Action::Write(purpose) => match self.new_form(purpose, writer) {
-                Ok(form) => match self.kept.iter().position(|kept| kept.is_same_as(&form)) {
+                Ok(form) => match self
+                    .closed_drafts
+                    .iter()
+                    .position(|draft| draft.is_same_as(&form))
+                {
                     Some(at) => self.resume(at),
                     None => self.show(form),
                 },
@@ -241,7 +245,7 @@ impl App<'_> {
     }
 
     fn resume(&mut self, at: usize) {
-        let form = self.kept.remove(at);
+        let form = self.closed_drafts.remove(at);
         self.show(form);
     }
 
@@ -254,7 +258,7 @@ impl App<'_> {
         let agents = self
             .overview
             .iter()
-            .flat_map(|all| &all.agents)
+            .flat_map(|overview| &overview.agents)
             .filter(|agent| is_address(&agent.status.agent));
         let mut agents: Vec<_> = agents
             .filter(|agent| agent.status.agent != *form.from)
@@ -291,27 +295,27 @@ impl App<'_> {
         self.form = Some(form);
     }
 
-    pub fn press_in_form(&mut self, key: KeyEvent, is_hurried: bool) {
+    pub fn press_in_form(&mut self, key: KeyEvent, is_pasted: bool) {
         let Some(mut form) = self.form.take() else {
             return;
         };
-        match form.press(key, is_hurried) {
-            Ok(Wish::Close) if form.is_draft() => {
+        match form.press(key, is_pasted) {
+            Ok(FormAction::Close) if form.is_draft() => {
                 // Closing a draft puts it behind the others, so that `d` reaches each in turn.
-                self.kept.insert(0, form);
-                let advice = match self.kept.len() {
+                self.closed_drafts.insert(0, form);
+                let advice = match self.closed_drafts.len() {
                     1 => "The draft is kept. Press d to go back to it.".into(),
                     count => format!("{count} drafts are kept. Press d to open each in turn."),
                 };
                 return self.report.push(Span::styled(advice, WARNING));
             }
-            Ok(Wish::Close) => return,
-            Ok(Wish::Submit) if form.purpose == Purpose::Reply && !form.is_draft() => {
+            Ok(FormAction::Close) => return,
+            Ok(FormAction::Submit) if form.purpose == Purpose::Reply && !form.is_draft() => {
                 self.report
                     .push(Span::styled("Type your answer first.", WARNING));
             }
-            Ok(Wish::Submit) if self.write(|mailbox| submit(mailbox, &form)) => return,
-            Ok(Wish::Submit | Wish::Continue) => {}
+            Ok(FormAction::Submit) if self.write(|mailbox| submit(mailbox, &form)) => return,
+            Ok(FormAction::Submit | FormAction::Continue) => {}
             Err(why) => self.report.push(Span::styled(why, BAD)),
         }
         self.form = Some(form);
@@ -342,9 +346,9 @@ impl App<'_> {
 
 fn submit(mailbox: &Mailbox, form: &Form) -> Result<Done> {
     let id = form.original_id().unwrap_or_default();
-    let to = form.text(Name::To);
+    let to = form.text(FieldName::To);
     let recipient = form.original.as_ref().map_or("", |original| &original.to);
-    let body = form.text(Name::Body);
+    let body = form.text(FieldName::Body);
     let by = form.by.clone();
     let behalf = if by.is_some() {
         format!(" for {}, who is told", form.from)
@@ -354,7 +358,7 @@ fn submit(mailbox: &Mailbox, form: &Form) -> Result<Done> {
     match form.purpose {
         Purpose::Cancel => {
             let request = CancelRequest {
-                reason: form.text(Name::Reason),
+                reason: form.text(FieldName::Reason),
                 by,
             };
             let heard = if mailbox.cancel(&form.from, id, &request)?.seen {
@@ -416,11 +420,11 @@ fn submit(mailbox: &Mailbox, form: &Form) -> Result<Done> {
             let sent = mailbox.send(vec![Draft {
                 from: Some(form.from.to_string()),
                 to: to.map(To::One),
-                subject: form.text(Name::Subject),
+                subject: form.text(FieldName::Subject),
                 body,
                 reply_to: form.original_id().map(Into::into),
                 task,
-                due: form.text(Name::Due),
+                due: form.text(FieldName::Due),
                 ..Draft::default()
             }])?;
             let whom = match &sent.receipts[..] {

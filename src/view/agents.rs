@@ -43,34 +43,34 @@ const COLUMNS: [Column; 12] = [
 const MAIL_COLUMNS: [Column; 9] = [
     Name, State, For, Unread, Unacked, Working, Failed, Wait, Traffic,
 ];
-const ALL: usize = 60;
+const FULL_WIDTH: usize = 60;
 
 /// Who gets room first. Each step widens a column to a width, or to what its text needs if that is less. A column
 /// appears only if its first step fits whole.
 const STEPS: [(Column, usize); 23] = [
     (Name, 18),
-    (State, ALL),
+    (State, FULL_WIDTH),
     (Task, 16),
-    (Unread, ALL),
+    (Unread, FULL_WIDTH),
     (Role, 14),
     (Branch, 11),
     (Task, 22),
-    (Failed, ALL),
-    (Wait, ALL),
+    (Failed, FULL_WIDTH),
+    (Wait, FULL_WIDTH),
     (Task, 28),
     (Role, 22),
     (Name, 28),
     (Branch, 16),
-    (Unacked, ALL),
-    (Working, ALL),
-    (For, ALL),
+    (Unacked, FULL_WIDTH),
+    (Working, FULL_WIDTH),
+    (For, FULL_WIDTH),
     (Traffic, BUCKETS / 4),
     (Name, 48),
     (Task, 44),
     (Role, 36),
     (Traffic, BUCKETS),
-    (Branch, ALL),
-    (Role, ALL),
+    (Branch, FULL_WIDTH),
+    (Role, FULL_WIDTH),
 ];
 
 impl Column {
@@ -180,9 +180,9 @@ fn layout(painter: Painter, agents: &[Agent], columns: &[Column]) -> Vec<(Column
     // The cursor's mark takes one column, and the last gap takes none.
     let mut widths = [0; COLUMNS.len()];
     let mut left = painter.width;
-    for (column, most) in STEPS {
+    for (column, max_width) in STEPS {
         let width = &mut widths[column as usize];
-        let wanted = most.min(full[column as usize]);
+        let wanted = max_width.min(full[column as usize]);
         if *width > 0 {
             let more = wanted.saturating_sub(*width).min(left);
             *width += more;
@@ -271,7 +271,7 @@ fn table_of(
 }
 
 /// All that is known of one agent, including what the table has no room for, and what to do if it is troubled.
-pub fn about(painter: Painter, agent: &Agent) -> Vec<Line<'static>> {
+pub fn details(painter: Painter, agent: &Agent) -> Vec<Line<'static>> {
     let name = shell_word(&agent.status.agent);
     let home = agent
         .status

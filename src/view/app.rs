@@ -64,14 +64,14 @@ pub struct App<'a> {
     pub mailbox: &'a Mailbox,
     pub options: Options,
     /// The mailbox's path, as people write it.
-    pub place: String,
+    pub shown_path: String,
     /// None while there is no mailbox.
     pub overview: Option<Overview>,
     /// What is wrong with the relay.
     pub alarm: Option<&'static str>,
     pub top: Layer,
     /// The screens to go back to, each with its chosen row.
-    beneath: Vec<(Layer, Option<Anchor>)>,
+    back_stack: Vec<(Layer, Option<Anchor>)>,
     /// Why what is shown may be out of date.
     pub refresh_error: Option<String>,
     /// How far PageDown goes.
@@ -79,7 +79,7 @@ pub struct App<'a> {
     /// The form that covers the screen.
     pub form: Option<Form>,
     /// The forms that were closed with something typed in them. `d` opens the last.
-    pub kept: Vec<Form>,
+    pub closed_drafts: Vec<Form>,
     /// What came of the last key: a confirmation and its warnings, or a refusal.
     pub report: Vec<Span<'static>>,
 }
@@ -91,22 +91,22 @@ impl<'a> App<'a> {
             cursor: None.into(),
         };
         let at_home = std::env::home_dir().and_then(|home| mailbox.path().strip_prefix(home).ok());
-        let place = at_home
+        let shown_path = at_home
             .map_or(mailbox.path().into(), |rest| Path::new("~").join(rest))
             .display()
             .to_string();
         let mut app = Self {
             mailbox,
             options,
-            place,
+            shown_path,
             overview: None,
             alarm: None,
             top,
-            beneath: Vec::new(),
+            back_stack: Vec::new(),
             refresh_error: None,
             page: 10.into(),
             form: None,
-            kept: Vec::new(),
+            closed_drafts: Vec::new(),
             report: Vec::new(),
         };
         app.load().map(|()| app)
@@ -187,7 +187,7 @@ impl<'a> App<'a> {
 
     fn enter(&mut self, screen: Screen) {
         let anchor = self.anchor();
-        self.beneath.push((
+        self.back_stack.push((
             std::mem::replace(
                 &mut self.top,
                 Layer {
@@ -201,7 +201,7 @@ impl<'a> App<'a> {
     }
 
     fn back(&mut self) {
-        if let Some((layer, anchor)) = self.beneath.pop() {
+        if let Some((layer, anchor)) = self.back_stack.pop() {
             self.top = layer;
             self.return_to(anchor);
         }
@@ -216,8 +216,8 @@ impl<'a> App<'a> {
         }));
     }
 
-    /// `is_hurried` says that more input came at once, as it does in a paste that the terminal has not marked.
-    pub fn handle(&mut self, event: Event, is_hurried: bool) -> ControlFlow<()> {
+    /// `is_pasted` says that more input came at once, as it does in a paste that the terminal has not marked.
+    pub fn handle(&mut self, event: Event, is_pasted: bool) -> ControlFlow<()> {
         let key = match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => key,
             Event::Paste(text) => {
@@ -228,7 +228,7 @@ impl<'a> App<'a> {
         };
         self.report.clear();
         if self.form.is_some() {
-            self.press_in_form(key, is_hurried);
+            self.press_in_form(key, is_pasted);
             return ControlFlow::Continue(());
         }
         match (key.code, key.modifiers == KeyModifiers::CONTROL) {
@@ -273,7 +273,7 @@ impl<'a> App<'a> {
         }
         let at = self.cursor();
         let page = self.page.get();
-        let is_overview = self.beneath.is_empty();
+        let is_overview = self.back_stack.is_empty();
         match key {
             KeyCode::Char('q') => return ControlFlow::Break(()),
             KeyCode::Up | KeyCode::Char('k') => self.go_to(at.saturating_sub(1)),

@@ -50,7 +50,7 @@ impl DraftFile {
         let drafts: Vec<_> = app
             .form
             .iter()
-            .chain(&app.kept)
+            .chain(&app.closed_drafts)
             .filter(|form| form.is_draft())
             .map(as_text)
             .collect();
@@ -88,7 +88,7 @@ impl DraftFile {
     }
 
     /// What to print on leaving, if anything is unsent.
-    pub fn farewell(&self) -> Option<String> {
+    pub fn exit_message(&self) -> Option<String> {
         let place = match self.file.as_ref().filter(|_| self.is_saved) {
             Some((_, path)) => format!("This was not sent. It is kept in {}", path.display()),
             None => {

@@ -23,7 +23,7 @@ use crate::{
 pub const MAX_TYPED: usize = 10 * MAX_BODY;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Name {
+pub enum FieldName {
     To,
     Subject,
     Due,
@@ -31,7 +31,7 @@ pub enum Name {
     Reason,
 }
 
-impl Name {
+impl FieldName {
     pub fn label(self) -> &'static str {
         ["To", "Subject", "Due", "Body", "Reason"][self as usize]
     }
@@ -52,12 +52,12 @@ impl Name {
 }
 
 pub struct Field {
-    pub name: Name,
+    pub name: FieldName,
     area: TextArea<'static>,
 }
 
 impl Field {
-    pub fn new(name: Name) -> Self {
+    pub fn new(name: FieldName) -> Self {
         let mut area = TextArea::default();
         // The terminal's own cursor is used, since an input method draws its candidates there.
         area.set_cursor_style(Style::new());
@@ -69,8 +69,8 @@ impl Field {
             WrapMode::None
         });
         area.set_placeholder_text(match name {
-            Name::Due => "optional, such as 30m or 2h",
-            Name::Reason => "optional",
+            FieldName::Due => "optional, such as 30m or 2h",
+            FieldName::Reason => "optional",
             _ => "",
         });
         area.set_placeholder_style(QUIET);

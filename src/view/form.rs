@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::field::{Field, Name};
+use super::field::{Field, FieldName};
 use crate::{
     mail::{address::Address, message::Message},
     mailbox::team::state::AgentState,
@@ -28,7 +28,7 @@ pub struct Candidate {
     pub state: Option<AgentState>,
 }
 
-pub enum Wish {
+pub enum FormAction {
     Continue,
     Submit,
     Close,
@@ -55,13 +55,18 @@ pub struct Form {
 
 impl Form {
     pub fn new(purpose: Purpose, from: Address, original: Option<Message>, to: &str) -> Self {
-        let names: &[Name] = match purpose {
-            Purpose::Reply => &[Name::To, Name::Body],
-            Purpose::Compose => &[Name::To, Name::Subject, Name::Body],
-            Purpose::Task => &[Name::To, Name::Subject, Name::Due, Name::Body],
-            Purpose::Cancel => &[Name::Reason],
-            Purpose::Reassign => &[Name::To],
-            Purpose::Finish | Purpose::Fail => &[Name::Body],
+        let names: &[FieldName] = match purpose {
+            Purpose::Reply => &[FieldName::To, FieldName::Body],
+            Purpose::Compose => &[FieldName::To, FieldName::Subject, FieldName::Body],
+            Purpose::Task => &[
+                FieldName::To,
+                FieldName::Subject,
+                FieldName::Due,
+                FieldName::Body,
+            ],
+            Purpose::Cancel => &[FieldName::Reason],
+            Purpose::Reassign => &[FieldName::To],
+            Purpose::Finish | Purpose::Fail => &[FieldName::Body],
         };
         let mut fields: Vec<_> = names.iter().copied().map(Field::new).collect();
         if !to.is_empty() {
@@ -92,7 +97,7 @@ impl Form {
     }
 
     /// None if the field is blank, or the form has no such field.
-    pub fn text(&self, name: Name) -> Option<String> {
+    pub fn text(&self, name: FieldName) -> Option<String> {
         self.fields
             .iter()
             .find(|field| field.name == name)
@@ -102,7 +107,7 @@ impl Form {
 
     /// Whether it holds words that would be lost. An address is not worth keeping.
     pub fn is_draft(&self) -> bool {
-        [Name::Subject, Name::Body, Name::Reason]
+        [FieldName::Subject, FieldName::Body, FieldName::Reason]
             .into_iter()
             .any(|name| self.text(name).is_some())
     }
@@ -119,7 +124,7 @@ impl Form {
         }
     }
 
-    pub fn focused(&self) -> Name {
+    pub fn focused(&self) -> FieldName {
         self.fields[self.focus].name
     }
 
@@ -142,7 +147,7 @@ impl Form {
 
     /// The addresses that contain the entry being typed in To. There are none once it is one of them.
     pub fn suggestions(&self) -> Vec<&Candidate> {
-        if self.focused() != Name::To {
+        if self.focused() != FieldName::To {
             return Vec::new();
         }
         let (before, entry) = self.split_to();
@@ -184,8 +189,8 @@ impl Form {
         self.fields[self.focus].insert(text)
     }
 
-    /// An Enter that `is_hurried` is part of a paste, and must not send half of it.
-    pub fn press(&mut self, key: KeyEvent, is_hurried: bool) -> Result<Wish, String> {
+    /// An Enter that `is_pasted` is part of a paste, and must not send half of it.
+    pub fn press(&mut self, key: KeyEvent, is_pasted: bool) -> Result<FormAction, String> {
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         let alt = key.modifiers.contains(KeyModifiers::ALT);
         let count = self.fields.len();
@@ -193,19 +198,19 @@ impl Form {
         let is_line = !self.focused().has_many_lines();
         let (top, page) = self.scroll.get();
         match key.code {
-            KeyCode::Esc => return Ok(Wish::Close),
-            KeyCode::Char('c') if control && !alt => return Ok(Wish::Close),
+            KeyCode::Esc => return Ok(FormAction::Close),
+            KeyCode::Char('c') if control && !alt => return Ok(FormAction::Close),
             KeyCode::Char('j') if control && !alt => self.insert("\n")?,
             KeyCode::Enter
-                if !key.modifiers.is_empty() || (is_hurried && self.is_at_last_field()) =>
+                if !key.modifiers.is_empty() || (is_pasted && self.is_at_last_field()) =>
             {
                 self.insert("\n")?
             }
             KeyCode::Enter if self.is_at_last_field() => {
                 return Ok(if self.complete() {
-                    Wish::Continue
+                    FormAction::Continue
                 } else {
-                    Wish::Submit
+                    FormAction::Submit
                 });
             }
             KeyCode::Enter => {
@@ -234,6 +239,6 @@ impl Form {
                 self.fields[self.focus].edit(key);
             }
         }
-        Ok(Wish::Continue)
+        Ok(FormAction::Continue)
     }
 }

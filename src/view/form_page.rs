@@ -7,7 +7,7 @@ use ratatui::{
 };
 
 use super::{
-    field::{Field, Name},
+    field::{Field, FieldName},
     form::{Candidate, Form, Purpose},
     overview::state_style,
     theme::{BAD, Painter, QUIET, WARNING, recipient_label},
@@ -68,7 +68,7 @@ pub fn page(painter: Painter, form: &Form, room: usize) -> (Vec<Line<'static>>, 
     let mut quoted = Vec::new();
     for (at, field) in form.fields.iter().enumerate() {
         let is_focused = at == form.focus;
-        let (drawn, mut place) = if field.name.has_many_lines() {
+        let (drawn, mut position) = if field.name.has_many_lines() {
             lines.push(painter.styled_heading(label(field, is_focused), counter(field)));
             has_body = true;
             quoted = original(
@@ -76,7 +76,7 @@ pub fn page(painter: Painter, form: &Form, room: usize) -> (Vec<Line<'static>>, 
                 form,
                 room.saturating_sub(lines.len() + MIN_BODY_HEIGHT),
             );
-            let (drawn, place) = field.draw(
+            let (drawn, position) = field.draw(
                 painter.width.saturating_sub(2),
                 room.saturating_sub(lines.len() + quoted.len()),
             );
@@ -85,15 +85,15 @@ pub fn page(painter: Painter, form: &Form, room: usize) -> (Vec<Line<'static>>, 
                     .into_iter()
                     .map(|line| painter.line([" ".into()].into_iter().chain(line)))
                     .collect(),
-                place,
+                position,
             )
         } else {
             one_line(painter, form, field, is_focused)
         };
         if is_focused {
-            place.x += 1;
-            place.y += lines.len() as u16;
-            caret = place;
+            position.x += 1;
+            position.y += lines.len() as u16;
+            caret = position;
         }
         lines.extend(drawn);
     }
@@ -142,7 +142,7 @@ fn one_line(
     } else {
         Span::default()
     };
-    let (drawn, place) = field.draw(
+    let (drawn, position) = field.draw(
         painter
             .width
             .saturating_sub(LABEL_WIDTH + counter.width() + 2),
@@ -158,14 +158,14 @@ fn one_line(
                 .chain([" ".into(), counter]),
         ),
     ];
-    if field.name == Name::To && is_focused {
+    if field.name == FieldName::To && is_focused {
         lines.push(suggestions(painter, form));
     }
     (
         lines,
         Position {
-            x: place.x + LABEL_WIDTH as u16,
-            ..place
+            x: position.x + LABEL_WIDTH as u16,
+            ..position
         },
     )
 }

@@ -49,10 +49,10 @@ fn verdict(painter: Painter, app: &App) -> Line<'static> {
     }
 }
 
-fn absent(painter: Painter, app: &App) -> Vec<Line<'static>> {
+fn no_mailbox(painter: Painter, app: &App) -> Vec<Line<'static>> {
     let text = format!(
         "The first send will create {}. If you expected one, check AGENT_MAIL_DB.",
-        app.place
+        app.shown_path
     );
     wrapped(painter, "", &text, Style::new())
 }
@@ -64,8 +64,8 @@ pub fn printed(app: &App, width: usize) -> Vec<Line<'static>> {
         ascii: app.options.ascii,
     };
     let body = app.overview.as_ref().map_or_else(
-        || absent(painter, app),
-        |all| panels::printed(painter, app, all),
+        || no_mailbox(painter, app),
+        |overview| panels::printed(painter, app, overview),
     );
     [vec![verdict(painter, app)], body].concat()
 }
@@ -125,7 +125,7 @@ fn screen(painter: Painter, app: &App, room: usize) -> (Vec<Line<'static>>, Line
     const BACK: (&str, &str) = ("Esc", "back");
     const SEARCH: (&str, &str) = ("/", "search");
     const THREAD: (&str, &str) = ("Enter", "thread");
-    let mut place = String::new();
+    let mut line_range = String::new();
     let (lines, keys) = match (&app.top.screen, &app.overview) {
         (Screen::Help, _) => (
             scrolled(
@@ -133,26 +133,26 @@ fn screen(painter: Painter, app: &App, room: usize) -> (Vec<Line<'static>>, Line
                 &help::page(painter, app.options.writer.is_some()),
                 0,
                 room,
-                &mut place,
+                &mut line_range,
             ),
             Vec::new(),
         ),
-        (_, None) => (absent(painter, app), Vec::new()),
-        (Screen::Overview, Some(all)) => {
+        (_, None) => (no_mailbox(painter, app), Vec::new()),
+        (Screen::Overview, Some(overview)) => {
             let other = if app.options.panel == Panel::Flow {
                 "recent"
             } else {
                 "flow"
             };
             (
-                panels::fitted(painter, app, all, room),
+                panels::fitted(painter, app, overview, room),
                 vec![("Enter", "open"), ("Tab", other), SEARCH],
             )
         }
         (Screen::Agent { name, mail }, Some(_)) => {
             let mut top = app.agent(name).map_or_else(
                 || vec![painter.heading(name, "")],
-                |agent| agents::about(painter, agent),
+                |agent| agents::details(painter, agent),
             );
             top.truncate(room.saturating_sub(2));
             top.push(painter.heading("Mail", "failed and waiting first"));
@@ -178,20 +178,21 @@ fn screen(painter: Painter, app: &App, room: usize) -> (Vec<Line<'static>>, Line
             drawn.take_if(|page| page.width != painter.width);
             let page = drawn.get_or_insert_with(|| thread::page(painter, messages, id, *now));
             (
-                scrolled(app, &page.lines, page.start, room, &mut place),
+                scrolled(app, &page.lines, page.start, room, &mut line_range),
                 Vec::new(),
             )
         }
     };
     let back = Vec::from_iter((!matches!(app.top.screen, Screen::Overview)).then_some(BACK));
-    let place = Vec::from_iter((!place.is_empty()).then_some(("lines", place.as_str())));
+    let line_range =
+        Vec::from_iter((!line_range.is_empty()).then_some(("lines", line_range.as_str())));
     (
         lines,
         painter.keys(
             &[
-                &place[..],
+                &line_range[..],
                 &back,
-                &app.offers(),
+                &app.available_actions(),
                 &keys,
                 &[("q", "quit"), ("?", "keys")],
             ]
@@ -200,13 +201,13 @@ fn screen(painter: Painter, app: &App, room: usize) -> (Vec<Line<'static>>, Line
     )
 }
 
-/// Sets `place` to the numbers of the lines shown, if those are not all.
+/// Sets `line_range` to the numbers of the lines shown, if those are not all.
 fn scrolled(
     app: &App,
     lines: &[Line<'static>],
     start: usize,
     room: usize,
-    place: &mut String,
+    line_range: &mut String,
 ) -> Vec<Line<'static>> {
     let total = lines.len();
     let top = app
@@ -217,7 +218,7 @@ fn scrolled(
         .min(lines.len().saturating_sub(room));
     app.top.cursor.set(Some(top));
     if total > room {
-        *place = format!("{}-{} of {total}", top + 1, top + room);
+        *line_range = format!("{}-{} of {total}", top + 1, top + room);
     }
     lines[top..].iter().take(room).cloned().collect()
 }

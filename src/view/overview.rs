@@ -131,18 +131,18 @@ fn wording(
 }
 
 /// The width of a column of addresses.
-pub fn column<'a>(names: impl Iterator<Item = &'a String>, most: usize) -> usize {
+pub fn column<'a>(names: impl Iterator<Item = &'a String>, max_width: usize) -> usize {
     names
         .map(|name| width_of(recipient_label(name)))
         .max()
         .unwrap_or(0)
-        .min(most)
+        .min(max_width)
 }
 
 pub fn messages(painter: Painter, list: &[Listed], rows: &Rows) -> Vec<Line<'static>> {
-    let most = painter.width * 21 / 100;
-    let from = column(list.iter().map(|listed| &listed.envelope.from), most);
-    let to = column(list.iter().map(|listed| &listed.envelope.to), most);
+    let max_width = painter.width * 21 / 100;
+    let from = column(list.iter().map(|listed| &listed.envelope.from), max_width);
+    let to = column(list.iter().map(|listed| &listed.envelope.to), max_width);
     rows.draw(
         painter,
         list,
@@ -171,9 +171,9 @@ pub fn messages(painter: Painter, list: &[Listed], rows: &Rows) -> Vec<Line<'sta
 
 /// The titles of the columns, then the rows.
 pub fn flows(painter: Painter, flows: &[Flow], rows: &Rows) -> Vec<Line<'static>> {
-    let most = painter.width.saturating_sub(33) / 2;
+    let max_width = painter.width.saturating_sub(33) / 2;
     let [first, second] =
-        [0, 1].map(|side| column(flows.iter().map(|flow| &flow.agents[side]), most).max(4));
+        [0, 1].map(|side| column(flows.iter().map(|flow| &flow.agents[side]), max_width).max(4));
     let header = format!(
         "{}   {}  SENT UNACKED   BACK UNACKED",
         painter.cell("FROM", first),

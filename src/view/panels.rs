@@ -27,33 +27,33 @@ const MIN_CHOSEN_HEIGHT: usize = 4;
 const MIN_ROOM_FOR_ALL: usize = 16;
 
 /// The height at which each panel shows all its rows. The panels of tasks and reservations appear only if they have some.
-fn full_heights(app: &App, all: &Overview) -> [usize; 5] {
+fn full_heights(app: &App, overview: &Overview) -> [usize; 5] {
     let unless_empty = |rows: usize| if rows == 0 { 0 } else { rows + 1 };
     let mail = if app.options.panel == Panel::Flow {
-        all.flows.len() + 1
+        overview.flows.len() + 1
     } else {
-        all.recent.len()
+        overview.recent.len()
     };
     [
-        1 + all.needs.rows.len(),
-        2 + all.agents.len(),
-        unless_empty(all.tasks.rows.len()),
-        unless_empty(all.reserved.rows.len()),
+        1 + overview.needs.rows.len(),
+        2 + overview.agents.len(),
+        unless_empty(overview.tasks.rows.len()),
+        unless_empty(overview.reserved.rows.len()),
         1 + mail.max(1),
     ]
 }
 
-pub fn printed(painter: Painter, app: &App, all: &Overview) -> Vec<Line<'static>> {
-    let mut heights = full_heights(app, all);
+pub fn printed(painter: Painter, app: &App, overview: &Overview) -> Vec<Line<'static>> {
+    let mut heights = full_heights(app, overview);
     heights[Section::Mail as usize] = PRINTED_MAIL_ROWS + 1;
-    draw(painter, app, all, heights, None)
+    draw(painter, app, overview, heights, None)
 }
 
 /// The panels get their headings first. Then what needs the person, the agents that are troubled or live, and the tasks
 /// get their lines before quiet agents and recent mail do.
-pub fn fitted(painter: Painter, app: &App, all: &Overview, room: usize) -> Vec<Line<'static>> {
+pub fn fitted(painter: Painter, app: &App, overview: &Overview, room: usize) -> Vec<Line<'static>> {
     let rows = app.rows();
-    let full = full_heights(app, all);
+    let full = full_heights(app, overview);
     let cursor = rows.get(app.cursor()).map(|chosen| {
         (
             chosen.section,
@@ -63,7 +63,7 @@ pub fn fitted(painter: Painter, app: &App, all: &Overview, room: usize) -> Vec<L
                 .count(),
         )
     });
-    let pressing = all
+    let pressing = overview
         .agents
         .iter()
         .filter(|agent| agent.is_troubled() || agent.state.is_live())
@@ -96,14 +96,14 @@ pub fn fitted(painter: Painter, app: &App, all: &Overview, room: usize) -> Vec<L
             left -= 1;
         }
     }
-    draw(painter, app, all, heights, cursor)
+    draw(painter, app, overview, heights, cursor)
 }
 
 /// `cursor` is a panel and a row of it.
 fn draw(
     painter: Painter,
     app: &App,
-    all: &Overview,
+    overview: &Overview,
     heights: [usize; 5],
     cursor: Option<(Section, usize)>,
 ) -> Vec<Line<'static>> {
@@ -113,27 +113,27 @@ fn draw(
             .map(|(_, row)| row);
         let rows = |count| Rows::of(count, height - 1, cursor);
         let mut lines = match section {
-            Section::Needs => needs(painter, app, all, &rows(all.needs.rows.len())),
-            Section::Agents => roster(painter, app, all, height, cursor),
-            Section::Tasks => tasks(painter, all, &rows(all.tasks.rows.len())),
+            Section::Needs => needs(painter, app, overview, &rows(overview.needs.rows.len())),
+            Section::Agents => roster(painter, app, overview, height, cursor),
+            Section::Tasks => tasks(painter, overview, &rows(overview.tasks.rows.len())),
             Section::Reserved => {
-                let rows = rows(all.reserved.rows.len());
-                let noun = if all.reserved.total == 1 {
+                let rows = rows(overview.reserved.rows.len());
+                let noun = if overview.reserved.total == 1 {
                     "path"
                 } else {
                     "paths"
                 };
                 let heading = painter.heading(
                     "Reserved",
-                    &format!("{} {noun}", extent(&rows, all.reserved.total)),
+                    &format!("{} {noun}", shown_range(&rows, overview.reserved.total)),
                 );
                 [
                     vec![heading],
-                    work::reserved(painter, &all.reserved.rows, &rows),
+                    work::reserved(painter, &overview.reserved.rows, &rows),
                 ]
                 .concat()
             }
-            Section::Mail => mail(painter, app, all, height, cursor),
+            Section::Mail => mail(painter, app, overview, height, cursor),
         };
         lines.truncate(height);
         lines
@@ -147,7 +147,7 @@ fn draw(
 }
 
 /// How many rows there are, and which are shown if only some are.
-fn extent(rows: &Rows, total: usize) -> String {
+fn shown_range(rows: &Rows, total: usize) -> String {
     match rows.shown.len() {
         shown if shown == total || shown == 0 => total.to_string(),
         1 => format!("{} of {total}", rows.shown.end),
@@ -155,11 +155,11 @@ fn extent(rows: &Rows, total: usize) -> String {
     }
 }
 
-fn needs(painter: Painter, app: &App, all: &Overview, rows: &Rows) -> Vec<Line<'static>> {
-    let count = if all.needs.total == 0 {
+fn needs(painter: Painter, app: &App, overview: &Overview, rows: &Rows) -> Vec<Line<'static>> {
+    let count = if overview.needs.total == 0 {
         "nothing".into()
     } else {
-        extent(rows, all.needs.total)
+        shown_range(rows, overview.needs.total)
     };
     let detail = match &app.options.writer {
         Some(writer) => format!("{count}{}you are {writer}", painter.dot()),
@@ -167,7 +167,7 @@ fn needs(painter: Painter, app: &App, all: &Overview, rows: &Rows) -> Vec<Line<'
     };
     let title = Span::styled(
         "Needs you",
-        if all.needs.total > 0 {
+        if overview.needs.total > 0 {
             WARNING
         } else {
             Default::default()
@@ -175,13 +175,13 @@ fn needs(painter: Painter, app: &App, all: &Overview, rows: &Rows) -> Vec<Line<'
     );
     [
         vec![painter.styled_heading(title, Span::styled(detail, QUIET))],
-        work::needs(painter, &all.needs.rows, rows),
+        work::needs(painter, &overview.needs.rows, rows),
     ]
     .concat()
 }
 
-fn tasks(painter: Painter, all: &Overview, rows: &Rows) -> Vec<Line<'static>> {
-    let tasks = &all.tasks.rows;
+fn tasks(painter: Painter, overview: &Overview, rows: &Rows) -> Vec<Line<'static>> {
+    let tasks = &overview.tasks.rows;
     let troubles = [
         (tasks.iter().filter(|task| task.is_late()).count(), "late"),
         (
@@ -195,7 +195,7 @@ fn tasks(painter: Painter, all: &Overview, rows: &Rows) -> Vec<Line<'static>> {
         .map(|(count, what)| format!(", {count} {what}"));
     let detail = format!(
         "{} open{}",
-        extent(rows, all.tasks.total),
+        shown_range(rows, overview.tasks.total),
         troubles.collect::<String>()
     );
     [
@@ -208,11 +208,11 @@ fn tasks(painter: Painter, all: &Overview, rows: &Rows) -> Vec<Line<'static>> {
 fn roster(
     painter: Painter,
     app: &App,
-    all: &Overview,
+    overview: &Overview,
     height: usize,
     cursor: Option<usize>,
 ) -> Vec<Line<'static>> {
-    let count = all.agents.len();
+    let count = overview.agents.len();
     let room = height.saturating_sub(2);
     // The last line counts the agents that are left out, unless the panel is too short to spare it.
     let has_tally = count > room && room > 3;
@@ -220,16 +220,20 @@ fn roster(
     let shown = if has_tally {
         count.to_string()
     } else {
-        extent(&rows, count)
+        shown_range(&rows, count)
     };
-    let heading = painter.heading("Agents", &format!("{shown} in {}", app.place));
+    let heading = painter.heading("Agents", &format!("{shown} in {}", app.shown_path));
     if count == 0 {
         return vec![heading, painter.note("No agent has used this mailbox yet.")];
     }
-    let mut lines = [vec![heading], agents::table(painter, &all.agents, &rows)].concat();
-    let hidden: Vec<_> = all.agents[..rows.shown.start]
+    let mut lines = [
+        vec![heading],
+        agents::table(painter, &overview.agents, &rows),
+    ]
+    .concat();
+    let hidden: Vec<_> = overview.agents[..rows.shown.start]
         .iter()
-        .chain(&all.agents[rows.shown.end..])
+        .chain(&overview.agents[rows.shown.end..])
         .collect();
     let troubled = hidden.iter().filter(|agent| agent.is_troubled()).count();
     let live = hidden
@@ -258,32 +262,32 @@ fn roster(
 fn mail(
     painter: Painter,
     app: &App,
-    all: &Overview,
+    overview: &Overview,
     height: usize,
     cursor: Option<usize>,
 ) -> Vec<Line<'static>> {
     let window = theme::age(SignedDuration::try_from(app.options.window).unwrap_or_default());
     let detail = format!(
         "{}{} in the last {window}",
-        all.in_window,
-        if all.is_sampled { "+" } else { "" }
+        overview.in_window,
+        if overview.is_sampled { "+" } else { "" }
     );
     let (title, rows) = match app.options.panel {
         Panel::Recent => (
             "Recent",
             overview::messages(
                 painter,
-                &all.recent,
-                &Rows::of(all.recent.len(), height - 1, cursor),
+                &overview.recent,
+                &Rows::of(overview.recent.len(), height - 1, cursor),
             ),
         ),
-        Panel::Flow if all.flows.is_empty() => ("Flow", Vec::new()),
+        Panel::Flow if overview.flows.is_empty() => ("Flow", Vec::new()),
         Panel::Flow => (
             "Flow",
             overview::flows(
                 painter,
-                &all.flows,
-                &Rows::of(all.flows.len(), height.saturating_sub(2), cursor),
+                &overview.flows,
+                &Rows::of(overview.flows.len(), height.saturating_sub(2), cursor),
             ),
         ),
     };

@@ -71,24 +71,24 @@ fn messages<'a>(list: &'a [Listed], agent: Option<&'a str>) -> Vec<Row<'a>> {
 impl App<'_> {
     pub fn rows(&self) -> Vec<Row<'_>> {
         match (&self.top.screen, &self.overview) {
-            (Screen::Overview, Some(all)) => {
-                let needs = all.needs.rows.iter().map(|need| match &need.message {
+            (Screen::Overview, Some(overview)) => {
+                let needs = overview.needs.rows.iter().map(|need| match &need.message {
                     Some(message) => Row::of_message(Section::Needs, message, Some(&need.agent)),
                     None => Row::of_agent(Section::Needs, &need.agent, ""),
                 });
-                let agents = all
+                let agents = overview
                     .agents
                     .iter()
                     .map(|agent| Row::of_agent(Section::Agents, &agent.status.agent, ""));
-                let tasks = all.tasks.rows.iter().map(|task| {
+                let tasks = overview.tasks.rows.iter().map(|task| {
                     Row::of_message(Section::Tasks, &task.envelope, Some(&task.envelope.to))
                 });
-                let reserved = all.reserved.rows.iter().map(|reserved| {
+                let reserved = overview.reserved.rows.iter().map(|reserved| {
                     Row::of_agent(Section::Reserved, &reserved.agent, &reserved.path)
                 });
                 let mail = match self.options.panel {
-                    Panel::Recent => messages(&all.recent, None),
-                    Panel::Flow => all
+                    Panel::Recent => messages(&overview.recent, None),
+                    Panel::Flow => overview
                         .flows
                         .iter()
                         .map(|flow| Row::of_agent(Section::Mail, &flow.agents[0], &flow.agents[1]))

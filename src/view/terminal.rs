@@ -99,7 +99,9 @@ pub fn run(mut app: App) -> Result<()> {
     let outcome = interact(&mut app, &mut drafts);
     drafts.save(&app);
     // If the terminal has hung up, this fails, and the file is what remains.
-    let printed = drafts.farewell().map_or(Ok(()), |text| output::text(&text));
+    let printed = drafts
+        .exit_message()
+        .map_or(Ok(()), |text| output::text(&text));
     outcome.map_err(|error| {
         Error::Output(format!(
             "Cannot use the terminal: {error}. Try: agent-mail view --once"
@@ -160,7 +162,7 @@ fn interact(app: &mut App, drafts: &mut DraftFile) -> io::Result<()> {
             .into_iter()
             .chain(events.try_iter())
         {
-            let (event, is_hurried) = event?;
+            let (event, is_pasted) = event?;
             match event
                 .as_key_press_event()
                 .filter(|key| key.modifiers == KeyModifiers::CONTROL)
@@ -168,7 +170,7 @@ fn interact(app: &mut App, drafts: &mut DraftFile) -> io::Result<()> {
             {
                 Some(KeyCode::Char('z')) => screen.suspend()?,
                 Some(KeyCode::Char('l')) => screen.0.resize(screen.0.size()?.into())?,
-                _ if app.handle(event, is_hurried).is_break() => return Ok(()),
+                _ if app.handle(event, is_pasted).is_break() => return Ok(()),
                 _ => {}
             }
         }

@@ -93,7 +93,7 @@ pub fn content(painter: Painter, message: &Message) -> Vec<Line<'static>> {
 }
 
 /// The state and deadline of a task, or the outcome that a reply gives one.
-fn teamwork(painter: Painter, message: &Message, now: Timestamp) -> Vec<Line<'static>> {
+fn task_lines(painter: Painter, message: &Message, now: Timestamp) -> Vec<Line<'static>> {
     if let Some(outcome) = message.headers.outcome {
         return wrapped(
             painter,
@@ -153,7 +153,7 @@ pub fn page(painter: Painter, thread: &[Shown], id: &str, now: Timestamp) -> Pag
         );
         lines.push(painter.heading(&parties, &(ago(&message.date, now) + &origin)));
         lines.extend(content(painter, message));
-        lines.extend(teamwork(painter, message, now));
+        lines.extend(task_lines(painter, message, now));
         lines.extend(
             receipts
                 .iter()

@@ -77,9 +77,9 @@ pub fn needs(painter: Painter, needs: &[Need], rows: &Rows) -> Vec<Line<'static>
 pub fn tasks(painter: Painter, tasks: &[OpenTask], rows: &Rows) -> Vec<Line<'static>> {
     // A narrow terminal needs the sender's room for the subject.
     let shows_sender = painter.width >= 80;
-    let most = painter.width / if shows_sender { 5 } else { 4 };
-    let from = column(tasks.iter().map(|task| &task.envelope.from), most);
-    let to = column(tasks.iter().map(|task| &task.envelope.to), most);
+    let max_width = painter.width / if shows_sender { 5 } else { 4 };
+    let from = column(tasks.iter().map(|task| &task.envelope.from), max_width);
+    let to = column(tasks.iter().map(|task| &task.envelope.to), max_width);
     let deadline = |task: &OpenTask| task.time_left.map(theme::deadline).unwrap_or_default();
     let deadline_width = tasks
         .iter()

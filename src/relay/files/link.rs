@@ -40,11 +40,11 @@ pub struct Link {
 impl Link {
     pub async fn open(
         settings: Settings,
-        lost: UnboundedSender<String>,
+        on_disconnect: UnboundedSender<String>,
     ) -> Result<Self, Disconnect> {
         let client = settings
             .server
-            .connect(&settings.name, lost)
+            .connect(&settings.name, on_disconnect)
             .await
             .map_err(Disconnect::Network)?;
         let mut jetstream = jetstream::new(client);

@@ -46,9 +46,9 @@ const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// What one turn has come to.
 enum Turn {
     Moved,
-    Nothing,
+    Stalled,
     /// The file will never be whole, for this reason.
-    Hopeless(&'static str),
+    Failed(&'static str),
 }
 
 /// How one transfer is going. Only its speed depends on this.
@@ -96,7 +96,7 @@ impl UploadGate {
     }
 }
 
-struct Mover {
+struct TransferWorker {
     uploads: UploadGate,
     folder: Folder,
     mailbox: Mailbox,
@@ -125,7 +125,7 @@ impl FileThread {
         let mailbox = settings.open_mailbox()?;
         let (mut fail, failure) = oneshot::channel();
         let work = async move || {
-            let mover = Mover {
+            let worker = TransferWorker {
                 uploads,
                 folder,
                 mailbox,
@@ -134,7 +134,7 @@ impl FileThread {
                 warned: HashSet::new(),
             };
             tokio::select! {
-                error = mover.run() => drop(fail.send(error)),
+                error = worker.run() => drop(fail.send(error)),
                 () = fail.closed() => {}
             }
         };
@@ -160,19 +160,19 @@ impl FileThread {
     }
 }
 
-impl Mover {
+impl TransferWorker {
     async fn run(mut self) -> Error {
         let rung = Arc::new(Notify::new());
         let ring = rung.clone();
         let _bell = self.mailbox.on_transfer(move || ring.notify_one());
         self.mailbox.cache_little();
         loop {
-            let rest = match self.round().await {
+            let until_next = match self.round().await {
                 Err(error) if error.retryable() => POLL_INTERVAL,
                 Err(error) => return error,
-                Ok(rest) => rest,
+                Ok(until_next) => until_next,
             };
-            let _ = timeout(rest, rung.notified()).await;
+            let _ = timeout(until_next, rung.notified()).await;
         }
     }
 
@@ -185,7 +185,7 @@ impl Mover {
             self.link = None;
             return Ok(POLL_INTERVAL);
         }
-        let mut rest = POLL_INTERVAL;
+        let mut until_next = POLL_INTERVAL;
         for transfer in transfers {
             let fresh = Pace {
                 window: 1,
@@ -197,10 +197,10 @@ impl Mover {
             if pace.due <= Instant::now() {
                 pace = self.take_turn(&transfer, pace).await?;
             }
-            rest = rest.min(pace.due.saturating_duration_since(Instant::now()));
+            until_next = until_next.min(pace.due.saturating_duration_since(Instant::now()));
             self.paces.insert(transfer.ticket.id, pace);
         }
-        Ok(rest)
+        Ok(until_next)
     }
 
     async fn take_turn(&mut self, transfer: &Transfer, pace: Pace) -> Result<Pace> {
@@ -212,7 +212,7 @@ impl Mover {
                 self.warn_once(format!(
                     "An attachment is held up, and the relay keeps trying: {problem}."
                 ));
-                (Turn::Nothing, Some(problem))
+                (Turn::Stalled, Some(problem))
             }
             Err(Disconnect::Busy(error) | Disconnect::Fatal(error)) => return Err(error),
             Err(Disconnect::SettingsChanged) => {
@@ -225,7 +225,7 @@ impl Mover {
         let pause = (pace.pause * 3 / 2).clamp(MIN_PAUSE, MAX_PAUSE);
         let reason = match turn {
             Turn::Moved => return Ok(pace.after_moving(started.elapsed())),
-            Turn::Nothing if self.mailbox.stall(transfer, pause, problem.as_deref())? => {
+            Turn::Stalled if self.mailbox.stall(transfer, pause, problem.as_deref())? => {
                 return Ok(Pace {
                     window: 1,
                     pause,
@@ -233,8 +233,8 @@ impl Mover {
                     ..pace
                 });
             }
-            Turn::Nothing => "nothing more of it has come for a day",
-            Turn::Hopeless(reason) => reason,
+            Turn::Stalled => "nothing more of it has come for a day",
+            Turn::Failed(reason) => reason,
         };
         self.mailbox.give_up(transfer)?;
         if let Some(machine) = &transfer.machine {
@@ -252,25 +252,32 @@ impl Mover {
         if transfer.machine.is_none() && !self.uploads.allows(&settings) {
             return Err(Disconnect::SettingsChanged);
         }
-        let (link, mut losses) = match self.link.take() {
-            Some((link, losses)) if link.settings == settings && losses.is_empty() => {
-                (link, losses)
+        let (link, mut disconnects) = match self.link.take() {
+            Some((link, disconnects)) if link.settings == settings && disconnects.is_empty() => {
+                (link, disconnects)
             }
             _ => {
-                let (lost, mut losses) = mpsc::unbounded_channel();
+                let (on_disconnect, mut disconnects) = mpsc::unbounded_channel();
                 (
-                    unless_lost(Link::open(settings, lost), &mut losses).await?,
-                    losses,
+                    unless_disconnected(Link::open(settings, on_disconnect), &mut disconnects)
+                        .await?,
+                    disconnects,
                 )
             }
         };
         let turn = match &transfer.machine {
-            None => unless_lost(self.upload(&link, transfer, window), &mut losses).await?,
+            None => {
+                unless_disconnected(self.upload(&link, transfer, window), &mut disconnects).await?
+            }
             Some(machine) => {
-                unless_lost(self.download(&link, machine, transfer, window), &mut losses).await?
+                unless_disconnected(
+                    self.download(&link, machine, transfer, window),
+                    &mut disconnects,
+                )
+                .await?
             }
         };
-        self.link = Some((link, losses));
+        self.link = Some((link, disconnects));
         Ok(turn)
     }
 
@@ -286,7 +293,7 @@ impl Mover {
             .mailbox
             .chunks_to_send(upload, count, &link.settings.projects)?;
         if chunks.is_empty() {
-            return Ok(Turn::Hopeless(
+            return Ok(Turn::Failed(
                 "it has been deleted, or is in no relayed project",
             ));
         }
@@ -307,11 +314,11 @@ impl Mover {
                 Turn::Moved
             }
             Fetched::Chunks(_) => {
-                Turn::Hopeless("its content does not match the hash in its message")
+                Turn::Failed("its content does not match the hash in its message")
             }
-            Fetched::NotYet => Turn::Nothing,
+            Fetched::NotYet => Turn::Stalled,
             Fetched::Lost => {
-                Turn::Hopeless("part of it has been dropped from the stream, or altered")
+                Turn::Failed("part of it has been dropped from the stream, or altered")
             }
         })
     }
@@ -323,13 +330,13 @@ impl Mover {
     }
 }
 
-async fn unless_lost<T>(
+async fn unless_disconnected<T>(
     work: impl Future<Output = Result<T, Disconnect>>,
-    losses: &mut mpsc::UnboundedReceiver<String>,
+    disconnects: &mut mpsc::UnboundedReceiver<String>,
 ) -> Result<T, Disconnect> {
     tokio::select! {
         outcome = work => outcome,
-        Some(cause) = losses.recv() => Err(Disconnect::Network(cause)),
+        Some(cause) = disconnects.recv() => Err(Disconnect::Network(cause)),
     }
 }
 

@@ -14,7 +14,7 @@ use crate::relay::{
 impl Runner<'_> {
     /// Returns once this machine is a member, and another has shown that it uses this server. That one may be switched
     /// off, since its statement or its request to join stays in the stream.
-    pub(in crate::relay) async fn wait_for_audience(
+    pub(in crate::relay) async fn wait_for_other_member(
         &self,
         jetstream: &Context,
         keyring: &Keyring,
@@ -25,7 +25,7 @@ impl Runner<'_> {
             sleep(POLL_INTERVAL).await;
             self.check_settings(settings)?;
         }
-        if keyring.has_met_member.get()
+        if keyring.has_seen_member.get()
             || has_envelope_of_member(jetstream, keyring, subject, 1).await?
         {
             return Ok(());
@@ -35,7 +35,7 @@ impl Runner<'_> {
              `agent-mail relay join - --url URL` here with an invitation.",
             settings.server.shown()
         )))?;
-        while !keyring.has_met_member.get() {
+        while !keyring.has_seen_member.get() {
             sleep(POLL_INTERVAL).await;
             self.check_settings(settings)?;
         }

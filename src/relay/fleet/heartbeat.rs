@@ -48,7 +48,7 @@ pub(in crate::relay) struct Heartbeat {
     roster: Option<Encrypted>,
 }
 
-fn short(key: &str) -> String {
+fn key_prefix(key: &str) -> String {
     key.chars().take(KEY_DIGITS).collect()
 }
 
@@ -78,7 +78,7 @@ impl Runner<'_> {
         loop {
             tokio::select! {
                 Some(message) = heard.next() => {
-                    is_due |= self.hear(&message.payload, keyring, &mut unopened)?;
+                    is_due |= self.receive_heartbeat(&message.payload, keyring, &mut unopened)?;
                 }
                 _ = ticks.tick() => {
                     is_due |= sent.is_none_or(|sent| sent.elapsed() >= HEARTBEAT);
@@ -121,7 +121,7 @@ impl Runner<'_> {
 
     /// Records a heartbeat, and gives whether it asks for one. If its roster needs a key that is not here, the
     /// owner and the id of that are put in `unopened`.
-    fn hear(
+    fn receive_heartbeat(
         &self,
         envelope: &[u8],
         keyring: &Keyring,
@@ -134,7 +134,7 @@ impl Runner<'_> {
             // A machine that is trusted in one direction only learns of that from the answer.
             return Ok(beat.hello && signer != keyring.own);
         }
-        keyring.meet(&signer);
+        keyring.note_seen(&signer);
         unopened.retain(|(owner, _)| *owner != signer.key);
         let agents = beat.roster.and_then(|roster| {
             let key = keyring.mail_key(&signer.key, &roster.key_id);
@@ -144,7 +144,7 @@ impl Runner<'_> {
             );
             roster.open(&key?, &keyring.context(Purpose::Roster, &signer))
         });
-        let trusts_us = beat.trusts.contains(&short(&keyring.own.key));
+        let trusts_us = beat.trusts.contains(&key_prefix(&keyring.own.key));
         let news = MachineNews {
             version: beat.program,
             trusts_us,
@@ -171,7 +171,7 @@ fn heartbeat(
             trusts: keyring
                 .trusted
                 .iter()
-                .map(|signer| short(&signer.key))
+                .map(|signer| key_prefix(&signer.key))
                 .collect(),
             hello,
             now: jiff::Timestamp::now().as_millisecond(),

@@ -12,7 +12,7 @@ use crate::{
     process::secrets::INVITATION_PREFIX,
     relay::{
         Keyring,
-        settings::{Settings, failed},
+        settings::{Settings, file_error},
         signing::{SecretKey, is_signed, parse_signature},
     },
 };
@@ -104,7 +104,7 @@ impl Invitation {
         let ca = server
             .tls_ca
             .as_ref()
-            .map(|file| fs::read_to_string(file).map_err(|error| failed(file, error)));
+            .map(|file| fs::read_to_string(file).map_err(|error| file_error(file, error)));
         let own_files = [
             ("creds", &server.creds),
             ("tls-cert", &server.tls_cert),

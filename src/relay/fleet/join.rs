@@ -10,7 +10,7 @@ use super::{
     invitation::{Invitation, JoinRequest},
     lookup::last_statement,
     members::Members,
-    visit::{Roll, tell, visit},
+    tracker::{MemberTracker, publish_to_fleet, with_connection},
 };
 use crate::relay::{Keyring, Server, envelope::Body, runner::Disconnect, settings::Settings};
 
@@ -46,7 +46,7 @@ pub fn join(
         .filter(|_| !is_same_fleet)
         .map(|fleet| keyring.in_fleet(fleet));
     let founded = || {
-        founder.as_ref().map(|keyring| Roll {
+        founder.as_ref().map(|keyring| MemberTracker {
             keyring,
             members: settings.members.clone(),
             next: 1,
@@ -54,38 +54,40 @@ pub fn join(
     };
     // Its own invitations name the server that it has used.
     let mut elsewhere = founded().filter(|_| former_server.shown() != settings.server.shown());
-    if let Some(roll) = &mut elsewhere {
-        visit(former_server, &settings.name, async |jetstream| {
-            roll.catch_up(jetstream).await
+    if let Some(tracker) = &mut elsewhere {
+        with_connection(former_server, &settings.name, async |jetstream| {
+            tracker.catch_up(jetstream).await
         })
         .map_err(|problem| FleetError::FormerUnreachable {
             url: former_server.shown(),
             problem,
         })?;
-        roll.check_nobody_joined(&inviter.signer)?;
+        tracker.check_nobody_joined(&inviter.signer)?;
     }
     // The request is judged by the stream alone, since the members may never have seen an earlier one.
     let joiner = keyring.in_fleet(&invitation.fleet);
-    let mut roll = Roll {
+    let mut tracker = MemberTracker {
         keyring: &joiner,
         members: Members::from(inviter.clone()),
         next: 1,
     };
-    let asking =
-        async |jetstream: &Context| ask(jetstream, invitation, request, &mut roll, founded()).await;
-    let has_inviter = visit(&settings.server, &settings.name, asking).map_err(|problem| {
-        FleetError::Unreachable {
-            url: settings.server.shown(),
-            problem,
-        }
-    })??;
-    if let Some(roll) = &elsewhere {
+    let asking = async |jetstream: &Context| {
+        request_to_join(jetstream, invitation, request, &mut tracker, founded()).await
+    };
+    let has_inviter =
+        with_connection(&settings.server, &settings.name, asking).map_err(|problem| {
+            FleetError::Unreachable {
+                url: settings.server.shown(),
+                problem,
+            }
+        })??;
+    if let Some(tracker) = &elsewhere {
         // This machine has been admitted, so a failure here cannot refuse the command.
-        let _ = visit(former_server, &settings.name, async |jetstream| {
-            roll.close(jetstream).await
+        let _ = with_connection(former_server, &settings.name, async |jetstream| {
+            tracker.close(jetstream).await
         });
     }
-    let mut members = roll.members;
+    let mut members = tracker.members;
     if is_same_fleet && settings.members.has(&keyring.own) {
         members.merge(&settings.members, i64::MAX);
     }
@@ -99,14 +101,14 @@ pub fn join(
 async fn wait_for_removal(
     jetstream: &Context,
     invitation: &Invitation,
-    roll: &mut Roll<'_>,
+    tracker: &mut MemberTracker<'_>,
 ) -> Result<bool, Disconnect> {
-    let own = &roll.keyring.own;
+    let own = &tracker.keyring.own;
     let deadline = Instant::now() + REMOVAL_WAIT;
     loop {
-        roll.catch_up(jetstream).await?;
-        let holder = roll.members.named(&own.machine);
-        let is_in_doubt = holder == Some(own) && roll.members.removals() < invitation.removals;
+        tracker.catch_up(jetstream).await?;
+        let holder = tracker.members.named(&own.machine);
+        let is_in_doubt = holder == Some(own) && tracker.members.removals() < invitation.removals;
         if !(is_in_doubt || holder.is_some_and(|holder| holder != own)) || Instant::now() > deadline
         {
             return Ok(!is_in_doubt);
@@ -116,15 +118,15 @@ async fn wait_for_removal(
 }
 
 /// `founded` is the fleet that this machine would leave.
-async fn ask(
+async fn request_to_join(
     jetstream: &Context,
     invitation: &Invitation,
     request: JoinRequest,
-    roll: &mut Roll<'_>,
-    mut founded: Option<Roll<'_>>,
+    tracker: &mut MemberTracker<'_>,
+    mut founded: Option<MemberTracker<'_>>,
 ) -> Result<Result<bool, FleetError>, Disconnect> {
     let inviter = &invitation.inviter.signer;
-    let keyring = roll.keyring;
+    let keyring = tracker.keyring;
     if let Some(founded) = &mut founded {
         founded.catch_up(jetstream).await?;
         if let Err(refusal) = founded.check_nobody_joined(inviter) {
@@ -135,25 +137,25 @@ async fn ask(
     let statement = last_statement(jetstream, inviter, keyring).await?;
     let has_inviter = statement.is_some();
     if let Some((statement, at)) = statement {
-        roll.next = statement.position + 1;
-        let _ = roll
+        tracker.next = statement.position + 1;
+        let _ = tracker
             .members
-            .hear(inviter, &Body::Statement(statement), at, &keyring.fleet);
+            .apply(inviter, &Body::Statement(statement), at, &keyring.fleet);
     }
-    if !wait_for_removal(jetstream, invitation, roll).await? {
+    if !wait_for_removal(jetstream, invitation, tracker).await? {
         return Ok(Err(FleetError::RemovalUntold {
             inviter: inviter.machine.clone(),
         }));
     }
     // These reasons can lapse, and a member that read the request only then would admit a key that is given up.
     if let Err(refusal @ (FleetError::NameTaken { .. } | FleetError::Full)) =
-        roll.members.clone().admit(&keyring.own, &request, 0)
+        tracker.members.clone().admit(&keyring.own, &request, 0)
     {
         return Ok(Err(refusal));
     }
-    let own = tell(jetstream, keyring, &Body::Join(request)).await?;
-    roll.next = roll.next.min(own);
-    let verdict = roll.read_to(jetstream, own).await?;
+    let own = publish_to_fleet(jetstream, keyring, &Body::Join(request)).await?;
+    tracker.next = tracker.next.min(own);
+    let verdict = tracker.read_to(jetstream, own).await?;
     let mut verdict =
         verdict.ok_or_else(|| Disconnect::Network("it has lost the request".into()))?;
     if let Some(founded) = &mut founded {

@@ -6,7 +6,7 @@ use super::{
     FleetError,
     lookup::has_envelope_of_member,
     statement::Statement,
-    visit::{Roll, Verdict, tell, visit},
+    tracker::{MemberTracker, Verdict, publish_to_fleet, with_connection},
 };
 use crate::{
     mail::change::Signer,
@@ -29,11 +29,11 @@ pub fn has_unread_mail(settings: &Settings, keyring: &Keyring, position: u64) ->
         )
         .await
     };
-    visit(&settings.server, &settings.name, look).ok()
+    with_connection(&settings.server, &settings.name, look).ok()
 }
 
 /// These are for a fleet that this machine has founded, and is about to leave for another.
-impl Roll<'_> {
+impl MemberTracker<'_> {
     /// Refuses to leave behind a machine that has joined. `inviter` made the invitation to the other fleet.
     pub(super) fn check_nobody_joined(&self, inviter: &Signer) -> Verdict {
         match self
@@ -54,8 +54,8 @@ impl Roll<'_> {
 
     /// Keeps any machine from joining it later, with an invitation that is still valid.
     pub(super) async fn close(&self, jetstream: &Context) -> Result<(), Disconnect> {
-        let farewell = Statement::farewell(self.keyring, self.members.clone());
-        tell(jetstream, self.keyring, &Body::Statement(farewell))
+        let departure = Statement::departure(self.keyring, self.members.clone());
+        publish_to_fleet(jetstream, self.keyring, &Body::Statement(departure))
             .await
             .map(drop)
     }

@@ -8,14 +8,14 @@ use crate::{
     relay::{
         Keyring,
         envelope::Body,
-        pace::{NO_TIMEOUT, SILENCE, patiently},
+        pace::{IDLE_TIMEOUT, NO_TIMEOUT, with_idle_timeout},
         reader::UNREADABLE,
         runner::Disconnect,
         stream::{MAIL, message_if_any, refusal},
     },
 };
 
-pub(super) enum Wanted<'a> {
+pub(super) enum Query<'a> {
     LastOf(&'a Signer),
     /// The first on these subjects, from this place in the stream on.
     FirstFrom(&'a str, u64),
@@ -23,7 +23,7 @@ pub(super) enum Wanted<'a> {
 
 pub(super) async fn fetch(
     jetstream: &Context,
-    wanted: Wanted<'_>,
+    query: Query<'_>,
 ) -> Result<Option<StreamMessage>, Disconnect> {
     let mut jetstream = jetstream.clone();
     jetstream.set_timeout(NO_TIMEOUT);
@@ -32,20 +32,20 @@ pub(super) async fn fetch(
         .await
         .map_err(|error| refusal(UNREADABLE, &error))?;
     let answer = async {
-        match wanted {
-            Wanted::LastOf(signer) => {
+        match query {
+            Query::LastOf(signer) => {
                 stream
                     .get_last_raw_message_by_subject(&subject(&signer.machine))
                     .await
             }
-            Wanted::FirstFrom(subjects, start) => {
+            Query::FirstFrom(subjects, start) => {
                 stream
                     .get_first_raw_message_by_subject(subjects, start)
                     .await
             }
         }
     };
-    match patiently(&jetstream.client(), SILENCE, answer).await {
+    match with_idle_timeout(&jetstream.client(), IDLE_TIMEOUT, answer).await {
         Some(answer) => message_if_any(UNREADABLE, answer),
         None => Err(Disconnect::Network(format!("{UNREADABLE}: no answer came"))),
     }
@@ -62,7 +62,7 @@ pub(super) async fn last_statement(
     of: &Signer,
     keyring: &Keyring,
 ) -> Result<Option<(Statement, i64)>, Disconnect> {
-    let Some(message) = fetch(jetstream, Wanted::LastOf(of)).await? else {
+    let Some(message) = fetch(jetstream, Query::LastOf(of)).await? else {
         return Ok(None);
     };
     Ok(match keyring.read_body(&message.payload) {
@@ -84,7 +84,7 @@ pub(super) async fn has_envelope_of_member(
         let subject = subject_of(&member.machine);
         let mut next = start;
         // Another key may have had the name, and another fleet may share the server.
-        while let Some(message) = fetch(jetstream, Wanted::FirstFrom(&subject, next)).await? {
+        while let Some(message) = fetch(jetstream, Query::FirstFrom(&subject, next)).await? {
             if keyring
                 .read_body(&message.payload)
                 .is_some_and(|(signer, _)| signer == *member)

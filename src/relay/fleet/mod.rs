@@ -10,7 +10,7 @@ pub mod leave;
 mod lookup;
 pub mod members;
 pub(super) mod statement;
-mod visit;
+mod tracker;
 pub(super) mod warnings;
 
 pub use self::error::FleetError;

@@ -34,7 +34,7 @@ pub(in crate::relay) struct Statement {
 
 impl Statement {
     /// The last statement of a machine that leaves a fleet in which it was alone. It voids that machine's invitations.
-    pub(super) fn farewell(keyring: &Keyring, mut members: Members) -> Self {
+    pub(super) fn departure(keyring: &Keyring, mut members: Members) -> Self {
         members.remove(&keyring.own.key, i64::MAX);
         Self {
             digest: String::new(),
@@ -68,8 +68,8 @@ impl Runner<'_> {
             let mut changed = settings.clone();
             let _ = changed
                 .members
-                .hear(&keyring.own, &Body::Statement(last), at, &keyring.fleet);
-            self.adopt(&changed, settings)?;
+                .apply(&keyring.own, &Body::Statement(last), at, &keyring.fleet);
+            self.save_if_changed(&changed, settings)?;
         }
         let envelope = keyring.seal_body(&Body::Statement(Statement {
             digest,
@@ -112,10 +112,10 @@ impl Runner<'_> {
         let Some((signer, body)) = keyring.read_body(envelope) else {
             return Ok(());
         };
-        keyring.meet(&signer);
+        keyring.note_seen(&signer);
         let mut changed = settings.clone();
         if let Err(FleetError::Used { by }) =
-            changed.members.hear(&signer, &body, at, &keyring.fleet)
+            changed.members.apply(&signer, &body, at, &keyring.fleet)
             && matches!(&body, Body::Join(request) if request.ticket.inviter == keyring.own)
         {
             self.warn_once(format!(
@@ -124,7 +124,7 @@ impl Runner<'_> {
                 signer.machine
             ));
         }
-        self.adopt(&changed, settings)?;
+        self.save_if_changed(&changed, settings)?;
         match body {
             Body::Statement(statement) if keyring.accepts(&signer, at) => {
                 self.take_keys((&signer, &statement), keyring, &settings.members)
@@ -134,7 +134,7 @@ impl Runner<'_> {
     }
 
     /// If `changed` differs from the `settings` of this connection, saves it and ends the connection.
-    fn adopt(&self, changed: &Settings, settings: &Settings) -> Result<(), Disconnect> {
+    fn save_if_changed(&self, changed: &Settings, settings: &Settings) -> Result<(), Disconnect> {
         if changed == settings {
             return Ok(());
         }
@@ -154,7 +154,7 @@ impl Runner<'_> {
 
 impl Members {
     /// Applies what `signer` says about `fleet`. The error is why its request to join is refused.
-    pub(super) fn hear(
+    pub(super) fn apply(
         &mut self,
         signer: &Signer,
         body: &Body,

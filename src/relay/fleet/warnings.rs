@@ -35,7 +35,7 @@ pub(in crate::relay) fn warnings(
         report
             .machines
             .iter()
-            .filter_map(|machine| about(machine, is_connected)),
+            .filter_map(|machine| about_machine(machine, is_connected)),
     );
     let strangers = report
         .strangers
@@ -95,7 +95,7 @@ pub(in crate::relay) fn about_pairings(settings: &Settings) -> Vec<Warning> {
     partners.map(invite).collect()
 }
 
-fn about(machine: &MachineReport, is_connected: bool) -> Option<Warning> {
+fn about_machine(machine: &MachineReport, is_connected: bool) -> Option<Warning> {
     let name = &machine.name;
     let run_there = format!("On {name}, run: agent-mail relay run");
     Some(if machine.trusts_us == Some(false) {

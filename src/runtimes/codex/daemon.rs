@@ -55,7 +55,7 @@ pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) ->
     let mailbox = unopened_mailbox_refusing_link()?;
     let mut woken = Vec::new();
     let mut pause = Duration::ZERO;
-    let mut agent = caller.newcomer(&mailbox)?;
+    let mut agent = caller.next_address(&mailbox)?;
     let mut waiting = Waiting::with_nudges(
         &mailbox,
         UnattendedMail(agent.clone()),
@@ -64,7 +64,7 @@ pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) ->
     waiting.is_abandoned = Box::new(is_ending);
     while !is_ending() {
         // The address changes as other conversations in this folder come and go.
-        let current = caller.newcomer(&mailbox)?;
+        let current = caller.next_address(&mailbox)?;
         if current != agent {
             agent = current;
             waiting.change_condition(UnattendedMail(agent.clone()));

@@ -18,8 +18,8 @@ use super::{
     patch,
     server::Caller,
     setup::{
-        Edit, HooksOff, Layers, Plan, Setup, WAITER_SECONDS, consult, folder, hooks, path_of,
-        repository, system_folder,
+        Edit, HooksOff, Plan, SettingsLayers, Setup, WAITER_SECONDS, current_work_tree, folder,
+        hooks, key_path, read_settings, system_folder,
     },
 };
 use crate::{
@@ -83,7 +83,7 @@ impl Runtime for Codex {
             plan.edit(config, &[UNLOAD], Edit::Suggestion(Some(0.into())));
         }
         let user_config = self.user_folder(setup).join("config.toml");
-        match consult(&user_config).and_then(|document| document.get(&path_of(&[UNLOAD]))) {
+        match read_settings(&user_config).and_then(|document| document.get(&key_path(&[UNLOAD]))) {
             delay if setup.project.is_none() && delay.as_ref().is_none_or(|delay| *delay == 0) => {
                 plan.notes.push(format!("{UNLOAD} is 0, {why}."));
                 plan.todo
@@ -166,7 +166,7 @@ impl Runtime for Codex {
         hook_specific_context(input, text)
     }
 
-    fn refusal(&self, _: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(json!({ "decision": "block", "reason": text }))
     }
 
@@ -195,10 +195,10 @@ impl Runtime for Codex {
 
     /// No hook runs before a window's first prompt, but its MCP servers do.
     fn run_beside_server(&self, caller: &Caller, is_ending: &dyn Fn() -> bool) -> Result<()> {
-        let is_daemons = host::arguments(&identity::parent_host())
+        let is_under_daemon = host::arguments(&identity::parent_host())
             .iter()
             .any(|word| word == "--managed-daemon");
-        if is_daemons {
+        if is_under_daemon {
             daemon::wake_unprompted_windows(caller, is_ending)
         } else {
             Ok(())
@@ -252,7 +252,7 @@ impl Codex {
     fn hook_files(&self, setup: &Setup, folder: &Path) -> [PathBuf; 2] {
         let [json, toml] = ["hooks.json", "config.toml"].map(|name| folder.join(name));
         let [in_json, in_toml] = [&json, &toml].map(|file| {
-            consult(file)
+            read_settings(file)
                 .map(|document| hooks::all(&*document))
                 .unwrap_or_default()
         });
@@ -273,15 +273,16 @@ impl Codex {
     fn hooks_off(&self, setup: &Setup) -> Vec<HooksOff> {
         let system = system_folder("/etc/codex", "/etc/codex", r"C:\ProgramData\OpenAI\Codex");
         let config = self.user_folder(setup).join("config.toml");
-        let layers = Layers {
+        let layers = SettingsLayers {
             managed: vec![
                 system.join("requirements.toml"),
                 system.join("managed_config.toml"),
             ],
-            project: vec![repository().join(".codex/config.toml")],
+            project: vec![current_work_tree().join(".codex/config.toml")],
             user: vec![config.clone(), system.join("config.toml")],
         };
-        let mut found = layers.switch(setup, &["features.hooks", "features.codex_hooks"], false);
+        let mut found =
+            layers.turned_off(setup, &["features.hooks", "features.codex_hooks"], false);
         found.extend(layers.policy("allow_managed_hooks_only", |value| *value == true));
 
         // Codex names a hook that the user has turned off as `file:event_name:group:position`.
@@ -290,17 +291,17 @@ impl Codex {
             else {
                 return None;
             };
-            let document = consult(file.as_ref())?;
+            let document = read_settings(file.as_ref())?;
             let is_event =
                 |path: &Vec<String>| path[1].eq_ignore_ascii_case(&event.replace('_', ""));
             let list = hooks::events(&*document).into_iter().find(is_event)?;
             setup.hook_call(
-                &document.get(&[list, path_of(&[group, "hooks", position])].concat())?,
+                &document.get(&[list, key_path(&[group, "hooks", position])].concat())?,
                 "codex",
             )
         };
-        let states =
-            consult(&config).and_then(|document| document.get(&path_of(&["hooks", "state"])));
+        let states = read_settings(&config)
+            .and_then(|document| document.get(&key_path(&["hooks", "state"])));
         let mut states = states.iter().filter_map(Value::as_object).flatten();
         found.extend(
             states

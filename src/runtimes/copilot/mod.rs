@@ -10,7 +10,7 @@ use super::{
     identity,
     input::Input,
     patch, plugin,
-    setup::{Edit, Layers, Plan, Setup, folder, repository},
+    setup::{Edit, Plan, SettingsLayers, Setup, current_work_tree, folder},
 };
 use crate::{
     mail::{conversation::TurnEvent, error::Result},
@@ -133,8 +133,8 @@ impl Runtime for Copilot {
         plan.notes.extend((!wakes).then(|| how_to_wake.into()));
 
         plan.skill(setup, &setup.shared_skills_folder());
-        let project = repository().join(".github/copilot");
-        let layers = Layers {
+        let project = current_work_tree().join(".github/copilot");
+        let layers = SettingsLayers {
             managed: Vec::new(),
             project: vec![
                 project.join("settings.local.json"),
@@ -142,7 +142,7 @@ impl Runtime for Copilot {
             ],
             user: vec![self.user_folder(setup).join("settings.json")],
         };
-        plan.hooks_off = layers.switch(setup, &["disableAllHooks"], true);
+        plan.hooks_off = layers.turned_off(setup, &["disableAllHooks"], true);
         plan
     }
 
@@ -213,7 +213,7 @@ impl Runtime for Copilot {
         json!({ "additionalContext": text })
     }
 
-    fn refusal(&self, _: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(json!({ "decision": "block", "reason": text }))
     }
 

@@ -90,7 +90,7 @@ impl Runtime for OpenCode {
     }
 
     /// The plugin sends it as a prompt, for which `opencode run` would not wait.
-    fn refusal(&self, input: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, input: &Input, text: String) -> Option<Value> {
         (!input.one_shot).then(|| self.context(input, text))
     }
 

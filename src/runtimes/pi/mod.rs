@@ -81,7 +81,7 @@ impl Runtime for Pi {
         plugin::reply(text)
     }
 
-    fn refusal(&self, _: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(plugin::reply(text))
     }
 

@@ -33,7 +33,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Checks the user's settings, this repository's, and those that `setup` remembers. `mailbox` is the one that
 /// commands use here.
 pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
-    let mut findings = rivals();
+    let mut findings = check_other_programs();
     // With no home folder there are no settings.
     let Ok(user) = Setup::new(false) else {
         return Ok(findings);
@@ -98,19 +98,19 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
             findings.extend(
                 programs
                     .iter()
-                    .filter_map(|(program, file)| setup.judge(runtime, program, file)),
+                    .filter_map(|(program, file)| setup.check_program(runtime, program, file)),
             );
             findings.extend(
                 record
                     .as_ref()
                     .filter(|_| is_set_up)
-                    .and_then(|record| setup.exposure(runtime, record)),
+                    .and_then(|record| setup.check_sandbox_folder(runtime, record)),
             );
-            let standing = record
+            let installed = record
                 .as_ref()
-                .and_then(|record| setup.as_it_stands(runtime, record));
+                .and_then(|record| setup.as_installed(runtime, record));
             findings.extend(
-                standing
+                installed
                     .filter(|_| is_new_scope)
                     .and_then(|installed| installed.check_mailbox(runtime, mailbox)),
             );
@@ -129,7 +129,9 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
             .iter()
             .flat_map(|record| record.files_of(runtime.name()));
         let elsewhere = remembered.find(|file| file.exists() && !seen.contains(&resolve(file)));
-        findings.extend(elsewhere.and_then(|file| project.judge(runtime, &user.executable, file)));
+        findings.extend(
+            elsewhere.and_then(|file| project.check_program(runtime, &user.executable, file)),
+        );
     }
     findings.extend(unparsed.iter().map(|(file, cause)| {
         let problem = format!(
@@ -161,7 +163,7 @@ impl Setup {
             }
         });
         // However many ways the copy is spelt, it is one program with one finding.
-        let plainly = |program: PathBuf| {
+        let normalize = |program: PathBuf| {
             if self.is_copy(&program) {
                 self.executable.clone()
             } else {
@@ -171,11 +173,11 @@ impl Setup {
         hooks
             .map(|call| call.program)
             .chain(servers)
-            .map(|program| program.map(plainly))
+            .map(|program| program.map(normalize))
             .collect()
     }
 
-    fn judge(&self, runtime: &dyn Runtime, program: &Path, file: &Path) -> Option<Finding> {
+    fn check_program(&self, runtime: &dyn Runtime, program: &Path, file: &Path) -> Option<Finding> {
         let found = match program.to_str() {
             Some(name) if program.components().count() == 1 => find_program(name),
             _ if program.is_relative() => return None,
@@ -191,7 +193,7 @@ impl Setup {
                 Severity::Error,
                 "does not start, or is another program".into(),
             ),
-            Some(Some(Some(theirs))) if numbers(&theirs) < numbers(VERSION) => (
+            Some(Some(Some(theirs))) if version_numbers(&theirs) < version_numbers(VERSION) => (
                 Severity::Warning,
                 format!("is version {theirs}, older than this one ({VERSION})"),
             ),
@@ -243,8 +245,8 @@ impl Setup {
     }
 
     /// A finding if the mailbox's folder is open to the sandbox of `runtime`, and holds more than the mailbox.
-    fn exposure(&self, runtime: &dyn Runtime, record: &Record) -> Option<Finding> {
-        let setup = self.as_it_stands(runtime, record)?;
+    fn check_sandbox_folder(&self, runtime: &dyn Runtime, record: &Record) -> Option<Finding> {
+        let setup = self.as_installed(runtime, record)?;
         let folder = setup.mailbox_folder();
         let cause = setup.why_not_to_open()?;
         let is_folder = |entry: &Value| {
@@ -278,7 +280,7 @@ impl Setup {
     }
 }
 
-fn numbers(version: &str) -> Vec<u32> {
+fn version_numbers(version: &str) -> Vec<u32> {
     version
         .split(['.', '-'])
         .map_while(|number| number.parse().ok())
@@ -313,7 +315,7 @@ fn version(program: &Path) -> Option<String> {
     )
 }
 
-fn rivals() -> Vec<Finding> {
+fn check_other_programs() -> Vec<Finding> {
     let this = std::env::current_exe().unwrap_or_default();
     let is_copy = |found: &Path| {
         fs::read(found).is_ok_and(|theirs| fs::read(&this).is_ok_and(|ours| ours == theirs))

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Setup,
-    document::{Document, child, path_of},
+    document::{Document, child, key_path},
     hooks,
 };
 
@@ -23,7 +23,7 @@ impl Change {
     pub fn new(file: &Path, path: &[&str], edit: Edit) -> Self {
         Self {
             file: file.into(),
-            path: path_of(path),
+            path: key_path(path),
             edit,
         }
     }
@@ -129,7 +129,7 @@ pub fn servers(document: &dyn Document) -> Vec<(Vec<String>, Value)> {
         .keys(&[])
         .into_iter()
         .flatten()
-        .map(|key| path_of(&[&key, SERVER_NAME]));
+        .map(|key| key_path(&[&key, SERVER_NAME]));
     paths
         .filter_map(|path| document.get(&path).map(|server| (path, server)))
         .collect()
@@ -322,7 +322,7 @@ impl Editor<'_> {
         } else {
             let keeps_command = self
                 .setup
-                .is_respelling(call, self.setup.server_call(server));
+                .is_equivalent(call, self.setup.server_call(server));
             self.rewrite(path, &keeping_additions(server, present, keeps_command));
         }
         Ok(())

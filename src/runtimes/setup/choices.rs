@@ -14,12 +14,12 @@ use serde_json::{Value, json};
 use super::{
     Setup,
     change::servers,
-    document::{self, consult},
+    command_line::ParsedCommand,
+    document::{self, read_settings},
     error::SetupError,
     hooks,
     links::resolve,
     record::Record,
-    spelling::Call,
 };
 use crate::{
     mail::{address::Address, error::Result},
@@ -66,7 +66,7 @@ pub fn needs_wake_flag(runtime: &dyn Runtime) -> bool {
 
 /// One of our hooks, scripts or servers, as the settings have it.
 struct Entry {
-    call: Call,
+    call: ParsedCommand,
     mailbox: Option<PathBuf>,
 }
 
@@ -78,7 +78,7 @@ impl Setup {
         flags: &Flags,
         record: &Record,
     ) -> Result<Self> {
-        let earlier = self.as_it_stands(runtime, record);
+        let earlier = self.as_installed(runtime, record);
         let mailbox = self.chosen_mailbox(runtime, flags, earlier.as_ref(), record)?;
         let kept = earlier.map(|earlier| earlier.choices).unwrap_or_default();
         let agent = flags.agent.clone().unwrap_or(kept.agent);
@@ -158,7 +158,7 @@ impl Setup {
     fn team_mailbox(&self, record: &Record) -> Option<PathBuf> {
         let set_ups = ALL
             .into_iter()
-            .filter_map(|runtime| self.in_scope(None).as_it_stands(runtime, record));
+            .filter_map(|runtime| self.in_scope(None).as_installed(runtime, record));
         let mut mailboxes = BTreeSet::from_iter(set_ups.map(|setup| setup.choices.mailbox));
         mailboxes
             .pop_first()
@@ -174,7 +174,7 @@ impl Setup {
     }
 
     /// This set-up with the choices that the settings of `runtime` hold now, or None if setup has not been there.
-    pub(super) fn as_it_stands(&self, runtime: &dyn Runtime, record: &Record) -> Option<Self> {
+    pub(super) fn as_installed(&self, runtime: &dyn Runtime, record: &Record) -> Option<Self> {
         let plan = self.with(Choices::default()).plan(runtime);
         let files: BTreeSet<_> = plan.changes.iter().map(|change| &change.file).collect();
         let mut entries = Vec::new();
@@ -204,7 +204,7 @@ impl Setup {
                     .iter()
                     .find_map(|entry| entry.mailbox.clone().filter(|path| path.is_absolute())),
                 allows_tools: plan.permission().is_none_or(|change| {
-                    consult(&change.file)
+                    read_settings(&change.file)
                         .is_some_and(|document| self.has_grant(&*document, runtime.name(), change))
                 }),
                 wakes: entries.iter().any(|entry| entry.call.has("--wake")),
@@ -240,7 +240,7 @@ impl Setup {
                 command.and_then(|words| from_hook(&json!({ "command": words }))),
             );
         }
-        let Some(document) = consult(file) else {
+        let Some(document) = read_settings(file) else {
             return Vec::new();
         };
         let hooks = hooks::all(&*document);

@@ -27,7 +27,7 @@ pub trait Document {
     }
 }
 
-pub fn path_of(keys: &[&str]) -> Vec<String> {
+pub fn key_path(keys: &[&str]) -> Vec<String> {
     keys.iter().map(|key| (*key).into()).collect()
 }
 
@@ -87,6 +87,6 @@ pub fn saved_like(old: &str, new: String) -> String {
 }
 
 /// For a file that is only consulted: one that is missing or cannot be parsed says nothing.
-pub fn consult(file: &Path) -> Option<Box<dyn Document>> {
+pub fn read_settings(file: &Path) -> Option<Box<dyn Document>> {
     parse(file, &read(file).ok()??).ok()
 }

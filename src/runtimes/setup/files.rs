@@ -94,7 +94,7 @@ impl<'a> Files<'a> {
     }
 
     /// A warning if `grant` will be in its file after the changes so far.
-    pub fn leftover(&self, owner: &str, grant: &Change) -> Option<String> {
+    pub fn leftover_grant_warning(&self, owner: &str, grant: &Change) -> Option<String> {
         let (_, text) = self.texts.get(&resolve(&grant.file))?;
         let document = document::parse(&grant.file, text.as_ref()?).ok()?;
         let (Edit::Entry(Some(value)) | Edit::Suggestion(Some(value))) = &grant.edit else {

@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 
 use super::{
     change::Editor,
-    document::{Document, child, path_of},
-    spelling::is_misquoted,
+    command_line::is_misquoted,
+    document::{Document, child, key_path},
 };
 
 /// The path of each event's list. Codex keeps its `state` table beside them, which is no list.
 pub fn events(document: &dyn Document) -> Vec<Vec<String>> {
-    let top = path_of(&["hooks"]);
+    let top = key_path(&["hooks"]);
     document
         .keys(&top)
         .into_iter()
@@ -48,7 +48,7 @@ impl Editor<'_> {
         let call = |hook| self.setup.hook_call(hook, self.runtime);
         one == other
             && !is_misquoted(present)
-            && self.setup.is_respelling(call(present), call(wanted))
+            && self.setup.is_equivalent(call(present), call(wanted))
     }
 
     /// Makes our hooks in the list at `event` those of the items `wanted`.

@@ -3,21 +3,21 @@
 mod audit;
 mod change;
 mod choices;
+mod command_line;
 mod commit;
 mod document;
 mod error;
 mod files;
 pub(super) mod hooks;
+mod hooks_off;
 mod in_use;
+mod installed;
 mod json;
 mod links;
 mod plan;
-mod present;
 mod record;
 mod sandbox;
 mod scopes;
-mod spelling;
-mod switches;
 #[cfg(test)]
 mod tests;
 mod toml;
@@ -37,10 +37,10 @@ pub use self::{
 };
 pub(super) use self::{
     change::Edit,
-    document::{consult, path_of},
+    document::{key_path, read_settings},
+    hooks_off::{HooksOff, SettingsLayers, current_work_tree, system_folder},
     links::resolve,
     plan::{Plan, WAITER_SECONDS},
-    switches::{HooksOff, Layers, repository, system_folder},
 };
 use self::{
     choices::{Choices, needs_wake_flag},
@@ -163,7 +163,7 @@ impl Setup {
             warnings.extend(
                 plan.withheld
                     .iter()
-                    .filter_map(|grant| files.leftover(name, grant)),
+                    .filter_map(|grant| files.leftover_grant_warning(name, grant)),
             );
         }
         let prepared = files.prepare(false)?;

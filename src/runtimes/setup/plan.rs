@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Setup,
     change::{Change, Edit},
-    switches::HooksOff,
+    hooks_off::HooksOff,
 };
 use crate::{mailbox::location, process::invocation::path_word, runtimes::Runtime};
 

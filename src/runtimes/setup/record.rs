@@ -14,14 +14,14 @@ use super::{change::Added, links::resolve, undo::Undo};
 #[serde(default)]
 pub struct Record {
     /// Each file by the name that its runtime knows. Links can make several names one file.
-    pub files: BTreeMap<PathBuf, Name>,
+    pub files: BTreeMap<PathBuf, FileRecord>,
     /// The folders that we created.
     pub folders: BTreeSet<PathBuf>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Name {
+pub struct FileRecord {
     /// The runtimes that use it.
     owners: BTreeSet<String>,
     #[serde(flatten)]
@@ -75,7 +75,7 @@ impl Record {
             .map(resolve)
     }
 
-    fn names_of(&mut self, real: &Path) -> impl Iterator<Item = &mut Name> {
+    fn names_of(&mut self, real: &Path) -> impl Iterator<Item = &mut FileRecord> {
         self.files
             .iter_mut()
             .filter(move |(file, _)| resolve(file) == real)

@@ -125,7 +125,7 @@ impl Setup {
             let scopes = [self.in_scope(None), self.clone()];
             let mut set_ups = scopes
                 .iter()
-                .flat_map(|scope| ALL.map(|runtime| scope.as_it_stands(runtime, record)))
+                .flat_map(|scope| ALL.map(|runtime| scope.as_installed(runtime, record)))
                 .flatten();
             set_ups.any(|setup| {
                 link.parent() == Some(&setup.mailbox_folder())

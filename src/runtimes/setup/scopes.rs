@@ -75,7 +75,7 @@ impl Setup {
     ) -> Result<Option<String>> {
         let others = self.other_scopes(runtime, record).into_iter();
         let mut others =
-            others.filter_map(|scope| self.in_scope(scope).as_it_stands(runtime, record));
+            others.filter_map(|scope| self.in_scope(scope).as_installed(runtime, record));
         let Some((other, what)) =
             others.find_map(|other| self.difference(&other).map(|what| (other, what)))
         else {
@@ -92,7 +92,7 @@ impl Setup {
             other.command(runtime)
         );
         match self
-            .as_it_stands(runtime, record)
+            .as_installed(runtime, record)
             .is_some_and(|earlier| earlier.difference(&other).is_some())
         {
             true => Ok(Some(conflict)),

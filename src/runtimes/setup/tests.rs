@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Setup,
     change::{Added, Change, Edit, Editor},
-    document::{parse, path_of},
+    document::{key_path, parse},
 };
 
 struct File {
@@ -26,7 +26,7 @@ impl File {
     fn run<const N: usize>(&mut self, edits: [(&str, Edit); N]) -> Value {
         let changes = edits.map(|(path, edit)| Change {
             file: "a.json".into(),
-            path: path_of(&path.split('.').collect::<Vec<_>>()),
+            path: key_path(&path.split('.').collect::<Vec<_>>()),
             edit,
         });
         let mut document = parse("a.json".as_ref(), &self.content.to_string()).unwrap();

@@ -42,34 +42,37 @@ fn tokens(text: &str) -> (Vec<&str>, Vec<usize>) {
 }
 
 impl Undo {
-    pub fn new(left: &str, found: &str) -> Self {
-        let (left_tokens, left_offsets) = tokens(left);
-        let (found_tokens, found_offsets) = tokens(found);
+    pub fn new(written: &str, original: &str) -> Self {
+        let (written_tokens, written_offsets) = tokens(written);
+        let (original_tokens, original_offsets) = tokens(original);
         let mut replacements = Vec::new();
         let mut replace = |here: Range<usize>, there: Range<usize>| {
-            if left[here.clone()] != found[there.clone()] {
-                replacements.push((here.start, here.end, found[there].to_owned()));
+            if written[here.clone()] != original[there.clone()] {
+                replacements.push((here.start, here.end, original[there].to_owned()));
             }
         };
         // The comparison ignores white space, so that a file that was laid out anew still matches word for word.
-        let mut at_left = 0;
-        let mut at_found = 0;
-        for step in capture_diff_slices(Algorithm::Myers, &left_tokens, &found_tokens) {
+        let mut at_written = 0;
+        let mut at_original = 0;
+        for step in capture_diff_slices(Algorithm::Myers, &written_tokens, &original_tokens) {
             let (DiffTag::Equal, here, there) = step.as_tag_tuple() else {
                 continue;
             };
             for (here, there) in here.zip(there) {
-                let left_end = left_offsets[here + 1];
-                let found_end = found_offsets[there + 1];
-                let length = left_tokens[here].len();
-                replace(at_left..left_end - length, at_found..found_end - length);
-                at_left = left_end;
-                at_found = found_end;
+                let written_end = written_offsets[here + 1];
+                let original_end = original_offsets[there + 1];
+                let length = written_tokens[here].len();
+                replace(
+                    at_written..written_end - length,
+                    at_original..original_end - length,
+                );
+                at_written = written_end;
+                at_original = original_end;
             }
         }
-        replace(at_left..left.len(), at_found..found.len());
+        replace(at_written..written.len(), at_original..original.len());
         Self {
-            sha256: digest(left),
+            sha256: digest(written),
             replacements,
         }
     }
@@ -102,10 +105,10 @@ mod tests {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
         #[test]
-        fn any_text_comes_back(left in "[ab é{},\"\r\n]{0,30}", found in "[ab é{},\"\r\n]{0,30}") {
-            let undo = Undo::new(&left, &found);
-            prop_assert_eq!(undo.original(&left), Some(found));
-            prop_assert_eq!(undo.original(&format!("{left} ")), None);
+        fn any_text_comes_back(written in "[ab é{},\"\r\n]{0,30}", original in "[ab é{},\"\r\n]{0,30}") {
+            let undo = Undo::new(&written, &original);
+            prop_assert_eq!(undo.original(&written), Some(original));
+            prop_assert_eq!(undo.original(&format!("{written} ")), None);
         }
     }
 }

@@ -110,7 +110,7 @@ fn paste(app: &mut App, text: &str) {
 
 fn frame_of(fixture: &Fixture, options: Options, keys: &str, size: (usize, usize)) -> String {
     let mut app = App::new(&fixture.mail, options).unwrap();
-    app.place = "~/.agent-mail/mail.db".into();
+    app.shown_path = "~/.agent-mail/mail.db".into();
     press(&mut app, keys, size)
 }
 

@@ -1,7 +1,7 @@
 //! What the keys of `--as` do to the mailbox, and what becomes of drafts.
 
 use super::{
-    super::{drafts::DraftFile, field::Name},
+    super::{drafts::DraftFile, field::FieldName},
     *,
 };
 use crate::{
@@ -59,7 +59,7 @@ fn causes(app: &mut App) -> Vec<Cause> {
         .collect()
 }
 
-fn typed(app: &App, name: Name) -> String {
+fn typed(app: &App, name: FieldName) -> String {
     app.form.as_ref().unwrap().text(name).unwrap_or_default()
 }
 
@@ -142,7 +142,7 @@ fn words_for_a_task_that_was_finished_meanwhile_stay_a_draft() {
         .finish(&as_person().writer.unwrap(), &id, FinishRequest::default())
         .unwrap();
     assert!(press(&mut app, "\n", SIZE).contains("already done"));
-    assert_eq!(typed(&app, Name::Body), "My result");
+    assert_eq!(typed(&app, FieldName::Body), "My result");
 }
 
 #[test]
@@ -232,7 +232,10 @@ fn addresses_are_completed_in_a_list_and_a_space_keeps_a_new_one() {
     let fixture = team();
     let mut app = App::new(&fixture.mail, as_person()).unwrap();
     press(&mut app, "hcREV\t, dep\t,shop:a \n", SIZE);
-    assert_eq!(typed(&app, Name::To), "shop:reviewer, infra:deploy,shop:a ");
+    assert_eq!(
+        typed(&app, FieldName::To),
+        "shop:reviewer, infra:deploy,shop:a "
+    );
     let frame = press(&mut app, "Hello\n\n", SIZE);
     assert!(
         frame.contains("Sent to 3 recipients.") && frame.contains("shop:a has never sent"),
@@ -252,7 +255,10 @@ fn a_paste_is_text_is_counted_and_has_a_limit() {
         app.handle(Event::Key(KeyCode::Enter.into()), true)
             .is_continue()
     );
-    assert_eq!(typed(&app, Name::Body), "一\n二\n\\x1b[1m\t\\u{202e}\n");
+    assert_eq!(
+        typed(&app, FieldName::Body),
+        "一\n二\n\\x1b[1m\t\\u{202e}\n"
+    );
     press(&mut app, "\x18", SIZE);
     paste(&mut app, &"字".repeat(2001));
     let frame = press(&mut app, "\n", SIZE);

@@ -28,13 +28,13 @@ const GUARDS: [&str; 4] = ["[", "test", "command", "which"];
 const POSIX_APOSTROPHE: &str = r"'\''";
 
 /// A command that runs agent-mail.
-pub struct Call {
+pub struct ParsedCommand {
     /// A path or a bare name. None if only the runtime or its shell can tell.
     pub program: Option<PathBuf>,
     arguments: Vec<String>,
 }
 
-impl Call {
+impl ParsedCommand {
     pub fn has(&self, flag: &str) -> bool {
         self.arguments.iter().any(|word| word == flag)
     }
@@ -117,7 +117,7 @@ fn is_operator(word: &str) -> bool {
 
 impl Setup {
     /// The call that `hook` makes, if it is our hook for `runtime`.
-    pub fn hook_call(&self, hook: &Value, runtime: &str) -> Option<Call> {
+    pub fn hook_call(&self, hook: &Value, runtime: &str) -> Option<ParsedCommand> {
         let words = match hook["command"].as_str() {
             Some(line) if hook.get("args").is_none() => shell_words(line)?,
             _ => listed_words(hook),
@@ -126,11 +126,11 @@ impl Setup {
     }
 
     /// The call that `server` makes, if it is our MCP server.
-    pub fn server_call(&self, server: &Value) -> Option<Call> {
+    pub fn server_call(&self, server: &Value) -> Option<ParsedCommand> {
         self.call(&listed_words(server), &["mcp"])
     }
 
-    fn call(&self, words: &[String], subcommand: &[&str]) -> Option<Call> {
+    fn call(&self, words: &[String], subcommand: &[&str]) -> Option<ParsedCommand> {
         if let [shell, flags, script] = words
             && ["sh", "bash", "zsh", "dash"].contains(&stem(shell))
             && flags.starts_with('-')
@@ -161,7 +161,7 @@ impl Setup {
             .take_while(|word| !is_operator(word))
             .flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '='))
             .map(|word| self.expand_home(word).to_string_lossy().into());
-        Some(Call {
+        Some(ParsedCommand {
             program: is_known.then_some(path),
             arguments: arguments.collect(),
         })
@@ -180,7 +180,11 @@ impl Setup {
     }
 
     /// Whether `present` does what `wanted` would. A spelling that leads to another program does not.
-    pub fn is_respelling(&self, present: Option<Call>, wanted: Option<Call>) -> bool {
+    pub fn is_equivalent(
+        &self,
+        present: Option<ParsedCommand>,
+        wanted: Option<ParsedCommand>,
+    ) -> bool {
         let Some((present, wanted)) = present.zip(wanted) else {
             return false;
         };

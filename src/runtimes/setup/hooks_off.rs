@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     Setup,
-    document::{consult, path_of},
+    document::{key_path, read_settings},
     links::resolve,
 };
 use crate::runtimes::identity::work_tree;
@@ -53,7 +53,7 @@ impl HooksOff {
 }
 
 /// A runtime's settings files. An earlier one overrides a later one.
-pub struct Layers {
+pub struct SettingsLayers {
     pub managed: Vec<PathBuf>,
     /// Those of the repository that setup or doctor runs in.
     pub project: Vec<PathBuf>,
@@ -61,25 +61,25 @@ pub struct Layers {
 }
 
 /// The first of `files` that has one of `keys`, which are dotted names of one setting.
-fn deciding<'a>(
+fn first_setting<'a>(
     mut files: impl Iterator<Item = &'a PathBuf>,
     keys: &[&'a str],
 ) -> Option<(&'a PathBuf, &'a str, Value)> {
     files.find_map(|file| {
-        let document = consult(file)?;
-        let value = |key: &str| document.get(&path_of(&key.split('.').collect::<Vec<_>>()));
+        let document = read_settings(file)?;
+        let value = |key: &str| document.get(&key_path(&key.split('.').collect::<Vec<_>>()));
         keys.iter().find_map(|key| Some((file, *key, value(key)?)))
     })
 }
 
-impl Layers {
+impl SettingsLayers {
     /// Where the setting is `off` for this repository and, in the user's set-up, for all others.
-    pub fn switch(&self, setup: &Setup, keys: &[&str], off: bool) -> Vec<HooksOff> {
-        let here = deciding(
+    pub fn turned_off(&self, setup: &Setup, keys: &[&str], off: bool) -> Vec<HooksOff> {
+        let here = first_setting(
             self.managed.iter().chain(&self.project).chain(&self.user),
             keys,
         );
-        let elsewhere = deciding(self.managed.iter().chain(&self.user), keys);
+        let elsewhere = first_setting(self.managed.iter().chain(&self.user), keys);
         let mut found: Vec<_> = here
             .into_iter()
             .chain(elsewhere.filter(|_| setup.project.is_none()))
@@ -95,7 +95,7 @@ impl Layers {
 
     /// A setting that only an administrator can make.
     pub fn policy(&self, key: &str, forbids_hooks: impl Fn(&Value) -> bool) -> Option<HooksOff> {
-        let (file, key, value) = deciding(self.managed.iter(), &[key])?;
+        let (file, key, value) = first_setting(self.managed.iter(), &[key])?;
         forbids_hooks(&value).then(|| HooksOff::by_setting(file, key, &value, true))
     }
 }
@@ -108,6 +108,6 @@ pub fn system_folder(linux: &str, macos: &str, windows: &str) -> PathBuf {
     }
 }
 
-pub fn repository() -> PathBuf {
+pub fn current_work_tree() -> PathBuf {
     work_tree(".".as_ref())
 }

@@ -5,32 +5,32 @@ use tokio::sync::mpsc;
 
 use super::{
     FleetError,
-    lookup::{Wanted, fetch, stored_at},
+    lookup::{Query, fetch, stored_at},
     members::Members,
     subject,
 };
 use crate::relay::{
-    Keyring, Server, connect,
+    Keyring, Server,
     envelope::Body,
     runner::{Disconnect, SUBJECT, network_error},
-    stream,
+    server, stream,
 };
 
 /// Runs `job` on a connection of its own. The error is why the server could not be used.
-pub(super) fn visit<T>(
+pub(super) fn with_connection<T>(
     server: &Server,
     machine: &str,
     job: impl AsyncFnOnce(&Context) -> Result<T, Disconnect>,
 ) -> Result<T, String> {
-    connect::prepare_resolver();
+    server::prepare_resolver();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
     let connected = async {
-        let (lost, mut losses) = mpsc::unbounded_channel();
+        let (on_disconnect, mut disconnects) = mpsc::unbounded_channel();
         let jetstream = jetstream::new(
             server
-                .connect(machine, lost)
+                .connect(machine, on_disconnect)
                 .await
                 .map_err(Disconnect::Network)?,
         );
@@ -40,7 +40,7 @@ pub(super) fn visit<T>(
         };
         tokio::select! {
             end = work => end,
-            Some(cause) = losses.recv() => Err(Disconnect::Network(cause)),
+            Some(cause) = disconnects.recv() => Err(Disconnect::Network(cause)),
         }
     };
     runtime
@@ -50,7 +50,7 @@ pub(super) fn visit<T>(
 }
 
 /// Publishes an envelope about the fleet, and gives its place in the stream.
-pub(super) async fn tell(
+pub(super) async fn publish_to_fleet(
     jetstream: &Context,
     keyring: &Keyring,
     body: &Body,
@@ -68,14 +68,14 @@ pub(super) async fn tell(
 pub(super) type Verdict = Result<(), FleetError>;
 
 /// The members of the fleet of `keyring`, as far as the stream has been read.
-pub(super) struct Roll<'a> {
+pub(super) struct MemberTracker<'a> {
     pub keyring: &'a Keyring,
     pub members: Members,
     /// The first place in the stream that has not been read.
     pub next: u64,
 }
 
-impl Roll<'_> {
+impl MemberTracker<'_> {
     /// Applies the envelopes about the fleet up to the place `last`. Gives the verdict on the one there, if there is one.
     pub async fn read_to(
         &mut self,
@@ -83,7 +83,7 @@ impl Roll<'_> {
         last: u64,
     ) -> Result<Option<Verdict>, Disconnect> {
         let subjects = subject("*");
-        while let Some(message) = fetch(jetstream, Wanted::FirstFrom(&subjects, self.next)).await?
+        while let Some(message) = fetch(jetstream, Query::FirstFrom(&subjects, self.next)).await?
             && message.sequence <= last
         {
             self.next = message.sequence + 1;
@@ -92,7 +92,7 @@ impl Roll<'_> {
                     .read_body(&message.payload)
                     .map_or(Ok(()), |(signer, body)| {
                         self.members
-                            .hear(&signer, &body, stored_at(&message), &self.keyring.fleet)
+                            .apply(&signer, &body, stored_at(&message), &self.keyring.fleet)
                     });
             if message.sequence == last {
                 return Ok(Some(verdict));

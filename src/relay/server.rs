@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The client gives up after three of these with no whole message, so they must outlast the largest envelope on a slow
-/// link. A dead link is noticed much sooner, by `pace::patiently`.
+/// link. A dead link is noticed much sooner, by `pace::with_idle_timeout`.
 const PING_INTERVAL: Duration = Duration::from_secs(120);
 
 static NO_HEARTBEATS: Once = Once::new();
@@ -227,15 +227,15 @@ impl Server {
         }
     }
 
-    /// When the connection breaks or the server refuses something, the reason is sent to `lost`.
+    /// When the connection breaks or the server refuses something, the reason is sent to `on_disconnect`.
     pub(super) async fn connect(
         &self,
         machine: &str,
-        lost: UnboundedSender<String>,
+        on_disconnect: UnboundedSender<String>,
     ) -> Result<Client, String> {
         let on_event = move |event| {
             let _ = match event {
-                Event::Disconnected => lost.send("the connection was lost".into()),
+                Event::Disconnected => on_disconnect.send("the connection was lost".into()),
                 // A user that was set up for mail alone may not use these subjects, and mail does not need them.
                 Event::ServerError(error) if error.to_string().contains(heartbeat::SUBJECT) => {
                     NO_HEARTBEATS.call_once(|| {
@@ -247,7 +247,7 @@ impl Server {
                     });
                     Ok(())
                 }
-                Event::ServerError(error) => lost.send(error.to_string()),
+                Event::ServerError(error) => on_disconnect.send(error.to_string()),
                 _ => Ok(()),
             };
             std::future::ready(())

@@ -3,19 +3,19 @@
 use super::{
     Setup,
     change::{Change, Edit, servers},
-    document::{Document, path_of},
+    command_line::ParsedCommand,
+    document::{Document, key_path},
     hooks,
-    spelling::Call,
 };
 
-fn can_run(call: Call) -> bool {
+fn can_run(call: ParsedCommand) -> bool {
     call.program
         .is_none_or(|program| program.is_relative() || program.is_file())
 }
 
 impl Setup {
     pub fn has_working_hook(&self, document: &dyn Document, runtime: &str, event: &str) -> bool {
-        let items = document.items(&path_of(&["hooks", event]));
+        let items = document.items(&key_path(&["hooks", event]));
         items
             .iter()
             .flat_map(hooks::members)
