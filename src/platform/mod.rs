@@ -1,5 +1,6 @@
 //! What we ask of the machine: processes, git, files, folders and waking.
 
+pub mod folder_id;
 pub mod host;
 pub mod paths;
 pub mod refs;

@@ -13,6 +13,7 @@ mod mail_keys;
 mod pace;
 mod publish;
 mod reader;
+mod resolver;
 mod runner;
 mod server;
 pub mod settings;

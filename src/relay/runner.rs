@@ -10,7 +10,7 @@ use super::{
     RelayError,
     files::{FileThread, UploadGate},
     fleet::warnings::about_pairings,
-    server,
+    resolver,
     settings::{Folder, Settings},
     status::MISSED,
 };
@@ -98,7 +98,7 @@ pub fn run(folder: &Folder, from_start: bool) -> Result<()> {
     for (problem, fix) in about_pairings(&settings) {
         output::warning(&format!("{problem} {fix}"));
     }
-    server::prepare_resolver();
+    resolver::prepare();
 
     let changed = Arc::new(Notify::new());
     let stop = Arc::new(Notify::new());

@@ -1,5 +1,6 @@
 //! The dashboard. `app` holds what is shown and obeys keys, `frame` draws it, and `terminal` runs the two.
-//! With `--as`, `actions` opens a `form` for the chosen row and hands it to the mailbox, and `drafts` keeps what is unsent.
+//! With `--as`, `actions` opens a `form` for the chosen row, `submit` hands it to the mailbox, and `drafts` keeps
+//! what is unsent.
 
 mod actions;
 mod agents;
@@ -13,6 +14,7 @@ mod help;
 pub mod overview;
 mod panels;
 mod selection;
+mod submit;
 mod terminal;
 #[cfg(test)]
 mod tests;

@@ -10,7 +10,8 @@ use super::{
     invitation::{Invitation, JoinRequest},
     lookup::last_statement,
     members::Members,
-    tracker::{MemberTracker, publish_to_fleet, with_connection},
+    one_shot::{publish_to_fleet, with_connection},
+    tracker::MemberTracker,
 };
 use crate::relay::{Keyring, Server, envelope::Body, runner::Disconnect, settings::Settings};
 

@@ -5,8 +5,9 @@ use async_nats::jetstream::Context;
 use super::{
     FleetError,
     lookup::has_envelope_of_member,
+    one_shot::{publish_to_fleet, with_connection},
     statement::Statement,
-    tracker::{MemberTracker, Verdict, publish_to_fleet, with_connection},
+    tracker::{MemberTracker, Verdict},
 };
 use crate::{
     mail::change::Signer,

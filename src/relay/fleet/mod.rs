@@ -9,6 +9,7 @@ mod key_sharing;
 pub mod leave;
 mod lookup;
 pub mod members;
+mod one_shot;
 pub(super) mod statement;
 mod tracker;
 pub(super) mod warnings;

@@ -1,8 +1,7 @@
-//! Finding set-ups whose executable is missing or old, and other programs of our name.
+//! Finding set-ups whose executable is missing or old, or that cannot work as they are.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
     io::Read,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -18,12 +17,13 @@ use super::{
     files::Files,
     hooks,
     links::resolve,
+    other_programs::check_other_programs,
     record::Record,
 };
 use crate::{
     mail::error::Result,
     mailbox::upkeep::doctor::{Finding, Severity},
-    process::invocation::{self, find_program, path_word},
+    process::invocation::{find_program, path_word},
     runtimes::{self, Runtime},
 };
 
@@ -313,41 +313,4 @@ fn version(program: &Path) -> Option<String> {
             .next()?
             .into(),
     )
-}
-
-fn check_other_programs() -> Vec<Finding> {
-    let this = std::env::current_exe().unwrap_or_default();
-    let is_copy = |found: &Path| {
-        fs::read(found).is_ok_and(|theirs| fs::read(&this).is_ok_and(|ours| ours == theirs))
-    };
-    let mut findings = Vec::new();
-    let mut seen = BTreeSet::new();
-    for (rank, found) in invocation::find_programs("agent-mail").enumerate() {
-        if !seen.insert(dunce::canonicalize(&found).ok())
-            || invocation::is_this(&found)
-            || is_copy(&found)
-        {
-            continue;
-        }
-        let (severity, effect) = match rank {
-            0 => (Severity::Warning, "is what agent-mail runs in a shell"),
-            _ => (
-                Severity::Info,
-                "is later on PATH, so a shell with another PATH may run it",
-            ),
-        };
-        findings.push(severity.finding(
-            "path",
-            format!(
-                "{}, {}, {effect}.",
-                found.display(),
-                invocation::guess_at(&found)
-            ),
-            format!(
-                "Uninstall it (the Python tool's package is agent-mail-cli), or have agents run {}",
-                path_word(&this)
-            ),
-        ));
-    }
-    findings
 }

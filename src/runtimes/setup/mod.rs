@@ -14,10 +14,12 @@ mod in_use;
 mod installed;
 mod json;
 mod links;
+mod other_programs;
 mod plan;
 mod record;
 mod sandbox;
 mod scopes;
+mod settings_file;
 #[cfg(test)]
 mod tests;
 mod toml;
