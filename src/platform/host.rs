@@ -4,6 +4,10 @@
 //! is `v2:<pid>:<start time>:<boot>:<namespace>:<machine>`, and the empty name is unknown. An earlier
 //! agent-mail shares these names. It writes `<pid>:<start time>`, and takes a name that does not begin with
 //! a number for a process that it cannot check.
+//!
+//! Each system is asked directly, because the libraries cannot make these names. sysinfo 0.40 gives a start time in whole
+//! seconds by the wall clock, which would match no stored name and would not tell apart two processes that had one pid
+//! within a second. procfs 0.18 has the exact time, but only for Linux, where it would replace ten lines with three crates.
 
 #[cfg_attr(target_os = "linux", path = "host/linux.rs")]
 #[cfg_attr(target_os = "macos", path = "host/macos.rs")]

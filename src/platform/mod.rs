@@ -7,6 +7,7 @@ pub mod refs;
 pub mod repository;
 pub mod running_lock;
 pub mod snapshot;
+pub mod user_folders;
 pub mod wake;
 pub mod work_path;
 pub mod working_folder;

@@ -1,5 +1,8 @@
 //! Which git repository holds a path. This reads git's files, since running git would cost more than all
 //! the rest of a hook.
+//!
+//! gix-discover 0.58 does not serve either. It finds no repository from a linked worktree whose git folder a sandbox
+//! hides, and that worktree must keep its project. It also brings 22 more crates, and takes three times as long.
 
 use std::{
     fs,

@@ -11,8 +11,6 @@ pub mod signals;
 pub mod text;
 pub mod waiting;
 
-use std::path::PathBuf;
-
 use crate::{
     mail::error::Result,
     mailbox::{
@@ -22,14 +20,6 @@ use crate::{
 };
 
 pub const AGENT_VARIABLE: &str = "AGENT_MAIL_AGENT";
-
-/// The folder that `variable` names, or else `default`.
-pub fn folder(variable: &str, default: PathBuf) -> PathBuf {
-    std::env::var_os(variable)
-        .map(PathBuf::from)
-        .filter(|folder| folder.is_absolute())
-        .unwrap_or(default)
-}
 
 pub fn default_agent() -> Option<String> {
     std::env::var_os(AGENT_VARIABLE)

@@ -11,7 +11,7 @@ use super::{
     input::Input,
     server::Caller,
     setup::{
-        Edit, HooksOff, Plan, SettingsLayers, Setup, WAITER_SECONDS, current_work_tree, folder,
+        Edit, HooksOff, Plan, SettingsLayers, Setup, WAITER_SECONDS, current_work_tree,
         read_settings, system_folder,
     },
 };
@@ -20,7 +20,7 @@ use crate::{
         conversation::{Conversation, TurnEvent},
         error::Result,
     },
-    platform::host,
+    platform::{host, user_folders::path_from_env},
     process::unopened_mailbox_refusing_link,
 };
 
@@ -83,7 +83,7 @@ impl Runtime for Claude {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        folder(FOLDER_VARIABLE, setup.home.join(".claude"))
+        path_from_env(FOLDER_VARIABLE, setup.home.join(".claude"))
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
@@ -92,7 +92,7 @@ impl Runtime for Claude {
         server["type"] = "stdio".into();
         let servers = match &setup.project {
             Some(top) => top.join(".mcp.json"),
-            None => folder(FOLDER_VARIABLE, setup.home.clone()).join(".claude.json"),
+            None => path_from_env(FOLDER_VARIABLE, setup.home.clone()).join(".claude.json"),
         };
         plan.edit(
             &servers,
@@ -211,7 +211,7 @@ impl Runtime for Claude {
         let project = self.server_folder().unwrap_or_default();
         plugin_setup().is_some_and(|setup| {
             let files = [
-                folder(FOLDER_VARIABLE, setup.home.clone()).join(".claude.json"),
+                path_from_env(FOLDER_VARIABLE, setup.home.clone()).join(".claude.json"),
                 project.join(".mcp.json"),
             ];
             files
@@ -263,7 +263,8 @@ impl Waker for Claude {
 
     /// No hook runs after Esc, or when a tool is allowed, but Claude Code keeps each process's status in a file.
     fn silent_end(&self, _: &Input, conversation: &Conversation) -> Option<TurnEvent> {
-        let sessions = folder(FOLDER_VARIABLE, env::home_dir()?.join(".claude")).join("sessions");
+        let sessions =
+            path_from_env(FOLDER_VARIABLE, env::home_dir()?.join(".claude")).join("sessions");
         let file = fs::read(sessions.join(format!("{}.json", self.pid()?))).ok()?;
         let session: Value = serde_json::from_slice(&file).ok()?;
         match session["status"]

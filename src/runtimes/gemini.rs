@@ -10,13 +10,16 @@ use super::{
     hook_specific_context,
     input::Input,
     setup::{
-        Edit, HooksOff, Plan, SettingsLayers, Setup, current_work_tree, folder, key_path,
-        read_settings, resolve, system_folder,
+        Edit, HooksOff, Plan, SettingsLayers, Setup, current_work_tree, key_path, read_settings,
+        resolve, system_folder,
     },
 };
-use crate::mail::{
-    conversation::{Prompt, TurnEvent},
-    error::Result,
+use crate::{
+    mail::{
+        conversation::{Prompt, TurnEvent},
+        error::Result,
+    },
+    platform::user_folders::path_from_env,
 };
 
 pub struct Gemini;
@@ -49,11 +52,11 @@ pub(super) fn layers(
     prefix: &str,
     system: &Path,
 ) -> SettingsLayers {
-    let managed = folder(
+    let managed = path_from_env(
         &format!("{prefix}_SYSTEM_SETTINGS_PATH"),
         system.join("settings.json"),
     );
-    let defaults = folder(
+    let defaults = path_from_env(
         &format!("{prefix}_SYSTEM_DEFAULTS_PATH"),
         managed.with_file_name("system-defaults.json"),
     );
@@ -74,7 +77,7 @@ impl Runtime for Gemini {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        folder("GEMINI_CLI_HOME", setup.home.clone()).join(".gemini")
+        path_from_env("GEMINI_CLI_HOME", setup.home.clone()).join(".gemini")
     }
 
     fn plan(&self, setup: &Setup) -> Plan {

@@ -13,13 +13,14 @@ use super::{
     hook::Reply,
     hook_specific_context, hook_specific_denial,
     input::Input,
-    setup::{
-        HooksOff, Plan, Setup, WAITER_SECONDS, folder, key_path, read_settings, system_folder,
-    },
+    setup::{HooksOff, Plan, Setup, WAITER_SECONDS, key_path, read_settings, system_folder},
 };
-use crate::mail::{
-    conversation::TurnEvent,
-    error::{Error, Result},
+use crate::{
+    mail::{
+        conversation::TurnEvent,
+        error::{Error, Result},
+    },
+    platform::user_folders::path_from_env,
 };
 
 pub struct Qwen;
@@ -30,7 +31,7 @@ const SOCKET_VARIABLE: &str = "QWEN_CODE_MESSAGING_SOCKET";
 const TOKEN_VARIABLE: &str = "QWEN_CODE_MESSAGING_TOKEN";
 
 fn qwen_folder(home: &Path) -> PathBuf {
-    folder("QWEN_HOME", home.join(".qwen"))
+    path_from_env("QWEN_HOME", home.join(".qwen"))
 }
 
 /// Whether `session` is in Qwen's list of open sessions, which a one-shot run does not join.

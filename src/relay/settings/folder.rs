@@ -9,14 +9,15 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Settings, check_unserved, usual_parent};
+use super::{Settings, check_unserved};
 use crate::{
     mail::error::{Error, Result},
     mailbox::{
         Mailbox,
         upkeep::atomic_file::{PRIVATE, stage, sync_folder},
     },
-    process::{folder, text::decode, unopened_mailbox},
+    platform::user_folders,
+    process::{text::decode, unopened_mailbox},
     relay::{Keyring, RelayError, signing::SecretKey},
     store::open_private,
 };
@@ -44,8 +45,8 @@ pub(in crate::relay) fn file_error(file: &Path, cause: impl Into<io::Error>) -> 
 
 impl Folder {
     pub fn find() -> Result<Self> {
-        let found = Some(folder("XDG_CONFIG_HOME", usual_parent()).join("agent-mail"))
-            .filter(|folder| folder.is_absolute());
+        let found =
+            Some(user_folders::config().join("agent-mail")).filter(|folder| folder.is_absolute());
         found.map(Self).ok_or(RelayError::NoHomeFolder.into())
     }
 

@@ -24,8 +24,8 @@ use crate::{
         Mailbox,
         location::{self, Location},
     },
-    platform::paths::real_path,
-    process::{folder, unopened_mailbox_at},
+    platform::{paths::real_path, user_folders},
+    process::unopened_mailbox_at,
 };
 
 pub const INIT: &str = "agent-mail relay init --name NAME --url nats://HOST:4222";
@@ -164,7 +164,7 @@ pub fn check_unserved(mailbox: &Mailbox, is_gone: bool) -> Result<()> {
     let other = Folder(
         recorded
             .clone()
-            .unwrap_or_else(|| usual_parent().join("agent-mail")),
+            .unwrap_or_else(|| user_folders::default_config().join("agent-mail")),
     );
     if serves(&other) {
         Err(RelayError::ServedElsewhere { folder: other.0 }.into())
@@ -175,15 +175,5 @@ pub fn check_unserved(mailbox: &Mailbox, is_gone: bool) -> Result<()> {
         .into())
     } else {
         Ok(())
-    }
-}
-
-/// Where configuration is kept if XDG_CONFIG_HOME is not set.
-fn usual_parent() -> PathBuf {
-    let home = env::home_dir().unwrap_or_default();
-    if cfg!(windows) {
-        folder("APPDATA", home.join("AppData/Roaming"))
-    } else {
-        home.join(".config")
     }
 }

@@ -18,8 +18,8 @@ use super::{
     patch,
     server::Caller,
     setup::{
-        Edit, HooksOff, Plan, SettingsLayers, Setup, WAITER_SECONDS, current_work_tree, folder,
-        hooks, key_path, read_settings, system_folder,
+        Edit, HooksOff, Plan, SettingsLayers, Setup, WAITER_SECONDS, current_work_tree, hooks,
+        key_path, read_settings, system_folder,
     },
 };
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
         conversation::{Conversation, TurnEvent},
         error::Result,
     },
-    platform::host,
+    platform::{host, user_folders::path_from_env},
 };
 
 pub struct Codex;
@@ -58,7 +58,7 @@ impl Runtime for Codex {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        folder("CODEX_HOME", setup.home.join(".codex"))
+        path_from_env("CODEX_HOME", setup.home.join(".codex"))
     }
 
     fn plan(&self, setup: &Setup) -> Plan {

@@ -10,11 +10,11 @@ use super::{
     identity,
     input::Input,
     patch, plugin,
-    setup::{Edit, Plan, SettingsLayers, Setup, current_work_tree, folder},
+    setup::{Edit, Plan, SettingsLayers, Setup, current_work_tree},
 };
 use crate::{
     mail::{conversation::TurnEvent, error::Result},
-    platform::host,
+    platform::{host, user_folders::path_from_env},
 };
 
 pub struct Copilot;
@@ -40,7 +40,7 @@ impl Runtime for Copilot {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        folder("COPILOT_HOME", setup.home.join(".copilot"))
+        path_from_env("COPILOT_HOME", setup.home.join(".copilot"))
     }
 
     fn plan(&self, setup: &Setup) -> Plan {

@@ -9,9 +9,9 @@ use super::{
     hook::Reply,
     input::Input,
     patch, plugin,
-    setup::{Edit, HooksOff, Plan, Setup, folder},
+    setup::{Edit, HooksOff, Plan, Setup},
 };
-use crate::mail::error::Result;
+use crate::{mail::error::Result, platform::user_folders::path_from_env};
 
 pub struct OpenCode;
 
@@ -37,7 +37,7 @@ impl Runtime for OpenCode {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        folder("XDG_CONFIG_HOME", setup.home.join(".config")).join("opencode")
+        path_from_env("XDG_CONFIG_HOME", setup.home.join(".config")).join("opencode")
     }
 
     fn plan(&self, setup: &Setup) -> Plan {

@@ -9,9 +9,9 @@ use super::{
     hook::Reply,
     input::Input,
     plugin,
-    setup::{Edit, Plan, Setup, folder},
+    setup::{Edit, Plan, Setup},
 };
-use crate::mail::error::Result;
+use crate::{mail::error::Result, platform::user_folders::path_from_env};
 
 pub struct Pi;
 
@@ -30,7 +30,7 @@ impl Runtime for Pi {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        folder("PI_CODING_AGENT_DIR", setup.home.join(".pi/agent"))
+        path_from_env("PI_CODING_AGENT_DIR", setup.home.join(".pi/agent"))
     }
 
     fn plan(&self, setup: &Setup) -> Plan {

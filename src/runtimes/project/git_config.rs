@@ -1,4 +1,7 @@
-//! Reading git's configuration files. gix-config would bring dozens of crates for the two keys that we need.
+//! Reading git's configuration files, for a repository's remote and the aliases of its URL.
+//!
+//! The parser is our own, because gix-config 0.63 brings 25 more crates for those two keys and takes nearly three times
+//! as long. Its file reader also waits for ever on a pipe, which a sandboxed agent can put in the place of the file.
 
 use std::{iter::Peekable, path::Path, str::Chars};
 

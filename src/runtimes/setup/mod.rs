@@ -50,10 +50,10 @@ use self::{
     files::Files,
 };
 use super::{ALL, Runtime, identity::work_tree};
-pub(super) use crate::process::folder;
 use crate::{
     mail::error::Result,
     mailbox::location::Location,
+    platform::user_folders,
     process::{
         invocation::{self, find_program, path_word},
         output::without_empty,
@@ -77,11 +77,7 @@ impl Setup {
     pub fn new(in_project: bool) -> Result<Self> {
         let home = env::home_dir().filter(|home| home.is_absolute());
         let home = home.ok_or(SetupError::NoHomeFolder)?;
-        let data = match cfg!(windows) {
-            true => folder("LOCALAPPDATA", home.join("AppData/Local")),
-            false => folder("XDG_DATA_HOME", home.join(".local/share")),
-        }
-        .join("agent-mail");
+        let data = user_folders::data(&home).join("agent-mail");
         Ok(Self {
             project: in_project.then(|| work_tree(".".as_ref())),
             executable: data
