@@ -12,9 +12,9 @@ use super::{
 };
 
 pub const MAX_FILES: usize = 20;
-/// For all the files of one message together.
+/// The limit for all the files of one message together.
 pub const MAX_BYTES: u64 = 25 << 20;
-/// For all the drafts of one call, whose files are in memory together and are stored under one lock.
+/// The limit for all the drafts of one call, whose files are in memory together and are stored under one lock.
 pub const MAX_CALL_BYTES: u64 = 4 * MAX_BYTES;
 /// Content is stored and relayed in pieces of this size.
 pub const CHUNK_BYTES: usize = 32 << 10;

@@ -1,4 +1,4 @@
-//! A listener's whole state.
+//! The cursor of `listen`, which is all that a listener needs to go on where it stopped.
 
 use std::fmt;
 

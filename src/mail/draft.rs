@@ -334,7 +334,7 @@ impl Draft {
             json!(refs),
             json!(reply_to),
         ];
-        // Format 1 had none of these, and its digests must still match.
+        // Format 1 had none of the options below, and its digests must still match.
         let priority = self
             .priority
             .as_deref()

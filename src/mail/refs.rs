@@ -1,4 +1,4 @@
-//! Refs: the files that a message points at, as paths that open from any folder.
+//! Refs: the files that a message points at, as paths that open from any folder. `platform::refs` checks them on disk.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use super::{address::check_machine, text::clip};
 pub const MAX_REFS: usize = 10_000;
 /// Each recipient's copy stores the refs again, so this is for all the copies of one send.
 pub const MAX_STORED_BYTES: usize = 16 << 20;
-/// For any path that we are given. It is Linux's own limit.
+/// The limit for any path that we are given. It is Linux's own limit.
 pub const MAX_PATH_BYTES: usize = 4096;
 
 /// Whether `path` is absolute on Unix or on Windows, whichever this machine has. The rest of a URL is not.

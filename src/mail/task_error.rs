@@ -62,7 +62,7 @@ pub enum TaskError {
         id: String,
         task: String,
     },
-    /// Nobody would ever finish it.
+    /// A task cannot be given to the postmaster, because nobody would ever finish it.
     ForPostmaster,
     FyiTask,
     /// A token no longer holds a task that is still open.

@@ -121,7 +121,7 @@ pub fn is_running(host: &str) -> Option<bool> {
                 None
             }
         }
-        // This form does not say where the pid belongs, so from a sandbox only an exact match counts.
+        // The earlier form of name does not say where the pid belongs, so from a sandbox only an exact match counts.
         [pid, started] if here.is_outermost => check(pid, started),
         [pid, started] => {
             check(pid, started).filter(|is_running| *is_running && !started.is_empty())

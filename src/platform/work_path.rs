@@ -38,7 +38,7 @@ impl WorkPath {
                 shown: Some(with_slashes(relative))
                     .filter(|shown| !shown.is_empty())
                     .unwrap_or(".".into()),
-                // No path has an empty name, so the doubled slash parts the repository from the rest.
+                // No path has an empty name, so the doubled slash separates the repository from the rest.
                 in_repository: key(checkout.repository()) + &key(&Path::new("/").join(relative)),
                 on_disk,
             },
@@ -68,7 +68,8 @@ fn with_slashes(path: &Path) -> String {
         .replace(std::path::MAIN_SEPARATOR, "/")
 }
 
-/// Asks the file system, by looking for the nearest folder under its name in the other letter case.
+/// Whether the file system ignores letter case. This is found by looking for the nearest folder under its name in
+/// the other letter case.
 fn ignores_case(path: &Path) -> bool {
     let probe = |folder: &Path| {
         let name = folder.file_name()?.to_str()?;
@@ -76,7 +77,7 @@ fn ignores_case(path: &Path) -> bool {
             .into_iter()
             .find(|respelt| respelt != name)?;
         let other = folder.with_file_name(other);
-        // A link such as `API` beside `api` is a second name, which only a file system that minds case allows.
+        // A link such as `API` beside `api` is a second name, which only a case-sensitive file system allows.
         let is_same_folder = || {
             other
                 .symlink_metadata()

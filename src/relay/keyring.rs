@@ -70,7 +70,7 @@ impl Keyring {
                 .any(|(former, removed)| former == signer && at < *removed)
     }
 
-    /// The server has given an envelope of this fleet that `signer` made.
+    /// Records that the server has delivered an envelope of this fleet that `signer` made.
     pub(super) fn note_seen(&self, signer: &Signer) {
         if self.trusted.contains(signer) {
             self.has_seen_member.set(true);

@@ -133,7 +133,7 @@ impl KeysByOwner {
             .cloned()
     }
 
-    /// Gives false if all were there already.
+    /// Adds the keys of `owner`. Gives false if all were there already.
     pub fn add(&mut self, owner: &str, keys: &[MailKey]) -> bool {
         let known = self.0.entry(owner.into()).or_default();
         let is_news = keys.iter().any(|key| !known.contains(key));

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 /// How long the server may owe an answer before the connection is given up.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
-/// Stands for no limit in the client library, which cannot tell a slow link from a dead one.
+/// This stands for no time limit in the client library, which cannot tell a slow link from a dead one.
 pub(super) const NO_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long one transfer should take. The server cuts a client off if a write to it blocks for ten seconds.
 const TRANSFER: Duration = Duration::from_secs(2);
@@ -15,7 +15,7 @@ const FIRST_BYTES: usize = 16 << 10;
 const MIN_BYTES: usize = 4 << 10;
 /// A short transfer may have fitted a burst allowance, so it vouches for only this many times its size.
 const MAX_GROWTH: f64 = 8.0;
-/// More than the pings of any wait add up to.
+/// Fewer bytes than this do not count as progress, since the pings of one wait could account for them.
 const NOISE_BYTES: u64 = 512;
 const TICK: Duration = Duration::from_secs(1);
 
@@ -35,7 +35,7 @@ impl Pace {
 
     pub fn record(&mut self, bytes: usize, took: Duration) {
         let fits = (bytes as f64 * TRANSFER.div_duration_f64(took).min(MAX_GROWTH)) as usize;
-        // A small transfer that was on time says nothing against a larger one.
+        // A small transfer that was on time does not show that a larger one would be late, so it never lowers the pace.
         let floor = if took <= TRANSFER {
             self.bytes
         } else {

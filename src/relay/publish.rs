@@ -30,7 +30,7 @@ const NOT_STORED: &str = "it did not store an envelope";
 
 enum PublishOutcome {
     Stored,
-    /// Holds the cause and its fix.
+    /// The server's store is full. The text has the cause and its fix.
     NoRoom(String),
 }
 
@@ -86,7 +86,7 @@ impl Runner<'_> {
                 .mailbox
                 .outgoing(last_number.at_start, &settings.projects)?
             else {
-                // A store that fills again after this is news.
+                // The queue is empty, so if the server's store fills again, that is worth a new warning.
                 self.warned
                     .borrow_mut()
                     .retain(|notice| !notice.starts_with(STORE_FULL));
@@ -177,7 +177,7 @@ impl Runner<'_> {
         }
     }
 
-    /// Follows an offer that was made at `start`, and was refused.
+    /// Reports that the server had no room for the envelope that was sent at `start`, and waits before the next try.
     async fn wait_for_room(
         &self,
         cause: &str,
@@ -187,7 +187,7 @@ impl Runner<'_> {
         let problem = format!("{STORE_FULL}: {cause}");
         self.mailbox.note_connection(Some(&problem))?;
         self.warn_once(problem);
-        // On a slow link, the offers take up at most half of the time.
+        // The pause grows with the try, so that on a slow link the tries take up at most half of the time.
         sleep(FULL_STORE_PAUSE + start.elapsed()).await;
         self.check_settings(settings)
     }

@@ -81,7 +81,7 @@ async fn replace_consumer(
 ) -> Result<PullConsumer, Disconnect> {
     // The key keeps apart two machines that were given one name.
     let name = format!("{}-{}", owner.machine, &owner.key[..16]);
-    // There may be none. Any other failure shows when the next is created.
+    // There may be no consumer to delete. Any other failure shows when the next is created.
     let _ = stream.delete_consumer(&name).await;
     // The position is committed with the mail, so the server need keep no account of acknowledgements.
     let config = pull::Config {

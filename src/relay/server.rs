@@ -13,8 +13,8 @@ use crate::{
     process::{output, text::decode},
 };
 
-/// The client gives up after three of these with no whole message, so they must outlast the largest envelope on a slow
-/// link. A dead link is noticed much sooner, by `pace::with_idle_timeout`.
+/// The client gives up after three ping intervals with no whole message, so they must outlast the largest envelope
+/// on a slow link. A dead link is noticed much sooner, by `pace::with_idle_timeout`.
 const PING_INTERVAL: Duration = Duration::from_secs(120);
 
 static NO_HEARTBEATS: Once = Once::new();

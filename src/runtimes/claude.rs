@@ -49,8 +49,9 @@ fn is_from_copilot(input: &Input) -> bool {
     input.timestamp.is_some() && (is_set("COPILOT_PROJECT_DIR") || !is_set("CLAUDECODE"))
 }
 
-/// Set only in a process that the plugin has started. Claude Code runs a plugin's hooks and server as well as those in
-/// its settings. The plugin's give way, because only the others have the address and the mailbox that `setup` was given.
+/// The user's set-up, if the plugin has started this process. Claude Code runs a plugin's hooks and server as well
+/// as those in its settings. The plugin's give way, because only the others have the address and the mailbox that
+/// `setup` was given.
 fn plugin_setup() -> Option<Setup> {
     env::var_os(PLUGIN_VARIABLE).and_then(|_| Setup::new(false).ok())
 }
@@ -105,7 +106,7 @@ impl Runtime for Claude {
         let hook = setup.hook(self, &[], 10);
         let mut waiter = setup.hook(self, &["--wait"], WAITER_SECONDS);
         waiter["asyncRewake"] = true.into();
-        // Without these two, the user and the model are both told that a hook has failed.
+        // Without a summary and a message, the user and the model are both told that a hook has failed.
         waiter["rewakeSummary"] = "New mail from another agent".into();
         waiter["rewakeMessage"] = "New mail.".into();
         for event in ["SessionStart", "UserPromptSubmit", "Stop"] {
@@ -234,7 +235,7 @@ impl Runtime for Claude {
     }
 
     /// When its input closes, a hosted Claude Code ends its MCP servers, and then waits 30 seconds for any
-    /// background hook. So the waiter lives only while this beacon shows that the server does.
+    /// background hook. So the waiter lives only while the server holds this running lock.
     fn run_beside_server(&self, _: &Caller, is_ending: &dyn Fn() -> bool) -> Result<()> {
         // A server is not given CLAUDE_PID, so one that it has is an outer Claude Code's.
         let host = identity::parent_host();

@@ -61,7 +61,7 @@ impl Runtime for Cursor {
         let mut server = setup.server();
         let settings = setup.settings_folder(self);
         server["type"] = "stdio".into();
-        // It may start a server outside the workspace, whose name the default address needs.
+        // Cursor may start a server outside the workspace, whose name the default address needs.
         server["env"]["CURSOR_PROJECT_DIR"] = "${workspaceFolder}".into();
         plan.edit(
             &settings.join("mcp.json"),

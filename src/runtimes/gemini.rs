@@ -84,7 +84,7 @@ impl Runtime for Gemini {
         let file = &setup.settings_folder(self).join("settings.json");
         let mut plan = plan_with_server(setup, file);
         let wakes = setup.choices.wakes;
-        // Its timeouts are in milliseconds.
+        // Gemini's timeouts are in milliseconds.
         let flags: &[&str] = if wakes { &["--wake"] } else { &[] };
         let hook = setup.hook(self, flags, 10_000);
         for event in ["SessionStart", "BeforeAgent", "Notification", "AfterAgent"] {
@@ -96,7 +96,7 @@ impl Runtime for Gemini {
         plan.hook_group(file, "SessionEnd", None, &[&setup.hook(self, flags, 3000)]);
         plan.open_to_sandbox(setup, self, file, &["tools", "sandboxAllowedPaths"]);
 
-        // With both of these, the output of a background command that ends starts a turn.
+        // With both of the next two settings, the output of a background command that ends starts a turn.
         let completion = ["tools", "shell", "backgroundCompletionBehavior"];
         plan.edit(
             file,

@@ -62,7 +62,7 @@ pub(super) struct HookCall<'a> {
     pub mailbox: Mailbox,
     /// The conversation as this event shows it.
     pub present: Conversation,
-    /// Nobody chose its address.
+    /// The conversation has a default address, which nobody chose.
     is_default: bool,
     pub attendance: Attendance,
 }
@@ -288,7 +288,8 @@ impl HookCall<'_> {
         primer.text()
     }
 
-    /// Such a run is not recorded, so that it keeps no real conversation from the address or from its mail.
+    /// A one-shot run at a default address is not recorded. If it were, it would keep that address and its mail
+    /// from a real conversation.
     fn is_unrecorded(&self) -> bool {
         self.attendance == Attendance::OneShot && self.is_default
     }
@@ -302,13 +303,14 @@ impl HookCall<'_> {
         Ok(self.primer(self.mailbox.begin(&self.present, announces)?))
     }
 
-    /// Its address, or the one that it would get if it is not recorded.
+    /// The conversation's address, or the one that it would get if it is not recorded.
     pub fn address(&self) -> Result<String> {
         self.mailbox
             .prospective_name(&self.present, self.is_unrecorded())
     }
 
-    /// It has no count of mail, so that it stays the same from one request to the next.
+    /// The primer for any event but a start. It has no count of mail, so that it stays the same from one request to
+    /// the next.
     fn later_primer(&self) -> Result<String> {
         Ok(self.primer(Begun {
             agent: self.address()?,

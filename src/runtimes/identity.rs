@@ -19,9 +19,9 @@ const MAX_SUFFIX: usize = 6;
 
 /// What a hook or the MCP server knows of a conversation's address.
 pub struct IdentitySources<'a> {
-    /// Its record, unless it is starting afresh.
+    /// The conversation's record, unless the conversation is starting afresh.
     pub stored: Option<Conversation>,
-    /// `--agent`.
+    /// The value of `--agent`.
     pub flag: Option<&'a str>,
     pub runtime: &'a str,
     pub cwd: &'a Path,
@@ -29,15 +29,16 @@ pub struct IdentitySources<'a> {
 }
 
 pub struct Identity {
-    /// Its `agent` is only a suggestion while it has a `naming`.
+    /// While this has a `naming`, its `agent` is only a suggestion, and the mailbox chooses the address.
     pub conversation: Conversation,
     /// Nobody chose the address for this conversation.
     pub is_default: bool,
 }
 
-/// In order: the name bound by `join`; `--agent`; `AGENT_MAIL_AGENT`; the name that the conversation
-/// began with, which a `cd` must not change; and one that the mailbox chooses. That starts from
-/// `<project>:<runtime>`, to which a relayed mailbox adds `-<machine>` so that two clones do not collide.
+/// Works out a conversation's address. The first of these counts: the name bound by `join`; `--agent`;
+/// `AGENT_MAIL_AGENT`; the name that the conversation began with, which a `cd` must not change; and one that the
+/// mailbox chooses. That starts from `<project>:<runtime>`, to which a relayed mailbox adds `-<machine>` so that
+/// two clones do not collide.
 pub fn resolve(
     mailbox: &Mailbox,
     IdentitySources {

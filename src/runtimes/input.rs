@@ -85,7 +85,7 @@ impl Input {
         Ok(input)
     }
 
-    /// Paths are searched upwards folder by folder, and ids are stored.
+    /// Refuses an oversized path, whose every ancestor would be searched, and an oversized id, which would be stored.
     fn check_sizes(&self) -> Result<(), RuntimeError> {
         let paths = [&self.cwd, &self.transcript_path]
             .into_iter()

@@ -77,7 +77,7 @@ pub enum Event {
     End,
 }
 
-/// Who is there for a conversation's later turns.
+/// Who attends a conversation, which decides whether it can have later turns.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Attendance {
     /// A person, in the runtime's own interface.
@@ -100,7 +100,7 @@ pub enum Priming {
 
 /// What is particular to one runtime. A method with a default is a feature that a runtime may lack.
 pub trait Runtime: Sync {
-    /// Its name in `setup`, in `hook` and in default addresses.
+    /// The runtime's name in `setup`, in `hook` and in default addresses.
     fn name(&self) -> &'static str;
 
     /// Whether `client`, an MCP client's name in lower case, is this runtime's.
@@ -108,24 +108,24 @@ pub trait Runtime: Sync {
         client.contains(self.name())
     }
 
-    /// A variable that it sets for the shell commands of its model, and that a person's own terminal lacks.
+    /// A variable that the runtime sets for the shell commands of its model, and that a person's own terminal lacks.
     fn shell_variable(&self) -> &'static str;
 
-    /// Where it keeps the user's settings.
+    /// Where the runtime keeps the user's settings.
     fn user_folder(&self, setup: &Setup) -> PathBuf;
 
-    /// What `setup` changes for it.
+    /// What `setup` changes for the runtime.
     fn plan(&self, setup: &Setup) -> Plan;
 
-    /// What it gives our MCP server for a variable that its settings spell as `value`.
+    /// What the runtime gives our MCP server for a variable that its settings spell as `value`.
     fn unescaped_variable(&self, value: &str) -> String {
         value.into()
     }
 
-    /// None for an event that we do not follow, or that is not the main agent's.
+    /// Translates the runtime's event. Gives None for one that we do not follow, or that is not the main agent's.
     fn event(&self, input: &Input) -> Option<Event>;
 
-    /// `host` names its process.
+    /// Whether a person, a program or nobody attends the conversation. `host` names the runtime's process.
     fn attendance(&self, input: &Input, host: &str) -> Attendance;
 
     fn priming(&self, input: &Input) -> Priming;
@@ -150,13 +150,14 @@ pub trait Runtime: Sync {
         false
     }
 
-    /// None if an idle conversation cannot be woken.
+    /// How an idle conversation is woken, or None if it cannot be.
     fn waker(&self) -> Option<&dyn Waker>;
 
-    /// Its process has one conversation at a time, so one that starts by clearing replaces the one before.
+    /// Whether a process of the runtime has one conversation at a time. If so, one that starts by clearing replaces
+    /// the one before.
     fn has_one_conversation(&self) -> bool;
 
-    /// Whether our plugin for it started this MCP server, although `setup` has given it one too.
+    /// Whether our plugin started this MCP server, although `setup` has given the runtime one too.
     fn is_server_beside_setup(&self) -> bool {
         false
     }
@@ -166,7 +167,8 @@ pub trait Runtime: Sync {
         None
     }
 
-    /// Its process id, if it tells hooks. Otherwise that is found among the hook's ancestors.
+    /// The runtime's process id, if the runtime gives it to hooks. Otherwise the process is found among the hook's
+    /// ancestors.
     fn pid(&self) -> Option<i32> {
         None
     }
@@ -176,27 +178,27 @@ pub trait Runtime: Sync {
         input.cwd.clone()
     }
 
-    /// The project's folder, if it tells MCP servers. Otherwise that is the server's working folder.
+    /// The project's folder, if the runtime gives it to MCP servers. Otherwise the server's working folder is used.
     fn server_folder(&self) -> Option<PathBuf> {
         None
     }
 
-    /// The conversation that made an MCP request, whose `_meta` is `meta`, if it tells.
+    /// The conversation that made an MCP request, whose `_meta` is `meta`, if the runtime says which.
     fn server_session(&self, _meta: &Value) -> Option<String> {
         None
     }
 
-    /// Its hooks and its MCP servers have different parents, so only the folder links them.
+    /// Whether the runtime's hooks and MCP servers have different parent processes, so that only the folder links them.
     fn starts_hooks_elsewhere(&self) -> bool {
         false
     }
 
-    /// Whether it fails an MCP call whose result is a JSON array.
+    /// Whether the runtime fails an MCP call whose result is a JSON array.
     fn needs_object_results(&self) -> bool {
         false
     }
 
-    /// Runs on a thread of its MCP server, from the first listing of tools until the server ends.
+    /// Runs on a thread of our MCP server, from the first listing of tools until the server ends.
     fn run_beside_server(&self, _caller: &Caller, _is_ending: &dyn Fn() -> bool) -> Result<()> {
         Ok(())
     }
@@ -210,7 +212,7 @@ pub trait Waker {
     /// Whether the runtime starts a turn for us after the user has interrupted one.
     fn wakes_after_interrupt(&self) -> bool;
 
-    /// What has become of the present turn, for a change of which the runtime tells no hook.
+    /// Finds out whether the present turn has ended or resumed in a way for which the runtime runs no hook.
     fn silent_end(&self, _input: &Input, _conversation: &Conversation) -> Option<TurnEvent> {
         None
     }
@@ -220,12 +222,12 @@ pub trait Waker {
         Duration::ZERO
     }
 
-    /// No hook can wake it, so the model must run the waiter as a background command.
+    /// Whether no hook can wake the runtime, so that the model must run the waiter as a background command.
     fn is_started_by_model(&self) -> bool {
         false
     }
 
-    /// This way of waking is experimental, so only `setup --wake` turns it on.
+    /// Whether this way of waking is experimental, so that only `setup --wake` turns it on.
     fn is_opt_in(&self) -> bool {
         self.is_started_by_model()
     }

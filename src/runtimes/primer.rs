@@ -13,7 +13,7 @@ fn pluralize(count: i64, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
-/// `command` runs this program.
+/// The notice of unread mail. `command` is how the agent's shell runs this program.
 pub fn notice(command: &str, agent: &str, unread: UnreadCounts) -> String {
     let urgent = if unread.urgent > 0 {
         format!(" ({} urgent)", unread.urgent)
@@ -26,7 +26,7 @@ pub fn notice(command: &str, agent: &str, unread: UnreadCounts) -> String {
     )
 }
 
-/// For an agent that is about to stop with `count` started tasks.
+/// The reminder for an agent that is about to stop with `count` started tasks.
 pub fn reminder(command: &str, agent: &str, count: usize) -> String {
     format!(
         "{PREFIX}{} of {agent} still open, and the sender waits. To list: `{command} tasks --to {agent}`. Each ends with \
@@ -56,10 +56,10 @@ fn contains_count_of(prompt: &str, things: &str) -> bool {
 /// What becomes of mail that arrives while the conversation is idle.
 pub enum Waking {
     Automatic,
-    /// It wakes if it has run this command in the background.
+    /// The conversation wakes if its model has run this command in the background.
     ByCommand(String),
     Never,
-    /// It is told of no mail at all.
+    /// The conversation is told of no mail at all.
     NotTold,
 }
 
@@ -107,7 +107,7 @@ impl Primer<'_> {
             ),
             Waking::NotTold => (None, None),
         };
-        // In order of need: with a long path or address, the last ones do not fit.
+        // The most needed sentences come first, because with a long path or address the last ones do not fit.
         let sentences = [
             Some(format!(
                 "{PREFIX}your address for mail between coding agents is {agent}."

@@ -26,7 +26,8 @@ use crate::{
 pub struct Qwen;
 
 const EDIT_TOOLS: [&str; 3] = ["edit", "notebook_edit", "write_file"];
-/// Its terminal interface gives these two to the processes that it starts, so that they can send it a message.
+/// Qwen's terminal interface gives these two variables to the processes that it starts, so that they can send it a
+/// message.
 const SOCKET_VARIABLE: &str = "QWEN_CODE_MESSAGING_SOCKET";
 const TOKEN_VARIABLE: &str = "QWEN_CODE_MESSAGING_TOKEN";
 
@@ -49,7 +50,7 @@ fn is_registered(session: &str) -> bool {
 
 fn hook_entry(setup: &Setup, flags: &[&str], timeout: u32) -> Value {
     let mut hook = setup.hook(&Qwen, flags, timeout);
-    // It would otherwise give the command to `cmd` with a backslash before each quote, which `cmd` cannot read.
+    // Qwen would otherwise give the command to `cmd` with a backslash before each quote, which `cmd` cannot read.
     if cfg!(windows) {
         hook["shell"] = "powershell".into();
     }
@@ -76,7 +77,7 @@ impl Runtime for Qwen {
     fn plan(&self, setup: &Setup) -> Plan {
         let file = &setup.settings_folder(self).join("settings.json");
         let mut plan = gemini::plan_with_server(setup, file);
-        // It reads a timeout of 1000 or more as milliseconds.
+        // Qwen reads a timeout of 1000 or more as milliseconds.
         let hook = hook_entry(setup, &[], 10);
         let mut waiter = hook_entry(setup, &["--wait"], WAITER_SECONDS * 1000);
         waiter["async"] = true.into();
@@ -137,7 +138,7 @@ impl Runtime for Qwen {
             "PostToolUse" | "PostToolUseFailure" if is_subagent => Event::Turn(TurnEvent::Answered),
             _ if is_subagent => return None,
             "SessionStart" => Event::Start,
-            // It reports the results of tool calls as a prompt too, with no text.
+            // Qwen reports the results of tool calls as a prompt too, with no text.
             "UserPromptSubmit" if input.prompt.as_deref() == Some("") => return None,
             "UserPromptSubmit" => Event::Turn(TurnEvent::Prompt(input.as_prompt())),
             "PostToolUse" | "PostToolUseFailure" => Event::Turn(TurnEvent::ToolUsed),
@@ -151,7 +152,8 @@ impl Runtime for Qwen {
         })
     }
 
-    /// Its command line does not tell, since any word that is no flag's value starts a one-shot run.
+    /// Qwen's command line does not show whether a person is there, since any word that is no flag's value starts a
+    /// one-shot run.
     fn attendance(&self, input: &Input, _: &str) -> Attendance {
         let is_open =
             env::var_os(SOCKET_VARIABLE).is_some() || input.session().is_some_and(is_registered);
@@ -238,7 +240,7 @@ impl Qwen {
                 .into_iter()
                 .filter_map(HooksOff::by_variable),
         );
-        // A repository cannot set this one.
+        // A repository's settings cannot turn the execution sandbox on, so they are not read.
         let has_sandbox = |file: &&PathBuf| {
             read_settings(file).is_some_and(|document| {
                 document

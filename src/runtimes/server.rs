@@ -46,7 +46,7 @@ pub struct Caller {
     flag: Option<String>,
     /// None for a client that is none of the runtimes.
     pub runtime: Option<&'static dyn Runtime>,
-    /// The second half of its default address.
+    /// The second half of the caller's default address.
     name: String,
     session: Option<String>,
     /// The project's folder, as far as it is known.
@@ -60,7 +60,7 @@ impl Caller {
         let runtime = ALL
             .into_iter()
             .find(|runtime| runtime.is_mcp_client(&client));
-        // Variables leak into a runtime that is nested in another, so a known client is asked about its own alone.
+        // Variables leak into a runtime that is nested in another, so only a known client's own variables are read.
         let candidates = || {
             ALL.into_iter()
                 .filter(|candidate| runtime.is_none_or(|known| known.name() == candidate.name()))

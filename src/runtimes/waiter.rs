@@ -37,7 +37,8 @@ impl Hook {
             )));
         };
         let mut call = self.call(mailbox, input, &Event::SystemPrompt)?;
-        // This process has neither the hooks' flags nor their parent, so the hooks' record stands.
+        // This process has neither the hooks' flags nor their parent, so it uses the conversation as the hooks
+        // recorded it.
         call.present = stored;
         call.attendance = Attendance::Interactive;
         Ok(match call.wait(&Event::Turn(TurnEvent::ToolUsed))? {

@@ -21,7 +21,7 @@ use crate::{
     mailbox::{Mailbox, messages::ack::Selection, team::state::AgentState},
 };
 
-/// No key is obeyed while a write waits for the lock, so it gives up soon.
+/// The dashboard handles no key while a write waits for the lock, so a write gives up soon.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,7 +75,7 @@ const ACTIONS: [(&str, &str, Action, &str); 9] = [
 ];
 
 impl App<'_> {
-    /// The person of every project is the one at the dashboard.
+    /// Whether the user may act as `address`. The person at the dashboard is the `human` of every project.
     fn is_mine(&self, address: &str) -> bool {
         self.options.writer.as_deref() == Some(address) || is_person(address)
     }
@@ -201,7 +201,7 @@ impl App<'_> {
             Purpose::Finish | Purpose::Fail => (recipient.as_str(), ""),
             _ if self.is_mine(&recipient) => (recipient.as_str(), sender.as_str()),
             _ if self.is_mine(&sender) => (sender.as_str(), recipient.as_str()),
-            // Words about a task between two agents are most likely for the one that does it.
+            // A reply about a task between two agents are most likely for the one that does it.
             _ if original.is_open_task() => (&*writer, recipient.as_str()),
             _ => (&*writer, sender.as_str()),
         };

@@ -45,8 +45,8 @@ const MAIL_COLUMNS: [Column; 9] = [
 ];
 const FULL_WIDTH: usize = 60;
 
-/// Who gets room first. Each step widens a column to a width, or to what its text needs if that is less. A column
-/// appears only if its first step fits whole.
+/// The order in which columns get room. Each step widens a column to a width, or to what its text needs if that is
+/// less. A column appears only if its first step fits whole.
 const STEPS: [(Column, usize); 23] = [
     (Name, 18),
     (State, FULL_WIDTH),
@@ -85,7 +85,7 @@ impl Column {
         matches!(self, For | Unread | Unacked | Working | Failed | Wait)
     }
 
-    /// The space after it.
+    /// The space after the column.
     fn gap(self) -> usize {
         if matches!(self, Unread | Unacked | Working | Failed) {
             1
@@ -158,7 +158,7 @@ impl Column {
     }
 }
 
-/// The count comes first, since a long subject is cut.
+/// The agent's current task. The count of its tasks comes first, since a long subject is cut.
 fn task(agent: &Agent) -> Option<String> {
     let count = if agent.open_tasks > 1 {
         format!("({}) ", agent.open_tasks)

@@ -11,7 +11,7 @@ use crate::mail::text::{visible, visible_line};
 
 pub struct DraftFile {
     folder: PathBuf,
-    /// It exists only while there is a draft.
+    /// The file exists only while there is a draft.
     file: Option<(File, PathBuf)>,
     text: String,
     is_saved: bool,

@@ -189,7 +189,7 @@ impl Form {
         self.fields[self.focus].insert(text)
     }
 
-    /// An Enter that `is_pasted` is part of a paste, and must not send half of it.
+    /// Handles a key. An Enter that `is_pasted` must not send the form, since only part of the paste has arrived.
     pub fn press(&mut self, key: KeyEvent, is_pasted: bool) -> Result<FormAction, String> {
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         let alt = key.modifiers.contains(KeyModifiers::ALT);

@@ -15,7 +15,7 @@ use super::{
 };
 
 const LABEL_WIDTH: usize = 9;
-/// The original gives way until the body has this many lines.
+/// The quoted message is shortened until the body has this many lines.
 const MIN_BODY_HEIGHT: usize = 3;
 
 pub fn keys(form: &Form) -> Vec<(&'static str, &'static str)> {

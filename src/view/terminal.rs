@@ -31,7 +31,7 @@ use crate::{
 /// How often the dashboard checks whether its launcher has ended.
 const TICK: Duration = Duration::from_millis(500);
 
-/// Nobody types two keys this close together.
+/// Keys that come closer together than this are taken for a paste, since nobody types so fast.
 const PASTE_GAP: Duration = Duration::from_millis(5);
 
 struct TerminalGuard(DefaultTerminal);

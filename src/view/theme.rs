@@ -189,7 +189,7 @@ impl Painter {
         line
     }
 
-    /// Scaled by the square root, so that a quiet agent shows beside a busy one.
+    /// The bars are scaled by the square root, so that a quiet agent shows beside a busy one.
     pub fn sparkline(self, values: &[u32], peak: u32) -> String {
         let bars: Vec<_> = self.glyph("▁▂▃▄▅▆▇", ".:-=+*#").chars().collect();
         let level = |value: u32| {

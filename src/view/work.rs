@@ -15,7 +15,7 @@ use crate::{
     mailbox::team::overview::{Cause, Need, OpenTask, ReservedPath},
 };
 
-/// A shorter piece of a body would say nothing.
+/// A body is left out if less than this would show, since so short a piece says nothing.
 const MIN_DETAIL_WIDTH: usize = 14;
 
 fn age(age: Option<SignedDuration>) -> Span<'static> {

@@ -51,7 +51,7 @@ enum Turn {
     Failed(&'static str),
 }
 
-/// How one transfer is going. Only its speed depends on this.
+/// How one transfer is going. Only the transfer's speed depends on this, so it is not stored.
 #[derive(Clone, Copy)]
 struct Pace {
     window: u32,
@@ -78,7 +78,8 @@ impl Pace {
     }
 }
 
-/// Holds files back whenever mail is held: it has the settings under which the relay has found a member to read them.
+/// Holds uploads back whenever mail is held. It stores the settings under which the relay has found another member
+/// that can read them.
 #[derive(Clone, Default)]
 pub(super) struct UploadGate(Arc<Mutex<Option<Settings>>>);
 
@@ -109,7 +110,7 @@ struct TransferWorker {
 
 /// The thread that moves files.
 pub(super) struct FileThread {
-    /// The thread ends once this is closed.
+    /// The thread ends once this channel is closed.
     failure: oneshot::Receiver<Error>,
     thread: JoinHandle<()>,
 }

@@ -21,7 +21,7 @@ const VERSION: &str = "2.";
 /// A checksum tells a slip in copying from a refusal. It is no protection.
 const CHECKSUM_BYTES: usize = 4;
 
-/// A member's word that whoever holds the secret half of `key` may join.
+/// A member's signed promise that whoever holds the secret half of `key` may join.
 #[derive(Serialize, Deserialize)]
 pub(in crate::relay) struct Ticket {
     pub inviter: Signer,
@@ -31,7 +31,7 @@ pub(in crate::relay) struct Ticket {
     signature: String,
 }
 
-/// It is published in the stream, and so holds no secret.
+/// A machine's request to join. It is published in the stream, and so holds no secret.
 #[derive(Serialize, Deserialize)]
 pub(in crate::relay) struct JoinRequest {
     pub ticket: Ticket,
@@ -39,7 +39,7 @@ pub(in crate::relay) struct JoinRequest {
     proof: String,
 }
 
-// An envelope's content starts with a brace, so no signature of these can pass for an envelope's.
+// An envelope's content starts with a brace, so no signature of the next two texts can pass for an envelope's.
 fn ticket_text(fleet: &str, key: &str, expires: i64) -> String {
     format!("agent-mail invitation {fleet} {key} {expires}")
 }
@@ -65,7 +65,7 @@ impl JoinRequest {
     }
 }
 
-/// It holds no mail key, so it is worth nothing but the server's password once it is used or has expired.
+/// An invitation holds no mail key. Once it is used or has expired, its only secret of value is the server's password.
 #[derive(Serialize, Deserialize)]
 pub struct Invitation {
     pub url: String,

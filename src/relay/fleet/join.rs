@@ -53,7 +53,7 @@ pub fn join(
             next: 1,
         })
     };
-    // Its own invitations name the server that it has used.
+    // This machine's own invitations name its former server, so a machine that used one has joined there.
     let mut elsewhere = founded().filter(|_| former_server.shown() != settings.server.shown());
     if let Some(tracker) = &mut elsewhere {
         with_connection(former_server, &settings.name, async |jetstream| {
@@ -148,7 +148,8 @@ async fn request_to_join(
             inviter: inviter.machine.clone(),
         }));
     }
-    // These reasons can lapse, and a member that read the request only then would admit a key that is given up.
+    // A name can become free and a full fleet can shrink. A member that read the request only after that would
+    // admit a key that this machine has given up, so the request is not published.
     if let Err(refusal @ (FleetError::NameTaken { .. } | FleetError::Full)) =
         tracker.members.clone().admit(&keyring.own, &request, 0)
     {

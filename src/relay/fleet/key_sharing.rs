@@ -52,7 +52,7 @@ pub(super) fn grant(keyring: &Keyring) -> KeyGrant {
     for member in keyring.trusted.iter().chain(former) {
         keys.add(&member.key, held.latest(&member.key, PASSED_ON_KEYS));
     }
-    // This machine needs them too, if it is restored from a backup.
+    // This machine is a reader too, because it needs the keys if it is restored from a backup.
     KeyGrant::new(&keys, keyring, keyring.trusted.iter().chain([&keyring.own]))
 }
 

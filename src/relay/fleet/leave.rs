@@ -33,7 +33,7 @@ pub fn has_unread_mail(settings: &Settings, keyring: &Keyring, position: u64) ->
     with_connection(&settings.server, &settings.name, look).ok()
 }
 
-/// These are for a fleet that this machine has founded, and is about to leave for another.
+/// These methods are for a fleet that this machine has founded, and is about to leave for another.
 impl MemberTracker<'_> {
     /// Refuses to leave behind a machine that has joined. `inviter` made the invitation to the other fleet.
     pub(super) fn check_nobody_joined(&self, inviter: &Signer) -> Verdict {
@@ -53,7 +53,7 @@ impl MemberTracker<'_> {
         }
     }
 
-    /// Keeps any machine from joining it later, with an invitation that is still valid.
+    /// Keeps any machine from joining the fleet later, with an invitation that is still valid.
     pub(super) async fn close(&self, jetstream: &Context) -> Result<(), Disconnect> {
         let departure = Statement::departure(self.keyring, self.members.clone());
         publish_to_fleet(jetstream, self.keyring, &Body::Statement(departure))

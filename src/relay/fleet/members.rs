@@ -23,12 +23,13 @@ pub struct Member {
     /// The public key of the invitation that it used up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     invitation: Option<String>,
-    /// When it was removed. What the server stored of it before then still counts, for whoever reads that later.
+    /// When the member was removed. The envelopes that the server stored before then are still accepted, however
+    /// late they are read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     removed: Option<i64>,
 }
 
-/// In the order of joining. It is empty until the machine invites or joins.
+/// The members in the order of joining. The list is empty until the machine invites or joins.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Members(Vec<Member>);
 
@@ -167,7 +168,8 @@ impl Members {
         } else {
             (self.current().count() >= MAX_MEMBERS).then_some(FleetError::Full)
         };
-        // These two reasons can lapse, so the refusal is recorded, for when the stream is read again.
+        // A name can become free and a full fleet can shrink, so the refusal is recorded. Reading the stream again
+        // then gives the same verdict.
         let invitation = refusal.is_none().then(|| ticket.key.clone());
         let removed = refusal.is_some().then_some(NEVER_ADMITTED);
         self.merge(

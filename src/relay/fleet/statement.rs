@@ -24,7 +24,7 @@ const RECHECK: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::relay) struct Statement {
-    /// Stands for what the others need to know, so that an unchanged statement is not published again.
+    /// A digest of the members and the sending key, so that an unchanged statement is not published again.
     digest: String,
     /// How far the machine had read the stream.
     pub position: u64,

@@ -10,7 +10,7 @@ use crate::{
 /// A problem, and its fix.
 type Warning = (String, String);
 
-/// Silence says nothing about another machine unless this one `is_connected`.
+/// Another machine's silence is reported only if this one `is_connected`, since otherwise it could not have been heard.
 pub(in crate::relay) fn warnings(
     own: &Signer,
     settings: &Settings,

@@ -113,7 +113,7 @@ impl Folder {
         self.write_json(SETTINGS, settings)
     }
 
-    /// Only the running relay writes these.
+    /// Only the running relay writes the mail keys.
     pub(in crate::relay) fn save_mail_keys(&self, keyring: &Keyring) -> Result<()> {
         self.write_json(MAIL_KEYS, &*keyring.held.borrow())
     }

@@ -75,7 +75,7 @@ impl Runtime for Codex {
             &["sandbox_workspace_write", "writable_roots"],
         );
 
-        // Otherwise a thread that the user has left lives on unseen for a minute, and nothing that we can
+        // Without this setting, a thread that the user has left lives on unseen for a minute, and nothing that we can
         // ask tells it from one in a second window. The daemon reads this from the user's file alone.
         const UNLOAD: &str = "thread_unload_delay_secs";
         let why = "so that a conversation that you leave ends at once and takes no mail";

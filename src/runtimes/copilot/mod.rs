@@ -30,7 +30,7 @@ impl Runtime for Copilot {
         "copilot"
     }
 
-    /// The editors' Copilots are other programs.
+    /// The name must match exactly, because the Copilots in editors are other programs.
     fn is_mcp_client(&self, client: &str) -> bool {
         client == "copilot-cli"
     }
@@ -60,7 +60,7 @@ impl Runtime for Copilot {
             Edit::Server(setup.server()),
         );
 
-        // A file in its `hooks` folder would be run by VS Code too.
+        // The hooks go in the settings, because VS Code would also run a file in Copilot's `hooks` folder.
         let file = &settings.join(file);
         let flags: &[&str] = if wakes { &["--wake"] } else { &[] };
         let hook = setup.hook(self, flags, 10);

@@ -89,7 +89,7 @@ impl Runtime for OpenCode {
         plugin::reply(text)
     }
 
-    /// The plugin sends it as a prompt, for which `opencode run` would not wait.
+    /// The plugin sends the text as a prompt, for which `opencode run` would not wait.
     fn stop_refusal(&self, input: &Input, text: String) -> Option<Value> {
         (!input.one_shot).then(|| self.context(input, text))
     }

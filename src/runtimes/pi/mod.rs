@@ -20,7 +20,7 @@ impl Runtime for Pi {
         "pi"
     }
 
-    /// Many other names contain these two letters.
+    /// The name must match exactly, because many other clients' names contain "pi".
     fn is_mcp_client(&self, client: &str) -> bool {
         client == "pi"
     }
@@ -43,7 +43,7 @@ impl Runtime for Pi {
         }
         let file = &settings.join("mcp.json");
         plan.edit(file, &["mcpServers", "agent-mail"], Edit::Server(server));
-        // Otherwise the model can reach the tools only from a script.
+        // Without direct exposure, the model can reach the tools only from a script.
         plan.edit(
             file,
             &["mcpServers", "agent-mail", "exposure"],

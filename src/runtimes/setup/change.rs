@@ -49,7 +49,8 @@ pub enum Edit {
     Nothing,
 }
 
-/// What cannot be told afterwards from the file itself. Hooks and servers can: they name our executable.
+/// What setup has added to a file, as far as the file itself cannot show that. Hooks and servers need no record,
+/// because they name our executable.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Added {

@@ -69,7 +69,7 @@ pub fn commit(replacements: &[Replacement]) -> Result<()> {
     replace_all(replacements).inspect_err(|_| remove_folders(&folders))
 }
 
-/// Deepest first. A folder that is not empty stays.
+/// Removes `folders`, the deepest first. A folder that is not empty stays.
 pub fn remove_folders(folders: &BTreeSet<PathBuf>) {
     folders
         .iter()

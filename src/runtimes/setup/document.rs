@@ -86,7 +86,7 @@ pub fn saved_like(old: &str, new: String) -> String {
     }
 }
 
-/// For a file that is only consulted: one that is missing or cannot be parsed says nothing.
+/// Reads settings that setup will not change. Gives None for a file that is missing or cannot be parsed.
 pub fn read_settings(file: &Path) -> Option<Box<dyn Document>> {
     parse(file, &read(file).ok()??).ok()
 }

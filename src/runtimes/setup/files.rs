@@ -18,7 +18,7 @@ use super::{
 };
 use crate::mail::error::Result;
 
-/// Stands in each file that is wholly ours.
+/// Each file that is wholly ours contains this text.
 const MARK: &str = "Written by `agent-mail setup`";
 
 /// The text of a file, or None if there is no file.
@@ -230,7 +230,8 @@ impl<'a> Files<'a> {
         })
     }
 
-    /// Settings must outlive the copy that is running, which may be in npx's cache.
+    /// Installs or removes our copy of the executable. Settings cannot name the file that is running, which may be
+    /// in npx's cache.
     fn executable(&self, remove: bool) -> Result<Option<Replacement>> {
         let file = resolve(&self.setup.executable);
         // A copy older than the record may serve runtimes that the record does not know of.

@@ -94,7 +94,7 @@ impl Editor<'_> {
         Ok(())
     }
 
-    /// A group goes with our hooks, unless the user has put one of theirs in it.
+    /// Removes our hooks from `list`. Their group is removed too, unless the user has put a hook of their own in it.
     pub fn remove_hooks(&mut self, list: &[String]) {
         for (at, item) in self.document.items(list).iter().enumerate().rev() {
             if !members(item).is_empty() && members(item).iter().all(|hook| self.is_our_hook(hook))

@@ -73,7 +73,8 @@ fn first_setting<'a>(
 }
 
 impl SettingsLayers {
-    /// Where the setting is `off` for this repository and, in the user's set-up, for all others.
+    /// Finds the files in which the setting has the value `off`: the one that decides for this repository and, in
+    /// the user's set-up, the one that decides for all others.
     pub fn turned_off(&self, setup: &Setup, keys: &[&str], off: bool) -> Vec<HooksOff> {
         let here = first_setting(
             self.managed.iter().chain(&self.project).chain(&self.user),

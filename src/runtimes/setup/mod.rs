@@ -179,7 +179,7 @@ impl Setup {
         Ok(self.answer(dry_run, &reports, &warnings))
     }
 
-    /// This never looks at the mailbox, so it works whatever has become of that.
+    /// Takes agent-mail out of the settings. This never opens the mailbox, so it works even if that is damaged or gone.
     pub fn remove(&self, runtimes: &[&dyn Runtime], dry_run: bool) -> Result<Value> {
         let mut files = Files::load(self)?;
         let mut reports = Vec::new();

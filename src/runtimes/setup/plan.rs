@@ -137,7 +137,7 @@ impl Setup {
     pub fn hook(&self, runtime: &dyn Runtime, flags: &[&str], timeout: u32) -> Value {
         let mut words = vec![path_word(&self.executable)];
         words.extend(self.with_agent(&[&["hook", runtime.name()], flags].concat()));
-        // A flag, since a runtime's daemon may not have the user's environment.
+        // The mailbox is given by a flag, since a runtime's daemon may not have the user's environment.
         words.extend(
             self.pinned_mailbox()
                 .map(|path| format!("--db {}", path_word(path))),

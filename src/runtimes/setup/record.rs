@@ -22,7 +22,7 @@ pub struct Record {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FileRecord {
-    /// The runtimes that use it.
+    /// The runtimes that use the file.
     owners: BTreeSet<String>,
     #[serde(flatten)]
     history: History,
@@ -33,7 +33,7 @@ pub struct FileRecord {
 #[serde(default)]
 pub struct History {
     pub created: bool,
-    /// Where it was created, with links followed.
+    /// Where the file was created, with links followed.
     pub created_at: Option<PathBuf>,
     pub added: Added,
     pub undo: Option<Undo>,

@@ -75,7 +75,7 @@ impl Plan {
 }
 
 impl Setup {
-    /// A sandbox checks the real path of what is written.
+    /// The mailbox's folder with its links followed, because a sandbox checks the real path of what is written.
     pub(super) fn mailbox_folder(&self) -> PathBuf {
         resolve(self.mailbox().parent().unwrap_or(self.mailbox()))
     }
@@ -95,7 +95,7 @@ impl Setup {
         {
             return Some(format!("it also holds {}", folder.join(other).display()));
         }
-        // A sandboxed agent that could write our executable, or a runtime's settings, would be free.
+        // A sandboxed agent that could write our executable, or a runtime's settings, could escape its sandbox.
         let settings = ALL
             .into_iter()
             .flat_map(|runtime| [runtime.user_folder(self), self.settings_folder(runtime)]);

@@ -151,14 +151,14 @@ impl Document for Toml {
                     .iter()
                     .map(|(key, value)| (key, from_json(value)))
                     .collect();
-                // It gets a header only once it has values of its own.
+                // The table gets a header only once it has values of its own.
                 table.set_implicit(true);
                 Item::Table(table)
             }
             None => Item::Value(from_json(value)),
         };
         if let Some(table) = parent.as_table_like_mut() {
-            // In place where possible, since inserting drops the comments above a key.
+            // The value is replaced in place where possible, since inserting drops the comments above a key.
             match table.get_mut(key) {
                 Some(old) if old.is_value() && item.is_value() => *old = item,
                 _ => drop(table.insert(key, item)),
