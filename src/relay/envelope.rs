@@ -269,19 +269,26 @@ mod tests {
     }
 
     #[test]
-    fn a_ciphertext_opens_only_for_its_own_fleet_and_purpose() {
-        let (mut sender, receiver) = pair();
-        let batch = batch_of("deleted");
-        let genuine = ciphertext(&sender, &batch, Purpose::Batch);
-        let roster = ciphertext(&sender, &batch, Purpose::Roster);
-        sender.fleet = "another".into();
-        let foreign = ciphertext(&sender, &batch, Purpose::Batch);
-        sender.fleet = receiver.fleet.clone();
-        assert!(matches!(
-            receiver.open(&signed(&sender, &genuine)),
-            Opened::Accepted(..)
-        ));
+    fn a_ciphertext_opens_for_its_own_fleet_and_purpose() {
+        let (sender, receiver) = pair();
+        let genuine = ciphertext(&sender, &batch_of("deleted"), Purpose::Batch);
+        let opened = receiver.open(&signed(&sender, &genuine));
+        assert!(matches!(opened, Opened::Accepted(..)));
+    }
+
+    #[test]
+    fn a_ciphertext_does_not_open_for_another_purpose() {
+        let (sender, receiver) = pair();
+        let roster = ciphertext(&sender, &batch_of("deleted"), Purpose::Roster);
         assert!(is_unreadable(&receiver.open(&signed(&sender, &roster))));
+    }
+
+    #[test]
+    fn a_ciphertext_does_not_open_in_another_fleet() {
+        let (mut sender, receiver) = pair();
+        sender.fleet = "another".into();
+        let foreign = ciphertext(&sender, &batch_of("deleted"), Purpose::Batch);
+        sender.fleet = receiver.fleet.clone();
         assert!(is_unreadable(&receiver.open(&signed(&sender, &foreign))));
     }
 

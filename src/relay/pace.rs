@@ -82,16 +82,46 @@ pub(super) async fn with_idle_timeout<T>(
     None
 }
 
-#[test]
-fn the_pace_follows_the_link_within_its_bounds() {
-    let mut pace = Pace::up_to(500_000);
-    let mut after = |bytes, millis| {
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMIT: usize = 500_000;
+
+    /// The pace of a new connection after one transfer.
+    fn pace_after(bytes: usize, millis: u64) -> usize {
+        let mut pace = Pace::up_to(LIMIT);
         pace.record(bytes, Duration::from_millis(millis));
         pace.bytes
-    };
-    assert_eq!(after(100, 0), FIRST_BYTES);
-    assert_eq!(after(10_000, 1), 80_000);
-    assert_eq!(after(80_000, 1), 500_000);
-    assert_eq!(after(80_000, 8_000), 20_000);
-    assert_eq!(after(0, 300_000), MIN_BYTES);
+    }
+
+    #[test]
+    fn a_small_transfer_on_time_does_not_lower_the_pace() {
+        assert_eq!(pace_after(100, 0), FIRST_BYTES);
+    }
+
+    #[test]
+    fn a_quick_transfer_raises_the_pace_to_eight_times_its_size() {
+        assert_eq!(pace_after(10_000, 1), 80_000);
+    }
+
+    #[test]
+    fn the_pace_stays_within_its_limit() {
+        assert_eq!(pace_after(80_000, 1), LIMIT);
+    }
+
+    #[test]
+    fn a_slow_transfer_lowers_the_pace_to_what_the_link_carried() {
+        let mut pace = Pace {
+            bytes: LIMIT,
+            max_bytes: LIMIT,
+        };
+        pace.record(80_000, Duration::from_secs(8));
+        assert_eq!(pace.bytes, 20_000);
+    }
+
+    #[test]
+    fn a_stalled_link_keeps_the_least_pace() {
+        assert_eq!(pace_after(0, 300_000), MIN_BYTES);
+    }
 }

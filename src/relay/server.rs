@@ -271,36 +271,50 @@ impl Server {
     }
 }
 
-#[test]
-fn a_secret_needs_tls_unless_every_address_is_loopback() {
-    let is_allowed = |url: &str| {
+#[cfg(test)]
+mod tests {
+    use super::Server;
+
+    fn is_allowed(url: &str) -> bool {
         Server {
             url: url.into(),
             ..Server::default()
         }
         .check()
         .is_ok()
-    };
-    for url in [
-        "nats://t@127.0.0.2",
-        "u:p@LocalHost",
-        "nats://u:p@[::1]:1",
-        "nats://x.invalid",
-        "tls://u:p@x.invalid",
-    ] {
-        assert!(is_allowed(url), "{url}");
     }
-    for url in [
-        "nats://u:p@x.invalid",
-        "NATS://t@x.invalid",
-        "u:p@x.invalid",
-        "nats://:p@x.invalid",
-        "nats://u:p@127.0.0.1,nats://x.invalid",
-        "nats://x.invalid,nats://u:p@127.0.0.1",
-        "nats://u:p@localhost.invalid",
-        "nats://u:p@127.0.0.1.invalid",
-        "ws://u:p@x.invalid",
-    ] {
-        assert!(!is_allowed(url), "{url}");
+
+    #[test]
+    fn a_secret_needs_no_tls_on_loopback() {
+        for url in ["nats://t@127.0.0.2", "u:p@LocalHost", "nats://u:p@[::1]:1"] {
+            assert!(is_allowed(url), "{url}");
+        }
+    }
+
+    #[test]
+    fn an_address_without_a_secret_needs_no_tls() {
+        assert!(is_allowed("nats://x.invalid"));
+    }
+
+    #[test]
+    fn a_secret_may_go_anywhere_with_tls() {
+        assert!(is_allowed("tls://u:p@x.invalid"));
+    }
+
+    #[test]
+    fn a_secret_is_refused_without_tls_if_any_address_is_not_loopback() {
+        for url in [
+            "nats://u:p@x.invalid",
+            "NATS://t@x.invalid",
+            "u:p@x.invalid",
+            "nats://:p@x.invalid",
+            "nats://u:p@127.0.0.1,nats://x.invalid",
+            "nats://x.invalid,nats://u:p@127.0.0.1",
+            "nats://u:p@localhost.invalid",
+            "nats://u:p@127.0.0.1.invalid",
+            "ws://u:p@x.invalid",
+        ] {
+            assert!(!is_allowed(url), "{url}");
+        }
     }
 }

@@ -52,29 +52,62 @@ pub fn open(fleet: &str, ticket: &Ticket, n: u32, payload: &[u8]) -> Option<Vec<
         .ok()
 }
 
-#[test]
-fn a_chunk_opens_only_unaltered_in_its_own_place_file_and_fleet() {
+#[cfg(test)]
+mod tests {
+    use super::*;
     use crate::mail::attachment::{Hash, Hex};
-    let new = || Ticket {
-        sha256: Hash::of(b""),
-        id: Hex::random().unwrap(),
-        key: Hex::random().unwrap(),
-    };
-    let ticket = new();
-    let sealed = seal("f", &ticket, 1, b"content");
-    assert_eq!(open("f", &ticket, 1, &sealed).unwrap(), b"content");
-    assert_eq!(
-        [
-            open("f", &ticket, 2, &sealed),
-            open("f", &new(), 1, &sealed),
-            open("f", &ticket, 1, b"")
-        ],
-        [None, None, None]
-    );
-    assert_eq!(open("another", &ticket, 1, &sealed), None);
-    for at in 0..sealed.len() {
-        let mut altered = sealed.clone();
-        altered[at] ^= 1;
-        assert_eq!(open("f", &ticket, 1, &altered), None, "byte {at}");
+
+    fn new_ticket() -> Ticket {
+        Ticket {
+            sha256: Hash::of(b""),
+            id: Hex::random().unwrap(),
+            key: Hex::random().unwrap(),
+        }
+    }
+
+    /// A ticket, and chunk 1 of its file in the fleet `f`.
+    fn sealed_chunk() -> (Ticket, Vec<u8>) {
+        let ticket = new_ticket();
+        let sealed = seal("f", &ticket, 1, b"content");
+        (ticket, sealed)
+    }
+
+    #[test]
+    fn a_chunk_opens_to_its_content() {
+        let (ticket, sealed) = sealed_chunk();
+        assert_eq!(open("f", &ticket, 1, &sealed).unwrap(), b"content");
+    }
+
+    #[test]
+    fn a_chunk_does_not_open_under_another_number() {
+        let (ticket, sealed) = sealed_chunk();
+        assert_eq!(open("f", &ticket, 2, &sealed), None);
+    }
+
+    #[test]
+    fn a_chunk_does_not_open_for_another_file() {
+        let (_, sealed) = sealed_chunk();
+        assert_eq!(open("f", &new_ticket(), 1, &sealed), None);
+    }
+
+    #[test]
+    fn a_chunk_does_not_open_in_another_fleet() {
+        let (ticket, sealed) = sealed_chunk();
+        assert_eq!(open("another", &ticket, 1, &sealed), None);
+    }
+
+    #[test]
+    fn an_empty_payload_does_not_open() {
+        assert_eq!(open("f", &new_ticket(), 1, b""), None);
+    }
+
+    #[test]
+    fn a_chunk_does_not_open_with_any_byte_altered() {
+        let (ticket, sealed) = sealed_chunk();
+        for at in 0..sealed.len() {
+            let mut altered = sealed.clone();
+            altered[at] ^= 1;
+            assert_eq!(open("f", &ticket, 1, &altered), None, "byte {at}");
+        }
     }
 }

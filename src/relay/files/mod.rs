@@ -341,9 +341,11 @@ async fn unless_disconnected<T>(
     }
 }
 
-#[test]
-fn turns_grow_on_a_distant_link_and_stay_at_one_chunk_on_a_narrow_one() {
-    let largest_window = |round_trip_ms: u64, chunk_ms: u64| {
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn largest_window(round_trip_ms: u64, chunk_ms: u64) -> Option<u32> {
         let first = Pace {
             window: 1,
             round_trip: MAX_ROUND_TRIP,
@@ -354,9 +356,15 @@ fn turns_grow_on_a_distant_link_and_stay_at_one_chunk_on_a_narrow_one() {
             |pace: &Pace| Duration::from_millis(round_trip_ms + chunk_ms * u64::from(pace.window));
         let turns = std::iter::successors(Some(first), |pace| Some(pace.after_moving(took(pace))));
         turns.take(20).map(|pace| pace.window).max()
-    };
-    assert_eq!(
-        [largest_window(800, 3), largest_window(20, 3300)],
-        [Some(MAX_WINDOW), Some(1)]
-    );
+    }
+
+    #[test]
+    fn turns_grow_on_a_distant_link() {
+        assert_eq!(largest_window(800, 3), Some(MAX_WINDOW));
+    }
+
+    #[test]
+    fn turns_stay_at_one_chunk_on_a_narrow_link() {
+        assert_eq!(largest_window(20, 3300), Some(1));
+    }
 }

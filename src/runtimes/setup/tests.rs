@@ -78,45 +78,101 @@ fn each_entry_is_added_and_taken_back_alone() {
     assert_eq!(file.run([]), json!({ "allow": ["theirs"] }));
 }
 
+fn mode(value: &str) -> [(&'static str, Edit); 1] {
+    [("tools.mode", Edit::Setting(Some(value.into())))]
+}
+
+/// The contents in which the user has another mode, a null one, ours, or none.
+fn former_contents() -> [Value; 4] {
+    let with = |mode: Value| json!({ "tools": { "mode": mode } });
+    [
+        with("silent".into()),
+        with(Value::Null),
+        with("inject".into()),
+        json!({}),
+    ]
+}
+
 #[test]
-fn a_setting_gives_back_the_former_value() {
-    let set = |value: &str| [("tools.mode", Edit::Setting(Some(value.into())))];
-    let formers = [json!("silent"), json!(null), json!("inject")]
-        .map(|mode| json!({ "tools": { "mode": mode } }));
-    for before in formers.into_iter().chain([json!({})]) {
+fn a_setting_replaces_any_former_value() {
+    for before in former_contents() {
+        let mut file = File::new(before);
+        for value in ["inject", "inject", "notify"] {
+            assert_eq!(file.run(mode(value)), json!({ "tools": { "mode": value } }));
+        }
+    }
+}
+
+#[test]
+fn a_setting_that_is_no_longer_wanted_gives_back_the_former_value() {
+    for before in former_contents() {
         let mut file = File::new(before.clone());
         for value in ["inject", "inject", "notify"] {
-            assert_eq!(file.run(set(value)), json!({ "tools": { "mode": value } }));
+            file.run(mode(value));
         }
         assert_eq!(file.run([("tools.mode", Edit::Setting(None))]), before);
-        file.run(set("inject"));
+    }
+}
+
+#[test]
+fn removal_gives_back_the_former_value_of_a_setting() {
+    for before in former_contents() {
+        let mut file = File::new(before.clone());
+        file.run(mode("inject"));
         assert_eq!(file.run([]), before);
-        file.run(set("notify"));
+    }
+}
+
+#[test]
+fn removal_keeps_a_value_that_the_user_has_chosen_since() {
+    for before in former_contents() {
+        let mut file = File::new(before);
+        file.run(mode("notify"));
         file.content["tools"]["mode"] = "chosen since".into();
         assert_eq!(file.run([]), json!({ "tools": { "mode": "chosen since" } }));
     }
 }
 
+/// Sets up our server with `trust` as a suggestion, and gives the value that the file then has.
+fn suggest_trust(file: &mut File, trust: Option<Value>) -> Option<Value> {
+    let server = Edit::Server(json!({ "command": "agent-mail", "args": ["mcp"] }));
+    let edits = [
+        ("servers.agent-mail", server),
+        ("servers.agent-mail.trust", Edit::Suggestion(trust)),
+    ];
+    file.run(edits)["servers"]["agent-mail"]
+        .get("trust")
+        .cloned()
+}
+
+/// A file with our server, in which the user has set `trust`.
+fn with_users_trust(trust: &Value) -> File {
+    let mut file = File::new(json!({}));
+    suggest_trust(&mut file, Some(json!(true)));
+    suggest_trust(&mut file, None);
+    file.content["servers"]["agent-mail"]["trust"] = trust.clone();
+    file
+}
+
 #[test]
-fn a_suggestion_is_taken_back_only_if_we_made_it() {
-    let run = |file: &mut File, trust: Option<Value>| {
-        let server = Edit::Server(json!({ "command": "agent-mail", "args": ["mcp"] }));
-        let edits = [
-            ("servers.agent-mail", server),
-            ("servers.agent-mail.trust", Edit::Suggestion(trust)),
-        ];
-        file.run(edits)["servers"]["agent-mail"]
-            .get("trust")
-            .cloned()
-    };
+fn a_suggestion_that_we_made_is_taken_back() {
     let mut file = File::new(json!({}));
     for trust in [Some(json!(true)), Some(json!(true)), None] {
-        assert_eq!(run(&mut file, trust.clone()), trust);
+        assert_eq!(suggest_trust(&mut file, trust.clone()), trust);
     }
+}
+
+#[test]
+fn a_suggestion_leaves_the_users_own_value_alone() {
     for theirs in [json!(true), json!(false)] {
-        file.content["servers"]["agent-mail"]["trust"] = theirs.clone();
-        assert_eq!(run(&mut file, Some(json!(true))), Some(theirs.clone()));
-        assert_eq!(run(&mut file, None), Some(theirs));
+        let mut file = with_users_trust(&theirs);
+        for trust in [Some(json!(true)), None] {
+            assert_eq!(suggest_trust(&mut file, trust), Some(theirs.clone()));
+        }
     }
-    assert_eq!(file.run([]), json!({}));
+}
+
+#[test]
+fn removal_takes_out_our_server_with_the_users_value_in_it() {
+    assert_eq!(with_users_trust(&json!(false)).run([]), json!({}));
 }

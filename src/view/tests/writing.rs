@@ -20,13 +20,10 @@ use crate::{
 const SIZE: (usize, usize) = (100, 30);
 
 fn task(from: &str, to: &str, due: Option<&str>) -> Draft {
-    let from = Some(from.into());
-    let to = Some(To::One(to.into()));
-    let subject = Some("The job".into());
     Draft {
-        from,
-        to,
-        subject,
+        from: Some(from.into()),
+        to: Some(To::One(to.into())),
+        subject: Some("The job".into()),
         task: true,
         due: due.map(Into::into),
         ..Draft::default()
@@ -228,47 +225,89 @@ fn troubled_tasks_are_found_behind_more_open_tasks_than_are_listed() {
 }
 
 #[test]
-fn addresses_are_completed_in_a_list_and_a_space_keeps_a_new_one() {
+fn each_address_of_a_list_is_completed() {
     let fixture = team();
     let mut app = App::new(&fixture.mail, as_person()).unwrap();
-    press(&mut app, "hcREV\t, dep\t,shop:a \n", SIZE);
-    assert_eq!(
-        typed(&app, FieldName::To),
-        "shop:reviewer, infra:deploy,shop:a "
-    );
-    let frame = press(&mut app, "Hello\n\n", SIZE);
-    assert!(
-        frame.contains("Sent to 3 recipients.") && frame.contains("shop:a has never sent"),
-        "{frame}"
-    );
+    press(&mut app, "hcREV\t, dep\t", SIZE);
+    assert_eq!(typed(&app, FieldName::To), "shop:reviewer, infra:deploy");
 }
 
 #[test]
-fn a_paste_is_text_is_counted_and_has_a_limit() {
+fn a_space_keeps_a_new_address_from_being_completed() {
+    let fixture = team();
+    let mut app = App::new(&fixture.mail, as_person()).unwrap();
+    press(&mut app, "hcshop:a \n", SIZE);
+    assert_eq!(typed(&app, FieldName::To), "shop:a ");
+}
+
+#[test]
+fn a_send_to_a_list_reports_the_count_and_the_warnings() {
+    let fixture = team();
+    let mut app = App::new(&fixture.mail, as_person()).unwrap();
+    let frame = press(&mut app, "hcREV\t, dep\t,shop:a \nHello\n\n", SIZE);
+    assert!(frame.contains("Sent to 3 recipients."), "{frame}");
+    assert!(frame.contains("shop:a has never sent"), "{frame}");
+}
+
+/// The dashboard with an empty reply open.
+fn replying(fixture: &Fixture) -> App<'_> {
+    let mut app = App::new(&fixture.mail, as_person()).unwrap();
+    press(&mut app, "r", SIZE);
+    app
+}
+
+#[test]
+fn a_paste_outside_a_form_is_not_taken_for_keys() {
     let fixture = team();
     let mut app = App::new(&fixture.mail, as_person()).unwrap();
     paste(&mut app, "a");
     assert_eq!(causes(&mut app)[0], Cause::Mail);
-    press(&mut app, "r", SIZE);
+}
+
+#[test]
+fn a_paste_keeps_its_lines_and_has_its_control_characters_escaped() {
+    let fixture = team();
+    let mut app = replying(&fixture);
     paste(&mut app, "一\r二\r\n\x1b[1m\t\u{202e}");
-    assert!(
-        app.handle(Event::Key(KeyCode::Enter.into()), true)
-            .is_continue()
-    );
-    assert_eq!(
-        typed(&app, FieldName::Body),
-        "一\n二\n\\x1b[1m\t\\u{202e}\n"
-    );
-    press(&mut app, "\x18", SIZE);
+    assert_eq!(typed(&app, FieldName::Body), "一\n二\n\\x1b[1m\t\\u{202e}");
+}
+
+#[test]
+fn an_enter_within_an_unmarked_paste_starts_a_line() {
+    let fixture = team();
+    let mut app = replying(&fixture);
+    press(&mut app, "One", SIZE);
+    let enter = Event::Key(KeyCode::Enter.into());
+    assert!(app.handle(enter, true).is_continue());
+    assert_eq!(typed(&app, FieldName::Body), "One\n");
+}
+
+#[test]
+fn a_body_over_the_limit_is_counted_and_refused() {
+    let fixture = team();
+    let mut app = replying(&fixture);
     paste(&mut app, &"字".repeat(2001));
     let frame = press(&mut app, "\n", SIZE);
-    assert!(
-        frame.contains("2001/2000, 1 too many") && frame.contains("the limit is 2000"),
-        "{frame}"
-    );
+    assert!(frame.contains("2001/2000, 1 too many"), "{frame}");
+    assert!(frame.contains("the limit is 2000"), "{frame}");
+}
+
+#[test]
+fn a_refused_body_is_sent_once_it_is_shortened() {
+    let fixture = team();
+    let mut app = replying(&fixture);
+    paste(&mut app, &"字".repeat(2001));
+    assert!(press(&mut app, "\n\x08\n", SIZE).contains("Sent to shop:api."));
+}
+
+#[test]
+fn a_paste_that_would_overfill_a_field_adds_nothing() {
+    let fixture = team();
+    let mut app = replying(&fixture);
+    paste(&mut app, &"字".repeat(2001));
     paste(&mut app, &"x".repeat(18_000));
     assert!(press(&mut app, "", SIZE).contains("Nothing was added"));
-    assert!(press(&mut app, "\x08\n", SIZE).contains("Sent to shop:api."));
+    assert_eq!(typed(&app, FieldName::Body), "字".repeat(2001));
 }
 
 #[test]
@@ -293,7 +332,17 @@ fn a_long_question_scrolls_above_its_answer() {
 }
 
 #[test]
-fn each_draft_is_kept_and_is_on_disk_until_it_is_sent() {
+fn each_closed_draft_is_opened_again_in_turn() {
+    let fixture = team();
+    let mut app = App::new(&fixture.mail, as_person()).unwrap();
+    press(&mut app, "rCredit\x1btTidy up\x03", SIZE);
+    assert!(press(&mut app, "d", SIZE).contains("\n Credit\n"));
+    press(&mut app, "\x1bd", SIZE);
+    assert_eq!(typed(&app, FieldName::Subject), "Tidy up");
+}
+
+#[test]
+fn a_draft_is_on_disk_until_it_is_sent() {
     let fixture = team();
     let folder = tempfile::tempdir().unwrap();
     let mut file = DraftFile::beside(&folder.path().join("mail.db"));
@@ -314,8 +363,7 @@ fn each_draft_is_kept_and_is_on_disk_until_it_is_sent() {
             "--- New task, as shop:human\nTo: shop:api\nSubject: Tidy up\n\n{reply}"
         )]
     );
-    assert!(press(&mut app, "d", SIZE).contains("\n Credit\n"));
-    assert!(press(&mut app, "\x1bd\n\n\n", SIZE).contains("Gave the task to shop:api."));
+    assert!(press(&mut app, "d\x1bd\n\n\n", SIZE).contains("Gave the task to shop:api."));
     assert_eq!(saved(&app), [reply]);
     assert!(press(&mut app, "r\n", SIZE).contains("Sent to shop:api."));
     assert_eq!(saved(&app), [""; 0]);
