@@ -14,7 +14,7 @@ use super::{
     task::{Priority, TaskState},
     task_error::{TaskError, finish_call},
     terms::Call,
-    time::parse_due,
+    time::check_due,
     token,
 };
 
@@ -186,7 +186,7 @@ impl Draft {
             .and_then(|given| gather(problems, parse(given)))
             .unwrap_or_default();
         if let Some(due) = &self.due {
-            gather(problems, parse_due(due, jiff::Timestamp::now()));
+            gather(problems, check_due(due));
         }
         let is_reply = self.reply_to.is_some() || self.complete.is_some();
         let lacking = [

@@ -1,37 +1,11 @@
-//! Times as the mailbox stores them.
+//! Parsing times and spans. `platform::local_time` supplies this machine's time zone, and writes the stored form.
 
 use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::Offset};
 
 use super::{bad_input::BadInput, error::Result, task_error::TaskError};
 
-/// RFC 3339 with microseconds and the local offset. The Python tool sorts times as text, so ours
-/// must look exactly like its own.
-pub fn stamp(at: Timestamp) -> String {
-    format!("{:.6}", at.display_with_offset(local_offset(at)))
-}
-
-/// Asks the C library, because jiff lists the whole zoneinfo folder first, which takes a millisecond.
-#[cfg(unix)]
-#[allow(unsafe_code, reason = "std has no local time")]
-fn local_offset(at: Timestamp) -> Offset {
-    // SAFETY: zero is valid for every field of `tm`, and both pointers outlive the call.
-    let seconds = unsafe {
-        let mut local: libc::tm = std::mem::zeroed();
-        libc::localtime_r(&(at.as_second() as _), &mut local);
-        local.tm_gmtoff
-    };
-    Offset::from_seconds(seconds as i32).unwrap_or(Offset::UTC)
-}
-
-#[cfg(not(unix))]
-fn local_offset(at: Timestamp) -> Offset {
-    jiff::tz::TimeZone::system().to_offset(at)
-}
-
-/// The `stamp` of a time in Unix milliseconds.
-pub fn stamp_millis(at: i64) -> String {
-    stamp(Timestamp::from_millisecond(at).unwrap_or(Timestamp::MAX))
-}
+/// A time zone, as the offset from UTC that it has at an instant.
+type Zone = fn(Timestamp) -> Offset;
 
 /// SQLite's dates start at the year 0, so anything earlier is taken as that.
 const YEAR_ZERO: Timestamp = Timestamp::constant(-62_167_000_000, 0);
@@ -52,13 +26,13 @@ fn parse_span(text: &str) -> Option<SignedDuration> {
     Some(SignedDuration::try_from_secs_f64(count * seconds).unwrap_or(SignedDuration::MAX))
 }
 
-/// An instant, or a local date or time.
-fn parse_instant(text: &str, now: Timestamp) -> Option<Timestamp> {
+/// An instant, or a date or time in `zone`.
+fn parse_instant(zone: Zone, text: &str, now: Timestamp) -> Option<Timestamp> {
     let local = || {
         // The UTC offset depends on the instant, so it is found from a first guess at the instant.
         let civil: DateTime = text.parse().ok()?;
-        let guess = local_offset(now).to_timestamp(civil).ok()?;
-        local_offset(guess).to_timestamp(civil).ok()
+        let guess = zone(now).to_timestamp(civil).ok()?;
+        zone(guess).to_timestamp(civil).ok()
     };
     text.parse()
         .ok()
@@ -67,10 +41,10 @@ fn parse_instant(text: &str, now: Timestamp) -> Option<Timestamp> {
 }
 
 /// An age such as `2h`, or an instant.
-pub fn parse_since(when: &str, now: Timestamp) -> Result<Timestamp> {
+pub fn parse_since_in(zone: Zone, when: &str, now: Timestamp) -> Result<Timestamp> {
     parse_span(when)
         .map(|age| now.checked_sub(age).unwrap_or(YEAR_ZERO).max(YEAR_ZERO))
-        .or_else(|| parse_instant(when, now))
+        .or_else(|| parse_instant(zone, when, now))
         .ok_or_else(|| {
             BadInput::Time {
                 option: "since",
@@ -81,14 +55,19 @@ pub fn parse_since(when: &str, now: Timestamp) -> Result<Timestamp> {
 }
 
 /// A span from now such as `2h`, or an instant.
-pub fn parse_due(when: &str, now: Timestamp) -> Result<Timestamp> {
+pub fn parse_due_in(zone: Zone, when: &str, now: Timestamp) -> Result<Timestamp> {
     let when = when.trim();
     parse_span(&when.to_ascii_lowercase())
         .map_or_else(
-            || parse_instant(when, now),
+            || parse_instant(zone, when, now),
             |span| now.checked_add(span).ok(),
         )
         .ok_or_else(|| TaskError::Due { given: when.into() }.into())
+}
+
+/// Refuses text that has none of the forms of a deadline. That depends on neither the clock nor the zone.
+pub fn check_due(when: &str) -> Result<()> {
+    parse_due_in(|_| Offset::UTC, when, Timestamp::UNIX_EPOCH).map(drop)
 }
 
 /// A stored time in Unix milliseconds, if it can be parsed.

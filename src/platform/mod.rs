@@ -2,6 +2,7 @@
 
 pub mod folder_id;
 pub mod host;
+pub mod local_time;
 pub mod paths;
 pub mod refs;
 pub mod repository;

@@ -9,12 +9,13 @@ use super::{
     settings::{Folder, INIT, Settings, check_unserved},
 };
 use crate::{
-    mail::{change::Signer, error::Result, time::stamp_millis},
+    mail::{change::Signer, error::Result},
     mailbox::{
         Mailbox,
         sync::{machines::MachineReport, relay::RelayReport},
         upkeep::doctor::{Finding, Severity, exposure},
     },
+    platform::local_time::stamp_millis,
     process::output::without_empty,
 };
 

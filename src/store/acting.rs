@@ -10,10 +10,12 @@ use super::{
     copies::{RecipientCopy, Stamps},
     relay::Home,
 };
-use crate::mail::{
-    error::{Error, Result},
-    message::{Envelope, Place, Seq},
-    time::stamp,
+use crate::{
+    mail::{
+        error::{Error, Result},
+        message::{Envelope, Place, Seq},
+    },
+    platform::local_time::stamp,
 };
 
 pub enum Residence {

@@ -14,7 +14,6 @@ use crate::{
         task::{Notice, Priority, TaskState},
         task_error::finish_call,
         terms::{Call, Shell, Terms},
-        time::stamp_millis,
     },
     mailbox::{
         messages::{
@@ -25,6 +24,7 @@ use crate::{
         },
         team::{alerts::Alert, log::Entry},
     },
+    platform::local_time::stamp_millis,
     view::theme::{self, BAD, BUSY, GOOD, QUIET, WARNING, recipient_label},
 };
 

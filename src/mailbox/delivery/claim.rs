@@ -13,7 +13,6 @@ use crate::{
         message::{Message, Place, Seq, State},
         terms::{Call, Shell, Terms},
         text::{quotation, shell_word},
-        time::stamp_millis,
         token,
     },
     mailbox::{
@@ -21,6 +20,7 @@ use crate::{
         tasks::lookout::Survey,
         wait::{Check, WaitCondition},
     },
+    platform::local_time::stamp_millis,
     store::{
         Tx,
         acting::Acting,

@@ -12,13 +12,13 @@ use crate::{
         message::{Envelope, Place, State},
         task_error::{TaskError, finish_call},
         text::clip,
-        time::stamp_millis,
         token,
     },
     mailbox::{
         Mailbox,
         messages::ack::{Selection, select},
     },
+    platform::local_time::stamp_millis,
     store::{Tx, acting::Acting, copies::RecipientCopy},
 };
 

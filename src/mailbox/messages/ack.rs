@@ -14,9 +14,9 @@ use crate::{
         error::{Error, Result},
         message::{Envelope, Place, State},
         terms::Call,
-        time::{stamp, stamp_millis},
     },
     mailbox::Mailbox,
+    platform::local_time::{stamp, stamp_millis},
     store::{
         acting::Acting,
         copies::{RecipientCopy, Stamps},

@@ -12,10 +12,10 @@ use crate::{
         bad_input::BadInput,
         error::Result,
         message::{Envelope, Seq},
-        time::parse_since,
         words::snippet,
     },
     mailbox::{Mailbox, let_others_write},
+    platform::local_time::parse_since,
     store::{
         Tx,
         long_job::Job,

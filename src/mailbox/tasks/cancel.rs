@@ -14,14 +14,16 @@ use crate::{
         task::{Notice, Priority, TaskState},
         task_error::TaskError,
         terms::Call,
-        time::{stamp, stamp_millis},
     },
     mailbox::{
         Mailbox,
         messages::send::{Prepared, Receipt},
         wait::{Check, WaitCondition},
     },
-    platform::snapshot::SnapshotReader,
+    platform::{
+        local_time::{stamp, stamp_millis},
+        snapshot::SnapshotReader,
+    },
     store::{Tx, tasks::TaskRow},
 };
 

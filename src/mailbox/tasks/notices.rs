@@ -12,9 +12,9 @@ use crate::{
         task::{Notice, POSTMASTER, Priority},
         terms::{Call, Shell, Terms},
         text::{quotation, shell_word},
-        time::{stamp, stamp_millis},
     },
     mailbox::{Mailbox, messages::send::Receipt, tasks::cancel::Why},
+    platform::local_time::{stamp, stamp_millis},
     store::{Tx, tasks::TaskRow},
 };
 

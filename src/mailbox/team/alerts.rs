@@ -12,13 +12,13 @@ use crate::{
         error::Result,
         message::Message,
         task::Priority,
-        time::stamp_millis,
     },
     mailbox::{
         Mailbox,
         messages::listen::Arrivals,
         wait::{Check, WaitCondition},
     },
+    platform::local_time::stamp_millis,
     store::agents::Scope,
 };
 

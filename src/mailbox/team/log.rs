@@ -10,9 +10,10 @@ use crate::{
         bad_input::BadInput,
         error::Result,
         message::{Message, Seq},
-        time::{millis, parse_since},
+        time::millis,
     },
     mailbox::{Mailbox, count_or, messages::list::DEFAULT_LIMIT, tasks::lookout::Survey},
+    platform::local_time::parse_since,
     store::{Tx, Version, agents::Scope, tasks::Party},
 };
 

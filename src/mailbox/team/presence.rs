@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    mail::{error::Result, time::stamp},
+    mail::error::Result,
     mailbox::Mailbox,
+    platform::local_time::stamp,
     store::{Tx, watches::Session},
 };
 

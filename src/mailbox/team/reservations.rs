@@ -12,10 +12,9 @@ use crate::{
         error::{Error, Result},
         refs,
         terms::Call,
-        time::stamp_millis,
     },
     mailbox::Mailbox,
-    platform::{paths::locate, work_path::WorkPath},
+    platform::{local_time::stamp_millis, paths::locate, work_path::WorkPath},
     store::{Tx, reservations::Reservation},
 };
 

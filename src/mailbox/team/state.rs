@@ -11,10 +11,10 @@ use crate::{
         address::is_person,
         conversation::{Activity, Conversation},
         error::Result,
-        time::{millis, stamp_millis},
+        time::millis,
     },
     mailbox::{Mailbox, sync::machines::Remote},
-    platform::host,
+    platform::{host, local_time::stamp_millis},
     store::{Tx, watches::RecordedWatch},
 };
 

@@ -12,10 +12,10 @@ use crate::{
         bad_input::BadInput,
         error::Result,
         message::State,
-        time::{millis, stamp_millis},
+        time::millis,
     },
     mailbox::{Mailbox, tasks::lookout::Survey},
-    platform::repository::Checkout,
+    platform::{local_time::stamp_millis, repository::Checkout},
     store::{
         Tx,
         agents::Scope,

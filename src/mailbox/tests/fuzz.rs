@@ -4,9 +4,9 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::{
-    mail::{cursor::Cursor, refs, time::parse_since, token},
+    mail::{cursor::Cursor, refs, token},
     mailbox::messages::search::SearchRequest,
-    platform::refs::resolve_ref,
+    platform::{local_time::parse_since, refs::resolve_ref},
 };
 
 /// Any text, or text made of the pieces that the parsers care about.

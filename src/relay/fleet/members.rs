@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{FleetError, invitation::JoinRequest};
 use crate::{
-    mail::{address::check_machine, change::Signer, time::stamp_millis},
+    mail::{address::check_machine, change::Signer},
+    platform::local_time::stamp_millis,
     relay::signing::is_public_key,
 };
 

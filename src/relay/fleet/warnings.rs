@@ -2,8 +2,9 @@
 
 use super::REJOIN;
 use crate::{
-    mail::{change::Signer, time::stamp_millis},
+    mail::change::Signer,
     mailbox::sync::{machines::MachineReport, relay::RelayReport},
+    platform::local_time::stamp_millis,
     relay::settings::Settings,
 };
 

@@ -5,7 +5,8 @@ use serde_json::json;
 use super::change_settings;
 use crate::{
     cli::spec::{Args, Spec, minutes, number},
-    mail::{error::Result, time::stamp_millis},
+    mail::error::Result,
+    platform::local_time::stamp_millis,
     process::answer::PendingAnswer,
     relay::fleet::invitation::Invitation,
 };

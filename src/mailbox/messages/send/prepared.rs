@@ -13,10 +13,10 @@ use crate::{
         refs,
         task::{Priority, Task, TaskState},
         text::clip,
-        time::{parse_due, stamp},
     },
     mailbox::{Mailbox, delivery::lease::Held, messages::ack::check_free},
     platform::{
+        local_time::{parse_due, stamp},
         refs::resolve_refs,
         snapshot::{Snapshot, SnapshotReader},
     },

@@ -1,8 +1,9 @@
 //! Telling a sender that its mail may not reach the recipient's machine.
 
 use crate::{
-    mail::{address::is_person, error::Result, time::stamp_millis},
+    mail::{address::is_person, error::Result},
     mailbox::sync::machines::{HEARTBEAT, MachineReport},
+    platform::local_time::stamp_millis,
     store::{Tx, acting::Residence},
 };
 
