@@ -12,8 +12,10 @@ use super::{
 };
 
 pub const MAX_FILES: usize = 20;
-/// For all the files of one message together.
+/// The limit for all the files of one message together.
 pub const MAX_BYTES: u64 = 25 << 20;
+/// The limit for all the drafts of one call, whose files are in memory together and are stored under one lock.
+pub const MAX_CALL_BYTES: u64 = 4 * MAX_BYTES;
 /// Content is stored and relayed in pieces of this size.
 pub const CHUNK_BYTES: usize = 32 << 10;
 const MAX_NAME: usize = 100;
@@ -162,10 +164,11 @@ pub fn shown_name(name: &str) -> String {
 
 /// Refuses a list that no `send` makes, on a message with `refs` refs.
 pub fn check(attachments: &[Attachment], refs: usize) -> Result<(), String> {
-    let (count, bytes) = (
-        attachments.len(),
-        attachments.iter().map(|it| u64::from(it.size)).sum::<u64>(),
-    );
+    let count = attachments.len();
+    let bytes = attachments
+        .iter()
+        .map(|attachment| u64::from(attachment.size))
+        .sum::<u64>();
     if count > MAX_FILES || bytes > MAX_BYTES {
         return Err(format!(
             "it has {count} attachments of {bytes} bytes, and the limits are {MAX_FILES} and {MAX_BYTES}"

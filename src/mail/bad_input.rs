@@ -3,9 +3,9 @@
 
 use super::{
     address::{MAX_ADDRESS, MAX_MACHINE, MAX_RECIPIENTS, project_of},
+    attach_error::AttachError,
     error::MIN_SHORT_ID,
     refs::{MAX_REFS, MAX_STORED_BYTES, RefFault},
-    snapshot::AttachError,
     task::POSTMASTER,
     task_error::TaskError,
     terms::{Call, Terms},
@@ -212,7 +212,8 @@ impl BadInput {
         given: f64,
         range: std::ops::RangeInclusive<f64>,
     ) -> Result<(), Self> {
-        let (least, most) = (*range.start(), *range.end());
+        let least = *range.start();
+        let most = *range.end();
         if range.contains(&given) {
             Ok(())
         } else {

@@ -11,11 +11,10 @@ use super::{
     address::{Address, Audience, EVERYONE, MAX_RECIPIENTS},
     bad_input::BadInput,
     error::{Error, Result},
-    refs,
     task::{Priority, TaskState},
     task_error::{TaskError, finish_call},
     terms::Call,
-    time::parse_due,
+    time::check_due,
     token,
 };
 
@@ -166,13 +165,13 @@ impl Draft {
         }
         Checked {
             from,
-            priority: self.check_teamwork(problems),
+            priority: self.check_task_options(problems),
             to,
         }
     }
 
     /// Checks the options of tasks, priorities and groups, and gives the priority.
-    fn check_teamwork(&self, problems: &mut Vec<Error>) -> Priority {
+    fn check_task_options(&self, problems: &mut Vec<Error>) -> Priority {
         let parse = |given: &str| {
             Priority::parse(given).ok_or(
                 TaskError::Priority {
@@ -187,7 +186,7 @@ impl Draft {
             .and_then(|given| gather(problems, parse(given)))
             .unwrap_or_default();
         if let Some(due) = &self.due {
-            gather(problems, parse_due(due, jiff::Timestamp::now()));
+            gather(problems, check_due(due));
         }
         let is_reply = self.reply_to.is_some() || self.complete.is_some();
         let lacking = [
@@ -256,32 +255,6 @@ impl Draft {
         to
     }
 
-    /// The refs as they are stored. One that names a machine is passed on unchecked.
-    pub fn resolve_refs(&self, problems: &mut Vec<Error>) -> Option<Vec<String>> {
-        let entries = self.refs.as_ref()?;
-        if entries.len() > refs::MAX_REFS {
-            problems.push(
-                BadInput::TooManyRefs {
-                    count: entries.len(),
-                }
-                .into(),
-            );
-            return None;
-        }
-        let option = if self.given.refs_as_json {
-            "refs_as_json"
-        } else {
-            "refs"
-        };
-        let resolve = |entry: &String| match refs::resolve(entry, self.cwd.as_deref(), option) {
-            Err(_) if entry.len() <= refs::MAX_PATH_BYTES && refs::remote(entry).is_some() => {
-                Some(entry.clone())
-            }
-            resolved => gather(problems, resolved),
-        };
-        Some(entries.iter().filter_map(resolve).collect())
-    }
-
     fn too_long(&self, name: &'static str, length: usize, limit: usize) -> Error {
         let short = |value: &Option<String>, limit: usize| {
             value
@@ -334,7 +307,7 @@ impl Draft {
             .option("refs", refs)
             .option(
                 "attach",
-                Some(paths(&self.attach)).filter(|it| !it.is_empty()),
+                Some(paths(&self.attach)).filter(|paths| !paths.is_empty()),
             );
         BadInput::TooLong {
             field: name,
@@ -361,7 +334,7 @@ impl Draft {
             json!(refs),
             json!(reply_to),
         ];
-        // Format 1 had none of these, and its digests must still match.
+        // Format 1 had none of the options below, and its digests must still match.
         let priority = self
             .priority
             .as_deref()

@@ -1,7 +1,8 @@
-//! What mail is: addresses, drafts, messages and errors. No SQL here.
+//! What mail is: types, errors and pure rules. Nothing here reads a file, a variable or the clock.
 
 pub mod address;
 pub mod agent_state;
+pub mod attach_error;
 pub mod attachment;
 pub mod bad_input;
 pub mod change;
@@ -16,7 +17,6 @@ pub mod message;
 pub mod record;
 pub mod refs;
 pub mod shell;
-pub mod snapshot;
 pub mod task;
 pub mod task_error;
 pub mod task_progress;

@@ -4,6 +4,10 @@
 //! is `v2:<pid>:<start time>:<boot>:<namespace>:<machine>`, and the empty name is unknown. An earlier
 //! agent-mail shares these names. It writes `<pid>:<start time>`, and takes a name that does not begin with
 //! a number for a process that it cannot check.
+//!
+//! Each system is asked directly, because the libraries cannot make these names. sysinfo 0.40 gives a start time in whole
+//! seconds by the wall clock, which would match no stored name and would not tell apart two processes that had one pid
+//! within a second. procfs 0.18 has the exact time, but only for Linux, where it would replace ten lines with three crates.
 
 #[cfg_attr(target_os = "linux", path = "host/linux.rs")]
 #[cfg_attr(target_os = "macos", path = "host/macos.rs")]
@@ -43,6 +47,7 @@ struct Process {
 }
 
 /// The boot, PID namespace and machine within which a pid names one process. A part that the system withholds is empty.
+#[derive(Clone)]
 struct PidScope {
     boot: String,
     namespace: String,
@@ -60,8 +65,9 @@ pub fn find(pid: Option<i32>, launcher: Option<i32>) -> String {
     let own = system::process(std::process::id().cast_signed());
     let lineage =
         std::iter::successors(own, |child| system::process(child.parent)).take(MAX_ANCESTORS);
-    let is_runtime =
-        |it: &Process| Some(it.pid) != launcher && !WRAPPERS.contains(&it.name.as_str());
+    let is_runtime = |process: &Process| {
+        Some(process.pid) != launcher && !WRAPPERS.contains(&process.name.as_str())
+    };
     let runtime = match pid.filter(|pid| *pid > 0) {
         Some(pid) if scope.is_outermost => Some(pid),
         Some(pid) => {
@@ -71,17 +77,17 @@ pub fn find(pid: Option<i32>, launcher: Option<i32>) -> String {
             let is_inherited = lineage
                 .last()
                 .is_some_and(|first| system::was_given_pid(first.pid, pid));
-            let is_ancestor = ancestors.iter().any(|it| it.pid == pid);
+            let is_ancestor = ancestors.iter().any(|ancestor| ancestor.pid == pid);
             (!is_inherited && (is_ancestor || ancestors.iter().any(is_runtime))).then_some(pid)
         }
-        None => lineage.skip(1).find(is_runtime).map(|it| it.pid),
+        None => lineage.skip(1).find(is_runtime).map(|runtime| runtime.pid),
     };
     runtime.map_or_else(String::new, |pid| name(pid, &scope))
 }
 
 fn name(pid: i32, scope: &PidScope) -> String {
     let started = system::process(pid)
-        .map(|it| it.started)
+        .map(|process| process.started)
         .unwrap_or_default();
     format!(
         "v2:{pid}:{started}:{}:{}:{}",
@@ -115,7 +121,7 @@ pub fn is_running(host: &str) -> Option<bool> {
                 None
             }
         }
-        // This form does not say where the pid belongs, so from a sandbox only an exact match counts.
+        // The earlier form of name does not say where the pid belongs, so from a sandbox only an exact match counts.
         [pid, started] if here.is_outermost => check(pid, started),
         [pid, started] => {
             check(pid, started).filter(|is_running| *is_running && !started.is_empty())

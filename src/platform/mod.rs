@@ -1,8 +1,14 @@
 //! What we ask of the machine: processes, git, files, folders and waking.
 
+pub mod folder_id;
 pub mod host;
+pub mod local_time;
+pub mod paths;
+pub mod refs;
 pub mod repository;
 pub mod running_lock;
+pub mod snapshot;
+pub mod user_folders;
 pub mod wake;
 pub mod work_path;
 pub mod working_folder;

@@ -1,5 +1,8 @@
 //! Which git repository holds a path. This reads git's files, since running git would cost more than all
 //! the rest of a hook.
+//!
+//! gix-discover 0.58 does not serve either. It finds no repository from a linked worktree whose git folder a sandbox
+//! hides, and that worktree must keep its project. It also brings 22 more crates, and takes three times as long.
 
 use std::{
     fs,
@@ -7,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::mail::refs::real;
+use super::paths::real_path;
 
 /// No more than this is read of any of git's files.
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -26,23 +29,32 @@ pub struct Checkout {
 
 impl Checkout {
     pub fn containing(path: &Path) -> Self {
-        let path = real(path);
+        Self::containing_real(&real_path(path))
+    }
+
+    /// As `containing`, for a path whose links have been followed. That takes a system call for each folder.
+    pub fn containing_real(path: &Path) -> Self {
         let Some(top) = path.ancestors().find(|folder| folder.join(".git").exists()) else {
             return Self {
-                top: path,
+                top: path.into(),
                 common_folder: None,
                 own_folder: None,
                 is_linked: false,
             };
         };
-        let own = read_path(top, ".git", "gitdir:").unwrap_or_else(|| real(&top.join(".git")));
+        let dot_git = top.join(".git");
+        let own = match read_path(top, ".git", "gitdir:") {
+            Some(named) => named,
+            None if dot_git.is_symlink() => real_path(&dot_git),
+            None => dot_git,
+        };
         // A sandbox may show a linked worktree without its git folder, which is `<common>/worktrees/<name>`.
         let unseen = || {
             own.parent()
-                .filter(|it| it.ends_with("worktrees") && !own.exists())?
+                .filter(|folder| folder.ends_with("worktrees") && !own.exists())?
                 .parent()
         };
-        let shared = read_path(&own, "commondir", "").or_else(|| unseen().map(real));
+        let shared = read_path(&own, "commondir", "").or_else(|| unseen().map(real_path));
         Self {
             top: top.into(),
             is_linked: shared.is_some(),
@@ -76,7 +88,7 @@ impl Checkout {
 
 /// The path in the file `name`, which is relative to the file's folder unless it is absolute.
 fn read_path(folder: &Path, name: &str, prefix: &str) -> Option<PathBuf> {
-    Some(real(
+    Some(real_path(
         &folder.join(
             read_git_file(&folder.join(name))?
                 .strip_prefix(prefix)?

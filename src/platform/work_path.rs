@@ -27,7 +27,8 @@ impl WorkPath {
                 text
             }
         };
-        let (checkout, on_disk) = (Checkout::containing(&real), key(&real));
+        let checkout = Checkout::containing_real(&real);
+        let on_disk = key(&real);
         match real
             .strip_prefix(&checkout.top)
             .ok()
@@ -35,9 +36,9 @@ impl WorkPath {
         {
             Some(relative) => Self {
                 shown: Some(with_slashes(relative))
-                    .filter(|it| !it.is_empty())
+                    .filter(|shown| !shown.is_empty())
                     .unwrap_or(".".into()),
-                // No path has an empty name, so the doubled slash parts the repository from the rest.
+                // No path has an empty name, so the doubled slash separates the repository from the rest.
                 in_repository: key(checkout.repository()) + &key(&Path::new("/").join(relative)),
                 on_disk,
             },
@@ -63,18 +64,23 @@ fn with_slashes(path: &Path) -> String {
         .replace(std::path::MAIN_SEPARATOR, "/")
 }
 
-/// Asks the file system, by looking for the nearest folder under its name in the other letter case.
+/// Whether the file system ignores letter case. This is found by looking for the nearest folder under its name in
+/// the other letter case.
 fn ignores_case(path: &Path) -> bool {
     let probe = |folder: &Path| {
         let name = folder.file_name()?.to_str()?;
         let other = [name.to_ascii_uppercase(), name.to_ascii_lowercase()]
             .into_iter()
-            .find(|it| it != name)?;
+            .find(|respelt| respelt != name)?;
         let other = folder.with_file_name(other);
-        // A link such as `API` beside `api` is a second name, which only a file system that minds case allows.
-        folder
-            .is_dir()
-            .then(|| !other.is_symlink() && same_file::is_same_file(folder, other).unwrap_or(false))
+        // A link such as `API` beside `api` is a second name, which only a case-sensitive file system allows.
+        let is_same_folder = || {
+            other
+                .symlink_metadata()
+                .is_ok_and(|found| !found.is_symlink())
+                && same_file::is_same_file(folder, &other).unwrap_or(false)
+        };
+        folder.is_dir().then(is_same_folder)
     };
     path.ancestors()
         .find_map(probe)

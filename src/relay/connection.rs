@@ -28,8 +28,8 @@ impl Runner<'_> {
     pub(super) async fn keep_connected(&self) -> Error {
         let mut backoff = Duration::ZERO;
         loop {
-            let (start, settings) = (Instant::now(), self.folder.load());
-            let settings = match settings {
+            let start = Instant::now();
+            let settings = match self.folder.load() {
                 Ok(settings) => settings,
                 Err(error) => return error,
             };
@@ -66,29 +66,29 @@ impl Runner<'_> {
     async fn connection(&self, settings: &Settings) -> Result<Infallible, Disconnect> {
         self.check_settings(settings)?;
         let keyring = self.keyring(settings)?;
-        let (lost, mut losses) = mpsc::unbounded_channel();
+        let (on_disconnect, mut disconnects) = mpsc::unbounded_channel();
         let client = settings
             .server
-            .connect(&settings.name, lost)
+            .connect(&settings.name, on_disconnect)
             .await
             .map_err(Disconnect::Network)?;
-        let (limit, jetstream) = (client.server_info().max_payload, jetstream::new(client));
+        let limit = client.server_info().max_payload;
+        let jetstream = jetstream::new(client);
         let transfers = Transfers::default();
         self.uploads.allow(None);
         let work = async {
             let stream = stream::open(&jetstream, stream::MAIL, SUBJECT).await?;
             let limit = usize::try_from(stream.cached_info().config.max_message_size)
-                .map_or(limit, |most| most.min(limit));
+                .map_or(limit, |max_bytes| max_bytes.min(limit));
             self.preview_keys(&jetstream, &keyring, settings).await?;
             let is_up_to_date = Cell::new(false);
             if let Some(warning) = stream::too_few_replicas(&jetstream, &stream) {
                 self.warn_once(warning);
             }
-            let (reader, caught_up) = (
-                self.resume(&jetstream, &stream, &keyring, &transfers)
-                    .await?,
-                Notify::new(),
-            );
+            let reader = self
+                .resume(&jetstream, &stream, &keyring, &transfers)
+                .await?;
+            let caught_up = Notify::new();
             self.mailbox.note_connection(None)?;
             self.warned
                 .borrow_mut()
@@ -104,7 +104,7 @@ impl Runner<'_> {
                 self.publish_statement(&jetstream, &keyring, settings, &transfers)
                     .await?;
                 let changes = async {
-                    self.wait_for_audience(&jetstream, &keyring, settings)
+                    self.wait_for_other_member(&jetstream, &keyring, settings)
                         .await?;
                     is_up_to_date.set(true);
                     self.uploads.allow(Some(settings));
@@ -125,7 +125,7 @@ impl Runner<'_> {
         };
         tokio::select! {
             end = work => end,
-            Some(cause) = losses.recv() => {
+            Some(cause) = disconnects.recv() => {
                 let hint = if transfers.is_download_large.get() { LARGE_DOWNLOAD } else { "" };
                 Err(Disconnect::Network(cause + hint))
             }

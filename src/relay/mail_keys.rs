@@ -133,7 +133,7 @@ impl KeysByOwner {
             .cloned()
     }
 
-    /// Gives false if all were there already.
+    /// Adds the keys of `owner`. Gives false if all were there already.
     pub fn add(&mut self, owner: &str, keys: &[MailKey]) -> bool {
         let known = self.0.entry(owner.into()).or_default();
         let is_news = keys.iter().any(|key| !known.contains(key));
@@ -178,12 +178,14 @@ impl HeldKeys {
             .map(|signer| signer.key)
             .collect();
         let removals = settings.members.removals();
-        let sound = self
+        let reusable = self
             .sending
             .take()
-            .filter(|it| it.readers.is_subset(&readers) && it.removals == removals);
-        let is_changed = sound.as_ref().is_none_or(|it| it.readers != readers);
-        let key = sound.map_or_else(MailKey::generate, |it| it.key);
+            .filter(|sending| sending.readers.is_subset(&readers) && sending.removals == removals);
+        let is_changed = reusable
+            .as_ref()
+            .is_none_or(|sending| sending.readers != readers);
+        let key = reusable.map_or_else(MailKey::generate, |sending| sending.key);
         self.keys.add(own, std::slice::from_ref(&key));
         self.sending = Some(SendingKey {
             key: key.clone(),

@@ -1,6 +1,5 @@
 //! Carrying mail between machines over NATS JetStream. `docs/relay.md` has the model.
 
-mod connect;
 mod connection;
 mod consume;
 mod envelope;
@@ -14,10 +13,12 @@ mod mail_keys;
 mod pace;
 mod publish;
 mod reader;
+mod resolver;
 mod runner;
+mod server;
 pub mod settings;
 pub mod signing;
 pub mod status;
 mod stream;
 
-pub use self::{connect::Server, error::RelayError, keyring::Keyring, runner::run};
+pub use self::{error::RelayError, keyring::Keyring, runner::run, server::Server};

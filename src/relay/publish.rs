@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::{
     Keyring,
     last_number::LastNumber,
-    pace::{NO_TIMEOUT, Pace, SILENCE, patiently},
+    pace::{IDLE_TIMEOUT, NO_TIMEOUT, Pace, with_idle_timeout},
     reader::Transfers,
     runner::{BATCH_BYTES, Disconnect, POLL_INTERVAL, Runner, SUBJECT},
     settings::Settings,
@@ -28,9 +28,9 @@ const LINGER_PER_CHANGE: Duration = Duration::from_millis(2);
 const LONGEST_LINGER: Duration = Duration::from_millis(40);
 const NOT_STORED: &str = "it did not store an envelope";
 
-enum Offer {
+enum PublishOutcome {
     Stored,
-    /// Holds the cause and its fix.
+    /// The server's store is full. The text has the cause and its fix.
     NoRoom(String),
 }
 
@@ -42,27 +42,27 @@ async fn is_lone_and_answering(jetstream: &Context) -> bool {
 }
 
 /// Sends one envelope, which may take `upload` to travel.
-async fn offer(
+async fn try_publish(
     jetstream: &Context,
     subject: String,
     message: PublishMessage,
     upload: Duration,
-) -> Result<Offer, Disconnect> {
+) -> Result<PublishOutcome, Disconnect> {
     let mut untimed = jetstream.clone();
     untimed.set_timeout(NO_TIMEOUT);
     let sent = async { untimed.send_publish(subject, message).await?.await };
-    match patiently(&jetstream.client(), SILENCE + upload, sent).await {
-        Some(Ok(_)) => Ok(Offer::Stored),
+    match with_idle_timeout(&jetstream.client(), IDLE_TIMEOUT + upload, sent).await {
+        Some(Ok(_)) => Ok(PublishOutcome::Stored),
         Some(Err(error)) if error.kind() == PublishErrorKind::StreamNotFound => {
             Err(Disconnect::Network(format!(
                 "{NOT_STORED}: its stream is choosing a leader, or was deleted"
             )))
         }
         Some(Err(error)) => stream::lack_of_room(&error, stream::MAIL)
-            .map(Offer::NoRoom)
+            .map(PublishOutcome::NoRoom)
             .ok_or_else(|| stream::refusal(NOT_STORED, &error)),
         None if is_lone_and_answering(jetstream).await => {
-            Ok(Offer::NoRoom(stream::FULL_DISK.into()))
+            Ok(PublishOutcome::NoRoom(stream::FULL_DISK.into()))
         }
         None => Err(Disconnect::Network(format!("{NOT_STORED}: no answer came"))),
     }
@@ -79,13 +79,14 @@ impl Runner<'_> {
         transfers: &Transfers,
     ) -> Result<Infallible, Disconnect> {
         let mut last_number = LastNumber::open(self.folder)?;
-        let (mut pace, mut is_full) = (Pace::up_to(BATCH_BYTES), false);
+        let mut pace = Pace::up_to(BATCH_BYTES);
+        let mut is_full = false;
         loop {
             let Some(mut batch) = self
                 .mailbox
                 .outgoing(last_number.at_start, &settings.projects)?
             else {
-                // A store that fills again after this is news.
+                // The queue is empty, so if the server's store fills again, that is worth a new warning.
                 self.warned
                     .borrow_mut()
                     .retain(|notice| !notice.starts_with(STORE_FULL));
@@ -116,13 +117,14 @@ impl Runner<'_> {
                 continue;
             }
             last_number.record(batch.through)?;
-            let (bytes, start) = (envelope.len(), Instant::now());
+            let bytes = envelope.len();
+            let start = Instant::now();
             // By this id the server drops a repeat that comes within its duplicate window.
             let message = PublishMessage::build()
                 .message_id(id)
                 .payload(envelope.into());
             transfers.upload.set(pace.time_for(bytes));
-            let outcome = offer(
+            let outcome = try_publish(
                 jetstream,
                 format!("{SUBJECT}.{}", settings.name),
                 message,
@@ -131,7 +133,7 @@ impl Runner<'_> {
             .await?;
             transfers.upload.take();
             pace.record(bytes, start.elapsed());
-            if let Offer::NoRoom(cause) = outcome {
+            if let PublishOutcome::NoRoom(cause) = outcome {
                 is_full = true;
                 self.wait_for_room(&cause, start, settings).await?;
                 continue;
@@ -155,16 +157,15 @@ impl Runner<'_> {
         settings: &Settings,
         transfers: &Transfers,
     ) -> Result<(), Disconnect> {
-        let (upload, mut was_full) = (Pace::up_to(BATCH_BYTES).time_for(envelope.len()), false);
+        let upload = Pace::up_to(BATCH_BYTES).time_for(envelope.len());
+        let mut was_full = false;
         loop {
-            let (message, start) = (
-                PublishMessage::build().payload(envelope.clone().into()),
-                Instant::now(),
-            );
+            let message = PublishMessage::build().payload(envelope.clone().into());
+            let start = Instant::now();
             transfers.upload.set(upload);
-            let outcome = offer(jetstream, subject.clone(), message, upload).await?;
+            let outcome = try_publish(jetstream, subject.clone(), message, upload).await?;
             transfers.upload.take();
-            let Offer::NoRoom(cause) = outcome else {
+            let PublishOutcome::NoRoom(cause) = outcome else {
                 return if was_full {
                     Ok(self.mailbox.note_connection(None)?)
                 } else {
@@ -176,7 +177,7 @@ impl Runner<'_> {
         }
     }
 
-    /// Follows an offer that was made at `start`, and was refused.
+    /// Reports that the server had no room for the envelope that was sent at `start`, and waits before the next try.
     async fn wait_for_room(
         &self,
         cause: &str,
@@ -186,7 +187,7 @@ impl Runner<'_> {
         let problem = format!("{STORE_FULL}: {cause}");
         self.mailbox.note_connection(Some(&problem))?;
         self.warn_once(problem);
-        // On a slow link, the offers take up at most half of the time.
+        // The pause grows with the try, so that on a slow link the tries take up at most half of the time.
         sleep(FULL_STORE_PAUSE + start.elapsed()).await;
         self.check_settings(settings)
     }

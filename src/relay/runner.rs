@@ -7,9 +7,10 @@ use std::{cell::RefCell, collections::HashSet, sync::Arc, time::Duration};
 use tokio::{sync::Notify, time::timeout};
 
 use super::{
-    RelayError, connect,
+    RelayError,
     files::{FileThread, UploadGate},
     fleet::warnings::about_pairings,
+    resolver,
     settings::{Folder, Settings},
     status::MISSED,
 };
@@ -97,10 +98,12 @@ pub fn run(folder: &Folder, from_start: bool) -> Result<()> {
     for (problem, fix) in about_pairings(&settings) {
         output::warning(&format!("{problem} {fix}"));
     }
-    connect::prepare_resolver();
+    resolver::prepare();
 
-    let (changed, stop) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
-    let (ring, signal) = (changed.clone(), stop.clone());
+    let changed = Arc::new(Notify::new());
+    let stop = Arc::new(Notify::new());
+    let ring = changed.clone();
+    let signal = stop.clone();
     let _bell = mailbox.on_change(move || ring.notify_one());
     signals::catch_signals(move || signal.notify_one());
     // The NATS client runs on a worker thread, so that it answers pings while this thread waits for the mailbox.

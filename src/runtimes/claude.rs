@@ -11,8 +11,8 @@ use super::{
     input::Input,
     server::Caller,
     setup::{
-        Edit, HooksOff, Layers, Plan, Setup, WAITER_SECONDS, consult, folder, repository,
-        system_folder,
+        Edit, HooksOff, Plan, SettingsLayers, Setup, WAITER_SECONDS, current_work_tree,
+        read_settings, system_folder,
     },
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
         conversation::{Conversation, TurnEvent},
         error::Result,
     },
-    platform::host,
+    platform::{host, user_folders::path_from_env},
     process::unopened_mailbox_refusing_link,
 };
 
@@ -49,8 +49,9 @@ fn is_from_copilot(input: &Input) -> bool {
     input.timestamp.is_some() && (is_set("COPILOT_PROJECT_DIR") || !is_set("CLAUDECODE"))
 }
 
-/// Set only in a process that the plugin has started. Claude Code runs a plugin's hooks and server as well as those in
-/// its settings. The plugin's give way, because only the others have the address and the mailbox that `setup` was given.
+/// The user's set-up, if the plugin has started this process. Claude Code runs a plugin's hooks and server as well
+/// as those in its settings. The plugin's give way, because only the others have the address and the mailbox that
+/// `setup` was given.
 fn plugin_setup() -> Option<Setup> {
     env::var_os(PLUGIN_VARIABLE).and_then(|_| Setup::new(false).ok())
 }
@@ -60,17 +61,15 @@ impl Claude {
         let Some(setup) = plugin_setup() else {
             return false;
         };
-        let (user, project) = (
-            self.user_folder(&setup),
-            self.server_folder().unwrap_or_default().join(".claude"),
-        );
+        let user = self.user_folder(&setup);
+        let project = self.server_folder().unwrap_or_default().join(".claude");
         [
             user.join("settings.json"),
             project.join("settings.json"),
             project.join("settings.local.json"),
         ]
         .iter()
-        .filter_map(|file| consult(file))
+        .filter_map(|file| read_settings(file))
         .any(|settings| setup.has_working_hook(&*settings, self.name(), event))
     }
 }
@@ -85,15 +84,16 @@ impl Runtime for Claude {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        folder(FOLDER_VARIABLE, setup.home.join(".claude"))
+        path_from_env(FOLDER_VARIABLE, setup.home.join(".claude"))
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, mut server) = (Plan::default(), setup.server());
+        let mut plan = Plan::default();
+        let mut server = setup.server();
         server["type"] = "stdio".into();
         let servers = match &setup.project {
             Some(top) => top.join(".mcp.json"),
-            None => folder(FOLDER_VARIABLE, setup.home.clone()).join(".claude.json"),
+            None => path_from_env(FOLDER_VARIABLE, setup.home.clone()).join(".claude.json"),
         };
         plan.edit(
             &servers,
@@ -103,12 +103,10 @@ impl Runtime for Claude {
 
         let settings = setup.settings_folder(self);
         let file = &settings.join("settings.json");
-        let (hook, mut waiter) = (
-            setup.hook(self, &[], 10),
-            setup.hook(self, &["--wait"], WAITER_SECONDS),
-        );
+        let hook = setup.hook(self, &[], 10);
+        let mut waiter = setup.hook(self, &["--wait"], WAITER_SECONDS);
         waiter["asyncRewake"] = true.into();
-        // Without these two, the user and the model are both told that a hook has failed.
+        // Without a summary and a message, the user and the model are both told that a hook has failed.
         waiter["rewakeSummary"] = "New mail from another agent".into();
         waiter["rewakeMessage"] = "New mail.".into();
         for event in ["SessionStart", "UserPromptSubmit", "Stop"] {
@@ -133,7 +131,8 @@ impl Runtime for Claude {
     }
 
     fn event(&self, input: &Input) -> Option<Event> {
-        let (is_subagent, is_edit) = (input.agent_id.is_some(), input.has_tool(&EDIT_TOOLS));
+        let is_subagent = input.agent_id.is_some();
+        let is_edit = input.has_tool(&EDIT_TOOLS);
         Some(match input.hook_event_name.as_str() {
             // Cursor also runs these hooks, with no limit on loops.
             _ if input.cursor_version.is_some() => return None,
@@ -185,7 +184,7 @@ impl Runtime for Claude {
     }
 
     /// Context continues the turn just as `decision: block` does, and is not shown as a hook's error.
-    fn refusal(&self, input: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, input: &Input, text: String) -> Option<Value> {
         Some(hook_specific_context(input, text))
     }
 
@@ -213,12 +212,12 @@ impl Runtime for Claude {
         let project = self.server_folder().unwrap_or_default();
         plugin_setup().is_some_and(|setup| {
             let files = [
-                folder(FOLDER_VARIABLE, setup.home.clone()).join(".claude.json"),
+                path_from_env(FOLDER_VARIABLE, setup.home.clone()).join(".claude.json"),
                 project.join(".mcp.json"),
             ];
             files
                 .iter()
-                .filter_map(|file| consult(file))
+                .filter_map(|file| read_settings(file))
                 .any(|servers| setup.has_working_server(&*servers))
         })
     }
@@ -236,7 +235,7 @@ impl Runtime for Claude {
     }
 
     /// When its input closes, a hosted Claude Code ends its MCP servers, and then waits 30 seconds for any
-    /// background hook. So the waiter lives only while this beacon shows that the server does.
+    /// background hook. So the waiter lives only while the server holds this running lock.
     fn run_beside_server(&self, _: &Caller, is_ending: &dyn Fn() -> bool) -> Result<()> {
         // A server is not given CLAUDE_PID, so one that it has is an outer Claude Code's.
         let host = identity::parent_host();
@@ -265,7 +264,8 @@ impl Waker for Claude {
 
     /// No hook runs after Esc, or when a tool is allowed, but Claude Code keeps each process's status in a file.
     fn silent_end(&self, _: &Input, conversation: &Conversation) -> Option<TurnEvent> {
-        let sessions = folder(FOLDER_VARIABLE, env::home_dir()?.join(".claude")).join("sessions");
+        let sessions =
+            path_from_env(FOLDER_VARIABLE, env::home_dir()?.join(".claude")).join("sessions");
         let file = fs::read(sessions.join(format!("{}.json", self.pid()?))).ok()?;
         let session: Value = serde_json::from_slice(&file).ok()?;
         match session["status"]
@@ -294,8 +294,8 @@ impl Claude {
         managed.retain(|file| file.extension().is_some_and(|ending| ending == "json"));
         managed.sort_by(|one, other| other.cmp(one));
         managed.push(system.join("managed-settings.json"));
-        let project = repository().join(".claude");
-        let layers = Layers {
+        let project = current_work_tree().join(".claude");
+        let layers = SettingsLayers {
             managed,
             project: vec![
                 project.join("settings.local.json"),
@@ -303,7 +303,7 @@ impl Claude {
             ],
             user: vec![self.user_folder(setup).join("settings.json")],
         };
-        let mut found = layers.switch(setup, &["disableAllHooks"], true);
+        let mut found = layers.turned_off(setup, &["disableAllHooks"], true);
         found.extend(layers.policy("allowManagedHooksOnly", |value| *value == true));
         found.extend(layers.policy("strictPluginOnlyCustomization", |value| {
             *value == true

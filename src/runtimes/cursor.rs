@@ -57,10 +57,11 @@ impl Runtime for Cursor {
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, mut server) = (Plan::default(), setup.server());
+        let mut plan = Plan::default();
+        let mut server = setup.server();
         let settings = setup.settings_folder(self);
         server["type"] = "stdio".into();
-        // It may start a server outside the workspace, whose name the default address needs.
+        // Cursor may start a server outside the workspace, whose name the default address needs.
         server["env"]["CURSOR_PROJECT_DIR"] = "${workspaceFolder}".into();
         plan.edit(
             &settings.join("mcp.json"),
@@ -123,7 +124,7 @@ impl Runtime for Cursor {
         json!({ "additional_context": text })
     }
 
-    fn refusal(&self, _: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(json!({ "followup_message": text }))
     }
 

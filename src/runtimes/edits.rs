@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 
 use super::{
-    hook::{Call, Reply},
+    hook::{HookCall, Reply},
     primer::PREFIX,
 };
 use crate::{
     mail::{
         address::is_address,
         error::Result,
-        refs,
         text::{clip, visible_line},
     },
     mailbox::team::edits::{MAX_FILES, Obstacle, Overlap},
+    platform::paths,
     process::output,
 };
 
@@ -22,9 +22,10 @@ const MAX_LISTED: usize = 5;
 /// An agent chooses its own address, and a longer one has room for a sentence.
 const MAX_PRINTED_ADDRESS: usize = 48;
 
-impl Call<'_> {
+impl HookCall<'_> {
     fn edited_files(&self) -> Vec<PathBuf> {
-        let (runtime, input) = (self.hook.runtime, self.input);
+        let runtime = self.hook.runtime;
+        let input = self.input;
         let cwd = input
             .cwd
             .clone()
@@ -36,7 +37,7 @@ impl Call<'_> {
             .filter(|file| !file.is_empty());
         files
             .take(MAX_FILES)
-            .map(|file| refs::locate(&file, cwd.as_deref()))
+            .map(|file| paths::locate(&file, cwd.as_deref()))
             .collect()
     }
 

@@ -10,13 +10,16 @@ use super::{
     hook_specific_context,
     input::Input,
     setup::{
-        Edit, HooksOff, Layers, Plan, Setup, consult, folder, path_of, repository, resolve,
-        system_folder,
+        Edit, HooksOff, Plan, SettingsLayers, Setup, current_work_tree, key_path, read_settings,
+        resolve, system_folder,
     },
 };
-use crate::mail::{
-    conversation::{Prompt, TurnEvent},
-    error::Result,
+use crate::{
+    mail::{
+        conversation::{Prompt, TurnEvent},
+        error::Result,
+    },
+    platform::user_folders::path_from_env,
 };
 
 pub struct Gemini;
@@ -43,18 +46,23 @@ pub(super) fn plan_with_server(setup: &Setup, file: &Path) -> Plan {
 }
 
 /// The settings files of either runtime. `prefix` begins the variables that move those in the folder `system`.
-pub(super) fn layers(setup: &Setup, runtime: &dyn Runtime, prefix: &str, system: &Path) -> Layers {
-    let managed = folder(
+pub(super) fn layers(
+    setup: &Setup,
+    runtime: &dyn Runtime,
+    prefix: &str,
+    system: &Path,
+) -> SettingsLayers {
+    let managed = path_from_env(
         &format!("{prefix}_SYSTEM_SETTINGS_PATH"),
         system.join("settings.json"),
     );
-    let defaults = folder(
+    let defaults = path_from_env(
         &format!("{prefix}_SYSTEM_DEFAULTS_PATH"),
         managed.with_file_name("system-defaults.json"),
     );
-    Layers {
+    SettingsLayers {
         managed: vec![managed],
-        project: vec![repository().join(format!(".{}/settings.json", runtime.name()))],
+        project: vec![current_work_tree().join(format!(".{}/settings.json", runtime.name()))],
         user: vec![runtime.user_folder(setup).join("settings.json"), defaults],
     }
 }
@@ -69,13 +77,14 @@ impl Runtime for Gemini {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        folder("GEMINI_CLI_HOME", setup.home.clone()).join(".gemini")
+        path_from_env("GEMINI_CLI_HOME", setup.home.clone()).join(".gemini")
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
         let file = &setup.settings_folder(self).join("settings.json");
-        let (mut plan, wakes) = (plan_with_server(setup, file), setup.choices.wakes);
-        // Its timeouts are in milliseconds.
+        let mut plan = plan_with_server(setup, file);
+        let wakes = setup.choices.wakes;
+        // Gemini's timeouts are in milliseconds.
         let flags: &[&str] = if wakes { &["--wake"] } else { &[] };
         let hook = setup.hook(self, flags, 10_000);
         for event in ["SessionStart", "BeforeAgent", "Notification", "AfterAgent"] {
@@ -87,7 +96,7 @@ impl Runtime for Gemini {
         plan.hook_group(file, "SessionEnd", None, &[&setup.hook(self, flags, 3000)]);
         plan.open_to_sandbox(setup, self, file, &["tools", "sandboxAllowedPaths"]);
 
-        // With both of these, the output of a background command that ends starts a turn.
+        // With both of the next two settings, the output of a background command that ends starts a turn.
         let completion = ["tools", "shell", "backgroundCompletionBehavior"];
         plan.edit(
             file,
@@ -128,10 +137,8 @@ impl Runtime for Gemini {
     }
 
     fn event(&self, input: &Input) -> Option<Event> {
-        let (is_subagent, is_edit) = (
-            input.has_tool(&[SUBAGENT_TOOL]),
-            input.has_tool(&EDIT_TOOLS),
-        );
+        let is_subagent = input.has_tool(&[SUBAGENT_TOOL]);
+        let is_edit = input.has_tool(&EDIT_TOOLS);
         Some(match input.hook_event_name.as_str() {
             "SessionStart" => Event::Start,
             "BeforeAgent" => Event::Turn(TurnEvent::Prompt(Prompt {
@@ -174,7 +181,7 @@ impl Runtime for Gemini {
         hook_specific_context(input, text)
     }
 
-    fn refusal(&self, _: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(json!({ "decision": "deny", "reason": text }))
     }
 
@@ -222,7 +229,7 @@ impl Gemini {
             r"C:\ProgramData\gemini-cli",
         );
         let layers = layers(setup, self, "GEMINI_CLI", &system);
-        let mut found = layers.switch(setup, &["hooksConfig.enabled"], false);
+        let mut found = layers.turned_off(setup, &["hooksConfig.enabled"], false);
         // The lists of all the files count, and a hook that has no name is listed by its command.
         let mut files: Vec<_> = layers
             .managed
@@ -232,7 +239,7 @@ impl Gemini {
             .collect();
         files.dedup_by_key(|file| resolve(file));
         found.extend(files.into_iter().filter_map(|file| {
-            let disabled = consult(file)?.items(&path_of(&["hooksConfig", "disabled"]));
+            let disabled = read_settings(file)?.items(&key_path(&["hooksConfig", "disabled"]));
             let is_ours = |name: &Value| {
                 setup
                     .hook_call(&json!({ "command": name }), "gemini")

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{
     Attendance, Event, Priming, Runtime,
     error::RuntimeError,
-    identity::{self, Clues, Identity},
+    identity::{self, Identity, IdentitySources},
     input::Input,
     primer::{Primer, Waking, notice, reminder},
 };
@@ -56,15 +56,22 @@ pub enum Reply {
 }
 
 /// One event, with the conversation that it is about.
-pub(super) struct Call<'a> {
+pub(super) struct HookCall<'a> {
     pub hook: &'a Hook,
     pub input: &'a Input,
     pub mailbox: Mailbox,
     /// The conversation as this event shows it.
     pub present: Conversation,
-    /// Nobody chose its address.
+    /// The conversation has a default address, which nobody chose.
     is_default: bool,
     pub attendance: Attendance,
+}
+
+/// What is known of a conversation before its address is worked out.
+struct Lookup {
+    stored: Option<Conversation>,
+    host: String,
+    attendance: Attendance,
 }
 
 impl Hook {
@@ -112,7 +119,19 @@ impl Hook {
                 let primer = self.call(mailbox, input, &event)?.later_primer()?;
                 Ok(Reply::Json(self.runtime.context(input, primer)))
             }
-            Event::Turn(ref turn) => self.call(mailbox, input, &event)?.follow(turn, false),
+            Event::Turn(ref turn) => {
+                let lookup = self.look_up(&mailbox, input, &event)?;
+                // A one-shot run at a default address is neither recorded nor told of mail. Working out that address would read
+                // git's files at each of its tool calls, for nothing.
+                if lookup.attendance == Attendance::OneShot
+                    && identity::chosen_address(lookup.stored.as_ref(), self.agent.as_deref())
+                        .is_none()
+                {
+                    return Ok(Reply::Nothing);
+                }
+                self.identify(mailbox, input, &event, lookup)?
+                    .follow(turn, false)
+            }
             Event::BeforeEdit => self.call(mailbox, input, &event)?.before_edit(),
             Event::AfterEdit(ref turn) => self.call(mailbox, input, &event)?.follow(turn, true),
         }
@@ -137,7 +156,13 @@ impl Hook {
         mailbox: Mailbox,
         input: &'a Input,
         event: &Event,
-    ) -> Result<Call<'a>> {
+    ) -> Result<HookCall<'a>> {
+        let lookup = self.look_up(&mailbox, input, event)?;
+        self.identify(mailbox, input, event, lookup)
+    }
+
+    /// At a start, this also ends the conversation that the new one replaces.
+    fn look_up(&self, mailbox: &Mailbox, input: &Input, event: &Event) -> Result<Lookup> {
         let runtime = self.runtime;
         let mut stored = input
             .session()
@@ -145,8 +170,8 @@ impl Hook {
         // Naming the runtime's process takes several files of /proc, which most hooks can do without.
         let known_host = stored
             .as_ref()
-            .filter(|it| it.live && *event != Event::Start && !self.wait);
-        let host = known_host.map_or_else(|| identity::host(runtime), |it| it.host.clone());
+            .filter(|stored| stored.live && *event != Event::Start && !self.wait);
+        let host = known_host.map_or_else(|| identity::host(runtime), |stored| stored.host.clone());
         if let Some(replaced) = input.replaces.as_ref().filter(|_| *event == Event::Start) {
             mailbox.end(replaced)?;
         }
@@ -157,22 +182,38 @@ impl Hook {
                 stored = stored.or(mailbox.succeed(&host, input.session().unwrap_or_default())?);
             }
         }
-        let (cwd, is_starting) = (
-            &runtime.folder(input).unwrap_or(".".into()),
-            *event == Event::Start,
-        );
-        let clues = Clues {
+        Ok(Lookup {
+            attendance: runtime.attendance(input, &host),
+            stored,
+            host,
+        })
+    }
+
+    fn identify<'a>(
+        &'a self,
+        mailbox: Mailbox,
+        input: &'a Input,
+        event: &Event,
+        lookup: Lookup,
+    ) -> Result<HookCall<'a>> {
+        let runtime = self.runtime;
+        let Lookup {
+            stored,
+            host,
+            attendance,
+        } = lookup;
+        let sources = IdentitySources {
             stored,
             flag: self.agent.as_deref(),
             runtime: runtime.name(),
-            cwd,
-            is_starting,
+            cwd: &runtime.folder(input).unwrap_or(".".into()),
+            is_starting: *event == Event::Start,
         };
         let Identity {
             conversation,
             is_default,
-        } = identity::resolve(&mailbox, clues)?;
-        let attendance = runtime.attendance(input, &host);
+        } = identity::resolve(&mailbox, sources)?;
+
         let has_waker = runtime
             .waker()
             .is_some_and(|waker| self.wake || !waker.is_opt_in());
@@ -186,7 +227,7 @@ impl Hook {
             needs_primer: *event == Event::Start && runtime.priming(input) == Priming::Repeated,
             ..conversation
         };
-        Ok(Call {
+        Ok(HookCall {
             hook: self,
             input,
             mailbox,
@@ -197,10 +238,10 @@ impl Hook {
     }
 }
 
-impl Call<'_> {
+impl HookCall<'_> {
     /// A run that nobody attends has a task of its own, and the mail at a default address is meant for
     /// whoever works in that repository. So such a run is told of mail only at an address given on purpose.
-    pub fn minds_mail(&self) -> bool {
+    pub fn gets_notices(&self) -> bool {
         self.attendance == Attendance::Interactive || !self.is_default
     }
 
@@ -230,7 +271,7 @@ impl Call<'_> {
         }: Begun,
     ) -> String {
         let waking = match self.waiter_command() {
-            _ if !self.minds_mail() => Waking::NotTold,
+            _ if !self.gets_notices() => Waking::NotTold,
             _ if !self.present.wakes => Waking::Never,
             Some(command) => Waking::ByCommand(command),
             None => Waking::Automatic,
@@ -239,35 +280,37 @@ impl Call<'_> {
             command: &self.command(),
             agent: &agent,
             session: self.input.session(),
-            unread: if self.minds_mail() { unread } else { 0 },
-            open_tasks: if self.minds_mail() { open_tasks } else { 0 },
+            unread: if self.gets_notices() { unread } else { 0 },
+            open_tasks: if self.gets_notices() { open_tasks } else { 0 },
             is_shared,
             waking,
         };
         primer.text()
     }
 
-    /// Such a run is not recorded, so that it keeps no real conversation from the address or from its mail.
-    fn only_borrows_address(&self) -> bool {
+    /// A one-shot run at a default address is not recorded. If it were, it would keep that address and its mail
+    /// from a real conversation.
+    fn is_unrecorded(&self) -> bool {
         self.attendance == Attendance::OneShot && self.is_default
     }
 
     fn start(&self) -> Result<String> {
-        if self.only_borrows_address() {
+        if self.is_unrecorded() {
             return self.later_primer();
         }
         let announces =
-            self.minds_mail() && self.hook.runtime.priming(self.input) == Priming::AtStart;
+            self.gets_notices() && self.hook.runtime.priming(self.input) == Priming::AtStart;
         Ok(self.primer(self.mailbox.begin(&self.present, announces)?))
     }
 
-    /// Its address, or the one that it would get if it is not recorded.
+    /// The conversation's address, or the one that it would get if it is not recorded.
     pub fn address(&self) -> Result<String> {
         self.mailbox
-            .prospective_name(&self.present, self.only_borrows_address())
+            .prospective_name(&self.present, self.is_unrecorded())
     }
 
-    /// It has no count of mail, so that it stays the same from one request to the next.
+    /// The primer for any event but a start. It has no count of mail, so that it stays the same from one request to
+    /// the next.
     fn later_primer(&self) -> Result<String> {
         Ok(self.primer(Begun {
             agent: self.address()?,
@@ -278,8 +321,9 @@ impl Call<'_> {
     }
 
     fn follow(&self, event: &TurnEvent, has_edited: bool) -> Result<Reply> {
-        let (runtime, is_stop) = (self.hook.runtime, *event == TurnEvent::Stop);
-        if self.only_borrows_address() {
+        let runtime = self.hook.runtime;
+        let is_stop = *event == TurnEvent::Stop;
+        if self.is_unrecorded() {
             let overlaps = if has_edited {
                 self.after_edit(&self.address()?)
             } else {
@@ -289,10 +333,10 @@ impl Call<'_> {
                 Reply::Json(runtime.context(self.input, text))
             }));
         }
-        let can_speak = !is_stop || runtime.refusal(self.input, String::new()).is_some();
+        let can_speak = !is_stop || runtime.stop_refusal(self.input, String::new()).is_some();
         let news = self
             .mailbox
-            .follow(&self.present, event, can_speak && self.minds_mail())?;
+            .follow(&self.present, event, can_speak && self.gets_notices())?;
         let primer = news.needs_primer.then(|| self.later_primer()).transpose()?;
         let notice = news
             .unread
@@ -310,7 +354,7 @@ impl Call<'_> {
         Ok(match is_stop {
             _ if text.is_empty() => Reply::Nothing,
             true => runtime
-                .refusal(self.input, text)
+                .stop_refusal(self.input, text)
                 .map_or(Reply::Nothing, Reply::Json),
             false => Reply::Json(runtime.context(self.input, text)),
         })

@@ -18,10 +18,10 @@ use crate::{
 const MAX_SUFFIX: usize = 6;
 
 /// What a hook or the MCP server knows of a conversation's address.
-pub struct Clues<'a> {
-    /// Its record, unless it is starting afresh.
+pub struct IdentitySources<'a> {
+    /// The conversation's record, unless the conversation is starting afresh.
     pub stored: Option<Conversation>,
-    /// `--agent`.
+    /// The value of `--agent`.
     pub flag: Option<&'a str>,
     pub runtime: &'a str,
     pub cwd: &'a Path,
@@ -29,43 +29,36 @@ pub struct Clues<'a> {
 }
 
 pub struct Identity {
-    /// Its `agent` is only a suggestion while it has a `naming`.
+    /// While this has a `naming`, its `agent` is only a suggestion, and the mailbox chooses the address.
     pub conversation: Conversation,
     /// Nobody chose the address for this conversation.
     pub is_default: bool,
 }
 
-/// In order: the name bound by `join`; `--agent`; `AGENT_MAIL_AGENT`; the name that the conversation
-/// began with, which a `cd` must not change; and one that the mailbox chooses. That starts from
-/// `<project>:<runtime>`, to which a relayed mailbox adds `-<machine>` so that two clones do not collide.
+/// Works out a conversation's address. The first of these counts: the name bound by `join`; `--agent`;
+/// `AGENT_MAIL_AGENT`; the name that the conversation began with, which a `cd` must not change; and one that the
+/// mailbox chooses. That starts from `<project>:<runtime>`, to which a relayed mailbox adds `-<machine>` so that
+/// two clones do not collide.
 pub fn resolve(
     mailbox: &Mailbox,
-    Clues {
+    IdentitySources {
         stored,
         flag,
         runtime,
         cwd,
         is_starting,
-    }: Clues,
+    }: IdentitySources,
 ) -> Result<Identity> {
-    let joined = stored
-        .as_ref()
-        .filter(|stored| stored.joined)
-        .map(|stored| stored.agent.clone());
     let mut conversation = Conversation {
-        joined: joined.is_some(),
+        joined: stored.as_ref().is_some_and(|stored| stored.joined),
         runtime: runtime.into(),
         ..Conversation::default()
     };
-    // A person may keep their own address in AGENT_MAIL_AGENT, and start a runtime from that shell.
-    let chosen = [joined, flag.map(Into::into), default_agent()]
-        .into_iter()
-        .flatten()
-        .find(|name| !is_reserved(name));
+    let chosen = chosen_address(stored.as_ref(), flag);
     let is_default = chosen.is_none();
     let known_folder = stored
         .as_ref()
-        .map(|it| it.folder.clone())
+        .map(|stored| stored.folder.clone())
         .filter(|folder| !is_starting && !folder.is_empty());
     conversation.folder = known_folder.unwrap_or_else(|| work_tree(cwd).to_string_lossy().into());
     let kept = stored.filter(|stored| stored.runtime == runtime);
@@ -83,7 +76,7 @@ pub fn resolve(
             );
             conversation.naming = Some(Naming {
                 default: default.clone(),
-                former: kept.map(|it| it.agent),
+                former: kept.map(|kept| kept.agent),
             });
             default
         }
@@ -93,6 +86,18 @@ pub fn resolve(
         conversation,
         is_default,
     })
+}
+
+/// The address that `join`, `--agent` or `AGENT_MAIL_AGENT` gives a conversation, if any does.
+pub fn chosen_address(stored: Option<&Conversation>, flag: Option<&str>) -> Option<String> {
+    let joined = stored
+        .filter(|stored| stored.joined)
+        .map(|stored| stored.agent.clone());
+    // A person may keep their own address in AGENT_MAIL_AGENT, and start a runtime from that shell.
+    [joined, flag.map(Into::into), default_agent()]
+        .into_iter()
+        .flatten()
+        .find(|name| !is_reserved(name))
 }
 
 /// The address of a command that is given none. A model's shell inherits `AGENT_MAIL_AGENT` from the person who

@@ -76,7 +76,7 @@ pub struct Details {
 impl Input {
     /// Reads one JSON object, without waiting for the input to close.
     pub fn read(input: impl Read) -> Result<Self> {
-        let text = BufReader::with_capacity(1 << 16, decoding_reader(input.take(MAX_INPUT_BYTES)));
+        let text = BufReader::new(decoding_reader(input.take(MAX_INPUT_BYTES)));
         let mut json = serde_json::Deserializer::from_reader(text);
         let input: Self = Box::<RawValue>::deserialize(&mut json)
             .and_then(|object| serde_json::from_str(&mend_surrogates(object.get())))
@@ -85,12 +85,12 @@ impl Input {
         Ok(input)
     }
 
-    /// Paths are searched upwards folder by folder, and ids are stored.
+    /// Refuses an oversized path, whose every ancestor would be searched, and an oversized id, which would be stored.
     fn check_sizes(&self) -> Result<(), RuntimeError> {
         let paths = [&self.cwd, &self.transcript_path]
             .into_iter()
             .flatten()
-            .map(|it| it.as_os_str().len());
+            .map(|path| path.as_os_str().len());
         let longest_path = paths
             .chain(self.workspace_roots.iter().flatten().map(String::len))
             .max();
@@ -170,8 +170,11 @@ impl Input {
                 .clone()
                 .or(self.prompt_id.clone())
                 .unwrap_or_default(),
-            is_from_person: !self.prompt.as_deref().is_some_and(primer::holds_our_words),
-            is_notice: self.prompt.as_deref().is_some_and(primer::holds_notice),
+            is_from_person: !self
+                .prompt
+                .as_deref()
+                .is_some_and(primer::contains_hook_text),
+            is_notice: self.prompt.as_deref().is_some_and(primer::contains_notice),
             keeps_waiter: false,
         }
     }

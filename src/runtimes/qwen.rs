@@ -13,22 +13,26 @@ use super::{
     hook::Reply,
     hook_specific_context, hook_specific_denial,
     input::Input,
-    setup::{HooksOff, Plan, Setup, WAITER_SECONDS, consult, folder, path_of, system_folder},
+    setup::{HooksOff, Plan, Setup, WAITER_SECONDS, key_path, read_settings, system_folder},
 };
-use crate::mail::{
-    conversation::TurnEvent,
-    error::{Error, Result},
+use crate::{
+    mail::{
+        conversation::TurnEvent,
+        error::{Error, Result},
+    },
+    platform::user_folders::path_from_env,
 };
 
 pub struct Qwen;
 
 const EDIT_TOOLS: [&str; 3] = ["edit", "notebook_edit", "write_file"];
-/// Its terminal interface gives these two to the processes that it starts, so that they can send it a message.
+/// Qwen's terminal interface gives these two variables to the processes that it starts, so that they can send it a
+/// message.
 const SOCKET_VARIABLE: &str = "QWEN_CODE_MESSAGING_SOCKET";
 const TOKEN_VARIABLE: &str = "QWEN_CODE_MESSAGING_TOKEN";
 
 fn qwen_folder(home: &Path) -> PathBuf {
-    folder("QWEN_HOME", home.join(".qwen"))
+    path_from_env("QWEN_HOME", home.join(".qwen"))
 }
 
 /// Whether `session` is in Qwen's list of open sessions, which a one-shot run does not join.
@@ -41,12 +45,12 @@ fn is_registered(session: &str) -> bool {
         .filter_map(|entry| fs::read(entry.path()).ok());
     texts
         .filter_map(|text| serde_json::from_slice::<Value>(&text).ok())
-        .any(|it| it["sessionId"] == session)
+        .any(|record| record["sessionId"] == session)
 }
 
 fn hook_entry(setup: &Setup, flags: &[&str], timeout: u32) -> Value {
     let mut hook = setup.hook(&Qwen, flags, timeout);
-    // It would otherwise give the command to `cmd` with a backslash before each quote, which `cmd` cannot read.
+    // Qwen would otherwise give the command to `cmd` with a backslash before each quote, which `cmd` cannot read.
     if cfg!(windows) {
         hook["shell"] = "powershell".into();
     }
@@ -73,7 +77,7 @@ impl Runtime for Qwen {
     fn plan(&self, setup: &Setup) -> Plan {
         let file = &setup.settings_folder(self).join("settings.json");
         let mut plan = gemini::plan_with_server(setup, file);
-        // It reads a timeout of 1000 or more as milliseconds.
+        // Qwen reads a timeout of 1000 or more as milliseconds.
         let hook = hook_entry(setup, &[], 10);
         let mut waiter = hook_entry(setup, &["--wait"], WAITER_SECONDS * 1000);
         waiter["async"] = true.into();
@@ -121,7 +125,8 @@ impl Runtime for Qwen {
     }
 
     fn event(&self, input: &Input) -> Option<Event> {
-        let (is_subagent, is_edit) = (input.agent_id.is_some(), input.has_tool(&EDIT_TOOLS));
+        let is_subagent = input.agent_id.is_some();
+        let is_edit = input.has_tool(&EDIT_TOOLS);
         Some(match input.hook_event_name.as_str() {
             "PermissionRequest" if input.has_tool(&["ask_user_question"]) => {
                 Event::Turn(TurnEvent::QuestionAsked)
@@ -133,7 +138,7 @@ impl Runtime for Qwen {
             "PostToolUse" | "PostToolUseFailure" if is_subagent => Event::Turn(TurnEvent::Answered),
             _ if is_subagent => return None,
             "SessionStart" => Event::Start,
-            // It reports the results of tool calls as a prompt too, with no text.
+            // Qwen reports the results of tool calls as a prompt too, with no text.
             "UserPromptSubmit" if input.prompt.as_deref() == Some("") => return None,
             "UserPromptSubmit" => Event::Turn(TurnEvent::Prompt(input.as_prompt())),
             "PostToolUse" | "PostToolUseFailure" => Event::Turn(TurnEvent::ToolUsed),
@@ -147,7 +152,8 @@ impl Runtime for Qwen {
         })
     }
 
-    /// Its command line does not tell, since any word that is no flag's value starts a one-shot run.
+    /// Qwen's command line does not show whether a person is there, since any word that is no flag's value starts a
+    /// one-shot run.
     fn attendance(&self, input: &Input, _: &str) -> Attendance {
         let is_open =
             env::var_os(SOCKET_VARIABLE).is_some() || input.session().is_some_and(is_registered);
@@ -166,7 +172,7 @@ impl Runtime for Qwen {
         hook_specific_context(input, text)
     }
 
-    fn refusal(&self, _: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(json!({ "decision": "block", "reason": text }))
     }
 
@@ -228,16 +234,19 @@ impl Qwen {
             r"C:\ProgramData\qwen-code",
         );
         let layers = gemini::layers(setup, self, "QWEN_CODE", &system);
-        let mut found = layers.switch(setup, &["disableAllHooks"], true);
+        let mut found = layers.turned_off(setup, &["disableAllHooks"], true);
         found.extend(
             ["QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE"]
                 .into_iter()
                 .filter_map(HooksOff::by_variable),
         );
-        // A repository cannot set this one.
+        // A repository's settings cannot turn the execution sandbox on, so they are not read.
         let has_sandbox = |file: &&PathBuf| {
-            consult(file)
-                .is_some_and(|it| it.get(&path_of(&["tools", "executionSandbox"])).is_some())
+            read_settings(file).is_some_and(|document| {
+                document
+                    .get(&key_path(&["tools", "executionSandbox"]))
+                    .is_some()
+            })
         };
         found.extend(
             layers

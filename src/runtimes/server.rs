@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{
     ALL, Runtime,
     error::RuntimeError,
-    identity::{self, Clues, slug, work_tree},
+    identity::{self, IdentitySources, slug, work_tree},
 };
 use crate::{
     mail::{
@@ -46,7 +46,7 @@ pub struct Caller {
     flag: Option<String>,
     /// None for a client that is none of the runtimes.
     pub runtime: Option<&'static dyn Runtime>,
-    /// The second half of its default address.
+    /// The second half of the caller's default address.
     name: String,
     session: Option<String>,
     /// The project's folder, as far as it is known.
@@ -60,20 +60,20 @@ impl Caller {
         let runtime = ALL
             .into_iter()
             .find(|runtime| runtime.is_mcp_client(&client));
-        // Variables leak into a runtime that is nested in another, so a known client is asked about its own alone.
+        // Variables leak into a runtime that is nested in another, so only a known client's own variables are read.
         let candidates = || {
             ALL.into_iter()
-                .filter(|it| runtime.is_none_or(|known| known.name() == it.name()))
+                .filter(|candidate| runtime.is_none_or(|known| known.name() == candidate.name()))
         };
         // A folder may be given as a placeholder that the runtime has failed to expand.
         let folder = candidates()
-            .filter_map(|it| it.server_folder())
+            .filter_map(|candidate| candidate.server_folder())
             .find(|folder| folder.is_dir());
         Self {
             flag,
             runtime,
             name: runtime.map_or_else(|| slug(&client, "mcp"), |runtime| runtime.name().into()),
-            session: candidates().find_map(|it| it.server_session(meta)),
+            session: candidates().find_map(|candidate| candidate.server_session(meta)),
             folder: folder.unwrap_or(".".into()),
         }
     }
@@ -127,17 +127,17 @@ impl Caller {
         flag: Option<&str>,
         may_share: bool,
     ) -> Result<Address> {
-        let clues = Clues {
+        let sources = IdentitySources {
             stored,
             flag,
             runtime: &self.name,
             cwd: &self.folder,
             is_starting: false,
         };
-        Address::parse(
-            &mailbox
-                .prospective_name(&identity::resolve(mailbox, clues)?.conversation, may_share)?,
-        )
+        Address::parse(&mailbox.prospective_name(
+            &identity::resolve(mailbox, sources)?.conversation,
+            may_share,
+        )?)
     }
 
     /// The caller's address. The tools are approved in advance, so the address that a call has `named` must be that one.
@@ -175,7 +175,7 @@ impl Caller {
     }
 
     /// The address that a conversation would get if it started now in the caller's folder.
-    pub fn newcomer(&self, mailbox: &Mailbox) -> Result<Address> {
+    pub fn next_address(&self, mailbox: &Mailbox) -> Result<Address> {
         self.name_for(mailbox, None, false)
     }
 
@@ -198,7 +198,7 @@ impl Caller {
         };
         let session = self
             .stored(mailbox)?
-            .map(|it| it.id)
+            .map(|stored| stored.id)
             .or(self.session.clone());
         let is_unknown = session.is_none();
         let original_address = self.resolve(mailbox, None, self.flag.as_deref(), true)?;

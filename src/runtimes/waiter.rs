@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Attendance, Event,
-    hook::{Call, Hook, Reply},
+    hook::{Hook, HookCall, Reply},
     input::Input,
     primer::notice,
 };
@@ -26,7 +26,8 @@ const HOSTED_DELAY: Duration = Duration::from_secs(2);
 impl Hook {
     /// The waiter as a model runs it. The model reads the output, so a mistake is told in words.
     pub(super) fn wait_for_model(&self, input: &Input) -> Result<Reply> {
-        let (mailbox, id) = (self.open()?, input.session().unwrap_or_default());
+        let mailbox = self.open()?;
+        let id = input.session().unwrap_or_default();
         let is_open_here =
             |stored: &Conversation| stored.live && stored.runtime == self.runtime.name();
         let Some(stored) = mailbox.conversation(id)?.filter(is_open_here) else {
@@ -36,8 +37,10 @@ impl Hook {
             )));
         };
         let mut call = self.call(mailbox, input, &Event::SystemPrompt)?;
-        // This process has neither the hooks' flags nor their parent, so the hooks' record stands.
-        (call.present, call.attendance) = (stored, Attendance::Interactive);
+        // This process has neither the hooks' flags nor their parent, so it uses the conversation as the hooks
+        // recorded it.
+        call.present = stored;
+        call.attendance = Attendance::Interactive;
         Ok(match call.wait(&Event::Turn(TurnEvent::ToolUsed))? {
             Reply::Nothing => Reply::Text(
                 "agent-mail: this wait was replaced or ended. Nothing needs doing.".into(),
@@ -47,7 +50,7 @@ impl Hook {
     }
 }
 
-impl Call<'_> {
+impl HookCall<'_> {
     pub(super) fn wait(&self, event: &Event) -> Result<Reply> {
         let Self {
             mailbox,
@@ -78,7 +81,7 @@ impl Call<'_> {
             during_turns: waker.is_started_by_model(),
             delay: match event {
                 None => waker.delay_at_start(),
-                Some(_) if self.minds_mail() => Duration::ZERO,
+                Some(_) if self.gets_notices() => Duration::ZERO,
                 Some(_) => HOSTED_DELAY,
             },
         };

@@ -3,16 +3,19 @@
 use rusqlite::{Params, Row, params, types::Type};
 
 use super::tx::{maybe_text, queries, text};
-use crate::mail::{
-    address::EVERYONE,
-    copy::{CopyEvent, DeliveryState, Folder, RecipientCopy, State},
-    error::Result,
-    event::EventKind,
-    message::{Envelope, Seq},
-    record::CopyRecord,
-    task::Priority,
-    task_progress::TaskEvent,
-    time::{millis, stamp},
+use crate::{
+    mail::{
+        address::EVERYONE,
+        copy::{CopyEvent, DeliveryState, Folder, RecipientCopy, State},
+        error::Result,
+        event::EventKind,
+        message::{Envelope, Seq},
+        record::CopyRecord,
+        task::Priority,
+        task_progress::TaskEvent,
+        time::millis,
+    },
+    platform::local_time::stamp,
 };
 
 queries!(Copies from copies);

@@ -67,6 +67,9 @@ use self::{
 };
 use crate::mail::error::{Error, Result};
 
+/// A reader that finds the lock taken makes a private copy at once if that takes no longer than this.
+const NEGLIGIBLE_COPYING: Duration = Duration::from_millis(10);
+
 /// What a committed write survives.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -149,9 +152,9 @@ impl Store {
                 if is_refused {
                     return self.private_copy.read(&tx, job);
                 }
-                let copying_time = PrivateCopy::cost(&tx)?;
+                let patience = PrivateCopy::cost(&tx)?.saturating_sub(NEGLIGIBLE_COPYING);
                 drop(tx);
-                is_refused = !self.catch_up(copying_time)?;
+                is_refused = !self.catch_up(patience)?;
             }
         })
     }

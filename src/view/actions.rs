@@ -1,38 +1,27 @@
-//! What `--as` adds: the keys that open a form for the chosen row, and handing a form to the mailbox.
+//! What `--as` adds: the keys that open a form for the chosen row, and that send or close it.
 
 use std::{collections::BTreeSet, time::Duration};
 
-use heck::ToTitleCase;
 use ratatui::{crossterm::event::KeyEvent, text::Span};
 
 use super::{
     app::{App, Screen},
-    field::Name,
-    form::{Candidate, Form, Purpose, Wish},
+    form::{Candidate, Form, FormAction, Purpose},
     selection::Section,
-    theme::{BAD, GOOD, WARNING, recipient_label},
+    submit::{Done, FormTerms, submit},
+    theme::{BAD, GOOD, WARNING},
 };
 use crate::{
     mail::{
         address::{Address, is_address, is_person, project_of},
-        draft::{Draft, To},
         error::{Error, Result},
         message::Envelope,
         task::Notice,
-        terms::{Call, Shell, Terms},
     },
-    mailbox::{
-        Mailbox,
-        messages::ack::Selection,
-        tasks::{
-            cancel::{CancelRequest, ReassignRequest},
-            finish::FinishRequest,
-        },
-        team::state::AgentState,
-    },
+    mailbox::{Mailbox, messages::ack::Selection, team::state::AgentState},
 };
 
-/// No key is obeyed while a write waits for the lock, so it gives up soon.
+/// The dashboard handles no key while a write waits for the lock, so a write gives up soon.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -85,31 +74,8 @@ const ACTIONS: [(&str, &str, Action, &str); 9] = [
     ("c", "compose", Action::Write(Purpose::Compose), ""),
 ];
 
-/// Errors name a form's fields. What a form cannot do, they give as a command.
-struct FormTerms;
-
-impl Terms for FormTerms {
-    fn option(&self, name: &str) -> String {
-        match name {
-            "to" | "subject" | "due" | "body" | "reason" => name.to_title_case(),
-            _ => Shell.option(name),
-        }
-    }
-
-    fn operation(&self, name: &str) -> String {
-        Shell.operation(name)
-    }
-
-    fn call(&self, call: &Call) -> String {
-        Shell.call(call)
-    }
-}
-
-/// A sentence that says what was done, and the mailbox's warnings.
-type Done = (String, Vec<String>);
-
 impl App<'_> {
-    /// The person of every project is the one at the dashboard.
+    /// Whether the user may act as `address`. The person at the dashboard is the `human` of every project.
     fn is_mine(&self, address: &str) -> bool {
         self.options.writer.as_deref() == Some(address) || is_person(address)
     }
@@ -126,34 +92,34 @@ impl App<'_> {
 
     /// Whether the key makes sense on the chosen row. The mailbox decides whether it is allowed.
     fn applies(&self, action: Action) -> bool {
-        let warns_of_task = |it: &Envelope| {
+        let warns_of_task = |message: &Envelope| {
             matches!(
-                it.headers.notice,
+                message.headers.notice,
                 Some(Notice::Late | Notice::Gone | Notice::Quiet)
             )
         };
         match (action, self.object_of(action)) {
-            (Action::Resume, _) => !self.kept.is_empty(),
+            (Action::Resume, _) => !self.closed_drafts.is_empty(),
             (Action::Write(Purpose::Compose | Purpose::Task), _) => true,
             (_, None) => false,
             (Action::Write(Purpose::Reply), _) => true,
-            (Action::Acknowledge, Some(it)) => self.is_mine(&it.to),
-            (Action::Write(Purpose::Finish | Purpose::Fail), Some(it)) => {
-                self.is_mine(&it.to) && it.is_open_task()
+            (Action::Acknowledge, Some(message)) => self.is_mine(&message.to),
+            (Action::Write(Purpose::Finish | Purpose::Fail), Some(message)) => {
+                self.is_mine(&message.to) && message.is_open_task()
             }
-            (Action::Write(Purpose::Reassign), Some(it)) => {
-                it.task_state().is_some() || warns_of_task(it)
+            (Action::Write(Purpose::Reassign), Some(message)) => {
+                message.task_state().is_some() || warns_of_task(message)
             }
-            (Action::Write(Purpose::Cancel), Some(it)) => {
-                it.is_open_task()
-                    || warns_of_task(it)
-                    || (self.is_mine(&it.from) && it.task_state().is_none())
+            (Action::Write(Purpose::Cancel), Some(message)) => {
+                message.is_open_task()
+                    || warns_of_task(message)
+                    || (self.is_mine(&message.from) && message.task_state().is_none())
             }
         }
     }
 
     /// The keys that write, as far as they apply to the chosen row.
-    pub fn offers(&self) -> Vec<(&'static str, &'static str)> {
+    pub fn available_actions(&self) -> Vec<(&'static str, &'static str)> {
         let can_write = self.options.writer.is_some() && !matches!(self.top.screen, Screen::Help);
         let offered = ACTIONS
             .iter()
@@ -181,7 +147,7 @@ impl App<'_> {
         };
         match action {
             _ if !self.applies(action) => self.report.push(Span::styled(advice, WARNING)),
-            Action::Resume => self.resume(self.kept.len() - 1),
+            Action::Resume => self.resume(self.closed_drafts.len() - 1),
             Action::Acknowledge => {
                 let Some(message) = self.chosen_message().cloned() else {
                     return;
@@ -201,7 +167,11 @@ impl App<'_> {
                 });
             }
             Action::Write(purpose) => match self.new_form(purpose, writer) {
-                Ok(form) => match self.kept.iter().position(|kept| kept.is_same_as(&form)) {
+                Ok(form) => match self
+                    .closed_drafts
+                    .iter()
+                    .position(|draft| draft.is_same_as(&form))
+                {
                     Some(at) => self.resume(at),
                     None => self.show(form),
                 },
@@ -231,7 +201,7 @@ impl App<'_> {
             Purpose::Finish | Purpose::Fail => (recipient.as_str(), ""),
             _ if self.is_mine(&recipient) => (recipient.as_str(), sender.as_str()),
             _ if self.is_mine(&sender) => (sender.as_str(), recipient.as_str()),
-            // Words about a task between two agents are most likely for the one that does it.
+            // A reply about a task between two agents are most likely for the one that does it.
             _ if original.is_open_task() => (&*writer, recipient.as_str()),
             _ => (&*writer, sender.as_str()),
         };
@@ -241,7 +211,7 @@ impl App<'_> {
     }
 
     fn resume(&mut self, at: usize) {
-        let form = self.kept.remove(at);
+        let form = self.closed_drafts.remove(at);
         self.show(form);
     }
 
@@ -254,61 +224,64 @@ impl App<'_> {
         let agents = self
             .overview
             .iter()
-            .flat_map(|all| &all.agents)
-            .filter(|it| is_address(&it.status.agent));
-        let mut agents: Vec<_> = agents.filter(|it| it.status.agent != *form.from).collect();
+            .flat_map(|overview| &overview.agents)
+            .filter(|agent| is_address(&agent.status.agent));
+        let mut agents: Vec<_> = agents
+            .filter(|agent| agent.status.agent != *form.from)
+            .collect();
         // The first suggestion is an agent of the same project that is there and has the least to do.
         let own_project = project_of(former.unwrap_or(&form.from));
-        agents.sort_by_key(|it| {
-            let name = it.status.agent.as_str();
+        agents.sort_by_key(|agent| {
+            let name = agent.status.agent.as_str();
             (
                 former == Some(name),
                 project_of(name) != own_project,
-                it.state.has_left(),
-                it.state == AgentState::Blocked,
-                !it.state.is_live(),
-                it.open_tasks,
-                it.state,
+                agent.state.has_left(),
+                agent.state == AgentState::Blocked,
+                !agent.state.is_live(),
+                agent.open_tasks,
+                agent.state,
                 name,
             )
         });
         let projects: BTreeSet<_> = agents
             .iter()
-            .map(|it| project_of(&it.status.agent))
+            .map(|agent| project_of(&agent.status.agent))
             .collect();
         let projects = projects.into_iter().map(|project| Candidate {
             address: format!("{project}:*"),
             state: None,
         });
-        let agents = agents.iter().map(|it| Candidate {
-            address: it.status.agent.clone(),
-            state: Some(it.state),
+        let agents = agents.iter().map(|agent| Candidate {
+            address: agent.status.agent.clone(),
+            state: Some(agent.state),
         });
-        (form.candidates, form.suggested) = (agents.chain(projects).collect(), 0);
+        form.candidates = agents.chain(projects).collect();
+        form.suggested = 0;
         self.form = Some(form);
     }
 
-    pub fn press_in_form(&mut self, key: KeyEvent, is_hurried: bool) {
+    pub fn press_in_form(&mut self, key: KeyEvent, is_pasted: bool) {
         let Some(mut form) = self.form.take() else {
             return;
         };
-        match form.press(key, is_hurried) {
-            Ok(Wish::Close) if form.is_draft() => {
+        match form.press(key, is_pasted) {
+            Ok(FormAction::Close) if form.is_draft() => {
                 // Closing a draft puts it behind the others, so that `d` reaches each in turn.
-                self.kept.insert(0, form);
-                let advice = match self.kept.len() {
+                self.closed_drafts.insert(0, form);
+                let advice = match self.closed_drafts.len() {
                     1 => "The draft is kept. Press d to go back to it.".into(),
                     count => format!("{count} drafts are kept. Press d to open each in turn."),
                 };
                 return self.report.push(Span::styled(advice, WARNING));
             }
-            Ok(Wish::Close) => return,
-            Ok(Wish::Submit) if form.purpose == Purpose::Reply && !form.is_draft() => {
+            Ok(FormAction::Close) => return,
+            Ok(FormAction::Submit) if form.purpose == Purpose::Reply && !form.is_draft() => {
                 self.report
                     .push(Span::styled("Type your answer first.", WARNING));
             }
-            Ok(Wish::Submit) if self.write(|mailbox| submit(mailbox, &form)) => return,
-            Ok(Wish::Submit | Wish::Continue) => {}
+            Ok(FormAction::Submit) if self.write(|mailbox| submit(mailbox, &form)) => return,
+            Ok(FormAction::Submit | FormAction::Continue) => {}
             Err(why) => self.report.push(Span::styled(why, BAD)),
         }
         self.form = Some(form);
@@ -334,101 +307,5 @@ impl App<'_> {
 
     fn refuse(&mut self, error: &Error) {
         self.report.push(Span::styled(error.text(&FormTerms), BAD));
-    }
-}
-
-fn submit(mailbox: &Mailbox, form: &Form) -> Result<Done> {
-    let (id, to) = (form.original_id().unwrap_or_default(), form.text(Name::To));
-    let (recipient, body) = (
-        form.original.as_ref().map_or("", |it| &it.to),
-        form.text(Name::Body),
-    );
-    let by = form.by.clone();
-    let behalf = if by.is_some() {
-        format!(" for {}, who is told", form.from)
-    } else {
-        String::new()
-    };
-    match form.purpose {
-        Purpose::Cancel => {
-            let request = CancelRequest {
-                reason: form.text(Name::Reason),
-                by,
-            };
-            let heard = if mailbox.cancel(&form.from, id, &request)?.seen {
-                "is told"
-            } else {
-                "had not seen it"
-            };
-            Ok((
-                format!("Cancelled{behalf}. {recipient} {heard}."),
-                Vec::new(),
-            ))
-        }
-        Purpose::Reassign => {
-            let any = Draft {
-                to: to.clone().map(To::One),
-                ..Draft::default()
-            }
-            .is_for_many();
-            let receipt = mailbox.reassign(
-                &form.from,
-                id,
-                ReassignRequest {
-                    to: to.map(To::One),
-                    any,
-                    reason: None,
-                    by,
-                },
-            )?;
-            Ok((
-                format!("Reassigned to {}{behalf}.", receipt.to),
-                receipt.warnings,
-            ))
-        }
-        Purpose::Finish | Purpose::Fail => {
-            let request = FinishRequest {
-                body,
-                fail: form.purpose == Purpose::Fail,
-                ..FinishRequest::default()
-            };
-            let finished = mailbox.finish(&form.from, id, request)?;
-            // The task had its outcome already and these words were not sent, so they stay a draft.
-            if finished.duplicate && !finished.warnings.is_empty() {
-                return Err(Error::Missing(finished.warnings.join(" ")));
-            }
-            Ok((
-                format!(
-                    "The task is {}.",
-                    if form.purpose == Purpose::Fail {
-                        "marked as failed"
-                    } else {
-                        "done"
-                    }
-                ),
-                finished.warnings,
-            ))
-        }
-        Purpose::Reply | Purpose::Compose | Purpose::Task => {
-            let task = form.purpose == Purpose::Task;
-            let sent = mailbox.send(vec![Draft {
-                from: Some(form.from.to_string()),
-                to: to.map(To::One),
-                subject: form.text(Name::Subject),
-                body,
-                reply_to: form.original_id().map(Into::into),
-                task,
-                due: form.text(Name::Due),
-                ..Draft::default()
-            }])?;
-            let whom = match &sent.receipts[..] {
-                [one] => recipient_label(&one.to).into(),
-                many => format!("{} recipients", many.len()),
-            };
-            Ok((
-                format!("{} to {whom}.", if task { "Gave the task" } else { "Sent" }),
-                sent.warnings(&FormTerms),
-            ))
-        }
     }
 }

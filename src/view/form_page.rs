@@ -7,7 +7,7 @@ use ratatui::{
 };
 
 use super::{
-    field::{Field, Name},
+    field::{Field, FieldName},
     form::{Candidate, Form, Purpose},
     overview::state_style,
     theme::{BAD, Painter, QUIET, WARNING, recipient_label},
@@ -15,7 +15,7 @@ use super::{
 };
 
 const LABEL_WIDTH: usize = 9;
-/// The original gives way until the body has this many lines.
+/// The quoted message is shortened until the body has this many lines.
 const MIN_BODY_HEIGHT: usize = 3;
 
 pub fn keys(form: &Form) -> Vec<(&'static str, &'static str)> {
@@ -63,21 +63,20 @@ pub fn page(painter: Painter, form: &Form, room: usize) -> (Vec<Line<'static>>, 
         );
         lines.extend(wrapped(painter, "", &text, WARNING));
     }
-    let (mut caret, mut has_body) = (Position::ORIGIN, false);
+    let mut caret = Position::ORIGIN;
+    let mut has_body = false;
     let mut quoted = Vec::new();
     for (at, field) in form.fields.iter().enumerate() {
         let is_focused = at == form.focus;
-        let (drawn, mut place) = if field.name.has_many_lines() {
+        let (drawn, mut position) = if field.name.has_many_lines() {
             lines.push(painter.styled_heading(label(field, is_focused), counter(field)));
-            (has_body, quoted) = (
-                true,
-                original(
-                    painter,
-                    form,
-                    room.saturating_sub(lines.len() + MIN_BODY_HEIGHT),
-                ),
+            has_body = true;
+            quoted = original(
+                painter,
+                form,
+                room.saturating_sub(lines.len() + MIN_BODY_HEIGHT),
             );
-            let (drawn, place) = field.draw(
+            let (drawn, position) = field.draw(
                 painter.width.saturating_sub(2),
                 room.saturating_sub(lines.len() + quoted.len()),
             );
@@ -86,14 +85,15 @@ pub fn page(painter: Painter, form: &Form, room: usize) -> (Vec<Line<'static>>, 
                     .into_iter()
                     .map(|line| painter.line([" ".into()].into_iter().chain(line)))
                     .collect(),
-                place,
+                position,
             )
         } else {
             one_line(painter, form, field, is_focused)
         };
         if is_focused {
-            (place.x, place.y) = (place.x + 1, place.y + lines.len() as u16);
-            caret = place;
+            position.x += 1;
+            position.y += lines.len() as u16;
+            caret = position;
         }
         lines.extend(drawn);
     }
@@ -142,7 +142,7 @@ fn one_line(
     } else {
         Span::default()
     };
-    let (drawn, place) = field.draw(
+    let (drawn, position) = field.draw(
         painter
             .width
             .saturating_sub(LABEL_WIDTH + counter.width() + 2),
@@ -158,27 +158,27 @@ fn one_line(
                 .chain([" ".into(), counter]),
         ),
     ];
-    if field.name == Name::To && is_focused {
+    if field.name == FieldName::To && is_focused {
         lines.push(suggestions(painter, form));
     }
     (
         lines,
         Position {
-            x: place.x + LABEL_WIDTH as u16,
-            ..place
+            x: position.x + LABEL_WIDTH as u16,
+            ..position
         },
     )
 }
 
 fn suggestions(painter: Painter, form: &Form) -> Line<'static> {
-    let entry = |(at, it): (usize, &&Candidate)| {
-        let state = it
+    let entry = |(at, candidate): (usize, &&Candidate)| {
+        let state = candidate
             .state
             .map(|state| Span::styled(format!(" {}", state.name()), state_style(state)));
         let name = if at == form.suggested {
-            format!("[{}]", it.address).reversed()
+            format!("[{}]", candidate.address).reversed()
         } else {
-            it.address.clone().into()
+            candidate.address.clone().into()
         };
         Line::from_iter([name].into_iter().chain(state).chain(["  ".into()]))
     };

@@ -93,7 +93,7 @@ pub fn content(painter: Painter, message: &Message) -> Vec<Line<'static>> {
 }
 
 /// The state and deadline of a task, or the outcome that a reply gives one.
-fn teamwork(painter: Painter, message: &Message, now: Timestamp) -> Vec<Line<'static>> {
+fn task_lines(painter: Painter, message: &Message, now: Timestamp) -> Vec<Line<'static>> {
     if let Some(outcome) = message.headers.outcome {
         return wrapped(
             painter,
@@ -134,7 +134,8 @@ pub struct Page {
 }
 
 pub fn page(painter: Painter, thread: &[Shown], id: &str, now: Timestamp) -> Page {
-    let (mut lines, mut start) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut start = 0;
     for Shown { message, receipts } in thread {
         if message.id == id {
             start = lines.len();
@@ -152,11 +153,11 @@ pub fn page(painter: Painter, thread: &[Shown], id: &str, now: Timestamp) -> Pag
         );
         lines.push(painter.heading(&parties, &(ago(&message.date, now) + &origin)));
         lines.extend(content(painter, message));
-        lines.extend(teamwork(painter, message, now));
+        lines.extend(task_lines(painter, message, now));
         lines.extend(
             receipts
                 .iter()
-                .flat_map(|it| recipient_state(painter, it, now)),
+                .flat_map(|receipt| recipient_state(painter, receipt, now)),
         );
         lines.extend(wrapped(painter, "id      ", &message.id, QUIET));
         lines.push(Line::default());

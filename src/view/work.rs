@@ -15,7 +15,7 @@ use crate::{
     mailbox::team::overview::{Cause, Need, OpenTask, ReservedPath},
 };
 
-/// A shorter piece of a body would say nothing.
+/// A body is left out if less than this would show, since so short a piece says nothing.
 const MIN_DETAIL_WIDTH: usize = 14;
 
 fn age(age: Option<SignedDuration>) -> Span<'static> {
@@ -77,9 +77,9 @@ pub fn needs(painter: Painter, needs: &[Need], rows: &Rows) -> Vec<Line<'static>
 pub fn tasks(painter: Painter, tasks: &[OpenTask], rows: &Rows) -> Vec<Line<'static>> {
     // A narrow terminal needs the sender's room for the subject.
     let shows_sender = painter.width >= 80;
-    let most = painter.width / if shows_sender { 5 } else { 4 };
-    let from = column(tasks.iter().map(|task| &task.envelope.from), most);
-    let to = column(tasks.iter().map(|task| &task.envelope.to), most);
+    let max_width = painter.width / if shows_sender { 5 } else { 4 };
+    let from = column(tasks.iter().map(|task| &task.envelope.from), max_width);
+    let to = column(tasks.iter().map(|task| &task.envelope.to), max_width);
     let deadline = |task: &OpenTask| task.time_left.map(theme::deadline).unwrap_or_default();
     let deadline_width = tasks
         .iter()
@@ -116,14 +116,23 @@ pub fn tasks(painter: Painter, tasks: &[OpenTask], rows: &Rows) -> Vec<Line<'sta
 }
 
 pub fn reserved(painter: Painter, paths: &[ReservedPath], rows: &Rows) -> Vec<Line<'static>> {
-    let name_width = column(paths.iter().map(|it| &it.agent), painter.width / 4);
-    rows.draw(painter, paths, |it| {
+    let name_width = column(
+        paths.iter().map(|reserved| &reserved.agent),
+        painter.width / 4,
+    );
+    rows.draw(painter, paths, |reserved| {
         vec![
-            Span::styled(format!("{:>4} left ", theme::age(it.time_left)), QUIET),
-            painter.name(&it.agent, name_width).into(),
+            Span::styled(
+                format!("{:>4} left ", theme::age(reserved.time_left)),
+                QUIET,
+            ),
+            painter.name(&reserved.agent, name_width).into(),
             "  ".into(),
             painter
-                .name(&it.path, painter.width.saturating_sub(13 + name_width))
+                .name(
+                    &reserved.path,
+                    painter.width.saturating_sub(13 + name_width),
+                )
                 .into(),
         ]
     })

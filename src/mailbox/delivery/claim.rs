@@ -14,7 +14,6 @@ use crate::{
         message::{Message, Seq},
         terms::{Call, Shell, Terms},
         text::{quotation, shell_word},
-        time::stamp_millis,
         token,
     },
     mailbox::{
@@ -26,6 +25,7 @@ use crate::{
         team::membership::{is_use_unrecorded, record_use},
         wait::{Check, WaitCondition},
     },
+    platform::local_time::stamp_millis,
     store::{
         Tx,
         acting::Acting,

@@ -12,7 +12,6 @@ use crate::{
         message::Envelope,
         task_error::{TaskError, finish_call},
         text::clip,
-        time::stamp_millis,
         token,
     },
     mailbox::{
@@ -20,6 +19,7 @@ use crate::{
         messages::ack::{Selection, select},
         tasks::notices::tell_outcome,
     },
+    platform::local_time::stamp_millis,
     store::{Tx, acting::Acting},
 };
 

@@ -15,9 +15,9 @@ use crate::{
         error::{Error, Result},
         message::Envelope,
         terms::Call,
-        time::{stamp, stamp_millis},
     },
     mailbox::Mailbox,
+    platform::local_time::{stamp, stamp_millis},
     store::{
         acting::Acting,
         inbox::{Filter, Page},

@@ -12,18 +12,17 @@ use crate::{
         draft::{Draft, To, check_characters},
         error::{Error, Result},
         message::{Envelope, Message},
-        snapshot::SnapshotReader,
         task::{Notice, Priority, TaskState},
         task_error::TaskError,
         task_progress::{TaskEvent, TaskProgress},
         terms::Call,
-        time::stamp_millis,
     },
     mailbox::{
         Mailbox,
         messages::send::{Prepared, Receipt},
         wait::{Check, WaitCondition},
     },
+    platform::{local_time::stamp_millis, snapshot::SnapshotReader},
     store::Tx,
 };
 

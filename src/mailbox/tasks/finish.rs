@@ -12,13 +12,13 @@ use crate::{
         draft::{Draft, Given},
         error::{Error, Result},
         message::Envelope,
-        snapshot::SnapshotReader,
         task::TaskState,
         task_error::TaskError,
         task_progress::TaskProgress,
         terms::Call,
     },
     mailbox::{Mailbox, messages::send::Prepared},
+    platform::snapshot::SnapshotReader,
     store::Tx,
 };
 

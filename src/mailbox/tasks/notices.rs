@@ -14,12 +14,12 @@ use crate::{
         task_progress::{TaskEvent, TaskProgress},
         terms::{Call, Shell, Terms},
         text::{quotation, shell_word},
-        time::{stamp, stamp_millis},
     },
     mailbox::{
         messages::send::Receipt,
         team::{ping_pong::release_brake, state::state_of},
     },
+    platform::local_time::{stamp, stamp_millis},
     store::Tx,
 };
 

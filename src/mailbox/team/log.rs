@@ -8,9 +8,10 @@ use crate::{
         bad_input::BadInput,
         error::Result,
         message::{Message, Seq},
-        time::{millis, parse_since},
+        time::millis,
     },
     mailbox::{Mailbox, count_or, messages::list::DEFAULT_LIMIT, tasks::due::Poll},
+    platform::local_time::parse_since,
     store::{
         Tx, Version,
         agents::Scope,

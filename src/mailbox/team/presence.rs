@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    mail::{agent_state::WATCH_HEARTBEAT, error::Result, time::stamp},
+    mail::{agent_state::WATCH_HEARTBEAT, error::Result},
     mailbox::Mailbox,
-    platform::host,
+    platform::{host, local_time::stamp},
     store::{Tx, sessions::OwnWatch},
 };
 

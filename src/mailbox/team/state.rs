@@ -11,10 +11,10 @@ use crate::{
         conversation::Conversation,
         error::Result,
         task_progress::{GONE_AFTER_MS, TaskEvent},
-        time::{millis, stamp_millis},
+        time::millis,
     },
     mailbox::sync::machines::remote,
-    platform::host,
+    platform::{host, local_time::stamp_millis},
     store::{Tx, sessions::Watch},
 };
 

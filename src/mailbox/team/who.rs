@@ -13,10 +13,10 @@ use crate::{
         bad_input::BadInput,
         copy::State,
         error::Result,
-        time::{millis, stamp_millis},
+        time::millis,
     },
     mailbox::{Mailbox, tasks::due::Poll},
-    platform::repository::Checkout,
+    platform::{local_time::stamp_millis, repository::Checkout},
     store::{
         Tx,
         agents::Scope,

@@ -64,6 +64,10 @@ proptest! {
     #[test]
     fn an_export_is_imported_as_it_was(records in prop::collection::vec(any_record(), 700)) {
         let first = exported(&imported(&records));
-        prop_assert_eq!(json!(exported(&imported(&first))), json!(first));
+        let second = exported(&imported(&first));
+        prop_assert_eq!(second.len(), first.len());
+        for (again, record) in second.iter().zip(&first) {
+            prop_assert_eq!(json!(again), json!(record));
+        }
     }
 }

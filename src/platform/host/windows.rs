@@ -47,8 +47,8 @@ pub fn process(pid: i32) -> Option<Process> {
     let is_older = |parent: &i32| {
         open(*parent)
             .ok()
-            .and_then(|it| start_time(&it))
-            .is_some_and(|it| it <= started)
+            .and_then(|parent| start_time(&parent))
+            .is_some_and(|parent_started| parent_started <= started)
     };
     Some(Process {
         pid,
@@ -107,7 +107,8 @@ fn start_time(process: &OwnedHandle) -> Option<u64> {
 
 fn parent_pid(process: &OwnedHandle) -> Option<i32> {
     let mut info = PROCESS_BASIC_INFORMATION::default();
-    let (handle, size) = (process.as_raw_handle(), size_of_val(&info) as u32);
+    let handle = process.as_raw_handle();
+    let size = size_of_val(&info) as u32;
     // SAFETY: The handle is open, and `size` is the size of the struct that this class fills.
     let status = unsafe {
         NtQueryInformationProcess(

@@ -40,11 +40,11 @@ pub struct Link {
 impl Link {
     pub async fn open(
         settings: Settings,
-        lost: UnboundedSender<String>,
+        on_disconnect: UnboundedSender<String>,
     ) -> Result<Self, Disconnect> {
         let client = settings
             .server
-            .connect(&settings.name, lost)
+            .connect(&settings.name, on_disconnect)
             .await
             .map_err(Disconnect::Network)?;
         let mut jetstream = jetstream::new(client);
@@ -88,7 +88,8 @@ impl Link {
         download: &Transfer,
         limit: u32,
     ) -> Result<Fetched, Disconnect> {
-        let (next, last) = (download.next_chunk(), chunk_count(download.size) - 1);
+        let next = download.next_chunk();
+        let last = chunk_count(download.size) - 1;
         let get = |n| self.chunk(machine, &download.ticket, n);
         let found = try_join_all((next..=last).take(limit as usize).map(get)).await?;
         let chunks: Vec<_> = found.into_iter().map_while(|chunk| chunk).collect();
@@ -111,7 +112,8 @@ impl Link {
         ticket: &Ticket,
         n: u32,
     ) -> Result<Option<Vec<u8>>, Disconnect> {
-        let (subject, mut from) = (chunk::subject(machine, ticket, n), 1);
+        let subject = chunk::subject(machine, ticket, n);
+        let mut from = 1;
         for _ in 0..MAX_CANDIDATES {
             let answer = self
                 .stream
@@ -122,7 +124,7 @@ impl Link {
                 break;
             };
             if let Some(chunk) = chunk::open(self.fleet(), ticket, n, &message.payload)
-                .filter(|it| it.len() <= CHUNK_BYTES)
+                .filter(|chunk| chunk.len() <= CHUNK_BYTES)
             {
                 return Ok(Some(chunk));
             }

@@ -48,7 +48,7 @@ pub(in crate::relay) struct Heartbeat {
     roster: Option<Encrypted>,
 }
 
-fn short(key: &str) -> String {
+fn key_prefix(key: &str) -> String {
     key.chars().take(KEY_DIGITS).collect()
 }
 
@@ -68,21 +68,32 @@ impl Runner<'_> {
             .map_err(|error| failed(error.into()))?;
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut roster, mut version, mut sent) = (None, None, None::<Instant>);
-        let (mut hello, mut is_due, mut unopened) = (true, true, Vec::new());
+        let mut roster = None;
+        let mut version = None;
+        let mut sent = None::<Instant>;
+        let mut hello = true;
+        let mut is_due = true;
+        let mut unopened = Vec::new();
         let mut pause = Duration::ZERO;
         loop {
             tokio::select! {
-                Some(message) = heard.next() => is_due |= self.hear(&message.payload, keyring, &mut unopened)?,
+                Some(message) = heard.next() => {
+                    is_due |= self.receive_heartbeat(&message.payload, keyring, &mut unopened)?;
+                }
                 _ = ticks.tick() => {
                     is_due |= sent.is_none_or(|sent| sent.elapsed() >= HEARTBEAT);
                     // A roster that came before its key is asked for again once the key is here.
-                    hello |= unopened.extract_if(.., |(owner, id)| keyring.mail_key(owner, id).is_some()).count() > 0;
-                    let now = self.mailbox.version()?;
-                    if is_up_to_date.get() && (is_due || roster.is_none() || (version != Some(now) && sent.is_none_or(|sent| sent.elapsed() >= pause))) {
+                    let awaited = unopened.len();
+                    unopened.retain(|(owner, id)| keyring.mail_key(owner, id).is_none());
+                    hello |= unopened.len() < awaited;
+                    let current_version = Some(self.mailbox.version()?);
+                    let may_send_change = version != current_version
+                        && sent.is_none_or(|sent| sent.elapsed() >= pause);
+                    if is_up_to_date.get() && (is_due || roster.is_none() || may_send_change) {
                         let current = Some(self.mailbox.local_roster(&settings.projects)?);
                         is_due |= current != roster;
-                        (roster, version) = (current, Some(now));
+                        roster = current;
+                        version = current_version;
                     }
                 }
             }
@@ -101,14 +112,16 @@ impl Runner<'_> {
                     .await
                     .map_err(|error| failed(error.into()))?;
                 self.mailbox.note_heartbeat_sent()?;
-                (hello, is_due, sent) = (false, false, Some(Instant::now()));
+                hello = false;
+                is_due = false;
+                sent = Some(Instant::now());
             }
         }
     }
 
     /// Records a heartbeat, and gives whether it asks for one. If its roster needs a key that is not here, the
     /// owner and the id of that are put in `unopened`.
-    fn hear(
+    fn receive_heartbeat(
         &self,
         envelope: &[u8],
         keyring: &Keyring,
@@ -121,7 +134,7 @@ impl Runner<'_> {
             // A machine that is trusted in one direction only learns of that from the answer.
             return Ok(beat.hello && signer != keyring.own);
         }
-        keyring.meet(&signer);
+        keyring.note_seen(&signer);
         unopened.retain(|(owner, _)| *owner != signer.key);
         let agents = beat.roster.and_then(|roster| {
             let key = keyring.mail_key(&signer.key, &roster.key_id);
@@ -131,7 +144,7 @@ impl Runner<'_> {
             );
             roster.open(&key?, &keyring.context(Purpose::Roster, &signer))
         });
-        let trusts_us = beat.trusts.contains(&short(&keyring.own.key));
+        let trusts_us = beat.trusts.contains(&key_prefix(&keyring.own.key));
         let news = MachineNews {
             version: beat.program,
             trusts_us,
@@ -158,7 +171,7 @@ fn heartbeat(
             trusts: keyring
                 .trusted
                 .iter()
-                .map(|signer| short(&signer.key))
+                .map(|signer| key_prefix(&signer.key))
                 .collect(),
             hello,
             now: jiff::Timestamp::now().as_millisecond(),

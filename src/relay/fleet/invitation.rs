@@ -12,7 +12,7 @@ use crate::{
     process::secrets::INVITATION_PREFIX,
     relay::{
         Keyring,
-        settings::{Settings, failed},
+        settings::{Settings, file_error},
         signing::{SecretKey, is_signed, parse_signature},
     },
 };
@@ -21,7 +21,7 @@ const VERSION: &str = "2.";
 /// A checksum tells a slip in copying from a refusal. It is no protection.
 const CHECKSUM_BYTES: usize = 4;
 
-/// A member's word that whoever holds the secret half of `key` may join.
+/// A member's signed promise that whoever holds the secret half of `key` may join.
 #[derive(Serialize, Deserialize)]
 pub(in crate::relay) struct Ticket {
     pub inviter: Signer,
@@ -31,7 +31,7 @@ pub(in crate::relay) struct Ticket {
     signature: String,
 }
 
-/// It is published in the stream, and so holds no secret.
+/// A machine's request to join. It is published in the stream, and so holds no secret.
 #[derive(Serialize, Deserialize)]
 pub(in crate::relay) struct JoinRequest {
     pub ticket: Ticket,
@@ -39,7 +39,7 @@ pub(in crate::relay) struct JoinRequest {
     proof: String,
 }
 
-// An envelope's content starts with a brace, so no signature of these can pass for an envelope's.
+// An envelope's content starts with a brace, so no signature of the next two texts can pass for an envelope's.
 fn ticket_text(fleet: &str, key: &str, expires: i64) -> String {
     format!("agent-mail invitation {fleet} {key} {expires}")
 }
@@ -58,14 +58,14 @@ impl JoinRequest {
         } = &self.ticket;
         let holds = |key: &str, text: String, signature: &str| {
             parse_signature(signature.as_bytes())
-                .is_some_and(|it| is_signed(key, text.as_bytes(), &it))
+                .is_some_and(|signature| is_signed(key, text.as_bytes(), &signature))
         };
         holds(&inviter.key, ticket_text(fleet, key, *expires), signature)
             && holds(key, proof_text(fleet, joiner), &self.proof)
     }
 }
 
-/// It holds no mail key, so it is worth nothing but the server's password once it is used or has expired.
+/// An invitation holds no mail key. Once it is used or has expired, its only secret of value is the server's password.
 #[derive(Serialize, Deserialize)]
 pub struct Invitation {
     pub url: String,
@@ -98,12 +98,13 @@ impl Invitation {
         inviter: Member,
         expires: i64,
     ) -> Result<Self> {
-        let (secret, server) = (SecretKey::generate(), &settings.server);
+        let secret = SecretKey::generate();
+        let server = &settings.server;
         server.check_secrecy()?;
         let ca = server
             .tls_ca
             .as_ref()
-            .map(|file| fs::read_to_string(file).map_err(|error| failed(file, error)));
+            .map(|file| fs::read_to_string(file).map_err(|error| file_error(file, error)));
         let own_files = [
             ("creds", &server.creds),
             ("tls-cert", &server.tls_cert),

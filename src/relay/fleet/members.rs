@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{FleetError, invitation::JoinRequest};
 use crate::{
-    mail::{address::check_machine, change::Signer, time::stamp_millis},
+    mail::{address::check_machine, change::Signer},
+    platform::local_time::stamp_millis,
     relay::signing::is_public_key,
 };
 
@@ -23,12 +24,13 @@ pub struct Member {
     /// The public key of the invitation that it used up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     invitation: Option<String>,
-    /// When it was removed. What the server stored of it before then still counts, for whoever reads that later.
+    /// When the member was removed. The envelopes that the server stored before then are still accepted, however
+    /// late they are read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     removed: Option<i64>,
 }
 
-/// In the order of joining. It is empty until the machine invites or joins.
+/// The members in the order of joining. The list is empty until the machine invites or joins.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Members(Vec<Member>);
 
@@ -76,7 +78,7 @@ impl Members {
         let mut former: Vec<_> = self
             .0
             .iter()
-            .filter_map(|it| Some((it.signer.clone(), it.removed?)))
+            .filter_map(|member| Some((member.signer.clone(), member.removed?)))
             .collect();
         former.sort_by_key(|(_, at)| std::cmp::Reverse(*at));
         former
@@ -167,7 +169,8 @@ impl Members {
         } else {
             (self.current().count() >= MAX_MEMBERS).then_some(FleetError::Full)
         };
-        // These two reasons can lapse, so the refusal is recorded, for when the stream is read again.
+        // A name can become free and a full fleet can shrink, so the refusal is recorded. Reading the stream again
+        // then gives the same verdict.
         let invitation = refusal.is_none().then(|| ticket.key.clone());
         let removed = refusal.is_some().then_some(NEVER_ADMITTED);
         self.merge(
@@ -199,7 +202,8 @@ impl Members {
             .sort_by(|one, other| (one.at, &one.signer.key).cmp(&(other.at, &other.signer.key)));
         // Members that missed part of the stream may each have admitted a machine for one name or invitation.
         for index in 0..self.0.len() {
-            let (earlier, member) = (&self.0[..index], &self.0[index]);
+            let earlier = &self.0[..index];
+            let member = &self.0[index];
             let is_rival = |first: &Member| {
                 (first.invitation.is_some() && first.invitation == member.invitation)
                     || (first.removed.is_none() && first.signer.machine == member.signer.machine)

@@ -9,8 +9,9 @@ mod key_sharing;
 pub mod leave;
 mod lookup;
 pub mod members;
+mod one_shot;
 pub(super) mod statement;
-mod visit;
+mod tracker;
 pub(super) mod warnings;
 
 pub use self::error::FleetError;

@@ -2,15 +2,16 @@
 
 use super::REJOIN;
 use crate::{
-    mail::{change::Signer, time::stamp_millis},
+    mail::change::Signer,
     mailbox::sync::{machines::MachineReport, relay::RelayReport},
+    platform::local_time::stamp_millis,
     relay::settings::Settings,
 };
 
 /// A problem, and its fix.
 type Warning = (String, String);
 
-/// Silence says nothing about another machine unless this one `is_connected`.
+/// Another machine's silence is reported only if this one `is_connected`, since otherwise it could not have been heard.
 pub(in crate::relay) fn warnings(
     own: &Signer,
     settings: &Settings,
@@ -35,7 +36,7 @@ pub(in crate::relay) fn warnings(
         report
             .machines
             .iter()
-            .filter_map(|machine| about(machine, is_connected)),
+            .filter_map(|machine| about_machine(machine, is_connected)),
     );
     let strangers = report
         .strangers
@@ -95,7 +96,7 @@ pub(in crate::relay) fn about_pairings(settings: &Settings) -> Vec<Warning> {
     partners.map(invite).collect()
 }
 
-fn about(machine: &MachineReport, is_connected: bool) -> Option<Warning> {
+fn about_machine(machine: &MachineReport, is_connected: bool) -> Option<Warning> {
     let name = &machine.name;
     let run_there = format!("On {name}, run: agent-mail relay run");
     Some(if machine.trusts_us == Some(false) {

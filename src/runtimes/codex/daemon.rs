@@ -13,11 +13,9 @@ use serde_json::{Value, json};
 use tungstenite::{Message, WebSocket};
 
 use crate::{
-    mail::{
-        error::{Error, Result},
-        refs::real,
-    },
+    mail::error::{Error, Result},
     mailbox::team::waiter::UnattendedMail,
+    platform::paths::real_path,
     process::{
         invocation::find_program, signals::LAUNCHER_VARIABLE, unopened_mailbox_refusing_link,
         waiting::Waiting,
@@ -54,12 +52,10 @@ pub fn queue(thread: &str, text: &str) -> Result<()> {
 /// When the address that a new conversation here would get has mail and no conversation, starts the first
 /// turn of a new or resumed window that is open on the caller's folder. From then on that window has hooks and a waiter.
 pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) -> Result<()> {
-    let (mailbox, mut woken, mut pause) = (
-        unopened_mailbox_refusing_link()?,
-        Vec::new(),
-        Duration::ZERO,
-    );
-    let mut agent = caller.newcomer(&mailbox)?;
+    let mailbox = unopened_mailbox_refusing_link()?;
+    let mut woken = Vec::new();
+    let mut pause = Duration::ZERO;
+    let mut agent = caller.next_address(&mailbox)?;
     let mut waiting = Waiting::with_nudges(
         &mailbox,
         UnattendedMail(agent.clone()),
@@ -68,7 +64,7 @@ pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) ->
     waiting.is_abandoned = Box::new(is_ending);
     while !is_ending() {
         // The address changes as other conversations in this folder come and go.
-        let current = caller.newcomer(&mailbox)?;
+        let current = caller.next_address(&mailbox)?;
         if current != agent {
             agent = current;
             waiting.change_condition(UnattendedMail(agent.clone()));
@@ -77,11 +73,11 @@ pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) ->
             pause = Duration::ZERO;
             continue;
         };
-        let threads = idle_threads(&real(&caller.folder)).unwrap_or_default();
+        let threads = idle_threads(&real_path(&caller.folder)).unwrap_or_default();
         let has_other_address = |id: &String| {
             mailbox
                 .conversation(id)
-                .is_ok_and(|it| it.is_some_and(|it| it.agent != *agent))
+                .is_ok_and(|stored| stored.is_some_and(|stored| stored.agent != *agent))
         };
         if let Some(thread) = threads
             .into_iter()
@@ -123,7 +119,7 @@ fn idle_threads(folder: &Path) -> Option<Vec<String>> {
         let thread = &answer["thread"];
         thread["cwd"]
             .as_str()
-            .is_some_and(|cwd| real(cwd.as_ref()) == folder)
+            .is_some_and(|cwd| real_path(cwd.as_ref()) == folder)
             && thread["status"]["type"] == "idle"
             && thread["threadSource"] == "user"
             && thread["ephemeral"] == false

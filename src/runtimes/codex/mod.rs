@@ -18,8 +18,8 @@ use super::{
     patch,
     server::Caller,
     setup::{
-        Edit, HooksOff, Layers, Plan, Setup, WAITER_SECONDS, consult, folder, hooks, path_of,
-        repository, system_folder,
+        Edit, HooksOff, Plan, SettingsLayers, Setup, WAITER_SECONDS, current_work_tree, hooks,
+        key_path, read_settings, system_folder,
     },
 };
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
         conversation::{Conversation, TurnEvent},
         error::Result,
     },
-    platform::host,
+    platform::{host, user_folders::path_from_env},
 };
 
 pub struct Codex;
@@ -58,11 +58,12 @@ impl Runtime for Codex {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        folder("CODEX_HOME", setup.home.join(".codex"))
+        path_from_env("CODEX_HOME", setup.home.join(".codex"))
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, mut server) = (Plan::default(), setup.server());
+        let mut plan = Plan::default();
+        let mut server = setup.server();
         let settings = setup.settings_folder(self);
         let config = &settings.join("config.toml");
         server["env_vars"] = json!(["AGENT_MAIL_AGENT", "CODEX_HOME"]);
@@ -74,7 +75,7 @@ impl Runtime for Codex {
             &["sandbox_workspace_write", "writable_roots"],
         );
 
-        // Otherwise a thread that the user has left lives on unseen for a minute, and nothing that we can
+        // Without this setting, a thread that the user has left lives on unseen for a minute, and nothing that we can
         // ask tells it from one in a second window. The daemon reads this from the user's file alone.
         const UNLOAD: &str = "thread_unload_delay_secs";
         let why = "so that a conversation that you leave ends at once and takes no mail";
@@ -82,7 +83,7 @@ impl Runtime for Codex {
             plan.edit(config, &[UNLOAD], Edit::Suggestion(Some(0.into())));
         }
         let user_config = self.user_folder(setup).join("config.toml");
-        match consult(&user_config).and_then(|document| document.get(&path_of(&[UNLOAD]))) {
+        match read_settings(&user_config).and_then(|document| document.get(&key_path(&[UNLOAD]))) {
             delay if setup.project.is_none() && delay.as_ref().is_none_or(|delay| *delay == 0) => {
                 plan.notes.push(format!("{UNLOAD} is 0, {why}."));
                 plan.todo
@@ -96,10 +97,8 @@ impl Runtime for Codex {
         }
 
         let [file, unused] = &self.hook_files(setup, &settings);
-        let (hook, mut waiter) = (
-            setup.hook(self, &[], 10),
-            setup.hook(self, &["--wait"], WAITER_SECONDS),
-        );
+        let hook = setup.hook(self, &[], 10);
+        let mut waiter = setup.hook(self, &["--wait"], WAITER_SECONDS);
         waiter["async"] = true.into();
         // The start comes with the first prompt, so it needs no waiter of its own.
         plan.hook_group(file, "SessionStart", None, &[&hook]);
@@ -129,7 +128,8 @@ impl Runtime for Codex {
     }
 
     fn event(&self, input: &Input) -> Option<Event> {
-        let (is_subagent, is_edit) = (input.agent_id.is_some(), input.has_tool(&[EDIT_TOOL]));
+        let is_subagent = input.agent_id.is_some();
+        let is_edit = input.has_tool(&[EDIT_TOOL]);
         Some(match input.hook_event_name.as_str() {
             "PermissionRequest" => Event::Turn(TurnEvent::PermissionAsked),
             "PreToolUse" if input.tool_name.as_deref() == Some(QUESTION_TOOL) => {
@@ -166,7 +166,7 @@ impl Runtime for Codex {
         hook_specific_context(input, text)
     }
 
-    fn refusal(&self, _: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(json!({ "decision": "block", "reason": text }))
     }
 
@@ -195,10 +195,10 @@ impl Runtime for Codex {
 
     /// No hook runs before a window's first prompt, but its MCP servers do.
     fn run_beside_server(&self, caller: &Caller, is_ending: &dyn Fn() -> bool) -> Result<()> {
-        let is_daemons = host::arguments(&identity::parent_host())
+        let is_under_daemon = host::arguments(&identity::parent_host())
             .iter()
             .any(|word| word == "--managed-daemon");
-        if is_daemons {
+        if is_under_daemon {
             daemon::wake_unprompted_windows(caller, is_ending)
         } else {
             Ok(())
@@ -218,10 +218,8 @@ impl Waker for Codex {
 
     /// No hook runs after a failed request, but the transcript records the end of every turn.
     fn silent_end(&self, input: &Input, conversation: &Conversation) -> Option<TurnEvent> {
-        let (mut file, mut tail) = (
-            File::open(input.transcript_path.as_ref()?).ok()?,
-            Vec::new(),
-        );
+        let mut file = File::open(input.transcript_path.as_ref()?).ok()?;
+        let mut tail = Vec::new();
         file.seek(SeekFrom::Start(
             file.metadata()
                 .ok()?
@@ -253,8 +251,11 @@ impl Codex {
     /// Codex warns at each start if both of its files define hooks. This gives the one to use, then the other.
     fn hook_files(&self, setup: &Setup, folder: &Path) -> [PathBuf; 2] {
         let [json, toml] = ["hooks.json", "config.toml"].map(|name| folder.join(name));
-        let [in_json, in_toml] =
-            [&json, &toml].map(|file| consult(file).map(|it| hooks::all(&*it)).unwrap_or_default());
+        let [in_json, in_toml] = [&json, &toml].map(|file| {
+            read_settings(file)
+                .map(|document| hooks::all(&*document))
+                .unwrap_or_default()
+        });
         let is_ours = |hook: &Value| setup.hook_call(hook, "codex").is_some();
         let uses_toml = match [&in_json, &in_toml].map(|hooks| !hooks.iter().all(is_ours)) {
             [false, true] => true,
@@ -272,15 +273,16 @@ impl Codex {
     fn hooks_off(&self, setup: &Setup) -> Vec<HooksOff> {
         let system = system_folder("/etc/codex", "/etc/codex", r"C:\ProgramData\OpenAI\Codex");
         let config = self.user_folder(setup).join("config.toml");
-        let layers = Layers {
+        let layers = SettingsLayers {
             managed: vec![
                 system.join("requirements.toml"),
                 system.join("managed_config.toml"),
             ],
-            project: vec![repository().join(".codex/config.toml")],
+            project: vec![current_work_tree().join(".codex/config.toml")],
             user: vec![config.clone(), system.join("config.toml")],
         };
-        let mut found = layers.switch(setup, &["features.hooks", "features.codex_hooks"], false);
+        let mut found =
+            layers.turned_off(setup, &["features.hooks", "features.codex_hooks"], false);
         found.extend(layers.policy("allow_managed_hooks_only", |value| *value == true));
 
         // Codex names a hook that the user has turned off as `file:event_name:group:position`.
@@ -289,17 +291,17 @@ impl Codex {
             else {
                 return None;
             };
-            let document = consult(file.as_ref())?;
+            let document = read_settings(file.as_ref())?;
             let is_event =
                 |path: &Vec<String>| path[1].eq_ignore_ascii_case(&event.replace('_', ""));
             let list = hooks::events(&*document).into_iter().find(is_event)?;
             setup.hook_call(
-                &document.get(&[list, path_of(&[group, "hooks", position])].concat())?,
+                &document.get(&[list, key_path(&[group, "hooks", position])].concat())?,
                 "codex",
             )
         };
-        let states =
-            consult(&config).and_then(|document| document.get(&path_of(&["hooks", "state"])));
+        let states = read_settings(&config)
+            .and_then(|document| document.get(&key_path(&["hooks", "state"])));
         let mut states = states.iter().filter_map(Value::as_object).flatten();
         found.extend(
             states

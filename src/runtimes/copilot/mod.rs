@@ -10,11 +10,11 @@ use super::{
     identity,
     input::Input,
     patch, plugin,
-    setup::{Edit, Layers, Plan, Setup, folder, repository},
+    setup::{Edit, Plan, SettingsLayers, Setup, current_work_tree},
 };
 use crate::{
     mail::{conversation::TurnEvent, error::Result},
-    platform::host,
+    platform::{host, user_folders::path_from_env},
 };
 
 pub struct Copilot;
@@ -30,7 +30,7 @@ impl Runtime for Copilot {
         "copilot"
     }
 
-    /// The editors' Copilots are other programs.
+    /// The name must match exactly, because the Copilots in editors are other programs.
     fn is_mcp_client(&self, client: &str) -> bool {
         client == "copilot-cli"
     }
@@ -40,11 +40,12 @@ impl Runtime for Copilot {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        folder("COPILOT_HOME", setup.home.join(".copilot"))
+        path_from_env("COPILOT_HOME", setup.home.join(".copilot"))
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, wakes) = (Plan::default(), setup.choices.wakes);
+        let mut plan = Plan::default();
+        let wakes = setup.choices.wakes;
         let (settings, servers, file) = match &setup.project {
             Some(top) => (
                 top.join(".github"),
@@ -59,7 +60,7 @@ impl Runtime for Copilot {
             Edit::Server(setup.server()),
         );
 
-        // A file in its `hooks` folder would be run by VS Code too.
+        // The hooks go in the settings, because VS Code would also run a file in Copilot's `hooks` folder.
         let file = &settings.join(file);
         let flags: &[&str] = if wakes { &["--wake"] } else { &[] };
         let hook = setup.hook(self, flags, 10);
@@ -132,8 +133,8 @@ impl Runtime for Copilot {
         plan.notes.extend((!wakes).then(|| how_to_wake.into()));
 
         plan.skill(setup, &setup.shared_skills_folder());
-        let project = repository().join(".github/copilot");
-        let layers = Layers {
+        let project = current_work_tree().join(".github/copilot");
+        let layers = SettingsLayers {
             managed: Vec::new(),
             project: vec![
                 project.join("settings.local.json"),
@@ -141,12 +142,13 @@ impl Runtime for Copilot {
             ],
             user: vec![self.user_folder(setup).join("settings.json")],
         };
-        plan.hooks_off = layers.switch(setup, &["disableAllHooks"], true);
+        plan.hooks_off = layers.turned_off(setup, &["disableAllHooks"], true);
         plan
     }
 
     fn event(&self, input: &Input) -> Option<Event> {
-        let (is_subagent, is_edit) = (input.agent_id.is_some(), input.has_tool(&EDIT_TOOLS));
+        let is_subagent = input.agent_id.is_some();
+        let is_edit = input.has_tool(&EDIT_TOOLS);
         Some(match input.hook_event_name.as_str() {
             "Notification" if input.has_notification("permission_prompt") => {
                 Event::Turn(TurnEvent::PermissionAsked)
@@ -185,7 +187,8 @@ impl Runtime for Copilot {
             .as_ref()
             .filter(|tool| tool.starts_with(MAIL_PERMISSION))?;
         let words = host::arguments(&identity::host(self));
-        let (mut is_denial, mut is_denied) = (false, false);
+        let mut is_denial = false;
+        let mut is_denied = false;
         for word in &words {
             is_denial = if word.starts_with('-') {
                 word.starts_with("--deny-tool")
@@ -210,7 +213,7 @@ impl Runtime for Copilot {
         json!({ "additionalContext": text })
     }
 
-    fn refusal(&self, _: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(json!({ "decision": "block", "reason": text }))
     }
 

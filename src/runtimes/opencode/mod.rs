@@ -9,9 +9,9 @@ use super::{
     hook::Reply,
     input::Input,
     patch, plugin,
-    setup::{Edit, HooksOff, Plan, Setup, folder},
+    setup::{Edit, HooksOff, Plan, Setup},
 };
-use crate::mail::error::Result;
+use crate::{mail::error::Result, platform::user_folders::path_from_env};
 
 pub struct OpenCode;
 
@@ -37,11 +37,12 @@ impl Runtime for OpenCode {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        folder("XDG_CONFIG_HOME", setup.home.join(".config")).join("opencode")
+        path_from_env("XDG_CONFIG_HOME", setup.home.join(".config")).join("opencode")
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, settings) = (Plan::default(), setup.settings_folder(self));
+        let mut plan = Plan::default();
+        let settings = setup.settings_folder(self);
         let command = setup.with_agent(&[&setup.executable.to_string_lossy(), "mcp"]);
         let server =
             json!({ "type": "local", "command": command, "environment": setup.environment() });
@@ -88,8 +89,8 @@ impl Runtime for OpenCode {
         plugin::reply(text)
     }
 
-    /// The plugin sends it as a prompt, for which `opencode run` would not wait.
-    fn refusal(&self, input: &Input, text: String) -> Option<Value> {
+    /// The plugin sends the text as a prompt, for which `opencode run` would not wait.
+    fn stop_refusal(&self, input: &Input, text: String) -> Option<Value> {
         (!input.one_shot).then(|| self.context(input, text))
     }
 

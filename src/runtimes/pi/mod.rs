@@ -9,9 +9,9 @@ use super::{
     hook::Reply,
     input::Input,
     plugin,
-    setup::{Edit, Plan, Setup, folder},
+    setup::{Edit, Plan, Setup},
 };
-use crate::mail::error::Result;
+use crate::{mail::error::Result, platform::user_folders::path_from_env};
 
 pub struct Pi;
 
@@ -20,7 +20,7 @@ impl Runtime for Pi {
         "pi"
     }
 
-    /// Many other names contain these two letters.
+    /// The name must match exactly, because many other clients' names contain "pi".
     fn is_mcp_client(&self, client: &str) -> bool {
         client == "pi"
     }
@@ -30,19 +30,20 @@ impl Runtime for Pi {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        folder("PI_CODING_AGENT_DIR", setup.home.join(".pi/agent"))
+        path_from_env("PI_CODING_AGENT_DIR", setup.home.join(".pi/agent"))
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
-        let (mut plan, mut server, settings) =
-            (Plan::default(), setup.server(), setup.settings_folder(self));
+        let mut plan = Plan::default();
+        let mut server = setup.server();
+        let settings = setup.settings_folder(self);
         // Pi expands $NAME in these values, and reads $$ as the sign itself.
         for (name, value) in setup.environment() {
             server["env"][name] = value.as_str().unwrap_or_default().replace('$', "$$").into();
         }
         let file = &settings.join("mcp.json");
         plan.edit(file, &["mcpServers", "agent-mail"], Edit::Server(server));
-        // Otherwise the model can reach the tools only from a script.
+        // Without direct exposure, the model can reach the tools only from a script.
         plan.edit(
             file,
             &["mcpServers", "agent-mail", "exposure"],
@@ -80,7 +81,7 @@ impl Runtime for Pi {
         plugin::reply(text)
     }
 
-    fn refusal(&self, _: &Input, text: String) -> Option<Value> {
+    fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(plugin::reply(text))
     }
 

@@ -5,9 +5,9 @@ use std::{env, path::Path};
 use percent_encoding::percent_decode_str;
 
 use super::{git_config, path_key};
-use crate::{
-    mail::refs::{locate, real},
-    platform::repository::Checkout,
+use crate::platform::{
+    paths::{locate, real_path},
+    repository::Checkout,
 };
 
 /// Names the remote `origin`, or without one the first. The name holds no user, password or token.
@@ -29,7 +29,7 @@ pub fn identify(checkout: &Checkout) -> Option<String> {
 
 /// Applies the longest matching `url.<base>.insteadOf` of the user's or the repository's settings.
 fn expand_alias(url: &str, settings: &[(String, String)]) -> String {
-    let xdg = env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty());
+    let xdg = env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
     let files = [
         xdg.map_or(locate("~/.config", None), Into::into)
             .join("git/config"),
@@ -88,7 +88,7 @@ fn normalise(url: &str, repository: &Path) -> String {
 /// A remote on this machine is named as the repository there is, so that a clone can be matched with it.
 fn local(path: &str, repository: &Path) -> String {
     let given = locate(path, Some(repository));
-    let folder = real(&if given.exists() {
+    let folder = real_path(&if given.exists() {
         given
     } else {
         locate(&format!("{path}.git"), Some(repository))

@@ -1,8 +1,7 @@
-//! Finding set-ups whose executable is missing or old, and other programs of our name.
+//! Finding set-ups whose executable is missing or old, or that cannot work as they are.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
     io::Read,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -18,12 +17,13 @@ use super::{
     files::Files,
     hooks,
     links::resolve,
+    other_programs::check_other_programs,
     record::Record,
 };
 use crate::{
     mail::error::Result,
     mailbox::upkeep::doctor::{Finding, Severity},
-    process::invocation::{self, find_program, path_word},
+    process::invocation::{find_program, path_word},
     runtimes::{self, Runtime},
 };
 
@@ -33,20 +33,21 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Checks the user's settings, this repository's, and those that `setup` remembers. `mailbox` is the one that
 /// commands use here.
 pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
-    let mut findings = rivals();
+    let mut findings = check_other_programs();
     // With no home folder there are no settings.
     let Ok(user) = Setup::new(false) else {
         return Ok(findings);
     };
     let project = Setup::new(true)?;
-    let (record, mut unparsed) = (
-        Files::load(&user).ok().map(|files| files.record),
-        BTreeMap::new(),
-    );
+    let record = Files::load(&user).ok().map(|files| files.record);
+    let mut unparsed = BTreeMap::new();
     for runtime in runtimes::ALL {
-        let (mut seen, mut hooks_off) = (BTreeSet::new(), Vec::new());
+        let mut seen = BTreeSet::new();
+        let mut hooks_off = Vec::new();
         for setup in [&user, &project] {
-            let (plan, mut programs, mut is_set_up) = (setup.plan(runtime), BTreeMap::new(), false);
+            let plan = setup.plan(runtime);
+            let mut programs = BTreeMap::new();
+            let mut is_set_up = false;
             // In the home folder, the repository's settings are the user's.
             let is_new_scope = plan
                 .changes
@@ -65,7 +66,7 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
                     let mut written = record
                         .iter()
                         .flat_map(|record| record.files_of(runtime.name()));
-                    if !file.exists() && written.any(|it| resolve(it) == resolve(file)) {
+                    if !file.exists() && written.any(|written| resolve(written) == resolve(file)) {
                         let problem = format!("{}, which setup wrote, is missing.", file.display());
                         findings.push(Severity::Warning.finding(
                             "setup",
@@ -88,7 +89,7 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
                             is_set_up = true;
                             program
                                 .into_iter()
-                                .for_each(|it| _ = programs.entry(it).or_insert(file));
+                                .for_each(|program| _ = programs.entry(program).or_insert(file));
                         }
                     }
                     Err(cause) => _ = unparsed.insert(file.clone(), cause),
@@ -97,21 +98,21 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
             findings.extend(
                 programs
                     .iter()
-                    .filter_map(|(program, file)| setup.judge(runtime, program, file)),
+                    .filter_map(|(program, file)| setup.check_program(runtime, program, file)),
             );
             findings.extend(
                 record
                     .as_ref()
                     .filter(|_| is_set_up)
-                    .and_then(|it| setup.exposure(runtime, it)),
+                    .and_then(|record| setup.check_sandbox_folder(runtime, record)),
             );
-            let standing = record
+            let installed = record
                 .as_ref()
-                .and_then(|record| setup.as_it_stands(runtime, record));
+                .and_then(|record| setup.as_installed(runtime, record));
             findings.extend(
-                standing
+                installed
                     .filter(|_| is_new_scope)
-                    .and_then(|it| it.check_mailbox(runtime, mailbox)),
+                    .and_then(|installed| installed.check_mailbox(runtime, mailbox)),
             );
             for off in plan.hooks_off {
                 if is_set_up && !hooks_off.contains(&off) {
@@ -128,7 +129,9 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
             .iter()
             .flat_map(|record| record.files_of(runtime.name()));
         let elsewhere = remembered.find(|file| file.exists() && !seen.contains(&resolve(file)));
-        findings.extend(elsewhere.and_then(|file| project.judge(runtime, &user.executable, file)));
+        findings.extend(
+            elsewhere.and_then(|file| project.check_program(runtime, &user.executable, file)),
+        );
     }
     findings.extend(unparsed.iter().map(|(file, cause)| {
         let problem = format!(
@@ -156,11 +159,11 @@ impl Setup {
                 None => server["command"]
                     .as_str()
                     .or(server["command"][0].as_str())
-                    .map(|it| Some(it.into())),
+                    .map(|command| Some(command.into())),
             }
         });
         // However many ways the copy is spelt, it is one program with one finding.
-        let plainly = |program: PathBuf| {
+        let normalize = |program: PathBuf| {
             if self.is_copy(&program) {
                 self.executable.clone()
             } else {
@@ -170,11 +173,11 @@ impl Setup {
         hooks
             .map(|call| call.program)
             .chain(servers)
-            .map(|program| program.map(plainly))
+            .map(|program| program.map(normalize))
             .collect()
     }
 
-    fn judge(&self, runtime: &dyn Runtime, program: &Path, file: &Path) -> Option<Finding> {
+    fn check_program(&self, runtime: &dyn Runtime, program: &Path, file: &Path) -> Option<Finding> {
         let found = match program.to_str() {
             Some(name) if program.components().count() == 1 => find_program(name),
             _ if program.is_relative() => return None,
@@ -190,7 +193,7 @@ impl Setup {
                 Severity::Error,
                 "does not start, or is another program".into(),
             ),
-            Some(Some(Some(theirs))) if numbers(&theirs) < numbers(VERSION) => (
+            Some(Some(Some(theirs))) if version_numbers(&theirs) < version_numbers(VERSION) => (
                 Severity::Warning,
                 format!("is version {theirs}, older than this one ({VERSION})"),
             ),
@@ -214,7 +217,9 @@ impl Setup {
 
     /// A finding if `runtime` cannot use its mailbox, or if that is not the one that `commands` use.
     fn check_mailbox(&self, runtime: &dyn Runtime, commands: &Path) -> Option<Finding> {
-        let (own, name, rerun) = (self.mailbox(), runtime.name(), self.command(runtime));
+        let own = self.mailbox();
+        let name = runtime.name();
+        let rerun = self.command(runtime);
         if own.is_symlink() {
             let problem = format!(
                 "{name} refuses its mailbox, because {} is a symbolic link.",
@@ -240,19 +245,20 @@ impl Setup {
     }
 
     /// A finding if the mailbox's folder is open to the sandbox of `runtime`, and holds more than the mailbox.
-    fn exposure(&self, runtime: &dyn Runtime, record: &Record) -> Option<Finding> {
-        let setup = self.as_it_stands(runtime, record)?;
-        let (folder, cause) = (setup.mailbox_folder(), setup.why_not_to_open()?);
+    fn check_sandbox_folder(&self, runtime: &dyn Runtime, record: &Record) -> Option<Finding> {
+        let setup = self.as_installed(runtime, record)?;
+        let folder = setup.mailbox_folder();
+        let cause = setup.why_not_to_open()?;
         let is_folder = |entry: &Value| {
             entry
                 .as_str()
-                .is_some_and(|it| resolve(it.as_ref()) == folder)
+                .is_some_and(|listed| resolve(listed.as_ref()) == folder)
         };
         let changes = setup.plan(runtime).changes;
         let file = changes
             .iter()
             .map(|change| &change.file)
-            .find(|it| record.entries_in(it).any(is_folder))?;
+            .find(|file| record.entries_in(file).any(is_folder))?;
         let problem = format!(
             "{} lets sandboxed commands write {}, although {cause}.",
             file.display(),
@@ -274,7 +280,7 @@ impl Setup {
     }
 }
 
-fn numbers(version: &str) -> Vec<u32> {
+fn version_numbers(version: &str) -> Vec<u32> {
     version
         .split(['.', '-'])
         .map_while(|number| number.parse().ok())
@@ -288,7 +294,8 @@ fn version(program: &Path) -> Option<String> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
-    let (mut child, start) = (command.spawn().ok()?, Instant::now());
+    let mut child = command.spawn().ok()?;
+    let start = Instant::now();
     while child.try_wait().ok()?.is_none() {
         if start.elapsed() > Duration::from_secs(10) {
             let _ = child.kill().and_then(|()| child.wait());
@@ -306,40 +313,4 @@ fn version(program: &Path) -> Option<String> {
             .next()?
             .into(),
     )
-}
-
-fn rivals() -> Vec<Finding> {
-    let this = std::env::current_exe().unwrap_or_default();
-    let is_copy = |found: &Path| {
-        fs::read(found).is_ok_and(|theirs| fs::read(&this).is_ok_and(|ours| ours == theirs))
-    };
-    let (mut findings, mut seen) = (Vec::new(), BTreeSet::new());
-    for (rank, found) in invocation::find_programs("agent-mail").enumerate() {
-        if !seen.insert(dunce::canonicalize(&found).ok())
-            || invocation::is_this(&found)
-            || is_copy(&found)
-        {
-            continue;
-        }
-        let (severity, effect) = match rank {
-            0 => (Severity::Warning, "is what agent-mail runs in a shell"),
-            _ => (
-                Severity::Info,
-                "is later on PATH, so a shell with another PATH may run it",
-            ),
-        };
-        findings.push(severity.finding(
-            "path",
-            format!(
-                "{}, {}, {effect}.",
-                found.display(),
-                invocation::guess_at(&found)
-            ),
-            format!(
-                "Uninstall it (the Python tool's package is agent-mail-cli), or have agents run {}",
-                path_word(&this)
-            ),
-        ));
-    }
-    findings
 }

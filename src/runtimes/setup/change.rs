@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Setup,
-    document::{Document, child, path_of},
+    document::{Document, child, key_path},
     hooks,
 };
 
@@ -23,7 +23,7 @@ impl Change {
     pub fn new(file: &Path, path: &[&str], edit: Edit) -> Self {
         Self {
             file: file.into(),
-            path: path_of(path),
+            path: key_path(path),
             edit,
         }
     }
@@ -49,7 +49,8 @@ pub enum Edit {
     Nothing,
 }
 
-/// What cannot be told afterwards from the file itself. Hooks and servers can: they name our executable.
+/// What setup has added to a file, as far as the file itself cannot show that. Hooks and servers need no record,
+/// because they name our executable.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Added {
@@ -129,7 +130,7 @@ pub fn servers(document: &dyn Document) -> Vec<(Vec<String>, Value)> {
         .keys(&[])
         .into_iter()
         .flatten()
-        .map(|key| path_of(&[&key, SERVER_NAME]));
+        .map(|key| key_path(&[&key, SERVER_NAME]));
     paths
         .filter_map(|path| document.get(&path).map(|server| (path, server)))
         .collect()
@@ -222,7 +223,7 @@ impl Editor<'_> {
         for setting in self
             .added
             .settings
-            .extract_if(.., |it| is_unwanted(&it.path, &it.ours))
+            .extract_if(.., |setting| is_unwanted(&setting.path, &setting.ours))
         {
             // A value that the user has chosen since then stands.
             if self.document.get(&setting.path) == Some(setting.ours) {
@@ -322,7 +323,7 @@ impl Editor<'_> {
         } else {
             let keeps_command = self
                 .setup
-                .is_respelling(call, self.setup.server_call(server));
+                .is_equivalent(call, self.setup.server_call(server));
             self.rewrite(path, &keeping_additions(server, present, keeps_command));
         }
         Ok(())

@@ -14,12 +14,12 @@ use serde_json::{Value, json};
 use super::{
     Setup,
     change::servers,
-    document::{self, consult},
+    command_line::ParsedCommand,
+    document::{self, read_settings},
     error::SetupError,
     hooks,
     links::resolve,
     record::Record,
-    spelling::Call,
 };
 use crate::{
     mail::{address::Address, error::Result},
@@ -66,7 +66,7 @@ pub fn needs_wake_flag(runtime: &dyn Runtime) -> bool {
 
 /// One of our hooks, scripts or servers, as the settings have it.
 struct Entry {
-    call: Call,
+    call: ParsedCommand,
     mailbox: Option<PathBuf>,
 }
 
@@ -78,7 +78,7 @@ impl Setup {
         flags: &Flags,
         record: &Record,
     ) -> Result<Self> {
-        let earlier = self.as_it_stands(runtime, record);
+        let earlier = self.as_installed(runtime, record);
         let mailbox = self.chosen_mailbox(runtime, flags, earlier.as_ref(), record)?;
         let kept = earlier.map(|earlier| earlier.choices).unwrap_or_default();
         let agent = flags.agent.clone().unwrap_or(kept.agent);
@@ -111,24 +111,23 @@ impl Setup {
         let variable = variable
             .map(|path| Location::usual(Some(path)))
             .transpose()?
-            .map(|it| it.path);
+            .map(|location| location.path);
         let team = self.team_mailbox(record);
         let named = match (&flags.mailbox, earlier) {
             (Some(flag), _) => Some(flag).filter(|flag| **flag != self.default_mailbox),
             (None, Some(earlier)) => earlier.choices.mailbox.as_ref(),
             (None, None) => variable.as_ref().or(team.as_ref()),
         };
-        let (path, rerun) = (
-            named.unwrap_or(&self.default_mailbox),
-            self.command(runtime),
-        );
+        let path = named.unwrap_or(&self.default_mailbox);
+        let rerun = self.command(runtime);
         let real = self.real_mailbox(runtime, path, record)?;
         if flags.mailbox.is_none() && earlier.is_some() {
             let is_foreign =
                 self.project.is_some() && named.is_some() && !self.is_recorded(runtime, record);
             match variable.as_deref().map(resolve) {
                 Some(other) if other != real => {
-                    let (kept, other) = (path_word(path), path_word(&other));
+                    let kept = path_word(path);
+                    let other = path_word(&other);
                     return Err(SetupError::OtherMailbox {
                         runtime: runtime.name(),
                         rerun,
@@ -139,7 +138,8 @@ impl Setup {
                 }
                 // Anyone may have written a repository's settings, and setup creates the mailbox that it is given.
                 None if is_foreign => {
-                    let (named, default) = (path_word(path), path_word(&self.default_mailbox));
+                    let named = path_word(path);
+                    let default = path_word(&self.default_mailbox);
                     return Err(SetupError::UnconfirmedMailbox {
                         rerun,
                         named,
@@ -158,7 +158,7 @@ impl Setup {
     fn team_mailbox(&self, record: &Record) -> Option<PathBuf> {
         let set_ups = ALL
             .into_iter()
-            .filter_map(|runtime| self.in_scope(None).as_it_stands(runtime, record));
+            .filter_map(|runtime| self.in_scope(None).as_installed(runtime, record));
         let mut mailboxes = BTreeSet::from_iter(set_ups.map(|setup| setup.choices.mailbox));
         mailboxes
             .pop_first()
@@ -174,7 +174,7 @@ impl Setup {
     }
 
     /// This set-up with the choices that the settings of `runtime` hold now, or None if setup has not been there.
-    pub(super) fn as_it_stands(&self, runtime: &dyn Runtime, record: &Record) -> Option<Self> {
+    pub(super) fn as_installed(&self, runtime: &dyn Runtime, record: &Record) -> Option<Self> {
         let plan = self.with(Choices::default()).plan(runtime);
         let files: BTreeSet<_> = plan.changes.iter().map(|change| &change.file).collect();
         let mut entries = Vec::new();
@@ -186,12 +186,12 @@ impl Setup {
                     .call
                     .program
                     .as_ref()
-                    .is_some_and(|it| self.is_copy(it))
+                    .is_some_and(|program| self.is_copy(program))
             };
             entries.extend(
                 self.entries_in(file, runtime)
                     .into_iter()
-                    .filter(|it| is_recorded || runs_copy(it)),
+                    .filter(|entry| is_recorded || runs_copy(entry)),
             );
         }
         (!entries.is_empty()).then(|| {
@@ -202,9 +202,9 @@ impl Setup {
                     .map(Into::into),
                 mailbox: entries
                     .iter()
-                    .find_map(|entry| entry.mailbox.clone().filter(|it| it.is_absolute())),
+                    .find_map(|entry| entry.mailbox.clone().filter(|path| path.is_absolute())),
                 allows_tools: plan.permission().is_none_or(|change| {
-                    consult(&change.file)
+                    read_settings(&change.file)
                         .is_some_and(|document| self.has_grant(&*document, runtime.name(), change))
                 }),
                 wakes: entries.iter().any(|entry| entry.call.has("--wake")),
@@ -240,14 +240,15 @@ impl Setup {
                 command.and_then(|words| from_hook(&json!({ "command": words }))),
             );
         }
-        let Some(document) = consult(file) else {
+        let Some(document) = read_settings(file) else {
             return Vec::new();
         };
-        let (hooks, servers) = (hooks::all(&*document), servers(&*document));
+        let hooks = hooks::all(&*document);
+        let servers = servers(&*document);
         hooks
             .iter()
             .filter_map(from_hook)
-            .chain(servers.iter().filter_map(|(_, it)| from_server(it)))
+            .chain(servers.iter().filter_map(|(_, server)| from_server(server)))
             .collect()
     }
 

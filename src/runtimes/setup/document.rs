@@ -27,7 +27,7 @@ pub trait Document {
     }
 }
 
-pub fn path_of(keys: &[&str]) -> Vec<String> {
+pub fn key_path(keys: &[&str]) -> Vec<String> {
     keys.iter().map(|key| (*key).into()).collect()
 }
 
@@ -86,7 +86,7 @@ pub fn saved_like(old: &str, new: String) -> String {
     }
 }
 
-/// For a file that is only consulted: one that is missing or cannot be parsed says nothing.
-pub fn consult(file: &Path) -> Option<Box<dyn Document>> {
+/// Reads settings that setup will not change. Gives None for a file that is missing or cannot be parsed.
+pub fn read_settings(file: &Path) -> Option<Box<dyn Document>> {
     parse(file, &read(file).ok()??).ok()
 }

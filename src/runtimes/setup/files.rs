@@ -8,18 +8,17 @@ use std::{
 
 use super::{
     Setup,
-    change::{Change, Edit, Editor, servers},
+    change::{Change, Edit},
     commit::{self, Replacement, refuse},
-    document::{self, Document},
+    document,
     error::SetupError,
-    hooks,
     links::resolve,
-    record::{History, Record},
-    undo::Undo,
+    record::Record,
+    settings_file::SettingsFile,
 };
 use crate::mail::error::Result;
 
-/// Stands in each file that is wholly ours.
+/// Each file that is wholly ours contains this text.
 const MARK: &str = "Written by `agent-mail setup`";
 
 /// The text of a file, or None if there is no file.
@@ -73,7 +72,8 @@ impl<'a> Files<'a> {
             .iter()
             .filter(|change| !remove && !matches!(change.edit, Edit::Nothing));
         let former = self.former_files(owner, changes);
-        let (mut changed, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut changed = Vec::new();
+        let mut seen = BTreeSet::new();
         for file in wanted
             .clone()
             .chain(changes)
@@ -93,7 +93,7 @@ impl<'a> Files<'a> {
     }
 
     /// A warning if `grant` will be in its file after the changes so far.
-    pub fn leftover(&self, owner: &str, grant: &Change) -> Option<String> {
+    pub fn leftover_grant_warning(&self, owner: &str, grant: &Change) -> Option<String> {
         let (_, text) = self.texts.get(&resolve(&grant.file))?;
         let document = document::parse(&grant.file, text.as_ref()?).ok()?;
         let (Edit::Entry(Some(value)) | Edit::Suggestion(Some(value))) = &grant.edit else {
@@ -139,10 +139,12 @@ impl<'a> Files<'a> {
             None => read(file).map(|text| (text.clone(), text))?,
         };
         let history = self.record.check_out(&real, owner);
-        let (is_recorded, is_shared) = (history.is_some(), self.record.has_owner(&real));
+        let is_recorded = history.is_some();
+        let is_shared = self.record.has_owner(&real);
         let mut history = history.unwrap_or_default();
         if before.is_none() {
-            (history.created, history.created_at) = (true, Some(real.clone()));
+            history.created = true;
+            history.created_at = Some(real.clone());
         }
         let after = match (wanted.first().map(|change| &change.edit), &before) {
             (None, None) => None,
@@ -154,7 +156,7 @@ impl<'a> Files<'a> {
                 before.clone().filter(|_| is_shared || !text.contains(MARK))
             }
             _ => {
-                let settings = Settings {
+                let settings = SettingsFile {
                     setup: self.setup,
                     owner,
                     file,
@@ -214,21 +216,22 @@ impl<'a> Files<'a> {
             *text = serde_json::to_vec_pretty(&self.record)
                 .map_err(SetupError::RecordNotSerializable)?;
         }
-        replacements.retain(|it| it.before != it.after);
+        replacements.retain(|replacement| replacement.before != replacement.after);
         // Even if the process is killed, no settings name a missing executable or lack their record.
         if !remove {
             replacements.reverse();
         }
         replacements
             .iter()
-            .try_for_each(|it| commit::check_writable(&it.file))?;
+            .try_for_each(|replacement| commit::check_writable(&replacement.file))?;
         Ok(Prepared {
             replacements,
             emptied,
         })
     }
 
-    /// Settings must outlive the copy that is running, which may be in npx's cache.
+    /// Installs or removes our copy of the executable. Settings cannot name the file that is running, which may be
+    /// in npx's cache.
     fn executable(&self, remove: bool) -> Result<Option<Replacement>> {
         let file = resolve(&self.setup.executable);
         // A copy older than the record may serve runtimes that the record does not know of.
@@ -259,16 +262,16 @@ fn emptied(folders: &BTreeSet<PathBuf>, replacements: &[Replacement]) -> BTreeSe
             emptied.contains(&path)
                 || replacements
                     .iter()
-                    .any(|it| it.file == path && it.after.is_none())
+                    .any(|replacement| replacement.file == path && replacement.after.is_none())
         };
         if fs::read_dir(folder)
             .into_iter()
             .flatten()
             .flatten()
             .all(|entry| is_going(entry.path()))
-            && !replacements
-                .iter()
-                .any(|it| it.after.is_some() && it.file.starts_with(folder))
+            && !replacements.iter().any(|replacement| {
+                replacement.after.is_some() && replacement.file.starts_with(folder)
+            })
         {
             emptied.insert(folder.clone());
         }
@@ -284,84 +287,5 @@ pub struct Prepared {
 impl Prepared {
     pub fn commit(self) -> Result<()> {
         commit::commit(&self.replacements).map(|()| commit::remove_folders(&self.emptied))
-    }
-}
-
-/// One settings file, as one runtime uses it.
-struct Settings<'a> {
-    setup: &'a Setup,
-    owner: &'a str,
-    file: &'a Path,
-    is_recorded: bool,
-    is_shared: bool,
-}
-
-impl Settings<'_> {
-    /// The file's new text, or None if it should go. The error is the cause.
-    fn edited(
-        &self,
-        text: &str,
-        wanted: &[&Change],
-        history: &mut History,
-    ) -> Result<Text, String> {
-        let original = history.undo.take().and_then(|undo| undo.original(text));
-        if wanted.is_empty() && !self.is_shared && original.is_some() {
-            return Ok(original);
-        }
-        let mut document = match document::parse(self.file, text) {
-            Err(_) if wanted.is_empty() && !text.contains("agent-mail") => {
-                return Ok(Some(text.into()));
-            }
-            parsed => parsed?,
-        };
-        let untouched = document.text();
-        // A file that names our copy has been set up before, even if the record of that was deleted.
-        let is_first = !self.is_recorded && !self.names_copy(&*document);
-        let mut editor = Editor {
-            setup: self.setup,
-            runtime: self.owner,
-            document: &mut *document,
-            added: &mut history.added,
-            is_first,
-            is_shared: self.is_shared,
-        };
-        editor
-            .apply(wanted)
-            .map_err(|key| format!("{key} is not of the type that the runtime expects"))?;
-        let new = document.text();
-        // A file that the user has since moved and linked to is theirs to keep.
-        let may_delete = history.created
-            && (!self.file.is_symlink() || history.created_at == Some(resolve(self.file)));
-        if may_delete
-            && matches!(
-                new.split_whitespace().collect::<String>().as_str(),
-                "" | "{}"
-            )
-        {
-            return Ok(None);
-        }
-        let new = if new == untouched {
-            text.into()
-        } else {
-            document::saved_like(text, new)
-        };
-        let original = original
-            .as_deref()
-            .or((is_first && !history.created).then_some(text));
-        history.undo = original.map(|original| Undo::new(&new, original));
-        Ok(Some(new))
-    }
-
-    fn names_copy(&self, document: &dyn Document) -> bool {
-        let hooks = hooks::all(document)
-            .into_iter()
-            .map(|hook| self.setup.hook_call(&hook, self.owner));
-        let servers = servers(document)
-            .into_iter()
-            .map(|(_, server)| self.setup.server_call(&server));
-        hooks
-            .chain(servers)
-            .filter_map(|call| call?.program)
-            .any(|program| self.setup.is_copy(&program))
     }
 }

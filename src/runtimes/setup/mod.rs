@@ -3,21 +3,23 @@
 mod audit;
 mod change;
 mod choices;
+mod command_line;
 mod commit;
 mod document;
 mod error;
 mod files;
 pub(super) mod hooks;
+mod hooks_off;
 mod in_use;
+mod installed;
 mod json;
 mod links;
+mod other_programs;
 mod plan;
-mod present;
 mod record;
 mod sandbox;
 mod scopes;
-mod spelling;
-mod switches;
+mod settings_file;
 #[cfg(test)]
 mod tests;
 mod toml;
@@ -37,10 +39,10 @@ pub use self::{
 };
 pub(super) use self::{
     change::Edit,
-    document::{consult, path_of},
+    document::{key_path, read_settings},
+    hooks_off::{HooksOff, SettingsLayers, current_work_tree, system_folder},
     links::resolve,
     plan::{Plan, WAITER_SECONDS},
-    switches::{HooksOff, Layers, repository, system_folder},
 };
 use self::{
     choices::{Choices, needs_wake_flag},
@@ -48,10 +50,10 @@ use self::{
     files::Files,
 };
 use super::{ALL, Runtime, identity::work_tree};
-pub(super) use crate::process::folder;
 use crate::{
     mail::error::Result,
     mailbox::location::Location,
+    platform::user_folders,
     process::{
         invocation::{self, find_program, path_word},
         output::without_empty,
@@ -75,11 +77,7 @@ impl Setup {
     pub fn new(in_project: bool) -> Result<Self> {
         let home = env::home_dir().filter(|home| home.is_absolute());
         let home = home.ok_or(SetupError::NoHomeFolder)?;
-        let data = match cfg!(windows) {
-            true => folder("LOCALAPPDATA", home.join("AppData/Local")),
-            false => folder("XDG_DATA_HOME", home.join(".local/share")),
-        }
-        .join("agent-mail");
+        let data = user_folders::data(&home).join("agent-mail");
         Ok(Self {
             project: in_project.then(|| work_tree(".".as_ref())),
             executable: data
@@ -123,13 +121,15 @@ impl Setup {
         if flags.wakes == Some(true) && !runtimes.iter().copied().any(needs_wake_flag) {
             let supported = ALL
                 .into_iter()
-                .filter(|it| needs_wake_flag(*it))
+                .filter(|runtime| needs_wake_flag(*runtime))
                 .map(Runtime::name)
                 .collect();
             return Err(SetupError::WakeNotNeeded { supported }.into());
         }
         let mut files = Files::load(self)?;
-        let (mut reports, mut warnings, mut chosen) = (Vec::new(), Vec::new(), Vec::new());
+        let mut reports = Vec::new();
+        let mut warnings = Vec::new();
+        let mut chosen = Vec::new();
         // Every choice is made before the record changes, since it tells which folders have been open.
         for &runtime in runtimes {
             if let Some(refusal) =
@@ -142,7 +142,8 @@ impl Setup {
             chosen.push((runtime, setup));
         }
         for (runtime, setup) in &chosen {
-            let (name, plan) = (runtime.name(), setup.plan(*runtime));
+            let name = runtime.name();
+            let plan = setup.plan(*runtime);
             let report = json!({
                 "runtime": name,
                 "choices": setup.shown_choices(*runtime),
@@ -160,7 +161,7 @@ impl Setup {
             warnings.extend(
                 plan.withheld
                     .iter()
-                    .filter_map(|grant| files.leftover(name, grant)),
+                    .filter_map(|grant| files.leftover_grant_warning(name, grant)),
             );
         }
         let prepared = files.prepare(false)?;
@@ -178,11 +179,13 @@ impl Setup {
         Ok(self.answer(dry_run, &reports, &warnings))
     }
 
-    /// This never looks at the mailbox, so it works whatever has become of that.
+    /// Takes agent-mail out of the settings. This never opens the mailbox, so it works even if that is damaged or gone.
     pub fn remove(&self, runtimes: &[&dyn Runtime], dry_run: bool) -> Result<Value> {
-        let (mut files, mut reports) = (Files::load(self)?, Vec::new());
+        let mut files = Files::load(self)?;
+        let mut reports = Vec::new();
         for runtime in runtimes {
-            let (name, mut changes) = (runtime.name(), self.plan(*runtime).changes);
+            let name = runtime.name();
+            let mut changes = self.plan(*runtime).changes;
             if let Some(refusal) = self.drop_users_files(name, &mut changes) {
                 // The record may list files from a run that was not refused, and those can still be taken out.
                 let is_planned = |file: &PathBuf| changes.iter().any(|change| change.file == *file);

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Setup,
     change::{Change, Edit},
-    switches::HooksOff,
+    hooks_off::HooksOff,
 };
 use crate::{mailbox::location, process::invocation::path_word, runtimes::Runtime};
 
@@ -137,7 +137,7 @@ impl Setup {
     pub fn hook(&self, runtime: &dyn Runtime, flags: &[&str], timeout: u32) -> Value {
         let mut words = vec![path_word(&self.executable)];
         words.extend(self.with_agent(&[&["hook", runtime.name()], flags].concat()));
-        // A flag, since a runtime's daemon may not have the user's environment.
+        // The mailbox is given by a flag, since a runtime's daemon may not have the user's environment.
         words.extend(
             self.pinned_mailbox()
                 .map(|path| format!("--db {}", path_word(path))),

@@ -14,15 +14,15 @@ use super::{change::Added, links::resolve, undo::Undo};
 #[serde(default)]
 pub struct Record {
     /// Each file by the name that its runtime knows. Links can make several names one file.
-    pub files: BTreeMap<PathBuf, Name>,
+    pub files: BTreeMap<PathBuf, FileRecord>,
     /// The folders that we created.
     pub folders: BTreeSet<PathBuf>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Name {
-    /// The runtimes that use it.
+pub struct FileRecord {
+    /// The runtimes that use the file.
     owners: BTreeSet<String>,
     #[serde(flatten)]
     history: History,
@@ -33,7 +33,7 @@ pub struct Name {
 #[serde(default)]
 pub struct History {
     pub created: bool,
-    /// Where it was created, with links followed.
+    /// Where the file was created, with links followed.
     pub created_at: Option<PathBuf>,
     pub added: Added,
     pub undo: Option<Undo>,
@@ -49,7 +49,8 @@ impl Record {
     }
 
     pub fn is_owner(&self, owner: &str, file: &Path) -> bool {
-        self.files_of(owner).any(|it| resolve(it) == resolve(file))
+        self.files_of(owner)
+            .any(|owned| resolve(owned) == resolve(file))
     }
 
     /// The entries that setup put in the lists of `file`.
@@ -70,11 +71,11 @@ impl Record {
             .flat_map(|name| name.history.added.entries());
         entries
             .filter_map(|entry| entry.as_str().map(Path::new))
-            .filter(|it| it.is_absolute())
+            .filter(|path| path.is_absolute())
             .map(resolve)
     }
 
-    fn names_of(&mut self, real: &Path) -> impl Iterator<Item = &mut Name> {
+    fn names_of(&mut self, real: &Path) -> impl Iterator<Item = &mut FileRecord> {
         self.files
             .iter_mut()
             .filter(move |(file, _)| resolve(file) == real)

@@ -26,10 +26,8 @@ use crate::{
 const DRAFT: &str = "agent-mail-draft-";
 
 fn is_part_of(mailbox: &Path, name: &OsStr) -> bool {
-    let (own, name) = (
-        mailbox.file_name().unwrap_or_default().to_string_lossy(),
-        name.to_string_lossy(),
-    );
+    let own = mailbox.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.to_string_lossy();
     // A waiting process makes its pipe beside the mailbox, and at once moves it into the `-wake` folder.
     let is_ours = |suffix: &str| {
         suffix.is_empty() || WORKING_FILE_SUFFIXES.contains(&suffix) || suffix.starts_with("-wake.")
@@ -77,7 +75,7 @@ impl Plan {
 }
 
 impl Setup {
-    /// A sandbox checks the real path of what is written.
+    /// The mailbox's folder with its links followed, because a sandbox checks the real path of what is written.
     pub(super) fn mailbox_folder(&self) -> PathBuf {
         resolve(self.mailbox().parent().unwrap_or(self.mailbox()))
     }
@@ -97,20 +95,18 @@ impl Setup {
         {
             return Some(format!("it also holds {}", folder.join(other).display()));
         }
-        // A sandboxed agent that could write our executable, or a runtime's settings, would be free.
+        // A sandboxed agent that could write our executable, or a runtime's settings, could escape its sandbox.
         let settings = ALL
             .into_iter()
-            .flat_map(|it| [it.user_folder(self), self.settings_folder(it)]);
+            .flat_map(|runtime| [runtime.user_folder(self), self.settings_folder(runtime)]);
         let mut ours = settings.chain([self.executable.clone(), self.shared_skills_folder()]);
-        ours.find(|it| resolve(it).starts_with(&folder))
-            .map(|it| format!("it is to hold {}", it.display()))
+        ours.find(|path| resolve(path).starts_with(&folder))
+            .map(|path| format!("it is to hold {}", path.display()))
     }
 
     fn how_to_open(&self, runtime: &dyn Runtime) -> String {
-        let (name, rerun) = (
-            self.mailbox().file_name().unwrap_or_default().display(),
-            self.command(runtime),
-        );
+        let name = self.mailbox().file_name().unwrap_or_default().display();
+        let rerun = self.command(runtime);
         format!(
             "Close the runtimes, move {name} and {name}-* to a folder of their own, and run: {rerun} --db \
              FOLDER/{name}. Or, once the mailbox is alone where it is, run: {rerun}"
@@ -129,12 +125,11 @@ impl Setup {
             let scopes = [self.in_scope(None), self.clone()];
             let mut set_ups = scopes
                 .iter()
-                .flat_map(|it| ALL.map(|runtime| it.as_it_stands(runtime, record)));
-            set_ups.any(|it| {
-                it.is_some_and(|it| {
-                    link.parent() == Some(&it.mailbox_folder())
-                        && link.file_name() == it.mailbox().file_name()
-                })
+                .flat_map(|scope| ALL.map(|runtime| scope.as_installed(runtime, record)))
+                .flatten();
+            set_ups.any(|setup| {
+                link.parent() == Some(&setup.mailbox_folder())
+                    && link.file_name() == setup.mailbox().file_name()
             })
         };
         let is_suspect = |link: &PathBuf| {

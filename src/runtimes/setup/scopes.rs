@@ -33,7 +33,8 @@ impl Setup {
         runtime: &str,
         changes: &mut Vec<Change>,
     ) -> Option<Error> {
-        let (top, user) = (self.project.as_ref()?, self.in_scope(None));
+        let top = self.project.as_ref()?;
+        let user = self.in_scope(None);
         let users_changes = ALL
             .into_iter()
             .flat_map(|runtime| user.plan(runtime).changes);
@@ -41,7 +42,7 @@ impl Setup {
             .map(|change| (resolve(&change.file), change.file))
             .collect();
         let shared: Vec<_> = changes
-            .extract_if(.., |it| users.contains_key(&resolve(&it.file)))
+            .extract_if(.., |change| users.contains_key(&resolve(&change.file)))
             .collect();
         let Change { file, .. } = shared.first()?;
         let cause = match (
@@ -74,8 +75,9 @@ impl Setup {
     ) -> Result<Option<String>> {
         let others = self.other_scopes(runtime, record).into_iter();
         let mut others =
-            others.filter_map(|scope| self.in_scope(scope).as_it_stands(runtime, record));
-        let Some((other, what)) = others.find_map(|it| self.difference(&it).map(|what| (it, what)))
+            others.filter_map(|scope| self.in_scope(scope).as_installed(runtime, record));
+        let Some((other, what)) =
+            others.find_map(|other| self.difference(&other).map(|what| (other, what)))
         else {
             return Ok(None);
         };
@@ -90,7 +92,7 @@ impl Setup {
             other.command(runtime)
         );
         match self
-            .as_it_stands(runtime, record)
+            .as_installed(runtime, record)
             .is_some_and(|earlier| earlier.difference(&other).is_some())
         {
             true => Ok(Some(conflict)),

@@ -115,7 +115,7 @@ fn paste(app: &mut App, text: &str) {
 
 fn frame_of(fixture: &Fixture, options: Options, keys: &str, size: (usize, usize)) -> String {
     let mut app = App::new(&fixture.mail, options).unwrap();
-    app.place = "~/.agent-mail/mail.db".into();
+    app.shown_path = "~/.agent-mail/mail.db".into();
     press(&mut app, keys, size)
 }
 
@@ -305,8 +305,8 @@ fn being_stuck_follows_from_the_state_and_the_wait() {
             .agents;
         let mut states: Vec<_> = agents
             .iter()
-            .filter(|it| it.is_stuck())
-            .map(|it| it.state.name())
+            .filter(|agent| agent.is_stuck())
+            .map(|agent| agent.state.name())
             .collect();
         states.sort_unstable();
         states

@@ -1,7 +1,7 @@
 //! What the keys of `--as` do to the mailbox, and what becomes of drafts.
 
 use super::{
-    super::{drafts::DraftFile, field::Name},
+    super::{drafts::DraftFile, field::FieldName},
     *,
 };
 use crate::{
@@ -20,15 +20,10 @@ use crate::{
 const SIZE: (usize, usize) = (100, 30);
 
 fn task(from: &str, to: &str, due: Option<&str>) -> Draft {
-    let (from, to, subject) = (
-        Some(from.into()),
-        Some(To::One(to.into())),
-        Some("The job".into()),
-    );
     Draft {
-        from,
-        to,
-        subject,
+        from: Some(from.into()),
+        to: Some(To::One(to.into())),
+        subject: Some("The job".into()),
         task: true,
         due: due.map(Into::into),
         ..Draft::default()
@@ -61,7 +56,7 @@ fn causes(app: &mut App) -> Vec<Cause> {
         .collect()
 }
 
-fn typed(app: &App, name: Name) -> String {
+fn typed(app: &App, name: FieldName) -> String {
     app.form.as_ref().unwrap().text(name).unwrap_or_default()
 }
 
@@ -77,7 +72,7 @@ fn mail_to_the_person_of_any_project_is_answered_from_the_address_that_it_went_t
     press(&mut app, "Yes\nrNo\n", SIZE);
     let answers = ids
         .map(|id| last_of_thread(&fixture, &id))
-        .map(|it| format!("{} {} {}", it.from, it.to, it.body));
+        .map(|answer| format!("{} {} {}", answer.from, answer.to, answer.body));
     assert_eq!(
         answers,
         ["blog:human blog:writer Yes", "shop:human shop:api No"]
@@ -123,7 +118,7 @@ fn a_task_for_the_person_stays_until_it_is_finished() {
     press(&mut app, "No access\n", SIZE);
     let outcomes = ids
         .map(|id| last_of_thread(&fixture, &id))
-        .map(|it| (it.headers.outcome.unwrap(), it.body));
+        .map(|reply| (reply.headers.outcome.unwrap(), reply.body));
     assert_eq!(
         outcomes,
         [
@@ -144,7 +139,7 @@ fn words_for_a_task_that_was_finished_meanwhile_stay_a_draft() {
         .finish(&as_person().writer.unwrap(), &id, FinishRequest::default())
         .unwrap();
     assert!(press(&mut app, "\n", SIZE).contains("already done"));
-    assert_eq!(typed(&app, Name::Body), "My result");
+    assert_eq!(typed(&app, FieldName::Body), "My result");
 }
 
 #[test]
@@ -181,8 +176,8 @@ fn an_agent_is_told_when_the_person_cancels_or_moves_its_task() {
         let told = |agent| {
             thread
                 .iter()
-                .rfind(|it| it.to == agent)
-                .map_or("", |it| &it.body)
+                .rfind(|message| message.to == agent)
+                .map_or("", |message| &message.body)
         };
         assert!(
             told("shop:lead").starts_with(&format!("shop:human has {news} {id}")),
@@ -205,7 +200,7 @@ fn a_blocked_agent_is_suggested_after_one_whose_state_is_unknown() {
         .form
         .iter()
         .flat_map(|form| &form.candidates)
-        .map(|it| &it.address)
+        .map(|candidate| &candidate.address)
         .collect();
     assert_eq!(suggested, ["shop:unknown", "shop:blocked", "shop:*"]);
 }
@@ -230,41 +225,89 @@ fn troubled_tasks_are_found_behind_more_open_tasks_than_are_listed() {
 }
 
 #[test]
-fn addresses_are_completed_in_a_list_and_a_space_keeps_a_new_one() {
+fn each_address_of_a_list_is_completed() {
     let fixture = team();
     let mut app = App::new(&fixture.mail, as_person()).unwrap();
-    press(&mut app, "hcREV\t, dep\t,shop:a \n", SIZE);
-    assert_eq!(typed(&app, Name::To), "shop:reviewer, infra:deploy,shop:a ");
-    let frame = press(&mut app, "Hello\n\n", SIZE);
-    assert!(
-        frame.contains("Sent to 3 recipients.") && frame.contains("shop:a has never sent"),
-        "{frame}"
-    );
+    press(&mut app, "hcREV\t, dep\t", SIZE);
+    assert_eq!(typed(&app, FieldName::To), "shop:reviewer, infra:deploy");
 }
 
 #[test]
-fn a_paste_is_text_is_counted_and_has_a_limit() {
+fn a_space_keeps_a_new_address_from_being_completed() {
+    let fixture = team();
+    let mut app = App::new(&fixture.mail, as_person()).unwrap();
+    press(&mut app, "hcshop:a \n", SIZE);
+    assert_eq!(typed(&app, FieldName::To), "shop:a ");
+}
+
+#[test]
+fn a_send_to_a_list_reports_the_count_and_the_warnings() {
+    let fixture = team();
+    let mut app = App::new(&fixture.mail, as_person()).unwrap();
+    let frame = press(&mut app, "hcREV\t, dep\t,shop:a \nHello\n\n", SIZE);
+    assert!(frame.contains("Sent to 3 recipients."), "{frame}");
+    assert!(frame.contains("shop:a has never sent"), "{frame}");
+}
+
+/// The dashboard with an empty reply open.
+fn replying(fixture: &Fixture) -> App<'_> {
+    let mut app = App::new(&fixture.mail, as_person()).unwrap();
+    press(&mut app, "r", SIZE);
+    app
+}
+
+#[test]
+fn a_paste_outside_a_form_is_not_taken_for_keys() {
     let fixture = team();
     let mut app = App::new(&fixture.mail, as_person()).unwrap();
     paste(&mut app, "a");
     assert_eq!(causes(&mut app)[0], Cause::Mail);
-    press(&mut app, "r", SIZE);
+}
+
+#[test]
+fn a_paste_keeps_its_lines_and_has_its_control_characters_escaped() {
+    let fixture = team();
+    let mut app = replying(&fixture);
     paste(&mut app, "一\r二\r\n\x1b[1m\t\u{202e}");
-    assert!(
-        app.handle(Event::Key(KeyCode::Enter.into()), true)
-            .is_continue()
-    );
-    assert_eq!(typed(&app, Name::Body), "一\n二\n\\x1b[1m\t\\u{202e}\n");
-    press(&mut app, "\x18", SIZE);
+    assert_eq!(typed(&app, FieldName::Body), "一\n二\n\\x1b[1m\t\\u{202e}");
+}
+
+#[test]
+fn an_enter_within_an_unmarked_paste_starts_a_line() {
+    let fixture = team();
+    let mut app = replying(&fixture);
+    press(&mut app, "One", SIZE);
+    let enter = Event::Key(KeyCode::Enter.into());
+    assert!(app.handle(enter, true).is_continue());
+    assert_eq!(typed(&app, FieldName::Body), "One\n");
+}
+
+#[test]
+fn a_body_over_the_limit_is_counted_and_refused() {
+    let fixture = team();
+    let mut app = replying(&fixture);
     paste(&mut app, &"字".repeat(2001));
     let frame = press(&mut app, "\n", SIZE);
-    assert!(
-        frame.contains("2001/2000, 1 too many") && frame.contains("the limit is 2000"),
-        "{frame}"
-    );
+    assert!(frame.contains("2001/2000, 1 too many"), "{frame}");
+    assert!(frame.contains("the limit is 2000"), "{frame}");
+}
+
+#[test]
+fn a_refused_body_is_sent_once_it_is_shortened() {
+    let fixture = team();
+    let mut app = replying(&fixture);
+    paste(&mut app, &"字".repeat(2001));
+    assert!(press(&mut app, "\n\x08\n", SIZE).contains("Sent to shop:api."));
+}
+
+#[test]
+fn a_paste_that_would_overfill_a_field_adds_nothing() {
+    let fixture = team();
+    let mut app = replying(&fixture);
+    paste(&mut app, &"字".repeat(2001));
     paste(&mut app, &"x".repeat(18_000));
     assert!(press(&mut app, "", SIZE).contains("Nothing was added"));
-    assert!(press(&mut app, "\x08\n", SIZE).contains("Sent to shop:api."));
+    assert_eq!(typed(&app, FieldName::Body), "字".repeat(2001));
 }
 
 #[test]
@@ -289,8 +332,19 @@ fn a_long_question_scrolls_above_its_answer() {
 }
 
 #[test]
-fn each_draft_is_kept_and_is_on_disk_until_it_is_sent() {
-    let (fixture, folder) = (team(), tempfile::tempdir().unwrap());
+fn each_closed_draft_is_opened_again_in_turn() {
+    let fixture = team();
+    let mut app = App::new(&fixture.mail, as_person()).unwrap();
+    press(&mut app, "rCredit\x1btTidy up\x03", SIZE);
+    assert!(press(&mut app, "d", SIZE).contains("\n Credit\n"));
+    press(&mut app, "\x1bd", SIZE);
+    assert_eq!(typed(&app, FieldName::Subject), "Tidy up");
+}
+
+#[test]
+fn a_draft_is_on_disk_until_it_is_sent() {
+    let fixture = team();
+    let folder = tempfile::tempdir().unwrap();
     let mut file = DraftFile::beside(&folder.path().join("mail.db"));
     let mut saved = |app: &App| {
         file.save(app);
@@ -309,8 +363,7 @@ fn each_draft_is_kept_and_is_on_disk_until_it_is_sent() {
             "--- New task, as shop:human\nTo: shop:api\nSubject: Tidy up\n\n{reply}"
         )]
     );
-    assert!(press(&mut app, "d", SIZE).contains("\n Credit\n"));
-    assert!(press(&mut app, "\x1bd\n\n\n", SIZE).contains("Gave the task to shop:api."));
+    assert!(press(&mut app, "d\x1bd\n\n\n", SIZE).contains("Gave the task to shop:api."));
     assert_eq!(saved(&app), [reply]);
     assert!(press(&mut app, "r\n", SIZE).contains("Sent to shop:api."));
     assert_eq!(saved(&app), [""; 0]);

@@ -13,8 +13,8 @@ use crate::{
     process::{output, text::decode},
 };
 
-/// The client gives up after three of these with no whole message, so they must outlast the largest envelope on a slow
-/// link. A dead link is noticed much sooner, by `pace::patiently`.
+/// The client gives up after three ping intervals with no whole message, so they must outlast the largest envelope
+/// on a slow link. A dead link is noticed much sooner, by `pace::with_idle_timeout`.
 const PING_INTERVAL: Duration = Duration::from_secs(120);
 
 static NO_HEARTBEATS: Once = Once::new();
@@ -62,7 +62,7 @@ impl Server {
             let (hidden, host) = self.url.rsplit_once('@').unwrap_or(("", &self.url));
             let scheme = hidden
                 .split_once("://")
-                .filter(|(it, _)| it.chars().all(|it| it.is_ascii_alphabetic()));
+                .filter(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphabetic()));
             let shown = scheme.map_or(host.into(), |(scheme, _)| format!("{scheme}://{host}"));
             RelayError::InvalidUrl { shown }.into()
         };
@@ -106,7 +106,7 @@ impl Server {
         {
             self.url = url
                 .split(',')
-                .map(|it| format!("tls://{}", it.trim()))
+                .map(|address| format!("tls://{}", address.trim()))
                 .collect::<Vec<_>>()
                 .join(",");
             given = self.addresses()?;
@@ -227,15 +227,15 @@ impl Server {
         }
     }
 
-    /// When the connection breaks or the server refuses something, the reason is sent to `lost`.
+    /// When the connection breaks or the server refuses something, the reason is sent to `on_disconnect`.
     pub(super) async fn connect(
         &self,
         machine: &str,
-        lost: UnboundedSender<String>,
+        on_disconnect: UnboundedSender<String>,
     ) -> Result<Client, String> {
         let on_event = move |event| {
             let _ = match event {
-                Event::Disconnected => lost.send("the connection was lost".into()),
+                Event::Disconnected => on_disconnect.send("the connection was lost".into()),
                 // A user that was set up for mail alone may not use these subjects, and mail does not need them.
                 Event::ServerError(error) if error.to_string().contains(heartbeat::SUBJECT) => {
                     NO_HEARTBEATS.call_once(|| {
@@ -247,7 +247,7 @@ impl Server {
                     });
                     Ok(())
                 }
-                Event::ServerError(error) => lost.send(error.to_string()),
+                Event::ServerError(error) => on_disconnect.send(error.to_string()),
                 _ => Ok(()),
             };
             std::future::ready(())
@@ -271,57 +271,50 @@ impl Server {
     }
 }
 
-/// Linked statically, glibc would load the machine's name-service modules, which were built for another glibc.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[allow(unsafe_code, reason = "only glibc itself has these calls")]
-pub(super) fn prepare_resolver() {
-    unsafe extern "C" {
-        fn __nss_configure_lookup(
-            database: *const libc::c_char,
-            services: *const libc::c_char,
-        ) -> libc::c_int;
-    }
-    // SAFETY: both strings are static and NUL-terminated, and no other thread is resolving a name yet.
-    unsafe {
-        if libc::getauxval(libc::AT_BASE) == 0 {
-            __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr());
-        }
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::Server;
 
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub(super) fn prepare_resolver() {}
-
-#[test]
-fn a_secret_needs_tls_unless_every_address_is_loopback() {
-    let is_allowed = |url: &str| {
+    fn is_allowed(url: &str) -> bool {
         Server {
             url: url.into(),
             ..Server::default()
         }
         .check()
         .is_ok()
-    };
-    for url in [
-        "nats://t@127.0.0.2",
-        "u:p@LocalHost",
-        "nats://u:p@[::1]:1",
-        "nats://x.invalid",
-        "tls://u:p@x.invalid",
-    ] {
-        assert!(is_allowed(url), "{url}");
     }
-    for url in [
-        "nats://u:p@x.invalid",
-        "NATS://t@x.invalid",
-        "u:p@x.invalid",
-        "nats://:p@x.invalid",
-        "nats://u:p@127.0.0.1,nats://x.invalid",
-        "nats://x.invalid,nats://u:p@127.0.0.1",
-        "nats://u:p@localhost.invalid",
-        "nats://u:p@127.0.0.1.invalid",
-        "ws://u:p@x.invalid",
-    ] {
-        assert!(!is_allowed(url), "{url}");
+
+    #[test]
+    fn a_secret_needs_no_tls_on_loopback() {
+        for url in ["nats://t@127.0.0.2", "u:p@LocalHost", "nats://u:p@[::1]:1"] {
+            assert!(is_allowed(url), "{url}");
+        }
+    }
+
+    #[test]
+    fn an_address_without_a_secret_needs_no_tls() {
+        assert!(is_allowed("nats://x.invalid"));
+    }
+
+    #[test]
+    fn a_secret_may_go_anywhere_with_tls() {
+        assert!(is_allowed("tls://u:p@x.invalid"));
+    }
+
+    #[test]
+    fn a_secret_is_refused_without_tls_if_any_address_is_not_loopback() {
+        for url in [
+            "nats://u:p@x.invalid",
+            "NATS://t@x.invalid",
+            "u:p@x.invalid",
+            "nats://:p@x.invalid",
+            "nats://u:p@127.0.0.1,nats://x.invalid",
+            "nats://x.invalid,nats://u:p@127.0.0.1",
+            "nats://u:p@localhost.invalid",
+            "nats://u:p@127.0.0.1.invalid",
+            "ws://u:p@x.invalid",
+        ] {
+            assert!(!is_allowed(url), "{url}");
+        }
     }
 }
