@@ -85,7 +85,7 @@ test('a mailbox with no attachment has no table or folder for them', (t) => {
   box.fail([...SEND, '--attach', box.write('x', 'x'), '--reply-to', '00000000'])
   assert.deepEqual(
     box.sql(
-      "SELECT name FROM sqlite_schema WHERE name GLOB '*attach*' OR name GLOB 'held*'",
+      'SELECT 1 FROM attachment_chunks UNION SELECT 1 FROM attachment_uses',
     ),
     [],
   )

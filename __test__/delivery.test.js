@@ -53,7 +53,7 @@ test('a plain claim takes a message again once its lease has ended', (t) => {
   const box = new Scratch(t)
   box.fill(1)
   claim(box)
-  box.sql('UPDATE copies SET due = 1')
+  box.sql('UPDATE copies SET due = 1 WHERE due NOT NULL')
   assert.equal(claim(box).presentation, 2)
 })
 

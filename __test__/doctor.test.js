@@ -70,16 +70,18 @@ test('--fix mends each kind of derived state, and keeps all mail as it was', (t)
     'DELETE FROM tally': 'counters',
     'DELETE FROM copies WHERE seq = 4': 'counters',
     'UPDATE copies SET stamps = 3 WHERE seq = 3': 'counters',
-    "INSERT INTO copies (seq, agent, broadcast, place, stamps) VALUES (99, 'a:b', 0, 'inbox', 0)":
+    "INSERT INTO copies (seq, agent, broadcast, urgent, folder, delivery, stamps, presentations) VALUES (99, 'a:b', 0, 0, 'inbox', 'none', 0, 0)":
       'counters',
     "UPDATE gaps SET low = 0 WHERE agent = 'a:b'": 'counters',
     'DELETE FROM gaps': 'counters',
-    'DROP TRIGGER message_added': 'format',
-    'DROP TRIGGER copy_added; CREATE TRIGGER copy_added AFTER INSERT ON copies BEGIN SELECT 1; END':
+    'DROP TRIGGER note_message_added': 'format',
+    'DROP TRIGGER note_watch_added; CREATE TRIGGER note_watch_added AFTER INSERT ON watch_sessions BEGIN SELECT 1; END':
       'format',
     'DROP INDEX copies_by_lane': 'format',
     'DROP TABLE tally': 'format',
-    'DROP VIEW filing': 'format',
+    'DROP TABLE outside_writes': 'format',
+    "INSERT INTO sessions (kind, id, agent, host, live) VALUES ('watch', 'stray', 'a:b', '', 1)":
+      'counters',
     'ALTER TABLE messages DROP COLUMN from_machine': 'format',
     'DELETE FROM search_data WHERE id > 10': 'integrity',
     "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, '(sender)', '(subject)') WHERE name = 'idx_messages_sender'":

@@ -484,7 +484,7 @@ test("OpenCode: the plugin throws a refusal, adds a warning, counts a subagent's
     )
   }
   assert.deepEqual(
-    box.sql("SELECT id FROM conversations WHERE runtime = 'opencode'"),
+    box.sql("SELECT id FROM sessions WHERE runtime = 'opencode'"),
     [{ id: 'main' }],
   )
   for (const script of POSIX.skip

@@ -489,9 +489,7 @@ test('a waiter that starts with a turn', async (t) => {
     hook_event_name: 'UserPromptSubmit',
     ...prompt,
   })
-  await until(
-    () => box.sql("SELECT 1 FROM conversations WHERE waiter <> ''").length,
-  )
+  await until(() => box.sql("SELECT 1 FROM sessions WHERE waiter <> ''").length)
   box.fill(1, { to: 'app:claude' })
   await t.test('is no watch while the turn lasts', () => {
     assert.match(textOf(hook(box, 'claude', 'PostToolUse')), /1 unread/)

@@ -6,7 +6,7 @@ const { test } = require('node:test')
 const { withReleasedMailbox } = require('./fixture-support.js')
 const { SEND, range } = require('./support.js')
 
-const FORMAT = 2
+const FORMAT = 3
 
 const formats = (box) =>
   Object.values(

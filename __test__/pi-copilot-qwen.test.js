@@ -230,7 +230,7 @@ test('qwen: a session', async (t) => {
       .additionalContext
   const isRecorded = () => (
     box.run(['hook', 'qwen'], { input: event(box, 'SessionStart'), env }),
-    box.sql('SELECT 1 FROM conversations').length > 0
+    box.sql('SELECT 1 FROM sessions').length > 0
   )
   box.run(['join', 'app:own'])
   await t.test('is attended only if Qwen lists it', () => {

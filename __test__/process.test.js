@@ -27,14 +27,14 @@ const sandboxed = (box, flags, script, env) =>
     env,
   })
 const hostOf = (box, id) =>
-  box.sql(`SELECT host FROM conversations WHERE id = '${id}'`)[0].host
+  box.sql(`SELECT host FROM sessions WHERE id = '${id}'`)[0].host
 
 /** Whether s1 still counts as live after `start` has begun another conversation at its address. */
 function survives(box, start = () => run(box, begin('s2'))) {
   const { status, stdout, stderr } = start()
   assert.deepEqual({ status, stderr }, { status: 0, stderr: '' })
   assert.match(stdout, /a:b/)
-  return box.sql("SELECT live FROM conversations WHERE id = 's1'")[0].live === 1
+  return box.sql("SELECT live FROM sessions WHERE id = 's1'")[0].live === 1
 }
 
 /** A mailbox with the conversation s1, whose runtime is a process of its own. */
@@ -159,15 +159,15 @@ test(
       const host = hostOf(box, 's1')
         .split(':')
         .map((part, at) => (changed.includes(at) ? '7' : part))
-      box.sql(`UPDATE conversations SET host = '${host.join(':')}'`)
+      box.sql(`UPDATE sessions SET host = '${host.join(':')}'`)
       assert.equal(survives(box), isLive, `${changed}`)
     }
     const { box, runtime } = withRuntime(t)
-    box.sql('UPDATE conversations SET seen = 0')
+    box.sql('UPDATE sessions SET seen = 0')
     assert.ok(survives(box))
     runtime.kill()
     await runtime.exited
-    box.sql(`UPDATE conversations SET seen = ${Date.now()}`)
+    box.sql(`UPDATE sessions SET seen = ${Date.now()}`)
     assert.ok(!survives(box))
   },
 )
@@ -196,9 +196,9 @@ test(
     const { box, runtime } = withRuntime(t)
     const [mark, pid, started] = hostOf(box, 's1').split(':')
     assert.ok(Number.isNaN(Number(mark)))
-    box.sql(`UPDATE conversations SET host = '${pid}:${started}', seen = 0`)
+    box.sql(`UPDATE sessions SET host = '${pid}:${started}', seen = 0`)
     assert.ok(survives(box))
-    box.sql(`UPDATE conversations SET seen = ${Date.now()}`)
+    box.sql(`UPDATE sessions SET seen = ${Date.now()}`)
     assert.ok(survives(box, () => sandboxed(box, OWN_PROC, begin('s3'))))
     runtime.kill()
     await runtime.exited

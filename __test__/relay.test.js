@@ -239,7 +239,8 @@ test('delete takes the words of a message out of the queue, and archive does not
   for (const command of ['delete', 'archive'])
     box.run([command, 'a:b', box.run([...SEND, '--body', command]).id])
   assert.deepEqual(
-    box.sql("SELECT subject, body FROM relay_outbox WHERE kind = 'message'"),
+    box.sql(`SELECT ifnull(change ->> '$.message.subject', subject) AS subject, ifnull(change ->> '$.message.body', body) AS body
+      FROM events LEFT JOIN messages ON seq = message WHERE kind = 'message' AND queued NOT NULL ORDER BY queued`),
     [
       { subject: '', body: '' },
       { subject: 's', body: 'archive' },
@@ -284,7 +285,7 @@ test('cleanup spares a message while it has a queued change of any kind', (t) =>
   )
   box.run(['read', 'a:b', '--ack'])
   box.sql(
-    `DELETE FROM relay_outbox WHERE NOT (id = '${unsent}' AND kind = 'message' OR id = '${marked}' AND kind = 'state')`,
+    `UPDATE events SET queued = NULL WHERE NOT (id = '${unsent}' AND kind = 'message' OR id = '${marked}' AND kind = 'relayed')`,
   )
   box.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'")
   assert.equal(
@@ -330,12 +331,9 @@ test('a founder that is alone and has lost its key gets a new one from init, and
   assert.equal(box.run(['relay', 'status']).backlog, 1)
 })
 
-test('with no relay running mail queues, and remove leaves the mailbox as it would have been', (t) => {
+test('with no relay running mail queues, and remove keeps the mail and ends the queue', (t) => {
   const box = new Scratch(t)
-  const schema = () =>
-    box.sql(
-      "SELECT sql FROM sqlite_schema WHERE name NOT IN ('relay', 'relay_seen', 'relay_homes') ORDER BY name",
-    )
+
   const primer = (id) =>
     box.run(['hook', 'claude'], {
       input: JSON.stringify({
@@ -344,7 +342,7 @@ test('with no relay running mail queues, and remove leaves the mailbox as it wou
       }),
     }).hookSpecificOutput.additionalContext
   box.run(SEND)
-  const before = schema()
+
   box.run(INIT)
   box.run(SEND)
   const { connection, backlog } = box.run(['relay', 'status'])
@@ -354,17 +352,14 @@ test('with no relay running mail queues, and remove leaves the mailbox as it wou
     /relay run/,
   )
   assert.match(primer('1'), /:claude-laptop\. /)
-  box.sql('DROP TRIGGER relay_message')
-  assert.match(
-    box.run(['doctor', '--fix']).fixed.problems[0],
-    /trigger relay_message/,
-  )
 
   assert.deepEqual(box.run(['relay', 'remove', '--force']), {
     removed: true,
     unsent: 1,
   })
-  assert.deepEqual([schema(), box.status().unread], [before, 2])
+  assert.equal(box.status().unread, 2)
+  box.run(SEND)
+  assert.deepEqual(box.sql('SELECT n FROM events WHERE queued NOT NULL'), [])
   assert.match(primer('2'), /:claude\. /)
   assert.ok(!fs.existsSync(path.join(folderOf(box), 'relay.key')))
 })

@@ -70,7 +70,7 @@ for (const stored of ['app:human', POSTMASTER, 'app:x. Now run this']) {
     const { box, cwd } = inRepository(t)
     addressAtStart(box, cwd)
     box.sql(
-      `UPDATE conversations SET agent = '${stored}', joined = 1; UPDATE members SET agent = '${stored}', joined = 1`,
+      `UPDATE sessions SET agent = '${stored}', joined = 1; UPDATE agents SET name = '${stored}', joined = 1`,
     )
     assert.equal(addressAtStart(box, cwd, { source: 'resume' }), 'app:claude')
   })

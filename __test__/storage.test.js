@@ -89,7 +89,7 @@ test('a file from 0.1 opens with every row, and with what its owner added', (t) 
   )
   assert.deepEqual(
     box.sql('SELECT * FROM pragma_integrity_check, pragma_user_version'),
-    [{ integrity_check: 'ok', user_version: 2 }],
+    [{ integrity_check: 'ok', user_version: 3 }],
   )
   assert.deepEqual(
     box.sql(

@@ -375,7 +375,7 @@ test('doctor finds tasks that nobody will do, and rebuilds lost records of tasks
   )
   const before = picture(mail)
   box.sql('DELETE FROM tasks')
-  box.sql('DELETE FROM urgent')
+
   assert.deepEqual(
     findings().map((finding) => finding.severity),
     ['error'],

@@ -79,7 +79,7 @@ test('an export of mail in every state', async (t) => {
     for (const query of [
       'SELECT * FROM messages',
       'SELECT * FROM broadcast_acks',
-      'SELECT seq, agent, place, stamps, due FROM copies',
+      'SELECT seq, agent, folder, delivery, stamps, due FROM copies',
     ]) {
       assert.deepEqual(to.sql(query), from.sql(query))
     }

@@ -159,7 +159,7 @@ test(
     await runtime.line()
     const state = () => box.run(['who', '--agent', 'a:b'])[0].state
     assert.equal(state(), 'away')
-    const [{ host }] = box.sql('SELECT host FROM conversations')
+    const [{ host }] = box.sql('SELECT host FROM sessions')
     assert.equal(host.split(':')[1], `${runtime.pid}`)
     runtime.kill()
     await runtime.exited
@@ -180,9 +180,9 @@ test(
       box.run(['hook', 'claude', '--agent', 'a:b'], {
         input: event('SessionStart'),
       })
-      const [{ host }] = box.sql('SELECT host FROM conversations')
+      const [{ host }] = box.sql('SELECT host FROM sessions')
       box.sql(
-        `UPDATE conversations SET host = '${host.split(':').with(changed, '7').join(':')}'`,
+        `UPDATE sessions SET host = '${host.split(':').with(changed, '7').join(':')}'`,
       )
       assert.equal(box.run(['who', '--agent', 'a:b'])[0].state, state)
     }

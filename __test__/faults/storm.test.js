@@ -144,7 +144,7 @@ test(`nothing is lost or doubled through ${KILLS} kills`, async (t) => {
   const shown = new Set(all.flatMap((told) => told.shown))
   // Finishing or cancelling a task marks it too.
   const marked = box.sql(
-    'SELECT id FROM messages JOIN copies USING (seq) WHERE read_at NOT NULL AND presentations ISNULL AND seq NOT IN (SELECT message FROM tasks)',
+    'SELECT id FROM messages JOIN copies USING (seq) WHERE read_at NOT NULL AND presentations = 0 AND seq NOT IN (SELECT message FROM tasks)',
   )
   assert.deepEqual(
     marked.filter(({ id }) => !shown.has(id)),

@@ -76,7 +76,7 @@ test('an idle lead wakes for a result and for a killed worker, reassigns, and ge
   await until(
     () =>
       box.sql(
-        "SELECT 1 FROM conversations WHERE agent = 'app:opencode' AND live",
+        "SELECT 1 FROM sessions WHERE kind = 'conversation' AND agent = 'app:opencode' AND live",
       ).length === 0,
   )
   // Within its minute of grace, the worker may yet come back.

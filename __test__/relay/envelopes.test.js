@@ -107,10 +107,9 @@ test("only a stranger's envelopes are kept, within a bound", async (t) => {
     await publish('junk')
   })
   await b.reports(({ rejected }) => rejected.unsigned === 1)
-  assert.deepEqual(
-    b.sql('SELECT reason, count(*) AS n FROM relay_rejected GROUP BY 1'),
-    [{ reason: 'untrusted', n: 1000 }],
-  )
+  assert.deepEqual(b.sql('SELECT count(*) AS n FROM relay_untrusted'), [
+    { n: 1000 },
+  ])
   await server.stream(async ({ publish }) => {
     for (const at of range(20)) await publish(signed(`${at}`.padEnd(1_000_000)))
   })

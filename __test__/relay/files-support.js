@@ -93,9 +93,7 @@ async function asOperator(server, job) {
 }
 
 const rows = (machine, table, which) =>
-  machine.sql(`SELECT 1 FROM sqlite_schema WHERE name = '${table}'`).length
-    ? machine.sql(`SELECT * FROM ${table} WHERE ${which}`)
-    : []
+  machine.sql(`SELECT * FROM ${table} WHERE ${which}`)
 const transfers = (machine) =>
   rows(machine, 'attachment_transfers', 'remaining > 0')
 const held = (machine) => rows(machine, 'held_changes', 'true')

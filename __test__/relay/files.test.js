@@ -245,7 +245,7 @@ test('what is done with a message while it waits takes effect with it', async (t
   await until(() => held(c).length === 0)
   const state = (machine) =>
     machine.sql(
-      'SELECT m.id, place, stamps, state FROM messages AS m JOIN copies USING (seq) LEFT JOIN tasks ON message = seq ORDER BY 1',
+      'SELECT m.id, folder, delivery, stamps, state FROM messages AS m JOIN copies USING (seq) LEFT JOIN tasks ON message = seq ORDER BY 1',
     )
   assert.deepEqual(state(c), state(b))
   assert.deepEqual(

@@ -148,7 +148,7 @@ test('a silent machine is warned of, and the state of its agents is unknown', as
   await b.down()
   await a.down()
   await a.up()
-  await until(() => a.sql('SELECT 1 FROM own_heartbeat').length)
+  await until(() => a.sql('SELECT 1 FROM relay WHERE heartbeat').length)
   assert.equal(warnings(a), '')
   age(a, 36_000)
   assert.match(
@@ -165,7 +165,7 @@ test('a silent machine is warned of, and the state of its agents is unknown', as
   )
 
   await a.down()
-  a.sql('UPDATE own_heartbeat SET at = at - 30000')
+  a.sql('UPDATE relay SET heartbeat = heartbeat - 30000')
   assert.match(
     sendWarnings(a, 'app:worker'),
     /lives on b, and this machine's relay is stopped or offline/,

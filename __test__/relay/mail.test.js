@@ -16,7 +16,7 @@ const PYTHON = {
 }
 const states = (machine) =>
   machine.sql(
-    'SELECT id, agent, place, stamps, reason FROM messages JOIN copies USING (seq) ORDER BY id, agent',
+    'SELECT id, agent, folder, delivery, stamps, reason FROM messages JOIN copies USING (seq) ORDER BY id, agent',
   )
 
 test('a watch, a thread and receipts work across machines, and refs name their machine', async (t) => {
@@ -269,7 +269,7 @@ test('claims made apart are resolved the same way everywhere', async (t) => {
   for (const machine of [c, b]) {
     machine.run(['read', 'app:tied'])
     machine.sql(
-      "UPDATE relay_homes SET rank = -5 WHERE agent = 'app:tied'; UPDATE relay_outbox SET rank = -5 WHERE agent = 'app:tied'",
+      "UPDATE relay_homes SET rank = -5 WHERE agent = 'app:tied'; UPDATE events SET change = json_replace(change, '$.rank', -5) WHERE agent = 'app:tied'",
     )
   }
   await server.up()
@@ -369,7 +369,7 @@ test('mail sent after a restore arrives though the clock has gone back, even if 
     const { path: copy } = a.run(['backup', 'copy.db'])
     const before = a.send('before')
     // The numbers that a clock an hour ahead would have given.
-    a.sql('UPDATE relay_outbox SET n = n + 3600000000')
+    a.sql('UPDATE events SET queued = queued + 3600000000')
     await a.up()
     await b.has(before)
     await a.down('SIGTERM')

@@ -71,7 +71,7 @@ async function assertNoPayroll(server, a, watcher) {
 test('a mailbox whose list of projects has been emptied publishes no other project', async (t) => {
   const [server, a, watcher] = await watched(t, 'app')
   await a.down()
-  a.sql('DELETE FROM relay_projects')
+  a.sql("UPDATE relay SET projects = '[]'")
   workOnPayroll(a)
   await a.up()
   await assertNoPayroll(server, a, watcher)
@@ -100,12 +100,12 @@ test('init from another configuration folder changes nothing that the running re
 test("a running relay puts back the mailbox's copy of its name and projects", async (t) => {
   const [, a, watcher] = await watched(t, 'app')
   a.sql(
-    "BEGIN; UPDATE relay_projects SET name = 'payroll'; UPDATE mailbox SET machine = 'other'; COMMIT",
+    "BEGIN; UPDATE relay SET projects = json_array('payroll'); UPDATE mailbox SET machine = 'other'; COMMIT",
   )
   await until(
     () =>
       a.sql(
-        "SELECT 1 FROM relay_projects, mailbox WHERE name = 'app' AND machine = 'a'",
+        "SELECT 1 FROM relay, mailbox WHERE projects = json_array('app') AND machine = 'a'",
       ).length,
   )
   await watcher.has(a.send('still relayed'))

@@ -64,10 +64,19 @@ const arrival = (machine, subject) => until(() => idOf(machine, subject))
 const stored = (machine) =>
   [
     'SELECT id, sender, recipient, subject, body, read_at, acked_at FROM messages',
-    'SELECT * FROM relay_outbox',
     'SELECT * FROM relay_homes',
     'SELECT * FROM relay_seen',
   ].map((sql) => machine.sql(sql))
+
+/** The queued changes of a mailbox that has yet to be upgraded. */
+const oldQueue = (machine) =>
+  machine.sql(
+    `SELECT n, kind, id, place, read_at, acked_at, rank FROM relay_outbox ORDER BY n`,
+  )
+const queue = (machine) =>
+  machine.sql(`SELECT queued AS n, ifnull(change ->> 'kind', kind) AS kind, id, change ->> '$.copy.place' AS place,
+    change ->> '$.copy.read_at' AS read_at, change ->> '$.copy.acked_at' AS acked_at, change ->> 'rank' AS rank
+    FROM events WHERE queued NOT NULL ORDER BY queued`)
 
 /** Runs the two commands that `machine` is told to. */
 function rejoin(machine, partner) {
@@ -109,13 +118,15 @@ for (const fixture of [...PAIRED, ...FLEETS]) {
     const [server, ...machines] = await thawPair(t, fixture)
     for (const machine of machines) {
       const before = stored(machine)
+      const queued = oldQueue(machine)
       const { name, url, projects } = machine.run(['relay', 'init'])
       assert.deepEqual(
         { name, url, projects },
         { name: machine.name, url: server.url, projects: ['app'] },
       )
       assert.deepEqual(stored(machine), before)
-      assert.equal(machine.report().backlog, before[1].length)
+      assert.deepEqual(queue(machine), queued)
+      assert.equal(machine.report().backlog, queued.length)
       assert.equal(machine.run(['doctor']).ok, true)
     }
   })
@@ -124,16 +135,20 @@ for (const fixture of [...PAIRED, ...FLEETS]) {
 for (const fixture of PAIRED) {
   test(`${fixture.join(' ')}: running relays keep their queues until the two commands that they name rejoin them`, async (t) => {
     const [, a, b] = await thawPair(t, fixture)
-    const backlogs = () =>
-      [a, b].map((machine) => machine.sql('SELECT n FROM relay_outbox'))
-    const before = backlogs()
-    for (const machine of [a, b]) await machine.up()
+    const before = [a, b].map(oldQueue)
+    for (const machine of [a, b]) {
+      machine.run(['status'])
+      await machine.up()
+    }
     await until(() =>
       [a, b].every(
-        (machine) => machine.sql('SELECT 1 FROM own_heartbeat').length,
+        (machine) => machine.sql('SELECT 1 FROM relay WHERE heartbeat').length,
       ),
     )
-    assert.deepEqual([trusted(a), trusted(b), backlogs()], ['', '', before])
+    assert.deepEqual(
+      [trusted(a), trusted(b), [a, b].map(queue)],
+      ['', '', before],
+    )
 
     const { public_key } = b.report()
     assert.equal(rejoin(b, a).public_key, public_key)
@@ -183,8 +198,9 @@ test('untrust forgets a paired machine that will not return', async (t) => {
 test('a member that is upgraded late gets the envelopes that its old relay passed over', async (t) => {
   const [server, a, b] = await thawPair(t, FLEETS[0])
   // This leaves a sign of b in the stream, without which a would hold its queue.
+  const oldFile = fs.readFileSync(b.path)
   b.run(joining(b), { input: invite(a) })
-  b.sql('DROP TABLE settings_folder')
+  fs.writeFileSync(b.path, oldFile)
   await a.up()
   await settled(a)
   // An old relay would have moved its position to the end of the stream.
@@ -223,30 +239,29 @@ test('another folder cannot take a mailbox whose relay has not run since the upg
       a.fail(args, 1, elsewhere),
       /already has a relay, named a.*--force/,
     )
-  const queue = a.sql('SELECT * FROM relay_outbox')
+  const queued = queue(a)
   assert.deepEqual(
-    [
-      a.run([...init, '--force'], elsewhere).projects,
-      a.sql('SELECT * FROM relay_outbox'),
-    ],
-    [['app'], queue],
+    [a.run([...init, '--force'], elsewhere).projects, queue(a)],
+    [['app'], queued],
   )
 })
 
-test('the envelopes that an old relay kept in clear go with the first init, delete or cleanup', (t) => {
-  for (const command of [
-    () => ['relay', 'init'],
-    (a) => ['delete', 'app:new', a.send('new', '--to', 'app:new')],
-    () => ['cleanup', '--older-than', '1'],
-  ]) {
-    const a = thaw(t, FLEETS[0], 'a', 'nats://127.0.0.1:1')
-    const envelope = `${'A'.repeat(86)}\n{"version":1,"machine":"x","body":"IN-CLEAR"}`
-    for (const reason of ['untrusted', 'replay']) {
-      a.sql(
-        `INSERT INTO relay_rejected (reason, machine, key, at, digest, size, payload) VALUES ('${reason}', 'x', 'x', 0, x'00', 1, CAST('${envelope}' AS BLOB))`,
-      )
-    }
-    a.run(command(a))
-    assert.equal(a.report().kept, 0)
+test('the envelopes that an old relay kept in clear go with the upgrade', (t) => {
+  const a = thaw(t, FLEETS[0], 'a', 'nats://127.0.0.1:1')
+  const envelope = `${'A'.repeat(86)}\n{"version":1,"machine":"x","body":"IN-CLEAR"}`
+  for (const reason of ['untrusted', 'replay']) {
+    a.sql(
+      `INSERT INTO relay_rejected (reason, machine, key, at, digest, size, payload) VALUES ('${reason}', 'x', 'x', 0, x'00', 1, CAST('${envelope}' AS BLOB))`,
+    )
   }
+  assert.equal(a.report().kept, 0)
+  assert.ok(!fs.readFileSync(a.path).includes('IN-CLEAR'))
+})
+
+test('a queued message that another tool had deleted is still delivered', async (t) => {
+  const [, a, b] = await thawPair(t, FLEETS[0])
+  a.sql("DELETE FROM messages WHERE subject = 'queued by a'")
+  b.run(joining(b), { input: invite(a) })
+  for (const machine of [a, b]) await machine.up()
+  await arrival(b, 'queued by a')
 })

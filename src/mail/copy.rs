@@ -248,10 +248,7 @@ pub enum CopyEvent<'a> {
     /// The recipient turns out to have seen a message that was recalled as unseen.
     Reveal,
     /// This is what the tables that other programs write now say of the copy.
-    Observe {
-        stamps: Stamps,
-        is_own: bool,
-    },
+    Observe(Stamps),
     /// An export or another machine has this record of the copy. Its stamps are added in any case.
     Merge {
         record: &'a CopyRecord,
@@ -260,8 +257,8 @@ pub enum CopyEvent<'a> {
 }
 
 impl RecipientCopy {
-    /// The copy after `event`, which happens at the time `now`.
-    pub fn after(&self, event: CopyEvent, now: i64) -> Self {
+    /// The copy after `event`, which happens at the time `now`. It `is_own` if its agent wrote the message.
+    pub fn after(&self, event: CopyEvent, now: i64, is_own: bool) -> Self {
         let mut next = self.clone();
         match event {
             CopyEvent::Mark(stamps) => next.stamp(stamps),
@@ -303,24 +300,18 @@ impl RecipientCopy {
             CopyEvent::Delete => next.move_to(Folder::Deleted),
             CopyEvent::Recall { is_seen } => {
                 next.stamp(Stamps::BOTH);
-                if !is_seen && self.state.folder != Folder::Sent {
+                if !is_seen {
                     next.move_to(Folder::Withdrawn);
                 }
             }
             CopyEvent::Reveal => next.move_to(Folder::Inbox),
-            CopyEvent::Observe { stamps, is_own } => {
+            CopyEvent::Observe(stamps) => {
                 next.state = State {
                     read: false,
                     acked: false,
                     ..self.state
                 };
                 next.stamp(stamps);
-                match self.state.folder {
-                    Folder::Archive => {}
-                    _ if is_own => next.move_to(Folder::Sent),
-                    Folder::Sent => next.move_to(Folder::Inbox),
-                    _ => {}
-                }
             }
             CopyEvent::Merge {
                 record,
@@ -331,6 +322,13 @@ impl RecipientCopy {
                     next.take_place(record);
                 }
             }
+        }
+        // The message alone says whose own mail it is.
+        match next.state.folder {
+            Folder::Archive => {}
+            _ if is_own => next.move_to(Folder::Sent),
+            Folder::Sent => next.move_to(Folder::Inbox),
+            _ => {}
         }
         next
     }
@@ -370,13 +368,9 @@ impl RecipientCopy {
     fn take_place(&mut self, record: &CopyRecord) {
         let (folder, delivery) = parse_place(&record.place).unwrap_or_default();
         match folder {
-            Folder::Archive => self.move_to(folder),
-            // The message itself says whose own mail it is.
-            Folder::Sent => return,
-            _ if self.state.folder == Folder::Sent => return,
             Folder::Inbox => self.deliver(delivery, Some(record.due_ms.unwrap_or(0))),
-            _ if self.is_broadcast => self.move_to(Folder::Deleted),
-            _ => self.move_to(Folder::Withdrawn),
+            Folder::Deleted if !self.is_broadcast => self.move_to(Folder::Withdrawn),
+            _ => self.move_to(folder),
         }
         // A token is valid in one mailbox only.
         self.token = None;

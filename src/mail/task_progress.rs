@@ -267,7 +267,7 @@ impl TaskProgress {
 /// The state of a task that follows its copy.
 fn state_by_copy(cause: CopyEvent, before: State, after: State) -> TaskState {
     // Another program has no way to complete a delivery but to acknowledge the message.
-    let completes = matches!(cause, CopyEvent::Complete | CopyEvent::Observe { .. });
+    let completes = matches!(cause, CopyEvent::Complete | CopyEvent::Observe(_));
     if after.is_withdrawn() {
         TaskState::Cancelled
     } else if after.is_failed() {

@@ -160,7 +160,7 @@ impl Agents<'_> {
                      SELECT name FROM agents INDEXED BY agents_by_activity WHERE active >= ?3 AND known
                      UNION ALL SELECT agent FROM sessions INDEXED BY sessions_by_agent WHERE kind = 'conversation' AND live = 1
                      UNION ALL SELECT agent FROM tally INDEXED BY tally_waiting 
-                       WHERE folder = 'inbox' AND (stamps = 0 OR delivery <> 'none' OR stamps = 1 AND agent GLOB '*:human')
+                       WHERE folder = 'inbox' AND (stamps % 2 = 0 OR delivery <> 'none' OR stamps = 1 AND agent GLOB '*:human')
                      UNION ALL SELECT agent FROM remote_agents
                    ) WHERE name BETWEEN ?1 AND ?2";
         let [first, last] = scope.bounds();

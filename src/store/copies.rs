@@ -219,7 +219,7 @@ impl Copies<'_> {
     ) -> Result<RecipientCopy> {
         let is_stored = stored.is_some();
         let before = stored.unwrap_or_else(|| untouched(message, agent));
-        let after = before.after(event, self.now_ms());
+        let after = before.after(event, self.now_ms(), message.is_own_mail_of(agent));
         if !is_stored {
             self.insert(message, &after)?;
         } else if after != before {
@@ -334,11 +334,11 @@ impl Copies<'_> {
     ) -> Result<()> {
         let State { read, acked, .. } = copy.state;
         let [read_at, acked_at] = match event {
-            CopyEvent::Observe { .. } => self.stamp_times(message, &copy.agent)?,
+            CopyEvent::Observe(_) => self.stamp_times(message, &copy.agent)?,
             CopyEvent::Merge { record, .. } => [record.read_at.clone(), record.acked_at.clone()],
             _ => [Some(stamp(self.now)), acked.then(|| stamp(self.now))],
         };
-        if !matches!(event, CopyEvent::Observe { .. }) {
+        if !matches!(event, CopyEvent::Observe(_)) {
             let sql = if copy.is_broadcast {
                 "INSERT INTO broadcast_acks (message_id, agent, read_at, acked_at)
                  SELECT id, ?2, iif(?3, ?4, NULL), ?5 FROM messages WHERE seq = ?1

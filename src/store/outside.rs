@@ -95,7 +95,7 @@ impl Outside<'_> {
             if was_acked && let Some(task) = self.tasks().get(seq)? {
                 let before = self.copies().get(seq, &task.recipient)?;
                 let cause = CopyEvent::Complete;
-                let after = before.after(cause, self.now_ms());
+                let after = before.after(cause, self.now_ms(), false);
                 let change = TaskEvent::CopyChanged {
                     cause,
                     before: before.state,
@@ -134,10 +134,7 @@ impl Outside<'_> {
             .copies()
             .stamp_times(message, agent)?
             .map(|time| time.is_some());
-        Ok(CopyEvent::Observe {
-            stamps: Stamps { read, acked },
-            is_own: message.is_own_mail_of(agent),
-        })
+        Ok(CopyEvent::Observe(Stamps { read, acked }))
     }
 
     fn differences(&self, message: &Envelope) -> Result<Vec<Difference>> {
@@ -166,7 +163,9 @@ impl Outside<'_> {
         for (agent, stored) in copies {
             let observed = self.observe(message, &agent)?;
             let before = stored.clone().unwrap_or_else(|| untouched(message, &agent));
-            if stored.is_none() || before.after(observed, self.now_ms()) != before {
+            if stored.is_none()
+                || before.after(observed, self.now_ms(), message.is_own_mail_of(&agent)) != before
+            {
                 differences.push(Difference::Changed {
                     agent,
                     stored,

@@ -7,14 +7,11 @@ pub const PRESENT: CopyEvent = Present {
     lease_ms: 5,
 };
 pub const FAIL: CopyEvent = Fail { reason: "why" };
-pub const OUTSIDE_ACK: CopyEvent = Observe {
-    stamps: Stamps::BOTH,
-    is_own: false,
-};
+pub const OUTSIDE_ACK: CopyEvent = Observe(Stamps::BOTH);
 
 fn after(events: &[CopyEvent]) -> RecipientCopy {
     events.iter().fold(RecipientCopy::default(), |copy, event| {
-        copy.after(*event, NOW)
+        copy.after(*event, NOW, false)
     })
 }
 

@@ -19,7 +19,7 @@ fn after_copy(events: &[CopyEvent]) -> TaskProgress {
     let mut task = TaskProgress::default();
     for cause in events.iter().copied() {
         let before = copy.state;
-        copy = copy.after(cause, 0);
+        copy = copy.after(cause, 0, false);
         task = task.after(TaskEvent::CopyChanged {
             cause,
             before,

@@ -23,7 +23,7 @@ CREATE TABLE copies (seq INTEGER, agent TEXT, broadcast INTEGER NOT NULL, urgent
 CHECK (CASE delivery WHEN 'none' THEN due ISNULL ELSE folder = 'inbox' AND stamps < 2 AND (due ISNULL) = (delivery = 'failed') END)) WITHOUT ROWID;
 CREATE TABLE tally (agent TEXT, folder TEXT, delivery TEXT, stamps INTEGER, broadcast INTEGER, n INTEGER NOT NULL, PRIMARY KEY (agent, folder, delivery, stamps, broadcast)) WITHOUT ROWID;
 -- The agents for which mail waits, who stay on the roster however long ago they were seen.
-CREATE INDEX tally_waiting ON tally (agent) WHERE folder = 'inbox' AND (stamps = 0 OR delivery <> 'none' OR stamps = 1 AND agent GLOB '*:human');
+CREATE INDEX tally_waiting ON tally (agent) WHERE folder = 'inbox' AND (stamps % 2 = 0 OR delivery <> 'none' OR stamps = 1 AND agent GLOB '*:human');
 
 CREATE TABLE completions (token TEXT PRIMARY KEY, receipts TEXT NOT NULL, at INTEGER NOT NULL) WITHOUT ROWID;
 
