@@ -111,7 +111,7 @@ test(
       [],
     )
     // notify runs until it is stopped, and has tests of its own.
-    for (const name of FOR_PEOPLE.filter((it) => it !== 'notify')) {
+    for (const name of FOR_PEOPLE.filter((name) => name !== 'notify')) {
       for (const example of box.run(['describe', name])[name].examples) {
         const { status, stderr } = box.shell(
           `"$0" ${example.replace(/\bID\b/, id)}`,

@@ -144,10 +144,8 @@ execSync('node scripts/manifests.js --check', { cwd: root, stdio: 'inherit' })
 if (fs.existsSync(out) && fs.readdirSync(out).length > 0)
   refuse(`${out} is not empty. Delete it, or name another folder.`)
 
-const [licences, text] = [
-  path.join(out, 'executables', LICENCES_FILE),
-  thirdPartyLicences(),
-]
+const licences = path.join(out, 'executables', LICENCES_FILE)
+const text = thirdPartyLicences()
 fs.mkdirSync(path.dirname(licences), { recursive: true })
 fs.writeFileSync(licences, text)
 fs.copyFileSync(

@@ -201,7 +201,9 @@ function checkOmitted(imported, wanted) {
  * @param {string} source a project that has the package
  */
 async function checkBundles(source) {
-  const [folder, files] = [project('bundled ü'), /** @type {string[]} */ ([])]
+  const folder = project('bundled ü')
+  /** @type {string[]} */
+  const files = []
   for (const [bundler, bundle] of Object.entries(BUNDLERS)) {
     for (const [format, ending] of /** @type {const} */ ([
       ['cjs', 'cjs'],

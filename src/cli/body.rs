@@ -131,7 +131,8 @@ fn read_text(name: String) -> Result<String, BodyError> {
 }
 
 fn read_bounded(input: Box<dyn Read>) -> io::Result<Vec<u8>> {
-    let (mut input, mut bytes) = (input.take(MAX_BYTES + 1), Vec::new());
+    let mut input = input.take(MAX_BYTES + 1);
+    let mut bytes = Vec::new();
     loop {
         match input.read_to_end(&mut bytes) {
             // An inherited pipe may be non-blocking.

@@ -29,7 +29,8 @@ fn fence(text: &str, least: usize) -> String {
 }
 
 fn code(text: &str) -> String {
-    let (text, fence) = (visible_line(text), fence(text, 1));
+    let fence = fence(text, 1);
+    let text = visible_line(text);
     let pad = if fence.len() > 1 || text.is_empty() {
         " "
     } else {

@@ -112,8 +112,8 @@ impl Kind {
             Self::List => list().map(Value::from).ok_or("an array of strings"),
             Self::Integer => meant
                 .as_f64()
-                .filter(|n| n.fract() == 0.0)
-                .map(|n| (n as i64).into())
+                .filter(|number| number.fract() == 0.0)
+                .map(|number| (number as i64).into())
                 .ok_or("a whole number"),
             Self::Number => meant.as_f64().map(Value::from).ok_or("a number"),
             Self::Switch => meant.as_bool().map(Value::from).ok_or("true or false"),
@@ -124,7 +124,7 @@ impl Kind {
 /// Only the arguments that are really there, each of its declared kind.
 pub struct Arguments {
     tool: &'static str,
-    /// By the camelCase names that the core's requests have.
+    /// The values, under the camelCase names that the core's requests have.
     values: Map<String, Value>,
     /// `agent`, for a tool that has no such argument. Models give their own address unasked.
     pub named_caller: Option<String>,
@@ -153,7 +153,9 @@ impl Arguments {
 }
 
 pub fn check(tool: &Tool, given: Map<String, Value>) -> Result<Arguments> {
-    let (mut values, parameters, tool) = (Map::new(), tool.parameters(), tool.name);
+    let mut values = Map::new();
+    let parameters = tool.parameters();
+    let tool = tool.name;
     let mut named_caller = None;
     for (name, value) in given.into_iter().filter(|(name, _)| name != CLIENTS_OWN) {
         if value.is_null() || value == "" || value == json!([]) || (value == "[]" && name != "body")

@@ -68,7 +68,9 @@ impl Line {
 
 /// The next line, or `None` at the end of the input. Of a line over the limit only the ids are kept.
 pub fn read_line(input: &mut impl BufRead) -> io::Result<Option<Line>> {
-    let (mut outline, mut kept, mut piece) = (Outline::default(), Vec::new(), Vec::new());
+    let mut outline = Outline::default();
+    let mut kept = Vec::new();
+    let mut piece = Vec::new();
     while !piece.ends_with(b"\n") {
         piece.clear();
         if input.take(1 << 16).read_until(b'\n', &mut piece)? == 0 {

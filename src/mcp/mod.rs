@@ -57,7 +57,7 @@ struct Server {
     capacity: Capacity,
     spare: Spare,
     after_writes: Arc<AfterWrites>,
-    /// The input has closed, or a signal has come.
+    /// This is cancelled when the input has closed or a signal has come.
     ending: CancellationToken,
     companion: Arc<OnceLock<Option<JoinHandle<()>>>>,
 }
@@ -70,14 +70,16 @@ pub fn serve(agent: Option<String>) -> Result<()> {
     let capacity = Capacity::new();
     let failed =
         |cause: &dyn std::fmt::Display| Error::Output(format!("The MCP server failed: {cause}."));
-    let (after_writes, ending) = (Arc::new(AfterWrites::default()), CancellationToken::new());
+    let after_writes = Arc::new(AfterWrites::default());
+    let ending = CancellationToken::new();
     let on_signal = ending.clone();
     signals::catch_signals(move || on_signal.cancel());
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .build()
         .map_err(|error| failed(&error))?;
-    let (companion, spare) = (Arc::new(OnceLock::new()), Spare::default());
+    let companion = Arc::new(OnceLock::new());
+    let spare = Spare::default();
     runtime.spawn(keep_tending(spare.clone()));
     let outcome = runtime.block_on(async {
         let transport = Stdio::new(after_writes.clone(), ending.clone());
@@ -150,7 +152,8 @@ impl Server {
 
     /// Starts whatever the caller's runtime runs beside its server. A failure there costs only a wake-up.
     fn start_companion(&self, caller: Caller) -> Option<JoinHandle<()>> {
-        let (runtime, ending) = (caller.runtime?, self.ending.clone());
+        let runtime = caller.runtime?;
+        let ending = self.ending.clone();
         let run = move || {
             let is_ending = || ending.is_cancelled();
             if let Some(error) = runtime
@@ -220,9 +223,12 @@ impl ServerHandler for Server {
             }
         };
         self.after_writes.settled().await;
-        let (caller, abandoned) = (self.caller(&context), self.ending.child_token());
+        let caller = self.caller(&context);
+        let abandoned = self.ending.child_token();
         let (nudge, nudges) = mpsc::sync_channel(1);
-        let (stop, wake, spare) = (abandoned.clone(), nudge.clone(), self.spare.clone());
+        let stop = abandoned.clone();
+        let wake = nudge.clone();
+        let spare = self.spare.clone();
         // Calls that overlap each have a thread and a connection, so a wait holds up no other.
         let mut work = tokio::task::spawn_blocking(move || {
             let mut arguments = arguments::check(tool, request.arguments.unwrap_or_default())?;

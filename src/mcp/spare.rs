@@ -87,7 +87,8 @@ fn an_idle_connection_is_kept_for_a_while_and_then_leaves_one_file() {
         crate::mailbox::location::Location::at(folder.path().join("mail.db").to_str().unwrap());
     let mailbox = Mailbox::new(location.unwrap(), Default::default(), Duration::ZERO);
     mailbox.open().unwrap();
-    let (spare, before) = (Spare::default(), Instant::now());
+    let spare = Spare::default();
+    let before = Instant::now();
     drop(Borrowed {
         mailbox: Some(mailbox),
         spare: spare.clone(),

@@ -57,7 +57,7 @@ impl AfterWrites {
             .remove(id)
     }
 
-    /// Returns once the sequels of all the results that the client has seen are done, so that an
+    /// Returns once every `AfterWrite` has run for the results that the client has seen, so that an
     /// `ack` straight after a read finds the mail read.
     pub async fn settled(&self) {
         drop(self.running.lock().await);
@@ -164,14 +164,15 @@ impl Stdio {
             );
             line = Line::refused(false, ids, &ErrorData::invalid_request(message, None));
         }
-        let (mut slots, mut cancellations) = (Vec::new(), Vec::new());
+        let mut slots = Vec::new();
+        let mut cancellations = Vec::new();
         for entry in line.entries {
             self.last_ticket += 1;
             let ticket = RequestId::Number(self.last_ticket);
             let (id, refusal) = match entry {
                 Entry::Refused { id, error } => (id, Some(error)),
                 Entry::Request { id, request } => {
-                    let refusal = self.objection(&request, line.is_batch);
+                    let refusal = self.refusal(&request, line.is_batch);
                     if refusal.is_none() {
                         self.admitted
                             .push_back(JsonRpcMessage::request(*request, ticket.clone()));
@@ -198,7 +199,7 @@ impl Stdio {
     }
 
     /// Why a well-formed request is out of place.
-    fn objection(&self, request: &ClientRequest, is_batch: bool) -> Option<ErrorData> {
+    fn refusal(&self, request: &ClientRequest, is_batch: bool) -> Option<ErrorData> {
         match request {
             ClientRequest::InitializeRequest(_) => is_batch.then(|| {
                 ErrorData::invalid_request("initialize cannot be in a batch. Send it on its own line.", None)
@@ -241,7 +242,7 @@ impl Stdio {
         let wants_null = self
             .revision
             .as_ref()
-            .is_some_and(|it| *it < ProtocolVersion::V_2025_11_25);
+            .is_some_and(|revision| *revision < ProtocolVersion::V_2025_11_25);
         let id = id
             .or(wants_null.then_some("null"))
             .map(|id| format!(r#""id":{id},"#))
@@ -267,9 +268,10 @@ impl Stdio {
         }
     }
 
-    /// Writes the replies that have all their answers, and then runs their sequels.
+    /// Writes the replies that have all their answers, and then runs the `AfterWrite` of each.
     fn write_whole_replies(&mut self) -> impl Future<Output = io::Result<()>> + Send + use<> {
-        let (mut text, mut due) = (String::new(), Vec::new());
+        let mut text = String::new();
+        let mut due = Vec::new();
         for Reply {
             is_batch, slots, ..
         } in self.replies.extract_if(.., |reply| reply.is_whole())
@@ -286,7 +288,8 @@ impl Stdio {
                 text.extend(answers.into_iter().map(|answer| answer + "\n"));
             }
         }
-        let (stdout, after_writes) = (self.stdout.clone(), self.after_writes.clone());
+        let stdout = self.stdout.clone();
+        let after_writes = self.after_writes.clone();
         async move {
             if text.is_empty() {
                 return Ok(());

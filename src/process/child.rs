@@ -47,7 +47,7 @@ pub fn start(command: &mut Command, input: String) -> io::Result<Child> {
         .env_remove(LAUNCHER_VARIABLE)
         .stdin(Stdio::piped())
         .spawn()?;
-    // On a thread, since the command may never read; what it leaves unread is its own affair.
+    // A thread writes the input, since the command may never read it. Leaving input unread is no error.
     let stdin = child.stdin.take();
     thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
     Ok(child)
@@ -59,7 +59,8 @@ pub fn run(
     input: String,
     timeout: Duration,
 ) -> io::Result<Option<ExitStatus>> {
-    let (mut child, started) = (start(command, input)?, Instant::now());
+    let mut child = start(command, input)?;
+    let started = Instant::now();
     while started.elapsed() < timeout && !is_stopping() {
         if let Some(status) = child.try_wait()? {
             return Ok(Some(status));

@@ -65,8 +65,9 @@ pub fn is_this(program: &Path) -> bool {
 
 /// What another program of our name seems to be.
 pub fn guess_at(program: &Path) -> &'static str {
-    let is_python = std::fs::read(program)
-        .is_ok_and(|it| it.starts_with(b"#!") && String::from_utf8_lossy(&it).contains("python"));
+    let is_python = std::fs::read(program).is_ok_and(|bytes| {
+        bytes.starts_with(b"#!") && String::from_utf8_lossy(&bytes).contains("python")
+    });
     if is_python {
         "the Python tool"
     } else {

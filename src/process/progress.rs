@@ -11,7 +11,8 @@ use super::output;
 use crate::mailbox::Event;
 
 pub fn observer() -> impl Fn(Event) + Send {
-    let (shown, told) = (RefCell::new(None), Cell::new(false));
+    let shown = RefCell::new(None);
+    let has_warned = Cell::new(false);
     move |event| match event {
         Event::Progress { job, done, total } => {
             advance(
@@ -23,7 +24,7 @@ pub fn observer() -> impl Fn(Event) + Send {
             );
         }
         Event::Finished => drop(shown.take()),
-        Event::Waiting(job) if !told.replace(true) => {
+        Event::Waiting(job) if !has_warned.replace(true) => {
             output::warning(&format!("Waiting: another process is {job}."))
         }
         Event::Waiting(_) => {}

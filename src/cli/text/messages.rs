@@ -127,7 +127,7 @@ impl Printer {
         let messages: Vec<_> = reading
             .messages()
             .take(shown)
-            .map(|it| &it.message)
+            .map(|stamped| &stamped.message)
             .collect();
         let mut remarks = Vec::from_iter(
             messages
@@ -140,7 +140,7 @@ impl Printer {
         );
         if let Some(last) = messages
             .iter()
-            .rfind(|it| it.is_for(agent) && it.headers.notice.is_none())
+            .rfind(|message| message.is_for(agent) && message.headers.notice.is_none())
         {
             let id = short_id(&last.id).content;
             let (purpose, call) = match last.is_open_task() {
@@ -175,13 +175,13 @@ impl Printer {
         let when = |stamp: &Option<String>| {
             Span::raw(stamp.as_deref().map(|at| self.when(at)).unwrap_or_default())
         };
-        let rows = receipts.iter().map(|it| {
-            let reason = it.reason.as_deref().unwrap_or_default();
+        let rows = receipts.iter().map(|receipt| {
+            let reason = receipt.reason.as_deref().unwrap_or_default();
             [
-                it.agent.as_str().into(),
-                status(it.status),
-                when(&it.read_at),
-                when(&it.acked_at),
+                receipt.agent.as_str().into(),
+                status(receipt.status),
+                when(&receipt.read_at),
+                when(&receipt.acked_at),
                 reason.into(),
             ]
         });
@@ -203,32 +203,27 @@ impl Printer {
         let is_sent = rows
             .iter()
             .any(|row| matches!(row.detail, Detail::Sent { .. }));
-        let cells = rows.iter().map(
-            |Row {
-                 envelope: it,
-                 detail,
-             }| {
-                let (name, reason) = match detail {
-                    Detail::Received { read } => (if *read { "read" } else { "unread" }, ""),
-                    Detail::Sent { delivery_status } => (*delivery_status, ""),
-                    Detail::Failed { reason, .. } => ("failed", reason.as_str()),
-                };
-                let other = if is_sent {
-                    recipient_label(&it.to)
-                } else {
-                    &it.from
-                };
-                [
-                    short_id(&it.id),
-                    self.age(&it.date).into(),
-                    other.into(),
-                    status(name),
-                    kind(it, true),
-                    it.subject.as_str().into(),
-                    reason.into(),
-                ]
-            },
-        );
+        let cells = rows.iter().map(|Row { envelope, detail }| {
+            let (name, reason) = match detail {
+                Detail::Received { read } => (if *read { "read" } else { "unread" }, ""),
+                Detail::Sent { delivery_status } => (*delivery_status, ""),
+                Detail::Failed { reason, .. } => ("failed", reason.as_str()),
+            };
+            let other = if is_sent {
+                recipient_label(&envelope.to)
+            } else {
+                &envelope.from
+            };
+            [
+                short_id(&envelope.id),
+                self.age(&envelope.date).into(),
+                other.into(),
+                status(name),
+                kind(envelope, true),
+                envelope.subject.as_str().into(),
+                reason.into(),
+            ]
+        });
         let other = Whole(if is_sent { "TO" } else { "FROM" });
         let columns = [
             Whole("ID"),
@@ -243,22 +238,18 @@ impl Printer {
     }
 
     pub fn hits(&self, hits: &[Hit]) -> String {
-        let cells = hits.iter().map(
-            |Hit {
-                 envelope: it,
-                 snippet,
-             }| {
-                let (from, to) = (it.from.as_str().into(), recipient_label(&it.to).into());
-                [
-                    short_id(&it.id),
-                    self.age(&it.date).into(),
-                    from,
-                    to,
-                    it.subject.as_str().into(),
-                    Span::styled(snippet, QUIET),
-                ]
-            },
-        );
+        let cells = hits.iter().map(|Hit { envelope, snippet }| {
+            let from = envelope.from.as_str().into();
+            let to = recipient_label(&envelope.to).into();
+            [
+                short_id(&envelope.id),
+                self.age(&envelope.date).into(),
+                from,
+                to,
+                envelope.subject.as_str().into(),
+                Span::styled(snippet, QUIET),
+            ]
+        });
         let columns = [
             Whole("ID"),
             Figure("AGE"),

@@ -62,7 +62,8 @@ impl Printer {
 
     /// One line, cut at the right edge.
     fn line<'a>(&self, spans: impl IntoIterator<Item = Span<'a>>) -> String {
-        let (mut line, mut room) = (String::new(), self.width.unwrap_or(usize::MAX));
+        let mut line = String::new();
+        let mut room = self.width.unwrap_or(usize::MAX);
         for span in spans {
             let text = cut(&visible_line(&span.content), room);
             room = room.saturating_sub(width_of(&text));
@@ -73,7 +74,8 @@ impl Printer {
 
     /// All of `text`, wrapped. Every line is indented, so that a body cannot pass for another message's heading.
     fn paragraph(&self, indent: usize, text: &str, style: Style) -> String {
-        let (text, margin) = (visible(text).replace('\t', "    "), " ".repeat(indent));
+        let text = visible(text).replace('\t', "    ");
+        let margin = " ".repeat(indent);
         let width = self
             .width
             .map_or(usize::MAX, |width| width.saturating_sub(indent).max(20));

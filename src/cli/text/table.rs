@@ -11,20 +11,20 @@ use crate::{
 const GAP: &str = "  ";
 /// Prose is not cut to less than this.
 const NARROWEST: usize = 14;
-/// Nor does one long value, which another tool may have stored, widen every row past this.
+/// No column is wider than this, so that one long value from another tool does not widen every row.
 const WIDEST: usize = 200;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Column {
-    /// It is never cut, so that it can be copied.
+    /// The column is never cut, so that it can be copied.
     Whole(&'static str),
-    /// It is aligned to the right, and is the last to be left out.
+    /// The column is aligned to the right, and is the last to be left out.
     Figure(&'static str),
-    /// It is cut to fit.
+    /// The column is cut to fit.
     Prose(&'static str),
-    /// It is cut to fit, and left out if that is not enough.
+    /// The column is cut to fit, and left out if that is not enough.
     Extra(&'static str),
-    /// It is left out if it does not fit whole.
+    /// The column is left out if it does not fit whole.
     Spare(&'static str),
 }
 
@@ -66,10 +66,8 @@ impl Printer {
         let line = |row: &[Span; N]| {
             let cells = (0..N).filter(|at| widths[*at] > 0).map(|at| {
                 let text = cut(&visible_line(&row[at].content), widths[at]);
-                let (padding, text) = (
-                    " ".repeat(widths[at].saturating_sub(width_of(&text))),
-                    self.paint(&text, row[at].style),
-                );
+                let padding = " ".repeat(widths[at].saturating_sub(width_of(&text)));
+                let text = self.paint(&text, row[at].style);
                 if matches!(columns[at], Column::Figure(_)) {
                     padding + &text
                 } else {
@@ -91,8 +89,8 @@ fn fit<const N: usize>(columns: [Column; N], mut natural: [usize; N], room: usiz
     let total = |widths: &[usize]| {
         widths
             .iter()
-            .filter(|it| **it > 0)
-            .map(|it| it + GAP.len())
+            .filter(|width| **width > 0)
+            .map(|width| width + GAP.len())
             .sum::<usize>()
             .saturating_sub(GAP.len())
     };
@@ -110,8 +108,8 @@ fn fit<const N: usize>(columns: [Column; N], mut natural: [usize; N], room: usiz
         let last = |is_kind: fn(Column) -> bool| {
             (0..N).rfind(|at| is_kind(columns[*at]) && natural[*at] > 0)
         };
-        let least_needed = last(|it| matches!(it, Column::Extra(_) | Column::Spare(_)))
-            .or_else(|| last(|it| matches!(it, Column::Figure(_))));
+        let least_needed = last(|column| matches!(column, Column::Extra(_) | Column::Spare(_)))
+            .or_else(|| last(|column| matches!(column, Column::Figure(_))));
         match least_needed {
             Some(column) if total(&widths) > room => natural[column] = 0,
             _ => return widths,

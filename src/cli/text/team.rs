@@ -36,21 +36,21 @@ fn optional(text: &Option<String>) -> Span<'_> {
 
 impl Printer {
     pub fn who(&self, rows: &[WhoRow]) -> String {
-        let cells = rows.iter().map(|it| {
+        let cells = rows.iter().map(|row| {
             [
-                it.agent.as_str().into(),
-                state(&it.agent, it.state, it.reason),
-                it.since
+                row.agent.as_str().into(),
+                state(&row.agent, row.state, row.reason),
+                row.since
                     .as_deref()
                     .map(|since| self.age(since))
                     .unwrap_or_default()
                     .into(),
-                figure(it.unread, WARNING),
-                figure(it.tasks, BUSY),
-                optional(&it.role),
-                optional(&it.branch),
-                optional(&it.home),
-                it.reserved.join(", ").into(),
+                figure(row.unread, WARNING),
+                figure(row.tasks, BUSY),
+                optional(&row.role),
+                optional(&row.branch),
+                optional(&row.home),
+                row.reserved.join(", ").into(),
             ]
         });
         let columns = [
@@ -68,32 +68,32 @@ impl Printer {
     }
 
     pub fn tasks(&self, rows: &[ListedTask], has_settled: bool) -> String {
-        let cells = rows.iter().map(|it| {
-            let is_open = it.state.is_open();
-            let due = it.due.as_deref().filter(|_| is_open);
+        let cells = rows.iter().map(|task| {
+            let is_open = task.state.is_open();
+            let due = task.due.as_deref().filter(|_| is_open);
             let due = due.map(|due| {
-                if it.late {
+                if task.late {
                     format!("{} late", self.age(due))
                 } else {
                     self.when(due)
                 }
             });
             [
-                short_id(&it.id),
-                Span::styled(it.state.name(), task_style(it.state)),
-                self.age(&it.date).into(),
+                short_id(&task.id),
+                Span::styled(task.state.name(), task_style(task.state)),
+                self.age(&task.date).into(),
                 Span::styled(
                     due.unwrap_or_default(),
-                    if it.late { BAD } else { Style::new() },
+                    if task.late { BAD } else { Style::new() },
                 ),
-                it.from.as_str().into(),
-                it.to.as_str().into(),
+                task.from.as_str().into(),
+                task.to.as_str().into(),
                 if is_open {
-                    state(&it.to, it.agent_state, None)
+                    state(&task.to, task.agent_state, None)
                 } else {
                     "".into()
                 },
-                it.subject.as_str().into(),
+                task.subject.as_str().into(),
             ]
         });
         let columns = [
@@ -118,27 +118,27 @@ impl Printer {
     }
 
     pub fn status(&self, rows: &[AgentStatus]) -> String {
-        let cells = rows.iter().map(|it| {
-            let watch = match it.liveness.watch_state {
+        let cells = rows.iter().map(|row| {
+            let watch = match row.liveness.watch_state {
                 WatchState::Armed => Span::styled("armed", GOOD),
                 WatchState::Released => "released".into(),
                 WatchState::Stale => Span::styled("stale", WARNING),
                 WatchState::Never => Span::styled("never", QUIET),
             };
             [
-                it.agent.as_str().into(),
-                figure(it.unread, WARNING),
-                figure(it.unacked, Style::new()),
-                figure(it.in_progress, BUSY),
-                figure(it.failed, BAD),
+                row.agent.as_str().into(),
+                figure(row.unread, WARNING),
+                figure(row.unacked, Style::new()),
+                figure(row.in_progress, BUSY),
+                figure(row.failed, BAD),
                 watch,
-                it.liveness
+                row.liveness
                     .last_seen
                     .as_deref()
                     .map(|at| self.when(at))
                     .unwrap_or_default()
                     .into(),
-                optional(&it.home),
+                optional(&row.home),
             ]
         });
         let columns = [
