@@ -20,6 +20,12 @@ mod mailbox;
 mod mcp;
 #[cfg(all(feature = "node", not(test)))]
 mod node;
+// Tests cannot link the addon, but one of them writes the schemas of its types.
+#[cfg(test)]
+mod node {
+    mod schemas;
+    mod types;
+}
 mod platform;
 #[cfg(feature = "cli")]
 mod process;

@@ -1,166 +1,179 @@
-//! The Python tool's words (`sender`, `recipient`, `created`, refs as JSON text), which the seven
+//! The Python tool's words (`sender`, `recipient`, `created`, `message_ids`, refs as JSON text), which the seven
 //! original commands keep. Nothing else speaks them.
+//!
+//! Each type lists the Python tool's keys in its order. The keys that came later follow under their own names.
 
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::spec::Args;
 use crate::{
-    cli::error::CliError,
-    mail::{
-        error::Result,
-        message::{Envelope, Headers, Stamped, usual_kind},
-        terms::Shell,
-    },
-    mailbox::messages::{next::NextSteps, send::Receipt},
-    process::{
-        output::{snake, without_empty},
-        render,
-    },
+    mail::message::{Envelope, Message, Stamped, usual_kind},
+    mailbox::messages::{ack::Acked, send::Receipt},
+    process::keys::{OtherKeys, Reworded},
 };
 
-pub const MESSAGE_FIELDS: &[&str] = &[
-    "id",
-    "sender",
-    "recipient",
-    "subject",
-    "body",
-    "refs",
-    "reply_to",
-    "type",
-    "created",
-    "read_at",
-    "acked_at",
-];
-
-pub const OCCASIONAL_FIELDS: &[&str] = &[
-    "origin",
-    "task",
-    "outcome",
-    "notice",
-    "priority",
-    "also_to",
-    "attachments",
-];
-
-/// Headers came after the Python tool, so they keep their own names.
-fn with_headers(mut row: Value, headers: &Headers) -> Value {
-    if let (Some(row), Value::Object(headers)) = (row.as_object_mut(), snake(headers)) {
-        row.extend(headers);
-    }
-    row
+/// A message of `read`.
+#[derive(Serialize, JsonSchema)]
+pub struct MessageRow<'a> {
+    id: &'a str,
+    sender: &'a str,
+    recipient: &'a str,
+    subject: &'a str,
+    body: &'a str,
+    refs: Option<&'a str>,
+    reply_to: Option<&'a str>,
+    r#type: &'a str,
+    created: &'a str,
+    read_at: Option<&'a str>,
+    acked_at: Option<&'a str>,
+    #[serde(flatten)]
+    later: OtherKeys<&'a Message>,
 }
 
-pub fn message(
-    Stamped {
-        message,
-        read_at,
-        acked_at,
-    }: &Stamped,
-) -> Value {
-    let Envelope {
-        id,
-        from,
-        to,
-        subject,
-        date,
-        kind,
-        origin,
-        headers,
-        ..
-    } = &message.envelope;
-    let message = json!({
-        "id": id, "sender": from, "recipient": to, "subject": subject, "body": message.body,
-        "refs": message.refs, "reply_to": message.reply_to, "type": kind, "created": date,
-        "read_at": read_at, "acked_at": acked_at, "origin": origin,
-    });
-    with_headers(without_empty(message, &["origin"]), headers)
+impl Reworded for Message {
+    const KEYS: &'static [&'static str] = &[
+        "id", "from", "to", "subject", "body", "refs", "refsRaw", "replyTo", "date",
+    ];
 }
 
-pub fn envelope(
-    Envelope {
-        id,
-        from,
-        subject,
-        date,
-        kind,
-        origin,
-        headers,
-        ..
-    }: &Envelope,
-) -> Value {
-    let envelope = json!({ "id": id, "sender": from, "subject": subject, "type": kind, "created": date, "origin": origin });
-    with_headers(without_empty(envelope, &["origin"]), headers)
-}
-
-pub fn example(
-    Envelope {
-        id, from, subject, ..
-    }: &Envelope,
-) -> Value {
-    json!({ "id": id, "sender": from, "subject": subject })
-}
-
-pub fn receipt(
-    Receipt {
-        id,
-        from,
-        to,
-        subject,
-        date,
-        acked,
-        duplicate,
-        headers,
-        ..
-    }: &Receipt,
-) -> Value {
-    let kind = usual_kind(to);
-    let receipt = json!({
-        "id": id, "sender": from, "recipient": to, "subject": subject, "type": kind, "created": date,
-        "acked": acked, "duplicate": duplicate,
-    });
-    with_headers(without_empty(receipt, &["acked", "duplicate"]), headers)
-}
-
-/// Ends `answer` with `reachable` and `next`.
-pub fn with_next_steps(answer: Value, agent: &str, next_steps: &NextSteps) -> Value {
-    render::with_next_steps(answer, agent, next_steps, &Shell)
-}
-
-/// The keys that `--fields` keeps, in the order asked for.
-pub struct Fields(Vec<String>);
-
-impl Fields {
-    /// The `occasional` fields are valid too, but most rows lack them, so `describe` omits them.
-    pub fn parse(args: &Args, valid: &'static [&'static str], occasional: &[&str]) -> Result<Self> {
-        let given = args.text("fields").unwrap_or_default();
-        let names: Vec<_> = given
-            .split(',')
-            .map(str::trim)
-            .filter(|name| !name.is_empty())
-            .collect();
-        let unknown: Vec<_> = names
-            .iter()
-            .filter(|name| !valid.contains(name) && !occasional.contains(name))
-            .copied()
-            .collect();
-        if !unknown.is_empty() {
-            return Err(CliError::UnknownFields {
-                unknown: unknown.into_iter().map(Into::into).collect(),
-                valid,
-            }
-            .into());
+impl<'a> MessageRow<'a> {
+    pub fn new(stamped: &'a Stamped) -> Self {
+        let message = &stamped.message;
+        Self {
+            id: &message.id,
+            sender: &message.from,
+            recipient: &message.to,
+            subject: &message.subject,
+            body: &message.body,
+            refs: message.refs.as_deref(),
+            reply_to: message.reply_to.as_deref(),
+            r#type: &message.kind,
+            created: &message.date,
+            read_at: stamped.read_at.as_deref(),
+            acked_at: stamped.acked_at.as_deref(),
+            later: OtherKeys(message),
         }
-        Ok(Self(names.into_iter().map(String::from).collect()))
     }
+}
 
-    pub fn apply(&self, row: Value) -> Value {
-        if self.0.is_empty() {
-            row
-        } else {
-            self.0
-                .iter()
-                .map(|name| (name.clone(), row[name].clone()))
-                .collect()
+/// A message of `cleanup --dry-run`.
+#[derive(Serialize, JsonSchema)]
+pub struct BriefRow<'a> {
+    id: &'a str,
+    sender: &'a str,
+    subject: &'a str,
+}
+
+impl<'a> BriefRow<'a> {
+    pub fn new(envelope: &'a Envelope) -> Self {
+        Self {
+            id: &envelope.id,
+            sender: &envelope.from,
+            subject: &envelope.subject,
+        }
+    }
+}
+
+/// A message of `watch`.
+#[derive(Serialize, JsonSchema)]
+pub struct EnvelopeRow<'a> {
+    #[serde(flatten)]
+    brief: BriefRow<'a>,
+    r#type: &'a str,
+    created: &'a str,
+    #[serde(flatten)]
+    later: OtherKeys<&'a Envelope>,
+}
+
+impl Reworded for Envelope {
+    const KEYS: &'static [&'static str] = &["id", "from", "to", "subject", "date"];
+}
+
+impl<'a> EnvelopeRow<'a> {
+    pub fn new(envelope: &'a Envelope) -> Self {
+        Self {
+            brief: BriefRow::new(envelope),
+            r#type: &envelope.kind,
+            created: &envelope.date,
+            later: OtherKeys(envelope),
+        }
+    }
+}
+
+/// A receipt of `send`. Its warnings are shown together with those of the other receipts.
+#[derive(Serialize, JsonSchema)]
+pub struct ReceiptRow<'a> {
+    id: &'a str,
+    sender: &'a str,
+    recipient: &'a str,
+    subject: &'a str,
+    r#type: &'a str,
+    created: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    acked: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    duplicate: bool,
+    #[serde(flatten)]
+    later: OtherKeys<&'a Receipt>,
+}
+
+impl Reworded for Receipt {
+    const KEYS: &'static [&'static str] = &[
+        "id",
+        "from",
+        "to",
+        "subject",
+        "date",
+        "acked",
+        "duplicate",
+        "warnings",
+    ];
+}
+
+impl<'a> ReceiptRow<'a> {
+    pub fn new(receipt: &'a Receipt) -> Self {
+        Self {
+            id: &receipt.id,
+            sender: &receipt.from,
+            recipient: &receipt.to,
+            subject: &receipt.subject,
+            r#type: usual_kind(&receipt.to),
+            created: &receipt.date,
+            acked: receipt.acked.as_deref(),
+            duplicate: receipt.duplicate,
+            later: OtherKeys(receipt),
+        }
+    }
+}
+
+/// The messages that a command has changed. `archive`, `delete` and `retry` list them as `ack` does.
+#[derive(Serialize, JsonSchema)]
+pub struct Ids<'a> {
+    count: usize,
+    message_ids: &'a [String],
+}
+
+impl<'a> Ids<'a> {
+    pub fn new(ids: &'a [String]) -> Self {
+        Self {
+            count: ids.len(),
+            message_ids: ids,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct AckedIds<'a> {
+    acked_at: &'a str,
+    #[serde(flatten)]
+    ids: Ids<'a>,
+}
+
+impl<'a> AckedIds<'a> {
+    pub fn new(acked: &'a Acked) -> Self {
+        Self {
+            acked_at: &acked.acked_at,
+            ids: Ids::new(&acked.ids),
         }
     }
 }

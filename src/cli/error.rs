@@ -7,7 +7,7 @@ pub enum CliError {
     #[error("Unknown --fields: {}. Choose from {}.", clip(&unknown.join(",")), valid.join(","))]
     UnknownFields {
         unknown: Vec<String>,
-        valid: &'static [&'static str],
+        valid: Vec<String>,
     },
 
     #[error(

@@ -5,6 +5,7 @@ mod commands;
 mod desktop;
 mod dialect;
 mod error;
+mod fields;
 mod markdown;
 mod spec;
 mod text;

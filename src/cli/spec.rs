@@ -27,7 +27,8 @@ pub struct Spec {
     pub args: fn() -> Vec<Arg>,
     /// Arguments that are needed unless something else supplies them, so the parser cannot insist.
     pub needs: &'static [&'static str],
-    pub output_fields: &'static [&'static str],
+    /// Lists the keys of the answer from its type, with a function of `process::keys`.
+    pub output_fields: fn() -> Vec<String>,
     /// Further keys for `describe`.
     pub notes: Option<fn() -> serde_json::Value>,
     /// A test runs each example, with real values for ID, TASK and TOKEN.
@@ -57,17 +58,23 @@ impl Spec {
         }
     }
 
+    /// Only what parsing needs, which keeps start-up short. Its help is incomplete.
+    pub fn parser(&self) -> Command {
+        Command::new(self.word())
+            .no_binary_name(true)
+            .args((self.args)())
+    }
+
+    /// The command with all of its help.
     pub fn command(&self) -> Command {
         let examples: String = self
             .examples
             .iter()
             .map(|example| format!("\n  agent-mail {example}"))
             .collect();
-        Command::new(self.word())
+        self.parser()
             .bin_name(format!("agent-mail {}", self.name))
-            .no_binary_name(true)
             .about(self.about)
-            .args((self.args)())
             .subcommands(
                 self.subcommands()
                     .iter()
@@ -133,7 +140,7 @@ pub fn ids(help: &'static str) -> Arg {
         .action(ArgAction::Append)
 }
 
-/// It is required, but the parser cannot insist, since AGENT before it may be left out.
+/// The id is required, but the parser cannot insist, since AGENT before it may be left out.
 pub fn id(help: &'static str) -> Arg {
     positional("message_id", "ID", help)
 }
@@ -256,17 +263,15 @@ impl Args {
 
     /// Parses `AGENT ID…`. If the first word is a message id, the caller has left AGENT out.
     pub fn agent_and_ids(&self) -> Result<(Address, Vec<String>)> {
-        let (mut first, mut ids) = (
-            self.text("agent"),
-            self.texts("message_id").unwrap_or_default(),
-        );
+        let mut first = self.text("agent");
+        let mut ids = self.texts("message_id").unwrap_or_default();
         if let Some(id) = first.take_if(|word| check_id(word).is_ok()) {
             ids.insert(0, id);
         }
         Ok((self.agent_or_default(first)?, ids))
     }
 
-    /// `AGENT ID`.
+    /// Parses `AGENT ID`.
     pub fn agent_and_id(&self) -> Result<(Address, String)> {
         let (agent, ids) = self.agent_and_ids()?;
         let [id] = ids.try_into().map_err(|_| {
@@ -278,7 +283,7 @@ impl Args {
         Ok((agent, id))
     }
 
-    /// `AGENT (ID… | --all)`.
+    /// Parses `AGENT (ID… | --all)`.
     pub fn agent_and_selection(&self) -> Result<(Address, Selection)> {
         let (agent, ids) = self.agent_and_ids()?;
         let request = SelectionRequest {

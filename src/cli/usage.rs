@@ -30,7 +30,8 @@ pub fn parse(args: Vec<OsString>) -> Result<Request> {
     let first = args.next().unwrap_or_else(|| describe::SPEC.name.into());
     let spec = match &*first.to_string_lossy() {
         "--version" | "-V" => {
-            let (ours, sqlite) = (env!("CARGO_PKG_VERSION"), crate::mailbox::sqlite_version());
+            let ours = env!("CARGO_PKG_VERSION");
+            let sqlite = crate::mailbox::sqlite_version();
             return Ok(Request::Print(format!(
                 "agent-mail {ours} (SQLite {sqlite})\n"
             )));
@@ -38,18 +39,19 @@ pub fn parse(args: Vec<OsString>) -> Result<Request> {
         "--help" | "-h" | "help" => {
             let command = args
                 .next()
-                .map(|name| descend(&name.to_string_lossy(), &mut args));
+                .map(|name| find_command(&name.to_string_lossy(), &mut args));
             let mut command = command.transpose()?.map_or_else(overview, Spec::command);
             return Ok(Request::Print(command.render_help().to_string()));
         }
-        name => descend(name, &mut args)?,
+        name => find_command(name, &mut args)?,
     };
     let args: Vec<_> = args.collect();
     if spec.name == search::SPEC.name {
-        check_slips(spec, &args)?;
+        check_misspelt_flags(spec, &args)?;
     }
-    // Only the command in use is built, which keeps start-up short.
-    match spec.command().try_get_matches_from(args) {
+    let parsed = spec.parser().try_get_matches_from(&args);
+    // Help and errors come from the whole command, which is built only when one of them is needed.
+    match parsed.or_else(|_| spec.command().try_get_matches_from(&args)) {
         Ok(matches) => Ok(Request::Run(
             spec,
             Args {
@@ -63,7 +65,7 @@ pub fn parse(args: Vec<OsString>) -> Result<Request> {
 }
 
 /// Checks for misspelt flags. Search text may start with a dash, so the parser would accept one as text.
-fn check_slips(spec: &Spec, words: &[OsString]) -> Result<()> {
+fn check_misspelt_flags(spec: &Spec, words: &[OsString]) -> Result<()> {
     let args = (spec.args)();
     let flags = || args.iter().filter_map(|arg| arg.get_long());
     for word in words
@@ -73,7 +75,7 @@ fn check_slips(spec: &Spec, words: &[OsString]) -> Result<()> {
     {
         let Some(name) = word
             .strip_prefix("--")
-            .and_then(|rest| rest.split('=').next())
+            .and_then(|flag| flag.split('=').next())
         else {
             continue;
         };
@@ -114,16 +116,16 @@ pub fn overview() -> Command {
 }
 
 /// The command `name`, or the subcommand of it that the next word names.
-fn descend(
+fn find_command(
     name: &str,
-    rest: &mut Peekable<impl Iterator<Item = OsString>>,
+    words: &mut Peekable<impl Iterator<Item = OsString>>,
 ) -> Result<&'static Spec> {
-    let spec = among(specs().collect(), name).map_err(Error::Missing)?;
-    match rest.next_if(|word| {
+    let spec = find_among(specs().collect(), name).map_err(Error::Missing)?;
+    match words.next_if(|word| {
         !spec.subcommands().is_empty() && !word.as_encoded_bytes().starts_with(b"-")
     }) {
         Some(word) => {
-            among(spec.subcommands().into(), &word.to_string_lossy()).map_err(Error::Missing)
+            find_among(spec.subcommands().into(), &word.to_string_lossy()).map_err(Error::Missing)
         }
         None => Ok(spec),
     }
@@ -134,10 +136,10 @@ pub fn find(name: &str) -> Result<&'static Spec, String> {
     let mut subcommands = specs().flat_map(|spec| spec.subcommands().iter().copied());
     subcommands
         .find(|spec| spec.name == name)
-        .map_or_else(|| among(specs().collect(), name), Ok)
+        .map_or_else(|| find_among(specs().collect(), name), Ok)
 }
 
-fn among(specs: Vec<&'static Spec>, name: &str) -> Result<&'static Spec, String> {
+fn find_among(specs: Vec<&'static Spec>, name: &str) -> Result<&'static Spec, String> {
     specs
         .iter()
         .copied()
@@ -157,10 +159,8 @@ fn among(specs: Vec<&'static Spec>, name: &str) -> Result<&'static Spec, String>
 
 fn explain(spec: &Spec, error: &clap::Error) -> String {
     let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
-    let (arg, value) = (
-        context(ContextKind::InvalidArg),
-        context(ContextKind::InvalidValue),
-    );
+    let arg = context(ContextKind::InvalidArg);
+    let value = context(ContextKind::InvalidValue);
     let flag = clip(arg.split([' ', '=']).next().unwrap_or_default());
     let usage = || usage_line(spec);
     match error.kind() {
@@ -189,16 +189,14 @@ fn explain(spec: &Spec, error: &clap::Error) -> String {
         }
         ErrorKind::InvalidValue if value.is_empty() => format!("{flag} needs a value: {arg}."),
         ErrorKind::InvalidValue => {
-            let (name, valid) = (
-                flag.trim_matches(['<', '>']),
-                context(ContextKind::ValidValue),
-            );
+            let name = flag.trim_matches(['<', '>']);
+            let valid = context(ContextKind::ValidValue);
             format!("Unknown {name}: '{}'. Use one of {valid}.", clip(&value))
         }
         ErrorKind::ValueValidation => {
             let whole = (spec.args)()
                 .iter()
-                .any(|it| it.get_long() == flag.get(2..) && describe::type_of(it) == "int");
+                .any(|arg| arg.get_long() == flag.get(2..) && describe::type_of(arg) == "int");
             format!(
                 "{flag} must be a {}number, got '{}'.",
                 if whole { "whole " } else { "" },

@@ -3,6 +3,7 @@
 use std::{fmt, ops::Deref};
 
 use data_encoding::HEXLOWER;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -93,11 +94,13 @@ fn is_hex(text: &str, digits: usize) -> bool {
 }
 
 /// A message's attachments are its last refs, in the same order.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Attachment {
     /// What its sender called it. It is only ever shown.
     pub name: String,
+    /// In bytes.
     pub size: u32,
+    #[schemars(with = "String")]
     pub sha256: Hash,
     /// The content is not on this machine, so the ref does not open.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -25,42 +25,67 @@ pub const MAX_KEY: usize = 1000;
 /// An error that shows how to send again leaves out a longer list of paths.
 const MAX_REPEATED_PATH_BYTES: usize = 1000;
 
-/// The request of `send` and `ask`. MCP shows the comment of each field that its schema includes.
+/// The request of `send` and `ask`. MCP shows the first paragraph of each field's comment.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(extend("required" = ["from"]))]
 pub struct Draft {
-    #[schemars(skip)]
+    /// An address: `project:name`.
+    #[schemars(extend("mcp" = false))]
     pub from: Option<String>,
     /// project:name; several with commas; project:*; or * for everyone
+    ///
+    /// An address, or `*` for everyone else. Needed unless `replyTo` supplies it.
     #[schemars(with = "Option<String>", extend("format" = "addresses"))]
     pub to: Option<To>,
     /// At most 200 characters
+    ///
+    /// At most 200 code points. Needed unless `replyTo` supplies it.
     pub subject: Option<String>,
     /// At most 2000 characters
+    ///
+    /// At most 2000 code points. Put anything longer in a file, and its path in `refs`.
     pub body: Option<String>,
     /// Paths of existing files or folders
+    ///
+    /// Paths of existing files or folders. They are stored as real absolute paths. A `machine:/path` is passed on.
     pub refs: Option<Vec<String>>,
-    /// Files whose content travels with the message. MCP must not have this, since it runs outside the agent's sandbox.
-    #[schemars(skip)]
+    /// Files whose present content travels with the message: at most 20, and 25 MiB in all. They become its last `refs`.
+    // MCP must not have this, since it runs outside the agent's sandbox.
+    #[schemars(extend("mcp" = false))]
     pub attach: Vec<String>,
     /// An id to answer and acknowledge; supplies to and subject
+    ///
+    /// The id of the message that this answers.
     pub reply_to: Option<String>,
     /// Whether a reply acknowledges the original; by default it does.
-    #[schemars(skip)]
+    #[schemars(extend("mcp" = false))]
     pub ack: Option<bool>,
     /// Makes a retry safe: one key sends once
+    ///
+    /// Makes a retry safe: the same sender and key give the first receipt again.
     pub key: Option<String>,
     /// The folder where relative refs start
+    ///
+    /// Where relative paths in `refs` and `attach` start. Default: the working directory.
     pub cwd: Option<PathBuf>,
     /// Stays open until its recipient finishes it; you are told if it stalls
     pub task: bool,
     /// For a task: 30m, 2h or an instant
+    #[schemars(extend("tsType" = "string | Date"))]
     pub due: Option<String>,
     /// urgent, or fyi (wakes nobody)
+    ///
+    /// `urgent` comes first; `fyi` wakes nobody.
+    #[schemars(extend("tsType" = "Priority"))]
     pub priority: Option<String>,
     /// To just one of them, whoever is free
+    ///
+    /// With `project:*` or a list in `to`: goes to one of them, whoever is free.
     pub any: bool,
     /// With reply_to: also to its other recipients
+    ///
+    /// With `replyTo`: goes to the original's sender and its other recipients. It needs `sendMany`.
     pub reply_all: bool,
     /// The draft is the reply that gives the task `reply_to` this outcome.
     #[serde(skip)]
@@ -75,7 +100,7 @@ pub struct Draft {
     pub given: Given,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected an address or an array of addresses")]
 pub enum To {
     One(String),

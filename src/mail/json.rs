@@ -36,6 +36,11 @@ pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
     mended
 }
 
+/// For `skip_serializing_if`, on a count that an answer leaves out while it is zero.
+pub fn is_zero(count: &i64) -> bool {
+    *count == 0
+}
+
 #[test]
 fn values_are_counted_outside_strings_only() {
     let json = r#"{"a,[\",":[0,"\\",{"b":"{,"}]}"#;

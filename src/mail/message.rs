@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{
@@ -16,26 +17,29 @@ pub type Seq = i64;
 
 /// The optional fields of a message. They are stored as one JSON object, and shown, exported and relayed
 /// along with it, so a new field is added here and nowhere else. Each is left out while it has its default.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Headers {
     /// How many handlers in a row have passed the message on, if that is two or more.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hops: Option<u32>,
-    /// The store fills in the task's present state whenever it loads the message.
+    /// Present if the message is a task. The state is the one that it had when the message was loaded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
     /// The message is the reply that finished a task.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", extend("enum" = ["done", "failed"]))]
     pub outcome: Option<TaskState>,
+    /// The mailbox itself wrote the message. No sender can set this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notice: Option<Notice>,
     #[serde(skip_serializing_if = "Priority::is_normal")]
+    #[schemars(with = "String", extend("enum" = ["urgent", "fyi"]))]
     pub priority: Priority,
-    /// The other recipients of the list that it went to, or the first of them.
+    /// The other recipients of the list that it went to, up to 50.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub also_to: Vec<String>,
-    /// How many recipients `also_to` leaves out.
+    /// How many more recipients that list had.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub also_to_more: Option<usize>,
     /// It answers all the recipients of a list, which joins their threads.
@@ -56,16 +60,18 @@ impl Headers {
 }
 
 /// What a list or a wake-up shows of a message.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub struct Envelope {
     #[serde(skip)]
     pub seq: Seq,
     pub id: String,
     pub from: String,
+    /// `*` for a broadcast.
     pub to: String,
     pub subject: String,
+    /// RFC 3339, with the sender's offset.
     pub date: String,
-    /// The machine that it was sent on, unless that is this one.
+    /// The machine that it was sent on, if a relay brought it. Its `refs` are then `machine:path`, except for attachments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
     /// The `type` column.
@@ -137,7 +143,8 @@ impl Envelope {
 }
 
 /// A message exactly as stored, however odd.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default, JsonSchema)]
+#[schemars(with = "MessageKeys")]
 pub struct Message {
     pub envelope: Envelope,
     pub body: String,
@@ -157,26 +164,32 @@ impl Deref for Message {
 }
 
 /// The form in which every interface but the seven original commands shows a message.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Message")]
+struct MessageKeys<'a> {
+    id: &'a str,
+    from: &'a str,
+    /// `*` for a broadcast.
+    to: &'a str,
+    subject: &'a str,
+    body: &'a str,
+    refs: Vec<String>,
+    /// Present if another tool stored refs that are not a JSON array of strings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refs_raw: Option<String>,
+    reply_to: &'a Option<String>,
+    /// RFC 3339, with the sender's offset.
+    date: &'a str,
+    /// The machine that it was sent on, if a relay brought it. Its `refs` are then `machine:path`, except for attachments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    origin: &'a Option<String>,
+    #[serde(flatten)]
+    headers: &'a Headers,
+}
+
 impl Serialize for Message {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Keys<'a> {
-            id: &'a str,
-            from: &'a str,
-            to: &'a str,
-            subject: &'a str,
-            body: &'a str,
-            refs: Vec<String>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            refs_raw: Option<String>,
-            reply_to: &'a Option<String>,
-            date: &'a str,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            origin: &'a Option<String>,
-            #[serde(flatten)]
-            headers: &'a Headers,
-        }
         let Self {
             envelope:
                 Envelope {
@@ -194,7 +207,7 @@ impl Serialize for Message {
             ..
         } = self;
         let (refs, refs_raw) = refs::decode(self.refs.as_deref());
-        Keys {
+        MessageKeys {
             id,
             from,
             to,
@@ -212,7 +225,7 @@ impl Serialize for Message {
 }
 
 /// A message with the times at which one recipient read and acknowledged it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Stamped {
     pub message: Message,
     pub read_at: Option<String>,

@@ -1,11 +1,13 @@
 //! A task is a message that stays open until it has an outcome.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The sender of the notices that the mailbox itself writes.
 pub const POSTMASTER: &str = "agent-mail:postmaster";
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+/// A task is open while it is `pending` or `started`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum TaskState {
     #[default]
@@ -47,7 +49,7 @@ impl TaskState {
 }
 
 /// What a message shows of its task.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Task {
     pub state: TaskState,
@@ -55,8 +57,8 @@ pub struct Task {
     pub due: Option<String>,
 }
 
-/// Why the mailbox has written about a task or a message.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// Why the mailbox has written about a task or a message. Later releases may add causes.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Notice {
     Late,
@@ -74,7 +76,7 @@ impl Notice {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Priority {
     Urgent,

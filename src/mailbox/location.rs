@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Mailbox;
@@ -38,16 +39,18 @@ pub struct Location {
     pub(super) follows_link: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Storage {
     path: String,
+    #[schemars(extend("enum" = ["path", VARIABLE, "default"]))]
     source: &'static str,
     default: Option<String>,
     exists: bool,
     default_exists: bool,
     pub messages: Option<i64>,
     size_bytes: Option<u64>,
+    /// Present if the file is on a network or VM-shared file system.
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
 }

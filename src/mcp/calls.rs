@@ -6,7 +6,7 @@ use std::{
 };
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -23,8 +23,8 @@ use crate::{
     mailbox::{
         Mailbox,
         messages::{
-            ack::SelectionRequest, list::ListRequest, next::NextSteps, read::ReadRequest,
-            search::SearchRequest, send::Sent, show::ShowRequest, watch::UnreadMail,
+            ack::SelectionRequest, list::ListRequest, read::ReadRequest, search::SearchRequest,
+            send::Sent, show::ShowRequest, watch::UnreadMail,
         },
         tasks::{
             cancel::{CancelRequest, ReassignRequest},
@@ -37,8 +37,9 @@ use crate::{
         },
     },
     process::{
-        output::{self, note_if, snake, without_empty},
-        render,
+        advice::{Noted, note_if},
+        output::{self, snake, without_empty},
+        render::{AckAnswer, FinishAnswer, ReadAnswer, SendAnswer, WatchAnswer},
         waiting::Waiting,
     },
     runtimes::server::Caller,
@@ -118,9 +119,9 @@ pub struct Answer {
     pub after_write: Option<AfterWrite>,
 }
 
-fn answer(result: &Value) -> Result<Answer> {
+fn answer(result: &impl Serialize) -> Result<Answer> {
     Ok(Answer {
-        blocks: vec![result.to_string()],
+        blocks: vec![output::compact(result)],
         after_write: None,
     })
 }
@@ -146,14 +147,6 @@ fn answer_rows(caller: &Caller, key: &str, rows: Value, note: Option<&str>) -> R
     })
 }
 
-fn with_next_steps(result: Value, agent: &str, steps: &NextSteps) -> Value {
-    let result = render::with_next_steps(result, agent, steps, &ToolTerms);
-    without_empty(
-        result,
-        &["remaining", "skipped_unread", "skipped_busy", "note"],
-    )
-}
-
 pub fn send(mut call: Call) -> Result<Answer> {
     let mut draft: Draft = call.arguments.request()?;
     draft.from = Some(call.agent.to_string());
@@ -165,25 +158,27 @@ pub fn send(mut call: Call) -> Result<Answer> {
 }
 
 fn answer_sent(mailbox: &Mailbox, sent: &Sent) -> Result<Answer> {
+    // The warnings of all the receipts are shown together.
     let row = |receipt: &_| {
         let mut row = snake(receipt);
         row["warnings"].take();
         without_empty(row, &["duplicate", "warnings"])
     };
-    answer(&render::sent(mailbox, sent, row, &ToolTerms))
+    answer(&SendAnswer::new(mailbox, sent, row, &ToolTerms))
 }
 
 pub fn finish(mut call: Call) -> Result<Answer> {
-    let (id, agent) = (call.id()?, call.agent);
+    let id = call.id()?;
+    let agent = call.agent;
     let request = FinishRequest {
         cwd: Some(call.caller.folder),
         ..call.arguments.request()?
     };
-    let finished = snake(call.mailbox.finish(&agent, &id, request)?);
-    answer(&render::with_steps_if_lapsed(
-        finished,
+    let finished = call.mailbox.finish(&agent, &id, request)?;
+    answer(&FinishAnswer::new(
         &call.mailbox,
         &agent,
+        &finished,
         &ToolTerms,
     ))
 }
@@ -208,10 +203,8 @@ pub fn cancel(mut call: Call) -> Result<Answer> {
         mut arguments,
         ..
     } = call;
-    let (to, any) = (
-        arguments.take_text("reassignTo").map(To::One),
-        arguments.take_switch("any"),
-    );
+    let to = arguments.take_text("reassignTo").map(To::One);
+    let any = arguments.take_switch("any");
     let request: CancelRequest = arguments.request()?;
     match to {
         None if any => Err(TaskError::Needs {
@@ -220,21 +213,15 @@ pub fn cancel(mut call: Call) -> Result<Answer> {
         }
         .into()),
         None => answer(&snake(mailbox.cancel(&agent, &id, &request)?)),
-        to => answer_sent(
-            &mailbox,
-            &mailbox
-                .reassign(
-                    &agent,
-                    &id,
-                    ReassignRequest {
-                        to,
-                        any,
-                        reason: request.reason,
-                        by: None,
-                    },
-                )?
-                .into(),
-        ),
+        to => {
+            let request = ReassignRequest {
+                to,
+                any,
+                reason: request.reason,
+                by: None,
+            };
+            answer_sent(&mailbox, &mailbox.reassign(&agent, &id, request)?.into())
+        }
     }
 }
 
@@ -246,25 +233,27 @@ pub fn read(
         ..
     }: Call,
 ) -> Result<Answer> {
-    let (thread, request) = (
-        arguments.take_text("thread"),
-        arguments.request::<ReadRequest>()?,
-    );
+    let thread = arguments.take_text("thread");
+    let request = arguments.request::<ReadRequest>()?;
     let reading = match &thread {
         Some(id) => Some(mailbox.peek_thread(&agent, id, &request)?)
-            .filter(|it| it.messages().len() > 0)
+            .filter(|reading| reading.messages().len() > 0)
             .ok_or_else(|| Error::no_message(id))?,
         None => mailbox.peek(&agent, &request)?,
     };
-    let rows: Vec<_> = reading.messages().map(|it| snake(&it.message)).collect();
-    // Bounded even with a limit, which models fill in unasked.
+    let rows: Vec<_> = reading
+        .messages()
+        .map(|stamped| snake(&stamped.message))
+        .collect();
+    // The answer is bounded even if a limit is given, because models fill one in unasked.
     let (shown, text) = reading.fit(thread.is_none(), |shown| {
-        let result = json!({
-            "agent": *agent, "note": note_if(shown > 0), "messages": rows[..shown], "count": shown,
-            "remaining": reading.remaining(shown),
-        });
-        let result = render::with_open_tasks(result, &agent, reading.open_tasks(), &ToolTerms);
-        with_next_steps(result, &agent, &reading.next_steps(shown)).to_string()
+        output::compact(&ReadAnswer::new(
+            &agent,
+            &reading,
+            &rows[..shown],
+            shown > 0,
+            &ToolTerms,
+        ))
     });
     let mark = move || {
         if let Err(error) = mailbox.mark(&reading, shown) {
@@ -294,9 +283,7 @@ pub fn list(mut call: Call) -> Result<Answer> {
 
 pub fn show(mut call: Call) -> Result<Answer> {
     let ShowRequest { id } = call.arguments.request()?;
-    let mut result = snake(call.mailbox.show(&id)?);
-    result["note"] = output::NOTE.into();
-    answer(&result)
+    answer(&snake(Noted::new(call.mailbox.show(&id)?)))
 }
 
 pub fn search(
@@ -311,6 +298,12 @@ pub fn search(
     answer_rows(&caller, "messages", snake(&hits), note_if(!hits.is_empty()))
 }
 
+#[derive(Serialize)]
+struct Ids<'a> {
+    count: usize,
+    ids: &'a [String],
+}
+
 pub fn ack(mut call: Call) -> Result<Answer> {
     let agent = call.agent;
     let selection = call
@@ -318,12 +311,11 @@ pub fn ack(mut call: Call) -> Result<Answer> {
         .request::<SelectionRequest>()?
         .check("ack", &agent)?;
     let acked = call.mailbox.ack(&agent, &selection)?;
-    let result = json!({
-        "agent": *agent, "count": acked.ids.len(), "ids": acked.ids,
-        "skipped_unread": acked.skipped_unread, "skipped_busy": acked.skipped_busy,
-    });
-    let result = render::with_open_tasks(result, &agent, acked.open_tasks.unwrap_or(0), &ToolTerms);
-    answer(&with_next_steps(result, &agent, &acked.next_steps))
+    let ids = Ids {
+        count: acked.ids.len(),
+        ids: &acked.ids,
+    };
+    answer(&AckAnswer::new(&agent, &acked, ids, &ToolTerms))
 }
 
 pub fn wait(
@@ -346,14 +338,9 @@ pub fn wait(
     let unread = waiting
         .finish(Duration::from_secs_f64(seconds))?
         .unwrap_or_default();
-    let result = json!({
-        "agent": *agent, "note": note_if(!unread.messages.is_empty()), "messages": unread.messages,
-        "count": unread.messages.len(), "remaining": unread.remaining, "timeout": unread.messages.is_empty(),
-    });
-    answer(&with_next_steps(
-        result,
-        &agent,
-        &mailbox.next_steps(&agent)?,
+    let steps = mailbox.next_steps(&agent)?;
+    answer(&WatchAnswer::new(
+        &agent, &unread, snake, &steps, &ToolTerms,
     ))
 }
 
@@ -405,25 +392,18 @@ pub fn join(
 }
 
 pub fn reserve(mut call: Call) -> Result<Answer> {
-    let (agent, release) = (call.agent, call.arguments.take_switch("release"));
-    let (ReserveRequest { paths, minutes, .. }, cwd) =
-        (call.arguments.request()?, Some(call.caller.folder));
-    answer(&snake(match release {
-        true => call.mailbox.unreserve(
-            &agent,
-            &UnreserveRequest {
-                all: paths.is_empty(),
-                paths,
-                cwd,
-            },
-        )?,
-        false => call.mailbox.reserve(
-            &agent,
-            &ReserveRequest {
-                paths,
-                minutes,
-                cwd,
-            },
-        )?,
-    }))
+    let is_release = call.arguments.take_switch("release");
+    let request = ReserveRequest {
+        cwd: Some(call.caller.folder),
+        ..call.arguments.request()?
+    };
+    if !is_release {
+        return answer(&snake(call.mailbox.reserve(&call.agent, &request)?));
+    }
+    let request = UnreserveRequest {
+        all: request.paths.is_empty(),
+        paths: request.paths,
+        cwd: request.cwd,
+    };
+    answer(&snake(call.mailbox.unreserve(&call.agent, &request)?))
 }

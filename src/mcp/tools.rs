@@ -1,4 +1,7 @@
 //! The tools. Every model is shown their list, and a test holds its size down.
+//!
+//! A tool's arguments are the fields of the core's request, apart from those whose schema says `"mcp": false`.
+//! The first paragraph of a field's comment describes it. Any second one is for the TypeScript API.
 
 use heck::ToSnakeCase;
 use rmcp::model::ToolAnnotations;
@@ -30,7 +33,7 @@ pub struct Tool {
     pub operation: &'static str,
     about: &'static str,
     read_only: bool,
-    /// Those of the types whose fields are its arguments: the core's request, then any that only MCP has.
+    /// The schemas of the types whose fields are its arguments: the core's request, then any that only MCP has.
     schemas: &'static [fn() -> Schema],
     pub run: fn(Call) -> Result<Answer>,
 }
@@ -38,7 +41,7 @@ pub struct Tool {
 pub struct Parameter {
     pub name: String,
     pub kind: Kind,
-    about: Value,
+    about: String,
 }
 
 fn schema<T: JsonSchema>() -> Schema {
@@ -170,19 +173,25 @@ impl Tool {
         let fields = schemas
             .filter_map(|schema| schema.get("properties")?.as_object().cloned())
             .flatten();
-        let parameter = |(name, field): (String, Value)| Parameter {
-            name: name.to_snake_case(),
-            kind: Kind::of(&field),
-            about: field["description"].clone(),
+        let parameter = |(name, field): (String, Value)| {
+            let comment = field["description"].as_str().unwrap_or_default();
+            Parameter {
+                name: name.to_snake_case(),
+                kind: Kind::of(&field),
+                about: comment.split("\n\n").next().unwrap_or_default().into(),
+            }
         };
-        fields.map(parameter).collect()
+        fields
+            .filter(|(_, field)| field["mcp"] != false)
+            .map(parameter)
+            .collect()
     }
 
     /// Each argument gets a plain type and no more, since clients differ in what else of JSON Schema they take.
     pub fn describe(&self) -> rmcp::model::Tool {
         let property = |Parameter { name, kind, about }| {
             let mut schema = kind.schema();
-            schema["description"] = about;
+            schema["description"] = about.into();
             (name, schema)
         };
         let properties: Map<_, _> = self.parameters().into_iter().map(property).collect();

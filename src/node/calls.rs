@@ -1,9 +1,13 @@
 //! The quick calls, by the name of their method.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{WrongArgument, parse, terms::MethodTerms};
+use super::{
+    WrongArgument, parse,
+    terms::MethodTerms,
+    types::{Release, ReserveOptions},
+};
 use crate::{
     mail::{
         address::Address,
@@ -16,6 +20,7 @@ use crate::{
         delivery::{
             claim::{ClaimRequest, Claimant},
             lease::{ExtendRequest, ReleaseRequest},
+            reply::CompleteRequest,
         },
         messages::{ack::Selection, list::ListRequest, read::ReadRequest, search::SearchRequest},
         tasks::{
@@ -32,14 +37,6 @@ use crate::{
         upkeep::cleanup::CleanupRequest,
     },
 };
-
-/// `reserve` takes its paths as an argument, so they are no option.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ReserveOptions {
-    minutes: Option<f64>,
-    cwd: Option<std::path::PathBuf>,
-}
 
 /// Declares the arguments of a call and parses them out of the request.
 macro_rules! arguments {
@@ -78,12 +75,7 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
             let reading = mailbox.peek(&Address::parse(&agent)?, &options)?;
             let shown = reading.messages().len();
             mailbox.mark(&reading, shown)?;
-            let messages: Vec<_> = reading.messages().map(|it| &it.message).collect();
-            let mut answer = json!({ "messages": messages, "remaining": reading.remaining(shown) });
-            if reading.open_tasks() > 0 {
-                answer["openTasks"] = reading.open_tasks().into();
-            }
-            encode(answer)
+            encode(reading.result(shown))
         }
         "finish" => {
             arguments!(request => agent: String, id: String, options: FinishRequest);
@@ -150,11 +142,11 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
         }
         "cleanup" => {
             arguments!(request => options: CleanupRequest);
-            encode(
-                mailbox
-                    .cleanup(&options)?
-                    .answer(options.dry_run, |envelope| json!(envelope)),
-            )
+            let cleaned = mailbox.cleanup(&options)?;
+            match options.dry_run {
+                true => encode(cleaned.preview(|envelope| envelope)),
+                false => encode(cleaned.result()),
+            }
         }
         "show" => {
             arguments!(request => id: String);
@@ -175,11 +167,11 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
             } else {
                 Mailbox::delete
             };
-            encode(json!({ "ids": action(mailbox, &Address::parse(&agent)?, ids)? }))
+            encode(action(mailbox, &Address::parse(&agent)?, ids)?)
         }
         "retry" => {
             let (agent, selection) = selection(request)?;
-            encode(json!({ "ids": mailbox.retry(&agent, &selection)? }))
+            encode(mailbox.retry(&agent, &selection)?)
         }
         "ask" => {
             arguments!(request => draft: Draft);
@@ -194,8 +186,12 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
             encode(mailbox.claim(&Claimant::once(Address::parse(&agent)?, options)?)?)
         }
         "completeDelivery" | "completeHandled" => {
-            arguments!(request => token: String, options: CompleteOptions);
-            complete(mailbox, token, options.reply, name == "completeHandled")
+            arguments!(request => token: String, options: CompleteRequest);
+            let request = CompleteRequest {
+                from_handler: name == "completeHandled",
+                ..options
+            };
+            encode(mailbox.complete_with_reply(&token, request, &MethodTerms)?)
         }
         "releaseDelivery" | "releaseHandled" => {
             arguments!(request => token: String, options: ReleaseRequest);
@@ -206,7 +202,10 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
                     ..options
                 },
             )?;
-            encode(json!({ "outcome": outcome, "failed": outcome.failure.as_slice() }))
+            encode(Release {
+                outcome: &outcome,
+                failed: outcome.failure.as_slice(),
+            })
         }
         "extendDelivery" => {
             arguments!(request => token: String, options: ExtendRequest);
@@ -215,42 +214,6 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
         "storage" => encode(mailbox.storage()),
         _ => panic!("no call is named {name}"),
     }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct CompleteOptions {
-    reply: Option<Draft>,
-}
-
-fn complete(
-    mailbox: &Mailbox,
-    token: String,
-    reply: Option<Draft>,
-    from_handler: bool,
-) -> Result<String> {
-    let Some(reply) = reply else {
-        return encode(mailbox.complete(&token)?);
-    };
-    if reply.is_for_many() {
-        let instead = "Leave `to` out to answer the sender.";
-        return Err(BadInput::OneRecipient {
-            operation: "A reply",
-            instead,
-        }
-        .into());
-    }
-    let sent = mailbox.send(vec![Draft {
-        complete: Some(token.clone()),
-        from_handler,
-        ..reply
-    }])?;
-    encode(match sent.receipts.first() {
-        Some(receipt) => json!({ "id": receipt.acked, "status": "acked", "reply": receipt }),
-        None => {
-            json!({ "id": mailbox.complete(&token)?.id, "status": "acked", "warnings": sent.warnings(&MethodTerms) })
-        }
-    })
 }
 
 fn selection(request: &str) -> Result<(Address, Selection)> {

@@ -4,6 +4,7 @@
 
 mod calls;
 mod terms;
+mod types;
 mod waits;
 
 use std::{
@@ -16,10 +17,10 @@ use napi::{bindgen_prelude::Function, threadsafe_function::ThreadsafeFunctionCal
 use napi_derive::napi;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use self::waits::AnyWait;
+use self::{types::MailboxOptions, waits::AnyWait};
 use crate::{
     mail::error::{Error, Result},
-    mailbox::{BUSY_TIMEOUT, Durability, Mailbox, location::Location},
+    mailbox::{BUSY_TIMEOUT, Mailbox, location::Location},
 };
 
 /// Thrown with the status as its `code`, from which `index.js` makes a `MailError`.
@@ -84,14 +85,6 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
     )
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Options {
-    path: Option<String>,
-    busy_timeout_ms: Option<u32>,
-    durability: Option<Durability>,
-}
-
 struct Open {
     waits: HashMap<u32, Box<dyn AnyWait>>,
     next_wait: u32,
@@ -116,7 +109,7 @@ impl Connection {
     pub fn new(request: String, variable: Option<String>) -> napi::Result<Self, &'static str> {
         #[derive(Deserialize)]
         struct Request {
-            options: Options,
+            options: MailboxOptions,
         }
         guarded(|| {
             let Request { options } = parse(&request)?;

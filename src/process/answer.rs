@@ -9,7 +9,8 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use super::{output, unopened_mailbox};
 use crate::{mail::error::Result, mailbox::Mailbox};
@@ -57,7 +58,7 @@ impl PendingAnswer {
 
     /// Writes the answer, which is an object. If the write fails, the error includes the text from `stands`,
     /// which says what change has been made all the same.
-    pub fn finish(self, answer: &Value, stands: impl FnOnce() -> String) -> Result<()> {
+    pub fn finish(self, answer: &impl Serialize, stands: impl FnOnce() -> String) -> Result<()> {
         let written = usize::from(self.is_begun.swap(false, Ordering::Relaxed));
         output::text(&output::render(answer)[written..]).map_err(|error| {
             error.noting(format!(

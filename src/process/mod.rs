@@ -1,8 +1,10 @@
 //! What every front end of the executable shares: output, signals, blocking waits, and how we were invoked.
 
+pub mod advice;
 pub mod answer;
 pub mod child;
 pub mod invocation;
+pub mod keys;
 pub mod output;
 pub mod progress;
 pub mod render;

@@ -1,84 +1,214 @@
-//! The parts of answers that the command line and the MCP server have in common.
+//! The answers that the command line and the MCP server have in common.
+//!
+//! Each puts advice for a model around an answer of the core, and leaves out its counts that are zero. `Row` is
+//! the form in which the front end shows a message.
 
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::output::{note_if, without_empty};
+use super::{
+    advice::{NextCalls, note_if, open_tasks_hint},
+    keys::{OtherKeys, Reworded},
+};
 use crate::{
-    mail::{
-        task_error::finish_call,
-        terms::{Call, Terms},
-    },
+    mail::{json::is_zero, message::Envelope, terms::Terms},
     mailbox::{
         Mailbox,
         messages::{
+            ack::Acked,
             next::NextSteps,
+            read::{ReadResult, Reading},
             send::{Receipt, Sent},
+            watch::Unread,
         },
+        tasks::finish::Finished,
     },
 };
 
-/// Adds the count of the agent's open tasks, if it has any, and how to end one. That is no part of `next`, whose
-/// calls can be made without doing any work.
-pub fn with_open_tasks(mut answer: Value, agent: &str, count: i64, terms: &dyn Terms) -> Value {
-    if count > 0 {
-        let finish = terms.call(&finish_call(agent, "ID").option("body", "RESULT"));
-        let list = terms.call(&Call::new("tasks").option("to", agent));
-        answer["open_tasks"] = count.into();
-        answer["hint"] = format!(
-            "A task stays open until: {finish} (with {} if it cannot be done). To list yours: {list}",
-            terms.option("fail")
-        )
-        .into();
-    }
-    answer
+#[derive(Serialize)]
+pub struct SendAnswer<Row> {
+    #[serde(flatten)]
+    receipts: Receipts<Row>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(flatten)]
+    next: Option<NextCalls>,
 }
 
-/// Ends `answer` with `reachable` and `next`.
-pub fn with_next_steps(
-    mut answer: Value,
-    agent: &str,
-    steps: &NextSteps,
-    terms: &dyn Terms,
-) -> Value {
-    answer["reachable"] = steps.reachable.into();
-    answer["next"] = steps
-        .next
-        .iter()
-        .map(|step| terms.call(&step.call(agent)))
-        .collect();
-    answer
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Receipts<Row> {
+    One(Row),
+    Many { messages: Vec<Row>, count: usize },
 }
 
-/// The answer to a send. `row` gives each receipt the front end's key names.
-pub fn sent(
-    mailbox: &Mailbox,
-    sent: &Sent,
-    row: impl Fn(&Receipt) -> Value,
-    terms: &dyn Terms,
-) -> Value {
-    let mut answer = match &sent.receipts[..] {
-        [one] if !sent.is_for_many => row(one),
-        many => json!({ "messages": many.iter().map(row).collect::<Value>(), "count": many.len() }),
-    };
-    answer["note"] = note_if(sent.inherits_subject && !sent.receipts.is_empty()).into();
-    answer["warnings"] = sent.warnings(terms).into();
-    let answer = without_empty(answer, &["note", "warnings"]);
-    match sent.receipts.first() {
-        Some(receipt) => with_steps_if_lapsed(answer, mailbox, &receipt.from, terms),
-        None => answer,
+impl<Row> SendAnswer<Row> {
+    pub fn new<'a>(
+        mailbox: &Mailbox,
+        sent: &'a Sent,
+        row: impl Fn(&'a Receipt) -> Row,
+        terms: &dyn Terms,
+    ) -> Self {
+        let first = sent.receipts.first();
+        Self {
+            receipts: match &sent.receipts[..] {
+                [one] if !sent.is_for_many => Receipts::One(row(one)),
+                many => Receipts::Many {
+                    messages: many.iter().map(row).collect(),
+                    count: many.len(),
+                },
+            },
+            note: note_if(sent.inherits_subject && first.is_some()),
+            warnings: sent.warnings(terms),
+            next: first.and_then(|receipt| NextCalls::if_lapsed(mailbox, &receipt.from, terms)),
+        }
     }
 }
 
-/// Tells an agent that has just sent mail to watch again, if its watch has lapsed.
-pub fn with_steps_if_lapsed(
-    answer: Value,
-    mailbox: &Mailbox,
-    agent: &str,
-    terms: &dyn Terms,
-) -> Value {
-    // The mail is stored, so a failure to add advice must not look like a failure to send.
-    match mailbox.steps_if_lapsed(agent) {
-        Ok(Some(steps)) => with_next_steps(answer, agent, &steps, terms),
-        _ => answer,
+#[derive(Serialize, JsonSchema)]
+pub struct FinishAnswer<'a> {
+    #[serde(flatten)]
+    finished: OtherKeys<&'a Finished>,
+    #[serde(flatten)]
+    next: Option<NextCalls>,
+}
+
+impl Reworded for Finished {
+    const KEYS: &'static [&'static str] = &[];
+}
+
+impl<'a> FinishAnswer<'a> {
+    pub fn new(mailbox: &Mailbox, agent: &str, finished: &'a Finished, terms: &dyn Terms) -> Self {
+        Self {
+            finished: OtherKeys(finished),
+            next: NextCalls::if_lapsed(mailbox, agent, terms),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ReadAnswer<'a, Row> {
+    agent: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
+    messages: &'a [Row],
+    count: usize,
+    #[serde(skip_serializing_if = "is_zero")]
+    remaining: i64,
+    #[serde(flatten)]
+    others: OtherKeys<ReadResult<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    hint: Option<String>,
+    #[serde(flatten)]
+    next: NextCalls,
+}
+
+impl Reworded for ReadResult<'_> {
+    const KEYS: &'static [&'static str] = &["messages", "remaining"];
+}
+
+impl<'a, Row> ReadAnswer<'a, Row> {
+    /// `rows` stand for the first messages of `reading`. `has_text` says whether they hold a sender's words.
+    pub fn new(
+        agent: &'a str,
+        reading: &'a Reading,
+        rows: &'a [Row],
+        has_text: bool,
+        terms: &dyn Terms,
+    ) -> Self {
+        let mut result = reading.result(rows.len());
+        // The rows take the place of the messages, which would be serialised only to be left out.
+        result.messages.clear();
+        Self {
+            agent,
+            note: note_if(has_text),
+            messages: rows,
+            count: rows.len(),
+            remaining: result.remaining,
+            hint: result.open_tasks.map(|_| open_tasks_hint(agent, terms)),
+            others: OtherKeys(result),
+            next: NextCalls::new(agent, &reading.next_steps(rows.len()), terms),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct WatchAnswer<'a, Row> {
+    agent: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
+    messages: Vec<Row>,
+    count: usize,
+    #[serde(skip_serializing_if = "is_zero")]
+    #[schemars(skip)]
+    remaining: i64,
+    timeout: bool,
+    #[serde(flatten)]
+    others: OtherKeys<&'a Unread>,
+    #[serde(flatten)]
+    next: NextCalls,
+}
+
+impl Reworded for Unread {
+    const KEYS: &'static [&'static str] = &["messages", "remaining"];
+}
+
+impl<'a, Row> WatchAnswer<'a, Row> {
+    pub fn new(
+        agent: &'a str,
+        unread: &'a Unread,
+        row: impl Fn(&'a Envelope) -> Row,
+        steps: &NextSteps,
+        terms: &dyn Terms,
+    ) -> Self {
+        Self {
+            agent,
+            note: note_if(!unread.messages.is_empty()),
+            messages: unread.messages.iter().map(row).collect(),
+            count: unread.messages.len(),
+            remaining: unread.remaining,
+            timeout: unread.messages.is_empty(),
+            others: OtherKeys(unread),
+            next: NextCalls::new(agent, steps, terms),
+        }
+    }
+}
+
+/// `Ids` is the form in which the front end lists what was acknowledged.
+#[derive(Serialize, JsonSchema)]
+pub struct AckAnswer<'a, Ids> {
+    agent: &'a str,
+    #[serde(flatten)]
+    ids: Ids,
+    #[serde(skip_serializing_if = "is_zero")]
+    skipped_unread: i64,
+    #[serde(skip_serializing_if = "is_zero")]
+    skipped_busy: i64,
+    #[serde(flatten)]
+    others: OtherKeys<&'a Acked>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
+    #[serde(flatten)]
+    next: NextCalls,
+}
+
+impl Reworded for Acked {
+    const KEYS: &'static [&'static str] = &["ids", "skippedUnread", "skippedBusy"];
+}
+
+impl<'a, Ids> AckAnswer<'a, Ids> {
+    pub fn new(agent: &'a str, acked: &'a Acked, ids: Ids, terms: &dyn Terms) -> Self {
+        Self {
+            agent,
+            ids,
+            skipped_unread: acked.skipped_unread,
+            skipped_busy: acked.skipped_busy,
+            others: OtherKeys(acked),
+            hint: acked.open_tasks.map(|_| open_tasks_hint(agent, terms)),
+            next: NextCalls::new(agent, &acked.next_steps, terms),
+        }
     }
 }

@@ -93,8 +93,7 @@ impl Runner<'_> {
             self.warned
                 .borrow_mut()
                 .retain(|notice| !notice.starts_with("Not connected"));
-            let connected =
-                serde_json::json!({ "connection": "connected", "url": settings.server.shown() });
+            let connected = super::status::Connected::to(settings.server.shown());
             // This line is only for information, so the relay goes on even if nobody reads stdout.
             let _ = output::line_if_writable(&connected);
             let publishing = async {

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Map, Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value};
 
 use super::{
     fleet,
@@ -12,10 +14,9 @@ use crate::{
     mail::{change::Signer, error::Result, time::stamp_millis},
     mailbox::{
         Mailbox,
-        sync::{machines::MachineReport, relay::RelayReport},
+        sync::{files::FilesReport, relay::RelayReport},
         upkeep::doctor::{Finding, Severity, exposure},
     },
-    process::output::without_empty,
 };
 
 pub(super) const MISSED: &str = "Mail may be missing here: this machine fell behind the stream's retention, or envelopes \
@@ -51,7 +52,7 @@ impl Status {
         let keyring = folder
             .as_ref()
             .zip(settings.as_ref())
-            .and_then(|(folder, it)| folder.keyring(it).ok());
+            .and_then(|(folder, settings)| folder.keyring(settings).ok());
         Ok(Self {
             own: keyring.map(|keyring| keyring.own),
             report: mailbox
@@ -101,7 +102,8 @@ impl Status {
     }
 
     pub fn findings(&self) -> Vec<Finding> {
-        let (mut found, run) = (Vec::new(), "Run: agent-mail relay run");
+        let mut found = Vec::new();
+        let run = "Run: agent-mail relay run";
         let mut warn = |problem: String, fix: &str| {
             found.push(Severity::Warning.finding("relay", problem, fix))
         };
@@ -174,43 +176,120 @@ impl Status {
         found
     }
 
-    /// The keys of `relay status` that follow the settings.
-    pub fn describe(&self) -> Value {
-        let connection = match self.problem() {
-            _ if !self.is_running => "stopped",
-            Some(_) if !self.is_connected() => "disconnected",
-            _ => "connected",
-        };
-        let warnings: Vec<_> = self
-            .findings()
-            .iter()
-            .map(|it| format!("{} {}", it.problem, it.fix))
-            .collect();
-        let Some(report) = &self.report else {
-            return json!({ "connection": connection, "warnings": warnings });
-        };
-        let rejected: Map<_, _> = report
-            .rejected
-            .iter()
-            .map(|(why, count)| (why.name().into(), json!(count)))
-            .collect();
-        let untrusted = |(it, kept): &(Signer, i64)| json!({ "name": it.machine, "public_key": it.key, "kept": kept });
-        let missed = report.state.missed_at.map(|at| {
-            json!({ "envelopes": report.state.missed, "from": report.incomplete, "noticed_at": stamp_millis(at) })
+    pub fn shown(&self) -> ShownStatus<'_> {
+        let findings = self.findings().into_iter();
+        ShownStatus {
+            connection: match self.problem() {
+                _ if !self.is_running => "stopped",
+                Some(_) if !self.is_connected() => "disconnected",
+                _ => "connected",
+            },
+            error: self.problem(),
+            traffic: self.report.as_ref().map(Traffic::new),
+            warnings: findings
+                .map(|finding| format!("{} {}", finding.problem, finding.fix))
+                .collect(),
+        }
+    }
+}
+
+/// The line that `relay run` prints whenever it has connected.
+#[derive(Serialize, JsonSchema)]
+pub struct Connected {
+    connection: &'static str,
+    url: String,
+}
+
+impl Connected {
+    pub fn to(url: String) -> Self {
+        Self {
+            connection: "connected",
+            url,
+        }
+    }
+}
+
+/// The keys of `relay status` that follow the settings.
+#[derive(Serialize, JsonSchema)]
+pub struct ShownStatus<'a> {
+    connection: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a str>,
+    /// None if the mailbox queues nothing for the relay.
+    #[serde(flatten)]
+    traffic: Option<Traffic<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Traffic<'a> {
+    backlog: i64,
+    incoming: i64,
+    /// How many envelopes were rejected for each reason.
+    rejected: Map<String, Value>,
+    kept: i64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    untrusted: Vec<Untrusted<'a>>,
+    machines: Vec<Machine<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Value")]
+    files: Option<&'a FilesReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    missed: Option<Missed<'a>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Untrusted<'a> {
+    name: &'a str,
+    public_key: &'a str,
+    kept: i64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Machine<'a> {
+    name: &'a str,
+    last_heard: Option<String>,
+    trusts_us: Option<bool>,
+    version: Option<&'a str>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Missed<'a> {
+    envelopes: i64,
+    from: &'a [String],
+    noticed_at: String,
+}
+
+impl<'a> Traffic<'a> {
+    fn new(report: &'a RelayReport) -> Self {
+        let rejected = report.rejected.iter();
+        let untrusted = report.strangers.iter().map(|(signer, kept)| Untrusted {
+            name: &signer.machine,
+            public_key: &signer.key,
+            kept: *kept,
         });
-        let machine = |it: &MachineReport| {
-            json!({
-                "name": it.name, "last_heard": it.last_heard.map(stamp_millis), "trusts_us": it.trusts_us, "version": it.version,
-            })
-        };
-        let answer = json!({
-            "connection": connection, "error": self.problem(), "backlog": report.backlog, "incoming": report.state.incoming,
-            "rejected": rejected, "kept": report.kept, "untrusted": report.strangers.iter().map(untrusted).collect::<Value>(),
-            "machines": report.machines.iter().map(machine).collect::<Value>(), "files": report.files, "missed": missed, "warnings": warnings,
+        let machines = report.machines.iter().map(|machine| Machine {
+            name: &machine.name,
+            last_heard: machine.last_heard.map(stamp_millis),
+            trusts_us: machine.trusts_us,
+            version: machine.version.as_deref(),
         });
-        without_empty(
-            answer,
-            &["error", "untrusted", "files", "missed", "warnings"],
-        )
+        Self {
+            backlog: report.backlog,
+            incoming: report.state.incoming,
+            rejected: rejected
+                .map(|(why, count)| (why.name().into(), (*count).into()))
+                .collect(),
+            kept: report.kept,
+            untrusted: untrusted.collect(),
+            machines: machines.collect(),
+            files: report.files.as_ref(),
+            missed: report.state.missed_at.map(|at| Missed {
+                envelopes: report.state.missed,
+                from: &report.incomplete,
+                noticed_at: stamp_millis(at),
+            }),
+        }
     }
 }

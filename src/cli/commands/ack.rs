@@ -1,12 +1,10 @@
-use serde_json::json;
-
 use crate::{
     cli::{
-        dialect,
+        dialect::AckedIds,
         spec::{Args, Spec, agent, ids, switch},
     },
     mail::{error::Result, terms::Shell},
-    process::{answer::changing_mailbox, output, render},
+    process::{answer::changing_mailbox, keys, render::AckAnswer},
 };
 
 pub const SPEC: Spec = Spec {
@@ -21,14 +19,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["agent"],
-    output_fields: &[
-        "agent",
-        "acked_at",
-        "count",
-        "message_ids",
-        "reachable",
-        "next",
-    ],
+    output_fields: keys::required::<AckAnswer<AckedIds>>,
     notes: None,
     examples: &["ack app:worker ID", "ack app:worker --all"],
     run,
@@ -38,14 +29,8 @@ fn run(args: &Args) -> Result<()> {
     let (agent, selection) = args.agent_and_selection()?;
     let (mailbox, pending) = changing_mailbox()?;
     let acked = mailbox.ack(&agent, &selection)?;
-    let answer = json!({
-        "agent": *agent, "acked_at": acked.acked_at, "count": acked.ids.len(), "message_ids": acked.ids,
-        "skipped_unread": acked.skipped_unread, "skipped_busy": acked.skipped_busy,
-    });
-    let answer = output::without_empty(answer, &["skipped_unread", "skipped_busy"]);
-    let answer = render::with_open_tasks(answer, &agent, acked.open_tasks.unwrap_or(0), &Shell);
-    pending.finish(
-        &dialect::with_next_steps(answer, &agent, &acked.next_steps),
-        || format!("acknowledged [{}]", acked.ids.join(", ")),
-    )
+    let answer = AckAnswer::new(&agent, &acked, AckedIds::new(&acked), &Shell);
+    pending.finish(&answer, || {
+        format!("acknowledged [{}]", acked.ids.join(", "))
+    })
 }

@@ -1,13 +1,20 @@
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::{
-    cli::spec::{Args, Spec, agent, ids},
+    cli::{
+        dialect::Ids,
+        spec::{Args, Spec, agent, ids},
+    },
     mail::{
         address::Address,
         error::{Error, Result},
     },
-    mailbox::Mailbox,
-    process::answer::{PendingAnswer, changing_mailbox},
+    mailbox::{Mailbox, messages::shelve::Moved},
+    process::{
+        answer::{PendingAnswer, changing_mailbox},
+        keys::{self, OtherKeys, Reworded},
+    },
 };
 
 pub const SPEC: Spec = Spec {
@@ -16,15 +23,28 @@ pub const SPEC: Spec = Spec {
     mutating: true,
     args: || vec![agent(), ids("Message ids")],
     needs: &["agent", "message_id"],
-    output_fields: &["agent", "count", "message_ids"],
+    output_fields: keys::all::<Answer>,
     notes: None,
     examples: &["archive app:worker ID"],
     run: |args| by_ids(args, Mailbox::archive),
 };
 
+#[derive(Serialize, JsonSchema)]
+struct Answer<'a> {
+    agent: &'a str,
+    #[serde(flatten)]
+    ids: Ids<'a>,
+    #[serde(flatten)]
+    others: OtherKeys<&'a Moved>,
+}
+
+impl Reworded for Moved {
+    const KEYS: &'static [&'static str] = &["ids"];
+}
+
 pub(super) fn by_ids(
     args: &Args,
-    action: fn(&Mailbox, &Address, Vec<String>) -> Result<Vec<String>>,
+    action: fn(&Mailbox, &Address, Vec<String>) -> Result<Moved>,
 ) -> Result<()> {
     let (agent, ids) = args.agent_and_ids()?;
     if ids.is_empty() {
@@ -41,8 +61,14 @@ pub(super) fn answer(
     pending: PendingAnswer,
     args: &Args,
     agent: &str,
-    ids: &[String],
+    moved: &Moved,
 ) -> Result<()> {
-    let answer = json!({ "agent": agent, "count": ids.len(), "message_ids": ids });
-    pending.finish(&answer, || format!("{} [{}]", args.command, ids.join(", ")))
+    let answer = Answer {
+        agent,
+        ids: Ids::new(&moved.ids),
+        others: OtherKeys(moved),
+    };
+    pending.finish(&answer, || {
+        format!("{} [{}]", args.command, moved.ids.join(", "))
+    })
 }

@@ -1,16 +1,23 @@
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::send;
 use crate::{
     cli::spec::{Args, Spec, minutes, number},
-    mail::{address::Address, error::Result},
+    mail::{address::Address, error::Result, message::Message},
     mailbox::{
         BUSY_TIMEOUT,
         messages::ask::{DEFAULT_TIMEOUT, Ending, Reply},
     },
-    process::{answer::changing_mailbox, output, waiting::Waiting},
+    process::{
+        advice::note_if,
+        answer::changing_mailbox,
+        keys::{self, OtherKeys, Reworded},
+        output,
+        waiting::Waiting,
+    },
 };
 
 pub const SPEC: Spec = Spec {
@@ -32,20 +39,33 @@ pub const SPEC: Spec = Spec {
         args
     },
     needs: send::SPEC.needs,
-    output_fields: &["id", "reply", "timeout", "note", "state", "notice"],
+    output_fields: keys::all::<Answer>,
     notes: None,
     examples: &["ask --from app:lead --to app:worker --subject 'Which branch?' --key branch-1"],
     run,
 };
 
+#[derive(Serialize, JsonSchema)]
+struct Answer<'a> {
+    id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
+    reply: Option<&'a Message>,
+    timeout: bool,
+    #[serde(flatten)]
+    others: OtherKeys<&'a Ending>,
+}
+
+impl Reworded for Ending {
+    const KEYS: &'static [&'static str] = &["reply"];
+}
+
 fn run(args: &Args) -> Result<()> {
     let timeout = minutes(args, "timeout-minutes", 0.0..=240.0)?.unwrap_or(DEFAULT_TIMEOUT);
     let draft = send::draft(args)?;
     let (mailbox, pending) = changing_mailbox()?;
-    let (start, lock_wait) = (
-        Instant::now(),
-        timeout.clamp(Duration::from_millis(500), BUSY_TIMEOUT),
-    );
+    let start = Instant::now();
+    let lock_wait = timeout.clamp(Duration::from_millis(500), BUSY_TIMEOUT);
     let sent = mailbox.with_busy_timeout(lock_wait, || mailbox.ask(draft))?;
     let warnings: String = sent
         .warnings
@@ -70,22 +90,17 @@ fn run(args: &Args) -> Result<()> {
         .finish(timeout.saturating_sub(start.elapsed()))
         .map_err(|error| error.noting(format!("The question was sent: {}.", sent.id)))?;
     let is_timeout = ending.is_none();
-    let Ending {
+    let ending = ending.unwrap_or_else(|| mailbox.unanswered(&sent.id));
+    let reply = ending.reply.as_ref();
+    let answer = Answer {
+        id: &sent.id,
+        note: note_if(reply.is_some()),
         reply,
-        state,
-        notice,
-    } = ending.unwrap_or_else(|| mailbox.unanswered(&sent.id));
-    let answer = json!({
-        "id": sent.id, "note": output::note_if(reply.is_some()), "reply": output::snake(&reply), "timeout": is_timeout,
-        "state": state, "notice": notice,
-    });
-    pending.finish(
-        &output::without_empty(answer, &["note", "state", "notice"]),
-        || {
-            let replied = reply
-                .iter()
-                .map(|reply| format!(", and marked its reply {} read", reply.id));
-            format!("sent {}{}", sent.id, replied.collect::<String>())
-        },
-    )
+        timeout: is_timeout,
+        others: OtherKeys(&ending),
+    };
+    pending.finish(&output::snake(answer), || match reply {
+        Some(reply) => format!("sent {}, and marked its reply {} read", sent.id, reply.id),
+        None => format!("sent {}", sent.id),
+    })
 }

@@ -4,7 +4,8 @@ use crate::{
         error::{Error, Result},
         refs,
     },
-    process::{answer::changing_mailbox, output, progress, signals},
+    mailbox::upkeep::transfer::Backup,
+    process::{answer::changing_mailbox, keys, output, progress, signals},
 };
 
 pub const SPEC: Spec = Spec {
@@ -13,7 +14,7 @@ pub const SPEC: Spec = Spec {
     mutating: false,
     args: || vec![file("Where to put the copy. It must not exist")],
     needs: &[],
-    output_fields: &["path", "messages", "size_bytes"],
+    output_fields: keys::all::<Backup>,
     notes: None,
     examples: &["backup mail-copy.db"],
     run,

@@ -1,7 +1,8 @@
 use crate::{
     cli::spec::{Args, Spec, agent, id, text},
     mail::error::Result,
-    process::{answer::changing_mailbox, output},
+    mailbox::tasks::cancel::Cancelled,
+    process::{answer::changing_mailbox, keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -20,17 +21,15 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["agent", "message_id"],
-    output_fields: &["id", "seen"],
+    output_fields: keys::all::<Cancelled>,
     notes: None,
     examples: &["cancel app:lead TASK --reason 'The plan has changed'"],
     run,
 };
 
 fn run(args: &Args) -> Result<()> {
-    let ((agent, id), request) = (
-        args.agent_and_id()?,
-        args.request(&["agent", "message_id"])?,
-    );
+    let (agent, id) = args.agent_and_id()?;
+    let request = args.request(&["agent", "message_id"])?;
     let (mailbox, pending) = changing_mailbox()?;
     let cancelled = mailbox.cancel(&agent, &id, &request)?;
     pending.finish(&output::snake(&cancelled), || {

@@ -1,7 +1,9 @@
 use std::time::Instant;
 
 use clap::Arg;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
 
 use crate::{
     cli::spec::{Args, Spec, agent, minutes, number, switch, text},
@@ -13,10 +15,16 @@ use crate::{
     },
     mailbox::{
         Mailbox,
-        delivery::claim::{Claim, ClaimRequest, Claimant, Failure},
+        delivery::claim::{Claim, ClaimRequest, Claimant, Delivery, Failure},
         messages::watch::DEFAULT_TIMEOUT,
     },
-    process::{answer::changing_mailbox, output, waiting::Waiting},
+    process::{
+        advice::note_if,
+        answer::changing_mailbox,
+        keys::{self, OtherKeys, Reworded},
+        output,
+        waiting::Waiting,
+    },
 };
 
 pub const SPEC: Spec = Spec {
@@ -37,13 +45,37 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["agent"],
-    output_fields: &["agent", "delivery", "failed", "warnings", "next", "note"],
-    notes: Some(
-        || json!({ "delivery_fields": ["token", "presentation", "lease_expires_at", "message"] }),
-    ),
+    output_fields: keys::all::<Answer>,
+    notes: Some(|| json!({ "delivery_fields": keys::all::<Delivery>() })),
     examples: &["claim app:worker", "claim app:worker --consumer w2 --wait"],
     run,
 };
+
+#[derive(Serialize, JsonSchema)]
+struct Answer<'a> {
+    agent: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
+    delivery: Option<&'a Delivery>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    failed: Vec<OtherKeys<&'a Failure>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(flatten)]
+    others: OtherKeys<&'a Claim>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    hint: Option<String>,
+    next: Vec<String>,
+}
+
+impl Reworded for Claim {
+    const KEYS: &'static [&'static str] = &["delivery", "failed", "warning"];
+}
+
+impl Reworded for Failure {
+    const KEYS: &'static [&'static str] = &["agent", "notice"];
+}
 
 pub fn lease_arg() -> Arg {
     number(
@@ -64,7 +96,8 @@ pub fn log(failed: &[Failure]) {
 }
 
 fn run(args: &Args) -> Result<()> {
-    let (agent, consumer) = (args.agent()?, args.text("consumer"));
+    let agent = args.agent()?;
+    let consumer = args.text("consumer");
     let claimant = Claimant::once(
         agent.clone(),
         ClaimRequest {
@@ -81,7 +114,7 @@ fn run(args: &Args) -> Result<()> {
         .map(|name| format!(" --consumer {}", shell_word(&name)))
         .unwrap_or_default();
     let next = match &claim.delivery {
-        // Completing a task makes it done, so that is no step to take without thinking.
+        // Completing a task marks it done, so `next` must not suggest that before the work is.
         Some(delivery) if delivery.message.is_open_task() => None,
         Some(delivery) => Some(format!("agent-mail complete {}", delivery.token)),
         None => Some(format!("agent-mail claim {agent}{consumer} --wait")),
@@ -95,26 +128,23 @@ fn run(args: &Args) -> Result<()> {
                 Shell.call(&finish_call(&agent, &delivery.message.id).option("body", "RESULT"));
             format!("Do the task, and then: {finish} (with --fail if it cannot be done).")
         });
-    let failure = |it: &Failure| json!({ "id": it.id, "presentations": it.presentations, "reason": it.reason });
-    let answer = json!({
-        "agent": *agent,
-        "note": output::note_if(claim.delivery.is_some() || !claim.failed.is_empty()),
-        "delivery": output::snake(&claim.delivery),
-        "failed": claim.failed.iter().map(failure).collect::<Value>(),
-        "warnings": claim.warning.as_slice(),
-        "hint": hint,
-        "next": next.as_slice(),
+    let answer = Answer {
+        agent: &agent,
+        note: note_if(claim.delivery.is_some() || !claim.failed.is_empty()),
+        delivery: claim.delivery.as_ref(),
+        failed: claim.failed.iter().map(OtherKeys).collect(),
+        warnings: Vec::from_iter(claim.warning.clone()),
+        others: OtherKeys(&claim),
+        hint,
+        next: Vec::from_iter(next),
+    };
+    let answered = pending.finish(&output::snake(answer), || match &claim.delivery {
+        Some(delivery) => format!(
+            "claimed {} with token {}",
+            delivery.message.id, delivery.token
+        ),
+        None => "there was nothing to claim".into(),
     });
-    let answered = pending.finish(
-        &output::without_empty(answer, &["note", "failed", "warnings", "hint"]),
-        || match &claim.delivery {
-            Some(delivery) => format!(
-                "claimed {} with token {}",
-                delivery.message.id, delivery.token
-            ),
-            None => "there was nothing to claim".into(),
-        },
-    );
     if !args.is_given("wait") {
         log(&claim.failed);
     }
@@ -123,7 +153,8 @@ fn run(args: &Args) -> Result<()> {
 
 /// A message that fails is logged at once, and the wait goes on.
 fn wait(mailbox: &Mailbox, claimant: Claimant) -> Result<Claim> {
-    let (start, mut failed) = (Instant::now(), Vec::new());
+    let start = Instant::now();
+    let mut failed = Vec::new();
     let mut waiting = Waiting::start(mailbox, claimant);
     while let Some(mut claim) = waiting.next(DEFAULT_TIMEOUT.saturating_sub(start.elapsed()))? {
         log(&claim.failed);

@@ -1,11 +1,11 @@
 use crate::{
     cli::{
-        dialect,
+        dialect::BriefRow,
         spec::{Args, Spec, integer, switch},
     },
     mail::error::Result,
-    mailbox::upkeep::cleanup::CleanupRequest,
-    process::{answer::changing_mailbox, output},
+    mailbox::upkeep::cleanup::{CleanupRequest, CleanupResult},
+    process::{advice::Noted, answer::changing_mailbox, keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -20,13 +20,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["older-than"],
-    output_fields: &[
-        "deleted_count",
-        "oldest_deleted",
-        "newest_deleted",
-        "unread_deleted",
-        "skipped_unread",
-    ],
+    output_fields: keys::all::<CleanupResult>,
     notes: None,
     examples: &["cleanup --older-than 30 --dry-run"],
     run,
@@ -40,9 +34,11 @@ fn run(args: &Args) -> Result<()> {
     };
     let (mailbox, pending) = changing_mailbox()?;
     let cleaned = mailbox.cleanup(&options)?;
-    let mut answer = output::snake(cleaned.answer(options.dry_run, dialect::example));
-    if options.dry_run && !cleaned.examples.is_empty() {
-        answer["note"] = output::NOTE.into();
-    }
+    let preview = cleaned.preview(BriefRow::new);
+    let answer = match options.dry_run {
+        false => output::snake(cleaned.result()),
+        true if cleaned.examples.is_empty() => output::snake(preview),
+        true => output::snake(Noted::new(preview)),
+    };
     pending.finish(&answer, || format!("deleted {} messages", cleaned.count))
 }

@@ -5,7 +5,7 @@ use crate::{
     cli::spec::{Args, Spec, positional},
     mail::error::Result,
     mailbox::{Mailbox, delivery::lease::Outcome},
-    process::{answer::changing_mailbox, output},
+    process::{answer::changing_mailbox, keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -14,7 +14,7 @@ pub const SPEC: Spec = Spec {
     mutating: true,
     args: || vec![token()],
     needs: &[],
-    output_fields: &["id", "status"],
+    output_fields: keys::all::<Outcome>,
     notes: None,
     examples: &["complete TOKEN"],
     run: |args| with_token(args, Mailbox::complete),

@@ -28,7 +28,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["shell"],
-    output_fields: &[],
+    output_fields: Vec::new,
     notes: None,
     examples: &[
         "completions bash >> ~/.bashrc",
@@ -78,8 +78,8 @@ fn run(args: &Args) -> Result<()> {
         .text("shell")
         .and_then(|name| name.parse().ok())
         .unwrap_or(Shell::Bash);
-    let (mut overview, mut script): (Command, _) =
-        (usage::overview().disable_help_subcommand(true), Vec::new());
+    let mut overview = usage::overview().disable_help_subcommand(true);
+    let mut script = Vec::new();
     clap_complete::generate(shell, &mut overview, "agent-mail", &mut script);
     output::text(&with_addresses(shell, &String::from_utf8_lossy(&script)))
 }

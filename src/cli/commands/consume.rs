@@ -8,7 +8,8 @@ use std::{
 };
 
 use clap::{ArgAction, value_parser};
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::claim;
 use crate::{
@@ -16,7 +17,10 @@ use crate::{
         error::CliError,
         spec::{Args, Spec, agent, positional, switch, text},
     },
-    mail::error::{Error, Result, StaleCause},
+    mail::{
+        error::{Error, Result, StaleCause},
+        json::is_zero,
+    },
     mailbox::{
         Mailbox,
         delivery::{
@@ -25,7 +29,7 @@ use crate::{
         },
     },
     process::{
-        child, output, signals,
+        child, keys, output, signals,
         waiting::{Waiting, persistently},
     },
 };
@@ -60,11 +64,22 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["agent"],
-    output_fields: &["agent", "completed", "released", "failed", "cancelled"],
+    output_fields: keys::all::<Summary>,
     notes: None,
     examples: &["consume app:worker --drain -- node --version"],
     run,
 };
+
+/// How many deliveries have ended in each way.
+#[derive(Default, Serialize, JsonSchema)]
+struct Summary<'a> {
+    agent: &'a str,
+    completed: i64,
+    released: i64,
+    failed: i64,
+    #[serde(skip_serializing_if = "is_zero")]
+    cancelled: i64,
+}
 
 fn run(args: &Args) -> Result<()> {
     let agent = args.agent()?;
@@ -90,16 +105,19 @@ fn run(args: &Args) -> Result<()> {
         Duration::MAX
     };
     let mut waiting = Waiting::start(&mailbox, claimant);
-    // A busy mailbox does not show that nothing is due.
+    // --drain must not end while the mailbox is busy, since a message may be due all the same.
     waiting.least_busy_wait = Duration::MAX;
-    let (mut completed, mut released, mut failed, mut cancelled) = (0, 0, 0, 0);
+    let mut summary = Summary {
+        agent: &agent,
+        ..Summary::default()
+    };
     let ending = loop {
         let claim = match waiting.next(idle_limit) {
             Ok(Some(claim)) => claim,
             ending => break ending,
         };
         claim::log(&claim.failed);
-        failed += claim.failed.len();
+        summary.failed += claim.failed.len() as i64;
         claim.warning.inspect(|warning| output::warning(warning));
         let Some(delivery) = claim.delivery else {
             continue;
@@ -116,10 +134,10 @@ fn run(args: &Args) -> Result<()> {
             }
         };
         match record_outcome(&mailbox, &agent, &delivery, status)? {
-            "acked" => completed += 1,
-            "pending" => released += 1,
-            "failed" => failed += 1,
-            "cancelled" => cancelled += 1,
+            "acked" => summary.completed += 1,
+            "pending" => summary.released += 1,
+            "failed" => summary.failed += 1,
+            "cancelled" => summary.cancelled += 1,
             _ => output::warning(&format!(
                 "Message {} was taken over while its command ran.",
                 delivery.message.id
@@ -129,10 +147,7 @@ fn run(args: &Args) -> Result<()> {
     if !signals::is_stopping() {
         ending?;
     }
-    let answer = json!({
-        "agent": *agent, "completed": completed, "released": released, "failed": failed, "cancelled": cancelled,
-    });
-    output::answer(&output::without_empty(answer, &["cancelled"]))
+    output::answer(&summary)
 }
 
 fn start(command: &[&OsString], delivery: &Delivery) -> io::Result<Child> {
@@ -154,7 +169,9 @@ fn supervise(
     delivery: &Delivery,
     waiting: &mut Waiting<Claimant>,
 ) -> Result<ExitStatus> {
-    let (pid, nudge, (report, exit)) = (child.id(), waiting.nudge.clone(), mpsc::channel());
+    let pid = child.id();
+    let nudge = waiting.nudge.clone();
+    let (report, exit) = mpsc::channel();
     thread::spawn(move || {
         let _ = report.send(child.wait());
         let _ = nudge.try_send(());
@@ -162,7 +179,8 @@ fn supervise(
     let renewal = ExtendRequest {
         lease_ms: Some(RENEWED_LEASE.as_millis() as u32),
     };
-    let (mut renewed, mut told) = (Instant::now(), false);
+    let mut renewed = Instant::now();
+    let mut is_terminated = false;
     loop {
         if let Ok(status) = exit.try_recv() {
             return status
@@ -173,8 +191,8 @@ fn supervise(
                 mailbox.is_cancelled(&delivery.message.id)
             })
         };
-        if !told && (signals::is_stopping() || is_cancelled().unwrap_or(false)) {
-            told = true;
+        if !is_terminated && (signals::is_stopping() || is_cancelled().unwrap_or(false)) {
+            is_terminated = true;
             terminate(pid);
         }
         // Only a busy mailbox is worth another try; whatever else is wrong shows when the command ends.
@@ -182,7 +200,7 @@ fn supervise(
             if renewed.elapsed() >= RENEWAL
                 && !mailbox
                     .extend(&delivery.token, &renewal)
-                    .is_err_and(|e| e.retryable())
+                    .is_err_and(|error| error.retryable())
             {
                 renewed = Instant::now();
             }
@@ -227,7 +245,7 @@ fn record_outcome(
             cause: StaleCause::Cancelled,
             ..
         }) => Ok("cancelled"),
-        // The command may have settled it with the token.
+        // The command may have used its token to settle the message itself.
         Err(Error::StaleDelivery { .. }) => {
             let receipts = mailbox
                 .show(&delivery.message.id)

@@ -1,8 +1,9 @@
-//! `describe`: the manual for agents. Every byte costs its reader, and a test holds it to 14,000.
+//! `describe`: the manual for agents. Its reader pays for every byte in tokens, so a test holds it to 14,000.
 
 use std::any::TypeId;
 
 use clap::{Arg, ArgAction};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{MORE, ORIGINAL};
@@ -22,7 +23,7 @@ pub const SPEC: Spec = Spec {
     mutating: false,
     args: || vec![positional("command", "COMMAND", "Any command")],
     needs: &[],
-    output_fields: &[],
+    output_fields: Vec::new,
     notes: None,
     examples: &["describe list"],
     run,
@@ -38,6 +39,35 @@ const INVARIANTS: [&str; 7] = [
     "If next lists watch, nothing else will wake you. When it returns, timeout or not, start another.",
     "Mail never expires. If an inbox seems empty, check storage.path.",
 ];
+
+#[derive(Serialize)]
+struct DescribedCommand {
+    description: &'static str,
+    mutating: bool,
+    args: Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    output_fields: Vec<String>,
+    #[serde(flatten)]
+    notes: Option<Value>,
+    examples: &'static [&'static str],
+}
+
+#[derive(Serialize)]
+struct DescribedArgument {
+    r#type: &'static str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    positional: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    default: Option<Value>,
+    /// An argument that has a default says nothing of this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    required: Option<bool>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    variadic: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    repeatable: bool,
+    description: Option<String>,
+}
 
 fn run(args: &Args) -> Result<()> {
     if let Some(name) = args.text("command") {
@@ -74,21 +104,14 @@ fn run(args: &Args) -> Result<()> {
 
 fn command(spec: &Spec) -> Value {
     let args = (spec.args)().into_iter().filter(|arg| !arg.is_hide_set());
-    let args: Map<_, _> = args.map(|arg| argument(spec, &arg)).collect();
-    let mut command = json!({
-        "description": spec.about, "mutating": spec.mutating, "args": args, "output_fields": spec.output_fields,
-    });
-    for (key, note) in spec
-        .notes
-        .map(|notes| notes())
-        .iter()
-        .filter_map(Value::as_object)
-        .flatten()
-    {
-        command[key] = note.clone();
-    }
-    command["examples"] = spec.examples.into();
-    output::without_empty(command, &["output_fields"])
+    output::to_value(DescribedCommand {
+        description: spec.about,
+        mutating: spec.mutating,
+        args: args.map(|arg| argument(spec, &arg)).collect(),
+        output_fields: (spec.output_fields)(),
+        notes: spec.notes.map(|notes| notes()),
+        examples: spec.examples,
+    })
 }
 
 pub fn type_of(arg: &Arg) -> &'static str {
@@ -101,7 +124,8 @@ pub fn type_of(arg: &Arg) -> &'static str {
 }
 
 fn argument(spec: &Spec, arg: &Arg) -> (String, Value) {
-    let (id, kind) = (arg.get_id().as_str(), type_of(arg));
+    let id = arg.get_id().as_str();
+    let kind = type_of(arg);
     let default = arg
         .get_default_values()
         .first()
@@ -112,19 +136,17 @@ fn argument(spec: &Spec, arg: &Arg) -> (String, Value) {
         "float" => default.map(|text| json!(text.parse::<f64>().ok())),
         _ => default.map(Value::from),
     };
-    let mut described = json!({ "type": kind, "positional": arg.is_positional() });
-    match default {
-        Some(default) => described["default"] = default,
-        None => described["required"] = (arg.is_required_set() || spec.needs.contains(&id)).into(),
-    }
-    if matches!(arg.get_action(), ArgAction::Append) {
-        described[if arg.is_positional() {
-            "variadic"
-        } else {
-            "repeatable"
-        }] = true.into();
-    }
-    described["description"] = arg.get_help().map(ToString::to_string).into();
+    let is_required = arg.is_required_set() || spec.needs.contains(&id);
+    let takes_many = matches!(arg.get_action(), ArgAction::Append);
+    let described = DescribedArgument {
+        r#type: kind,
+        positional: arg.is_positional(),
+        required: default.is_none().then_some(is_required),
+        default,
+        variadic: takes_many && arg.is_positional(),
+        repeatable: takes_many && !arg.is_positional(),
+        description: arg.get_help().map(ToString::to_string),
+    };
     let name = arg.get_long().map_or(id.into(), |long| format!("--{long}"));
-    (name, output::without_empty(described, &["positional"]))
+    (name, output::to_value(described))
 }

@@ -1,4 +1,5 @@
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::{
     cli::spec::{Args, Spec, for_people, switch},
@@ -7,7 +8,7 @@ use crate::{
         Mailbox,
         upkeep::doctor::{Finding, Integrity, Severity},
     },
-    process::{answer::changing_mailbox, output, progress},
+    process::{answer::changing_mailbox, keys, output, progress},
     relay::{RelayError, status::Status},
     runtimes::setup,
 };
@@ -26,11 +27,28 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &[],
-    output_fields: &["ok", "path", "findings", "fixed"],
+    output_fields: keys::all::<Report>,
     notes: None,
     examples: &["doctor", "doctor --fix"],
     run,
 };
+
+#[derive(Serialize, JsonSchema)]
+struct Report {
+    ok: bool,
+    path: String,
+    findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fixed: Option<Repair>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Repair {
+    /// The problems that the repair has solved.
+    problems: Vec<String>,
+    size_bytes_before: Option<u64>,
+    size_bytes: Option<u64>,
+}
 
 /// Why `doctor` exits with a failure after printing its findings.
 #[derive(Debug, thiserror::Error)]
@@ -51,14 +69,15 @@ fn examine(mailbox: &Mailbox, integrity: &mut Integrity) -> Result<Vec<Finding>>
 }
 
 fn run(args: &Args) -> Result<()> {
-    let (printer, mut problems) = (args.printer()?, Vec::new());
-    // A pending answer begins with the `{` of JSON.
+    let printer = args.printer()?;
+    // Text for people cannot be a pending answer, which begins with the `{` of JSON.
     let (mailbox, pending) = match printer {
         Some(_) => (crate::process::mailbox()?, None),
         None => changing_mailbox().map(|(mailbox, pending)| (mailbox, Some(pending)))?,
     };
     let integrity = &mut Integrity::default();
-    let (mut findings, mut fixed) = (examine(&mailbox, integrity)?, None);
+    let mut findings = examine(&mailbox, integrity)?;
+    let mut fixed = None;
     let size = || mailbox.path().metadata().map(|file| file.len()).ok();
     let size_before = size();
     let about_setup = setup::audit(mailbox.path())?;
@@ -71,10 +90,11 @@ fn run(args: &Args) -> Result<()> {
         let solved = before
             .into_iter()
             .filter(|old| findings.iter().all(|new| new.check != old.check));
-        problems = solved.map(|finding| finding.problem).collect();
-        fixed = Some(
-            json!({ "problems": problems, "size_bytes_before": size_before, "size_bytes": size() }),
-        );
+        fixed = Some(Repair {
+            problems: solved.map(|finding| finding.problem).collect(),
+            size_bytes_before: size_before,
+            size_bytes: size(),
+        });
     }
     findings.extend(about_setup);
     // Asking about the relay would upgrade the file.
@@ -87,20 +107,26 @@ fn run(args: &Args) -> Result<()> {
         _ => {}
     }
     findings.sort_by_key(|finding| finding.severity as u8);
-    let broken = findings
-        .iter()
-        .filter(|finding| finding.severity == Severity::Error)
-        .count();
-    let answer = json!({ "ok": broken == 0, "path": mailbox.path().to_string_lossy(), "findings": findings, "fixed": fixed });
+    let report = Report {
+        ok: findings
+            .iter()
+            .all(|finding| finding.severity != Severity::Error),
+        path: mailbox.path().to_string_lossy().into(),
+        findings,
+        fixed,
+    };
     if let Some(printer) = printer {
-        output::text(&printer.findings(&mailbox.path().to_string_lossy(), &findings, &problems))?;
+        let solved = report
+            .fixed
+            .as_ref()
+            .map_or(&[][..], |repair| &repair.problems);
+        output::text(&printer.findings(&report.path, &report.findings, solved))?;
     } else if let Some(pending) = pending {
-        pending.finish(&output::without_empty(answer, &["fixed"]), || {
-            "any repair was made".into()
-        })?;
+        pending.finish(&report, || "any repair was made".into())?;
     }
-    match broken {
-        0 => Ok(()),
-        _ => Err(DoctorError::Broken.into()),
+    if report.ok {
+        Ok(())
+    } else {
+        Err(DoctorError::Broken.into())
     }
 }

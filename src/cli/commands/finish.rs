@@ -8,7 +8,7 @@ use crate::{
     },
     mail::{draft::Given, error::Result, terms::Shell},
     mailbox::tasks::finish::FinishRequest,
-    process::{answer::changing_mailbox, output, render},
+    process::{answer::changing_mailbox, keys, render::FinishAnswer},
 };
 
 pub const SPEC: Spec = Spec {
@@ -31,15 +31,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["agent", "message_id"],
-    output_fields: &[
-        "id",
-        "state",
-        "reply",
-        "duplicate",
-        "warnings",
-        "reachable",
-        "next",
-    ],
+    output_fields: keys::all::<FinishAnswer>,
     notes: None,
     examples: &[
         "finish app:worker TASK --body 'All tests pass'",
@@ -49,7 +41,8 @@ pub const SPEC: Spec = Spec {
 };
 
 fn run(args: &Args) -> Result<()> {
-    let ((agent, id), mut problems) = (args.agent_and_id()?, Vec::new());
+    let (agent, id) = args.agent_and_id()?;
+    let mut problems = Vec::new();
     let (body, body_file) = body::from_flags(args, &mut problems);
     let given = Given {
         body_file,
@@ -67,7 +60,7 @@ fn run(args: &Args) -> Result<()> {
     };
     let (mailbox, pending) = changing_mailbox()?;
     let finished = mailbox.finish(&agent, &id, request)?;
-    let answer = render::with_steps_if_lapsed(output::snake(&finished), &mailbox, &agent, &Shell);
+    let answer = FinishAnswer::new(&mailbox, &agent, &finished, &Shell);
     pending.finish(&answer, || {
         format!("task {} is {}", finished.id, finished.state.name())
     })

@@ -41,7 +41,8 @@ pub const SPEC: Spec = Spec {
 
 fn run(args: &Args) -> Result<()> {
     let runtime = runtimes::by_name(&args.text("runtime").unwrap_or_default())?;
-    // Setup lets a model run whatever begins as its waiter's command does, so no flag may be added to that.
+    // `setup` approves every command that starts like the waiting hook's. If these flags could follow the
+    // session, a model could use that approval to act as another agent or on another mailbox.
     let session_at = args.matches.index_of("session");
     let is_after_session = |name| args.is_given(name) && args.matches.index_of(name) > session_at;
     if session_at.is_some() && ["agent", "db"].into_iter().any(is_after_session) {

@@ -1,7 +1,8 @@
 use crate::{
     cli::spec::{Args, Spec, positional, text},
     mail::error::Result,
-    process::{answer::changing_mailbox, output},
+    mailbox::team::membership::Joined,
+    process::{answer::changing_mailbox, keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -24,7 +25,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &[],
-    output_fields: &["agent", "session", "role", "warnings"],
+    output_fields: keys::all::<Joined>,
     notes: None,
     examples: &[
         "join app:reviewer --session 7f3a",
@@ -34,7 +35,8 @@ pub const SPEC: Spec = Spec {
 };
 
 fn run(args: &Args) -> Result<()> {
-    let (agent, request) = (args.agent()?, args.request(&["agent"])?);
+    let agent = args.agent()?;
+    let request = args.request(&["agent"])?;
     let (mailbox, pending) = changing_mailbox()?;
     let joined = mailbox.join(&agent, &request)?;
     pending.finish(&output::snake(&joined), || format!("joined as {agent}"))

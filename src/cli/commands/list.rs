@@ -1,8 +1,8 @@
 use crate::{
     cli::spec::{Args, Spec, agent, for_people, integer, text},
     mail::error::Result,
-    mailbox::messages::list::ListRequest,
-    process::output,
+    mailbox::messages::list::{ListRequest, Row},
+    process::{keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -24,7 +24,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["agent"],
-    output_fields: &["id", "from", "to", "subject", "date", "read"],
+    output_fields: keys::required::<Row>,
     notes: None,
     examples: &["list app:worker", "list app:lead --folder sent --before ID"],
     run,

@@ -3,7 +3,8 @@ use std::time::Duration;
 use crate::{
     cli::spec::{Args, Spec, agent, text},
     mail::error::Result,
-    process::{output, waiting::Waiting},
+    mailbox::messages::listen::Arrival,
+    process::{advice::Noted, keys, output, waiting::Waiting},
 };
 
 pub const SPEC: Spec = Spec {
@@ -21,7 +22,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["agent"],
-    output_fields: &["cursor", "id", "from", "to", "subject", "date", "note"],
+    output_fields: keys::required::<Noted<Arrival>>,
     notes: None,
     examples: &["listen app:worker"],
     run,
@@ -36,10 +37,9 @@ fn run(args: &Args) -> Result<()> {
     );
     mailbox.cache_little();
     while let Some(arrivals) = waiting.next(Duration::MAX)? {
-        // A write for each line, so that a kill never leaves half of one.
+        // Each line has a write of its own, so that a kill never leaves half of one.
         for arrival in arrivals {
-            let mut line = output::snake(arrival);
-            line["note"] = output::NOTE.into();
+            let line = output::snake(Noted::new(arrival));
             output::text(&output::render_line(&line))?;
         }
     }

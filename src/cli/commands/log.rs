@@ -10,7 +10,7 @@ use crate::{
     process::{self, output, signals},
 };
 
-/// No bell rings for everyone's mail, so a follower asks this often whether the mailbox has changed.
+/// A wake-up goes only to a message's recipient, so --follow polls the mailbox at this interval.
 const TICK: Duration = Duration::from_millis(200);
 
 pub const SPEC: Spec = Spec {
@@ -31,7 +31,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &[],
-    output_fields: &[],
+    output_fields: Vec::new,
     notes: None,
     examples: &["log", "log --project app --since 2h"],
     run,

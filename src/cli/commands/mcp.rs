@@ -9,7 +9,7 @@ pub const SPEC: Spec = Spec {
     name: "mcp",
     about: "Serve the mail tools over MCP on stdio.",
     args: || vec![agent_flag()],
-    output_fields: &[],
+    output_fields: Vec::new,
     examples: &["mcp --agent app:worker"],
     run: |args| crate::mcp::serve(checked_agent(args)?),
     ..super::join::SPEC

@@ -11,7 +11,7 @@ use crate::{
     },
     mail::error::Result,
     mailbox::team::alerts::Alert,
-    process::{self, child, output, waiting::Waiting},
+    process::{self, advice::Noted, child, output, waiting::Waiting},
 };
 
 /// A command that hangs must not hold up the later events for ever.
@@ -39,7 +39,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["agent"],
-    output_fields: &[],
+    output_fields: Vec::new,
     notes: None,
     examples: &[
         "notify app:human",
@@ -49,7 +49,8 @@ pub const SPEC: Spec = Spec {
 };
 
 fn run(args: &Args) -> Result<()> {
-    let (address, mailbox) = (args.agent()?, process::mailbox()?);
+    let address = args.agent()?;
+    let mailbox = process::mailbox()?;
     let command: Vec<&OsString> = args
         .matches
         .get_many("command")
@@ -73,10 +74,10 @@ fn run(args: &Args) -> Result<()> {
 }
 
 fn hand_over(program: &OsString, arguments: &[&OsString], alert: &Alert) -> Result<()> {
-    let mut event = output::snake(alert);
-    if matches!(alert, Alert::Message(_)) {
-        event["note"] = output::NOTE.into();
-    }
+    let event = match alert {
+        Alert::Message(_) => output::snake(Noted::new(alert)),
+        _ => output::snake(alert),
+    };
     let name = program.to_string_lossy();
     match child::run(
         child::command(program).args(arguments),
@@ -109,17 +110,14 @@ fn show(alerts: &[Alert], has_warned: &mut bool) -> Result<()> {
             .map(|alert| printer.alert(alert))
             .collect::<String>(),
     )?;
-    let rest = alerts
-        .len()
-        .checked_sub(MAX_AT_ONCE)
-        .filter(|rest| *rest > 0);
-    let rest = rest.map(|rest| {
+    let left_out = alerts.len().saturating_sub(MAX_AT_ONCE);
+    let summary = (left_out > 0).then(|| {
         (
-            format!("{rest} more"),
+            format!("{left_out} more"),
             "To see them: agent-mail view".to_owned(),
         )
     });
-    let mut notifications = alerts.iter().take(MAX_AT_ONCE).map(wording).chain(rest);
+    let mut notifications = alerts.iter().take(MAX_AT_ONCE).map(wording).chain(summary);
     let Err(cause) = notifications.try_for_each(|(title, text)| desktop::notify(&title, &text))
     else {
         return Ok(());

@@ -1,16 +1,19 @@
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
     cli::{
-        dialect::{self, Fields},
+        dialect::MessageRow,
+        fields::Fields,
         spec::{Args, Spec, agent, for_people, integer, switch, text},
     },
     mail::{
         error::{Error, Result},
+        message::Stamped,
         terms::Shell,
     },
-    mailbox::messages::read::ReadRequest,
-    process::{output, render},
+    mailbox::messages::read::{ReadRequest, Reading},
+    process::{keys, output, render::ReadAnswer},
 };
 
 pub const SPEC: Spec = Spec {
@@ -40,17 +43,43 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["agent"],
-    output_fields: dialect::MESSAGE_FIELDS,
-    notes: Some(
-        || json!({ "returns": "{agent, note?, messages, count, remaining?, open_tasks?, reachable, next}" }),
-    ),
+    output_fields: keys::required::<MessageRow>,
+    notes: Some(|| json!({ "returns": outline() })),
     examples: &["read app:worker", "read app:worker --unacked"],
     run,
 };
 
+/// The keys around the messages, as `{agent, note?, …}`.
+fn outline() -> String {
+    let keys = keys::of::<ReadAnswer<MessageRow>>().into_iter();
+    let names: Vec<_> = keys
+        .map(|key| key.name + if key.is_optional { "?" } else { "" })
+        .collect();
+    format!("{{{}}}", names.join(", "))
+}
+
+/// How many of `rows` are shown, and the JSON that shows them.
+fn fit_json(
+    agent: &str,
+    reading: &Reading,
+    rows: &[impl Serialize],
+    has_text: bool,
+    is_bounded: bool,
+) -> (usize, String) {
+    reading.fit(is_bounded, |shown| {
+        output::render(&ReadAnswer::new(
+            agent,
+            reading,
+            &rows[..shown],
+            has_text && shown > 0,
+            &Shell,
+        ))
+    })
+}
+
 fn run(args: &Args) -> Result<()> {
     let agent = args.agent()?;
-    let fields = Fields::parse(args, dialect::MESSAGE_FIELDS, dialect::OCCASIONAL_FIELDS)?;
+    let fields = Fields::parse(args, Some(MessageRow::new(&Stamped::default())))?;
     let request: ReadRequest = args.request(&["agent", "fields", "thread"])?;
     let printer = args.printer()?;
     output::wait_until_writable()?;
@@ -60,32 +89,22 @@ fn run(args: &Args) -> Result<()> {
         Some(id) => mailbox.peek_thread(&agent, id, &request)?,
         None => mailbox.peek(&agent, &request)?,
     };
-    let rows: Vec<_> = reading
-        .messages()
-        .map(|message| fields.apply(dialect::message(message)))
-        .collect();
-    // With --fields, the rows may hold nothing that a sender wrote.
-    let has_text = rows.iter().any(|row| {
-        ["subject", "body", "refs"]
-            .iter()
-            .any(|key| row.get(key).is_some())
-    });
-    let render = |shown: usize| {
-        let answer = json!({
-            "agent": *agent, "note": output::note_if(has_text), "messages": rows[..shown], "count": shown,
-            "remaining": reading.remaining(shown),
-        });
-        let answer = output::without_empty(answer, &["note", "remaining"]);
-        let answer = render::with_open_tasks(answer, &agent, reading.open_tasks(), &Shell);
-        output::render(&dialect::with_next_steps(
-            answer,
-            &agent,
-            &reading.next_steps(shown),
-        ))
-    };
-    let (shown, answer) = match printer {
-        Some(printer) => reading.fit(false, |shown| printer.reading(&agent, &reading, shown)),
-        None => reading.fit(thread.is_none() && !args.is_given("limit"), render),
+    let rows: Vec<_> = reading.messages().map(MessageRow::new).collect();
+    let is_bounded = thread.is_none() && !args.is_given("limit");
+    let (shown, answer) = match (printer, fields) {
+        (Some(printer), _) => reading.fit(false, |shown| printer.reading(&agent, &reading, shown)),
+        (None, None) => fit_json(&agent, &reading, &rows, true, is_bounded),
+        (None, Some(fields)) => {
+            let rows: Vec<_> = rows
+                .iter()
+                .map(|row| fields.apply(&output::to_value(row)))
+                .collect();
+            // With --fields, the rows may hold nothing that a sender wrote.
+            let has_text = ["subject", "body", "refs"]
+                .iter()
+                .any(|key| fields.has(key));
+            fit_json(&agent, &reading, &rows, has_text, is_bounded)
+        }
     };
     if let Some(id) = thread.filter(|_| rows.is_empty()) {
         output::warning(&Error::no_message(&id).to_string());

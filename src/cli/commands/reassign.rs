@@ -2,12 +2,12 @@ use clap::ArgAction;
 
 use crate::{
     cli::{
-        dialect,
+        dialect::ReceiptRow,
         spec::{Args, Spec, agent, id, switch, text},
     },
     mail::{draft::To, error::Result, terms::Shell},
     mailbox::tasks::cancel::ReassignRequest,
-    process::{answer::changing_mailbox, render},
+    process::{answer::changing_mailbox, keys, render::SendAnswer},
 };
 
 pub const SPEC: Spec = Spec {
@@ -28,15 +28,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["agent", "message_id", "to"],
-    output_fields: &[
-        "id",
-        "sender",
-        "recipient",
-        "subject",
-        "type",
-        "created",
-        "task",
-    ],
+    output_fields: || [keys::required::<ReceiptRow>(), vec!["task".into()]].concat(),
     notes: None,
     examples: &["reassign app:lead TASK --to app:worker-2"],
     run,
@@ -52,8 +44,7 @@ fn run(args: &Args) -> Result<()> {
     let (mailbox, pending) = changing_mailbox()?;
     let receipt = mailbox.reassign(&agent, &id, request)?;
     let stands = format!("sent {}", receipt.id);
-    pending.finish(
-        &render::sent(&mailbox, &receipt.into(), dialect::receipt, &Shell),
-        || stands,
-    )
+    let sent = receipt.into();
+    let answer = SendAnswer::new(&mailbox, &sent, ReceiptRow::new, &Shell);
+    pending.finish(&answer, || stands)
 }

@@ -3,8 +3,8 @@ use clap::{Arg, ArgAction, ValueHint};
 use crate::{
     cli::spec::{Args, Spec, agent, number, positional},
     mail::{address::Address, error::Result},
-    mailbox::team::reservations::ReserveRequest,
-    process::{answer::changing_mailbox, default_agent, output},
+    mailbox::team::reservations::{ReserveRequest, Reserved},
+    process::{answer::changing_mailbox, default_agent, keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -20,7 +20,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &["agent", "paths"],
-    output_fields: &["agent", "paths", "expires_at"],
+    output_fields: keys::all::<Reserved>,
     notes: None,
     examples: &["reserve app:worker src/parser README.md"],
     run,
@@ -35,7 +35,8 @@ pub fn paths() -> Arg {
 
 /// Parses `AGENT PATH…`. A caller that has a default address may leave AGENT out.
 pub fn agent_and_paths(args: &Args) -> Result<(Address, Vec<String>)> {
-    let (mut first, mut paths) = (args.text("agent"), args.texts("paths").unwrap_or_default());
+    let mut first = args.text("agent");
+    let mut paths = args.texts("paths").unwrap_or_default();
     if let Some(path) = first.take_if(|word| default_agent().is_some() && !word.contains(':')) {
         paths.insert(0, path);
     }

@@ -1,7 +1,8 @@
 use crate::{
     cli::spec::{Args, Spec, positional},
     mail::error::Result,
-    process::{answer::changing_mailbox, output},
+    mailbox::team::membership::Retired,
+    process::{answer::changing_mailbox, keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -11,7 +12,7 @@ pub const SPEC: Spec = Spec {
     mutating: true,
     args: || vec![positional("agent", "AGENT", "The agent to retire").required(true)],
     needs: &[],
-    output_fields: &["agent", "unread", "tasks"],
+    output_fields: keys::all::<Retired>,
     notes: None,
     examples: &["retire app:worker"],
     run,

@@ -1,8 +1,8 @@
 use crate::{
     cli::spec::{Args, Spec, for_people, integer, positional, text},
     mail::error::Result,
-    mailbox::messages::search::SearchRequest,
-    process::output,
+    mailbox::messages::search::{Hit, SearchRequest},
+    process::{keys, output},
 };
 
 pub const SPEC: Spec =
@@ -27,7 +27,7 @@ pub const SPEC: Spec =
         ]
         },
         needs: &[],
-        output_fields: &["id", "from", "to", "subject", "date", "snippet"],
+        output_fields: keys::required::<Hit>,
         notes: None,
         examples: &[
             "search 'review schema'",

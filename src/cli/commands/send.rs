@@ -4,7 +4,8 @@ use serde_json::json;
 use super::consume::TOKEN_VARIABLE;
 use crate::{
     cli::{
-        body, dialect,
+        body,
+        dialect::ReceiptRow,
         error::CliError,
         spec::{Args, Spec, switch, text},
     },
@@ -14,7 +15,7 @@ use crate::{
         error::Result,
         terms::Shell,
     },
-    process::{answer::changing_mailbox, render},
+    process::{answer::changing_mailbox, keys, render::SendAnswer},
     runtimes::identity::command_default,
 };
 
@@ -24,7 +25,7 @@ pub const SPEC: Spec = Spec {
     mutating: true,
     args,
     needs: &["from", "to", "subject"],
-    output_fields: &["id", "sender", "recipient", "subject", "type", "created"],
+    output_fields: keys::required::<ReceiptRow>,
     notes: Some(|| {
         json!({ "conditional_fields": {
             "acked": "The id that this reply acknowledged",
@@ -158,17 +159,9 @@ fn run(args: &Args) -> Result<()> {
     let draft = draft(args)?;
     let (mailbox, pending) = changing_mailbox()?;
     let sent = mailbox.send(vec![draft])?;
-    pending.finish(
-        &render::sent(&mailbox, &sent, dialect::receipt, &Shell),
-        || {
-            format!(
-                "sent {}",
-                sent.receipts
-                    .iter()
-                    .map(|receipt| receipt.id.as_str())
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )
-        },
-    )
+    let answer = SendAnswer::new(&mailbox, &sent, ReceiptRow::new, &Shell);
+    pending.finish(&answer, || {
+        let ids: Vec<_> = sent.receipts.iter().map(|receipt| &*receipt.id).collect();
+        format!("sent {}", ids.join(", "))
+    })
 }

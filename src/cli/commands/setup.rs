@@ -55,7 +55,11 @@ pub const SPEC: Spec = Spec {
             switch("remove", "Take out what setup added"),
         ]
     },
-    output_fields: &["dry_run", "executable", "runtimes", "warnings"],
+    output_fields: || {
+        ["dry_run", "executable", "runtimes", "warnings"]
+            .map(Into::into)
+            .into()
+    },
     examples: &["setup claude codex", "setup claude --remove"],
     run,
     ..super::join::SPEC
@@ -103,14 +107,12 @@ fn run(args: &Args) -> Result<()> {
         mailbox: mailbox_flag(args)
             .map(|file| Location::usual(Some(file)))
             .transpose()?
-            .map(|it| it.path),
+            .map(|location| location.path),
         allows_tools: either(args, "allow-tools", "no-allow-tools")?,
         wakes: either(args, "wake", "no-wake")?,
     };
-    let (setup, dry_run) = (
-        Setup::new(args.is_given("project"))?,
-        args.is_given("dry-run"),
-    );
+    let setup = Setup::new(args.is_given("project"))?;
+    let dry_run = args.is_given("dry-run");
     output::wait_until_writable()?;
     output::answer(&match (runtimes.is_empty(), args.is_given("remove")) {
         (true, true) => {

@@ -1,7 +1,8 @@
 use crate::{
     cli::spec::{Args, Spec, for_people, positional},
     mail::error::Result,
-    process::output,
+    mailbox::messages::show::Shown,
+    process::{advice::Noted, keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -15,9 +16,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &[],
-    output_fields: &[
-        "id", "from", "to", "subject", "body", "refs", "reply_to", "date", "receipts", "note",
-    ],
+    output_fields: keys::required::<Noted<Shown>>,
     notes: None,
     examples: &["show ID"],
     run,
@@ -26,7 +25,8 @@ pub const SPEC: Spec = Spec {
 fn run(args: &Args) -> Result<()> {
     let mailbox = crate::process::mailbox()?;
     let shown = mailbox.show(&args.text("message_id").unwrap_or_default())?;
-    let mut answer = output::snake(&shown);
-    answer["note"] = output::NOTE.into();
-    args.answer(|| answer, |printer| printer.shown(&shown))
+    args.answer(
+        || output::snake(Noted::new(&shown)),
+        |printer| printer.shown(&shown),
+    )
 }

@@ -2,12 +2,12 @@ use serde_json::json;
 
 use crate::{
     cli::{
-        dialect::Fields,
+        fields::Fields,
         spec::{Args, Spec, for_people, text},
     },
     mail::error::Result,
-    mailbox::team::status::StatusRequest,
-    process::output,
+    mailbox::team::status::{AgentStatus, StatusRequest},
+    process::{keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -23,17 +23,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &[],
-    output_fields: &[
-        "agent",
-        "unread",
-        "unacked",
-        "watching",
-        "last_seen",
-        "watch_state",
-        "released_at",
-        "in_progress",
-        "failed",
-    ],
+    output_fields: keys::required::<AgentStatus>,
     notes: Some(|| {
         json!({ "field_notes": {
             "watching": "Watched in the last 60 s",
@@ -45,14 +35,16 @@ pub const SPEC: Spec = Spec {
 };
 
 fn run(args: &Args) -> Result<()> {
-    let fields = Fields::parse(args, SPEC.output_fields, &["home"])?;
+    let fields = Fields::parse::<AgentStatus>(args, None)?;
     let mailbox = crate::process::mailbox()?;
     let rows = mailbox.status(&args.request::<StatusRequest>(&["fields"])?)?;
     args.answer(
-        || {
-            rows.iter()
-                .map(|row| fields.apply(output::snake(row)))
-                .collect()
+        || match &fields {
+            Some(fields) => rows
+                .iter()
+                .map(|row| fields.apply(&output::snake(row)))
+                .collect(),
+            None => output::snake(&rows),
         },
         |printer| printer.status(&rows),
     )

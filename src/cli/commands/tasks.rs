@@ -1,7 +1,8 @@
 use crate::{
     cli::spec::{Args, Spec, for_people, integer, switch, text},
     mail::error::Result,
-    process::{self, output},
+    mailbox::tasks::list::ListedTask,
+    process::{self, keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -20,17 +21,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &[],
-    output_fields: &[
-        "id",
-        "from",
-        "to",
-        "subject",
-        "date",
-        "state",
-        "due",
-        "late",
-        "agent_state",
-    ],
+    output_fields: keys::all::<ListedTask>,
     notes: None,
     examples: &["tasks --from app:lead", "tasks --to app:worker --all"],
     run,

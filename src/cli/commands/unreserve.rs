@@ -2,8 +2,8 @@ use super::reserve::{agent_and_paths, paths};
 use crate::{
     cli::spec::{Args, Spec, agent, switch},
     mail::error::Result,
-    mailbox::team::reservations::UnreserveRequest,
-    process::{answer::changing_mailbox, output},
+    mailbox::team::reservations::{UnreserveRequest, Unreserved},
+    process::{answer::changing_mailbox, keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -12,7 +12,7 @@ pub const SPEC: Spec = Spec {
     mutating: true,
     args: || vec![agent(), paths(), switch("all", "All of them")],
     needs: &["agent"],
-    output_fields: &["agent", "paths"],
+    output_fields: keys::all::<Unreserved>,
     notes: None,
     examples: &["unreserve app:worker --all"],
     run,

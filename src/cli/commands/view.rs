@@ -36,7 +36,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &[],
-    output_fields: &[],
+    output_fields: Vec::new,
     notes: None,
     examples: &[
         "view",

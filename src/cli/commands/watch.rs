@@ -1,17 +1,17 @@
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     cli::{
-        dialect,
+        dialect::EnvelopeRow,
         error::CliError,
         spec::{Args, Spec, agent, minutes, number, switch, text},
     },
-    mail::error::Result,
+    mail::{error::Result, terms::Shell},
     mailbox::{
         messages::watch::{DEFAULT_TIMEOUT, UnreadMail},
         wait::Step,
     },
-    process::{output, waiting::Waiting},
+    process::{keys, output, render::WatchAnswer, waiting::Waiting},
 };
 
 /// Flags that models guess at, with what to do instead.
@@ -46,16 +46,8 @@ pub const SPEC: Spec = Spec {
             .collect()
     },
     needs: &["agent"],
-    output_fields: &[
-        "agent",
-        "messages",
-        "count",
-        "timeout",
-        "reachable",
-        "next",
-        "note",
-    ],
-    notes: Some(|| json!({ "message_fields": ["id", "sender", "subject", "type", "created"] })),
+    output_fields: keys::all::<WatchAnswer<EnvelopeRow>>,
+    notes: Some(|| json!({ "message_fields": keys::required::<EnvelopeRow>() })),
     examples: &["watch app:worker", "watch app:worker --once"],
     run,
 };
@@ -72,12 +64,12 @@ fn run(args: &Args) -> Result<()> {
     args.exclude("once", &["timeout-minutes"], "Choose one.")?;
     let timeout = minutes(args, "timeout-minutes", 5.0..=240.0)?.unwrap_or(DEFAULT_TIMEOUT);
     let mailbox = crate::process::mailbox()?;
-    // Kept to the end, so that taking down its bell does not delay the answer.
+    // The wait lives until the answer is written, since removing its wake-up channel would delay that.
     let mut waiting =
         (!args.is_given("once")).then(|| Waiting::start(&mailbox, UnreadMail(agent.clone())));
     let unread = match &mut waiting {
         Some(waiting) => {
-            // Compiles the queries that follow a wake-up now, while there is time.
+            // Asking for the next steps now compiles their queries, which makes the answer after a wake-up faster.
             if matches!(waiting.wait.step(&mailbox)?, Step::Sleep(_)) {
                 mailbox.next_steps(&agent)?;
             }
@@ -85,18 +77,12 @@ fn run(args: &Args) -> Result<()> {
         }
         None => mailbox.watch_once(&agent)?,
     };
-    let answer = json!({
-        "agent": *agent,
-        "note": output::note_if(!unread.messages.is_empty()),
-        "messages": unread.messages.iter().map(dialect::envelope).collect::<Value>(),
-        "count": unread.messages.len(),
-        "remaining": unread.remaining,
-        "timeout": unread.messages.is_empty(),
-    });
-    let answer = output::without_empty(answer, &["note", "remaining"]);
-    output::answer(&dialect::with_next_steps(
-        answer,
+    let steps = mailbox.next_steps(&agent)?;
+    output::answer(&WatchAnswer::new(
         &agent,
-        &mailbox.next_steps(&agent)?,
+        &unread,
+        EnvelopeRow::new,
+        &steps,
+        &Shell,
     ))
 }

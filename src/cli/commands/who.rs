@@ -1,7 +1,8 @@
 use crate::{
     cli::spec::{Args, Spec, for_people, switch, text},
     mail::error::Result,
-    process::{self, output},
+    mailbox::team::who::WhoRow,
+    process::{self, keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -17,10 +18,7 @@ pub const SPEC: Spec = Spec {
         ]
     },
     needs: &[],
-    output_fields: &[
-        "agent", "state", "since", "reason", "role", "runtime", "home", "folder", "branch",
-        "unread", "tasks", "reserved",
-    ],
+    output_fields: keys::all::<WhoRow>,
     notes: Some(|| {
         serde_json::json!({ "states": {
             "working": "In a turn, or holding a lease",

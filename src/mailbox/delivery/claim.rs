@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -36,17 +37,21 @@ pub const RENEWED_LEASE: Duration = Duration::from_secs(30);
 pub(in crate::mailbox) const MAX_PRESENTATIONS: i64 = 5;
 const MAX_AGE_MS: i64 = 24 * 60 * 60 * 1000;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClaimRequest {
+    /// With a name, a call gives the message that this name holds, so that a restarted worker resumes. Without one,
+    /// it never gives a held message.
     pub consumer: Option<String>,
+    /// Default: 30 minutes.
     pub lease_ms: Option<u32>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Delivery {
     pub token: String,
+    /// 1 to 5.
     pub presentation: i64,
     pub lease_expires_at: String,
     pub message: Message,
@@ -56,7 +61,7 @@ pub struct Delivery {
 }
 
 /// A message that has just gone to `failed`.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Failure {
     pub agent: String,
     pub id: String,
@@ -66,7 +71,7 @@ pub struct Failure {
     pub notice: String,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 pub struct Claim {
     pub delivery: Option<Delivery>,
     pub failed: Vec<Failure>,

@@ -1,6 +1,7 @@
 //! What the holder of a token may do, and reviving what has failed.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::claim::{Delivery, Failure, MAX_PRESENTATIONS, lease_ms};
@@ -17,37 +18,51 @@ use crate::{
     },
     mailbox::{
         Mailbox,
-        messages::ack::{Selection, select},
+        messages::{
+            ack::{Selection, select},
+            shelve::Moved,
+        },
     },
     store::{Tx, acting::Acting, copies::RecipientCopy},
 };
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ReleaseRequest {
+    /// How long before it can be delivered again. Default: 0.
     pub delay_ms: Option<u32>,
+    /// Move it to the `failed` folder instead.
     pub fail: bool,
+    /// The first 300 characters are kept.
     pub reason: Option<String>,
     /// Whether to delay the next presentation by 1, 2, 4, then 8 seconds.
     #[serde(skip)]
     pub back_off: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ExtendRequest {
+    /// Default: 30 minutes.
     pub lease_ms: Option<u32>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
     pub id: String,
     pub status: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub lease_expires_at: Option<String>,
     #[serde(skip)]
     pub failure: Option<Failure>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Extended {
+    pub id: String,
+    #[schemars(extend("enum" = ["in_progress"]))]
+    pub status: &'static str,
+    pub lease_expires_at: String,
 }
 
 /// The message and the copy that a token was last issued for.
@@ -107,7 +122,6 @@ impl<'a> Held<'a> {
         Outcome {
             id: self.message.id.clone(),
             status,
-            lease_expires_at: None,
             failure: None,
         }
     }
@@ -198,7 +212,7 @@ impl Mailbox {
     }
 
     /// Extends a lease. The new lease runs from now.
-    pub fn extend(&self, token: &str, options: &ExtendRequest) -> Result<Outcome> {
+    pub fn extend(&self, token: &str, options: &ExtendRequest) -> Result<Extended> {
         let lease = lease_ms(options.lease_ms, None)?;
         self.with_token(token, |held| {
             held.check_in_progress()?;
@@ -207,9 +221,10 @@ impl Mailbox {
                 due: Some(due),
                 ..held.copy.clone()
             })?;
-            Ok(Outcome {
-                lease_expires_at: Some(stamp_millis(due)),
-                ..held.outcome("in_progress")
+            Ok(Extended {
+                id: held.message.id.clone(),
+                status: "in_progress",
+                lease_expires_at: stamp_millis(due),
             })
         })
     }
@@ -228,7 +243,7 @@ impl Mailbox {
     }
 
     /// Gives failed messages a fresh set of presentations.
-    pub fn retry(&self, agent: &Address, selection: &Selection) -> Result<Vec<String>> {
+    pub fn retry(&self, agent: &Address, selection: &Selection) -> Result<Moved> {
         let ids = self.change_as(agent, |acting| {
             let revive = |(message, state): (Envelope, State)| {
                 if !state.is_failed() {
@@ -257,6 +272,6 @@ impl Mailbox {
                 .collect()
         })?;
         self.ring(agent);
-        Ok(ids)
+        Ok(Moved { ids })
     }
 }

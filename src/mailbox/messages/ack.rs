@@ -24,7 +24,7 @@ use crate::{
     },
 };
 
-/// The request of `ack` and `retry`. MCP shows the comment of each field.
+/// The request of `ack` and `retry`. MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SelectionRequest {
@@ -57,13 +57,15 @@ pub enum Selection {
     Ids(Vec<String>),
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Acked {
     pub ids: Vec<String>,
+    /// How many messages 'all' left because they are unread.
     pub skipped_unread: i64,
+    /// How many messages 'all' left because their delivery is unfinished.
     pub skipped_busy: i64,
-    /// The agent's tasks that are still open, since no acknowledgement ends one.
+    /// How many of the agent's tasks are open, if any are. Only `finish` ends one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub open_tasks: Option<i64>,
     #[serde(skip)]

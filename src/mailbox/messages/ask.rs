@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::send::Receipt;
@@ -83,11 +84,11 @@ impl Mailbox {
 }
 
 /// What has ended the wait of an `ask`.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct Ending {
-    /// None for a task that was cancelled.
+    /// For a task: the message with its outcome, a `gone` notice, or an urgent question. A cancelled task has none.
     pub reply: Option<Message>,
-    /// The task's.
+    /// The task's state, if the question was a task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<TaskState>,
     /// Set if the reply is the mailbox's own.

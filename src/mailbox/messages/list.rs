@@ -20,21 +20,25 @@ use crate::{
 pub const DEFAULT_LIMIT: i64 = 50;
 pub const MAX_LIMIT: i64 = 200;
 
-/// MCP shows the comment of each field.
+/// MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ListRequest {
     /// inbox (default), sent, archive or failed
     pub folder: Option<String>,
     /// Default 50, at most 200
+    ///
+    /// Default: 50. More than 200 is taken as 200.
     pub limit: Option<i64>,
     /// Rows to skip
     pub offset: Option<i64>,
     /// The last id of the previous page
+    ///
+    /// The last id of the previous page. Unlike `offset`, it is stable while mail arrives.
     pub before: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Row {
     #[serde(flatten)]
     pub envelope: Envelope,
@@ -42,15 +46,17 @@ pub struct Row {
     pub detail: Detail,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub enum Detail {
-    Received {
-        read: bool,
-    },
+    #[schemars(title = "InboxRow")]
+    Received { read: bool },
+    #[schemars(title = "SentRow")]
     Sent {
+        #[schemars(with = "super::show::DeliveryStatus")]
         delivery_status: &'static str,
     },
+    #[schemars(title = "FailedRow")]
     Failed {
         read: bool,
         presentations: i64,

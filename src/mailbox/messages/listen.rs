@@ -1,5 +1,6 @@
 //! Reporting each message once, with no state but a cursor.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
@@ -24,7 +25,7 @@ use crate::{
 /// The most messages that are held in memory, however far behind the reader is.
 const BATCH: i64 = 100;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Arrival {
     pub cursor: String,
     #[serde(flatten)]

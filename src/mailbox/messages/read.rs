@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::next::{InboxCounts, NextSteps};
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
         address::{Address, check_address},
         bad_input::BadInput,
         error::{Result, check_id},
-        message::{Place, Stamped, State},
+        message::{Message, Place, Stamped, State},
     },
     mailbox::{
         Mailbox, count_or,
@@ -29,7 +29,7 @@ pub const DEFAULT_LIMIT: i64 = 20;
 /// Runtimes cut longer output without telling anyone, and the mail would be marked read unseen.
 const MAX_BYTES: usize = 24_000;
 
-/// MCP shows the comment of each field that its schema includes.
+/// MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ReadRequest {
@@ -40,11 +40,27 @@ pub struct ReadRequest {
     /// Only from this sender
     pub from: Option<String>,
     /// Default 20; output also stops before 24000 bytes
+    ///
+    /// Default: 20.
     pub limit: Option<i64>,
-    #[schemars(skip)]
+    /// Default: true.
+    #[schemars(extend("mcp" = false))]
     pub mark_read: Option<bool>,
-    #[schemars(skip)]
+    /// Also acknowledge what is returned.
+    #[schemars(extend("mcp" = false))]
     pub ack: bool,
+}
+
+/// The answer of `read`.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReadResult<'a> {
+    pub messages: Vec<&'a Message>,
+    /// How many more qualify.
+    pub remaining: i64,
+    /// How many of the agent's tasks are open, if any are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_tasks: Option<i64>,
 }
 
 /// Mail that has been fetched for a reader and not yet marked.
@@ -60,6 +76,16 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// The answer if only the first `shown` are shown.
+    pub fn result(&self, shown: usize) -> ReadResult<'_> {
+        let messages = self.messages().take(shown);
+        ReadResult {
+            messages: messages.map(|stamped| &stamped.message).collect(),
+            remaining: self.remaining(shown),
+            open_tasks: Some(self.open_tasks()).filter(|count| *count > 0),
+        }
+    }
+
     pub fn messages(&self) -> impl ExactSizeIterator<Item = &Stamped> {
         self.found.iter().map(|(message, _)| message)
     }

@@ -28,25 +28,30 @@ const BATCH: i64 = 4000;
 const REMOVAL_COST: i64 = 100;
 const MAX_TEXT: usize = 2000;
 
-/// MCP shows the comment of each field.
+/// MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SearchRequest {
     /// Plain words, all of which must match
+    ///
+    /// Plain words, all of which must be in the subject or the body.
     pub text: Option<String>,
     /// Sender
     pub from: Option<String>,
     /// Recipient
     pub to: Option<String>,
     /// A date, an instant, or an age such as 2h or 3d
+    #[schemars(extend("tsType" = "string | Date"))]
     pub since: Option<String>,
     /// Default 50, at most 200
+    ///
+    /// Default: 50. More than 200 is taken as 200.
     pub limit: Option<i64>,
     /// The last id of the previous page
     pub before: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Hit {
     #[serde(flatten)]
     pub envelope: Envelope,

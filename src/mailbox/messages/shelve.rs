@@ -1,5 +1,8 @@
 //! Taking mail out of an inbox: archiving and deleting. Each batch is all or nothing.
 
+use schemars::JsonSchema;
+use serde::Serialize;
+
 use super::ack::{Selection, select};
 use crate::{
     mail::{
@@ -12,17 +15,23 @@ use crate::{
     store::acting::Acting,
 };
 
+/// The answer of `archive`, `delete` and `retry`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Moved {
+    pub ids: Vec<String>,
+}
+
 impl Mailbox {
-    pub fn archive(&self, agent: &Address, ids: Vec<String>) -> Result<Vec<String>> {
+    pub fn archive(&self, agent: &Address, ids: Vec<String>) -> Result<Moved> {
         self.shelve(agent, ids, |acting, message| {
             acting.put(acting.copy(message.seq)?.moved(Place::Archived))
         })
     }
 
     /// Deletes the messages. A broadcast is deleted for this agent only.
-    pub fn delete(&self, agent: &Address, ids: Vec<String>) -> Result<Vec<String>> {
-        let ids = self.shelve(agent, ids, |acting, message| acting.delete(message))?;
-        self.wipe().map(|()| ids)
+    pub fn delete(&self, agent: &Address, ids: Vec<String>) -> Result<Moved> {
+        let moved = self.shelve(agent, ids, |acting, message| acting.delete(message))?;
+        self.wipe().map(|()| moved)
     }
 
     fn shelve(
@@ -30,7 +39,7 @@ impl Mailbox {
         agent: &Address,
         ids: Vec<String>,
         action: impl Fn(&Acting, &Envelope) -> Result<()>,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Moved> {
         self.change_as(agent, |acting| {
             let selected = select(acting, &Selection::Ids(ids), &|_| false)?;
             if let Some((task, _)) = selected.iter().find(|(message, _)| message.is_open_task()) {
@@ -47,7 +56,10 @@ impl Mailbox {
                 .into_iter()
                 .map(|(message, _)| message.id)
                 .collect();
-            acting.tx.blank_deleted_in_outbox(&ids).map(|()| ids)
+            acting
+                .tx
+                .blank_deleted_in_outbox(&ids)
+                .map(|()| Moved { ids })
         })
     }
 }

@@ -18,23 +18,41 @@ pub struct ShowRequest {
     pub id: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Shown {
     #[serde(flatten)]
     pub message: Message,
     pub receipts: Vec<ReadReceipt>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReadReceipt {
     pub agent: String,
+    #[schemars(with = "DeliveryStatus")]
     pub status: &'static str,
     pub read_at: Option<String>,
     pub acked_at: Option<String>,
     /// Why the copy was last released or failed.
     #[serde(skip)]
     pub reason: Option<String>,
+}
+
+/// How far a recipient has got with a message. Later releases may add statuses.
+#[derive(JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[allow(
+    dead_code,
+    reason = "it lists the values of `Envelope::status` for the schemas"
+)]
+pub enum DeliveryStatus {
+    Pending,
+    Read,
+    InProgress,
+    Acked,
+    Archived,
+    Failed,
+    Cancelled,
 }
 
 impl Shown {

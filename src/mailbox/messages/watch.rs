@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
@@ -27,9 +28,11 @@ use crate::{
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(55 * 60);
 const MAX_ENVELOPES: i64 = 50;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 pub struct Unread {
+    /// Up to 50, oldest first.
     pub messages: Vec<Envelope>,
+    /// How many more are unread.
     pub remaining: i64,
 }
 

@@ -27,20 +27,24 @@ use crate::{
 
 pub const MAX_REASON: usize = 500;
 
-/// MCP shows the comment of each field.
+/// MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CancelRequest {
     /// Why
+    ///
+    /// At most 500 code points.
     pub reason: Option<String>,
     // The person who acts in the sender's place. Only the dashboard has this.
     #[serde(skip)]
     pub by: Option<Address>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["to"]))]
 pub struct ReassignRequest {
+    /// An address, or with `any`, `project:*` or a list.
     pub to: Option<To>,
     pub any: bool,
     /// Only MCP has this, where one tool both cancels and reassigns.
@@ -59,7 +63,7 @@ pub(in crate::mailbox) struct Why<'a> {
     pub reason: Option<&'a str>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Cancelled {
     pub id: String,
     /// Its recipient had seen it, and has been told.

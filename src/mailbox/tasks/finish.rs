@@ -20,30 +20,34 @@ use crate::{
     store::{Tx, tasks::TaskRow},
 };
 
-/// MCP shows the comment of each field that its schema includes.
+/// MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct FinishRequest {
     /// The result, or why it failed
     pub body: Option<String>,
     /// It could not be done
+    ///
+    /// It could not be done. This needs a `body`.
     pub fail: bool,
     /// Paths of results
     pub refs: Option<Vec<String>>,
     /// As in `Draft`.
-    #[schemars(skip)]
+    #[schemars(extend("mcp" = false))]
     pub attach: Vec<String>,
-    #[schemars(skip)]
+    /// As in `Draft`.
+    #[schemars(extend("mcp" = false))]
     pub cwd: Option<PathBuf>,
     #[serde(skip)]
     pub given: Given,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Finished {
     pub id: String,
+    #[schemars(with = "String", extend("enum" = ["done", "failed"]))]
     pub state: TaskState,
-    /// None if the task got its outcome from its delivery, with no reply.
+    /// The reply's id. There is none if the task got its outcome from its delivery, with no reply.
     pub reply: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub duplicate: bool,

@@ -22,7 +22,7 @@ use crate::{
     store::{Tx, agents::Scope, tasks::Party},
 };
 
-/// MCP shows the comment of each field that its schema includes.
+/// MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TasksRequest {
@@ -31,16 +31,20 @@ pub struct TasksRequest {
     /// Only this sender's
     pub from: Option<String>,
     /// Only this project
+    ///
+    /// Tasks to or from this project.
     pub project: Option<String>,
     /// Also settled ones
     pub all: bool,
     /// Default 50
+    ///
+    /// Default: 50. More than 200 is taken as 200.
     pub limit: Option<i64>,
     /// The last id of the previous page
     pub before: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ListedTask {
     pub id: String,
@@ -53,7 +57,7 @@ pub struct ListedTask {
     pub due: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub late: bool,
-    /// The recipient's.
+    /// The recipient's state.
     pub agent_state: AgentState,
 }
 

@@ -23,13 +23,16 @@ const MAX_ROLE: usize = 120;
 /// A use that leaves no other trace is recorded no more often than this.
 const SEEN_EVERY_MS: i64 = 12 * 60 * 60 * 1000;
 
-/// MCP shows the comment of each field that its schema includes.
+/// MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JoinRequest {
-    #[schemars(skip)]
+    /// A runtime's conversation, whose hooks and MCP tools then use this address.
+    #[schemars(extend("mcp" = false))]
     pub session: Option<String>,
     /// What you do, in at most 120 characters
+    ///
+    /// One line of at most 120 characters. An empty one clears the role.
     pub role: Option<String>,
     #[serde(skip)]
     pub tool_caller: Option<ToolCaller>,
@@ -42,7 +45,7 @@ pub struct ToolCaller {
     pub original_address: Address,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Joined {
     pub agent: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,7 +56,7 @@ pub struct Joined {
     pub warnings: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Retired {
     pub agent: String,
     pub unread: i64,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(5);
 pub(super) const FRESH_SECONDS: f64 = 60.0;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum WatchState {
     Armed,
@@ -23,9 +24,10 @@ pub enum WatchState {
     Never,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Liveness {
+    /// A watch was seen in the last 60 seconds.
     pub watching: bool,
     pub last_seen: Option<String>,
     pub watch_state: WatchState,

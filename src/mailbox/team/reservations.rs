@@ -24,7 +24,7 @@ const MAX_MINUTES: f64 = 24.0 * 60.0;
 /// For one request, and for one agent in all.
 const MAX_PATHS: usize = 200;
 
-/// MCP shows the comment of each field that its schema includes.
+/// MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReserveRequest {
@@ -33,27 +33,35 @@ pub struct ReserveRequest {
     /// Default 60
     pub minutes: Option<f64>,
     /// The folder where relative paths start.
-    #[schemars(skip)]
+    #[schemars(extend("mcp" = false))]
     pub cwd: Option<PathBuf>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct UnreserveRequest {
     #[serde(skip)]
     pub paths: Vec<String>,
     #[serde(skip)]
     pub all: bool,
+    /// Where relative paths start. Default: the working directory.
     pub cwd: Option<PathBuf>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Reserved {
     pub agent: String,
+    /// From the top of the repository, or absolute outside one.
     pub paths: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub expires_at: Option<String>,
+    pub expires_at: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Unreserved {
+    pub agent: String,
+    /// From the top of the repository, or absolute outside one.
+    pub paths: Vec<String>,
 }
 
 /// Each path once, in the order given.
@@ -154,14 +162,14 @@ impl Mailbox {
                 _ => Ok(Reserved {
                     agent: agent.to_string(),
                     paths: shown(&paths),
-                    expires_at: Some(stamp_millis(expires)),
+                    expires_at: stamp_millis(expires),
                 }),
             }
         })
     }
 
     /// Ends `agent`'s reservations of the paths and of anything inside them, and lists those that ended.
-    pub fn unreserve(&self, agent: &Address, request: &UnreserveRequest) -> Result<Reserved> {
+    pub fn unreserve(&self, agent: &Address, request: &UnreserveRequest) -> Result<Unreserved> {
         let paths = work_paths(&request.paths, request.cwd.as_ref())?;
         if request.all && !paths.is_empty() {
             return Err(BadInput::conflict("all", "paths", "Choose one.").into());
@@ -189,10 +197,9 @@ impl Mailbox {
                 }
             }
             ended.iter().try_for_each(|it| tx.end_reservation(it))?;
-            Ok(Reserved {
+            Ok(Unreserved {
                 agent: agent.to_string(),
                 paths: shown(ended.iter().map(|it| &it.path)),
-                expires_at: None,
             })
         })
     }

@@ -1,5 +1,6 @@
 //! The state of an agent. `who`, `view`, `doctor`, the warnings of `send` and reservations all ask here.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -21,8 +22,11 @@ use crate::{
 /// A watch beats only every few seconds, so its process may have used the mailbox this long after the last beat.
 const AFTER_LAST_BEAT_MS: i64 = HEARTBEAT.as_millis() as i64 + 1000;
 
-/// If an address has several conversations, the state that comes first here is the address's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// What an agent is doing. Later releases may add states.
+// If an address has several conversations, the state that comes first here is the address's.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum AgentState {
     /// A turn is under way, or it holds a live lease.

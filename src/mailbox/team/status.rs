@@ -22,7 +22,7 @@ pub struct StatusRequest {
     pub project: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentStatus {
     pub agent: String,

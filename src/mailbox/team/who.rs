@@ -26,36 +26,44 @@ use crate::{
 /// An agent with nothing waiting for it leaves the roster this long after its last sign.
 const LISTED_FOR_MS: i64 = 24 * 60 * 60 * 1000;
 
-/// MCP shows the comment of each field that its schema includes.
+/// MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WhoRequest {
-    #[schemars(skip)]
+    #[schemars(extend("mcp" = false))]
     pub agent: Option<String>,
     /// Only this project
     pub project: Option<String>,
     /// Also the retired and the long unseen
+    ///
+    /// Also retired agents, and those not seen for a day that have nothing waiting.
     pub all: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct WhoRow {
     pub agent: String,
     pub state: AgentState,
+    /// When the state began. For `unknown`, the agent's last sign, if there is one.
     pub since: Option<String>,
+    /// Why it is blocked.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", extend("enum" = ["permission", "question", "error"]))]
     pub reason: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<String>,
+    /// Its home, if that is another machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub home: Option<String>,
+    /// The top of its conversation's working tree.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
     pub unread: i64,
+    /// How many of its tasks are open.
     pub tasks: i64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reserved: Vec<String>,

@@ -311,7 +311,7 @@ impl Fleet {
             }
             Operation::Ack => drop(mail.ack(&worker, &selection)?),
             Operation::Archive => drop(mail.archive(&worker, vec![id])?),
-            Operation::Delete => self.deleted.extend(mail.delete(&worker, vec![id])?),
+            Operation::Delete => self.deleted.extend(mail.delete(&worker, vec![id])?.ids),
             Operation::Claim => {
                 machine.f.pass("1ms");
                 // A claim that takes over a lease is relayed because the lease's end changes. These clocks stand

@@ -3,11 +3,11 @@
 use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    mail::{bad_input::BadInput, error::Result, message::Envelope},
+    mail::{bad_input::BadInput, error::Result, json::is_zero, message::Envelope},
     mailbox::Mailbox,
     store::{
         Tx,
@@ -19,9 +19,11 @@ const BATCH: i64 = 1000;
 const MAX_EXAMPLES: usize = 50;
 const KEEP_KEYS_DAYS: i64 = 180;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(extend("required" = ["olderThanDays"]))]
 pub struct CleanupRequest {
+    /// A whole number, at least 1.
     pub older_than_days: Option<i64>,
     pub dry_run: bool,
     /// Whether unread mail goes too.
@@ -40,27 +42,60 @@ pub struct Cleaned {
     newest: Option<(f64, String)>,
 }
 
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CleanupResult<'a> {
+    deleted_count: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    oldest_deleted: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    newest_deleted: Option<&'a str>,
+    #[serde(skip_serializing_if = "is_zero")]
+    unread_deleted: i64,
+    /// The old messages that stay because they are unread.
+    #[serde(skip_serializing_if = "is_zero")]
+    skipped_unread: i64,
+}
+
+/// The answer of a dry run. `Row` is the form in which the front end shows a message.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CleanupPreview<'a, Row> {
+    #[schemars(extend("const" = true))]
+    dry_run: bool,
+    would_delete: i64,
+    oldest: Option<&'a str>,
+    newest: Option<&'a str>,
+    /// Up to 50 examples.
+    messages: Vec<Row>,
+    /// The old messages that would stay because they are unread.
+    #[serde(skip_serializing_if = "is_zero")]
+    skipped_unread: i64,
+}
+
 impl Cleaned {
-    /// The answer, whose keys depend on whether it was a `dry_run`. `row` gives the keys of each example.
-    pub fn answer(&self, dry_run: bool, row: impl Fn(&Envelope) -> Value) -> Value {
-        let mut answer = match dry_run {
-            true => json!({
-                "dryRun": true, "wouldDelete": self.count, "oldest": self.oldest(), "newest": self.newest(),
-                "messages": self.examples.iter().map(row).collect::<Value>(),
-            }),
-            false => json!({ "deletedCount": self.count }),
-        };
-        if !dry_run && self.count > 0 {
-            answer["oldestDeleted"] = self.oldest().into();
-            answer["newestDeleted"] = self.newest().into();
+    pub fn result(&self) -> CleanupResult<'_> {
+        CleanupResult {
+            deleted_count: self.count,
+            oldest_deleted: self.oldest(),
+            newest_deleted: self.newest(),
+            unread_deleted: self.unread,
+            skipped_unread: self.skipped_unread,
         }
-        if !dry_run && self.unread > 0 {
-            answer["unreadDeleted"] = self.unread.into();
+    }
+
+    pub fn preview<'a, Row>(
+        &'a self,
+        row: impl Fn(&'a Envelope) -> Row,
+    ) -> CleanupPreview<'a, Row> {
+        CleanupPreview {
+            dry_run: true,
+            would_delete: self.count,
+            oldest: self.oldest(),
+            newest: self.newest(),
+            messages: self.examples.iter().map(row).collect(),
+            skipped_unread: self.skipped_unread,
         }
-        if self.skipped_unread > 0 {
-            answer["skippedUnread"] = self.skipped_unread.into();
-        }
-        answer
     }
 
     pub fn oldest(&self) -> Option<&str> {

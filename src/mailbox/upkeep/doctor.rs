@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet, panic::resume_unwind, path::Path, sync::mpsc, thread, time::Duration,
 };
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
@@ -25,7 +26,7 @@ use crate::{
 const FIX: &str = "Run: agent-mail doctor --fix";
 const MAX_STRANDED: usize = 20;
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Something does not work, or gives wrong answers.
@@ -34,7 +35,7 @@ pub enum Severity {
     Info,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Finding {
     pub check: &'static str,
     pub severity: Severity,

@@ -7,6 +7,7 @@ use std::{
 };
 
 use data_encoding::BASE64;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::atomic_file::{PRIVATE, stage, sync_folder};
@@ -45,7 +46,7 @@ impl From<BackupError> for Error {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Backup {
     pub path: String,

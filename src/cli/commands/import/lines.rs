@@ -5,11 +5,12 @@ use std::{
     io::{BufRead, BufReader, Read, Seek, Write},
 };
 
-use serde::Deserialize;
-
 use super::error::{ImportError, LineError};
 use crate::{
-    cli::{body::STDIN, commands::export},
+    cli::{
+        body::STDIN,
+        commands::export::{self, Header},
+    },
     mail::{error::Result, json::has_more_values_than, record::Record},
     process::{progress, text::decoding_reader},
 };
@@ -17,14 +18,6 @@ use crate::{
 /// A message with the most attachments and refs takes 50 MiB.
 pub const MAX_LINE_BYTES: usize = 64 << 20;
 pub const MAX_LINE_VALUES: usize = 1_000_000;
-
-#[derive(Deserialize)]
-struct Header {
-    format: String,
-    version: u64,
-    messages: Option<u64>,
-    machine: Option<String>,
-}
 
 /// The messages of a file. Several exports may stand one after another.
 pub struct Lines<'a> {
@@ -158,7 +151,8 @@ impl<'a> Lines<'a> {
                 _,
             ) => {
                 self.remaining.map_or(Ok(()), |_| self.end_export())?;
-                (self.remaining, self.exporting_machine) = (Some(messages.unwrap_or(0)), machine);
+                self.remaining = Some(messages.unwrap_or(0));
+                self.exporting_machine = machine;
                 Ok(())
             }
             (Some(Header { version, .. }), _) => Err(LineError::UnknownVersion(version)),

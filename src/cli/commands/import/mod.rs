@@ -8,7 +8,8 @@ use std::{
     io::{self, BufWriter, IsTerminal, Read},
 };
 
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use self::{error::ImportError, lines::Lines};
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
         spec::{Args, Spec, file},
     },
     mail::{error::Result, refs, text::clip},
-    process::{answer::changing_mailbox, output},
+    process::{answer::changing_mailbox, keys},
     relay::settings::rejoin,
 };
 
@@ -27,11 +28,19 @@ pub const SPEC: Spec = Spec {
     mutating: true,
     args: || vec![file("What export printed, or - for standard input")],
     needs: &[],
-    output_fields: &["imported", "skipped", "warnings"],
+    output_fields: keys::all::<Answer>,
     notes: None,
     examples: &["import mail.jsonl"],
     run,
 };
+
+#[derive(Serialize, JsonSchema)]
+struct Answer {
+    imported: i64,
+    skipped: i64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
 
 fn run(args: &Args) -> Result<()> {
     let name = args.text("file").unwrap_or_default();
@@ -55,9 +64,12 @@ fn run(args: &Args) -> Result<()> {
     let warnings: Vec<_> = warnings
         .map(|(warning, ids)| format!("{warning}: {}", clip(&ids.join(", "))))
         .collect();
-    let answer =
-        json!({ "imported": outcome.imported, "skipped": outcome.skipped, "warnings": warnings });
-    pending.finish(&output::without_empty(answer, &["warnings"]), || {
+    let answer = Answer {
+        imported: outcome.imported,
+        skipped: outcome.skipped,
+        warnings,
+    };
+    pending.finish(&answer, || {
         format!("imported {} messages", outcome.imported)
     })
 }

@@ -6,9 +6,10 @@ use std::{
 };
 
 use clap::{Arg, ArgAction};
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::{changing_mailbox, with_settings};
+use super::{ShownSettings, changing_mailbox};
 use crate::{
     cli::{
         body::STDIN,
@@ -20,7 +21,7 @@ use crate::{
         refs::{self, real},
     },
     mailbox::Mailbox,
-    process::{output, text::decode},
+    process::text::decode,
     relay::{
         Keyring, RelayError, Server,
         settings::{Folder, Settings},
@@ -29,16 +30,14 @@ use crate::{
 
 const MAX_SECRET_BYTES: u64 = 1 << 20;
 
-pub const OUTPUT_FIELDS: &[&str] = &[
-    "name",
-    "public_key",
-    "url",
-    "projects",
-    "mailbox",
-    "trusted",
-    "warnings",
-    "next",
-];
+#[derive(Serialize, JsonSchema)]
+pub struct Configured {
+    #[serde(flatten)]
+    settings: ShownSettings,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    next: Vec<&'static str>,
+}
 
 /// `url` and `project` are the two flags whose defaults differ between the commands.
 pub fn flags(url: Arg, project_help: &'static str) -> Vec<Arg> {
@@ -85,7 +84,8 @@ pub fn secret(args: &Args, name: &str) -> Result<Option<String>> {
     if given.as_deref() != Some(STDIN) {
         return Ok(given);
     }
-    let (mut input, mut bytes) = (io::stdin().lock().take(MAX_SECRET_BYTES + 1), Vec::new());
+    let mut input = io::stdin().lock().take(MAX_SECRET_BYTES + 1);
+    let mut bytes = Vec::new();
     let read = if io::stdin().is_terminal() {
         eprint!("Paste the {name}, and press Enter: ");
         input.read_until(b'\n', &mut bytes)
@@ -157,7 +157,8 @@ fn choose_projects(
         .texts("project")
         .or(is_unset(args, "project").then(Vec::new))
     {
-        (settings.chose_all_projects, settings.projects) = (chosen.is_empty(), chosen);
+        settings.chose_all_projects = chosen.is_empty();
+        settings.projects = chosen;
     } else if former.is_empty() && !settings.chose_all_projects {
         settings.projects = invited.to_vec();
     }
@@ -187,10 +188,10 @@ fn name(args: &Args, former: Option<&Settings>) -> Result<String> {
     }
 }
 
-/// What a command has come to, besides the settings.
+/// What a command has produced, besides its changes to the settings.
 #[derive(Default)]
 pub struct Outcome {
-    /// It takes the place of any key that the machine has.
+    /// A key that replaces any that the machine has.
     pub new_key: Option<Keyring>,
     pub warning: Option<String>,
 }
@@ -244,18 +245,17 @@ pub fn configure(
         .mailbox
         .parent()
         .is_some_and(|shared| real(&folder.0).starts_with(shared));
-    let more = json!({
-        "warnings": warning.into_iter().chain(is_exposed.then(|| format!(
+    let exposure = is_exposed.then(|| {
+        format!(
             "The mailbox's folder holds {}, so never open it to a sandbox: an agent could take the key.",
             folder.0.display()
-        ))).collect::<Vec<_>>(),
-        "next": (!folder.is_running()).then_some("agent-mail relay run").as_slice(),
+        )
     });
-    let answer = with_settings(
-        &folder,
-        &settings,
-        output::without_empty(more, &["warnings"]),
-    )?;
+    let answer = Configured {
+        settings: ShownSettings::new(&folder, &settings)?,
+        warnings: warning.into_iter().chain(exposure).collect(),
+        next: Vec::from_iter((!folder.is_running()).then_some("agent-mail relay run")),
+    };
     pending.finish(&answer, || {
         format!("the relay is set up as {}", settings.name)
     })

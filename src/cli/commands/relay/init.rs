@@ -1,8 +1,8 @@
-use super::configure::{OUTPUT_FIELDS, Outcome, changed_server, configure, flags, secret};
+use super::configure::{Configured, Outcome, changed_server, configure, flags, secret};
 use crate::{
     cli::spec::{Args, Spec, text},
     mail::error::{Error, Result},
-    process::secrets::INVITATION_PREFIX,
+    process::{keys, secrets::INVITATION_PREFIX},
     relay::{
         Server,
         fleet::{FleetError, members::Members},
@@ -22,7 +22,7 @@ pub const SPEC: Spec = Spec {
         )
     },
     needs: &[],
-    output_fields: OUTPUT_FIELDS,
+    output_fields: keys::all::<Configured>,
     notes: None,
     examples: &["relay init --name laptop --url nats://127.0.0.1:4222 --project app"],
     run,
@@ -58,7 +58,8 @@ fn run(args: &Args) -> Result<()> {
         if folder.has_key() || !settings.is_alone() {
             return folder.keyring(settings).map(|_| Outcome::default());
         }
-        (settings.fleet, settings.members) = (None, Members::default());
+        settings.fleet = None;
+        settings.members = Members::default();
         Ok(Outcome {
             new_key: Some(folder.next_keyring(&settings.name)?),
             warning: None,

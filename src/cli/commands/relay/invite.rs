@@ -1,12 +1,13 @@
 use std::time::Duration;
 
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::change_settings;
 use crate::{
     cli::spec::{Args, Spec, minutes, number},
     mail::{error::Result, time::stamp_millis},
-    process::answer::PendingAnswer,
+    process::{answer::PendingAnswer, keys},
     relay::fleet::invitation::Invitation,
 };
 
@@ -17,16 +18,23 @@ pub const SPEC: Spec = Spec {
     name: "relay invite",
     about: "Make a secret with which one more machine can join. It works once, with `relay join`.",
     args: || vec![number("minutes", "How long it lasts, up to a week").default_value("60")],
-    output_fields: &["invite", "expires_at"],
+    output_fields: keys::all::<Answer>,
     examples: &["relay invite | ssh server agent-mail relay join - --name server"],
     run,
     ..super::init::SPEC
 };
 
+#[derive(Serialize, JsonSchema)]
+struct Answer {
+    invite: String,
+    expires_at: String,
+}
+
 fn run(args: &Args) -> Result<()> {
     let life = minutes(args, "minutes", MINUTES)?.unwrap_or(DEFAULT_LIFE);
     let expires = jiff::Timestamp::now().as_millisecond() + life.as_millis() as i64;
-    let (pending, mut invite) = (PendingAnswer::open()?, String::new());
+    let pending = PendingAnswer::open()?;
+    let mut invite = String::new();
     change_settings(&pending, |folder, settings| {
         let keyring = folder.keyring(settings)?;
         let inviter = settings.members.found(&keyring.own)?;
@@ -35,7 +43,10 @@ fn run(args: &Args) -> Result<()> {
         Ok(())
     })?;
     pending.finish(
-        &json!({ "invite": invite, "expires_at": stamp_millis(expires) }),
+        &Answer {
+            invite,
+            expires_at: stamp_millis(expires),
+        },
         || "nobody has the invitation".into(),
     )
 }

@@ -168,9 +168,9 @@ fn server(
         ("tls-cert", &server.tls_cert),
         ("tls-key", &server.tls_key),
     ];
-    let missing = files
-        .iter()
-        .filter(|(flag, file)| file.is_none() && invitation.needs.iter().any(|it| it == flag));
+    let missing = files.iter().filter(|(flag, file)| {
+        file.is_none() && invitation.needs.iter().any(|needed| needed == flag)
+    });
     let flags: Vec<_> = missing.map(|(flag, _)| format!("--{flag} FILE")).collect();
     if !flags.is_empty() {
         return Err(FleetError::NeedsFlags {

@@ -10,7 +10,11 @@ mod run;
 mod status;
 mod untrust;
 
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
 
 use crate::{
     cli::spec::{Args, Spec},
@@ -26,7 +30,7 @@ pub const SPEC: Spec = Spec {
     mutating: true,
     args: Vec::new,
     needs: &[],
-    output_fields: &[],
+    output_fields: Vec::new,
     notes: Some(|| json!({ "commands": SUBCOMMANDS.map(|spec| spec.name) })),
     examples: &[
         "relay init --name laptop --url nats://127.0.0.1:4222",
@@ -51,16 +55,28 @@ pub const SUBCOMMANDS: [&Spec; 8] = [
     &remove::SPEC,
 ];
 
-/// An answer that holds the relay's settings, followed by the keys of `more`.
-fn with_settings(folder: &Folder, settings: &Settings, more: Value) -> Result<Value> {
-    let mut answer = json!({
-        "name": settings.name, "public_key": folder.keyring(settings)?.own.key, "url": settings.server.shown(),
-        "projects": settings.projects, "mailbox": settings.mailbox, "trusted": settings.trusted(),
-    });
-    for (key, value) in more.as_object().into_iter().flatten() {
-        answer[key] = value.clone();
+/// The relay's settings, with which the answers of `init`, `join` and `status` begin.
+#[derive(Serialize, JsonSchema)]
+struct ShownSettings {
+    name: String,
+    public_key: String,
+    url: String,
+    projects: Vec<String>,
+    mailbox: String,
+    trusted: BTreeMap<String, String>,
+}
+
+impl ShownSettings {
+    fn new(folder: &Folder, settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            name: settings.name.clone(),
+            public_key: folder.keyring(settings)?.own.key,
+            url: settings.server.shown(),
+            projects: settings.projects.clone(),
+            mailbox: settings.mailbox.to_string_lossy().into(),
+            trusted: settings.trusted(),
+        })
     }
-    Ok(answer)
 }
 
 /// The mailbox that the relay serves, or the usual one if the relay has no settings yet.

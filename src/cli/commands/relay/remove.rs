@@ -1,10 +1,11 @@
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::changing_mailbox;
 use crate::{
     cli::spec::{Args, Spec, switch},
     mail::error::Result,
-    process::output::without_empty,
+    process::keys,
     relay::{RelayError, fleet::leave::has_unread_mail, settings::Folder},
 };
 
@@ -17,11 +18,19 @@ pub const SPEC: Spec = Spec {
             "Give up the changes and files that have yet to cross",
         )]
     },
-    output_fields: &["removed", "unsent", "warnings"],
+    output_fields: keys::all::<Answer>,
     examples: &["relay remove"],
     run,
     ..super::init::SPEC
 };
+
+#[derive(Serialize, JsonSchema)]
+struct Answer {
+    removed: bool,
+    unsent: i64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
 
 fn run(args: &Args) -> Result<()> {
     let folder = Folder::find()?;
@@ -42,9 +51,9 @@ fn run(args: &Args) -> Result<()> {
     let keyring = settings
         .as_ref()
         .and_then(|settings| folder.keyring(settings).ok());
-    let member = settings
-        .as_ref()
-        .filter(|it| !it.is_alone() && it.members.named(&it.name).is_some());
+    let member = settings.as_ref().filter(|settings| {
+        !settings.is_alone() && settings.members.named(&settings.name).is_some()
+    });
     let mut warnings = Vec::new();
     if let (Some(settings), Some(keyring), Some(_)) = (member, &keyring, mailbox.machine()?)
         && !args.is_given("force")
@@ -57,17 +66,19 @@ fn run(args: &Args) -> Result<()> {
             ),
         }
     }
-    warnings.extend(member.map(|it| {
+    warnings.extend(member.map(|settings| {
         format!(
             "The other members still count on this machine. On one of them, run: agent-mail relay untrust {}",
-            it.name
+            settings.name
         )
     }));
     let unsent = mailbox.leave_relay(keyring.as_ref().map(|keyring| &*keyring.own.key), check)?;
     pending.begin()?;
     folder.remove()?;
-    let answer = json!({ "removed": removed, "unsent": unsent, "warnings": warnings });
-    pending.finish(&without_empty(answer, &["warnings"]), || {
-        "the relay is removed".into()
-    })
+    let answer = Answer {
+        removed,
+        unsent,
+        warnings,
+    };
+    pending.finish(&answer, || "the relay is removed".into())
 }

@@ -1,6 +1,7 @@
 use crate::{
     cli::spec::{Spec, switch},
-    relay::{self, settings::Folder},
+    process::keys,
+    relay::{self, settings::Folder, status::Connected},
 };
 
 pub const SPEC: Spec = Spec {
@@ -12,7 +13,7 @@ pub const SPEC: Spec = Spec {
             "Read the whole stream again. Nothing arrives twice",
         )]
     },
-    output_fields: &["connection", "url"],
+    output_fields: keys::all::<Connected>,
     examples: &["relay run"],
     run: |args| relay::run(&Folder::find()?, args.is_given("from-start")),
     ..super::init::SPEC

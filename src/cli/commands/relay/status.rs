@@ -1,9 +1,15 @@
-use super::with_settings;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::ShownSettings;
 use crate::{
     cli::spec::{Args, Spec},
     mail::error::Result,
-    process::output,
-    relay::{settings::Folder, status::Status},
+    process::{keys, output},
+    relay::{
+        settings::Folder,
+        status::{ShownStatus, Status},
+    },
 };
 
 pub const SPEC: Spec = Spec {
@@ -11,36 +17,26 @@ pub const SPEC: Spec = Spec {
     about: "Show the connection, the other machines, the backlog and the rejected envelopes.",
     mutating: false,
     args: Vec::new,
-    output_fields: &[
-        "name",
-        "public_key",
-        "url",
-        "projects",
-        "mailbox",
-        "trusted",
-        "connection",
-        "error",
-        "backlog",
-        "incoming",
-        "rejected",
-        "kept",
-        "untrusted",
-        "machines",
-        "files",
-        "missed",
-        "warnings",
-    ],
+    output_fields: keys::all::<Answer>,
     examples: &["relay status"],
     run,
     ..super::init::SPEC
 };
 
+#[derive(Serialize, JsonSchema)]
+struct Answer<'a> {
+    #[serde(flatten)]
+    settings: ShownSettings,
+    #[serde(flatten)]
+    status: ShownStatus<'a>,
+}
+
 fn run(_: &Args) -> Result<()> {
     let folder = Folder::find()?;
     let settings = folder.load()?;
-    output::answer(&with_settings(
-        &folder,
-        &settings,
-        Status::of(&settings.open_mailbox()?)?.describe(),
-    )?)
+    let status = Status::of(&settings.open_mailbox()?)?;
+    output::answer(&Answer {
+        settings: ShownSettings::new(&folder, &settings)?,
+        status: status.shown(),
+    })
 }

@@ -1,10 +1,13 @@
-use serde_json::json;
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::change_settings;
 use crate::{
     cli::spec::{Args, Spec, positional},
     mail::error::Result,
-    process::{answer::PendingAnswer, output::without_empty},
+    process::{answer::PendingAnswer, keys},
     relay::RelayError,
 };
 
@@ -12,11 +15,19 @@ pub const SPEC: Spec = Spec {
     name: "relay untrust",
     about: "Remove a machine from the fleet, for all members. It can read no later mail.",
     args: || vec![positional("name", "NAME", "The other machine's name").required(true)],
-    output_fields: &["name", "trusted", "warnings"],
+    output_fields: keys::all::<Answer>,
     examples: &["relay untrust server"],
     run,
     ..super::init::SPEC
 };
+
+#[derive(Serialize, JsonSchema)]
+struct Answer<'a> {
+    name: &'a str,
+    trusted: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warnings: Option<[String; 1]>,
+}
 
 fn run(args: &Args) -> Result<()> {
     let name = args.text("name").unwrap_or_default();
@@ -40,7 +51,7 @@ fn run(args: &Args) -> Result<()> {
             .open_mailbox()
             .and_then(|mailbox| mailbox.stream_position())
             .ok()
-            .and_then(|it| it.time);
+            .and_then(|position| position.time);
         let at = jiff::Timestamp::now()
             .as_millisecond()
             .max(read_to.unwrap_or_default() / 1_000_000 + 1);
@@ -54,8 +65,10 @@ fn run(args: &Args) -> Result<()> {
     let warnings = (was_member && !folder.is_running()).then(|| {
         [format!("The other members trust {name} until this machine tells them. Run: agent-mail relay run")]
     });
-    let answer = json!({ "name": name, "trusted": settings.trusted(), "warnings": warnings });
-    pending.finish(&without_empty(answer, &["warnings"]), || {
-        format!("{name} is not trusted")
-    })
+    let answer = Answer {
+        name: &name,
+        trusted: settings.trusted(),
+        warnings,
+    };
+    pending.finish(&answer, || format!("{name} is not trusted"))
 }

@@ -5,6 +5,7 @@ mod reach;
 mod recipients;
 mod warnings;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(in crate::mailbox) use self::prepared::Prepared;
@@ -26,13 +27,14 @@ use crate::{
 const MAX_NAME_HINTS: usize = 10;
 
 /// Stored as JSON under a send's key, so the field names are part of the file format.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
     pub id: String,
     pub from: String,
     pub to: String,
     pub subject: String,
     pub date: String,
+    /// This was a retry, and nothing new was sent.
     pub duplicate: bool,
     pub warnings: Vec<String>,
     /// The id of the original, if this reply acknowledged it.

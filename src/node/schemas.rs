@@ -1,0 +1,128 @@
+//! The JSON Schemas from which `scripts/typings.js` writes `lib/types.d.ts`. Only tests compile this.
+
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::{Value, json};
+
+use super::types::{MailboxOptions, ReserveOptions};
+use crate::{
+    mail::{
+        attachment::Attachment,
+        draft::Draft,
+        message::{Envelope, Message},
+        task::{Notice, Priority, TaskState},
+    },
+    mailbox::{
+        delivery::{
+            claim::{ClaimRequest, Delivery, Failure},
+            lease::{ExtendRequest, Extended, Outcome, ReleaseRequest},
+            reply::{CompleteRequest, Completed},
+        },
+        location::Storage,
+        messages::{
+            ack::Acked,
+            ask::Ending,
+            list::{ListRequest, Row},
+            listen::Arrival,
+            read::{ReadRequest, ReadResult},
+            search::{Hit, SearchRequest},
+            send::Receipt,
+            shelve::Moved,
+            show::{DeliveryStatus, ReadReceipt, Shown},
+            watch::Unread,
+        },
+        tasks::{
+            cancel::{CancelRequest, Cancelled, ReassignRequest},
+            finish::{FinishRequest, Finished},
+            list::{ListedTask, TasksRequest},
+        },
+        team::{
+            membership::{JoinRequest, Joined, Retired},
+            reservations::{Reserved, UnreserveRequest, Unreserved},
+            state::AgentState,
+            status::{AgentStatus, StatusRequest},
+            who::{WhoRequest, WhoRow},
+        },
+        upkeep::cleanup::{CleanupPreview, CleanupRequest, CleanupResult},
+    },
+};
+
+/// `name` is the type's name in TypeScript.
+fn entry<T: JsonSchema>(name: &str, settings: SchemaSettings) -> Value {
+    json!({
+        "name": name,
+        "rustName": T::schema_name(),
+        "isRequest": settings.contract.is_deserialize(),
+        "schema": settings.into_generator().into_root_schema_for::<T>(),
+    })
+}
+
+fn request<T: JsonSchema>(name: &str) -> Value {
+    entry::<T>(name, SchemaSettings::default().for_deserialize())
+}
+
+fn answer<T: JsonSchema>(name: &str) -> Value {
+    entry::<T>(name, SchemaSettings::default().for_serialize())
+}
+
+#[test]
+#[ignore = "scripts/typings.js runs it"]
+fn print() {
+    let types = [
+        request::<MailboxOptions>("MailboxOptions"),
+        request::<Draft>("Draft"),
+        answer::<Priority>("Priority"),
+        answer::<TaskState>("TaskState"),
+        answer::<Notice>("Notice"),
+        answer::<Envelope>("Envelope"),
+        answer::<Attachment>("Attachment"),
+        answer::<Receipt>("Receipt"),
+        answer::<Message>("Message"),
+        answer::<DeliveryStatus>("DeliveryStatus"),
+        answer::<ReadReceipt>("ReadReceipt"),
+        answer::<Shown>("ShownMessage"),
+        request::<ReadRequest>("ReadOptions"),
+        answer::<ReadResult>("ReadResult"),
+        request::<ListRequest>("ListOptions"),
+        answer::<Row>("Row"),
+        request::<SearchRequest>("SearchQuery"),
+        answer::<Hit>("SearchRow"),
+        answer::<Moved>("IdsResult"),
+        answer::<Acked>("AckResult"),
+        request::<FinishRequest>("FinishOptions"),
+        answer::<Finished>("Finished"),
+        request::<TasksRequest>("TasksFilter"),
+        answer::<ListedTask>("TaskRow"),
+        request::<CancelRequest>("CancelOptions"),
+        answer::<Cancelled>("Cancelled"),
+        request::<ReassignRequest>("ReassignOptions"),
+        answer::<AgentState>("AgentState"),
+        request::<WhoRequest>("WhoFilter"),
+        answer::<WhoRow>("WhoRow"),
+        request::<JoinRequest>("JoinOptions"),
+        answer::<Joined>("Joined"),
+        answer::<Retired>("Retired"),
+        request::<ReserveOptions>("ReserveOptions"),
+        answer::<Reserved>("Reserved"),
+        request::<UnreserveRequest>("UnreserveOptions"),
+        answer::<Unreserved>("Unreserved"),
+        request::<StatusRequest>("StatusFilter"),
+        answer::<AgentStatus>("AgentStatus"),
+        request::<CleanupRequest>("CleanupOptions"),
+        answer::<CleanupResult>("CleanupResult"),
+        answer::<CleanupPreview<Envelope>>("CleanupPreview"),
+        answer::<Storage>("Storage"),
+        request::<ClaimRequest>("DeliverOptions"),
+        answer::<Delivery>("Delivery"),
+        answer::<Failure>("Failure"),
+        request::<CompleteRequest>("CompleteOptions"),
+        answer::<Completed>("Completed"),
+        request::<ReleaseRequest>("ReleaseOptions"),
+        answer::<Outcome>("Released"),
+        request::<ExtendRequest>("ExtendOptions"),
+        answer::<Extended>("Extended"),
+        answer::<Unread>("WatchResult"),
+        answer::<Ending>("AskResult"),
+        answer::<Arrival>("Arrival"),
+    ];
+    println!("\nSCHEMAS {}", json!(types[..]));
+}
