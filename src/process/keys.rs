@@ -39,11 +39,14 @@ pub fn required<T: JsonSchema>() -> Vec<String> {
     keys.map(|key| key.name).collect()
 }
 
-/// All the keys that a `T` can have. `note` comes last, since it only comments on the others.
+/// All the keys that a `T` can have. `note` only comments on the others, so it follows the last required one.
 pub fn all<T: JsonSchema>() -> Vec<String> {
-    let mut names: Vec<_> = of::<T>().into_iter().map(|key| key.name).collect();
-    names.sort_by_key(|name| name == "note");
-    names
+    let (note, mut keys): (Vec<_>, Vec<_>) =
+        of::<T>().into_iter().partition(|key| key.name == "note");
+    let last_required = keys.iter().rposition(|key| !key.is_optional);
+    let at = last_required.map_or(0, |at| at + 1);
+    keys.splice(at..at, note);
+    keys.into_iter().map(|key| key.name).collect()
 }
 
 /// An answer of the core, some of whose keys the executable renames, moves or leaves out.

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use clap::{Command, ValueEnum};
+use clap::ValueEnum;
 use clap_complete::Shell;
 
 use crate::{
