@@ -1,6 +1,6 @@
 //! How a command is defined. The parser, `--help` and `describe` all read this one definition.
 
-use std::time::Duration;
+use std::{ffi::OsString, time::Duration};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, parser::ValueSource, value_parser};
 use heck::ToLowerCamelCase;
@@ -58,23 +58,35 @@ impl Spec {
         }
     }
 
-    /// Only what parsing needs, which keeps start-up short. Its help is incomplete.
-    pub fn parser(&self) -> Command {
-        Command::new(self.word())
+    /// Parses `words` with only the flags that they mention, since clap does work for each flag that it is given.
+    /// None of this command's arguments may name another, as `requires` does. If this gives None, `command`
+    /// has the help or the error.
+    pub fn parse_quickly(&self, words: &[OsString]) -> Option<ArgMatches> {
+        let is_mentioned = |flag: &str| {
+            let mut flags = words
+                .iter()
+                .filter_map(|word| word.as_encoded_bytes().strip_prefix(b"--"));
+            flags.any(|given| given.starts_with(flag.as_bytes()))
+        };
+        let mut args = (self.args)();
+        args.retain(|arg| arg.is_required_set() || arg.get_long().is_none_or(is_mentioned));
+        let parser = Command::new(self.name)
             .no_binary_name(true)
-            .args((self.args)())
+            .disable_help_flag(true);
+        parser.args(args).try_get_matches_from(words).ok()
     }
 
-    /// The command with all of its help.
     pub fn command(&self) -> Command {
         let examples: String = self
             .examples
             .iter()
             .map(|example| format!("\n  agent-mail {example}"))
             .collect();
-        self.parser()
+        Command::new(self.word())
             .bin_name(format!("agent-mail {}", self.name))
+            .no_binary_name(true)
             .about(self.about)
+            .args((self.args)())
             .subcommands(
                 self.subcommands()
                     .iter()
@@ -153,14 +165,15 @@ pub struct Args {
 
 impl Args {
     pub fn is_given(&self, name: &str) -> bool {
-        self.matches.value_source(name) == Some(ValueSource::CommandLine)
+        // The matches of `parse_quickly` know nothing of a flag that was left out.
+        self.matches.try_contains_id(name).unwrap_or(false)
+            && self.matches.value_source(name) == Some(ValueSource::CommandLine)
     }
 
     /// The value on the command line. Defaults are the core's to apply; the parser only shows them.
     pub fn get<T: Clone + Send + Sync + 'static>(&self, name: &str) -> Option<T> {
-        self.matches
-            .get_one(name)
-            .filter(|_| self.is_given(name))
+        self.is_given(name)
+            .then(|| self.matches.get_one(name))?
             .cloned()
     }
 
@@ -169,7 +182,8 @@ impl Args {
     }
 
     pub fn texts(&self, name: &str) -> Option<Vec<String>> {
-        Some(self.matches.get_many(name)?.cloned().collect())
+        let values = self.is_given(name).then(|| self.matches.get_many(name))??;
+        Some(values.cloned().collect())
     }
 
     /// The core's request, with a field for each argument that was given, other than those in `except`.

@@ -8,7 +8,7 @@ use clap::{
 };
 
 use super::{
-    commands::{describe, search},
+    commands::{describe, read, search, send},
     spec::{Args, Spec},
     specs,
 };
@@ -49,9 +49,10 @@ pub fn parse(args: Vec<OsString>) -> Result<Request> {
     if spec.name == search::SPEC.name {
         check_misspelt_flags(spec, &args)?;
     }
-    let parsed = spec.parser().try_get_matches_from(&args);
-    // Help and errors come from the whole command, which is built only when one of them is needed.
-    match parsed.or_else(|_| spec.command().try_get_matches_from(&args)) {
+    // Agents run these two most, and they have many flags. For any other, only the command in use is built.
+    let is_frequent = [send::SPEC.name, read::SPEC.name].contains(&spec.name);
+    let quick = is_frequent.then(|| spec.parse_quickly(&args)).flatten();
+    match quick.map_or_else(|| spec.command().try_get_matches_from(&args), Ok) {
         Ok(matches) => Ok(Request::Run(
             spec,
             Args {

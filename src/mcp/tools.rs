@@ -3,6 +3,8 @@
 //! A tool's arguments are the fields of the core's request, apart from those whose schema says `"mcp": false`.
 //! The first paragraph of a field's comment describes it. Any second one is for the TypeScript API.
 
+use std::{collections::HashMap, sync::LazyLock};
+
 use heck::ToSnakeCase;
 use rmcp::model::ToolAnnotations;
 use schemars::{JsonSchema, Schema};
@@ -168,7 +170,18 @@ pub const TOOLS: &[Tool] = &[
 ];
 
 impl Tool {
-    pub fn parameters(&self) -> Vec<Parameter> {
+    /// These are derived once, since building the schemas costs more than some calls do.
+    pub fn parameters(&self) -> &'static [Parameter] {
+        static BY_TOOL: LazyLock<HashMap<&str, Vec<Parameter>>> = LazyLock::new(|| {
+            TOOLS
+                .iter()
+                .map(|tool| (tool.name, tool.derive_parameters()))
+                .collect()
+        });
+        &BY_TOOL[self.name]
+    }
+
+    fn derive_parameters(&self) -> Vec<Parameter> {
         let schemas = self.schemas.iter().map(|schema| schema());
         let fields = schemas
             .filter_map(|schema| schema.get("properties")?.as_object().cloned())
@@ -189,12 +202,12 @@ impl Tool {
 
     /// Each argument gets a plain type and no more, since clients differ in what else of JSON Schema they take.
     pub fn describe(&self) -> rmcp::model::Tool {
-        let property = |Parameter { name, kind, about }| {
+        let property = |Parameter { name, kind, about }: &Parameter| {
             let mut schema = kind.schema();
-            schema["description"] = about.into();
-            (name, schema)
+            schema["description"] = about.as_str().into();
+            (name.clone(), schema)
         };
-        let properties: Map<_, _> = self.parameters().into_iter().map(property).collect();
+        let properties: Map<_, _> = self.parameters().iter().map(property).collect();
         let schema = Map::from_iter([
             ("type".into(), "object".into()),
             ("properties".into(), properties.into()),
