@@ -1,5 +1,55 @@
 /// <reference lib="esnext.disposable" />
 
+import type * as core from './lib/types.js'
+import type {
+  AckResult,
+  AgentStatus,
+  Arrival,
+  CancelOptions,
+  Cancelled,
+  CleanupPreview,
+  CleanupResult,
+  CompleteOptions,
+  Completed,
+  DeliverOptions,
+  Draft,
+  ExtendOptions,
+  Extended,
+  FailedRow,
+  FinishOptions,
+  Finished,
+  IdsResult,
+  InboxRow,
+  JoinOptions,
+  Joined,
+  MailboxOptions,
+  Message,
+  ReadOptions,
+  ReadResult,
+  ReassignOptions,
+  Receipt,
+  ReleaseOptions,
+  ReserveOptions,
+  Reserved,
+  Retired,
+  SearchQuery,
+  SearchRow,
+  SentRow,
+  ShownMessage,
+  StatusFilter,
+  Storage,
+  TaskRow,
+  TasksFilter,
+  UnreserveOptions,
+  Unreserved,
+  WhoFilter,
+  WhoRow,
+} from './lib/types.js'
+
+// The requests and answers are generated from the Rust types. A type that is declared again below takes the place
+// of the generated one, to add what only JavaScript has.
+export * from './lib/types.js'
+
 /** A mailbox file. Quick calls are synchronous; only waits return promises. */
 export class Mailbox {
   /** Opens the mailbox, and creates it if need be. */
@@ -125,56 +175,6 @@ export type MailErrorCode =
   | 'native_unavailable'
   | 'internal'
 
-export interface MailboxOptions {
-  /** Default: `AGENT_MAIL_DB`, or else `~/.agent-mail/mail.db`. */
-  path?: string | undefined
-  /** How long a quick call waits for another writer before it throws `busy`. Default: 10,000. */
-  busyTimeoutMs?: number | undefined
-  /** What a finished call survives: a power cut (the default), or any crash of a process. */
-  durability?: 'power' | 'process' | undefined
-}
-
-export interface Draft {
-  /** An address: `project:name`. */
-  from: string
-  /** An address, or `*` for everyone else. Needed unless `replyTo` supplies it. */
-  to?: string | undefined
-  /** At most 200 code points. Needed unless `replyTo` supplies it. */
-  subject?: string | undefined
-  /** At most 2000 code points. Put anything longer in a file, and its path in `refs`. */
-  body?: string | undefined
-  /** Paths of existing files or folders. They are stored as real absolute paths. A `machine:/path` is passed on. */
-  refs?: readonly string[] | undefined
-  /** Files whose present content travels with the message: at most 20, and 25 MiB in all. They become its last `refs`. */
-  attach?: readonly string[] | undefined
-  /** The id of the message that this answers. */
-  replyTo?: string | undefined
-  /** Whether a reply acknowledges the original. Default: true. */
-  ack?: boolean | undefined
-  /** Makes a retry safe: the same sender and key give the first receipt again. */
-  key?: string | undefined
-  /** Where relative paths in `refs` and `attach` start. Default: the working directory. */
-  cwd?: string | undefined
-  /** It stays open until it has an outcome, and you are told if it stalls. */
-  task?: boolean | undefined
-  /** With `task`: an instant, or a span from now such as `30m`. */
-  due?: string | Date | undefined
-  /** `urgent` comes first; `fyi` wakes nobody. */
-  priority?: Priority | undefined
-  /** With `project:*` or a list in `to`: goes to one of them, whoever is free. */
-  any?: boolean | undefined
-  /** With `replyTo`: goes to the original's sender and its other recipients. It needs `sendMany`. */
-  replyAll?: boolean | undefined
-}
-
-export type Priority = 'urgent' | 'normal' | 'fyi'
-
-/** The first two are open. */
-export type TaskState = 'pending' | 'started' | 'done' | 'failed' | 'cancelled'
-
-/** Why the mailbox itself has written. Later releases may add causes. */
-export type Notice = 'late' | 'gone' | 'quiet' | 'done' | 'failed' | 'cancelled'
-
 export interface ManyDraft extends Omit<Draft, 'to'> {
   /** Also `project:*`, or a list of up to 1,000. */
   to?: string | readonly string[] | undefined
@@ -182,120 +182,6 @@ export interface ManyDraft extends Omit<Draft, 'to'> {
 
 /** The delivery supplies `from`, `replyTo`, and unless they are given, `to` and `subject`. */
 export type Reply = Partial<Draft>
-
-export interface Envelope {
-  id: string
-  from: string
-  /** `*` for a broadcast. */
-  to: string
-  subject: string
-  /** RFC 3339, with the sender's offset. */
-  date: string
-  /** The machine that it was sent on, if a relay brought it. Its `refs` are then `machine:path`, except for attachments. */
-  origin?: string
-  /** How many handlers in a row have passed it on, if two or more. */
-  hops?: number
-  task?: { state: TaskState; due?: string }
-  /** This is the reply that finished a task. */
-  outcome?: 'done' | 'failed'
-  /** The mailbox itself wrote this. No sender can set it. */
-  notice?: Notice
-  priority?: Exclude<Priority, 'normal'>
-  /** The other recipients of its list, up to 50. */
-  alsoTo?: string[]
-  /** How many `alsoTo` leaves out. */
-  alsoToMore?: number
-  replyAll?: true
-  /** Its sender has withdrawn it. A task says so in its state instead. */
-  cancelled?: true
-  /** The files whose content travels with it. Their paths are its last `refs`, in this order. */
-  attachments?: Attachment[]
-}
-
-export interface Attachment {
-  /** What its sender called it. */
-  name: string
-  /** In bytes. */
-  size: number
-  sha256: string
-  /** The content is not on this machine, so its path does not open. */
-  missing?: true
-}
-
-export interface Receipt extends Omit<
-  Envelope,
-  'origin' | 'notice' | 'alsoTo' | 'alsoToMore' | 'cancelled'
-> {
-  /** This was a retry, and nothing new was sent. */
-  duplicate: boolean
-  warnings: string[]
-  /** The id of the original, if this reply acknowledged it. */
-  acked?: string
-}
-
-export interface Message extends Envelope {
-  body: string
-  refs: string[]
-  /** Present if another tool stored refs that are not a JSON array of strings. */
-  refsRaw?: string
-  replyTo: string | null
-}
-
-/** Later releases may add statuses. */
-export type DeliveryStatus =
-  | 'pending'
-  | 'read'
-  | 'in_progress'
-  | 'acked'
-  | 'archived'
-  | 'failed'
-  | 'cancelled'
-
-export interface ReadReceipt {
-  agent: string
-  status: DeliveryStatus
-  readAt: string | null
-  ackedAt: string | null
-}
-
-export interface ShownMessage extends Message {
-  receipts: ReadReceipt[]
-}
-
-export interface ReadOptions {
-  /** Include mail that is already read. */
-  all?: boolean | undefined
-  /** All unacknowledged mail, read or not. */
-  unacked?: boolean | undefined
-  from?: string | undefined
-  /** Default: 20. */
-  limit?: number | undefined
-  /** Default: true. */
-  markRead?: boolean | undefined
-  /** Also acknowledge what is returned. */
-  ack?: boolean | undefined
-}
-
-export interface ReadResult {
-  messages: Message[]
-  /** How many more qualify. */
-  remaining: number
-  /** How many of the agent's tasks are open, if any are. */
-  openTasks?: number
-}
-
-export interface InboxRow extends Envelope {
-  read: boolean
-}
-
-export interface SentRow extends Envelope {
-  deliveryStatus: DeliveryStatus
-}
-
-export interface FailedRow extends InboxRow {
-  presentations: number
-  reason: string
-}
 
 /** The row of each folder. */
 export interface Rows {
@@ -307,249 +193,18 @@ export interface Rows {
 
 export type Folder = keyof Rows
 
-export interface ListOptions<F extends Folder = Folder> {
+export interface ListOptions<F extends Folder = Folder>
+  extends core.ListOptions {
   /** Default: `inbox`. */
   folder?: F | undefined
-  /** Default: 50. More than 200 is taken as 200. */
-  limit?: number | undefined
-  offset?: number | undefined
-  /** The last id of the previous page. Unlike `offset`, it is stable while mail arrives. */
-  before?: string | undefined
 }
 
-export interface SearchQuery {
-  /** Plain words, all of which must be in the subject or the body. */
-  text?: string | undefined
-  from?: string | undefined
-  to?: string | undefined
-  /** A date, an instant, or an age such as `2h` or `3d`. */
-  since?: string | Date | undefined
-  /** Default: 50. More than 200 is taken as 200. */
-  limit?: number | undefined
-  /** The last id of the previous page. */
-  before?: string | undefined
-}
-
-export interface SearchRow extends Envelope {
-  snippet: string
-}
-
-export interface IdsResult {
-  ids: string[]
-}
-
-export interface AckResult extends IdsResult {
-  /** What `'all'` left because it is unread. */
-  skippedUnread: number
-  /** What `'all'` left because its delivery is unfinished. */
-  skippedBusy: number
-  /** How many of the agent's tasks are open, if any are. Only `finish` ends one. */
-  openTasks?: number
-}
-
-export interface FinishOptions extends Pick<
-  Draft,
-  'body' | 'refs' | 'attach' | 'cwd'
-> {
-  /** It could not be done. This needs a `body`. */
-  fail?: boolean | undefined
-}
-
-export interface Finished {
-  id: string
-  state: 'done' | 'failed'
-  /** The reply's id. It is null if the task's delivery had already settled it with no reply. */
-  reply: string | null
-  duplicate?: true
-  warnings?: string[]
-}
-
-export interface TasksFilter {
-  to?: string | undefined
-  from?: string | undefined
-  /** Tasks to or from this project. */
-  project?: string | undefined
-  /** Also tasks that have an outcome. */
-  all?: boolean | undefined
-  /** Default: 50. More than 200 is taken as 200. */
-  limit?: number | undefined
-  /** The last id of the previous page. */
-  before?: string | undefined
-}
-
-export interface TaskRow extends Pick<
-  Envelope,
-  'id' | 'from' | 'to' | 'subject' | 'date'
-> {
-  state: TaskState
-  due?: string
-  late?: true
-  /** The recipient's. */
-  agentState: AgentState
-}
-
-export interface CancelOptions {
-  /** At most 500 code points. */
-  reason?: string | undefined
-}
-
-export interface Cancelled {
-  id: string
-  /** The recipient had seen it, and has been sent a notice. */
-  seen: boolean
-}
-
-export interface ReassignOptions {
-  /** An address, or with `any`, `project:*` or a list. */
-  to: string | readonly string[]
-  any?: boolean | undefined
-}
-
-/** Later releases may add states. */
-export type AgentState =
-  'working' | 'idle' | 'away' | 'blocked' | 'gone' | 'unknown' | 'retired'
-
-export interface WhoFilter {
-  agent?: string | undefined
-  project?: string | undefined
-  /** Also retired agents, and those not seen for a day that have nothing waiting. */
-  all?: boolean | undefined
-}
-
-export interface WhoRow {
-  agent: string
-  state: AgentState
-  /** When the state began. For `unknown`, the agent's last sign, if there is one. */
-  since: string | null
-  /** Why it is blocked. */
-  reason?: 'permission' | 'question' | 'error'
-  role?: string
-  runtime?: string
-  /** Its home, if that is another machine. */
-  home?: string
-  /** The top of its conversation's working tree. */
-  folder?: string
-  branch?: string
-  unread: number
-  /** How many of its tasks are open. */
-  tasks: number
-  reserved?: string[]
-}
-
-export interface JoinOptions {
-  /** A runtime's conversation, whose hooks and MCP tools then use this address. */
-  session?: string | undefined
-  /** One line of at most 120 characters. An empty one clears the role. */
-  role?: string | undefined
-}
-
-export interface Joined {
-  agent: string
-  session?: string
-  role?: string
-  warnings?: string[]
-}
-
-export interface Retired {
-  agent: string
-  unread: number
-  /** How many of its tasks are still open. */
-  tasks: number
-}
-
-export interface UnreserveOptions {
-  /** Where relative paths start. Default: the working directory. */
-  cwd?: string | undefined
-}
-
-export interface ReserveOptions extends UnreserveOptions {
-  /** Default: 60. At most 1440. */
-  minutes?: number | undefined
-}
-
-export interface Unreserved {
-  agent: string
-  /** From the top of the repository, or absolute outside one. */
-  paths: string[]
-}
-
-export interface Reserved extends Unreserved {
-  expiresAt: string
-}
-
-export interface StatusFilter {
-  agent?: string | undefined
-  project?: string | undefined
-}
-
-export interface AgentStatus {
-  agent: string
-  unread: number
-  unacked: number
-  /** A watch was seen in the last 60 seconds. */
-  watching: boolean
-  lastSeen: string | null
-  watchState: 'armed' | 'released' | 'stale' | 'never'
-  releasedAt: string | null
-  inProgress: number
-  failed: number
-  /** Its home, if that is another machine. Watches there are not seen here. */
-  home?: string
-}
-
-export interface CleanupOptions<D extends boolean = boolean> {
-  /** A whole number, at least 1. */
-  olderThanDays: number
+export interface CleanupOptions<D extends boolean = boolean>
+  extends core.CleanupOptions {
   dryRun?: D | undefined
-  /** Deletes unread mail too. */
-  unread?: boolean | undefined
 }
 
-export interface CleanupResult {
-  deletedCount: number
-  oldestDeleted?: string
-  newestDeleted?: string
-  unreadDeleted?: number
-  /** The old messages that stay because they are unread. */
-  skippedUnread?: number
-}
-
-export interface CleanupPreview {
-  dryRun: true
-  wouldDelete: number
-  oldest: string | null
-  newest: string | null
-  /** Up to 50 examples. */
-  messages: Envelope[]
-  /** The old messages that would stay because they are unread. */
-  skippedUnread?: number
-}
-
-export interface Storage {
-  path: string
-  source: 'path' | 'AGENT_MAIL_DB' | 'default'
-  default: string | null
-  exists: boolean
-  defaultExists: boolean
-  messages: number | null
-  sizeBytes: number | null
-  /** Present if the file is on a network or VM-shared file system. */
-  warning?: string
-}
-
-export interface DeliverOptions {
-  /** With a name, a call gives the message that this name holds, so that a restarted worker resumes. Without one, it never gives a held message. */
-  consumer?: string | undefined
-  /** Default: 30 minutes. */
-  leaseMs?: number | undefined
-}
-
-export interface Delivery {
-  token: string
-  /** 1 to 5. */
-  presentation: number
-  leaseExpiresAt: string
-  message: Message
+export interface Delivery extends core.Delivery {
   /** Present if this consumer already held the message under a live lease. */
   warnings?: string[]
   /** Present in a handler of `consume`. */
@@ -561,41 +216,8 @@ export interface RunningDelivery extends Delivery {
   readonly signal: AbortSignal
 }
 
-export interface CompleteOptions {
-  reply?: Reply | undefined
-}
-
-export interface Completed {
-  id: string
-  status: 'acked'
-  reply?: Receipt
-  /** Why a handler's reply was withheld. */
-  warnings?: string[]
-}
-
-export interface ReleaseOptions {
-  /** How long before it can be delivered again. Default: 0. */
-  delayMs?: number | undefined
-  /** Move it to the `failed` folder instead. */
-  fail?: boolean | undefined
-  /** The first 300 characters are kept. */
-  reason?: string | undefined
-}
-
-export interface Released {
-  id: string
+export interface Released extends core.Released {
   status: 'pending' | 'failed'
-}
-
-export interface ExtendOptions {
-  /** Default: 30 minutes. */
-  leaseMs?: number | undefined
-}
-
-export interface Extended {
-  id: string
-  status: 'in_progress'
-  leaseExpiresAt: string
 }
 
 export interface WaitOptions {
@@ -604,32 +226,19 @@ export interface WaitOptions {
   timeoutMs?: number | undefined
 }
 
-export interface WatchResult {
-  /** Up to 50, oldest first. */
-  messages: Envelope[]
-  remaining: number
+export interface WatchResult extends core.WatchResult {
   timeout: boolean
 }
 
-export interface AskResult {
+export interface AskResult extends core.AskResult {
   /** Of the question. */
   id: string
-  /** For a task: the message with its outcome, a `gone` notice, or an urgent question. */
-  reply: Message | null
   timeout: boolean
-  /** Present for a task. */
-  state?: TaskState
-  /** Present if `reply` is a notice. */
-  notice?: Notice
 }
 
 export interface ListenOptions extends WaitOptions {
   /** `'now'` to skip what is unread, or the `cursor` of the last arrival handled. */
   since?: string | undefined
-}
-
-export interface Arrival extends Envelope {
-  cursor: string
 }
 
 /**
@@ -645,12 +254,7 @@ export type Handler = (
 export type HandlerResult = CompleteOptions | void | null
 
 /** A message that has gone to the `failed` folder. */
-export interface Failure {
-  agent: string
-  id: string
-  presentations: number
-  reason: string
-}
+export interface Failure extends Omit<core.Failure, 'notice'> {}
 
 export interface ConsumeOptions extends WaitOptions {
   /** How many handlers run at once. Default: 1. */

@@ -15,7 +15,8 @@ const { Link } = require('./lib/native.js')
 const { Wait } = require('./lib/wait.js')
 
 /** @import * as api from './index' */
-/** @import { Claim, LoggedFailure } from './lib/consume.js' */
+/** @import * as core from './lib/types.js' */
+/** @import { Claim } from './lib/consume.js' */
 
 const WATCH_TIMEOUT_MS = 55 * 60_000
 const ASK_TIMEOUT_MS = 5 * 60_000
@@ -187,7 +188,7 @@ class Mailbox {
 
   /** @type {api.Mailbox['releaseDelivery']} */
   releaseDelivery(token, options = {}) {
-    /** @type {{ outcome: api.Released, failed: LoggedFailure[] }} */
+    /** @type {{ outcome: api.Released, failed: core.Failure[] }} */
     const { outcome, failed } = this.#link.call('releaseDelivery', {
       token,
       options,
@@ -206,7 +207,7 @@ class Mailbox {
   async watch(agent, options = {}) {
     checkWaitOptions(options)
     const { signal, timeoutMs = WATCH_TIMEOUT_MS } = options
-    /** @type {Wait<Omit<api.WatchResult, 'timeout'>>} */
+    /** @type {Wait<core.WatchResult>} */
     const wait = new Wait(this.#link, 'watch', { agent }, { signal, timeoutMs })
     const unread = await wait.finish()
     return { messages: [], remaining: 0, ...unread, timeout: !unread }
@@ -227,7 +228,7 @@ class Mailbox {
         if (busy && performance.now() >= deadline) throw busy
       },
     )
-    /** @type {Wait<Pick<api.AskResult, 'reply' | 'state' | 'notice'>>} */
+    /** @type {Wait<core.AskResult>} */
     const wait = new Wait(
       this.#link,
       'reply',

@@ -53,75 +53,23 @@ async function optionsOf(call) {
   )
 }
 
+// The requests and answers are generated, and `npm run typings -- --check` holds them to the Rust types.
 test(
-  'index.d.ts agrees with the real exports, options, results and error codes',
+  'the hand-written types have the real exports, methods, options and error codes',
   NOT_WINE,
   async (t) => {
     const box = new Scratch(t)
     const mail = box.open()
-    const draft = { from: 'a:a', to: 'a:b', subject: 's' }
-    const task = { ...draft, to: 'a:t', task: true, due: new Date(0) }
-    const old = box.insert({ refs: 'broken', created: '2001-01-01T00:00:00Z' })
-    box.fill(3)
-    const claim = (consumer) => mail.deliverNext('a:b', { consumer })
+    const codes = read('src/mail/error.rs').matchAll(/=> (?:\{\s*)?"(\w+)"/g)
     const names = {
       'typeof api': Object.keys(agentMail),
       'api.Mailbox': Object.getOwnPropertyNames(
         agentMail.Mailbox.prototype,
       ).filter((name) => name !== 'constructor'),
       'Record<api.MailErrorCode, 1>': [
-        ...new Set(
-          [...read('src/mail/error.rs').matchAll(/=> "(\w+)"/g)].map(
-            (match) => match[1],
-          ),
-        ),
+        ...Array.from(codes, (match) => match[1]),
         'native_unavailable',
       ],
-      'api.MailboxOptions': await optionsOf(
-        (options) => new agentMail.Mailbox(options),
-      ),
-      'api.Draft': await optionsOf((options) => mail.send(options)),
-      'api.ReadOptions': await optionsOf((options) =>
-        mail.read('a:b', options),
-      ),
-      'api.ListOptions': await optionsOf((options) =>
-        mail.list('a:b', options),
-      ),
-      'api.SearchQuery': await optionsOf((options) => mail.search(options)),
-      'api.StatusFilter': await optionsOf((options) => mail.status(options)),
-      'api.WhoFilter': await optionsOf((options) => mail.who(options)),
-      'api.FinishOptions': await optionsOf((options) =>
-        mail.finish('a:b', old, options),
-      ),
-      'api.TasksFilter': await optionsOf((options) => mail.tasks(options)),
-      'api.CancelOptions': await optionsOf((options) =>
-        mail.cancel('a:a', old, options),
-      ),
-      'api.ReassignOptions': await optionsOf((options) =>
-        mail.reassign('a:a', old, options),
-      ),
-      'api.JoinOptions': await optionsOf((options) =>
-        mail.join('a:b', options),
-      ),
-      'api.ReserveOptions': await optionsOf((options) =>
-        mail.reserve('a:b', ['src'], options),
-      ),
-      'api.UnreserveOptions': await optionsOf((options) =>
-        mail.unreserve('a:b', 'all', options),
-      ),
-      'api.CleanupOptions': await optionsOf((options) => mail.cleanup(options)),
-      'api.DeliverOptions': await optionsOf((options) =>
-        mail.deliverNext('a:b', options),
-      ),
-      'api.CompleteOptions': await optionsOf((options) =>
-        mail.completeDelivery('', options),
-      ),
-      'api.ReleaseOptions': await optionsOf((options) =>
-        mail.releaseDelivery('', options),
-      ),
-      'api.ExtendOptions': await optionsOf((options) =>
-        mail.extendDelivery('', options),
-      ),
       'api.WaitOptions': await optionsOf((options) =>
         mail.watch('a:b', options),
       ),
@@ -132,91 +80,26 @@ test(
         mail.consume('a:b', () => {}, options),
       ),
     }
-    t.mock.method(process.stderr, 'write', () => true)
-    const results = [
-      ['send(draft)', mail.send(draft)],
-      ['send(draft)', mail.send({ ...draft, to: 'a:f', attach: [__filename] })],
-      ['sendMany([])', mail.sendMany([draft])],
-      ["watch('')", await mail.watch('a:b')],
-      [
-        "listen('').next().then((step) => (step.done ? undefined : step.value))",
-        (await mail.listen('a:b').next()).value,
-      ],
-      ["read('')", mail.read('a:b')],
-      ["show('')", mail.show(old)],
-      ["thread('')", mail.thread(old)],
-      ["search('')", mail.search('s')],
-      ["deliverNext('')", claim('1')],
-      ["extendDelivery('')", mail.extendDelivery(claim('1').token)],
-      [
-        "completeDelivery('')",
-        mail.completeDelivery(claim('1').token, { reply: {} }),
-      ],
-      ["completeDelivery('')", mail.completeDelivery(claim('1').token)],
-      [
-        "releaseDelivery('')",
-        mail.releaseDelivery(claim('1').token, { fail: true }),
-      ],
-      ["list('')", mail.list('a:b')],
-      ["list('', { folder: 'sent' })", mail.list('a:a', { folder: 'sent' })],
-      [
-        "list('', { folder: 'failed' })",
-        mail.list('a:b', { folder: 'failed' }),
-      ],
-      ["retry('', 'all')", mail.retry('a:b', 'all')],
-      ["ack('', 'all')", mail.ack('a:b', 'all')],
-      ["archive('', [])", mail.archive('a:b', [old])],
-      ["delete('', [])", mail.delete('a:b', [mail.send(draft).id])],
-      ['ask(draft)', await mail.ask(draft, { timeoutMs: 0 })],
-      ['status()', mail.status()],
-      [
-        'sendMany([])',
-        mail.sendMany([{ ...task, to: 'a:t,a:u', priority: 'urgent' }]),
-      ],
-      ['ask(draft)', await mail.ask(task, { timeoutMs: 0 })],
-      ['tasks()', mail.tasks()],
-      ["read('')", mail.read('a:t')],
-      ["finish('', '')", mail.finish('a:t', mail.send(task).id)],
-      ["cancel('', '')", mail.cancel('a:a', mail.send(task).id)],
-      [
-        "reassign('', '', { to: '' })",
-        mail.reassign('a:a', mail.send(task).id, { to: 'a:u' }),
-      ],
-      ["read('')", mail.read('a:a')],
-      ["join('')", mail.join('a:b', { role: 'Tests', session: 's1' })],
-      ["reserve('', [])", mail.reserve('a:b', ['src'])],
-      ['who()', mail.who()],
-      ["unreserve('', 'all')", mail.unreserve('a:b', 'all')],
-      ["retire('')", mail.retire('a:b')],
-      [
-        'cleanup({ olderThanDays: 1, dryRun: true })',
-        mail.cleanup({ olderThanDays: 1, dryRun: true }),
-      ],
-      ['cleanup({ olderThanDays: 1 })', mail.cleanup({ olderThanDays: 1 })],
-      ['storage()', mail.storage()],
-    ]
     // An object literal must have every required key of its type, and no other.
     const literal = (keys) =>
       JSON.stringify(Object.fromEntries(keys.map((key) => [key, 1])))
-    const source = [
-      "import * as api from 'agent-mail'",
-      'declare const mail: api.Mailbox, draft: api.Draft',
-      ...Object.entries(names).map(
-        ([type, keys]) =>
-          `void (${literal(keys)} satisfies Record<Exclude<keyof ${type}, symbol | 'default'>, 1>)`,
-      ),
-      ...results.map(
-        ([call, result]) =>
-          `{ let result = await mail.${call}; result = ${JSON.stringify(result)} }`,
-      ),
-    ]
-    compile(box, { 'check.mts': source.join('\n') })
-    assert.doesNotMatch(
-      read('index.d.ts').replaceAll(/\/\*[^]*?\*\//g, ''),
-      /\bany\b(?!\?:)/,
+    const checks = Object.entries(names).map(
+      ([type, keys]) =>
+        `void (${literal(keys)} satisfies Record<Exclude<keyof ${type}, symbol | 'default'>, 1>)`,
     )
+    compile(box, {
+      'check.mts': ["import * as api from 'agent-mail'", ...checks].join('\n'),
+    })
   },
 )
+
+test('no type is any', () => {
+  for (const file of ['index.d.ts', 'lib/types.d.ts'])
+    assert.doesNotMatch(
+      read(file).replaceAll(/\/\*[^]*?\*\//g, ''),
+      /\bany\b(?!\?:)/,
+    )
+})
 
 test(
   'the examples and the README type-check and run, through import and require',

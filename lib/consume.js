@@ -7,12 +7,12 @@ const { MailError, invalid } = require('./errors.js')
 const { Wait } = require('./wait.js')
 
 /** @import * as api from '../index' */
+/** @import * as core from './types.js' */
 /** @import { Link } from './native.js' */
 /** @import { Rule } from './arguments.js' */
 
 /** @typedef {Parameters<api.Mailbox['consume']>[1]} Handler */
-/** @typedef {api.Failure & { notice: string }} LoggedFailure */
-/** @typedef {{ delivery: api.Delivery | null, failed: LoggedFailure[], warning: string | null }} Claim */
+/** @typedef {{ delivery: api.Delivery | null, failed: core.Failure[], warning: string | null }} Claim */
 
 const LEASE_MS = 30_000
 /** How long finished work waits for a busy mailbox once the consumer has been told to stop. */
@@ -30,7 +30,7 @@ const CALLBACK = ['a function', (value) => typeof value === 'function']
 const log = (warning) =>
   process.stderr.write(`{"warning": ${JSON.stringify(warning)}}\n`)
 
-/** @param {LoggedFailure[]} failed */
+/** @param {core.Failure[]} failed */
 const logFailures = (failed) => failed.forEach(({ notice }) => log(notice))
 
 /** @param {unknown} value */
@@ -243,12 +243,12 @@ class Consumer {
    * @param {api.ReleaseOptions} options
    */
   async #release(token, options) {
-    /** @type {{ failed: LoggedFailure[] }} */
+    /** @type {{ failed: core.Failure[] }} */
     const { failed } = await this.#settle('releaseHandled', token, options)
     this.#announce(failed)
   }
 
-  /** @param {LoggedFailure[]} failed */
+  /** @param {core.Failure[]} failed */
   #announce(failed) {
     logFailures(failed)
     for (const { notice: _, ...failure } of failed)

@@ -1,0 +1,538 @@
+// Generated from the Rust types by `npm run typings`. Do not edit.
+// index.d.ts exports these, and refines a few under the same names.
+
+export interface MailboxOptions {
+  /** Default: `AGENT_MAIL_DB`, or else `~/.agent-mail/mail.db`. */
+  path?: string | undefined
+  /** How long a quick call waits for another writer before it throws `busy`. Default: 10,000. */
+  busyTimeoutMs?: number | undefined
+  /** What a finished call survives: a power cut (the default), or any crash of a process. */
+  durability?: ('power' | 'process') | undefined
+}
+
+export interface Draft {
+  /** An address: `project:name`. */
+  from: string
+  /** An address, or `*` for everyone else. Needed unless `replyTo` supplies it. */
+  to?: string | undefined
+  /** At most 200 code points. Needed unless `replyTo` supplies it. */
+  subject?: string | undefined
+  /** At most 2000 code points. Put anything longer in a file, and its path in `refs`. */
+  body?: string | undefined
+  /** Paths of existing files or folders. They are stored as real absolute paths. A `machine:/path` is passed on. */
+  refs?: readonly string[] | undefined
+  /** Files whose present content travels with the message: at most 20, and 25 MiB in all. They become its last `refs`. */
+  attach?: readonly string[] | undefined
+  /** The id of the message that this answers. */
+  replyTo?: string | undefined
+  /** Whether a reply acknowledges the original; by default it does. */
+  ack?: boolean | undefined
+  /** Makes a retry safe: the same sender and key give the first receipt again. */
+  key?: string | undefined
+  /** Where relative paths in `refs` and `attach` start. Default: the working directory. */
+  cwd?: string | undefined
+  /** Stays open until its recipient finishes it; you are told if it stalls */
+  task?: boolean | undefined
+  /** For a task: 30m, 2h or an instant */
+  due?: string | Date | undefined
+  /** `urgent` comes first; `fyi` wakes nobody. */
+  priority?: Priority | undefined
+  /** With `project:*` or a list in `to`: goes to one of them, whoever is free. */
+  any?: boolean | undefined
+  /** With `replyTo`: goes to the original's sender and its other recipients. It needs `sendMany`. */
+  replyAll?: boolean | undefined
+}
+
+export type Priority = 'urgent' | 'normal' | 'fyi'
+
+/** A task is open while it is `pending` or `started`. */
+export type TaskState = 'pending' | 'done' | 'failed' | 'cancelled' | 'started'
+
+/** Why the mailbox has written about a task or a message. Later releases may add causes. */
+export type Notice = 'late' | 'gone' | 'quiet' | 'done' | 'failed' | 'cancelled'
+
+export interface Envelope {
+  id: string
+  from: string
+  /** `*` for a broadcast. */
+  to: string
+  subject: string
+  /** RFC 3339, with the sender's offset. */
+  date: string
+  /** The machine that it was sent on, if a relay brought it. Its `refs` are then `machine:path`, except for attachments. */
+  origin?: string
+  /** How many handlers in a row have passed the message on, if that is two or more. */
+  hops?: number
+  /** Present if the message is a task. The state is the one that it had when the message was loaded. */
+  task?: {
+    state: TaskState
+    due?: string
+  }
+  /** The message is the reply that finished a task. */
+  outcome?: 'done' | 'failed'
+  /** The mailbox itself wrote the message. No sender can set this. */
+  notice?: Notice
+  priority?: 'urgent' | 'fyi'
+  /** The other recipients of the list that it went to, up to 50. */
+  alsoTo?: string[]
+  /** How many more recipients that list had. */
+  alsoToMore?: number
+  /** It answers all the recipients of a list, which joins their threads. */
+  replyAll?: true
+  /** Its sender has withdrawn it. For a task, the state says so instead. */
+  cancelled?: true
+  /** The files whose content travels with it. They are its last refs. */
+  attachments?: Attachment[]
+}
+
+export interface Attachment {
+  /** What its sender called it. It is only ever shown. */
+  name: string
+  /** In bytes. */
+  size: number
+  sha256: string
+  /** The content is not on this machine, so the ref does not open. */
+  missing?: true
+}
+
+export interface Receipt {
+  id: string
+  from: string
+  to: string
+  subject: string
+  date: string
+  /** This was a retry, and nothing new was sent. */
+  duplicate: boolean
+  warnings: string[]
+  /** The id of the original, if this reply acknowledged it. */
+  acked?: string
+  /** How many handlers in a row have passed the message on, if that is two or more. */
+  hops?: number
+  /** Present if the message is a task. The state is the one that it had when the message was loaded. */
+  task?: {
+    state: TaskState
+    due?: string
+  }
+  /** The message is the reply that finished a task. */
+  outcome?: 'done' | 'failed'
+  /** The mailbox itself wrote the message. No sender can set this. */
+  notice?: Notice
+  priority?: 'urgent' | 'fyi'
+  /** The other recipients of the list that it went to, up to 50. */
+  alsoTo?: string[]
+  /** How many more recipients that list had. */
+  alsoToMore?: number
+  /** It answers all the recipients of a list, which joins their threads. */
+  replyAll?: true
+  /** Its sender has withdrawn it. For a task, the state says so instead. */
+  cancelled?: true
+  /** The files whose content travels with it. They are its last refs. */
+  attachments?: Attachment[]
+}
+
+export interface Message extends Envelope {
+  body: string
+  refs: string[]
+  /** Present if another tool stored refs that are not a JSON array of strings. */
+  refsRaw?: string
+  replyTo: string | null
+}
+
+/** How far a recipient has got with a message. Later releases may add statuses. */
+export type DeliveryStatus =
+  | 'pending'
+  | 'read'
+  | 'in_progress'
+  | 'acked'
+  | 'archived'
+  | 'failed'
+  | 'cancelled'
+
+export interface ReadReceipt {
+  agent: string
+  status: DeliveryStatus
+  readAt: string | null
+  ackedAt: string | null
+}
+
+export interface ShownMessage extends Envelope {
+  body: string
+  refs: string[]
+  /** Present if another tool stored refs that are not a JSON array of strings. */
+  refsRaw?: string
+  replyTo: string | null
+  receipts: ReadReceipt[]
+}
+
+export interface ReadOptions {
+  /** All unacknowledged mail: use after a restart */
+  unacked?: boolean | undefined
+  /** Include mail already read */
+  all?: boolean | undefined
+  /** Only from this sender */
+  from?: string | undefined
+  /** Default: 20. */
+  limit?: number | undefined
+  /** Default: true. */
+  markRead?: boolean | undefined
+  /** Also acknowledge what is returned. */
+  ack?: boolean | undefined
+}
+
+export interface ReadResult {
+  messages: Message[]
+  /** How many more qualify. */
+  remaining: number
+  /** How many of the agent's tasks are open, if any are. */
+  openTasks?: number
+}
+
+export interface ListOptions {
+  /** inbox (default), sent, archive or failed */
+  folder?: string | undefined
+  /** Default: 50. More than 200 is taken as 200. */
+  limit?: number | undefined
+  /** Rows to skip */
+  offset?: number | undefined
+  /** The last id of the previous page. Unlike `offset`, it is stable while mail arrives. */
+  before?: string | undefined
+}
+
+export interface InboxRow extends Envelope {
+  read: boolean
+}
+
+export interface SentRow extends Envelope {
+  deliveryStatus: DeliveryStatus
+}
+
+export interface FailedRow extends Envelope {
+  read: boolean
+  presentations: number
+  reason: string
+}
+
+export interface SearchQuery {
+  /** Plain words, all of which must be in the subject or the body. */
+  text?: string | undefined
+  /** Sender */
+  from?: string | undefined
+  /** Recipient */
+  to?: string | undefined
+  /** A date, an instant, or an age such as 2h or 3d */
+  since?: string | Date | undefined
+  /** Default: 50. More than 200 is taken as 200. */
+  limit?: number | undefined
+  /** The last id of the previous page */
+  before?: string | undefined
+}
+
+export interface SearchRow extends Envelope {
+  snippet: string
+}
+
+export interface IdsResult {
+  ids: string[]
+}
+
+export interface AckResult {
+  ids: string[]
+  /** How many messages 'all' left because they are unread. */
+  skippedUnread: number
+  /** How many messages 'all' left because their delivery is unfinished. */
+  skippedBusy: number
+  /** How many of the agent's tasks are open, if any are. Only `finish` ends one. */
+  openTasks?: number
+}
+
+export interface FinishOptions {
+  /** The result, or why it failed */
+  body?: string | undefined
+  /** It could not be done. This needs a `body`. */
+  fail?: boolean | undefined
+  /** Paths of results */
+  refs?: readonly string[] | undefined
+  /** As in `Draft`. */
+  attach?: readonly string[] | undefined
+  /** As in `Draft`. */
+  cwd?: string | undefined
+}
+
+export interface Finished {
+  id: string
+  state: 'done' | 'failed'
+  /** The reply's id. There is none if the task got its outcome from its delivery, with no reply. */
+  reply: string | null
+  duplicate?: true
+  warnings?: string[]
+}
+
+export interface TasksFilter {
+  /** Only this recipient's */
+  to?: string | undefined
+  /** Only this sender's */
+  from?: string | undefined
+  /** Tasks to or from this project. */
+  project?: string | undefined
+  /** Also settled ones */
+  all?: boolean | undefined
+  /** Default: 50. More than 200 is taken as 200. */
+  limit?: number | undefined
+  /** The last id of the previous page */
+  before?: string | undefined
+}
+
+export interface TaskRow {
+  id: string
+  from: string
+  to: string
+  subject: string
+  date: string
+  state: TaskState
+  due?: string
+  late?: true
+  /** The recipient's state. */
+  agentState: AgentState
+}
+
+export interface CancelOptions {
+  /** At most 500 code points. */
+  reason?: string | undefined
+}
+
+export interface Cancelled {
+  id: string
+  /** Its recipient had seen it, and has been told. */
+  seen: boolean
+}
+
+export interface ReassignOptions {
+  /** An address, or with `any`, `project:*` or a list. */
+  to: string | readonly string[]
+  any?: boolean | undefined
+}
+
+/** What an agent is doing. Later releases may add states. */
+export type AgentState =
+  'retired' | 'working' | 'idle' | 'blocked' | 'away' | 'unknown' | 'gone'
+
+export interface WhoFilter {
+  agent?: string | undefined
+  /** Only this project */
+  project?: string | undefined
+  /** Also retired agents, and those not seen for a day that have nothing waiting. */
+  all?: boolean | undefined
+}
+
+export interface WhoRow {
+  agent: string
+  state: AgentState
+  /** When the state began. For `unknown`, the agent's last sign, if there is one. */
+  since: string | null
+  /** Why it is blocked. */
+  reason?: 'permission' | 'question' | 'error'
+  role?: string
+  runtime?: string
+  /** Its home, if that is another machine. */
+  home?: string
+  /** The top of its conversation's working tree. */
+  folder?: string
+  branch?: string
+  unread: number
+  /** How many of its tasks are open. */
+  tasks: number
+  reserved?: string[]
+}
+
+export interface JoinOptions {
+  /** A runtime's conversation, whose hooks and MCP tools then use this address. */
+  session?: string | undefined
+  /** One line of at most 120 characters. An empty one clears the role. */
+  role?: string | undefined
+}
+
+export interface Joined {
+  agent: string
+  session?: string
+  role?: string
+  warnings?: string[]
+}
+
+export interface Retired {
+  agent: string
+  unread: number
+  /** How many of its tasks are still open. */
+  tasks: number
+}
+
+export interface ReserveOptions {
+  /** Default: 60. At most 1440. */
+  minutes?: number | undefined
+  /** Where relative paths start. Default: the working directory. */
+  cwd?: string | undefined
+}
+
+export interface Reserved {
+  agent: string
+  /** From the top of the repository, or absolute outside one. */
+  paths: string[]
+  expiresAt: string
+}
+
+export interface UnreserveOptions {
+  /** Where relative paths start. Default: the working directory. */
+  cwd?: string | undefined
+}
+
+export interface Unreserved {
+  agent: string
+  /** From the top of the repository, or absolute outside one. */
+  paths: string[]
+}
+
+export interface StatusFilter {
+  /** Only this agent */
+  agent?: string | undefined
+  /** Only this project */
+  project?: string | undefined
+}
+
+export interface AgentStatus {
+  agent: string
+  unread: number
+  unacked: number
+  /** A watch was seen in the last 60 seconds. */
+  watching: boolean
+  lastSeen: string | null
+  watchState: 'armed' | 'released' | 'stale' | 'never'
+  releasedAt: string | null
+  inProgress: number
+  failed: number
+  /** The agent's home, given only if it is another machine, whose watches are not seen here. */
+  home?: string
+}
+
+export interface CleanupOptions {
+  /** A whole number, at least 1. */
+  olderThanDays: number
+  dryRun?: boolean | undefined
+  /** Whether unread mail goes too. */
+  unread?: boolean | undefined
+}
+
+export interface CleanupResult {
+  deletedCount: number
+  oldestDeleted?: string
+  newestDeleted?: string
+  unreadDeleted?: number
+  /** The old messages that stay because they are unread. */
+  skippedUnread?: number
+}
+
+export interface CleanupPreview {
+  dryRun: true
+  wouldDelete: number
+  oldest: string | null
+  newest: string | null
+  /** Up to 50 examples. */
+  messages: Envelope[]
+  /** The old messages that would stay because they are unread. */
+  skippedUnread?: number
+}
+
+export interface Storage {
+  path: string
+  source: 'path' | 'AGENT_MAIL_DB' | 'default'
+  default: string | null
+  exists: boolean
+  defaultExists: boolean
+  messages: number | null
+  sizeBytes: number | null
+  /** Present if the file is on a network or VM-shared file system. */
+  warning?: string
+}
+
+export interface DeliverOptions {
+  /**
+   * With a name, a call gives the message that this name holds, so that a restarted worker resumes. Without one,
+   * it never gives a held message.
+   */
+  consumer?: string | undefined
+  /** Default: 30 minutes. */
+  leaseMs?: number | undefined
+}
+
+export interface Delivery {
+  token: string
+  /** 1 to 5. */
+  presentation: number
+  leaseExpiresAt: string
+  message: Message
+}
+
+export interface Failure {
+  agent: string
+  id: string
+  presentations: number
+  reason: string
+  /** The line to log. */
+  notice: string
+}
+
+export interface CompleteOptions {
+  /** The delivery supplies `from`, `replyTo`, and unless they are given, `to` and `subject`. */
+  reply?: Partial<Draft> | undefined
+}
+
+export interface Completed {
+  id: string
+  status: 'acked'
+  reply?: Receipt
+  /** Why a handler's reply was withheld. */
+  warnings?: string[]
+}
+
+export interface ReleaseOptions {
+  /** How long before it can be delivered again. Default: 0. */
+  delayMs?: number | undefined
+  /** Move it to the `failed` folder instead. */
+  fail?: boolean | undefined
+  /** The first 300 characters are kept. */
+  reason?: string | undefined
+}
+
+export interface Released {
+  id: string
+  status: string
+}
+
+export interface ExtendOptions {
+  /** Default: 30 minutes. */
+  leaseMs?: number | undefined
+}
+
+export interface Extended {
+  id: string
+  status: 'in_progress'
+  leaseExpiresAt: string
+}
+
+export interface WatchResult {
+  /** Up to 50, oldest first. */
+  messages: Envelope[]
+  /** How many more are unread. */
+  remaining: number
+}
+
+export interface AskResult {
+  /** For a task: the message with its outcome, a `gone` notice, or an urgent question. A cancelled task has none. */
+  reply: Message | null
+  /** The task's state, if the question was a task. */
+  state?: TaskState
+  /** Set if the reply is the mailbox's own. */
+  notice?: Notice
+}
+
+export interface Arrival extends Envelope {
+  cursor: string
+}
