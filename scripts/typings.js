@@ -89,6 +89,10 @@ function convertObject(schema, entry) {
   /** @type {Record<string, Schema>} */
   const properties = {}
   for (const [key, field] of Object.entries(schema.properties ?? {})) {
+    if (key.includes('_'))
+      throw new Error(
+        `${entry.rustName} has the key ${key}. Give it #[serde(rename_all = "camelCase")].`,
+      )
     const isOptional = !required.includes(key)
     let type = convert(field, entry, isOptional || entry.isRequest)
     if (isOptional && entry.isRequest)

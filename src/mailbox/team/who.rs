@@ -41,6 +41,7 @@ pub struct WhoRequest {
 }
 
 #[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct WhoRow {
     pub agent: String,
     pub state: AgentState,

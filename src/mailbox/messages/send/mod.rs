@@ -28,6 +28,7 @@ const MAX_NAME_HINTS: usize = 10;
 
 /// Stored as JSON under a send's key, so the field names are part of the file format.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Receipt {
     pub id: String,
     pub from: String,
