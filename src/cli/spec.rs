@@ -1,6 +1,6 @@
 //! How a command is defined. The parser, `--help` and `describe` all read this one definition.
 
-use std::time::Duration;
+use std::{ffi::OsString, time::Duration};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, parser::ValueSource, value_parser};
 use heck::ToLowerCamelCase;
@@ -27,7 +27,8 @@ pub struct Spec {
     pub args: fn() -> Vec<Arg>,
     /// Arguments that are needed unless something else supplies them, so the parser cannot insist.
     pub needs: &'static [&'static str],
-    pub output_fields: &'static [&'static str],
+    /// Lists the keys of the answer from its type, with a function of `process::keys`.
+    pub output_fields: fn() -> Vec<String>,
     /// Further keys for `describe`.
     pub notes: Option<fn() -> serde_json::Value>,
     /// A test runs each example, with real values for ID, TASK and TOKEN.
@@ -55,6 +56,24 @@ impl Spec {
         } else {
             &[]
         }
+    }
+
+    /// Parses `words` with only the flags that they mention, since clap does work for each flag that it is given.
+    /// None of this command's arguments may name another, as `requires` does. If this gives None, `command`
+    /// has the help or the error.
+    pub fn parse_quickly(&self, words: &[OsString]) -> Option<ArgMatches> {
+        let is_mentioned = |flag: &str| {
+            let mut flags = words
+                .iter()
+                .filter_map(|word| word.as_encoded_bytes().strip_prefix(b"--"));
+            flags.any(|given| given.starts_with(flag.as_bytes()))
+        };
+        let mut args = (self.args)();
+        args.retain(|arg| arg.is_required_set() || arg.get_long().is_none_or(is_mentioned));
+        let parser = Command::new(self.name)
+            .no_binary_name(true)
+            .disable_help_flag(true);
+        parser.args(args).try_get_matches_from(words).ok()
     }
 
     pub fn command(&self) -> Command {
@@ -133,7 +152,7 @@ pub fn ids(help: &'static str) -> Arg {
         .action(ArgAction::Append)
 }
 
-/// It is required, but the parser cannot insist, since AGENT before it may be left out.
+/// The id is required, but the parser cannot insist, since AGENT before it may be left out.
 pub fn id(help: &'static str) -> Arg {
     positional("message_id", "ID", help)
 }
@@ -146,14 +165,15 @@ pub struct Args {
 
 impl Args {
     pub fn is_given(&self, name: &str) -> bool {
-        self.matches.value_source(name) == Some(ValueSource::CommandLine)
+        // The matches of `parse_quickly` know nothing of a flag that was left out.
+        self.matches.try_contains_id(name).unwrap_or(false)
+            && self.matches.value_source(name) == Some(ValueSource::CommandLine)
     }
 
     /// The value on the command line. Defaults are the core's to apply; the parser only shows them.
     pub fn get<T: Clone + Send + Sync + 'static>(&self, name: &str) -> Option<T> {
-        self.matches
-            .get_one(name)
-            .filter(|_| self.is_given(name))
+        self.is_given(name)
+            .then(|| self.matches.get_one(name))?
             .cloned()
     }
 
@@ -162,7 +182,8 @@ impl Args {
     }
 
     pub fn texts(&self, name: &str) -> Option<Vec<String>> {
-        Some(self.matches.get_many(name)?.cloned().collect())
+        let values = self.is_given(name).then(|| self.matches.get_many(name))??;
+        Some(values.cloned().collect())
     }
 
     /// The core's request, with a field for each argument that was given, other than those in `except`.
@@ -256,17 +277,15 @@ impl Args {
 
     /// Parses `AGENT ID…`. If the first word is a message id, the caller has left AGENT out.
     pub fn agent_and_ids(&self) -> Result<(Address, Vec<String>)> {
-        let (mut first, mut ids) = (
-            self.text("agent"),
-            self.texts("message_id").unwrap_or_default(),
-        );
+        let mut first = self.text("agent");
+        let mut ids = self.texts("message_id").unwrap_or_default();
         if let Some(id) = first.take_if(|word| check_id(word).is_ok()) {
             ids.insert(0, id);
         }
         Ok((self.agent_or_default(first)?, ids))
     }
 
-    /// `AGENT ID`.
+    /// Parses `AGENT ID`.
     pub fn agent_and_id(&self) -> Result<(Address, String)> {
         let (agent, ids) = self.agent_and_ids()?;
         let [id] = ids.try_into().map_err(|_| {
@@ -278,7 +297,7 @@ impl Args {
         Ok((agent, id))
     }
 
-    /// `AGENT (ID… | --all)`.
+    /// Parses `AGENT (ID… | --all)`.
     pub fn agent_and_selection(&self) -> Result<(Address, Selection)> {
         let (agent, ids) = self.agent_and_ids()?;
         let request = SelectionRequest {

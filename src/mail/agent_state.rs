@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::conversation::{Activity, Conversation};
@@ -13,8 +14,11 @@ pub const AFTER_LAST_BEAT_MS: i64 = WATCH_HEARTBEAT.as_millis() as i64 + 1000;
 /// A runtime can accept a wake-up and start no turn. After this long we assume that no turn is coming.
 pub const WAKING_MS: i64 = 60 * 1000;
 
-/// If an address has several conversations, the state that comes first here is the address's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// What an agent is doing. Later releases may add states.
+// If an address has several conversations, the state that comes first here is the address's.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum AgentState {
     /// A turn is under way, or it holds a live lease.

@@ -1,4 +1,9 @@
 //! The tools. Every model is shown their list, and a test holds its size down.
+//!
+//! A tool's arguments are the fields of the core's request, apart from those whose schema says `"mcp": false`.
+//! The first paragraph of a field's comment describes it. Any second one is for the TypeScript API.
+
+use std::{collections::HashMap, sync::LazyLock};
 
 use heck::ToSnakeCase;
 use rmcp::model::ToolAnnotations;
@@ -30,7 +35,7 @@ pub struct Tool {
     pub operation: &'static str,
     about: &'static str,
     read_only: bool,
-    /// Those of the types whose fields are its arguments: the core's request, then any that only MCP has.
+    /// The schemas of the types whose fields are its arguments: the core's request, then any that only MCP has.
     schemas: &'static [fn() -> Schema],
     pub run: fn(Call) -> Result<Answer>,
 }
@@ -38,7 +43,7 @@ pub struct Tool {
 pub struct Parameter {
     pub name: String,
     pub kind: Kind,
-    about: Value,
+    about: String,
 }
 
 fn schema<T: JsonSchema>() -> Schema {
@@ -165,27 +170,44 @@ pub const TOOLS: &[Tool] = &[
 ];
 
 impl Tool {
-    pub fn parameters(&self) -> Vec<Parameter> {
+    /// These are derived once, since building the schemas costs more than some calls do.
+    pub fn parameters(&self) -> &'static [Parameter] {
+        static BY_TOOL: LazyLock<HashMap<&str, Vec<Parameter>>> = LazyLock::new(|| {
+            TOOLS
+                .iter()
+                .map(|tool| (tool.name, tool.derive_parameters()))
+                .collect()
+        });
+        &BY_TOOL[self.name]
+    }
+
+    fn derive_parameters(&self) -> Vec<Parameter> {
         let schemas = self.schemas.iter().map(|schema| schema());
         let fields = schemas
             .filter_map(|schema| schema.get("properties")?.as_object().cloned())
             .flatten();
-        let parameter = |(name, field): (String, Value)| Parameter {
-            name: name.to_snake_case(),
-            kind: Kind::of(&field),
-            about: field["description"].clone(),
+        let parameter = |(name, field): (String, Value)| {
+            let comment = field["description"].as_str().unwrap_or_default();
+            Parameter {
+                name: name.to_snake_case(),
+                kind: Kind::of(&field),
+                about: comment.split("\n\n").next().unwrap_or_default().into(),
+            }
         };
-        fields.map(parameter).collect()
+        fields
+            .filter(|(_, field)| field["mcp"] != false)
+            .map(parameter)
+            .collect()
     }
 
     /// Each argument gets a plain type and no more, since clients differ in what else of JSON Schema they take.
     pub fn describe(&self) -> rmcp::model::Tool {
-        let property = |Parameter { name, kind, about }| {
+        let property = |Parameter { name, kind, about }: &Parameter| {
             let mut schema = kind.schema();
-            schema["description"] = about;
-            (name, schema)
+            schema["description"] = about.as_str().into();
+            (name.clone(), schema)
         };
-        let properties: Map<_, _> = self.parameters().into_iter().map(property).collect();
+        let properties: Map<_, _> = self.parameters().iter().map(property).collect();
         let schema = Map::from_iter([
             ("type".into(), "object".into()),
             ("properties".into(), properties.into()),

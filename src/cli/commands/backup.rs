@@ -1,8 +1,9 @@
 use crate::{
     cli::spec::{Args, Spec, file},
     mail::error::{Error, Result},
+    mailbox::upkeep::transfer::Backup,
     platform::paths,
-    process::{answer::changing_mailbox, output, progress, signals},
+    process::{answer::changing_mailbox, keys, output, progress, signals},
 };
 
 pub const SPEC: Spec = Spec {
@@ -11,7 +12,7 @@ pub const SPEC: Spec = Spec {
     mutating: false,
     args: || vec![file("Where to put the copy. It must not exist")],
     needs: &[],
-    output_fields: &["path", "messages", "size_bytes"],
+    output_fields: keys::all::<Backup>,
     notes: None,
     examples: &["backup mail-copy.db"],
     run,

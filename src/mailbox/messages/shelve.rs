@@ -1,5 +1,8 @@
 //! Taking mail out of an inbox: archiving and deleting. Each batch is all or nothing.
 
+use schemars::JsonSchema;
+use serde::Serialize;
+
 use super::ack::{Selection, select};
 use crate::{
     mail::{
@@ -9,8 +12,14 @@ use crate::{
     store::acting::Acting,
 };
 
+/// The answer of `archive`, `delete` and `retry`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Moved {
+    pub ids: Vec<String>,
+}
+
 impl Mailbox {
-    pub fn archive(&self, agent: &Address, ids: Vec<String>) -> Result<Vec<String>> {
+    pub fn archive(&self, agent: &Address, ids: Vec<String>) -> Result<Moved> {
         self.shelve(agent, ids, |acting, messages| {
             messages
                 .iter()
@@ -19,9 +28,9 @@ impl Mailbox {
     }
 
     /// Deletes the messages. A broadcast is deleted for this agent only.
-    pub fn delete(&self, agent: &Address, ids: Vec<String>) -> Result<Vec<String>> {
-        let ids = self.shelve(agent, ids, |acting, messages| acting.delete(messages))?;
-        self.wipe().map(|()| ids)
+    pub fn delete(&self, agent: &Address, ids: Vec<String>) -> Result<Moved> {
+        let moved = self.shelve(agent, ids, |acting, messages| acting.delete(messages))?;
+        self.wipe().map(|()| moved)
     }
 
     fn shelve(
@@ -29,7 +38,7 @@ impl Mailbox {
         agent: &Address,
         ids: Vec<String>,
         action: impl Fn(&Acting, &[Envelope]) -> Result<()>,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Moved> {
         self.change_as(agent, |acting| {
             let selected = select(acting, &Selection::Ids(ids), &|_| false)?;
             let messages: Vec<_> = selected.into_iter().map(|(message, _)| message).collect();
@@ -41,7 +50,8 @@ impl Mailbox {
                 .into());
             }
             action(acting, &messages)?;
-            Ok(messages.into_iter().map(|message| message.id).collect())
+            let ids = messages.into_iter().map(|message| message.id).collect();
+            Ok(Moved { ids })
         })
     }
 }

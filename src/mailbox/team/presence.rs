@@ -1,6 +1,7 @@
 //! Who is watching: recording our own watches, and judging anyone's.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
 /// A watch counts as alive for this long after its last heartbeat.
 pub(super) const FRESH_MS: i64 = 60 * 1000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum WatchState {
     Armed,
@@ -22,9 +23,10 @@ pub enum WatchState {
     Never,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Liveness {
+    /// A watch was seen in the last 60 seconds.
     pub watching: bool,
     pub last_seen: Option<String>,
     pub watch_state: WatchState,

@@ -295,7 +295,7 @@ impl Fleet {
             }
             Operation::Ack => drop(mail.ack(&worker, &selection)?),
             Operation::Archive => drop(mail.archive(&worker, vec![id])?),
-            Operation::Delete => self.deleted.extend(mail.delete(&worker, vec![id])?),
+            Operation::Delete => self.deleted.extend(mail.delete(&worker, vec![id])?.ids),
             Operation::Claim => {
                 let request = ClaimRequest {
                     consumer: Some(format!("c{pick}")),
