@@ -123,6 +123,7 @@ test('a ring of handlers stops after 16 hops, and says so, though an export lies
     assert.equal(thread.at(-1).hops, 16)
   }
   box.sql('DELETE FROM messages')
+  box.run(['status'])
   assert.deepEqual(box.sql('SELECT * FROM message_headers'), [])
 })
 

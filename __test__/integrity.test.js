@@ -25,6 +25,7 @@ test(
     box.fill(1)
     const { token } = box.run(['claim', 'a:b']).delivery
     const id = box.insert({ created: '2001-01-01T00:00:00Z' })
+    box.run(['status'])
     const state = () =>
       box.sql('SELECT * FROM messages JOIN copies USING (seq)')
     const before = state()

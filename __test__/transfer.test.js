@@ -76,6 +76,7 @@ test('an export of mail in every state', async (t) => {
     assert.equal(exported(to), lines)
   })
   await t.test('gives the same rows', () => {
+    from.run(['status'])
     for (const query of [
       'SELECT * FROM messages',
       'SELECT * FROM broadcast_acks',

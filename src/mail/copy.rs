@@ -1,5 +1,8 @@
 //! One recipient's copy of a message, and the one function that moves it from state to state.
 
+use schemars::JsonSchema;
+use serde::Serialize;
+
 use super::{message::Seq, record::CopyRecord};
 
 /// Where a copy lies.
@@ -62,6 +65,33 @@ impl DeliveryState {
         [Self::None, Self::Leased, Self::Released, Self::Failed]
             .into_iter()
             .find(|delivery| delivery.name() == name)
+    }
+}
+
+/// How far a recipient has got with a message. Later releases may add statuses.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DeliveryStatus {
+    Pending,
+    Read,
+    InProgress,
+    Acked,
+    Archived,
+    Failed,
+    Cancelled,
+}
+
+impl DeliveryStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Read => "read",
+            Self::InProgress => "in_progress",
+            Self::Acked => "acked",
+            Self::Archived => "archived",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
     }
 }
 
@@ -174,17 +204,16 @@ impl State {
         !self.is_withdrawn() && (self.read || self.acked || is_moved)
     }
 
-    /// Returns the copy's status as it is reported to the sender.
-    pub fn status(&self) -> &'static str {
+    pub fn status(&self) -> DeliveryStatus {
         match (self.folder, self.delivery) {
-            (Folder::Withdrawn, _) => "cancelled",
-            (Folder::Archive, _) => "archived",
-            (_, DeliveryState::Failed) => "failed",
-            (_, DeliveryState::Leased) => "in_progress",
-            (_, DeliveryState::Released) => "pending",
-            _ if self.acked => "acked",
-            _ if self.read => "read",
-            _ => "pending",
+            (Folder::Withdrawn, _) => DeliveryStatus::Cancelled,
+            (Folder::Archive, _) => DeliveryStatus::Archived,
+            (_, DeliveryState::Failed) => DeliveryStatus::Failed,
+            (_, DeliveryState::Leased) => DeliveryStatus::InProgress,
+            (_, DeliveryState::Released) => DeliveryStatus::Pending,
+            _ if self.acked => DeliveryStatus::Acked,
+            _ if self.read => DeliveryStatus::Read,
+            _ => DeliveryStatus::Pending,
         }
     }
 

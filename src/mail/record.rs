@@ -224,7 +224,8 @@ impl Record {
 
     /// The refs, with each attachment's hash in place of its path, which differs between mailboxes.
     fn plain_refs(&self) -> Option<Vec<&str>> {
-        let (refs, attachments) = (self.refs.as_ref()?, &self.headers.attachments);
+        let refs = self.refs.as_ref()?;
+        let attachments = &self.headers.attachments;
         let paths = refs[..refs.len().saturating_sub(attachments.len())]
             .iter()
             .map(String::as_str);

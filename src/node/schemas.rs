@@ -7,6 +7,7 @@ use super::types::{MailboxOptions, ReserveOptions};
 use crate::{
     mail::{
         attachment::Attachment,
+        copy::DeliveryStatus,
         draft::Draft,
         message::{Envelope, Message},
         task::{Notice, Priority, TaskState},
@@ -27,7 +28,7 @@ use crate::{
             search::{Hit, SearchRequest},
             send::Receipt,
             shelve::Moved,
-            show::{DeliveryStatus, ReadReceipt, Shown},
+            show::{ReadReceipt, Shown},
             watch::Unread,
         },
         tasks::{

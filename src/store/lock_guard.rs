@@ -95,7 +95,9 @@ fn set_lock(file: &File, kind: libc::c_int, start: i64, length: i64) {
     // SAFETY: `flock` is plain integers, for which zero is valid, and it outlives the call.
     unsafe {
         let mut lock: libc::flock = std::mem::zeroed();
-        (lock.l_type, lock.l_start, lock.l_len) = (kind as _, start as _, length as _);
+        lock.l_type = kind as _;
+        lock.l_start = start as _;
+        lock.l_len = length as _;
         libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &lock);
     }
 }

@@ -208,10 +208,8 @@ impl Tx<'_> {
              WHERE seq = ?1"
         );
         expected(self.first(&sql, params![seq, agent], |row| {
-            let (read_at, acked_at) = (
-                maybe_text(row, AFTER_MESSAGE)?,
-                maybe_text(row, AFTER_MESSAGE + 1)?,
-            );
+            let read_at = maybe_text(row, AFTER_MESSAGE)?;
+            let acked_at = maybe_text(row, AFTER_MESSAGE + 1)?;
             Ok(Stamped {
                 message: self.attachments().with_files(message(row)?),
                 read_at,

@@ -187,7 +187,8 @@ pub fn open_private(path: &Path) -> io::Result<fs::File> {
 
 /// Makes the folder of `path`, and gives the options for writing a file there that only the user may open.
 fn private_options(path: &Path) -> io::Result<fs::OpenOptions> {
-    let (mut folder, mut file) = (fs::DirBuilder::new(), fs::OpenOptions::new());
+    let mut folder = fs::DirBuilder::new();
+    let mut file = fs::OpenOptions::new();
     #[cfg(unix)]
     {
         use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};

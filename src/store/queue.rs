@@ -83,7 +83,7 @@ impl Queue {
                 }
                 // Another writer may have started the new file already.
                 Waited::Stalled
-                    if fs::symlink_metadata(&self.path).is_ok_and(|it| is_stalled(&it)) =>
+                    if fs::symlink_metadata(&self.path).is_ok_and(|file| is_stalled(&file)) =>
                 {
                     fs::remove_file(&self.path).ok()?;
                 }
@@ -114,7 +114,7 @@ impl Queue {
             match reached.recv_timeout(left.min(STALLED_AFTER / 2)) {
                 Ok(file) => return Waited::AtFront(file),
                 Err(RecvTimeoutError::Disconnected) => break,
-                Err(_) if watched.metadata().is_ok_and(|it| is_stalled(&it)) => {
+                Err(_) if watched.metadata().is_ok_and(|file| is_stalled(&file)) => {
                     return Waited::Stalled;
                 }
                 Err(_) => {}

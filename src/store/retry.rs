@@ -50,7 +50,8 @@ struct Patience<'a> {
 
 impl Patience<'_> {
     fn time_left(&mut self) -> Option<Duration> {
-        let (now, busy_timeout) = (Instant::now(), self.store.busy_timeout.get());
+        let now = Instant::now();
+        let busy_timeout = self.store.busy_timeout.get();
         if now >= self.next_check.min(self.deadline) {
             self.next_check = now + long_job::CHECK_EVERY;
             if let Some(observer) = &self.store.observer
@@ -77,8 +78,10 @@ impl Store {
         queue: Option<&Queue>,
         attempt: impl Fn() -> Result<T>,
     ) -> Result<T> {
-        let (start, busy_timeout) = (Instant::now(), self.busy_timeout.get());
-        let (deadline, next_check) = (start + busy_timeout, start + long_job::CHECK_EVERY);
+        let start = Instant::now();
+        let busy_timeout = self.busy_timeout.get();
+        let deadline = start + busy_timeout;
+        let next_check = start + long_job::CHECK_EVERY;
         let mut patience = Patience {
             store: self,
             start,

@@ -239,7 +239,8 @@ impl Tasks<'_> {
             "INDEXED BY tasks_open WHERE {IS_OPEN} AND sender = ? AND recipient = ?
              AND told_gone IN (0, ?) AND told_quiet IN (0, ?) AND opened <= ? LIMIT +?"
         );
-        let (sender, recipient) = (&pair.sender, &pair.recipient);
+        let sender = &pair.sender;
+        let recipient = &pair.recipient;
         self.select(
             &which,
             params![

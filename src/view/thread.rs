@@ -50,7 +50,8 @@ fn recipient_state(painter: Painter, state: &ReadReceipt, now: Timestamp) -> Vec
         acked_at,
         reason,
     } = state;
-    let (status, style) = theme::status(if *status == "pending" && read_at.is_none() {
+    let status = status.name();
+    let (status, style) = theme::status(if status == "pending" && read_at.is_none() {
         "unread"
     } else {
         status

@@ -254,7 +254,7 @@ fn record_outcome(
             Ok(receipts
                 .iter()
                 .find(|receipt| receipt.agent == agent)
-                .map_or("gone", |receipt| receipt.status))
+                .map_or("gone", |receipt| receipt.status.name()))
         }
         outcome => Ok(outcome?.status),
     }

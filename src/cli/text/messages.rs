@@ -179,7 +179,7 @@ impl Printer {
             let reason = receipt.reason.as_deref().unwrap_or_default();
             [
                 receipt.agent.as_str().into(),
-                status(receipt.status),
+                status(receipt.status.name()),
                 when(&receipt.read_at),
                 when(&receipt.acked_at),
                 reason.into(),
@@ -206,7 +206,7 @@ impl Printer {
         let cells = rows.iter().map(|Row { envelope, detail }| {
             let (name, reason) = match detail {
                 Detail::Received { read } => (if *read { "read" } else { "unread" }, ""),
-                Detail::Sent { delivery_status } => (*delivery_status, ""),
+                Detail::Sent { delivery_status } => (delivery_status.name(), ""),
                 Detail::Failed { reason, .. } => ("failed", reason.as_str()),
             };
             let other = if is_sent {

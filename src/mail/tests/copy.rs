@@ -39,7 +39,7 @@ fn each_sequence_of_events_gives_its_status_and_due_time() {
     ];
     for (events, status, due) in cases {
         let copy = after(events);
-        assert_eq!(copy.state.status(), status, "{events:?}");
+        assert_eq!(copy.state.status().name(), status, "{events:?}");
         assert_eq!(copy.due, due, "{events:?}");
     }
 }

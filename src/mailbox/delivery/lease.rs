@@ -176,7 +176,7 @@ impl Mailbox {
                 DeliveryState::Released
             };
             if copy.state.delivery == wanted {
-                return Ok(held.outcome(copy.state.status()));
+                return Ok(held.outcome(copy.state.status().name()));
             }
             held.check_in_progress()?;
             if options.fail {
@@ -241,7 +241,7 @@ impl Mailbox {
                     return Err(BadInput::NotFailed {
                         agent: agent.to_string(),
                         id: message.id,
-                        status: state.status(),
+                        status: state.status().name(),
                     }
                     .into());
                 }

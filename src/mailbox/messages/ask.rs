@@ -139,7 +139,7 @@ impl Reply {
         replies.retain(|reply| reply.to == *self.asker);
         let ending = |reply: Option<Message>, state| {
             Some(Ending {
-                notice: reply.as_ref().and_then(|it| it.headers.notice),
+                notice: reply.as_ref().and_then(|message| message.headers.notice),
                 reply,
                 state: Some(state),
             })
@@ -191,10 +191,10 @@ impl Reply {
             .into_iter()
             .map(|(seq, _)| tx.message(seq))
             .collect::<Result<_>>()?;
-        found.retain(|it| !it.is_broadcast());
-        if found.iter().any(|it| it.reply_to.is_some()) {
+        found.retain(|message| !message.is_broadcast());
+        if found.iter().any(|message| message.reply_to.is_some()) {
             let thread = tx.thread(&task.id)?;
-            found.retain(|it| it.reply_to.is_none() || thread.contains(&it.seq));
+            found.retain(|message| message.reply_to.is_none() || thread.contains(&message.seq));
         }
         Ok(found)
     }

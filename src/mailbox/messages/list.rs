@@ -7,7 +7,7 @@ use crate::{
     mail::{
         address::Address,
         bad_input::BadInput,
-        copy::{Folder, State},
+        copy::{DeliveryStatus, Folder, State},
         error::Result,
         message::{Envelope, Seq},
     },
@@ -53,10 +53,7 @@ pub enum Detail {
     #[schemars(title = "InboxRow")]
     Received { read: bool },
     #[schemars(title = "SentRow")]
-    Sent {
-        #[schemars(with = "super::show::DeliveryStatus")]
-        delivery_status: &'static str,
-    },
+    Sent { delivery_status: DeliveryStatus },
     #[schemars(title = "FailedRow")]
     Failed {
         read: bool,
@@ -75,8 +72,8 @@ pub(in crate::mailbox) fn before(tx: &Tx, id: Option<&str>) -> Result<Seq> {
 
 fn sent_row(tx: &Tx, envelope: Envelope) -> Result<Row> {
     let delivery_status = match envelope.is_broadcast() {
-        true if tx.copies().is_read_by_anyone(&envelope)? => "read",
-        true => "pending",
+        true if tx.copies().is_read_by_anyone(&envelope)? => DeliveryStatus::Read,
+        true => DeliveryStatus::Pending,
         false => tx.copies().get(envelope.seq, &envelope.to)?.state.status(),
     };
     Ok(Row {
@@ -124,10 +121,8 @@ impl Mailbox {
             )
             .into());
         }
-        let (limit, offset) = (
-            page_size(options.limit)?,
-            count_or("offset", options.offset, 0)?,
-        );
+        let limit = page_size(options.limit)?;
+        let offset = count_or("offset", options.offset, 0)?;
         self.store.read(|tx| {
             let before = before(tx, options.before.as_deref())?;
             let page = Page {

@@ -113,8 +113,10 @@ impl WaitCondition for Arrivals {
                 .into_iter()
                 .map(|(seq, _)| tx.envelope(seq))
                 .collect::<Result<_>>()?;
-            let is_all_fyi =
-                !found.is_empty() && found.iter().all(|it| it.headers.priority == Priority::Fyi);
+            let is_all_fyi = !found.is_empty()
+                && found
+                    .iter()
+                    .all(|message| message.headers.priority == Priority::Fyi);
             Ok((!is_all_fyi || !self.page(tx, &inbox, Only::NotFyi)?.is_empty()).then_some(found))
         })?;
         // A line of `listen` wakes its reader, so an fyi waits for the next message that may.

@@ -87,7 +87,8 @@ impl InboxCounts {
         mut self,
         shown: impl Iterator<Item = (&'a Envelope, &'a State, State)>,
     ) -> NextSteps {
-        let (mut ids, mut seen) = (Vec::new(), 0);
+        let mut ids = Vec::new();
+        let mut seen = 0;
         for (message, before, after) in shown {
             if message.is_open_task() {
                 self.unread += i64::from(after.is_unread()) - i64::from(before.is_unread());

@@ -60,11 +60,9 @@ pub struct Hit {
 
 impl Mailbox {
     pub fn search(&self, query: &SearchRequest) -> Result<Vec<Hit>> {
-        let (text, from, to) = (
-            query.text.as_deref().unwrap_or_default(),
-            query.from.as_deref(),
-            query.to.as_deref(),
-        );
+        let text = query.text.as_deref().unwrap_or_default();
+        let from = query.from.as_deref();
+        let to = query.to.as_deref();
         let length = text.chars().count();
         if length > MAX_TEXT {
             return Err(BadInput::SearchTooLong {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     mail::{
-        copy::{Folder, RecipientCopy},
+        copy::{DeliveryStatus, Folder, RecipientCopy},
         error::{Error, Result},
         message::{Envelope, Message, Stamped},
     },
@@ -30,30 +30,12 @@ pub struct Shown {
 #[serde(rename_all = "camelCase")]
 pub struct ReadReceipt {
     pub agent: String,
-    #[schemars(with = "DeliveryStatus")]
-    pub status: &'static str,
+    pub status: DeliveryStatus,
     pub read_at: Option<String>,
     pub acked_at: Option<String>,
     /// Why the copy was last released or failed.
     #[serde(skip)]
     pub reason: Option<String>,
-}
-
-/// How far a recipient has got with a message. Later releases may add statuses.
-#[derive(JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[allow(
-    dead_code,
-    reason = "it lists the values of `Envelope::status` for the schemas"
-)]
-pub enum DeliveryStatus {
-    Pending,
-    Read,
-    InProgress,
-    Acked,
-    Archived,
-    Failed,
-    Cancelled,
 }
 
 impl Shown {

@@ -65,7 +65,7 @@ fn unread(tx: &Tx, agent: &str) -> Result<Unread> {
     };
     let wakes = messages
         .iter()
-        .any(|it| it.headers.priority != Priority::Fyi)
+        .any(|message| message.headers.priority != Priority::Fyi)
         || (remaining > 0 && !tx.page(&inbox, &State::is_unread, &beyond)?.is_empty());
     Ok(if wakes {
         Unread {

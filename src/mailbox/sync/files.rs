@@ -60,13 +60,11 @@ pub(super) fn report(tx: &Tx) -> Result<Option<FilesReport>> {
         .unfinished()?
         .into_iter()
         .map(progress)
-        .partition(|it| it.from.is_none());
+        .partition(|progress| progress.from.is_none());
     sending.truncate(MAX_LISTED);
     receiving.truncate(MAX_LISTED);
-    let (held, missing) = (
-        tx.held_changes().count_messages()?,
-        tx.attachments().lacking_content(MAX_LISTED as i64)?,
-    );
+    let held = tx.held_changes().count_messages()?;
+    let missing = tx.attachments().lacking_content(MAX_LISTED as i64)?;
     let is_quiet = held == 0 && sending.is_empty() && missing.is_empty();
     Ok((!is_quiet).then_some(FilesReport {
         held,
@@ -78,7 +76,12 @@ pub(super) fn report(tx: &Tx) -> Result<Option<FilesReport>> {
 
 /// Gives the message a ticket for each content that is here, starting an upload unless another copy of its send has.
 fn add_tickets(tx: &Tx, message: &mut Record) -> Result<()> {
-    for attachment in message.headers.attachments.iter().filter(|it| !it.missing) {
+    for attachment in message
+        .headers
+        .attachments
+        .iter()
+        .filter(|attachment| !attachment.missing)
+    {
         let sha256 = &attachment.sha256;
         if let Some(upload) = tx.transfers().upload(sha256, &message.date)? {
             message.tickets.push(upload.ticket);

@@ -91,16 +91,17 @@ impl Intake<'_> {
         }
         // Change numbers follow the clock, so they show whether a gap dates from before this machine joined.
         let expected = seen.last().map_or_else(
-            || self.tx.relay().state().map(|it| it.joined),
+            || self.tx.relay().state().map(|state| state.joined),
             |(_, high)| Ok(*high),
         )?;
         if *after > expected {
             self.note_missed(0)?;
         }
-        for change in changes
-            .iter()
-            .filter(|it| !seen.iter().any(|(low, high)| *low < it.n && it.n <= *high))
-        {
+        for change in changes.iter().filter(|change| {
+            !seen
+                .iter()
+                .any(|(low, high)| *low < change.n && change.n <= *high)
+        }) {
             self.apply(Some(&signer.machine), change)?;
         }
         self.tx

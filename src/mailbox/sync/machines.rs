@@ -137,7 +137,7 @@ impl Mailbox {
                 });
             }
         }
-        roster.sort_by_key(|it| (it.state, std::cmp::Reverse(it.since)));
+        roster.sort_by_key(|agent| (agent.state, std::cmp::Reverse(agent.since)));
         roster.truncate(MAX_ROSTER);
         Ok(roster)
     }
@@ -157,7 +157,7 @@ impl Mailbox {
             for agent in agents
                 .iter()
                 .take(MAX_ROSTER)
-                .filter(|it| is_address(&it.agent))
+                .filter(|agent| is_address(&agent.agent))
             {
                 if tx.relay().has_address(&agent.agent)? {
                     // An age means the same on every machine, and a time does not.
@@ -225,7 +225,7 @@ pub(in crate::mailbox) fn is_retired(tx: &Tx, agent: &str) -> Result<bool> {
     Ok(match remote(tx, agent, false)? {
         Some(remote) => remote
             .report
-            .is_some_and(|it| it.state == AgentState::Retired),
+            .is_some_and(|agent| agent.state == AgentState::Retired),
         None => tx.agents().get(agent)?.retired.is_some(),
     })
 }

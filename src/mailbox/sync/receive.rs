@@ -62,7 +62,7 @@ impl Mailbox {
         let started = Instant::now();
         let is_durable = envelopes
             .iter()
-            .any(|it| matches!(it.opened, Opened::Accepted(..)));
+            .any(|arrived| matches!(arrived.opened, Opened::Accepted(..)));
         let outcome = self.intake(is_durable, |intake| {
             let state = intake.tx.relay().state()?;
             let mut reached = state.position;
@@ -83,7 +83,7 @@ impl Mailbox {
             }
             if envelopes
                 .iter()
-                .any(|it| matches!(it.opened, Opened::Rejected(Rejection::Untrusted, _)))
+                .any(|arrived| matches!(arrived.opened, Opened::Rejected(Rejection::Untrusted, _)))
             {
                 intake.tx.inbound().trim_untrusted()?;
             }

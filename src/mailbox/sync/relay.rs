@@ -51,7 +51,8 @@ fn report(tx: &Tx, trusted: &[Signer], now: Timestamp) -> Result<Option<RelayRep
     let Some(machine) = tx.machine() else {
         return Ok(None);
     };
-    let (state, mut incomplete) = (tx.relay().state()?, Vec::new());
+    let state = tx.relay().state()?;
+    let mut incomplete = Vec::new();
     for peer in trusted {
         if tx
             .inbound()
@@ -67,7 +68,7 @@ fn report(tx: &Tx, trusted: &[Signer], now: Timestamp) -> Result<Option<RelayRep
         backlog: tx.outbox().backlog()?,
         rejected: Rejection::ALL
             .into_iter()
-            .map(|it| Ok((it, tx.inbound().rejections(it)?)))
+            .map(|reason| Ok((reason, tx.inbound().rejections(reason)?)))
             .collect::<Result<_>>()?,
         kept: tx.inbound().count_kept()?,
         files: files::report(tx)?,
@@ -183,12 +184,13 @@ impl Mailbox {
             return Ok(0);
         }
         self.store.read(|tx| {
-            let (mut dropped, mut first) = (0, 0);
+            let mut dropped = 0;
+            let mut first = 0;
             while let queued @ [.., last] = &tx.outbox().changes(first, MAX_CHANGES as i64)?[..] {
-                for it in queued {
+                for numbered in queued {
                     dropped += i64::from(
-                        may_publish(tx, &it.change, former)?
-                            && !may_publish(tx, &it.change, projects)?,
+                        may_publish(tx, &numbered.change, former)?
+                            && !may_publish(tx, &numbered.change, projects)?,
                     );
                 }
                 first = last.n + 1;
@@ -197,7 +199,7 @@ impl Mailbox {
                 .transfers()
                 .unfinished()?
                 .iter()
-                .filter(|it| it.machine.is_none())
+                .filter(|transfer| transfer.machine.is_none())
             {
                 dropped += i64::from(
                     may_upload(tx, upload, former)? && !may_upload(tx, upload, projects)?,

@@ -188,7 +188,8 @@ impl Mailbox {
         };
         self.change(|tx| {
             let message = own_message(tx, agent, id)?;
-            let (id, seen) = (message.id.clone(), is_seen(tx, &message)?);
+            let id = message.id.clone();
+            let seen = is_seen(tx, &message)?;
             match message.task_state() {
                 _ if message.is_cancelled() => tx.force_sync()?,
                 Some(state) if !state.is_open() => {

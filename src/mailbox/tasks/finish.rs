@@ -79,11 +79,9 @@ impl Mailbox {
         } else {
             TaskState::Done
         };
-        let (from, reply_to, said) = (
-            Some(agent.to_string()),
-            Some(id.into()),
-            body.clone().unwrap_or_default(),
-        );
+        let from = Some(agent.to_string());
+        let reply_to = Some(id.into());
+        let said = body.clone().unwrap_or_default();
         let draft = Draft {
             from,
             reply_to,
@@ -100,14 +98,17 @@ impl Mailbox {
             reply.verdict()?;
         }
         self.change_as(agent, |acting| {
-            let (tx, message) = (acting.tx, acting.tx.get(id)?);
+            let tx = acting.tx;
+            let message = acting.tx.get(id)?;
             let task = own_task(tx, agent, &message)?;
             if !task.state.is_open() {
                 return repeated(tx, task, state, &said);
             }
             let receipt = reply.commit(tx)?.pop();
             acting.apply(&message, CopyEvent::Complete)?;
-            let (reply, warnings) = receipt.map(|it| (it.id, it.warnings)).unzip();
+            let (reply, warnings) = receipt
+                .map(|receipt| (receipt.id, receipt.warnings))
+                .unzip();
             Ok(Finished {
                 id: message.id,
                 state,

@@ -64,16 +64,14 @@ pub struct ListedTask {
 impl TasksRequest {
     /// The numbers of the tasks on the page. A task is in the project of its sender, and in that of its recipient.
     fn page(&self, tx: &Tx) -> Result<Vec<Seq>> {
-        let (to, from, limit) = (
-            self.to.as_deref(),
-            self.from.as_deref(),
-            page_size(self.limit)?,
-        );
+        let to = self.to.as_deref();
+        let from = self.from.as_deref();
+        let limit = page_size(self.limit)?;
         let is_implied = |project: &&str| {
             [to, from]
                 .iter()
                 .flatten()
-                .any(|it| project_of(it) == *project)
+                .any(|agent| project_of(agent) == *project)
         };
         let project = self
             .project
@@ -98,10 +96,11 @@ impl TasksRequest {
                 members.map(|to| Party::Recipient(to, from)).collect()
             }
             (None, None, Some(members)) => members
-                .flat_map(|it| [Party::Sender(it), Party::Recipient(it, None)])
+                .flat_map(|agent| [Party::Sender(agent), Party::Recipient(agent, None)])
                 .collect(),
         };
-        let (before, mut found) = (before(tx, self.before.as_deref())?, BTreeSet::new());
+        let before = before(tx, self.before.as_deref())?;
+        let mut found = BTreeSet::new();
         for party in parties {
             found.extend(tx.tasks().page(party, self.all, before, limit)?);
         }
@@ -126,7 +125,9 @@ impl Mailbox {
 }
 
 pub(in crate::mailbox) fn list_tasks(tx: &Tx, request: &TasksRequest) -> Result<Vec<ListedTask>> {
-    let (now, mut states, mut rows) = (tx.now_ms(), HashMap::new(), Vec::new());
+    let now = tx.now_ms();
+    let mut states = HashMap::new();
+    let mut rows = Vec::new();
     for seq in request.page(tx)? {
         let Envelope {
             id,
@@ -140,7 +141,8 @@ pub(in crate::mailbox) fn list_tasks(tx: &Tx, request: &TasksRequest) -> Result<
         if !states.contains_key(&to) {
             states.insert(to.clone(), state_of(tx, &to)?.state);
         }
-        let (task, agent_state) = (headers.task.unwrap_or_default(), states[&to]);
+        let task = headers.task.unwrap_or_default();
+        let agent_state = states[&to];
         let late = task.state.is_open()
             && task
                 .due

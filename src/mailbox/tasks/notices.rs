@@ -99,7 +99,8 @@ pub(super) fn tell_overruled(
 ) -> Result<()> {
     let Some(by) = by else { return Ok(()) };
     let Envelope { id, from, to, .. } = &task.envelope;
-    let (task_id, to) = (shell_word(id), shell_word(to));
+    let task_id = shell_word(id);
+    let to = shell_word(to);
     let news = match successor {
         Some(new) => format!(
             "moved your task {task_id} from {to} to {}. Its result will answer task {}",
@@ -182,7 +183,8 @@ fn notice_text(tx: &Tx, task: &TaskProgress, notice: Notice, is_kept: bool) -> R
         Result::<_>::Ok(format!("{}{reason}", report.state.name()))
     };
     let retry = command(Call::by(recipient, "retry").argument("ids", [id.as_str()]));
-    let (id, recipient) = (shell_word(id), shell_word(recipient));
+    let id = shell_word(id);
+    let recipient = shell_word(recipient);
     Ok(match notice {
         Notice::Late => format!(
             "Task {id} was due at {} and is still open. The state of {recipient} is {}. {ask} {moves}",

@@ -34,8 +34,8 @@ impl Questions {
     pub fn between(tx: &Tx, asker: &str, asked: &str) -> Result<Self> {
         let question = |message: Message| {
             let answer = tx.first_sent_after(asked, asker, message.seq)?;
-            let answer = answer.map_or(Answer::Owed, |it| {
-                Answer::GivenAt(millis(&it.date).unwrap_or(0))
+            let answer = answer.map_or(Answer::Owed, |answer| {
+                Answer::GivenAt(millis(&answer.date).unwrap_or(0))
             });
             Ok(Question {
                 seq: message.seq,
@@ -53,9 +53,13 @@ impl Questions {
 
     /// What has become of the last question about `task`.
     pub fn answer_about(&self, task: &TaskProgress) -> Option<&Answer> {
-        let is_about =
-            |it: &&Question| it.seq > task.seq && it.task.is_none_or(|seq| seq == task.seq);
-        self.0.iter().find(is_about).map(|it| &it.answer)
+        let is_about = |question: &&Question| {
+            question.seq > task.seq && question.task.is_none_or(|seq| seq == task.seq)
+        };
+        self.0
+            .iter()
+            .find(is_about)
+            .map(|question| &question.answer)
     }
 }
 

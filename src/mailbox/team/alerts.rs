@@ -83,12 +83,14 @@ impl WaitCondition for Alerts {
             // A broadcast is for agents, and an fyi is to disturb nobody.
             let wanted = arrivals
                 .iter()
-                .map(|it| &it.envelope)
-                .filter(|it| !it.is_broadcast() && it.headers.priority != Priority::Fyi);
+                .map(|arrival| &arrival.envelope)
+                .filter(|message| {
+                    !message.is_broadcast() && message.headers.priority != Priority::Fyi
+                });
             let messages = mailbox.with_busy_timeout(crate::mailbox::BUSY_TIMEOUT, || {
                 mailbox.store.read(|tx| {
                     wanted
-                        .filter_map(|it| tx.find_message(it.seq).transpose())
+                        .filter_map(|message| tx.find_message(message.seq).transpose())
                         .collect::<Result<Vec<_>>>()
                 })
             })?;
@@ -100,8 +102,11 @@ impl WaitCondition for Alerts {
             return Ok(Check::Found(alerts));
         }
         let now = mailbox.now().as_millisecond();
-        self.reported
-            .retain(|(agent, since)| blocked.iter().any(|it| (&it.0, it.1) == (agent, *since)));
+        self.reported.retain(|(agent, since)| {
+            blocked
+                .iter()
+                .any(|still| (&still.0, still.1) == (agent, *since))
+        });
         let next = blocked
             .iter()
             .map(|(_, since, _)| since + BLOCKED_FOR_MS)

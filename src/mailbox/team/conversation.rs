@@ -119,14 +119,14 @@ pub(super) fn is_live(conversation: &Conversation, now: Timestamp) -> bool {
 /// been told is kept even if the address differs, or else two hooks that disagree on the address would take
 /// turns to refuse its stop for ever.
 pub(in crate::mailbox) fn merged(tx: &Tx, present: &Conversation) -> Result<Conversation> {
-    let mut it = tx
+    let mut conversation = tx
         .sessions()
         .conversation(&present.id)?
         .unwrap_or(present.clone());
-    if !it.joined {
-        it.joined = present.joined;
-        it.naming = present.naming.clone();
-        it.agent = match &present.naming {
+    if !conversation.joined {
+        conversation.joined = present.joined;
+        conversation.naming = present.naming.clone();
+        conversation.agent = match &present.naming {
             Some(naming) => names::choose(tx, present, naming, |name| {
                 Ok(!names::is_taken(tx, name, present)?)
             })?,
@@ -134,35 +134,36 @@ pub(in crate::mailbox) fn merged(tx: &Tx, present: &Conversation) -> Result<Conv
         };
     }
     // A hook in a sandbox cannot name the runtime's process, though the one at the start may have.
-    if !present.host.is_empty() || !it.live {
-        it.host = present.host.clone();
+    if !present.host.is_empty() || !conversation.live {
+        conversation.host = present.host.clone();
     }
-    if it.folder.is_empty() || !it.live {
-        it.folder = present.folder.clone();
+    if conversation.folder.is_empty() || !conversation.live {
+        conversation.folder = present.folder.clone();
     }
     Ok(Conversation {
         runtime: present.runtime.clone(),
         live: true,
         seen: tx.now_ms(),
-        ..it
+        ..conversation
     })
 }
 
 /// Stores a conversation that `merged` has given, and remembers any name that was chosen for it.
-pub(super) fn save(tx: &Tx, it: &Conversation) -> Result<()> {
-    it.naming
+pub(super) fn save(tx: &Tx, conversation: &Conversation) -> Result<()> {
+    conversation
+        .naming
         .iter()
-        .try_for_each(|naming| names::remember_chosen(tx, it, naming))?;
-    if it.joined
+        .try_for_each(|naming| names::remember_chosen(tx, conversation, naming))?;
+    if conversation.joined
         && tx
             .sessions()
-            .conversation(&it.id)?
+            .conversation(&conversation.id)?
             .is_some_and(|stored| stored.folder.is_empty())
     {
         // `join` came before the first hook, and so did not know the working tree.
-        names::remember_joined(tx, it, "")?;
+        names::remember_joined(tx, conversation, "")?;
     }
-    tx.sessions().put_conversation(it)
+    tx.sessions().put_conversation(conversation)
 }
 
 /// As `merged`, for a conversation that is starting. Its start hook and its waiter run together and both
@@ -171,26 +172,26 @@ pub(in crate::mailbox) fn started(tx: &Tx, present: &Conversation) -> Result<Con
     let stored = tx.sessions().conversation(&present.id)?;
     let is_running = stored
         .as_ref()
-        .is_some_and(|it| it.live && it.host == present.host);
-    let mut it = Conversation {
+        .is_some_and(|conversation| conversation.live && conversation.host == present.host);
+    let mut conversation = Conversation {
         wakes: present.wakes,
         ..merged(tx, present)?
     };
-    if stored.is_some_and(|stored| stored.agent != it.agent) {
-        it.refused = 0;
-        it.woken = 0;
+    if stored.is_some_and(|stored| stored.agent != conversation.agent) {
+        conversation.refused = 0;
+        conversation.woken = 0;
     }
     if !is_running {
-        it.activity = Activity::Unreported;
-        it.since = tx.now_ms();
-        it = Conversation {
+        conversation.activity = Activity::Unreported;
+        conversation.since = tx.now_ms();
+        conversation = Conversation {
             host: present.host.clone(),
             waiter: String::new(),
             subagents: 0,
-            ..it
+            ..conversation
         };
     }
-    Ok(it)
+    Ok(conversation)
 }
 
 pub(in crate::mailbox) fn unread(tx: &Tx, agent: &str) -> Result<UnreadCounts> {
@@ -240,7 +241,7 @@ impl Mailbox {
             Some(ended) if !ended.live => Ok(tx
                 .sessions()
                 .latest_conversation_in(&ended.host, id)?
-                .filter(|it| it.live)
+                .filter(|conversation| conversation.live)
                 .or(Some(ended))),
             other => Ok(other),
         })
@@ -251,7 +252,7 @@ impl Mailbox {
         Ok(self
             .store
             .read(|tx| tx.sessions().latest_conversation_in(host, ""))?
-            .filter(|it| it.live))
+            .filter(|conversation| conversation.live))
     }
 
     /// The live conversations of `runtime` in the working tree `folder`, the latest to be active first.
@@ -261,7 +262,7 @@ impl Mailbox {
             .read(|tx| tx.sessions().live_conversations_at(folder, runtime))?;
         Ok(open
             .into_iter()
-            .filter(|it| is_live(it, self.now()))
+            .filter(|conversation| is_live(conversation, self.now()))
             .collect())
     }
 
@@ -290,28 +291,30 @@ impl Mailbox {
     /// With `announces`, the caller tells the conversation how much is unread, and no notice repeats that.
     pub fn begin(&self, present: &Conversation, announces: bool) -> Result<Begun> {
         self.change(|tx| {
-            let mut it = started(tx, present)?;
-            record_deaths(tx, &it.agent)?;
+            let mut conversation = started(tx, present)?;
+            record_deaths(tx, &conversation.agent)?;
             // Compacting a conversation repeats its start, and does not bring back an agent that has retired.
-            if it.activity == Activity::Unreported || !tx.agents().get(&it.agent)?.is_known {
-                record_use(tx, &it.agent)?;
+            if conversation.activity == Activity::Unreported
+                || !tx.agents().get(&conversation.agent)?.is_known
+            {
+                record_use(tx, &conversation.agent)?;
             }
-            raise_notices(tx, Poll::SomeRecipientsOf(&it.agent))?;
+            raise_notices(tx, Poll::SomeRecipientsOf(&conversation.agent))?;
             let UnreadCounts {
                 count: unread,
                 newest,
                 ..
-            } = unread(tx, &it.agent)?;
-            it.announced = if announces { newest } else { 0 };
-            it.needs_primer = present.needs_primer;
-            save(tx, &it)?;
-            let open_tasks = tx.tasks().count_open(&it.agent)?;
-            let is_shared = names::is_taken(tx, &it.agent, &it)?;
+            } = unread(tx, &conversation.agent)?;
+            conversation.announced = if announces { newest } else { 0 };
+            conversation.needs_primer = present.needs_primer;
+            save(tx, &conversation)?;
+            let open_tasks = tx.tasks().count_open(&conversation.agent)?;
+            let is_shared = names::is_taken(tx, &conversation.agent, &conversation)?;
             Ok(Begun {
                 unread,
                 open_tasks,
                 is_shared,
-                agent: it.agent,
+                agent: conversation.agent,
             })
         })
     }
@@ -319,11 +322,15 @@ impl Mailbox {
     /// Ends the conversation `id`. Its address is kept for when it is resumed.
     pub fn end(&self, id: &str) -> Result<()> {
         let agent = self.store.write_derived(|tx| {
-            let Some(it) = tx.sessions().conversation(id)?.filter(|it| it.live) else {
+            let Some(conversation) = tx
+                .sessions()
+                .conversation(id)?
+                .filter(|conversation| conversation.live)
+            else {
                 return Ok(None);
             };
-            let agent = it.agent.clone();
-            end_conversation(tx, it).map(|()| Some(agent))
+            let agent = conversation.agent.clone();
+            end_conversation(tx, conversation).map(|()| Some(agent))
         })?;
         self.ring_each(&agent);
         Ok(())
@@ -331,10 +338,10 @@ impl Mailbox {
 
     /// Records that waking the conversation has failed, so that from now on it is told to watch.
     pub fn give_up_waking(&self, id: &str) -> Result<()> {
-        self.amend(id, |it| {
-            it.wakes = false;
-            it.woken = 0;
-            it.set_activity(Activity::Idle, self.now().as_millisecond());
+        self.amend(id, |conversation| {
+            conversation.wakes = false;
+            conversation.woken = 0;
+            conversation.set_activity(Activity::Idle, self.now().as_millisecond());
         })
     }
 
@@ -345,11 +352,13 @@ impl Mailbox {
         change: impl FnOnce(&mut Conversation),
     ) -> Result<()> {
         let agent = self.store.write_derived(|tx| {
-            let Some(mut it) = tx.sessions().conversation(id)? else {
+            let Some(mut conversation) = tx.sessions().conversation(id)? else {
                 return Ok(None);
             };
-            change(&mut it);
-            tx.sessions().put_conversation(&it).map(|()| Some(it.agent))
+            change(&mut conversation);
+            tx.sessions()
+                .put_conversation(&conversation)
+                .map(|()| Some(conversation.agent))
         })?;
         agent.inspect(|agent| self.ring(agent));
         Ok(())
@@ -406,20 +415,22 @@ pub(in crate::mailbox) fn has_live_conversation(tx: &Tx, agent: &str) -> Result<
         .sessions()
         .live_conversations(agent)?
         .iter()
-        .any(|it| is_live(it, tx.now)))
+        .any(|conversation| is_live(conversation, tx.now)))
 }
 
 /// Whether a waiter will be armed when the present turn ends. Between turns, only an armed one counts.
 pub(in crate::mailbox) fn will_be_woken(tx: &Tx, agent: &str) -> Result<bool> {
     let now = tx.now;
-    let has_turn = |it: &Conversation| match it.activity {
+    let has_turn = |conversation: &Conversation| match conversation.activity {
         Activity::Idle | Activity::Failed => false,
-        Activity::Waking => now.as_millisecond() - it.since < WAKING_MS,
+        Activity::Waking => now.as_millisecond() - conversation.since < WAKING_MS,
         _ => true,
     };
     Ok(tx
         .sessions()
         .live_conversations(agent)?
         .iter()
-        .any(|it| it.wakes && has_turn(it) && is_live(it, now)))
+        .any(|conversation| {
+            conversation.wakes && has_turn(conversation) && is_live(conversation, now)
+        }))
 }

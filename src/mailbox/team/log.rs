@@ -84,7 +84,7 @@ fn entries(tx: &Tx, arrivals: Vec<Message>, settled: &[Message]) -> Result<Vec<E
     for message in arrivals {
         let at = millis(&message.date);
         entries.extend(std::iter::from_fn(|| {
-            withdrawals.next_if(|it| it.at <= at && it.message.seq < message.seq)
+            withdrawals.next_if(|entry| entry.at <= at && entry.message.seq < message.seq)
         }));
         entries.push(Entry {
             at,
@@ -137,8 +137,8 @@ impl Mailbox {
                 .filter(|message| message.headers.task.is_some() && cursor.covers(message))
                 .collect();
             let mut found = entries(tx, load(&latest)?, &older)?;
-            found.retain(|it| {
-                !it.is_withdrawal || it.at >= since.map(|since| since.as_millisecond())
+            found.retain(|entry| {
+                !entry.is_withdrawal || entry.at >= since.map(|since| since.as_millisecond())
             });
             found.drain(..found.len().saturating_sub(limit as usize));
             Ok((found, cursor))
@@ -198,7 +198,7 @@ impl LogCursor {
         let is_in = |project: &str| {
             [&message.from, &message.to]
                 .iter()
-                .any(|it| project_of(it) == project)
+                .any(|party| project_of(party) == project)
         };
         message.is_broadcast() || self.project.as_deref().is_none_or(is_in)
     }

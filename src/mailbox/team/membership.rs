@@ -120,22 +120,22 @@ impl Mailbox {
             let session = request.session.clone();
             let mut joined = Joined { agent: agent.to_string(), session, role: member.role, warnings: Vec::new() };
             let Some(id) = &request.session else { return Ok((joined, None)) };
-            let mut it = tx.sessions().conversation(id)?.unwrap_or(Conversation { id: id.clone(), ..Conversation::default() });
-            let former = std::mem::replace(&mut it.agent, agent.to_string());
-            if former != it.agent {
-                if it.live && is_live(&it, tx.now) && !names::is_taken(tx, &former, &it)? {
-                    leave_address(tx, &it, &former)?;
+            let mut conversation = tx.sessions().conversation(id)?.unwrap_or(Conversation { id: id.clone(), ..Conversation::default() });
+            let former = std::mem::replace(&mut conversation.agent, agent.to_string());
+            if former != conversation.agent {
+                if conversation.live && is_live(&conversation, tx.now) && !names::is_taken(tx, &former, &conversation)? {
+                    leave_address(tx, &conversation, &former)?;
                 }
-                it = Conversation { announced: 0, refused: 0, woken: 0, ..it };
+                conversation = Conversation { announced: 0, refused: 0, woken: 0, ..conversation };
             }
-            it = Conversation { joined: true, seen: tx.now_ms(), ..it };
-            tx.sessions().put_conversation(&it)?;
-            names::remember_joined(tx, &it, &former)?;
-            if names::is_taken(tx, agent, &it)? {
+            conversation = Conversation { joined: true, seen: tx.now_ms(), ..conversation };
+            tx.sessions().put_conversation(&conversation)?;
+            names::remember_joined(tx, &conversation, &former)?;
+            if names::is_taken(tx, agent, &conversation)? {
                 joined.warnings.push(format!("Another live conversation has {agent} too, so you share its mail."));
             }
             // A tool's session id came from its runtime, so it cannot be mistyped.
-            if it.runtime.is_empty() && request.tool_caller.is_none() {
+            if conversation.runtime.is_empty() && request.tool_caller.is_none() {
                 let unknown = "No hook has reported this session. Check its id against the join command given when it began.";
                 joined.warnings.push(unknown.into());
             }
@@ -157,7 +157,8 @@ impl Mailbox {
         if *agent == caller.address {
             return Ok(());
         }
-        let (project, own) = (project_of(agent), project_of(&caller.address));
+        let project = project_of(agent);
+        let own = project_of(&caller.address);
         let is_new = tx
             .agents()
             .known_or_addressed(Scope::Project(project))?

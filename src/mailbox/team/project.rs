@@ -30,7 +30,7 @@ impl Mailbox {
         let here = self.store.read(|tx| tx.repositories().at(&seen.path))?;
         if let Some(known) = here
             .into_iter()
-            .find(|it| updated(&it.repository, seen) == it.repository)
+            .find(|known| updated(&known.repository, seen) == known.repository)
         {
             return Ok(known.project);
         }
@@ -63,20 +63,22 @@ fn updated(stored: &Repository, seen: &Repository) -> Repository {
 /// Finds the row of the same folder, even if it has moved, or else of the folder that it replaced at this
 /// path.
 fn recognise<'a>(all: &'a [KnownRepository], seen: &Repository) -> Option<&'a KnownRepository> {
-    let same_folder = |it: &&KnownRepository| {
-        seen.folder_id.is_some() && it.repository.folder_id == seen.folder_id
+    let same_folder = |known: &&KnownRepository| {
+        seen.folder_id.is_some() && known.repository.folder_id == seen.folder_id
     };
     let here = || {
         all.iter()
             .rev()
-            .filter(|it| it.repository.path == seen.path)
+            .filter(|known| known.repository.path == seen.path)
     };
     all.iter()
         .find(same_folder)
-        .or_else(|| here().find(|it| it.repository.remote == seen.remote))
+        .or_else(|| here().find(|known| known.repository.remote == seen.remote))
         // Another folder with another remote is another repository, but one that had no remote may have
         // been published and cloned again.
-        .or_else(|| here().find(|it| it.repository.remote.is_none() || seen.folder_id.is_none()))
+        .or_else(|| {
+            here().find(|known| known.repository.remote.is_none() || seen.folder_id.is_none())
+        })
 }
 
 /// Whether a clone that took the project of an earlier one now has another remote, as happens to the
@@ -107,7 +109,7 @@ fn are_clones(a: &Repository, b: &Repository) -> bool {
 }
 
 fn choose(tx: &Tx, all: &[KnownRepository], seen: &Repository, name: &str) -> Result<String> {
-    let is_free = |project: &str| all.iter().all(|it| it.project != project);
+    let is_free = |project: &str| all.iter().all(|known| known.project != project);
     let has_agents = |project: &str| {
         tx.agents()
             .known_or_addressed(Scope::Project(project))
@@ -126,7 +128,7 @@ fn choose(tx: &Tx, all: &[KnownRepository], seen: &Repository, name: &str) -> Re
     }
     let clones: Vec<_> = all
         .iter()
-        .filter(|it| are_clones(&it.repository, seen))
+        .filter(|known| are_clones(&known.repository, seen))
         .collect();
     let is_own = clones.iter().any(|clone| clone.project == name);
     if is_own || (is_free(name) && (clones.is_empty() || has_agents(name)?)) {
@@ -135,7 +137,8 @@ fn choose(tx: &Tx, all: &[KnownRepository], seen: &Repository, name: &str) -> Re
     if let Some(clone) = clones.first() {
         return Ok(clone.project.clone());
     }
-    let (mut project, mut number) = (suffixed.clone(), 1);
+    let mut project = suffixed.clone();
+    let mut number = 1;
     while !is_free(&project) {
         number += 1;
         project = format!("{suffixed}-{number}");

@@ -73,7 +73,8 @@ fn work_paths(entries: &[String], cwd: Option<&PathBuf>) -> Result<Vec<WorkPath>
         }
         .into());
     }
-    let (mut seen, mut paths) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut paths = Vec::new();
     for entry in entries {
         let located = locate(entry, cwd.map(PathBuf::as_path));
         let fault = match entry {
@@ -136,15 +137,13 @@ impl Mailbox {
                 // If this were kept, the path would have two holders once that agent came back.
                 tx.reservations().end(&held)?;
             }
-            let (own, expires) = (
-                tx.reservations().of(agent)?,
-                now + (minutes * 60_000.0) as i64,
-            );
+            let own = tx.reservations().of(agent)?;
+            let expires = now + (minutes * 60_000.0) as i64;
             for path in &paths {
                 let since = own
                     .iter()
-                    .find(|it| it.path.in_repository == path.in_repository)
-                    .map_or(now, |it| it.since);
+                    .find(|held| held.path.in_repository == path.in_repository)
+                    .map_or(now, |held| held.since);
                 tx.reservations().put(&Reservation {
                     agent: agent.to_string(),
                     path: path.clone(),
@@ -181,13 +180,13 @@ impl Mailbox {
         self.change(|tx| {
             end_reservations_if_left(tx, agent)?;
             let own = tx.reservations().of(agent)?.into_iter();
-            let (ended, kept): (Vec<_>, Vec<_>) =
-                own.partition(|it| request.all || paths.iter().any(|path| path.covers(&it.path)));
+            let (ended, kept): (Vec<_>, Vec<_>) = own
+                .partition(|held| request.all || paths.iter().any(|path| path.covers(&held.path)));
             for path in paths
                 .iter()
-                .filter(|path| !ended.iter().any(|it| path.covers(&it.path)))
+                .filter(|path| !ended.iter().any(|held| path.covers(&held.path)))
             {
-                if let Some(around) = kept.iter().find(|it| it.path.covers(path)) {
+                if let Some(around) = kept.iter().find(|held| held.path.covers(path)) {
                     return Err(BadInput::InsideReservation {
                         path: path.shown.clone(),
                         folder: around.path.shown.clone(),
@@ -195,10 +194,12 @@ impl Mailbox {
                     .into());
                 }
             }
-            ended.iter().try_for_each(|it| tx.reservations().end(it))?;
+            ended
+                .iter()
+                .try_for_each(|held| tx.reservations().end(held))?;
             Ok(Unreserved {
                 agent: agent.to_string(),
-                paths: shown(ended.iter().map(|it| &it.path)),
+                paths: shown(ended.iter().map(|held| &held.path)),
             })
         })
     }

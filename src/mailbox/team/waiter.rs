@@ -71,7 +71,7 @@ impl Mailbox {
     ) -> Result<Option<Waiter<'a>>> {
         let stored = self.store.write_derived(|tx| {
             let now = self.now();
-            let mut it = match (event, tx.sessions().conversation(&present.id)?) {
+            let mut stored = match (event, tx.sessions().conversation(&present.id)?) {
                 (None, _) => started(tx, present)?,
                 // A row that `join` made has never started, and so names no runtime.
                 (_, Some(ended)) if !ended.live && !ended.runtime.is_empty() => return Ok(None),
@@ -80,27 +80,31 @@ impl Mailbox {
             // The event's own hook records it. This is for a waiter that has got ahead of that hook.
             match event {
                 Some(TurnEvent::Prompt(prompt)) if !prompt.turn.is_empty() => {
-                    it.begin_turn(prompt, unread(tx, &it.agent)?.newest, now.as_millisecond());
+                    stored.begin_turn(
+                        prompt,
+                        unread(tx, &stored.agent)?.newest,
+                        now.as_millisecond(),
+                    );
                 }
                 Some(TurnEvent::Stop)
-                    if it.waiter.is_empty()
-                        && !matches!(it.activity, Activity::Continuing | Activity::Failed) =>
+                    if stored.waiter.is_empty()
+                        && !matches!(stored.activity, Activity::Continuing | Activity::Failed) =>
                 {
-                    it.set_activity(Activity::Idle, now.as_millisecond());
+                    stored.set_activity(Activity::Idle, now.as_millisecond());
                 }
-                None if it.activity == Activity::Unreported => {
-                    record_deaths(tx, &it.agent)?;
-                    record_use(tx, &it.agent)?;
-                    it.activity = Activity::Idle;
+                None if stored.activity == Activity::Unreported => {
+                    record_deaths(tx, &stored.agent)?;
+                    record_use(tx, &stored.agent)?;
+                    stored.activity = Activity::Idle;
                 }
                 _ => {}
             }
-            it.waiter = uuid::Uuid::new_v4().to_string();
-            save(tx, &it).map(|()| Some(it))
+            stored.waiter = uuid::Uuid::new_v4().to_string();
+            save(tx, &stored).map(|()| Some(stored))
         })?;
         stored
-            .inspect(|it| self.ring(&it.agent))
-            .map(|it| Waiter::of(&it, rules))
+            .inspect(|stored| self.ring(&stored.agent))
+            .map(|stored| Waiter::of(&stored, rules))
             .transpose()
     }
 
@@ -136,12 +140,12 @@ impl<'a> Waiter<'a> {
         let Some(end) = (self.rules.silent_end)(conversation) else {
             return Ok(Check::Nothing(now.checked_add(ASK_RUNTIME_EVERY).ok()));
         };
-        mailbox.amend(&self.id, |it| {
+        mailbox.amend(&self.id, |stored| {
             // A hook may have recorded another turn since we asked.
-            if (it.activity, it.since) == (conversation.activity, conversation.since) {
-                it.follow(&end, 0, now.as_millisecond());
+            if (stored.activity, stored.since) == (conversation.activity, conversation.since) {
+                stored.follow(&end, 0, now.as_millisecond());
                 if end == TurnEvent::Interrupted && !self.rules.after_interrupt {
-                    it.waiter.clear();
+                    stored.waiter.clear();
                 }
             }
         })?;
@@ -154,7 +158,7 @@ impl<'a> Waiter<'a> {
         let now = mailbox.now().as_millisecond();
         let mut seen = conversation.seen;
         if now - seen >= RENEW_EVERY_MS {
-            mailbox.amend(&self.id, |it| it.seen = now)?;
+            mailbox.amend(&self.id, |stored| stored.seen = now)?;
             seen = now;
         }
         let unmuting = mailbox
@@ -187,18 +191,18 @@ impl<'a> Waiter<'a> {
             let unchanged = tx
                 .sessions()
                 .conversation(&self.id)?
-                .filter(|it| it == conversation);
-            let Some(mut it) = unchanged.filter(|it| it.is_woken_by(newest)) else {
+                .filter(|stored| stored == conversation);
+            let Some(mut stored) = unchanged.filter(|stored| stored.is_woken_by(newest)) else {
                 return Ok(Check::Nothing(Some(now)));
             };
-            it.woken = newest;
-            it.waiter.clear();
-            if !it.activity.is_in_turn() {
-                it.set_activity(Activity::Waking, now.as_millisecond());
+            stored.woken = newest;
+            stored.waiter.clear();
+            if !stored.activity.is_in_turn() {
+                stored.set_activity(Activity::Waking, now.as_millisecond());
             }
-            tx.sessions().put_conversation(&it).map(|()| {
+            tx.sessions().put_conversation(&stored).map(|()| {
                 Check::Found(Waited::Mail {
-                    agent: it.agent,
+                    agent: stored.agent,
                     unread,
                 })
             })
@@ -229,7 +233,7 @@ impl<'a> WaitCondition for Waiter<'a> {
     fn check(&mut self, mailbox: &Mailbox) -> Result<Check<Waited<'a>>> {
         let Some(conversation) = mailbox
             .conversation(&self.id)?
-            .filter(|it| it.waiter == self.name)
+            .filter(|stored| stored.waiter == self.name)
         else {
             return Ok(Check::Found(Waited::Dismissed));
         };

@@ -98,7 +98,7 @@ fn last_read(tx: &Tx, agent: &str, inbox: &Inbox) -> Result<Option<i64>> {
         .first()
         .map(|(seq, _)| tx.stamped(*seq, agent))
         .transpose()?;
-    Ok(stamped.and_then(|it| millis(&it.acked_at.or(it.read_at)?)))
+    Ok(stamped.and_then(|stamped| millis(&stamped.acked_at.or(stamped.read_at)?)))
 }
 
 impl Mailbox {
@@ -175,14 +175,16 @@ pub(in crate::mailbox) fn who_row(
     if !shows_all && (state == AgentState::Retired || !(is_wanted || is_recent)) {
         return Ok(None);
     }
-    let (runtime, folder) = conversation.map(|it| (it.runtime, it.folder)).unzip();
+    let (runtime, folder) = conversation
+        .map(|conversation| (conversation.runtime, conversation.folder))
+        .unzip();
     let folder = folder.filter(|folder| !folder.is_empty());
     let checkout = folder
         .as_ref()
         .map(|folder| (Checkout::containing(folder.as_ref()), folder));
-    let (home, said) = remote.map_or((None, None), |it| (Some(it.machine), it.report));
+    let (home, said) = remote.map_or((None, None), |remote| (Some(remote.machine), remote.report));
     let (said_role, said_runtime, said_branch) = said
-        .map(|it| (it.role, it.runtime, it.branch))
+        .map(|heard| (heard.role, heard.runtime, heard.branch))
         .unwrap_or_default();
     let row = WhoRow {
         state,
@@ -193,8 +195,8 @@ pub(in crate::mailbox) fn who_row(
         home,
         // A working tree that has been removed must not get the branch of a repository around it.
         branch: checkout
-            .filter(|(it, folder)| it.top == std::path::Path::new(folder))
-            .and_then(|(it, _)| it.branch())
+            .filter(|(checkout, folder)| checkout.top == std::path::Path::new(folder))
+            .and_then(|(checkout, _)| checkout.branch())
             .or(said_branch),
         folder,
         unread: inbox.count(State::is_unread),
@@ -204,7 +206,7 @@ pub(in crate::mailbox) fn who_row(
             .of(&agent)?
             .into_iter()
             .filter(|_| !state.has_left())
-            .map(|it| it.path.shown)
+            .map(|held| held.path.shown)
             .collect(),
         agent,
     };

@@ -26,7 +26,8 @@ fn only_time_spent_asking_while_connected_ends_the_wait_for_a_file() {
         f.mail.join_relay(name, &[], 0).unwrap();
         f
     });
-    let (file, size) = (a.folder.path().join("file"), CHUNK_BYTES + 1);
+    let file = a.folder.path().join("file");
+    let size = CHUNK_BYTES + 1;
     std::fs::write(&file, vec![7; size]).unwrap();
     let attaching = Draft {
         attach: vec![file.to_str().unwrap().into()],

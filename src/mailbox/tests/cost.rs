@@ -495,7 +495,8 @@ fn a_claim_costs_no_more_behind_a_hundred_times_the_delayed_or_the_due_deliverie
 
 #[test]
 fn doctor_checks_a_sound_file_once_even_if_it_repairs() {
-    let (f, integrity) = (Fixture::new(), &mut Default::default());
+    let f = Fixture::new();
+    let integrity = &mut Default::default();
     f.send("a:a", "a:b");
     f.sql("UPDATE tally SET n = 7");
     let has_miscount = |integrity: &mut _| {
@@ -503,7 +504,7 @@ fn doctor_checks_a_sound_file_once_even_if_it_repairs() {
             .examine(integrity)
             .unwrap()
             .iter()
-            .any(|it| it.check == "counters")
+            .any(|finding| finding.check == "counters")
     };
     assert!(has_miscount(integrity) && has_miscount(integrity));
     assert!(f.mail.repair(integrity).unwrap() && !has_miscount(integrity));

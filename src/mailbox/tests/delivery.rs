@@ -69,7 +69,8 @@ fn an_expired_lease_still_completes_and_no_longer_blocks_an_ack() {
 #[test]
 fn a_presentation_is_allowed_at_24_hours_and_not_after() {
     let f = Fixture::new();
-    let (old, next) = (f.send("a:a", "a:b"), f.send("a:a", "a:b"));
+    let old = f.send("a:a", "a:b");
+    let next = f.send("a:a", "a:b");
     f.pass("100h");
     f.claim("a:b", "c");
     f.pass("24h");

@@ -28,7 +28,7 @@ proptest! {
         let is_part = |part: &str| part.starts_with(|c: char| c != '-') && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
         let parsed = Address::parse(&text);
         prop_assert_eq!(parsed.is_ok(), text.len() <= 128 && text.split_once(':').is_some_and(|(a, b)| is_part(a) && is_part(b)));
-        if let Some((_, fixed)) = parsed.err().map(|error| error.to_string()).as_ref().and_then(|it| it.rsplit_once("characters. Use ")) {
+        if let Some((_, fixed)) = parsed.err().map(|error| error.to_string()).as_ref().and_then(|error| error.rsplit_once("characters. Use ")) {
             prop_assert!(fixed == "a shorter one." || Address::parse(fixed.trim_end_matches('.')).is_ok());
         }
     }

@@ -193,7 +193,8 @@ fn by_outsider(
         5 => {
             if let Some(letter) = model.letter(&id) {
                 letter.shelves.retain(|_, _| letter.to == other);
-                (letter.from, letter.to) = (agent, other);
+letter.from = agent;
+letter.to = other;
             }
             format!("UPDATE messages SET sender = '{agent}', recipient = '{other}' WHERE id = '{id}'")
         }

@@ -41,10 +41,8 @@ fn an_agent_of_the_project_is_reported_once_for_each_time_that_it_stays_blocked(
 #[test]
 fn a_task_for_a_person_is_never_quiet_but_may_be_late() {
     let f = Fixture::new();
-    let (_watch, id) = (
-        waits::watch(&f, "a:human"),
-        f.give("a:lead", "a:human", Some("2h")),
-    );
+    let _watch = waits::watch(&f, "a:human");
+    let id = f.give("a:lead", "a:human", Some("2h"));
     f.pass("1h");
     assert!(f.followers(&id).is_empty());
     f.pass("1h");

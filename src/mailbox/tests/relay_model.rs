@@ -221,7 +221,8 @@ impl Fleet {
 
     /// Connects, and gives whether there was anything to read or to publish. `dies` is as in `DiePublishing`.
     fn sync(&mut self, at: usize, dies: Option<bool>) -> bool {
-        let (mut was_busy, used) = (false, self.machines[at].last_number);
+        let mut was_busy = false;
+        let used = self.machines[at].last_number;
         while self.receive(at) {
             was_busy = true;
         }
@@ -254,11 +255,12 @@ impl Fleet {
         let before = machine.ids(queued);
         copy_database(&machine.backup, &mut machine.f.outsider);
         // A restore undoes what had not left the machine.
-        let (kept, stream) = (machine.ids(queued), &self.stream);
+        let kept = machine.ids(queued);
+        let stream = &self.stream;
         let has_left = |id: &String| {
             stream
                 .iter()
-                .any(|(_, it)| String::from_utf8_lossy(it).contains(id))
+                .any(|(_, payload)| String::from_utf8_lossy(payload).contains(id))
         };
         for id in before
             .iter()
@@ -270,7 +272,8 @@ impl Fleet {
 
     fn apply(&mut self, (at, pick, operation): Move) -> Result<(), Error> {
         let machine = &mut self.machines[at];
-        let (mail, worker) = (&machine.f.mail, address(WORKER));
+        let mail = &machine.f.mail;
+        let worker = address(WORKER);
         let recent = machine
             .ids("SELECT id FROM messages WHERE sender = 'p:lead' ORDER BY seq DESC LIMIT 3");
         let id = recent
@@ -302,7 +305,10 @@ impl Fleet {
                     lease_ms: None,
                 };
                 let claim = mail.claim(&Claimant::once(worker, request)?)?;
-                machine.token = claim.delivery.map(|it| it.token).unwrap_or_default();
+                machine.token = claim
+                    .delivery
+                    .map(|delivery| delivery.token)
+                    .unwrap_or_default();
             }
             Operation::Complete => drop(mail.complete(&machine.token)?),
             Operation::Release(fail) => {
@@ -383,9 +389,9 @@ fn play(skews: [i64; 4], moves: &[Move]) -> Fleet {
         machines,
         ..Fleet::default()
     };
-    for it in moves {
+    for next in moves {
         // Most moves are refused: the address is at home elsewhere, or the message is in no state for them.
-        if let Err(error) = fleet.apply(*it) {
+        if let Err(error) = fleet.apply(*next) {
             assert_ne!(error.code(), "storage", "{error}");
         }
     }
@@ -421,7 +427,10 @@ fn mail_sent_after_a_restore_arrives_whatever_the_clock_has_done() {
     for (operations, count) in [(&stepped_back[..], 2), (&stepped_twice, 3), (&expired, 3)] {
         let fleet = play(
             [0; 4],
-            &operations.iter().map(|it| (0, 0, *it)).collect::<Vec<_>>(),
+            &operations
+                .iter()
+                .map(|operation| (0, 0, *operation))
+                .collect::<Vec<_>>(),
         );
         assert_eq!(
             fleet.machines[1].ids("SELECT id FROM messages").len(),

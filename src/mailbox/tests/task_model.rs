@@ -183,7 +183,9 @@ impl Model {
     }
 
     fn apply(&mut self, (worker, pick, operation, _): Move) -> Result<(), Error> {
-        let (mail, name, lead) = (&self.f.mail, WORKERS[worker], address(LEAD));
+        let mail = &self.f.mail;
+        let name = WORKERS[worker];
+        let lead = address(LEAD);
         let agent = address(name);
         match operation {
             Operation::Give(span) => {
@@ -220,7 +222,7 @@ impl Model {
                     if let Some(delivery) = claim
                         .delivery
                         .as_ref()
-                        .filter(|it| it.message.id == task.id)
+                        .filter(|delivery| delivery.message.id == task.id)
                     {
                         assert_eq!(task.outcome, None, "a settled task was presented");
                         task.token = Some(delivery.token.clone());
@@ -290,7 +292,8 @@ impl Model {
                 (&row.id, Some(row.state).filter(|state| !state.is_open())),
                 (&task.id, task.outcome)
             );
-            let (state, lasted) = (reports[task.worker].state, lasted(task.worker));
+            let state = reports[task.worker].state;
+            let lasted = lasted(task.worker);
             let causes = [
                 (Notice::Late, task.due.is_some_and(|due| due <= self.now)),
                 (Notice::Gone, state == Gone && lasted >= 60),
@@ -304,12 +307,13 @@ impl Model {
                     task.stalls.push(notice);
                 }
             }
-            let (mut outcomes, mut stalls) = (Vec::new(), Vec::new());
+            let mut outcomes = Vec::new();
+            let mut stalls = Vec::new();
             for message in self
                 .f
                 .followers(&task.id)
                 .into_iter()
-                .filter(|it| it.to == LEAD)
+                .filter(|message| message.to == LEAD)
             {
                 match message.headers.notice {
                     Some(Notice::Done) => outcomes.push(TaskState::Done),
@@ -325,12 +329,12 @@ impl Model {
 }
 
 fn act(f: &Fixture, task: &mut Task, operation: Operation) -> Result<(), Error> {
-    let (mail, name, id) = (&f.mail, WORKERS[task.worker], task.id.clone());
-    let (agent, ids, token) = (
-        address(name),
-        Selection::Ids(vec![id.clone()]),
-        task.token.clone().unwrap_or_default(),
-    );
+    let mail = &f.mail;
+    let name = WORKERS[task.worker];
+    let id = task.id.clone();
+    let agent = address(name);
+    let ids = Selection::Ids(vec![id.clone()]);
+    let token = task.token.clone().unwrap_or_default();
     let reply = Draft {
         from: Some(name.into()),
         reply_to: Some(id.clone()),
@@ -417,15 +421,16 @@ proptest! {
 
     #[test]
     fn every_task_is_open_or_has_one_outcome_that_its_sender_hears_of(moves in moves()) {
-        let (mut f, is_killed) = (Fixture::new(), Arc::new(AtomicBool::new(false)));
+let mut f = Fixture::new();
+let is_killed = Arc::new(AtomicBool::new(false));
         let dies = is_killed.clone();
         f.mail.before_commit(move || if dies.load(Ordering::Relaxed) { Err(Error::Closed) } else { Ok(()) });
         let mut model = Model { f, tasks: Vec::new(), now: 0 };
-        for it @ (_, _, operation, dies) in moves {
+        for next @ (_, _, operation, dies) in moves {
             let is_one_change = !matches!(operation, Operation::Read | Operation::FollowNext | Operation::Begin);
             is_killed.store(dies && is_one_change, Ordering::Relaxed);
             // A refused operation leaves the model as it was, and so must leave the mailbox too.
-            let refusal = model.apply(it).err();
+            let refusal = model.apply(next).err();
             assert_ne!(refusal.map(|error| error.code()), Some("storage"));
             is_killed.store(false, Ordering::Relaxed);
             model.check();

@@ -55,7 +55,7 @@ impl Fixture {
     fn notices(&self, id: &str) -> Vec<Notice> {
         self.followers(id)
             .iter()
-            .filter_map(|it| it.headers.notice)
+            .filter_map(|message| message.headers.notice)
             .collect()
     }
 
@@ -220,7 +220,7 @@ fn urgent_mail_is_announced_once_a_minute_until_it_is_read() {
         assert_eq!(
             f.event("a:b", TurnEvent::ToolUsed)
                 .unread
-                .map(|it| it.urgent),
+                .map(|unread| unread.urgent),
             Some(1)
         );
         f.pass("59s");
@@ -265,7 +265,7 @@ fn an_fyi_wakes_no_kind_of_wait_and_comes_with_the_next_mail() {
     assert_eq!(
         f.event("a:b", TurnEvent::ToolUsed)
             .unread
-            .map(|it| it.count),
+            .map(|unread| unread.count),
         Some(121)
     );
     assert_eq!(step(&f, &mut watch).ok().unwrap().remaining, 71);
@@ -306,7 +306,9 @@ fn the_brake_holds_after_twenty_messages_until_a_task_a_person_or_ten_minutes() 
                 .remove(0)
                 .warnings;
             (
-                warnings.iter().any(|it| it.contains("will not be woken")),
+                warnings
+                    .iter()
+                    .any(|warning| warning.contains("will not be woken")),
                 f.is_told(to, TurnEvent::Stop),
             )
         };

@@ -34,12 +34,10 @@ impl Fixture {
 
     /// Starts a conversation in this process, with the agent's address as its id.
     pub fn begin(&self, agent: &str) {
-        let (id, agent, runtime, host) = (
-            agent.into(),
-            agent.into(),
-            "claude".into(),
-            host::own().into(),
-        );
+        let id = agent.into();
+        let agent = agent.into();
+        let runtime = "claude".into();
+        let host = host::own().into();
         self.mail
             .begin(
                 &Conversation {

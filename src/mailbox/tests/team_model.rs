@@ -26,10 +26,8 @@ enum Operation {
 }
 
 fn operations() -> impl Strategy<Value = Vec<(&'static str, Operation)>> {
-    let (agent, path) = (
-        || prop::sample::select(&AGENTS[..]),
-        || prop::sample::select(&PATHS[..]),
-    );
+    let agent = || prop::sample::select(&AGENTS[..]);
+    let path = || prop::sample::select(&PATHS[..]);
     let operation = prop_oneof![
         1 => prop::option::of(prop::sample::select(&["", "lead", "tester"][..])).prop_map(Operation::Join),
         4 => prop::sample::select(vec![Operation::Retire, Operation::Begin, Operation::End, Operation::Read, Operation::SendToProject]),
@@ -74,7 +72,9 @@ impl Member {
     }
 
     fn come_back(&mut self) {
-        (self.is_known, self.is_retired, self.is_gone) = (true, false, false);
+        self.is_known = true;
+        self.is_retired = false;
+        self.is_gone = false;
     }
 }
 
@@ -98,14 +98,15 @@ fn send(f: &Fixture, team: &mut Team, from: &'static str, to: &str, recipients: 
     );
     let mut warns_of_sender = team[from].is_retired;
     for (receipt, recipient) in receipts.iter().zip(recipients) {
-        let it = team.entry(recipient).or_default();
-        let warns_of_recipient = !(it.is_known && it.state() == AgentState::Unknown);
+        let member = team.entry(recipient).or_default();
+        let warns_of_recipient = !(member.is_known && member.state() == AgentState::Unknown);
         let expected =
             usize::from(std::mem::take(&mut warns_of_sender)) + usize::from(warns_of_recipient);
         assert_eq!(receipt.warnings.len(), expected);
-        it.unread += 1;
+        member.unread += 1;
         let sender = team.entry(from).or_default();
-        (sender.is_known, sender.is_gone) = (true, false);
+        sender.is_known = true;
+        sender.is_gone = false;
     }
 }
 
@@ -158,10 +159,12 @@ fn apply(f: &Fixture, team: &mut Team, agent: &'static str, operation: Operation
         Operation::Send(to) => {
             mail = team
                 .get(to)
-                .map(|it| (to, if it.is_retired { vec![] } else { vec![to] }))
+                .map(|member| (to, if member.is_retired { vec![] } else { vec![to] }))
         }
         Operation::SendToProject => {
-            let members = team.iter().filter(|(_, it)| it.is_known && !it.is_retired);
+            let members = team
+                .iter()
+                .filter(|(_, member)| member.is_known && !member.is_retired);
             mail = Some(("a:*", members.map(|(name, _)| *name).collect()));
         }
         Operation::Reserve(paths, minutes) => {
@@ -199,7 +202,7 @@ fn apply(f: &Fixture, team: &mut Team, agent: &'static str, operation: Operation
                 f.mail
                     .unreserve(&address(agent), &request)
                     .ok()
-                    .map(|it| it.paths),
+                    .map(|ended| ended.paths),
                 (!is_part).then_some(ended)
             );
             me.reserved.retain(|held, _| !is_inside(held, path));
@@ -222,26 +225,26 @@ fn compare(f: &Fixture, team: &Team) {
             ..WhoRequest::default()
         })
         .unwrap();
-    let actual = rows.iter().map(|it| {
-        let reserved: Vec<_> = it.reserved.iter().map(String::as_str).collect();
+    let actual = rows.iter().map(|row| {
+        let reserved: Vec<_> = row.reserved.iter().map(String::as_str).collect();
         (
-            it.agent.as_str(),
-            it.state,
-            it.role.as_deref(),
-            it.unread,
+            row.agent.as_str(),
+            row.state,
+            row.role.as_deref(),
+            row.unread,
             reserved,
         )
     });
     let expected = team
         .iter()
-        .filter(|(_, it)| it.is_listed())
-        .map(|(agent, it)| {
+        .filter(|(_, member)| member.is_listed())
+        .map(|(agent, member)| {
             (
                 *agent,
-                it.state(),
-                it.role,
-                it.unread,
-                it.reserved.keys().copied().collect::<Vec<_>>(),
+                member.state(),
+                member.role,
+                member.unread,
+                member.reserved.keys().copied().collect::<Vec<_>>(),
             )
         });
     assert_eq!(actual.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
@@ -253,7 +256,8 @@ proptest! {
     #[test]
     #[cfg_attr(windows, ignore = "a runtime's process cannot be seen there")]
     fn the_team_follows_the_model(operations in operations()) {
-        let (f, mut team) = (Fixture::new(), Team::from(AGENTS.map(|agent| (agent, Member::default()))));
+let f = Fixture::new();
+let mut team = Team::from(AGENTS.map(|agent| (agent, Member::default())));
         std::fs::create_dir(f.folder.path().join(".git")).unwrap();
         for (agent, operation) in operations {
             apply(&f, &mut team, agent, operation);

@@ -177,7 +177,8 @@ impl Mailbox {
             Some(days) if days >= 1 => days,
             given => return Err(BadInput::CleanupAge { given }.into()),
         };
-        let (mut cleaned, mut progress) = (Cleaned::default(), Progress::default());
+        let mut cleaned = Cleaned::default();
+        let mut progress = Progress::default();
         if options.dry_run {
             let cutoff = days_before(self.now(), days);
             while !progress.finished {
@@ -199,10 +200,8 @@ impl Mailbox {
 
     fn delete_old(&self, days: i64, takes_unread: bool, cleaned: &mut Cleaned) -> Result<()> {
         let now = self.now();
-        let (cutoff, key_cutoff) = (
-            days_before(now, days),
-            days_before(now, days.max(KEEP_KEYS_DAYS)),
-        );
+        let cutoff = days_before(now, days);
+        let key_cutoff = days_before(now, days.max(KEEP_KEYS_DAYS));
         let mut progress = Progress::default();
         loop {
             let (batch, more, locked_at) = self.change(|tx| {

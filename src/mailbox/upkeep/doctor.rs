@@ -99,9 +99,9 @@ impl Mailbox {
                             let is_due = format == FORMAT && *integrity != Integrity::Faultless;
                             let recount = is_due.then(|| scope.spawn(move || recount(path)));
                             let is_sound = examine_file(tx, format, integrity, &mut findings)?;
-                            let recount = recount
-                                .filter(|_| is_sound)
-                                .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)));
+                            let recount = recount.filter(|_| is_sound).map(|thread| {
+                                thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+                            });
                             findings.extend(recount.transpose()?.into_iter().flatten());
                             if findings.is_empty() {
                                 *integrity = Integrity::Faultless;
@@ -168,7 +168,7 @@ impl Mailbox {
             Ok(is_whole.then_some(is_sound))
         };
         let state = ReadOnlyConnection::open(self.store.path())
-            .and_then(|it| it.map_or(Ok(None), |it| it.read_as_it_is(look)));
+            .and_then(|file| file.map_or(Ok(None), |file| file.read_as_it_is(look)));
         match state {
             Err(error) if error.retryable() => Err(error),
             Ok(Some(is_sound)) if is_sound || self.store.reindex(|| self.veto())? => {
@@ -301,7 +301,8 @@ fn miscounts(tx: &Tx) -> Result<Vec<Finding>> {
 
 /// Describes the agent and gives the fix, if in its state nobody will see its mail.
 fn absence(agent: &str, report: &StateReport) -> Option<(String, String)> {
-    let (state, name) = (report.state.name(), shell_word(agent));
+    let state = report.state.name();
+    let name = shell_word(agent);
     let fix = match report.state {
         AgentState::Working | AgentState::Idle | AgentState::Unknown => return None,
         AgentState::Blocked => "Look at its conversation, which needs a person.".into(),
@@ -385,13 +386,14 @@ fn is_writable(path: &Path) -> bool {
 #[cfg(not(unix))]
 fn is_writable(path: &Path) -> bool {
     path.metadata()
-        .is_ok_and(|it| it.is_dir() || !it.permissions().readonly())
+        .is_ok_and(|file| file.is_dir() || !file.permissions().readonly())
 }
 
 #[cfg(unix)]
 fn is_open_to_others(file: &Path) -> bool {
-    file.metadata()
-        .is_ok_and(|it| it.is_file() && std::os::unix::fs::MetadataExt::mode(&it) & 0o066 != 0)
+    file.metadata().is_ok_and(|file| {
+        file.is_file() && std::os::unix::fs::MetadataExt::mode(&file) & 0o066 != 0
+    })
 }
 
 #[cfg(not(unix))]
@@ -401,7 +403,9 @@ fn is_open_to_others(_: &Path) -> bool {
 
 /// Finds unread mail that nobody will see as things stand.
 fn stranded_mail(tx: &Tx) -> Result<Vec<Finding>> {
-    let (known, mut findings, mut more) = (tx.agents().known(Scope::All)?, Vec::new(), 0);
+    let known = tx.agents().known(Scope::All)?;
+    let mut findings = Vec::new();
+    let mut more = 0;
     for agent in tx.agents().known_or_addressed(Scope::All)? {
         let waiting = tx.inbox(&agent)?.addressed().count(State::is_unread);
         if waiting == 0 || is_person(&agent) {
@@ -437,15 +441,13 @@ fn stranded_mail(tx: &Tx) -> Result<Vec<Finding>> {
 
 /// Finds open tasks whose recipient has left.
 fn stranded_tasks(tx: &Tx) -> Result<Vec<Finding>> {
-    let (recipients, mut findings) = (
-        BTreeSet::from_iter(
-            tx.tasks()
-                .pairs(None, usize::MAX)?
-                .into_iter()
-                .map(|pair| pair.recipient),
-        ),
-        Vec::new(),
+    let recipients = BTreeSet::from_iter(
+        tx.tasks()
+            .pairs(None, usize::MAX)?
+            .into_iter()
+            .map(|pair| pair.recipient),
     );
+    let mut findings = Vec::new();
     for agent in recipients {
         let state = state_of(tx, &agent)?.state;
         if state.has_left() && findings.len() < MAX_STRANDED {

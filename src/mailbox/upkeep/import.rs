@@ -55,9 +55,11 @@ impl Mailbox {
         records: impl Iterator<Item = Result<Record>>,
         outcome: &mut Imported,
     ) -> Result<()> {
-        let (mut records, mut resume_at) = (records.peekable(), Instant::now());
+        let mut records = records.peekable();
+        let mut resume_at = Instant::now();
         while records.peek().is_some() {
-            let (mut batch, mut bytes) = (Vec::new(), 0);
+            let mut batch = Vec::new();
+            let mut bytes = 0;
             while let Some(record) = records.next_if(|_| batch.len() < BATCH && bytes < BATCH_BYTES)
             {
                 batch.push(record.inspect(|record| bytes += json_bytes(record))?);
@@ -79,7 +81,8 @@ impl Mailbox {
                 })
             };
             let arrivals = new.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
-            let (mut rest, imported_before) = (&arrivals[..], outcome.imported);
+            let mut rest = &arrivals[..];
+            let imported_before = outcome.imported;
             while !rest.is_empty() {
                 thread::sleep(resume_at.saturating_duration_since(Instant::now()));
                 (rest, resume_at) = self.add_some(rest, outcome)?;
@@ -96,7 +99,9 @@ impl Mailbox {
         outcome: &mut Imported,
     ) -> Result<(&'a [Arrival<'a>], Instant)> {
         let add = |tx: &Tx| {
-            let (mut done, mut added, locked_at) = (0, 0, Instant::now());
+            let mut done = 0;
+            let mut added = 0;
+            let locked_at = Instant::now();
             tx.outbox().unrelayed(|| {
                 for some in arrivals.chunks(LEAST_BATCH) {
                     added += add_chunk(tx, some, &mut outcome.incomplete)?;
@@ -129,7 +134,13 @@ fn lacks_content(tx: &Tx, record: &Record) -> Result<bool> {
     } else {
         tx.find(&record.id)?
     };
-    Ok(stored.is_some_and(|stored| stored.headers.attachments.iter().any(|it| it.missing)))
+    Ok(stored.is_some_and(|stored| {
+        stored
+            .headers
+            .attachments
+            .iter()
+            .any(|attachment| attachment.missing)
+    }))
 }
 
 /// The records that are new, and the ids of those that are here with other content.

@@ -134,7 +134,7 @@ impl Mailbox {
         let exported = self.inspect(|tx| {
             let mut page = match thread {
                 Some(id) => Some(tx.thread(id)?)
-                    .filter(|it| !it.is_empty())
+                    .filter(|thread| !thread.is_empty())
                     .ok_or_else(|| Error::no_message(id))?,
                 None => tx.seqs_after(Seq::MIN, BATCH as i64)?,
             };
@@ -188,7 +188,12 @@ impl Mailbox {
 
 /// Adds the contents that are not among those `exported` already, so that a list's copies share one.
 fn with_contents(tx: &Tx, mut record: Record, exported: &mut BTreeSet<Hash>) -> Result<Record> {
-    for attachment in record.headers.attachments.iter().filter(|it| !it.missing) {
+    for attachment in record
+        .headers
+        .attachments
+        .iter()
+        .filter(|attachment| !attachment.missing)
+    {
         if exported.insert(attachment.sha256.clone())
             && let Some(content) = tx.attachments().content(&attachment.sha256)?
         {

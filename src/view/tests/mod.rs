@@ -32,17 +32,18 @@ const ESCAPES: &str = "char(27) || ']0;x' || char(7, 155, 8238, 8294, 13, 10) ||
 
 /// Starts a conversation of `agent` in this process, with the agent's name as its id, and plays `events` in it.
 fn converse(fixture: &Fixture, agent: &str, events: &[TurnEvent]) {
-    let (host, runtime) = (crate::platform::host::own().into(), "claude".into());
-    let it = Conversation {
+    let host = crate::platform::host::own().into();
+    let runtime = "claude".into();
+    let conversation = Conversation {
         id: agent.into(),
         agent: agent.into(),
         host,
         runtime,
         ..Conversation::default()
     };
-    fixture.mail.begin(&it, false).unwrap();
+    fixture.mail.begin(&conversation, false).unwrap();
     for event in events {
-        fixture.mail.follow(&it, event, false).unwrap();
+        fixture.mail.follow(&conversation, event, false).unwrap();
     }
 }
 
@@ -122,7 +123,10 @@ fn frame_of(fixture: &Fixture, options: Options, keys: &str, size: (usize, usize
 #[test]
 #[cfg_attr(windows, ignore = "a conversation's process cannot be seen there")]
 fn frames_keep_their_look() {
-    let (plain, hostile, crowded, team) = (fleet(), fleet(), fleet(), team());
+    let plain = fleet();
+    let hostile = fleet();
+    let crowded = fleet();
+    let team = team();
     hostile.sql(HOSTILE);
     crowded
         .sql("INSERT INTO agents (name, active) SELECT 'aaa:quiet-' || seq, 1 << 60 FROM messages");

@@ -96,7 +96,9 @@ fn a_more_pressing_arrival_does_not_take_the_cursor_from_a_question() {
     assert_eq!(causes(&mut app), [Cause::Urgent, Cause::Mail]);
     press(&mut app, "a", SIZE);
     assert_eq!(
-        fixture.mail.show(&question).unwrap().receipts[0].status,
+        fixture.mail.show(&question).unwrap().receipts[0]
+            .status
+            .name(),
         "acked"
     );
     assert_eq!(causes(&mut app), [Cause::Urgent]);

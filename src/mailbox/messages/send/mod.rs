@@ -107,7 +107,11 @@ impl Sent {
             .iter()
             .map(|why| format!("The message is completed, but no reply was sent: {why}"));
         let mut warnings: Vec<_> = withheld
-            .chain(self.receipts.iter().flat_map(|it| it.warnings.clone()))
+            .chain(
+                self.receipts
+                    .iter()
+                    .flat_map(|receipt| receipt.warnings.clone()),
+            )
             .collect();
         if warnings.len() > MAX_NAME_HINTS + 1 {
             let more = warnings.drain(MAX_NAME_HINTS..).count();

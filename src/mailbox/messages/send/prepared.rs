@@ -54,7 +54,8 @@ pub(in crate::mailbox) struct Prepared {
 
 impl Prepared {
     pub fn new(mut draft: Draft, files: &mut SnapshotReader) -> Self {
-        let (mut problems, mut ref_problems) = (Vec::new(), Vec::new());
+        let mut problems = Vec::new();
+        let mut ref_problems = Vec::new();
         let checked = draft.check(&mut problems);
         problems.append(&mut draft.given.problems);
         let mut paths = resolve_refs(&draft, &mut ref_problems);
@@ -62,8 +63,11 @@ impl Prepared {
         // The store puts the path of its own copy in the place of each.
         snapshots
             .iter()
-            .for_each(|it| paths.get_or_insert_default().push(it.path.clone()));
-        let attachments = snapshots.iter().map(|it| it.attachment.clone()).collect();
+            .for_each(|snapshot| paths.get_or_insert_default().push(snapshot.path.clone()));
+        let attachments = snapshots
+            .iter()
+            .map(|snapshot| snapshot.attachment.clone())
+            .collect();
         Self {
             refs: paths.as_deref().map(refs::encode),
             has_remote_refs: paths
@@ -90,7 +94,8 @@ impl Prepared {
 
     /// Takes over the refs and attachments of `task` as they are stored, since their files may have moved.
     pub fn resend(&mut self, task: &Message) {
-        (self.refs, self.former_recipient) = (task.refs.clone(), Some(task.to.clone()));
+        self.refs = task.refs.clone();
+        self.former_recipient = Some(task.to.clone());
         self.headers.attachments = task.headers.attachments.clone();
     }
 
@@ -127,7 +132,8 @@ impl Prepared {
         }
         let held = Held::find(tx, &token)?;
         held.check_in_progress()?;
-        let (message, holder) = (tx.message(held.message.seq)?, &held.copy.agent);
+        let message = tx.message(held.message.seq)?;
+        let holder = &held.copy.agent;
         if let Some(from) = self.draft.from.as_ref().filter(|from| *from != holder) {
             return Err(Error::NotHolder {
                 agent: from.clone(),
@@ -206,7 +212,8 @@ impl Prepared {
             .as_deref()
             .map(|id| tx.whole_id(id))
             .transpose()?;
-        let (from, digest) = (self.sender().to_owned(), self.draft.digest());
+        let from = self.sender().to_owned();
+        let digest = self.draft.digest();
         match tx.receipts().of_key(&from, &key)? {
             Some((first, receipts)) if first == digest => self.duplicates(tx, receipts),
             Some(_) => Err(Error::Replay {
@@ -255,10 +262,9 @@ impl Prepared {
         });
 
         let from = self.sender();
-        let answered = self
-            .original
-            .as_ref()
-            .filter(|it| it.is_open_task() && it.to == from && !self.settles_original());
+        let answered = self.original.as_ref().filter(|original| {
+            original.is_open_task() && original.to == from && !self.settles_original()
+        });
         first_warnings.extend(
             answered.map(|task| format!("Task {} stays open until you finish it.", task.id)),
         );
@@ -273,7 +279,9 @@ impl Prepared {
         if !recipients.is_empty() {
             self.store_refs(tx)?;
         }
-        let (mut receipts, mut hints, date) = (Vec::new(), 0, stamp(tx.now));
+        let mut receipts = Vec::new();
+        let mut hints = 0;
+        let date = stamp(tx.now);
         for to in &recipients {
             let mut warnings = std::mem::take(&mut first_warnings);
             warnings.extend(warnings::about_recipient(
@@ -298,9 +306,9 @@ impl Prepared {
 
     /// Stores the attachments' content, and makes a plain path of each ref that names this machine.
     fn store_refs(&mut self, tx: &Tx) -> Result<()> {
-        self.snapshots.iter().try_for_each(|it| {
+        self.snapshots.iter().try_for_each(|snapshot| {
             tx.attachments()
-                .put_content(&it.attachment.sha256, &it.content)
+                .put_content(&snapshot.attachment.sha256, &snapshot.content)
         })?;
         tx.write_files_after_commit(&self.headers.attachments);
         if self.has_remote_refs
@@ -322,7 +330,7 @@ impl Prepared {
         let original = self
             .original
             .as_ref()
-            .filter(|it| it.is_for(from) && self.draft.ack != Some(false));
+            .filter(|original| original.is_for(from) && self.draft.ack != Some(false));
         let Some(original) = original else {
             return Ok(None);
         };

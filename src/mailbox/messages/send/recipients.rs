@@ -39,7 +39,8 @@ impl Prepared {
                 found => gather(&mut self.problems, found),
             };
         }
-        let (mut recipients, mut seen) = (self.addressed(tx)?, HashSet::new());
+        let mut recipients = self.addressed(tx)?;
+        let mut seen = HashSet::new();
         recipients.retain(|recipient| seen.insert(recipient.clone()));
         if seen.contains(EVERYONE) && self.draft.to.is_none() {
             self.problems.extend(self.draft.refusal_for_everyone());
@@ -74,15 +75,16 @@ impl Prepared {
 
     /// Everyone that the draft names or implies, perhaps more than once.
     fn addressed(&mut self, tx: &Tx) -> Result<Vec<String>> {
-        let (from, mut recipients) = (self.checked.from.as_deref().unwrap_or_default(), Vec::new());
+        let from = self.checked.from.as_deref().unwrap_or_default();
+        let mut recipients = Vec::new();
         for audience in &self.checked.to {
             match audience {
                 Audience::Agent(agent) => recipients.push(agent.clone()),
                 Audience::Everyone => recipients.push(EVERYONE.into()),
                 Audience::Project(project) => {
                     // Work that is handed to a whole project is meant for its agents.
-                    let (is_for_agents, mut members) =
-                        (self.draft.task || self.draft.any, Vec::new());
+                    let is_for_agents = self.draft.task || self.draft.any;
+                    let mut members = Vec::new();
                     for agent in tx.agents().known(Scope::Project(project))? {
                         if agent != from
                             && !(is_for_agents && is_person(&agent))
@@ -143,7 +145,8 @@ impl Prepared {
 
     /// The one of `candidates` that is most likely to start soonest.
     fn whoever_is_free(&mut self, tx: &Tx, candidates: Vec<String>) -> Result<Vec<String>> {
-        let (mut ranked, mut agents) = (Vec::new(), Vec::new());
+        let mut ranked = Vec::new();
+        let mut agents = Vec::new();
         for agent in candidates {
             let state = state_of(tx, &agent)?.state;
             match AVAILABLE.iter().position(|available| *available == state) {

@@ -28,7 +28,8 @@ pub(super) fn about_recipient(
         return Ok(None);
     }
     if is_person(to) {
-        let (project, own) = (project_of(to), project_of(from));
+        let project = project_of(to);
+        let own = project_of(from);
         // Any two names of one or two letters are a slip apart.
         let is_slip = project != own && own.len() > 2 && nearest(project, [own]).is_some();
         let is_stray = is_slip && tx.agents().known(Scope::Project(project))?.is_empty();

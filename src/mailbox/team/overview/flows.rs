@@ -49,7 +49,8 @@ pub(super) fn flows<'a>(
             > share;
         for (sender, unacked) in senders {
             let way = ways.entry([sender, status.agent.clone()]).or_default();
-            (way.unacked, way.is_partial) = (unacked, is_partial);
+            way.unacked = unacked;
+            way.is_partial = is_partial;
         }
     }
     let mut flows = Vec::new();

@@ -131,7 +131,7 @@ pub(in crate::mailbox) fn listed(
         {
             copy if copy.state.is_unread() => "unread",
             copy if copy.due.is_some_and(|due| due <= now.as_millisecond()) => "overdue",
-            copy => copy.state.status(),
+            copy => copy.state.status().name(),
         },
     };
     Ok(Listed {
@@ -153,25 +153,23 @@ impl Mailbox {
         window: Duration,
         reader: Option<&str>,
     ) -> Result<Overview> {
-        let (now, window) = (
-            self.now(),
-            SignedDuration::try_from(window).unwrap_or(SignedDuration::MAX),
-        );
+        let now = self.now();
+        let window = SignedDuration::try_from(window).unwrap_or(SignedDuration::MAX);
         let since = now
             .checked_sub(window)
             .unwrap_or(Timestamp::UNIX_EPOCH)
             .max(Timestamp::UNIX_EPOCH);
         let latest = tx.traffic().latest_since(since, SAMPLE)?.into_iter();
         let mut latest: Vec<_> = latest
-            .filter_map(|it| Some((age(&it, now).filter(|age| *age <= window)?, it)))
+            .filter_map(|message| Some((age(&message, now).filter(|age| *age <= window)?, message)))
             .collect();
         latest.sort_by_key(|(_, message)| Reverse(message.seq));
 
         let first_broadcast = latest
             .iter()
             .rev()
-            .find(|(_, it)| it.is_broadcast())
-            .map(|(_, it)| it.seq);
+            .find(|(_, message)| message.is_broadcast())
+            .map(|(_, message)| message.seq);
         // As in `who`, agents that have long been silent and for which nothing waits are left out.
         let mut names = BTreeSet::from_iter(tx.agents().current(
             Scope::All,
@@ -196,21 +194,23 @@ impl Mailbox {
                 agents
                     .get_mut(party)
                     .into_iter()
-                    .for_each(|it| it.traffic[BUCKETS - 1 - bucket] += 1);
+                    .for_each(|agent| agent.traffic[BUCKETS - 1 - bucket] += 1);
             }
         }
         let mut agents: Vec<_> = agents.into_values().collect();
-        agents.sort_by_key(|it| {
-            let unless_stuck = (!it.is_stuck()).then_some((!it.is_troubled(), it.state));
-            (unless_stuck, Reverse(it.wait), it.traffic == [0; BUCKETS])
+        agents.sort_by_key(|agent| {
+            let unless_stuck = (!agent.is_stuck()).then_some((!agent.is_troubled(), agent.state));
+            (
+                unless_stuck,
+                Reverse(agent.wait),
+                agent.traffic == [0; BUCKETS],
+            )
         });
 
         let flows = flows::flows(tx, &agents, latest.iter().map(|(_, message)| message))?;
         agents.retain(|agent| !is_person(&agent.status.agent));
-        let (tasks, reserved) = (
-            work::open_tasks(tx, &states, now)?,
-            work::reserved_paths(tx, &states, now)?,
-        );
+        let tasks = work::open_tasks(tx, &states, now)?;
+        let reserved = work::reserved_paths(tx, &states, now)?;
         let readers = states
             .keys()
             .filter(|name| is_person(name) || reader == Some(name));
@@ -241,7 +241,8 @@ impl Mailbox {
         report: StateReport,
         first_broadcast: Option<Seq>,
     ) -> Result<Agent> {
-        let (now, inbox) = (self.now(), tx.inbox(&name)?);
+        let now = self.now();
+        let inbox = tx.inbox(&name)?;
         // This takes a few messages from each end, since mail from an import or another machine may be older
         // than the mail that arrived before it.
         let ends = [false, true].map(|newest_first| Page {
@@ -275,7 +276,8 @@ impl Mailbox {
 
         // Nobody has recorded when this process died, and its last sign may be much older.
         let since = report.since.filter(|_| !report.has_unrecorded_death);
-        let (state, reason) = (report.state, report.reason);
+        let state = report.state;
+        let reason = report.reason;
         let (role, branch, folder, open_tasks, reserved) = who_row(tx, name.clone(), report, true)?
             .map(|row| (row.role, row.branch, row.folder, row.tasks, row.reserved))
             .unwrap_or_default();
@@ -306,13 +308,11 @@ impl Mailbox {
     /// An agent's failed mail and oldest unread mail, and then the latest that it has received or sent.
     pub fn mail_of(&self, agent: &str) -> Result<Vec<Listed>> {
         let found = self.inspect(|tx| {
-            let (inbox, newest) = (
-                tx.inbox(agent)?,
-                Page {
-                    newest_first: true,
-                    ..Page::oldest(MAX_LINES as i64)
-                },
-            );
+            let inbox = tx.inbox(agent)?;
+            let newest = Page {
+                newest_first: true,
+                ..Page::oldest(MAX_LINES as i64)
+            };
             let addressed = inbox.addressed();
             let mut urgent = envelopes(tx, &inbox, &State::is_failed, &Page::oldest(50))?;
             urgent.extend(envelopes(

@@ -107,14 +107,18 @@ pub(super) fn reserved_paths(
     now: Timestamp,
 ) -> Result<Capped<ReservedPath>> {
     let mut all = tx.reservations().all_in_force()?;
-    all.retain(|it| states.get(&it.agent).is_some_and(|state| !state.has_left()));
+    all.retain(|held| {
+        states
+            .get(&held.agent)
+            .is_some_and(|state| !state.has_left())
+    });
     all.sort_by(|a, b| (&a.agent, &a.path.shown).cmp(&(&b.agent, &b.path.shown)));
     let total = all.len();
     let rows = all.into_iter().take(MAX_LINES);
-    let rows = rows.map(|it| ReservedPath {
-        agent: it.agent,
-        path: it.path.shown,
-        time_left: until(it.expires, now),
+    let rows = rows.map(|held| ReservedPath {
+        agent: held.agent,
+        path: held.path.shown,
+        time_left: until(held.expires, now),
     });
     Ok(Capped {
         rows: rows.collect(),
@@ -130,15 +134,14 @@ pub(super) fn needs<'a>(
     tasks: &[OpenTask],
     now: Timestamp,
 ) -> Result<Capped<Need>> {
-    let (mut rows, mut unseen) = (Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut unseen = 0;
     for reader in readers {
-        let (inbox, newest) = (
-            tx.inbox(reader)?.addressed(),
-            Page {
-                newest_first: true,
-                ..Page::oldest(MAX_LINES as i64)
-            },
-        );
+        let inbox = tx.inbox(reader)?.addressed();
+        let newest = Page {
+            newest_first: true,
+            ..Page::oldest(MAX_LINES as i64)
+        };
         let mut seqs: Vec<_> = tx
             .page(&inbox, &State::is_open, &newest)?
             .into_iter()
@@ -159,8 +162,9 @@ pub(super) fn needs<'a>(
         for seq in seqs {
             let message = tx.message(seq)?;
             if !message.is_broadcast() && !is_spent_notice(tx, &message, tasks)? {
-                let (cause, agent, age) =
-                    (cause_of(&message), message.from.clone(), age(&message, now));
+                let cause = cause_of(&message);
+                let agent = message.from.clone();
+                let age = age(&message, now);
                 rows.push(Need {
                     cause,
                     agent,
@@ -185,8 +189,8 @@ pub(super) fn needs<'a>(
                     Cause::Gone,
                     agents
                         .iter()
-                        .find(|it| it.status.agent == *to)
-                        .and_then(|it| it.state_age),
+                        .find(|agent| agent.status.agent == *to)
+                        .and_then(|agent| agent.state_age),
                 ),
                 false => (Cause::Late, task.time_left.map(SignedDuration::abs)),
             };
