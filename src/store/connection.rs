@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::{Connection, OpenFlags, config::DbConfig};
+use rusqlite::{Connection, OpenFlags, config::DbConfig, ffi};
 
 use super::{MailboxFile, failure, retry_while_busy};
 use crate::mail::error::{Error, Result};
@@ -44,11 +44,12 @@ impl FileConnection {
         #[cfg(all(feature = "node", target_os = "linux"))]
         let guard = super::lock_guard::LockGuard::new(id.unwrap_or_default());
         let wal_paths = ["-wal", "-shm"].map(|suffix| path.beside(suffix));
+        let connection = connect(path.real())?;
         if cfg!(unix) {
-            wait_for_users_of_deleted_wal(path, &wal_paths, busy_timeout)?;
+            wait_for_users_of_deleted_wal(&connection, path, &wal_paths, busy_timeout)?;
         }
         Ok(Self {
-            connection: connect(path.real())?,
+            connection,
             path: path.clone(),
             id,
             wal_paths,
@@ -151,30 +152,54 @@ pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-/// Returns once the `-wal` and `-shm` files both exist, or no other connection has the mailbox open.
+/// Returns once the `-wal` and `-shm` files both exist, or no connection but this new one has the mailbox open.
 fn wait_for_users_of_deleted_wal(
+    connection: &Connection,
     path: &MailboxFile,
     wal_paths: &[PathBuf],
     busy_timeout: Duration,
 ) -> Result<()> {
     let probe = || {
-        if wal_paths.iter().all(|path| path.exists()) {
+        if wal_paths.iter().all(|path| path.exists()) || !is_open_elsewhere(connection) {
             return Ok(());
         }
-        // In this mode SQLite takes the exclusive lock before it opens a WAL, and every open WAL
-        // connection holds a shared lock.
-        Ok(connect(path.real())?
-            .execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA user_version")?)
+        Err(failure::busy().into())
     };
-    match retry_while_busy(busy_timeout, probe) {
-        Err(Error::Sqlite(error)) if failure::is_busy(&error) => Err(Error::Busy {
-            path: path.to_path_buf(),
-            cause: "it stayed locked (if its -wal or -shm file was deleted, stop the programs \
-                    that still have it open, and close any other Mailbox in this one)"
-                .into(),
-        }),
-        // The real connection meets any other failure again, and explains it.
-        _ => Ok(()),
+    retry_while_busy(busy_timeout, probe).map_err(|_| Error::Busy {
+        path: path.to_path_buf(),
+        cause: "it stayed locked (if its -wal or -shm file was deleted, stop the programs \
+                that still have it open, and close any other Mailbox in this one)"
+            .into(),
+    })
+}
+
+/// Every connection that uses a WAL holds a shared lock on the database file, so this tries for the exclusive one.
+/// It asks SQLite's own file object, since any statement would create the WAL. `connection` must have read nothing.
+#[allow(unsafe_code, reason = "rusqlite does not expose the file's locks")]
+fn is_open_elsewhere(connection: &Connection) -> bool {
+    let mut file: *mut ffi::sqlite3_file = std::ptr::null_mut();
+    // SAFETY: SQLite gives a pointer to the connection's open file, which lives as long as the connection. The locks
+    // are taken in the order that SQLite requires, and the file is left unlocked, as its pager takes it to be.
+    unsafe {
+        let operation = ffi::SQLITE_FCNTL_FILE_POINTER;
+        ffi::sqlite3_file_control(
+            connection.handle(),
+            c"main".as_ptr(),
+            operation,
+            (&raw mut file).cast(),
+        );
+        let methods = file.as_ref().and_then(|file| file.pMethods.as_ref());
+        let Some((lock, unlock)) = methods.and_then(|methods| methods.xLock.zip(methods.xUnlock))
+        else {
+            return false;
+        };
+        let mut outcome = lock(file, ffi::SQLITE_LOCK_SHARED);
+        if outcome == ffi::SQLITE_OK {
+            outcome = lock(file, ffi::SQLITE_LOCK_EXCLUSIVE);
+        }
+        unlock(file, ffi::SQLITE_LOCK_NONE);
+        // The first statement meets any other failure again, and explains it.
+        outcome == ffi::SQLITE_BUSY
     }
 }
 

@@ -280,7 +280,7 @@ impl Copies<'_> {
                 reason,
             ],
         )?;
-        self.lanes().count_in(copy)?;
+        self.lanes().count(copy, 1)?;
         if *is_broadcast && agent != EVERYONE {
             self.lanes().split_gap(agent, *seq)?;
             self.agents().note_sign(agent, None)?;
@@ -319,8 +319,8 @@ impl Copies<'_> {
             ],
         )?;
         if after.state != before.state {
-            self.lanes().count_in(after)?;
-            self.lanes().count_out(before)?;
+            self.lanes().count(after, 1)?;
+            self.lanes().count(before, -1)?;
         }
         Ok(())
     }
@@ -363,6 +363,6 @@ impl Copies<'_> {
             "DELETE FROM copies WHERE seq = ? AND agent = ?",
             params![copy.seq, copy.agent],
         )?;
-        self.lanes().count_out(copy)
+        self.lanes().count(copy, -1)
     }
 }

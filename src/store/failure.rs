@@ -2,7 +2,7 @@
 
 use std::{io, path::Path};
 
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 
 use crate::mail::error::Error;
 
@@ -16,6 +16,10 @@ pub fn storage(path: &Path, cause: impl Into<String>, remedy: impl Into<String>)
         cause: cause.into(),
         remedy: remedy.into(),
     }
+}
+
+pub fn busy() -> rusqlite::Error {
+    rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_BUSY), None)
 }
 
 pub fn is_busy(error: &rusqlite::Error) -> bool {

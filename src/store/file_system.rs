@@ -56,10 +56,14 @@ fn kind(path: &Path) -> Option<String> {
 /// `statfs` would call every FUSE file system the same, so this reads the mount table.
 #[cfg(not(any(target_os = "macos", windows)))]
 fn kind(path: &Path) -> Option<String> {
-    mounted_kind(
-        &String::from_utf8_lossy(&std::fs::read("/proc/self/mounts").ok()?),
-        path,
-    )
+    use std::io::Read;
+    // The file has no size to go by, so without room from the start it is read in many small pieces.
+    let mut mounts = Vec::with_capacity(16 << 10);
+    std::fs::File::open("/proc/self/mounts")
+        .ok()?
+        .read_to_end(&mut mounts)
+        .ok()?;
+    mounted_kind(&String::from_utf8_lossy(&mounts), path)
 }
 
 #[cfg(not(any(target_os = "macos", windows)))]

@@ -206,7 +206,7 @@ impl Tx<'_> {
     pub fn inbox(&self, agent: &str) -> Result<Inbox> {
         let tally = |owner| {
             self.all(
-                "SELECT folder, delivery, stamps, broadcast, n FROM tally WHERE agent = ?",
+                "SELECT folder, delivery, stamps, broadcast, n FROM tally WHERE agent = ? AND n > 0",
                 [owner],
                 |row| {
                     Ok((

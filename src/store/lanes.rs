@@ -10,7 +10,6 @@ use crate::mail::{copy::RecipientCopy, error::Result, message::Seq};
 
 queries!(Lanes from lanes);
 
-const IS_LANE: &str = "agent = ? AND folder = ? AND delivery = ? AND stamps = ? AND broadcast = ?";
 /// Whether a row of `gaps` still has a broadcast in it.
 const HAS_BROADCAST: &str =
     "EXISTS (SELECT 1 FROM messages WHERE recipient = '*' AND seq > low AND seq < high)";
@@ -19,36 +18,28 @@ const RECOUNT: &str = "SELECT agent, folder, delivery, stamps, broadcast, count(
     FROM copies INDEXED BY sqlite_autoindex_copies_1 GROUP BY 1, 2, 3, 4, 5";
 
 impl Lanes<'_> {
-    /// Says whether `sql` has changed the row of the copy's lane.
-    fn run_on_lane(&self, sql: &str, copy: &RecipientCopy) -> Result<bool> {
+    /// Adds `change`, which is 1 or -1, to the count of the copy's lane. An empty lane has no row.
+    pub(super) fn count(&self, copy: &RecipientCopy, change: i64) -> Result<()> {
         let RecipientCopy {
             agent,
             state,
             is_broadcast,
             ..
         } = copy;
-        let lane = params![
+        let values = params![
             agent,
             state.folder.name(),
             state.delivery.name(),
             stamp_bits(*state),
-            is_broadcast
+            is_broadcast,
+            change
         ];
-        Ok(self.run(sql, lane)? > 0)
-    }
-
-    pub(super) fn count_in(&self, copy: &RecipientCopy) -> Result<()> {
-        let sql = "INSERT INTO tally VALUES (?, ?, ?, ?, ?, 1) ON CONFLICT DO UPDATE SET n = n + 1";
-        self.run_on_lane(sql, copy).map(drop)
-    }
-
-    /// An empty lane has no row.
-    pub(super) fn count_out(&self, copy: &RecipientCopy) -> Result<()> {
-        if !self.run_on_lane(
-            &format!("DELETE FROM tally WHERE {IS_LANE} AND n <= 1"),
-            copy,
-        )? {
-            self.run_on_lane(&format!("UPDATE tally SET n = n - 1 WHERE {IS_LANE}"), copy)?;
+        let empty = "DELETE FROM tally WHERE agent = ? AND folder = ? AND delivery = ? AND stamps = ? AND broadcast = ? AND n = -?";
+        if change > 0 || self.run(empty, values)? == 0 {
+            self.run(
+                "INSERT INTO tally VALUES (?, ?, ?, ?, ?, ?6) ON CONFLICT DO UPDATE SET n = n + ?6",
+                values,
+            )?;
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use rusqlite::config::DbConfig;
 
 use super::{
     Durability, MailboxFile, Tx, connection::FileConnection, failure, migrations, queue::Queue,
-    retry_while_busy, tx::text,
+    retry_while_busy,
 };
 use crate::mail::error::Result;
 
@@ -104,11 +104,7 @@ impl Database {
         {
             return Ok(has_any);
         }
-        let sql = "SELECT name FROM sqlite_schema WHERE type = 'trigger'";
-        let has_any = tx
-            .all(sql, [], |row| text(row, 0))?
-            .iter()
-            .any(|name| !migrations::is_our_trigger(name));
+        let has_any = tx.exists(migrations::USER_TRIGGERS, [])?;
         self.has_user_triggers.set(Some((version, has_any)));
         Ok(self
             .connection

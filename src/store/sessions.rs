@@ -58,19 +58,21 @@ fn watch_time(text: &str) -> Option<i64> {
 }
 
 impl Sessions<'_> {
-    /// Whether `agent` has ever had a conversation. Most that have not are spared compiling larger queries.
     pub fn has_conversed(&self, agent: &str) -> Result<bool> {
-        self.has_any("conversation", agent)
+        Ok(self.has_any("conversation", true, agent)?
+            || self.has_any("conversation", false, agent)?)
     }
 
     pub fn has_watched(&self, agent: &str) -> Result<bool> {
-        self.has_any("watch", agent)
+        Ok(self.has_any("watch", true, agent)? || self.has_any("watch", false, agent)?)
     }
 
-    fn has_any(&self, kind: &str, agent: &str) -> Result<bool> {
-        let sql = "SELECT 1 FROM sessions WHERE kind = ? AND live = ? AND agent = ?";
-        Ok(self.exists(sql, params![kind, true, agent])?
-            || self.exists(sql, params![kind, false, agent])?)
+    /// Asking this first spares most commands from compiling a larger query.
+    fn has_any(&self, kind: &str, is_live: bool, agent: &str) -> Result<bool> {
+        self.exists(
+            "SELECT 1 FROM sessions WHERE kind = ? AND live = ? AND agent = ?",
+            params![kind, is_live, agent],
+        )
     }
 
     /// Hooks print a conversation's address and act as it, and a sandboxed agent can store anything here. So a row
@@ -115,6 +117,9 @@ impl Sessions<'_> {
     }
 
     pub fn live_conversations(&self, agent: &str) -> Result<Vec<Conversation>> {
+        if !self.has_any("conversation", true, agent)? {
+            return Ok(Vec::new());
+        }
         self.conversations("live = 1 AND agent = ?", [agent])
     }
 

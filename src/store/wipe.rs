@@ -6,9 +6,9 @@
 
 use std::time::Duration;
 
-use rusqlite::{Connection, ffi};
+use rusqlite::Connection;
 
-use super::{Store, long_job::Job, retry_while_busy};
+use super::{Store, failure, long_job::Job, retry_while_busy};
 use crate::mail::error::Result;
 
 /// Marks a file that we have created or rebuilt, so that its free space holds nothing. The number spells "AMBX".
@@ -58,11 +58,7 @@ impl Store {
                 self.busy_timeout.get().min(READERS_TIMEOUT),
                 || match database.empty_wal() {
                     true => Ok(()),
-                    false => Err(rusqlite::Error::SqliteFailure(
-                        ffi::Error::new(ffi::SQLITE_BUSY),
-                        None,
-                    )
-                    .into()),
+                    false => Err(failure::busy().into()),
                 },
             )
         });

@@ -30,11 +30,9 @@ pub const FORMAT: i64 = MIGRATIONS.len() as i64;
 /// About how many of the statements of each step pass over all the mail.
 const PASSES: [i64; MIGRATIONS.len()] = [9, 0, 6];
 
-pub fn is_our_trigger(name: &str) -> bool {
-    ["note_message_", "note_receipt_", "note_watch_"]
-        .iter()
-        .any(|prefix| name.starts_with(prefix))
-}
+/// The triggers that are not ours.
+pub const USER_TRIGGERS: &str = "SELECT 1 FROM sqlite_schema WHERE type = 'trigger'
+    AND name NOT GLOB 'note_message_*' AND name NOT GLOB 'note_receipt_*' AND name NOT GLOB 'note_watch_*'";
 
 /// The file's format, unless the file is some other program's or needs a newer version.
 pub fn usable_format(tx: &Tx, path: &Path) -> Result<i64> {
