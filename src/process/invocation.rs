@@ -1,4 +1,7 @@
 //! How to run this copy of the program, when plain `agent-mail` would not.
+//!
+//! `PATH` is searched here and not by a crate such as `which`, which passes over a file that cannot be run. `doctor`
+//! must find such a rival too.
 
 use std::{
     env,
