@@ -75,7 +75,7 @@ test('a full disk is named, loses nothing, and passes once there is room', (t) =
       { file: 'unshare' },
     )
   fs.mkdirSync(path.join(box.home, 'disk'))
-  const mount = 'mount -t tmpfs -o size=600k none disk'
+  const mount = 'mount -t tmpfs -o size=800k none disk'
   if (inNamespace(mount).status !== 0)
     return t.skip('this machine does not allow a private mount')
   const { stdout } =

@@ -97,7 +97,9 @@ test('a machine that is removed and joins again gets what was sent meanwhile, an
   r.run(['cleanup', '--older-than', '1', '--unread'])
   q.run(['relay', 'untrust', 'r'])
   const id = q.send('meanwhile')
-  await until(() => r.sql('SELECT 1 FROM missing_keys').length)
+  await until(
+    () => r.sql('SELECT 1 FROM relay, json_each(missing_keys)').length,
+  )
   await r.down()
   r.run(['relay', 'remove'])
   r.run(joining(r), { input: invite(q) })
