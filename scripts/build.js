@@ -92,7 +92,12 @@ if (!(
     path.isAbsolute(`${spawnSync('cc', ['-print-file-name=libc.a']).stdout}`)
   // As a linker, zig makes a static executable position-independent only when it is told so.
   const more = isStatic
-    ? ['-Ctarget-feature=+crt-static']
+    ? [
+        '-Ctarget-feature=+crt-static',
+        // See hot-code.js. Not every linker reads such a script, and every C compiler has this one.
+        '-Clink-arg=-fuse-ld=bfd',
+        `-Clink-arg=-T${path.join(__dirname, 'hot-code.ld')}`,
+      ]
     : values.for === 'linux-x64-musl'
       ? ['-Clink-arg=-pie']
       : []

@@ -130,7 +130,7 @@ arm64_gnu() {
   debian gcc-aarch64-linux-gnu libc6-dev-arm64-cross libstdc++6-arm64-cross qemu-user
   python_tools
   [ -d "$tools/node-arm64" ] || wheel_node node-arm64 manylinux_2_28_aarch64 24.19.0
-  # These are the flags of scripts/build.js.
+  # This is linked statically, as by scripts/build.js.
   CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
     cross cargo rustc --locked --target "$target" --bin agent-mail -- -Ctarget-feature=+crt-static
   cross cargo-zigbuild rustc --locked --target "$target.2.17" "${ADDON[@]}"

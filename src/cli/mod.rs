@@ -24,6 +24,8 @@ use crate::{
 };
 
 pub fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    crate::process::heap::prepare();
     signals::end_with_launcher();
     let mut args: Vec<_> = std::env::args_os().skip(1).collect();
     take_mailbox_flag(&mut args);

@@ -3,6 +3,8 @@
 pub mod advice;
 pub mod answer;
 pub mod child;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub mod heap;
 pub mod invocation;
 pub mod keys;
 pub mod output;
