@@ -208,6 +208,15 @@ fn current_id(path: &Path) -> io::Result<Option<FileId>> {
     if cfg!(windows) {
         return Ok(None);
     }
+    // Once a file's times have been asked for, Linux records a new one at the next write, which slows the next sync.
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+        if let Ok(file) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO) {
+            let device = makedev(file.stx_dev_major, file.stx_dev_minor);
+            return Ok(Some((device, file.stx_ino)));
+        }
+    }
     match fs::metadata(path) {
         Err(error)
             if matches!(
