@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// The most tasks that one transaction examines, so that a hook stays quick and other writers get their turn.
-const BATCH: i64 = 100;
+const BATCH: i64 = 25;
 /// The most recipients that a hook or a read polls, so that its cost does not grow with the team.
 const POLLED_IN_PASSING: usize = 50;
 /// A look is no part of what its caller asked for, so it leaves a busy mailbox to the next one.
