@@ -120,6 +120,14 @@ test('a newer file is refused untouched, also by a process that has it open', (t
   }
 })
 
+test('the question by which 0.6 and 0.7 know a newer mailbox has an answer', (t) => {
+  const box = new Scratch(t)
+  box.fill(1)
+  assert.deepEqual(box.sql('SELECT format, oldest_format FROM mailbox'), [
+    [3, 3],
+  ])
+})
+
 test('a file that is no mailbox is an error naming the path and the cause, and is left alone', (t) => {
   const whole = new Scratch(t)
   whole.fill(200)

@@ -1,6 +1,6 @@
 -- Fills the tables of format 3 from those of format 2, each of which has been renamed to old_NAME.
 
-INSERT INTO mailbox SELECT format, searchable, machine, 0 FROM old_mailbox;
+INSERT INTO mailbox SELECT format, 3, searchable, machine, 0 FROM old_mailbox;
 
 -- Mail. A place becomes a folder and a delivery.
 INSERT OR IGNORE INTO copies

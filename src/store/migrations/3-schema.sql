@@ -2,7 +2,8 @@
 -- every word here costs each command time, and comments stay outside the statements, where SQLite does not store them.
 -- A CHECK lists values with CASE or OR, since for a longer IN list SQLite builds a table at every write.
 
-CREATE TABLE mailbox (format INTEGER NOT NULL, searchable INTEGER NOT NULL, machine TEXT, toggle INTEGER NOT NULL);
+-- Versions 0.6 and 0.7 read `oldest_format`. Without it they would call the file no mailbox, and advise starting a new one.
+CREATE TABLE mailbox (format INTEGER NOT NULL, oldest_format INTEGER NOT NULL, searchable INTEGER NOT NULL, machine TEXT, toggle INTEGER NOT NULL);
 
 -- Other programs' writes. The triggers only take note, and so use nothing newer than SQLite 3.31. OR REPLACE deletes the
 -- row in its way without running delete triggers, so two of them note that row beforehand.

@@ -39,6 +39,7 @@ pub fn usable_format(tx: &Tx, path: &Path) -> Result<i64> {
     let format = tx.number("PRAGMA user_version", [])?;
     let foreign = || failure::storage(path, "it is a database, but not a mailbox", ANOTHER_PATH);
     if tx.knows_table("mailbox")? {
+        // Every later format must keep this column, or this version would call its files foreign.
         let recorded = tx.first("SELECT format FROM mailbox", [], |row| row.get(0));
         let recorded: i64 = recorded.map_err(|_| foreign())?.ok_or_else(foreign)?;
         // A file restored from an SQL dump has lost its `user_version`.
