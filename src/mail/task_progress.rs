@@ -14,12 +14,6 @@ pub const GONE_AFTER_MS: i64 = MINUTE_MS;
 /// So is one that has done nothing for this long.
 pub const QUIET_AFTER_MS: i64 = 10 * MINUTE_MS;
 
-/// When to look again at a task that shows no sign of stalling, since it cannot go quiet any sooner. The time is
-/// rounded up to a minute, so that one write serves many tasks.
-pub fn routine_check(now: i64) -> i64 {
-    (now + QUIET_AFTER_MS + MINUTE_MS - 1) / MINUTE_MS * MINUTE_MS
-}
-
 /// Which notices a task's sender has had.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Told {
@@ -92,8 +86,8 @@ pub enum TaskEvent<'a> {
 }
 
 impl TaskProgress {
-    /// The task that `message` gives, as it arrives at the time `now`.
-    pub fn opened_by(message: &Envelope, now: i64) -> Self {
+    /// The task that `message` gives.
+    pub fn opened_by(message: &Envelope) -> Self {
         let due = message
             .headers
             .task
@@ -105,9 +99,8 @@ impl TaskProgress {
             due: due.and_then(millis),
             ..Self::default()
         };
-        let next = Some(routine_check(task.opened.clamp(0, now.max(0))));
         task.after(TaskEvent::Readdressed(message))
-            .after(TaskEvent::Checked { next })
+            .after(TaskEvent::Checked { next: None })
     }
 
     /// The task after `event`.

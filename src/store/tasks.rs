@@ -128,7 +128,7 @@ impl Tasks<'_> {
         if message.headers.task.is_none() {
             return Ok(());
         }
-        self.put(&TaskProgress::opened_by(message, self.now_ms()))
+        self.put(&TaskProgress::opened_by(message))
     }
 
     /// Does what `reply` means to the task that it answers, whether it was sent here, relayed or imported.
@@ -141,7 +141,8 @@ impl Tasks<'_> {
             (_, Some(notice)) => TaskEvent::Told(notice),
             _ => return Ok(()),
         };
-        let sql = "SELECT seq FROM messages WHERE id = ? AND recipient = ifnull(?, recipient)";
+        let sql =
+            "SELECT seq FROM messages WHERE id = ? AND recipient IN (ifnull(?, recipient), '*')";
         let finisher = reply.headers.outcome.map(|_| &reply.from);
         match self.first(sql, params![reply.reply_to, finisher], |row| row.get(0))? {
             Some(seq) => self.apply(seq, event).map(drop),
@@ -224,6 +225,26 @@ impl Tasks<'_> {
             };
         }
         Ok(pairs)
+    }
+
+    /// All the pairs of `sender`, or if there are more than `limit`, those of `limit` of its tasks. Ids are random, so
+    /// a run of them is a fair sample. The clock chooses where it starts, so that nothing has to be written.
+    pub fn some_pairs(&self, sender: &str, limit: usize) -> Result<Vec<Pair>> {
+        let pairs = self.pairs(Some(sender), limit + 1)?;
+        if pairs.len() <= limit {
+            return Ok(pairs);
+        }
+        let start = format!("{:04x}", (self.now_ms() as u16).reverse_bits());
+        let open = format!(
+            "SELECT recipient FROM tasks INDEXED BY tasks_open_by_id WHERE {IS_OPEN} AND sender = ?1"
+        );
+        let sql = format!("{open} AND id >= ?2 UNION ALL {open} AND id < ?2 LIMIT +?3");
+        self.all(&sql, params![sender, start, limit as i64], |row| {
+            Ok(Pair {
+                sender: sender.into(),
+                recipient: text(row, 0)?,
+            })
+        })
     }
 
     /// Up to `limit` open tasks between the pair that were opened by the time `opened`, and whose sender has not had

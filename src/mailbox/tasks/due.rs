@@ -3,8 +3,8 @@
 //! There is no daemon, so each process that looks at mail or waits for it does this on its way. It looks without
 //! the lock first. If it finds anything, it looks again under the lock, so that a notice is raised only once.
 //!
-//! Each task says in `check_at` when it is next to be examined, which is at most ten minutes away while a stall is
-//! still to be reported. Nothing is written when a process is killed, so a look also polls the states of recipients.
+//! A task that is known to need attention says in `check_at` when. Nothing is written when a process is killed or time
+//! passes, so a look also polls the states of recipients.
 
 use std::{
     collections::BTreeMap,
@@ -17,7 +17,7 @@ use crate::{
         error::Result,
         message::Seq,
         task::Notice,
-        task_progress::{QUIET_AFTER_MS, TaskEvent, TaskProgress, routine_check},
+        task_progress::{QUIET_AFTER_MS, TaskEvent, TaskProgress},
     },
     mailbox::{Mailbox, let_others_write, team::state::record_deaths},
     store::{Tx, tasks::Pair},
@@ -69,7 +69,7 @@ impl DueNotices {
         }
         let pairs = match poll {
             Poll::Nobody => Vec::new(),
-            Poll::SomeRecipientsOf(sender) => tx.tasks().pairs(Some(sender), POLLED_IN_PASSING)?,
+            Poll::SomeRecipientsOf(sender) => tx.tasks().some_pairs(sender, POLLED_IN_PASSING)?,
             Poll::AllRecipientsOf(sender) => tx.tasks().pairs(Some(sender), usize::MAX)?,
             Poll::Everyone => tx.tasks().pairs(None, usize::MAX)?,
         };
@@ -129,17 +129,18 @@ impl DueNotices {
     }
 }
 
-/// Raises one batch of the notices that are due, as part of a change.
-pub(in crate::mailbox) fn raise_notices(tx: &Tx, poll: Poll) -> Result<()> {
+/// Raises one batch of the notices that are due, as part of a change, and says whether more may remain.
+pub(in crate::mailbox) fn raise_notices(tx: &Tx, poll: Poll) -> Result<bool> {
     let mut stalls = Stalls::default();
     let DueNotices { tasks, dead, .. } = DueNotices::find(tx, poll, &mut stalls)?;
     for agent in dead {
         record_deaths(tx, &agent)?;
         stalls.forget(&agent);
     }
-    tasks
-        .values()
-        .try_for_each(|task| examine(tx, task, &mut stalls))
+    for task in tasks.values() {
+        examine(tx, task, &mut stalls)?;
+    }
+    Ok(tasks.len() as i64 >= BATCH)
 }
 
 /// Raises the task's notices, and sets when it is next to be examined.
@@ -155,10 +156,10 @@ fn examine(tx: &Tx, task: &TaskProgress, stalls: &mut Stalls) -> Result<()> {
         record_deaths(tx, &task.recipient)?;
         stalls.forget(&task.recipient);
     }
-    let mut next = Stalls::may_come(task).then(|| routine_check(now));
+    let mut next = None;
     match stalls.of_task(tx, task)? {
         Some(stall) if stall.at <= now => tell(tx, task, stall.notice)?,
-        Some(stall) => next = next.map(|routine| routine.min(stall.at)),
+        Some(stall) => next = Some(stall.at),
         None => {}
     }
     tx.tasks()
@@ -169,7 +170,7 @@ fn examine(tx: &Tx, task: &TaskProgress, stalls: &mut Stalls) -> Result<()> {
 impl Mailbox {
     fn raise_one_batch(&self, poll: Poll) -> Result<()> {
         self.with_busy_timeout(self.store.busy_timeout.get().min(BUSY_TIMEOUT), || {
-            self.write_and_ring(|tx| raise_notices(tx, poll), |()| ())
+            self.write_and_ring(|tx| raise_notices(tx, poll).map(drop), |()| ())
         })
     }
 

@@ -31,11 +31,6 @@ pub(super) struct Stalls {
 }
 
 impl Stalls {
-    /// Whether the task's sender may yet be told of a stall. A person takes as long as they take.
-    pub fn may_come(task: &TaskProgress) -> bool {
-        !(is_person(&task.recipient) || (task.told.gone && task.told.quiet))
-    }
-
     pub fn state_of(&mut self, tx: &Tx, agent: &str) -> Result<&StateReport> {
         Ok(match self.states.entry(agent.into()) {
             Entry::Occupied(known) => known.into_mut(),

@@ -221,7 +221,7 @@ impl Mailbox {
             for task in tx.tasks().not_reported_gone(agent)? {
                 tx.tasks().apply(task.seq, TaskEvent::CheckBy(0))?;
             }
-            raise_notices(tx, Poll::Nobody)?;
+            while raise_notices(tx, Poll::Nobody)? {}
             Ok(Retired {
                 agent: agent.to_string(),
                 unread: tx.inbox(agent)?.count(State::is_unread),

@@ -16,6 +16,7 @@ use crate::{
         messages::ask::Reply,
         tasks::{
             cancel::{CancelRequest, ReassignRequest},
+            due::Poll,
             finish::FinishRequest,
             list::TasksRequest,
         },
@@ -413,7 +414,7 @@ fn a_rerun_of_ask_waits_on_past_a_gone_notice_that_it_has_read() {
     );
 }
 
-/// More workers than a read polls. The last by name is beyond its reach.
+/// More workers than one read polls.
 fn large_team(f: &Fixture) -> String {
     for worker in 0..60 {
         f.give("a:lead", &format!("a:{worker}"), None);
@@ -443,11 +444,36 @@ fn a_read_reports_a_worker_that_has_ended_in_a_team_of_any_size() {
 
 #[test]
 #[cfg_attr(windows, ignore = "a runtime's process cannot be seen there")]
-fn a_read_reports_a_quiet_worker_in_a_team_of_any_size() {
+fn a_few_reads_report_a_quiet_worker_in_a_team_of_any_size() {
     let f = Fixture::new();
     let id = large_team(&f);
     f.pass("10m");
+    for _ in 0..16 {
+        f.read("a:lead", ReadRequest::default());
+        f.pass("1ms");
+    }
     assert_eq!(notices_after_a_read(&f, &id), [Notice::Quiet]);
+}
+
+#[test]
+fn time_alone_makes_no_look_write_to_open_tasks() {
+    let f = Fixture::new();
+    large_team(&f);
+    f.pass("1000h");
+    let before = f.mail.store.version().unwrap();
+    f.mail.read_with_notices(Poll::Nobody, |_| Ok(())).unwrap();
+    assert_eq!(f.mail.store.version().unwrap(), before);
+}
+
+#[test]
+fn retiring_an_agent_reports_all_its_tasks_at_once() {
+    let f = Fixture::new();
+    f.send("a:w", "a:x");
+    for _ in 0..60 {
+        f.give("a:lead", "a:w", None);
+    }
+    f.mail.retire(&address("a:w")).unwrap();
+    assert_eq!(f.column("SELECT id FROM tasks WHERE told_gone").len(), 60);
 }
 
 #[test]

@@ -28,7 +28,8 @@ DELETE FROM send_keys WHERE sender = '';
 
 -- Tasks. `told` was a set of bits, and `alarm` was set on an ended task until its sender had heard.
 INSERT INTO tasks
-SELECT message, id, sender, recipient, state, opened, due, iif(state IN ('pending', 'started') OR state <> 'cancelled' AND alarm NOT NULL, 0, NULL),
+SELECT message, id, sender, recipient, state, opened, due,
+  iif(state IN ('pending', 'started'), iif(told & 1, NULL, due), iif(state <> 'cancelled' AND alarm NOT NULL, 0, NULL)),
   iif(state IN ('pending', 'started'), NULL, reply), NULL, NULL,
   told & 1 > 0, told & 2 > 0, told & 4 > 0, state IN ('done', 'failed') AND alarm ISNULL, told & 8 > 0
 FROM old_tasks;
@@ -40,6 +41,9 @@ WHERE again.seq = tasks.message AND again.seq > first.seq AND first.seq IN (SELE
 UPDATE tasks SET successor = links.successor
 FROM (SELECT predecessor, max(message) AS successor FROM tasks WHERE predecessor NOT NULL GROUP BY 1) AS links
 WHERE tasks.message = links.predecessor;
+-- Format 2 did not follow a task that another program had readdressed or replaced.
+INSERT INTO outside_writes SELECT 'message', message, NULL FROM tasks LEFT JOIN messages AS m ON m.seq = message
+WHERE (m.id, m.sender, m.recipient) IS NOT (tasks.id, tasks.sender, tasks.recipient);
 
 CREATE INDEX tasks_by_recipient ON tasks (recipient, state);
 CREATE INDEX tasks_by_sender ON tasks (sender, state);
@@ -47,6 +51,8 @@ CREATE INDEX tasks_by_sender ON tasks (sender, state);
 CREATE INDEX tasks_by_check ON tasks (check_at) WHERE check_at NOT NULL;
 -- The open tasks between two agents, by whether the sender has been told that the recipient is gone, or quiet.
 CREATE INDEX tasks_open ON tasks (sender, recipient, told_gone, told_quiet, opened) WHERE state IN ('pending', 'started');
+-- A sample of a sender's open tasks.
+CREATE INDEX tasks_open_by_id ON tasks (sender, id) WHERE state IN ('pending', 'started');
 
 -- Sessions. A conversation that had left an address had the id `left ADDRESS` there, and a watch's id named its process.
 INSERT INTO sessions
@@ -96,7 +102,10 @@ WHERE send NOT NULL AND (remaining > 0 OR send IN (SELECT created FROM old_relay
   AND EXISTS (SELECT 1 FROM relay, mailbox WHERE settings_folder ISNULL AND mailbox.machine NOT NULL);
 UPDATE relay SET position = 0, position_time = NULL, incoming = 0 WHERE settings_folder ISNULL AND (SELECT machine FROM mailbox) NOT NULL;
 
--- The outbox had its own copy of each message. Only a message that has since been deleted still needs that.
+-- The outbox had its own copy of each message. Only a message that has since been deleted still needs that, and one
+-- whose deletion is queued too crosses with no words.
+UPDATE old_relay_outbox SET subject = '', body = '', refs = NULL, reason = NULL
+WHERE id IN (SELECT id FROM old_relay_outbox WHERE kind = 'deleted');
 INSERT INTO events (at, kind, agent, message, id, queued, change)
 SELECT unixepoch() * 1000, iif(o.kind IN ('message', 'deleted'), o.kind, 'relayed'), ifnull(o.sender, o.agent), m.seq, o.id, o.n, CASE o.kind
   WHEN 'message' THEN iif(m.seq NOT NULL, NULL, json_object('kind', 'message', 'message', json_object(
