@@ -124,7 +124,7 @@ test('the question by which 0.6 and 0.7 know a newer mailbox has an answer', (t)
   const box = new Scratch(t)
   box.fill(1)
   assert.deepEqual(box.sql('SELECT format, oldest_format FROM mailbox'), [
-    [3, 3],
+    { format: 3, oldest_format: 3 },
   ])
 })
 

@@ -113,6 +113,22 @@ async function assertQueuesDelivered([format], a, b) {
   )
 }
 
+test('a queued message that an earlier version has deleted keeps no words', async (t) => {
+  const [, machine] = await thawPair(t, PAIRED[0])
+  machine.sql(
+    `INSERT INTO relay_outbox (n, kind, id, sender, recipient, subject, body, created, type)
+     VALUES (1, 'message', 'gone', 'app:a', 'app:b', 'secret', 'secret', 'then', 'direct');
+     INSERT INTO relay_outbox (n, kind, id) VALUES (2, 'deleted', 'gone')`,
+  )
+  machine.run(['status'])
+  assert.deepEqual(
+    machine.sql(
+      `SELECT change ->> '$.message.subject' AS subject, change ->> '$.message.body' AS body FROM events WHERE queued = 1`,
+    ),
+    [{ subject: '', body: '' }],
+  )
+})
+
 for (const fixture of [...PAIRED, ...FLEETS]) {
   test(`${fixture.join(' ')}: the mail, the queue, the homes and the settings open whole`, async (t) => {
     const [server, ...machines] = await thawPair(t, fixture)

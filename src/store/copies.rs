@@ -166,8 +166,9 @@ impl Copies<'_> {
     ) -> Result<[Option<String>; 2]> {
         let times = |row: &Row| Ok([maybe_text(row, 0)?, maybe_text(row, 1)?]);
         let found = if message.is_broadcast() {
-            let sql = "SELECT read_at, acked_at FROM broadcast_acks WHERE message_id = ? AND agent = ? AND agent <> '*'";
-            self.first(sql, [&message.id, agent], times)?
+            let sql = "SELECT read_at, acked_at FROM broadcast_acks
+                       WHERE message_id = (SELECT id FROM messages WHERE seq = ?) AND agent = ? AND agent <> '*'";
+            self.first(sql, params![message.seq, agent], times)?
         } else {
             self.first(
                 "SELECT read_at, acked_at FROM messages WHERE seq = ?",

@@ -52,6 +52,11 @@ pub fn explain(path: &Path, error: &rusqlite::Error) -> Error {
             cause: "another process kept it locked".into(),
         };
     }
+    let cause = match error {
+        // Its full text would quote the SQL.
+        rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
+        other => other.to_string(),
+    };
     match error.sqlite_error_code() {
         Some(ErrorCode::NotADatabase) => storage(path, "it is not a database", ANOTHER_PATH),
         Some(ErrorCode::DiskFull) => storage(path, "the disk is full", FREE_SPACE),
@@ -71,21 +76,14 @@ pub fn explain(path: &Path, error: &rusqlite::Error) -> Error {
             "Check that the disk is not full or over quota, and that the folder is writable.",
         ),
         // An upgrade adds tables and indexes, whose names the user may have taken.
-        _ if error.to_string().contains(" already ") => storage(
+        _ if cause.contains(" already ") => storage(
             path,
-            format!(
-                "it cannot be upgraded ({})",
-                error
-                    .to_string()
-                    .split(" in CREATE")
-                    .next()
-                    .unwrap_or_default()
-            ),
+            format!("it cannot be upgraded ({cause})"),
             "Give what you have added there another name, as with: ALTER TABLE name RENAME TO my_name",
         ),
         _ => storage(
             path,
-            error.to_string(),
+            cause,
             "Another program may have changed its tables: run `agent-mail doctor`.",
         ),
     }

@@ -101,7 +101,15 @@ impl Outside<'_> {
                     before: before.state,
                     after: after.state,
                 };
-                self.tasks().apply(seq, change)?;
+                let message = Envelope {
+                    seq,
+                    id: task.id,
+                    from: task.sender,
+                    to: task.recipient,
+                    ..Envelope::default()
+                };
+                let ended = self.tasks().apply(seq, change)?;
+                self.outbox().queue_copy(&message, &after, ended.as_ref())?;
             }
             return self.forget_message(seq);
         };
@@ -142,8 +150,8 @@ impl Outside<'_> {
         let mut differences = Vec::new();
         let mut copies = BTreeMap::from([(message.to.clone(), None)]);
         if is_broadcast {
-            let sql = "SELECT agent FROM broadcast_acks WHERE message_id = ?";
-            copies.extend(self.all(sql, [&message.id], |row| Ok((text(row, 0)?, None)))?);
+            let sql = "SELECT agent FROM broadcast_acks WHERE message_id = (SELECT id FROM messages WHERE seq = ?)";
+            copies.extend(self.all(sql, [message.seq], |row| Ok((text(row, 0)?, None)))?);
             copies.insert(message.from.clone(), None);
         }
         for copy in self.copies().of_message(message.seq)? {

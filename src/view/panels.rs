@@ -224,7 +224,10 @@ fn roster(
     };
     let heading = painter.heading("Agents", &format!("{shown} in {}", app.shown_path));
     if count == 0 {
-        return vec![heading, painter.note("No agent has used this mailbox yet.")];
+        return vec![
+            heading,
+            painter.note("No agent has been seen lately. `agent-mail who --all` lists any others."),
+        ];
     }
     let mut lines = [
         vec![heading],

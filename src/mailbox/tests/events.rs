@@ -1,7 +1,7 @@
 //! What the log of events records, and for how long.
 
 use super::*;
-use crate::mail::conversation::TurnEvent;
+use crate::{mail::conversation::TurnEvent, mailbox::delivery::lease::ReleaseRequest};
 
 fn events(f: &Fixture) -> Vec<String> {
     f.column("SELECT kind || ' ' || agent FROM events ORDER BY n")
@@ -79,6 +79,24 @@ fn the_log_holds_no_words_of_a_message_even_while_it_is_queued() {
         f.column("SELECT change FROM events WHERE change LIKE '%secret%'"),
         [""; 0]
     );
+}
+
+#[test]
+fn a_queued_reason_goes_with_its_message() {
+    let f = Fixture::new();
+    f.mail.join_relay("here", &[], 0).unwrap();
+    let id = f.send("a:a", "a:b");
+    let token = f.claim("a:b", "c").delivery.unwrap().token;
+    let request = ReleaseRequest {
+        fail: true,
+        reason: Some("secret".into()),
+        ..ReleaseRequest::default()
+    };
+    f.mail.release(&token, &request).unwrap();
+    let reasons = "SELECT change FROM events WHERE change LIKE '%secret%'";
+    assert_eq!(f.column(reasons).len(), 1);
+    f.mail.delete(&address("a:b"), vec![id]).unwrap();
+    assert_eq!(f.column(reasons), [""; 0]);
 }
 
 fn send_many(f: &Fixture, from: &str) {

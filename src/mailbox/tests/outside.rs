@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use super::*;
-use crate::mail::task::{Notice, TaskState};
+use crate::{
+    mail::task::{Notice, TaskState},
+    mailbox::tasks::finish::FinishRequest,
+};
 
 const INSERT: &str = "INSERT INTO messages (id, sender, recipient, subject, created) VALUES ('theirs', 'a:a', 'a:b', 's', '2030-01-01T00:00:00Z')";
 
@@ -114,6 +117,38 @@ fn a_claimed_task_that_is_acknowledged_and_then_deleted_is_done() {
     f.claim("a:w", "c");
     f.sql("UPDATE messages SET acked_at = 'now'; DELETE FROM messages");
     assert_eq!(notices_to_lead(&f), [Notice::Done]);
+}
+
+#[test]
+fn other_machines_hear_of_a_task_that_is_acknowledged_and_then_deleted() {
+    let f = Fixture::new();
+    f.mail.join_relay("here", &[], 0).unwrap();
+    f.give("a:lead", "a:w", None);
+    f.claim("a:w", "c");
+    f.sql("UPDATE messages SET acked_at = 'now'; DELETE FROM messages");
+    f.mail.count_waiting().unwrap();
+    let last =
+        "SELECT change ->> 'outcome' FROM events WHERE change ->> '$.copy.acked_at' NOT NULL";
+    assert_eq!(f.column(last), ["done"]);
+}
+
+#[test]
+fn a_broadcast_whose_id_is_a_blob_stays_read() {
+    let f = Fixture::new();
+    f.sql("INSERT INTO messages (id, sender, recipient, subject, created) VALUES (x'6162', 'a:a', '*', 's', 'then')");
+    assert_eq!(f.read("a:b", ReadRequest::default()).len(), 1);
+    f.assert_consistent();
+}
+
+#[test]
+fn a_task_that_is_turned_into_a_broadcast_can_be_finished() {
+    let f = Fixture::new();
+    let id = f.give("a:lead", "a:w", None);
+    f.sql("UPDATE messages SET recipient = '*'");
+    f.mail
+        .finish(&address("a:w"), &id, FinishRequest::default())
+        .unwrap();
+    assert_eq!(f.column("SELECT state FROM tasks"), ["done"]);
 }
 
 #[test]

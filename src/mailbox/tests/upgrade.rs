@@ -139,3 +139,37 @@ fn a_table_of_the_users_with_a_name_that_we_need_stops_the_upgrade_and_is_kept()
         assert_eq!(f.column(&format!("SELECT note FROM {table}")), ["mine"]);
     }
 }
+
+#[test]
+fn a_users_table_with_a_name_that_only_a_relay_used_is_kept() {
+    let f = format_2(
+        "CREATE TABLE relay_projects (name, note); INSERT INTO relay_projects VALUES ('a', 'mine')",
+    );
+    f.mail.open().unwrap();
+    assert_eq!(f.column("SELECT note FROM relay_projects"), ["mine"]);
+}
+
+#[test]
+fn a_users_table_with_a_new_name_stops_the_upgrade_with_a_short_error() {
+    let f = format_2("CREATE TABLE events (mine)");
+    let error = f.mail.open().unwrap_err().to_string();
+    let expected = "it cannot be upgraded (table events already exists). Give what";
+    assert!(error.contains(expected), "{error}");
+}
+
+#[test]
+fn tasks_follow_what_another_program_did_to_them_before_the_upgrade() {
+    let f = format_2(
+        r#"INSERT INTO messages (id, sender, recipient, subject, created) VALUES
+             ('moved', 'a:lead', 'a:w', 's', 'then'), ('replaced', 'a:lead', 'a:w', 's', 'then');
+           INSERT INTO message_headers SELECT seq, '{"task":{}}' FROM messages;
+           INSERT INTO tasks SELECT seq, id, sender, recipient, 'pending', 0, NULL, NULL, 0, NULL FROM messages;
+           UPDATE messages SET recipient = 'a:x' WHERE id = 'moved';
+           REPLACE INTO messages (id, sender, recipient, subject, created) VALUES ('replaced', 'a:lead', 'a:w', 's', 'then')"#,
+    );
+    f.mail.open().unwrap();
+    assert_eq!(
+        f.column("SELECT recipient || ' ' || state FROM tasks ORDER BY message"),
+        ["a:x pending", "a:w failed"]
+    );
+}

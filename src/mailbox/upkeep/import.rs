@@ -145,7 +145,8 @@ fn lacks_content(tx: &Tx, record: &Record) -> Result<bool> {
 
 /// The records that are new, and the ids of those that are here with other content.
 fn find_new<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<String>)> {
-    let (mut new, mut differing) = (Vec::new(), Vec::new());
+    let mut new = Vec::new();
+    let mut differing = Vec::new();
     for record in batch {
         let found = if tx.has_message(&record.id)? {
             tx.find(&record.id)?

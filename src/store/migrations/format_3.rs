@@ -62,12 +62,13 @@ pub fn script(tx: &Tx) -> Result<String> {
             set_aside += &format!("DROP {kind} IF EXISTS {name};");
         }
     }
+    let had_relay = has_columns(tx, "relay", OPTIONAL_TABLES[0].1)?;
     let mut clear_away = String::new();
     let required = OLD_TABLES.split(' ').map(|table| (table, None));
     let optional = OPTIONAL_TABLES.map(|(table, columns)| (table, Some(columns)));
     for (table, stand_in) in required.chain(optional) {
         set_aside += &match stand_in {
-            Some(columns) if !has_columns(tx, table, columns)? => {
+            Some(columns) if !(had_relay && has_columns(tx, table, columns)?) => {
                 format!("CREATE TEMP TABLE old_{table} ({columns});")
             }
             _ => format!("ALTER TABLE {table} RENAME TO old_{table};"),

@@ -17,6 +17,7 @@ use crate::{
         record::Record,
         task_progress::TaskProgress,
     },
+    platform::local_time::stamp,
     store::tx::{maybe_text, queries},
 };
 
@@ -109,9 +110,15 @@ impl Outbox<'_> {
             return Ok(());
         }
         let rank = home.map(|home| home.rank);
+        let mut record = self.copies().record(message, copy)?;
+        // A message that another program has acknowledged and then deleted has taken its times along.
+        if copy.state.acked && record.acked_at.is_none() {
+            record.acked_at = Some(stamp(self.now));
+            record.read_at = record.acked_at.clone();
+        }
         let change = Change::State {
             id: message.id.clone(),
-            copy: self.copies().record(message, copy)?,
+            copy: record,
             rank,
             outcome: task.map(TaskProgress::reported_state),
         };
@@ -160,11 +167,17 @@ impl Outbox<'_> {
     }
 
     /// For messages that are about to be deleted. One that is still queued is published with no words, just before
-    /// its deletion, because other machines may wait for the outcome of a task.
+    /// its deletion, because other machines may wait for the outcome of a task. A consumer's reason goes too.
     pub(in crate::store) fn keep_blanks(&self, messages: &[&Envelope]) -> Result<()> {
         if self.machine().is_none() {
             return Ok(());
         }
+        let seqs: Vec<_> = messages.iter().map(|message| message.seq).collect();
+        self.run(
+            "UPDATE events SET change = json_replace(change, '$.copy.reason', NULL)
+             WHERE queued NOT NULL AND message IN (SELECT value FROM json_each(?))",
+            [serde_json::json!(seqs).to_string()],
+        )?;
         let sql = "SELECT message, n FROM events WHERE queued NOT NULL AND change ISNULL";
         let queued: HashMap<Seq, i64> = self
             .all(sql, [], |row| row.try_into())?
