@@ -31,18 +31,22 @@ impl AttachError {
         let entry =
             |given: &str, problem: &str| format!("{attach} entry {} {problem}", clip(given));
         match self {
-            Self::TooMany { count } => format!(
-                "{attach} has {count} files; the limit is {MAX_FILES}. Pack them into one archive, and attach that."
-            ),
+            Self::TooMany { count } => {
+                format!(
+                    "{attach} has {count} files; the limit is {MAX_FILES}. Pack them into one archive, and attach that."
+                )
+            }
             Self::TooLarge { bytes, largest } => format!(
                 "The attachments are {bytes} bytes; the limit for a message is {MAX_BYTES} (25 MiB). Compress the \
                  largest, {}, or send only its path with {refs}.",
                 clip(largest)
             ),
-            Self::TooLargeTogether { bytes } => format!(
-                "The drafts attach {bytes} bytes or more; the limit for one call is {MAX_CALL_BYTES} (100 MiB). Send \
+            Self::TooLargeTogether { bytes } => {
+                format!(
+                    "The drafts attach {bytes} bytes or more; the limit for one call is {MAX_CALL_BYTES} (100 MiB). Send \
                  fewer at a time."
-            ),
+                )
+            }
             Self::Folder { given } => entry(
                 given,
                 &format!(

@@ -254,9 +254,17 @@ impl BadInput {
                 "Invalid machine name: '{}'. Use up to {MAX_MACHINE} lowercase letters, digits and hyphens, such as {fixed}.",
                 clip(given)
             ),
-            Self::AmbiguousId { given, matches, has_more } => format!(
+            Self::AmbiguousId {
+                given,
+                matches,
+                has_more,
+            } => format!(
                 "Several ids start with {given}: {}{}. Give more of the one that you mean.",
-                matches.iter().map(|id| clip(id)).collect::<Vec<_>>().join(", "),
+                matches
+                    .iter()
+                    .map(|id| clip(id))
+                    .collect::<Vec<_>>()
+                    .join(", "),
                 if *has_more { ", and more" } else { "" }
             ),
             Self::MessageId { given } => format!(
@@ -283,30 +291,56 @@ impl BadInput {
                 "Invalid cursor: '{}'. Give 'now', or the cursor of the last line that you handled.",
                 clip(given)
             ),
-            Self::CursorAhead { given } => format!(
-                "Cursor {given} is ahead of this mailbox, so it comes from another one, or the file was \
-                 replaced. Leave it out to start with what is unread."
-            ),
-            Self::Folder { given } => {
-                format!("Unknown folder: '{}'. Use inbox, sent, archive or failed.", clip(given))
+            Self::CursorAhead { given } => {
+                format!("Cursor {given} is ahead of this mailbox, so it comes from another one, or the file was \
+                 replaced. Leave it out to start with what is unread.")
             }
-            Self::Time { option: name, given } => format!(
+            Self::Folder { given } => {
+                format!(
+                    "Unknown folder: '{}'. Use inbox, sent, archive or failed.",
+                    clip(given)
+                )
+            }
+            Self::Time {
+                option: name,
+                given,
+            } => format!(
                 "Invalid {}: '{}'. Give a date (2026-03-01), an instant (2026-03-01T09:00:00Z) or an age (30m, 2h, 3d).",
                 option(name),
                 clip(given)
             ),
-            Self::MailboxPath { given } => format!(
-                "The mailbox path '{given}' names no file. Give a file path, or leave it out for the default."
-            ),
-            Self::Negative { option: name, given, default } => {
+            Self::MailboxPath { given } => {
+                format!("The mailbox path '{given}' names no file. Give a file path, or leave it out for the default.")
+            }
+            Self::Negative {
+                option: name,
+                given,
+                default,
+            } => {
                 format!("The {name} must be 0 or more, got {given}. Leave it out for the default, {default}.")
             }
             // The Python tool has this flag, and scripts written for it may match on its wording.
-            Self::OutOfRange { option: name @ "timeout-minutes", given, least, most } => {
-                format!("{} must be between {least:?} and {most:?}, got {given:?}.", option(name))
+            Self::OutOfRange {
+                option: name @ "timeout-minutes",
+                given,
+                least,
+                most,
+            } => {
+                format!(
+                    "{} must be between {least:?} and {most:?}, got {given:?}.",
+                    option(name)
+                )
             }
-            Self::OutOfRange { option: name, given, least, most } => {
-                format!("{} must be between {least} and {most}, got {given}.", option(name))
+            Self::OutOfRange {
+                option: name,
+                given,
+                least,
+                most,
+            } => {
+                format!(
+                    "{} must be between {least} and {most}, got {given}.",
+                    option(name)
+                )
             }
             Self::ZeroLease => {
                 format!(
@@ -314,8 +348,15 @@ impl BadInput {
                     option("lease_ms")
                 )
             }
-            Self::Conflict { options: [one, other], advice } => {
-                format!("Cannot use both {} and {}. {advice}", option(one), option(other))
+            Self::Conflict {
+                options: [one, other],
+                advice,
+            } => {
+                format!(
+                    "Cannot use both {} and {}. {advice}",
+                    option(one),
+                    option(other)
+                )
             }
             Self::NoSelection { calls } => format!(
                 "{} needs {} or {}: {}, or {}",
@@ -327,16 +368,34 @@ impl BadInput {
             ),
             Self::Incomplete { options } => {
                 // An option that is a plain word, such as `to`, would read as part of the sentence.
-                let quoted = |name: String| if name.starts_with('-') { name } else { format!("`{name}`") };
-                let names: Vec<_> = options.iter().map(|(name, hint)| quoted(option(name)) + hint).collect();
+                let quoted = |name: String| {
+                    if name.starts_with('-') {
+                        name
+                    } else {
+                        format!("`{name}`")
+                    }
+                };
+                let names: Vec<_> = options
+                    .iter()
+                    .map(|(name, hint)| quoted(option(name)) + hint)
+                    .collect();
                 format!("A message needs {}.", names.join(" and "))
             }
-            Self::TooLong { field, length, limit, resend } => {
+            Self::TooLong {
+                field,
+                length,
+                limit,
+                resend,
+            } => {
                 let (more_files, elsewhere) = match (terms.has_file_flags(), *field) {
                     (false, _) => ("", "another argument"),
                     (true, field) => (
                         " (repeat --ref for more files, or give --refs a JSON array)",
-                        if field == "Body" { "--body-file or the subject" } else { "--body-file" },
+                        if field == "Body" {
+                            "--body-file or the subject"
+                        } else {
+                            "--body-file"
+                        },
                     ),
                 };
                 format!(
@@ -345,37 +404,41 @@ impl BadInput {
                     terms.call(resend)
                 )
             }
-            Self::ControlCharacter { field, character, position } => format!(
+            Self::ControlCharacter {
+                field,
+                character,
+                position,
+            } => format!(
                 "{field} has the control character U+{:04X} at position {position}; only tab, CR and LF are \
                  allowed. Remove it (U+001B starts a terminal colour code), or send the text as a file with {}.",
                 u32::from(*character),
                 option("refs")
             ),
-            Self::KeyLength { length, limit } => format!(
-                "The key is {length} characters; it must be 1 to {limit}. Use a short name for this one \
-                 message, such as task-42."
-            ),
+            Self::KeyLength { length, limit } => {
+                format!("The key is {length} characters; it must be 1 to {limit}. Use a short name for this one \
+                 message, such as task-42.")
+            }
             Self::SearchTooLong { length, limit } => {
-                format!(
-                    "The search text is {length} characters; the limit is {limit}. Give a few distinctive words."
-                )
+                format!("The search text is {length} characters; the limit is {limit}. Give a few distinctive words.")
             }
-            Self::Ref { option: name, given, fault } => fault.text(given, &option(name)),
-            Self::TooManyRefs { count } => format!(
-                "This message has {count} refs; the limit is {MAX_REFS}. Give their folder, or one file that lists them."
-            ),
-            Self::RefsTooLarge { bytes, recipients } => format!(
-                "The refs take {bytes} bytes for each of {recipients} recipients; the limit is {MAX_STORED_BYTES} in all. \
-                 Give their folder, or one file that lists them."
-            ),
+            Self::Ref {
+                option: name,
+                given,
+                fault,
+            } => fault.text(given, &option(name)),
+            Self::TooManyRefs { count } => {
+                format!("This message has {count} refs; the limit is {MAX_REFS}. Give their folder, or one file that lists them.")
+            }
+            Self::RefsTooLarge { bytes, recipients } => {
+                format!("The refs take {bytes} bytes for each of {recipients} recipients; the limit is {MAX_STORED_BYTES} in all. \
+                 Give their folder, or one file that lists them.")
+            }
             Self::Attach(error) => error.text(terms),
-            Self::TooManyRecipients { count } => format!(
-                "This send has {count} recipients; the limit is {MAX_RECIPIENTS}. Send to '*' to reach everyone, or \
-                 to fewer at a time."
-            ),
-            Self::EveryoneInList => {
-                "'*' already reaches every other agent, so it cannot be in a list. Send to '*' alone.".into()
+            Self::TooManyRecipients { count } => {
+                format!("This send has {count} recipients; the limit is {MAX_RECIPIENTS}. Send to '*' to reach everyone, or \
+                 to fewer at a time.")
             }
+            Self::EveryoneInList => "'*' already reaches every other agent, so it cannot be in a list. Send to '*' alone.".into(),
             Self::EmptyProject { project } => format!(
                 "No other agent of the project '{}' has ever sent, read, claimed or watched, or all are retired. Name the recipient \
                  in full, or look for it with {}.",
@@ -386,7 +449,10 @@ impl BadInput {
                 format!("{operation} takes one recipient. {instead}")
             }
             Self::TokenOfOtherMessage { token, id, given } => {
-                format!("Token {token} is for {id}, not {given}. Leave {} out.", option("reply_to"))
+                format!(
+                    "Token {token} is for {id}, not {given}. Leave {} out.",
+                    option("reply_to")
+                )
             }
             Self::AskWithheld { why } => format!(
                 "Nothing was asked or completed: {why} To ask even so, give {}, {} and {} in place of {}.",
@@ -400,20 +466,27 @@ impl BadInput {
                 terms.call(&Call::by(agent, "list").option("folder", "failed"))
             ),
             Self::CleanupAge { given: Some(days) } => {
-                format!("{} must be at least 1 day, got {days}.", option("older_than_days"))
+                format!(
+                    "{} must be at least 1 day, got {days}.",
+                    option("older_than_days")
+                )
             }
             Self::CleanupAge { given: None } => format!(
                 "cleanup needs an age, since nothing expires by itself. Preview one with: {}",
-                terms.call(&Call::new("cleanup").option("older_than_days", 30).option("dry_run", true))
+                terms.call(
+                    &Call::new("cleanup")
+                        .option("older_than_days", 30)
+                        .option("dry_run", true)
+                )
             ),
-            Self::NotRelayed { agent } => format!(
-                "{agent} is in no relayed project, so it has no home and works on any machine. To relay its \
-                 project, add it to --project in: agent-mail relay init"
-            ),
-            Self::Role { length, limit } => format!(
-                "A role is one line of at most {limit} characters, with no control characters; this one has {length}. \
-                 Say in a few words what the agent is for."
-            ),
+            Self::NotRelayed { agent } => {
+                format!("{agent} is in no relayed project, so it has no home and works on any machine. To relay its \
+                 project, add it to --project in: agent-mail relay init")
+            }
+            Self::Role { length, limit } => {
+                format!("A role is one line of at most {limit} characters, with no control characters; this one has {length}. \
+                 Say in a few words what the agent is for.")
+            }
             Self::Postmaster => {
                 format!("{POSTMASTER} is the mailbox itself, and nobody can act as it. Use your own address.")
             }
@@ -421,11 +494,11 @@ impl BadInput {
                 "{agent} is the person's address, and no conversation can have it. Use another name, such as {}:lead.",
                 project_of(agent)
             ),
-            Self::OtherProject { agent, own } => format!(
-                "{agent} is in another project, whose mail is not yours; nothing was changed. Take a name in {own}, such \
+            Self::OtherProject { agent, own } => {
+                format!("{agent} is in another project, whose mail is not yours; nothing was changed. Take a name in {own}, such \
                  as {own}:lead. You can write to any project from there. Only the user can move you, by starting you with \
-                 AGENT_MAIL_AGENT."
-            ),
+                 AGENT_MAIL_AGENT.")
+            }
             Self::NameInUse { agent } => format!(
                 "{agent} is in use by a live agent; nothing was changed. Take another name. To see those in use: {}.",
                 terms.operation("who")
@@ -437,23 +510,35 @@ impl BadInput {
             ),
             Self::Retired { agent, live } => {
                 let instead = match &live[..] {
-                    [] => format!("Its project has no live agent; see {}.", terms.operation("who")),
-                    live => format!("Send to one of its project's live agents: {}.", clip(&live.join(", "))),
+                    [] => format!(
+                        "Its project has no live agent; see {}.",
+                        terms.operation("who")
+                    ),
+                    live => format!(
+                        "Send to one of its project's live agents: {}.",
+                        clip(&live.join(", "))
+                    ),
                 };
                 format!("{agent} is retired, so nothing was sent. {instead}")
             }
             Self::UnknownAgent { agent, nearest } => format!(
                 "{agent} has never used this mailbox, and has no mail.{} To see who has, use {}.",
-                nearest.as_ref().map(|name| format!(" Did you mean {name}?")).unwrap_or_default(),
+                nearest
+                    .as_ref()
+                    .map(|name| format!(" Did you mean {name}?"))
+                    .unwrap_or_default(),
                 terms.operation("who")
             ),
             Self::Path { given, fault } => format!("The path '{}' {fault}", clip(given)),
             Self::NoPaths { call } => {
-                format!("No path was given. Name files or folders, or use: {}", terms.call(call))
+                format!(
+                    "No path was given. Name files or folders, or use: {}",
+                    terms.call(call)
+                )
             }
-            Self::TooManyPaths { count, limit } => format!(
-                "That makes {count} paths; an agent may reserve {limit}. Reserve their folders instead."
-            ),
+            Self::TooManyPaths { count, limit } => {
+                format!("That makes {count} paths; an agent may reserve {limit}. Reserve their folders instead.")
+            }
             Self::InsideReservation { path, folder } => format!(
                 "{} is only part of your reservation of {}; nothing was changed. Release that, and reserve what you still need.",
                 clip(path),

@@ -172,46 +172,72 @@ impl Error {
                 terms.operation("read"),
                 terms.operation("list")
             ),
-            Self::NotRecipient { agent, id, from, to } => format!(
-                "{agent} is not a recipient of {id}, which went from {from} to {to}. Only a recipient settles \
-                 its mail; nothing was changed."
-            ),
+            Self::NotRecipient {
+                agent,
+                id,
+                from,
+                to,
+            } => format!("{agent} is not a recipient of {id}, which went from {from} to {to}. Only a recipient settles \
+                 its mail; nothing was changed."),
             Self::NotSender { agent, id, from } => format!(
                 "{id} was sent by {from}, not {agent}, and only its sender can withdraw it; nothing was changed. Its \
                  recipient gives a task up with {} and {}.",
                 terms.operation("finish"),
                 terms.option("fail")
             ),
-            Self::NotHolder { agent, token, holder } => format!(
+            Self::NotHolder {
+                agent,
+                token,
+                holder,
+            } => format!(
                 "{agent} is not a recipient of the claimed message; nothing was changed. Token {token} is \
                  {holder}'s; leave {} out.",
                 terms.option("from")
             ),
-            Self::NotHome { agent, home } => format!(
-                "The home of {agent} is the machine {home}, and only there is its mail delivered and settled; nothing \
+            Self::NotHome { agent, home } => {
+                format!("The home of {agent} is the machine {home}, and only there is its mail delivered and settled; nothing \
                  was changed. Use another address on this machine. Only if that agent has moved here, run: \
-                 agent-mail relay home {agent}"
-            ),
-            Self::Leased { id, consumer, until } => format!(
+                 agent-mail relay home {agent}")
+            }
+            Self::Leased {
+                id,
+                consumer,
+                until,
+            } => format!(
                 "Message {id} is being handled by consumer '{consumer}' under a lease that ends at {until}; nothing \
                  was changed. Its holder finishes it with `{}`; otherwise retry after that time.",
                 terms.call(&Call::new("complete").argument("token", "TOKEN"))
             ),
-            Self::Reserved { holder, path, until } => format!(
+            Self::Reserved {
+                holder,
+                path,
+                until,
+            } => format!(
                 "{holder} has reserved {} until {until}, so nothing was reserved. Work on other files, or ask {holder} to release it, with {}.",
-                super::text::clip(path), terms.operation("send")
+                super::text::clip(path),
+                terms.operation("send")
             ),
             Self::StaleDelivery { token, cause } => format!(
                 "Token {token} no longer holds its message: {}. Nothing was changed; claim again for your next message.",
                 cause.text(terms)
             ),
-            Self::Replay { sender, key } => format!(
-                "Key '{key}' was already used by {sender} for a different message, so this send is refused as a \
-                 replay. To retry, repeat the first send exactly; for a new message, use a new key."
+            Self::Replay { sender, key } => {
+                format!("Key '{key}' was already used by {sender} for a different message, so this send is refused as a \
+                 replay. To retry, repeat the first send exactly; for a new message, use a new key.")
+            }
+            Self::Busy { path, cause } => format!(
+                "The mailbox {} is busy: {cause}. Try again.",
+                path.display()
             ),
-            Self::Busy { path, cause } => format!("The mailbox {} is busy: {cause}. Try again.", path.display()),
-            Self::Storage { path, cause, remedy } => {
-                format!("Cannot use the mailbox {}: {cause}. {remedy}", path.display())
+            Self::Storage {
+                path,
+                cause,
+                remedy,
+            } => {
+                format!(
+                    "Cannot use the mailbox {}: {cause}. {remedy}",
+                    path.display()
+                )
             }
             Self::NewerFormat { path, format } => format!(
                 "The mailbox {} has format {format}, which needs a newer agent-mail than this one ({}); it was \
@@ -219,9 +245,7 @@ impl Error {
                 path.display(),
                 env!("CARGO_PKG_VERSION")
             ),
-            Self::OutputStalled => {
-                "Standard output is full because nobody is reading it; nothing was changed. Run the command again.".into()
-            }
+            Self::OutputStalled => "Standard output is full because nobody is reading it; nothing was changed. Run the command again.".into(),
             Self::Closed => "This Mailbox is closed. Open a new one.".into(),
             Self::Sqlite(error) => format!("SQLite failed: {error}"),
             Self::Noted { error, note } => format!("{} {note}", error.text(terms)),

@@ -174,9 +174,11 @@ impl TaskError {
             Self::CancelBroadcast { id } => {
                 format!("{id} went to everyone, and cannot be cancelled. Send a correction to '*'.")
             }
-            Self::CancelOutcome { id, task } => format!(
-                "{id} gives the outcome of task {task}, and cannot be cancelled. To correct it, reply to that task."
-            ),
+            Self::CancelOutcome { id, task } => {
+                format!(
+                    "{id} gives the outcome of task {task}, and cannot be cancelled. To correct it, reply to that task."
+                )
+            }
             Self::ForPostmaster => format!(
                 "Nobody reads mail to {POSTMASTER}, so it takes no task. Name an agent with {}.",
                 option("to")
@@ -196,9 +198,11 @@ impl TaskError {
                     option("any")
                 )
             }
-            Self::AlreadyReassigned { id, to, successor } => format!(
-                "Task {id} has already been reassigned to {to}; nothing was changed. To move it again, reassign {successor}."
-            ),
+            Self::AlreadyReassigned { id, to, successor } => {
+                format!(
+                    "Task {id} has already been reassigned to {to}; nothing was changed. To move it again, reassign {successor}."
+                )
+            }
         }
     }
 }

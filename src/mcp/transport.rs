@@ -202,14 +202,18 @@ impl Stdio {
     fn refusal(&self, request: &ClientRequest, is_batch: bool) -> Option<ErrorData> {
         match request {
             ClientRequest::InitializeRequest(_) => is_batch.then(|| {
-                ErrorData::invalid_request("initialize cannot be in a batch. Send it on its own line.", None)
+                ErrorData::invalid_request(
+                    "initialize cannot be in a batch. Send it on its own line.",
+                    None,
+                )
             }),
             ClientRequest::PingRequest(_) => None,
-            _ => (self.revision.is_none() && request.get_meta().protocol_version().is_none()).then(|| {
-                let message =
-                    "The request has no protocol version. Send initialize first, or give one in _meta.";
-                ErrorData::invalid_params(message, None)
-            }),
+            _ => (self.revision.is_none() && request.get_meta().protocol_version().is_none()).then(
+                || {
+                    let message = "The request has no protocol version. Send initialize first, or give one in _meta.";
+                    ErrorData::invalid_params(message, None)
+                },
+            ),
         }
     }
 

@@ -55,11 +55,8 @@ fn fix(error: &ConnectError, host: &str, wants_tls: bool) -> Option<String> {
             "Use a name from the certificate's subjectAltName in --url; or make another with {make}"
         ))
     } else if says("UnknownIssuer") || says("BadSignature") {
-        Some(
-            "Run `agent-mail relay init` again with --tls-ca FILE, where FILE is the certificate of the server's \
-             authority, or the server's own if that is self-signed"
-                .into(),
-        )
+        Some("Run `agent-mail relay init` again with --tls-ca FILE, where FILE is the certificate of the server's \
+             authority, or the server's own if that is self-signed".into())
     } else if !wants_tls && is_silence(error) {
         Some("If the server is up and has handshake_first, run `agent-mail relay init` again with a tls:// URL".into())
     } else {

@@ -85,12 +85,9 @@ pub(super) fn too_few_replicas(jetstream: &Context, stream: &Stream) -> Option<S
     let Config {
         name, num_replicas, ..
     } = &stream.cached_info().config;
-    (jetstream.client().server_info().cluster.is_some() && *num_replicas < REPLICAS).then(|| {
-        format!(
-            "The stream {name} has {num_replicas} of {REPLICAS} replicas, so the loss of one node can stop all mail. \
-             With three nodes up, run: nats stream edit {name} --replicas {REPLICAS}"
-        )
-    })
+    (jetstream.client().server_info().cluster.is_some() && *num_replicas < REPLICAS)
+        .then(|| format!("The stream {name} has {num_replicas} of {REPLICAS} replicas, so the loss of one node can stop all mail. \
+             With three nodes up, run: nats stream edit {name} --replicas {REPLICAS}"))
 }
 
 async fn create(

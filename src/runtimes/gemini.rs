@@ -117,12 +117,8 @@ impl Runtime for Gemini {
             Edit::Entry(allows_waiter.then(|| waiter.into())),
         );
         plan.notes.push(match wakes {
-            true => {
-                "experimental.modelSteering is on, and any background command that ends starts a turn.".into()
-            }
-            false => {
-                "Mail does not wake an idle Gemini. For an experimental way, run setup with --wake.".into()
-            }
+            true => "experimental.modelSteering is on, and any background command that ends starts a turn.".into(),
+            false => "Mail does not wake an idle Gemini. For an experimental way, run setup with --wake.".into(),
         });
         plan.notes.extend(
             allows_waiter.then(|| "The command that waits for mail runs without a prompt.".into()),

@@ -86,7 +86,10 @@ impl Primer<'_> {
             ..
         } = self;
         let naming = session.map(|id| {
-            format!("To set your role or take another address: mail_join, or `{command} join {agent} --session {}`.", shell_word(id))
+            format!(
+                "To set your role or take another address: mail_join, or `{command} join {agent} --session {}`.",
+                shell_word(id)
+            )
         });
         let (to_start, waiting) = match self.waking {
             Waking::Automatic => (

@@ -68,16 +68,14 @@ impl Cleanup<'_> {
     ) -> Result<Vec<Old>> {
         // The index orders text, which is within a day of the true order; `julianday` decides.
         // The query has two arms because SQLite would seek a row value by `created` alone and rescan its ties.
-        let columns = format!(
-            "{ENVELOPE}, julianday(created),
+        let columns = format!("{ENVELOPE}, julianday(created),
              created GLOB '[0-9][0-9][0-9][0-9]-*' AND julianday(created) < julianday(?4) AND NOT EXISTS (
                SELECT 1 FROM copies WHERE seq = m.seq AND delivery <> 'none') AND NOT EXISTS (
                SELECT 1 FROM tasks WHERE message = m.seq AND ({IS_OPEN} OR check_at NOT NULL)),
              CASE recipient
                WHEN ?6 THEN 0
                WHEN '*' THEN {IS_UNREAD_BROADCAST}
-               ELSE EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND folder = 'inbox' AND stamps = 0) END"
-        );
+               ELSE EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND folder = 'inbox' AND stamps = 0) END");
         let sql = format!(
             "SELECT {columns} FROM messages AS m WHERE created = ?1 AND seq > ?2
              UNION ALL SELECT {columns} FROM messages AS m WHERE created > ?1 AND created < ?3

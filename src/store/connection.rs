@@ -147,8 +147,7 @@ pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
     // `messages` would cascade into tables that the user has added. On macOS a plain fsync stops at the
     // drive's cache, and even a connection that only reads runs a checkpoint if it is the last to close.
     // Every write can leave an old copy of a row in free space, so every connection overwrites that.
-    connection
-        .execute_batch("PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = OFF; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
+    connection.execute_batch("PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = OFF; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
     Ok(connection)
 }
 

@@ -59,10 +59,8 @@ pub(super) fn untouched(message: &Envelope, agent: &str) -> RecipientCopy {
 
 impl Copies<'_> {
     fn select(&self, which: &str, params: impl Params) -> Result<Vec<RecipientCopy>> {
-        let sql = format!(
-            "SELECT seq, agent, broadcast, folder, delivery, stamps, token, consumer, presentations, first_presented,
-               due, reason FROM copies {which}"
-        );
+        let sql = format!("SELECT seq, agent, broadcast, folder, delivery, stamps, token, consumer, presentations, first_presented,
+               due, reason FROM copies {which}");
         self.all(&sql, params, |row| {
             Ok(RecipientCopy {
                 seq: row.get(0)?,

@@ -58,11 +58,9 @@ impl Only {
             Self::Any => String::new(),
             Self::Urgent => format!(" AND seq IN (SELECT seq FROM {URGENT} AND agent IN (?1, '*'))"),
             Self::NotFyi => NOT_FYI.into(),
-            Self::Waking(_) => format!(
-                "{NOT_FYI} AND NOT EXISTS (
+            Self::Waking(_) => format!("{NOT_FYI} AND NOT EXISTS (
                    SELECT 1 FROM messages AS m CROSS JOIN exchanges ON one = min(?1, sender) AND other = max(?1, sender)
-                   WHERE m.seq = c.seq AND recipient = ?1 AND c.seq > muted_after AND expires > ?10)"
-            ),
+                   WHERE m.seq = c.seq AND recipient = ?1 AND c.seq > muted_after AND expires > ?10)"),
             Self::NotOpenTasks => format!(" AND NOT EXISTS (SELECT 1 FROM tasks WHERE message = c.seq AND {IS_OPEN})"),
         }
     }
@@ -165,27 +163,26 @@ impl Inbox {
         let order = page.order();
         let arm = |Lane { state, source, .. }: &Lane| {
             match source {
-            Source::AgentRows => {
-                params.extend([state.folder.name(), state.delivery.name()].map(|name| name.to_owned().into()));
-params.push(stamp_bits(*state).into());
-let [folder, delivery, stamps] = [2, 1, 0].map(|back| params.len() - back);
-                format!(
-                    "SELECT seq, folder, delivery, stamps FROM {own}
-                     WHERE agent = ?1 AND folder = ?{folder} AND delivery = ?{delivery} AND stamps = ?{stamps} AND seq > ?2 AND seq < ?3{conditions}"
-                )
-            }
-            Source::Broadcasts => {
-                format!("SELECT seq, folder, delivery, stamps FROM {COPIES} WHERE {BROADCASTS} AND seq > ?2 AND seq < ?3{conditions}")
-            }
-            // SQLite cannot know that gaps are in `seq` order, so this arm has its own LIMIT before the merge.
-            Source::Gaps => format!(
-                "SELECT * FROM (
+                Source::AgentRows => {
+                    params.extend(
+                        [state.folder.name(), state.delivery.name()]
+                            .map(|name| name.to_owned().into()),
+                    );
+                    params.push(stamp_bits(*state).into());
+                    let [folder, delivery, stamps] = [2, 1, 0].map(|back| params.len() - back);
+                    format!("SELECT seq, folder, delivery, stamps FROM {own}
+                     WHERE agent = ?1 AND folder = ?{folder} AND delivery = ?{delivery} AND stamps = ?{stamps} AND seq > ?2 AND seq < ?3{conditions}")
+                }
+                Source::Broadcasts => {
+                    format!("SELECT seq, folder, delivery, stamps FROM {COPIES} WHERE {BROADCASTS} AND seq > ?2 AND seq < ?3{conditions}")
+                }
+                // SQLite cannot know that gaps are in `seq` order, so this arm has its own LIMIT before the merge.
+                Source::Gaps => format!("SELECT * FROM (
                    SELECT seq, folder, delivery, stamps FROM gaps AS g CROSS JOIN {COPIES}
                    WHERE g.agent = ?1 AND high > ?2 AND high <= (SELECT min(high) FROM gaps WHERE agent = ?1 AND high >= ?3)
                      AND {BROADCASTS} AND seq > max(low, ?2) AND seq < min(high, ?3){conditions}
-                   ORDER BY high {order}, seq {order} LIMIT +?7)"
-            ),
-        }
+                   ORDER BY high {order}, seq {order} LIMIT +?7)"),
+            }
         };
         let arms: Vec<_> = self
             .lanes

@@ -81,11 +81,9 @@ impl Lanes<'_> {
 
     /// How many counters differ from a recount.
     pub(super) fn count_wrong_tallies(&self) -> Result<i64> {
-        let sql = format!(
-            "SELECT count(*) FROM (
+        let sql = format!("SELECT count(*) FROM (
                SELECT 1 FROM (SELECT agent, folder, delivery, stamps, broadcast, -n AS n FROM tally UNION ALL {RECOUNT})
-               GROUP BY agent, folder, delivery, stamps, broadcast HAVING sum(n) <> 0)"
-        );
+               GROUP BY agent, folder, delivery, stamps, broadcast HAVING sum(n) <> 0)");
         self.number(&sql, [])
     }
 

@@ -137,7 +137,19 @@ impl Tx<'_> {
         self.run(
             "INSERT INTO messages (id, sender, recipient, subject, created, type, from_machine, body, refs, reply_to,
                from_handler, ttl_hours) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 876000)",
-            params![id, from, to, subject, date, kind, origin, new.body, new.refs, new.reply_to, new.from_handler.then_some(1)],
+            params![
+                id,
+                from,
+                to,
+                subject,
+                date,
+                kind,
+                origin,
+                new.body,
+                new.refs,
+                new.reply_to,
+                new.from_handler.then_some(1)
+            ],
         )?;
         Ok(self.connection.last_insert_rowid())
     }
@@ -201,12 +213,10 @@ impl Tx<'_> {
 
     /// The message with its recipient's stamps, or with `agent`'s if it is a broadcast.
     pub fn stamped(&self, seq: Seq, agent: &str) -> Result<Stamped> {
-        let sql = format!(
-            "SELECT {ENVELOPE}, {CONTENT},
+        let sql = format!("SELECT {ENVELOPE}, {CONTENT},
                iif(recipient = '*', a.read_at, m.read_at), iif(recipient = '*', a.acked_at, m.acked_at)
              FROM messages AS m LEFT JOIN broadcast_acks AS a ON recipient = '*' AND message_id = id AND agent = ?2
-             WHERE seq = ?1"
-        );
+             WHERE seq = ?1");
         expected(self.first(&sql, params![seq, agent], |row| {
             let read_at = maybe_text(row, AFTER_MESSAGE)?;
             let acked_at = maybe_text(row, AFTER_MESSAGE + 1)?;

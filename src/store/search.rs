@@ -103,11 +103,10 @@ impl SearchIndex<'_> {
     /// Indexes up to `batch` more messages, going no further than `end`. Returns how far the index reaches.
     pub fn index_more(&self, end: Seq, batch: i64) -> Result<Seq> {
         if !self.knows_table("search")? {
-            self.connection.execute_batch(
-                "CREATE VIRTUAL TABLE search USING fts5(
+            self.connection
+                .execute_batch("CREATE VIRTUAL TABLE search USING fts5(
                    subject, body, columnsize = 0, tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M*'\");
-                 INSERT INTO search (search, rank) VALUES ('secure-delete', 1)",
-            )?;
+                 INSERT INTO search (search, rank) VALUES ('secure-delete', 1)")?;
         }
         let reached = self.index(self.searchable()?, end, batch)?;
         self.run(

@@ -229,7 +229,13 @@ impl Sessions<'_> {
              VALUES (?1, ?2, ?3, ?4, iif(?5 ISNULL, 'armed', 'released'), iif(?5 ISNULL, NULL, ?4), ?5)
              ON CONFLICT (id) DO UPDATE
              SET agent = ?2, last_seen = ?4, state = excluded.state, released_at = excluded.released_at, released_reason = ?5",
-            params![watch.id, watch.agent, watch.started_at, watch.last_seen, watch.ended],
+            params![
+                watch.id,
+                watch.agent,
+                watch.started_at,
+                watch.last_seen,
+                watch.ended
+            ],
         )?;
         self.follow_watch(Some(&watch.id), Some(watch.host))
     }
@@ -300,10 +306,8 @@ impl Sessions<'_> {
         ahead: i64,
     ) -> Result<Option<Watch>> {
         let latest = |bound: &str| {
-            let sql = format!(
-                "SELECT id, host, since, seen FROM sessions WHERE kind = 'watch' AND live = ?1 AND agent = ?2 AND id IS NOT ?3 {bound}
-                 ORDER BY seen DESC LIMIT 1"
-            );
+            let sql = format!("SELECT id, host, since, seen FROM sessions WHERE kind = 'watch' AND live = ?1 AND agent = ?2 AND id IS NOT ?3 {bound}
+                 ORDER BY seen DESC LIMIT 1");
             self.first(&sql, params![is_armed, agent, except], |row| {
                 Ok(Watch {
                     id: maybe_text(row, 0)?,

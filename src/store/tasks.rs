@@ -290,10 +290,8 @@ impl Tasks<'_> {
         if count == 0 {
             return Ok(OpenTasks::default());
         }
-        let sql = format!(
-            "SELECT count(*), ifnull(sum(stamps), 0) FROM tasks CROSS JOIN copies ON seq = message AND agent = recipient
-             WHERE recipient = ? AND {IS_OPEN} AND folder = 'inbox' AND delivery = 'none' AND stamps < 2"
-        );
+        let sql = format!("SELECT count(*), ifnull(sum(stamps), 0) FROM tasks CROSS JOIN copies ON seq = message AND agent = recipient
+             WHERE recipient = ? AND {IS_OPEN} AND folder = 'inbox' AND delivery = 'none' AND stamps < 2");
         let (unacked, read) = self
             .first(&sql, [agent], |row| row.try_into())?
             .unwrap_or_default();
@@ -313,10 +311,8 @@ impl Tasks<'_> {
         limit: i64,
     ) -> Result<Vec<Seq>> {
         let page = |which: &str, party: &[&dyn rusqlite::ToSql]| {
-            let sql = format!(
-                "SELECT message FROM tasks {which} AND message < ? AND {IS_VISIBLE} AND EXISTS (SELECT 1 FROM messages WHERE seq = message)
-                 ORDER BY message DESC LIMIT +?"
-            );
+            let sql = format!("SELECT message FROM tasks {which} AND message < ? AND {IS_VISIBLE} AND EXISTS (SELECT 1 FROM messages WHERE seq = message)
+                 ORDER BY message DESC LIMIT +?");
             self.all(
                 &sql,
                 &*[party, params![before, self.project(), limit]].concat(),
@@ -332,8 +328,12 @@ impl Tasks<'_> {
         {
             found.extend::<Vec<Seq>>(match party {
                 Party::Anyone if with_settled => return page("WHERE 1", &[]),
-                Party::Anyone => return page(&format!("INDEXED BY tasks_open WHERE {IS_OPEN}"), &[]),
-                Party::Sender(from) => page("WHERE sender = ? AND state = ?", params![from, state])?,
+                Party::Anyone => {
+                    return page(&format!("INDEXED BY tasks_open WHERE {IS_OPEN}"), &[]);
+                }
+                Party::Sender(from) => {
+                    page("WHERE sender = ? AND state = ?", params![from, state])?
+                }
                 Party::Recipient(to, from) => page(
                     "INDEXED BY tasks_by_recipient WHERE recipient = ? AND state = ? AND sender = ifnull(?, sender)",
                     params![to, state, from],

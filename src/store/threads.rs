@@ -61,11 +61,9 @@ impl Tx<'_> {
 
     /// Each recipient's copy of the message to a list that `seq` is one copy of.
     pub fn list_copies(&self, seq: Seq) -> Result<Vec<Envelope>> {
-        let sql = format!(
-            "SELECT {ENVELOPE} FROM messages INDEXED BY idx_messages_created
+        let sql = format!("SELECT {ENVELOPE} FROM messages INDEXED BY idx_messages_created
              WHERE (created, sender, subject, body, ifnull(reply_to, '')) =
-               (SELECT created, sender, subject, body, ifnull(reply_to, '') FROM messages WHERE seq = ?) ORDER BY seq"
-        );
+               (SELECT created, sender, subject, body, ifnull(reply_to, '') FROM messages WHERE seq = ?) ORDER BY seq");
         let mut copies = self.all(&sql, [seq], envelope)?;
         copies.retain(|copy| !copy.headers.also_to.is_empty());
         Ok(copies)
@@ -92,10 +90,8 @@ impl Tx<'_> {
 
     /// What `from` has sent to `to`, newest first, among the last `limit` messages that it has sent at all.
     pub fn lately_sent(&self, from: &str, to: &str, limit: i64) -> Result<Vec<Message>> {
-        let sql = format!(
-            "SELECT {ENVELOPE}, {CONTENT} FROM messages
-             WHERE seq IN (SELECT seq FROM messages WHERE sender = ? ORDER BY seq DESC LIMIT +?) AND +recipient = ? ORDER BY seq DESC"
-        );
+        let sql = format!("SELECT {ENVELOPE}, {CONTENT} FROM messages
+             WHERE seq IN (SELECT seq FROM messages WHERE sender = ? ORDER BY seq DESC LIMIT +?) AND +recipient = ? ORDER BY seq DESC");
         self.all(&sql, params![from, limit, to], |row| {
             Ok(self.attachments().with_files(message(row)?))
         })

@@ -55,10 +55,8 @@ impl Traffic<'_> {
             return Ok((Vec::new(), 0));
         }
         let open = format!("FROM tasks INDEXED BY tasks_open WHERE {IS_OPEN}");
-        let sql = format!(
-            "SELECT message, due {open} AND EXISTS (SELECT 1 FROM messages WHERE seq = message)
-             ORDER BY (due <= ? OR recipient IN (SELECT value FROM json_each(?))) IS TRUE DESC, message LIMIT +?"
-        );
+        let sql = format!("SELECT message, due {open} AND EXISTS (SELECT 1 FROM messages WHERE seq = message)
+             ORDER BY (due <= ? OR recipient IN (SELECT value FROM json_each(?))) IS TRUE DESC, message LIMIT +?");
         let first = self.all(
             &sql,
             params![now, serde_json::json!(absent).to_string(), limit],
@@ -73,10 +71,8 @@ impl Traffic<'_> {
     /// The newest task that `agent` has started, or else the oldest that waits for it.
     pub fn current_task(&self, agent: &str) -> Result<Option<Seq>> {
         let first = |state: &str, order: &str| {
-            let sql = format!(
-                "SELECT message FROM tasks INDEXED BY tasks_by_recipient WHERE recipient = ? AND state = ?
-                 AND EXISTS (SELECT 1 FROM messages WHERE seq = message) ORDER BY message {order} LIMIT 1"
-            );
+            let sql = format!("SELECT message FROM tasks INDEXED BY tasks_by_recipient WHERE recipient = ? AND state = ?
+                 AND EXISTS (SELECT 1 FROM messages WHERE seq = message) ORDER BY message {order} LIMIT 1");
             self.first(&sql, [agent, state], |row| row.get(0))
         };
         Ok(first("started", "DESC")?.or(first("pending", "ASC")?))
@@ -112,10 +108,8 @@ impl Traffic<'_> {
         let since = since.map(|since| since.to_string());
         let mut found = BTreeSet::new();
         let mut add = |condition: &str, party: &str| {
-            let sql = format!(
-                "SELECT seq FROM messages WHERE {condition} = ?1 AND seq >= ?2 AND (?3 ISNULL OR julianday(created) >= julianday(?3))
-                 ORDER BY seq DESC LIMIT +?4"
-            );
+            let sql = format!("SELECT seq FROM messages WHERE {condition} = ?1 AND seq >= ?2 AND (?3 ISNULL OR julianday(created) >= julianday(?3))
+                 ORDER BY seq DESC LIMIT +?4");
             found.extend(self.all(&sql, params![party, floor, since, limit], |row| {
                 row.get::<_, Seq>(0)
             })?);

@@ -26,7 +26,11 @@ pub const SPEC: Spec = Spec {
     mutating: false,
     args: || {
         vec![
-            positional("agent", "ADDRESS", "Usually PROJECT:human (default: $AGENT_MAIL_AGENT)"),
+            positional(
+                "agent",
+                "ADDRESS",
+                "Usually PROJECT:human (default: $AGENT_MAIL_AGENT)",
+            ),
             positional(
                 "command",
                 "COMMAND",

@@ -7,12 +7,11 @@ use crate::{
 
 const MAX_DELAY_SECONDS: f64 = 4_200_000.0;
 
-pub const SPEC: Spec =
-    Spec {
-        name: "release",
-        about: "Give a claimed message back, or fail it.",
-        args: || {
-            vec![
+pub const SPEC: Spec = Spec {
+    name: "release",
+    about: "Give a claimed message back, or fail it.",
+    args: || {
+        vec![
             token(),
             number(
                 "delay-seconds",
@@ -20,16 +19,20 @@ pub const SPEC: Spec =
             )
             .default_value("0"),
             switch("fail", "Move it to the failed folder"),
-            text("reason", "TEXT", "Shown in the failed folder; the first 300 characters are kept"),
+            text(
+                "reason",
+                "TEXT",
+                "Shown in the failed folder; the first 300 characters are kept",
+            ),
         ]
-        },
-        examples: &[
-            "release TOKEN --delay-seconds 60",
-            "release TOKEN --fail --reason 'No such branch'",
-        ],
-        run,
-        ..super::complete::SPEC
-    };
+    },
+    examples: &[
+        "release TOKEN --delay-seconds 60",
+        "release TOKEN --fail --reason 'No such branch'",
+    ],
+    run,
+    ..super::complete::SPEC
+};
 
 fn run(args: &Args) -> Result<()> {
     let delay = args.get::<f64>("delay-seconds");

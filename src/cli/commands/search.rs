@@ -5,13 +5,12 @@ use crate::{
     process::{keys, output},
 };
 
-pub const SPEC: Spec =
-    Spec {
-        name: "search",
-        about: "Find mail by words, sender, recipient or age. Newest first; marks nothing.",
-        mutating: false,
-        args: || {
-            vec![
+pub const SPEC: Spec = Spec {
+    name: "search",
+    about: "Find mail by words, sender, recipient or age. Newest first; marks nothing.",
+    mutating: false,
+    args: || {
+        vec![
             positional(
                 "text",
                 "TEXT",
@@ -19,22 +18,30 @@ pub const SPEC: Spec =
             )
             .allow_hyphen_values(true),
             text("from", "AGENT", "Only from this sender"),
-            text("to", "AGENT", "Only to this recipient, or '*' for broadcasts"),
-            text("since", "WHEN", "A date, an instant, or an age such as 2h or 3d"),
+            text(
+                "to",
+                "AGENT",
+                "Only to this recipient, or '*' for broadcasts",
+            ),
+            text(
+                "since",
+                "WHEN",
+                "A date, an instant, or an age such as 2h or 3d",
+            ),
             integer("limit", "Most rows, up to 200").default_value("50"),
             text("before", "ID", "The last id of the previous page"),
             for_people(),
         ]
-        },
-        needs: &[],
-        output_fields: keys::required::<Hit>,
-        notes: None,
-        examples: &[
-            "search 'review schema'",
-            "search --from app:lead --since 2h",
-        ],
-        run,
-    };
+    },
+    needs: &[],
+    output_fields: keys::required::<Hit>,
+    notes: None,
+    examples: &[
+        "search 'review schema'",
+        "search --from app:lead --since 2h",
+    ],
+    run,
+};
 
 fn run(args: &Args) -> Result<()> {
     let query: SearchRequest = args.request(&[])?;

@@ -99,11 +99,15 @@ pub fn args() -> Vec<Arg> {
 }
 
 pub fn attach() -> Arg {
-    text("attach", "FILE", "Like --ref, but a copy travels with the message, even to other machines. At most 20 files, 25 MiB in all")
-        .action(ArgAction::Append)
-        .num_args(1..)
-        .allow_hyphen_values(false)
-        .value_hint(ValueHint::FilePath)
+    text(
+        "attach",
+        "FILE",
+        "Like --ref, but a copy travels with the message, even to other machines. At most 20 files, 25 MiB in all",
+    )
+    .action(ArgAction::Append)
+    .num_args(1..)
+    .allow_hyphen_values(false)
+    .value_hint(ValueHint::FilePath)
 }
 
 pub fn draft(args: &Args) -> Result<Draft> {

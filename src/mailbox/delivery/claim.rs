@@ -296,7 +296,7 @@ impl Mailbox {
             }
             raise_notices(tx, Poll::SomeRecipientsOf(&claimant.agent))?;
             let now_ms = tx.now_ms();
-let mut claim = Claim::default();
+            let mut claim = Claim::default();
             while let Some(copy) = claimant.candidate(tx, now_ms, Only::Any)? {
                 if let Some(reason) = exhaustion(&copy, now_ms) {
                     claim.failed.push(self.fail(acting, copy, reason)?);

@@ -237,18 +237,36 @@ impl Mailbox {
         self.change(|tx| {
             let message = own_message(tx, agent, id)?;
             let Some(task) = tx.tasks().get(message.seq)? else {
-                let instead = Call::by(agent, "cancel").argument("id", message.id.as_str()).into();
-                return Err(TaskError::NotATask { id: message.id.clone(), instead }.into());
+                let instead = Call::by(agent, "cancel")
+                    .argument("id", message.id.as_str())
+                    .into();
+                return Err(TaskError::NotATask {
+                    id: message.id.clone(),
+                    instead,
+                }
+                .into());
             };
-            let successor = if task.state.is_open() { None } else { latest_successor(tx, &task)? };
+            let successor = if task.state.is_open() {
+                None
+            } else {
+                latest_successor(tx, &task)?
+            };
             let latest = successor.as_ref().unwrap_or(&message.envelope).clone();
             if let Some(successor) = successor.filter(Envelope::is_open_task) {
                 let Envelope { id, to, .. } = successor.clone();
                 if !any && draft.recipients() != [&to] {
-                    return Err(TaskError::AlreadyReassigned { id: task.id, to, successor: id }.into());
+                    return Err(TaskError::AlreadyReassigned {
+                        id: task.id,
+                        to,
+                        successor: id,
+                    }
+                    .into());
                 }
                 tx.force_sync()?;
-                return Ok(Receipt { duplicate: true, ..Receipt::of(successor) });
+                return Ok(Receipt {
+                    duplicate: true,
+                    ..Receipt::of(successor)
+                });
             }
             let draft = Draft {
                 subject: Some(message.subject.clone()),
@@ -261,7 +279,7 @@ impl Mailbox {
             let mut again = Prepared::new(draft, &mut SnapshotReader::new(self.path()));
             again.resend(&message);
             let mut receipt = again.commit(tx)?.remove(0);
-tx.tasks().link(latest.seq, tx.get(&receipt.id)?.seq)?;
+            tx.tasks().link(latest.seq, tx.get(&receipt.id)?.seq)?;
             if latest.task_state() == Some(TaskState::Done) {
                 receipt.warnings.push(format!(
                     "{} has already done this task, so it will be done again. If you do not want that, cancel {}.",
@@ -269,12 +287,21 @@ tx.tasks().link(latest.seq, tx.get(&receipt.id)?.seq)?;
                 ));
             }
             // Otherwise `retry` would open it beside the new one.
-            if tx.copies().get(message.seq, &message.to)?.state.is_failed() && tx.homes().elsewhere(&message.to)?.is_none() {
+            if tx.copies().get(message.seq, &message.to)?.state.is_failed()
+                && tx.homes().elsewhere(&message.to)?.is_none()
+            {
                 recall(tx, &message, true)?;
             }
             if task.state.is_open() {
                 let usual = format!("It was reassigned to {}.", receipt.to);
-                withdraw(tx, &message, Why { reason: why.reason.or(Some(&usual)), ..why })?;
+                withdraw(
+                    tx,
+                    &message,
+                    Why {
+                        reason: why.reason.or(Some(&usual)),
+                        ..why
+                    },
+                )?;
             }
             tell_overruled(tx, &message, why, Some(&receipt))?;
             Ok(receipt)

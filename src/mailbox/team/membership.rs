@@ -110,7 +110,10 @@ impl Mailbox {
             agent.check_for_conversation()?;
         }
         let (joined, former) = self.change(|tx| {
-            request.tool_caller.iter().try_for_each(|caller| self.check_name_for(tx, caller, agent))?;
+            request
+                .tool_caller
+                .iter()
+                .try_for_each(|caller| self.check_name_for(tx, caller, agent))?;
             record_use(tx, agent)?;
             let mut member = tx.agents().get(agent)?;
             if let Some(role) = request.role.as_deref().map(str::trim) {
@@ -118,21 +121,45 @@ impl Mailbox {
                 tx.agents().put(&member)?;
             }
             let session = request.session.clone();
-            let mut joined = Joined { agent: agent.to_string(), session, role: member.role, warnings: Vec::new() };
-            let Some(id) = &request.session else { return Ok((joined, None)) };
-            let mut conversation = tx.sessions().conversation(id)?.unwrap_or(Conversation { id: id.clone(), ..Conversation::default() });
+            let mut joined = Joined {
+                agent: agent.to_string(),
+                session,
+                role: member.role,
+                warnings: Vec::new(),
+            };
+            let Some(id) = &request.session else {
+                return Ok((joined, None));
+            };
+            let mut conversation = tx.sessions().conversation(id)?.unwrap_or(Conversation {
+                id: id.clone(),
+                ..Conversation::default()
+            });
             let former = std::mem::replace(&mut conversation.agent, agent.to_string());
             if former != conversation.agent {
-                if conversation.live && is_live(&conversation, tx.now) && !names::is_taken(tx, &former, &conversation)? {
+                if conversation.live
+                    && is_live(&conversation, tx.now)
+                    && !names::is_taken(tx, &former, &conversation)?
+                {
                     leave_address(tx, &conversation, &former)?;
                 }
-                conversation = Conversation { announced: 0, refused: 0, woken: 0, ..conversation };
+                conversation = Conversation {
+                    announced: 0,
+                    refused: 0,
+                    woken: 0,
+                    ..conversation
+                };
             }
-            conversation = Conversation { joined: true, seen: tx.now_ms(), ..conversation };
+            conversation = Conversation {
+                joined: true,
+                seen: tx.now_ms(),
+                ..conversation
+            };
             tx.sessions().put_conversation(&conversation)?;
             names::remember_joined(tx, &conversation, &former)?;
             if names::is_taken(tx, agent, &conversation)? {
-                joined.warnings.push(format!("Another live conversation has {agent} too, so you share its mail."));
+                joined.warnings.push(format!(
+                    "Another live conversation has {agent} too, so you share its mail."
+                ));
             }
             // A tool's session id came from its runtime, so it cannot be mistyped.
             if conversation.runtime.is_empty() && request.tool_caller.is_none() {

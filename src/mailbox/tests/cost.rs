@@ -32,14 +32,12 @@ fn history(size: u32) -> Fixture {
     fill(&fixture, size, "000000", "a:lead", "a:done", "'then'");
     fill(&fixture, 1, "abcdef", "a:lead", "a:done", "'then'");
     fill(&fixture, size, "new", "a:lead", "a:behind", "NULL");
-    fixture.sql(
-        "INSERT INTO broadcast_acks SELECT id, 'a:done', 'then', 'then' FROM messages WHERE recipient = '*';
+    fixture.sql("INSERT INTO broadcast_acks SELECT id, 'a:done', 'then', 'then' FROM messages WHERE recipient = '*';
          INSERT INTO broadcast_acks SELECT id, 'a:pinned', 'then', 'then' FROM messages WHERE recipient = '*' AND seq > 1;
          INSERT INTO watch_sessions (id, agent, started_at, last_seen, state)
          SELECT 'z' || id, 'a:done', created, created, iif(seq % 2, 'released', 'armed') FROM messages WHERE recipient = '*';
          INSERT INTO sessions SELECT 'conversation', id, 'a:done', '', 0, 0, seq, 'claude', '', 0, 0, '', '', 0, 0, 0, 0, 0, 0, ''
-         FROM messages WHERE recipient = '*'",
-    );
+         FROM messages WHERE recipient = '*'");
     let mut archived: Vec<_> = (1..=size).map(|i| format!("broadcast{i}")).collect();
     fixture
         .mail

@@ -180,21 +180,28 @@ fn by_outsider(
         }
         1 | 2 => {
             model.add(&id, agent, other, stamps);
-            format!("PRAGMA recursive_triggers = {}; INSERT OR REPLACE {}", kind - 1, row(&id))
+            format!(
+                "PRAGMA recursive_triggers = {}; INSERT OR REPLACE {}",
+                kind - 1,
+                row(&id)
+            )
         }
         3 => {
             model.letters.retain(|letter| letter.id != id);
             format!("DELETE FROM messages WHERE id = '{id}'")
         }
         4 => {
-            model.letter(&id).into_iter().for_each(|letter| letter.stamps = stamps);
+            model
+                .letter(&id)
+                .into_iter()
+                .for_each(|letter| letter.stamps = stamps);
             format!("UPDATE OR FAIL messages SET read_at = {read}, acked_at = {acked} WHERE id = '{id}'")
         }
         5 => {
             if let Some(letter) = model.letter(&id) {
                 letter.shelves.retain(|_, _| letter.to == other);
-letter.from = agent;
-letter.to = other;
+                letter.from = agent;
+                letter.to = other;
             }
             format!("UPDATE messages SET sender = '{agent}', recipient = '{other}' WHERE id = '{id}'")
         }
@@ -208,7 +215,11 @@ letter.to = other;
         7 | 8 => {
             model.receipts.insert((id, agent), stamps);
             let upsert = format!("ON CONFLICT (message_id, agent) DO UPDATE SET read_at = {read}, acked_at = {acked}");
-            if kind == 7 { format!("INSERT OR REPLACE {receipt}") } else { format!("INSERT {receipt} {upsert}") }
+            if kind == 7 {
+                format!("INSERT OR REPLACE {receipt}")
+            } else {
+                format!("INSERT {receipt} {upsert}")
+            }
         }
         9 => {
             model.receipts.retain(|(message, _), _| *message != id);
@@ -221,7 +232,10 @@ letter.to = other;
             format!("UPDATE OR REPLACE broadcast_acks SET message_id = '{fixed}', agent = '{other}' WHERE message_id = '{id}' AND agent = '{agent}'")
         }
         _ => {
-            model.letter(&id).into_iter().for_each(|letter| letter.word = "edited");
+            model
+                .letter(&id)
+                .into_iter()
+                .for_each(|letter| letter.word = "edited");
             format!("UPDATE messages SET subject = 'edited' WHERE id = '{id}'")
         }
     });

@@ -64,8 +64,8 @@ proptest! {
         room in 1..25usize,
     ) {
         let f = Fixture::new();
-let mut held = 0;
-let mut open = HashSet::new();
+        let mut held = 0;
+        let mut open = HashSet::new();
         for (at, (broadcast, fate)) in mail.iter().enumerate() {
             let id = f.send("a:a", if *broadcast { "*" } else { AGENT });
             open.insert(id.clone());
@@ -79,9 +79,9 @@ let mut open = HashSet::new();
             }
         }
         let mut agent = Follower { f: &f, seen: HashSet::new(), room };
-let unacked = unacked && !all;
-let mark_read = Some(mark_read);
-let limit = Some(limit);
+        let unacked = unacked && !all;
+        let mark_read = Some(mark_read);
+        let limit = Some(limit);
         let mut next = agent.read(ReadRequest { all, unacked, mark_read, limit, ..ReadRequest::default() });
         for round in 0.. {
             prop_assert!(round <= 2 * mail.len() + 2, "it does not end");

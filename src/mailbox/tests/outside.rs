@@ -46,10 +46,8 @@ fn a_trigger_that_the_user_adds_sees_our_writes() {
 #[test]
 fn mail_that_a_users_trigger_writes_is_delivered() {
     let f = Fixture::new();
-    f.sql(
-        "CREATE TRIGGER forward AFTER INSERT ON messages WHEN NEW.recipient = 'a:b' BEGIN
-           INSERT INTO messages (sender, recipient, subject, created) VALUES (NEW.sender, 'a:c', NEW.subject, NEW.created); END",
-    );
+    f.sql("CREATE TRIGGER forward AFTER INSERT ON messages WHEN NEW.recipient = 'a:b' BEGIN
+           INSERT INTO messages (sender, recipient, subject, created) VALUES (NEW.sender, 'a:c', NEW.subject, NEW.created); END");
     f.send("a:a", "a:b");
     assert_eq!([f.status("a:b").unread, f.status("a:c").unread], [1, 1]);
     f.assert_consistent();
@@ -89,10 +87,8 @@ fn the_dashboard_and_doctor_leave_the_notes_alone() {
 #[test]
 fn more_notes_than_one_transaction_takes_are_all_applied() {
     let f = Fixture::new();
-    f.sql(
-        "WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 20001)
-         INSERT INTO messages (sender, recipient, subject, created) SELECT 'a:a', 'a:b', 's', 'then' FROM n",
-    );
+    f.sql("WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 20001)
+         INSERT INTO messages (sender, recipient, subject, created) SELECT 'a:a', 'a:b', 's', 'then' FROM n");
     assert_eq!(f.status("a:b").unread, 20_001);
 }
 

@@ -468,7 +468,10 @@ fn the_cost_of_cleanup_grows_in_step_with_a_backlog_that_it_spares() {
              SELECT 'm' || i, 'a:b', 'a:c', 'subject', 'body', '2001-01-01T00:00:00Z', 'then' FROM n"
         ));
         let steps = f.mail.store.steps();
-        let request = CleanupRequest { older_than_days: Some(1), ..CleanupRequest::default() };
+        let request = CleanupRequest {
+            older_than_days: Some(1),
+            ..CleanupRequest::default()
+        };
         assert_eq!(f.mail.cleanup(&request).unwrap().count, 0);
         steps.load(Ordering::Relaxed)
     });

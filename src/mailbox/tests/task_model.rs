@@ -421,8 +421,8 @@ proptest! {
 
     #[test]
     fn every_task_is_open_or_has_one_outcome_that_its_sender_hears_of(moves in moves()) {
-let mut f = Fixture::new();
-let is_killed = Arc::new(AtomicBool::new(false));
+        let mut f = Fixture::new();
+        let is_killed = Arc::new(AtomicBool::new(false));
         let dies = is_killed.clone();
         f.mail.before_commit(move || if dies.load(Ordering::Relaxed) { Err(Error::Closed) } else { Ok(()) });
         let mut model = Model { f, tasks: Vec::new(), now: 0 };

@@ -256,8 +256,8 @@ proptest! {
     #[test]
     #[cfg_attr(windows, ignore = "a runtime's process cannot be seen there")]
     fn the_team_follows_the_model(operations in operations()) {
-let f = Fixture::new();
-let mut team = Team::from(AGENTS.map(|agent| (agent, Member::default())));
+        let f = Fixture::new();
+        let mut team = Team::from(AGENTS.map(|agent| (agent, Member::default())));
         std::fs::create_dir(f.folder.path().join(".git")).unwrap();
         for (agent, operation) in operations {
             apply(&f, &mut team, agent, operation);

@@ -92,10 +92,8 @@ fn a_locked_mailbox_neither_ends_a_watch_nor_hides_its_mail() {
     f.sql("BEGIN IMMEDIATE");
     f.pass("6s");
     assert!(step(&f, &mut wait).is_err());
-    f.sql(
-        "INSERT INTO messages (id, sender, recipient, subject, created) VALUES ('1', 'a:a', 'a:b', 's', 'c');
-           COMMIT; BEGIN IMMEDIATE",
-    );
+    f.sql("INSERT INTO messages (id, sender, recipient, subject, created) VALUES ('1', 'a:a', 'a:b', 's', 'c');
+           COMMIT; BEGIN IMMEDIATE");
     assert_eq!(step(&f, &mut wait).unwrap().messages.len(), 1);
     f.mail
         .with_busy_timeout(Duration::ZERO, || wait.end(&f.mail, "delivered"));
@@ -203,10 +201,8 @@ fn a_consumer_is_on_record_before_it_takes_its_first_lease() {
     let f = Fixture::new();
     f.send("a:a", "a:b");
     // Another writer may take the lock straight after the claim, so a record made afterwards could be missing.
-    f.sql(
-        "CREATE TRIGGER too_late BEFORE INSERT ON watch_sessions
-         WHEN EXISTS (SELECT 1 FROM messages WHERE read_at IS NOT NULL) BEGIN SELECT RAISE(IGNORE); END",
-    );
+    f.sql("CREATE TRIGGER too_late BEFORE INSERT ON watch_sessions
+         WHEN EXISTS (SELECT 1 FROM messages WHERE read_at IS NOT NULL) BEGIN SELECT RAISE(IGNORE); END");
     let claimant = Claimant::renewing(address("a:b"), ClaimRequest::default()).unwrap();
     let mut wait = Wait::new(&f.mail, claimant, || ());
     assert!(step(&f, &mut wait).is_ok_and(|claim| claim.delivery.is_some()));

@@ -227,7 +227,10 @@ fn examine_file(
     if !damage.is_empty() {
         findings.push(Severity::Error.finding(
             "integrity",
-            format!("The file is damaged: {}.", clip(&damage.join("; ").replace('\n', " "))),
+            format!(
+                "The file is damaged: {}.",
+                clip(&damage.join("; ").replace('\n', " "))
+            ),
             "Stop the agents, copy the file, and run: agent-mail doctor --fix. That mends indexes; if this stays, \
              restore a backup or salvage the file with the sqlite3 shell's .recover command.",
         ));

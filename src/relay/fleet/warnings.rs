@@ -45,8 +45,7 @@ pub(in crate::relay) fn warnings(
     found.extend(strangers.map(|(Signer { machine, .. }, _)| {
         (
             format!("A machine that signs as {machine} sends mail, and is no member of this one's fleet."),
-            "If it is yours, run `agent-mail relay invite` on one of the two, and `agent-mail relay join -` on the other."
-                .into(),
+            "If it is yours, run `agent-mail relay invite` on one of the two, and `agent-mail relay join -` on the other.".into(),
         )
     }));
     found

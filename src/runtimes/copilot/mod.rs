@@ -84,10 +84,8 @@ impl Runtime for Copilot {
         plan.hook_group(file, "SessionEnd", None, &[&setup.hook(self, flags, 3)]);
         // No setting allows a tool in every folder, so a hook does. On Windows that cannot see `--deny-tool`.
         if setup.choices.allows_tools && cfg!(windows) {
-            plan.todo.push(
-                "For the mail tools to run without a prompt, start it as: copilot --allow-tool agent-mail"
-                    .into(),
-            );
+            plan.todo
+                .push("For the mail tools to run without a prompt, start it as: copilot --allow-tool agent-mail".into());
         } else if !cfg!(windows) {
             let group = json!({ "matcher": format!("{MAIL_PERMISSION}.*"), "hooks": [hook] });
             plan.allow_tools(setup, file, &["hooks", "permissionRequest"], |allows| {

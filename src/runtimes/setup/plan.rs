@@ -71,8 +71,7 @@ impl Plan {
                 path.join(".")
             ),
             false => "The mail_* tools wait for permission, which stalls an unattended handoff. To allow them, run \
-                      setup with --allow-tools."
-                .into(),
+                      setup with --allow-tools.".into(),
         });
     }
 

@@ -85,7 +85,15 @@ impl Transfers<'_> {
         self.run(
             "INSERT OR IGNORE INTO attachment_transfers (id, key, sha256, size, machine, send, remaining)
              VALUES (?, ?, ?, ?, ?, ?, ?)",
-            params![&*ticket.id, &*ticket.key, &*ticket.sha256, size, machine, send, chunk_count(size)],
+            params![
+                &*ticket.id,
+                &*ticket.key,
+                &*ticket.sha256,
+                size,
+                machine,
+                send,
+                chunk_count(size)
+            ],
         )
         .map(drop)
     }

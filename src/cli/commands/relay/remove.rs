@@ -61,9 +61,7 @@ fn run(args: &Args) -> Result<()> {
         match has_unread_mail(settings, keyring, mailbox.stream_position()?.seq as u64) {
             Some(true) => return Err(RelayError::UnreadInStream.into()),
             Some(false) => {}
-            None => warnings.push(
-                "The server could not be asked for unread mail. Any that it has comes if this machine joins again.".into(),
-            ),
+            None => warnings.push("The server could not be asked for unread mail. Any that it has comes if this machine joins again.".into()),
         }
     }
     warnings.extend(member.map(|settings| {

@@ -63,7 +63,9 @@ fn run(args: &Args) -> Result<()> {
         .and_then(|mailbox| mailbox.set_machines(&settings.signers()));
     forgotten.map_err(|error| error.noting(format!("{name} is not trusted all the same.")))?;
     let warnings = (was_member && !folder.is_running()).then(|| {
-        [format!("The other members trust {name} until this machine tells them. Run: agent-mail relay run")]
+        [format!(
+            "The other members trust {name} until this machine tells them. Run: agent-mail relay run"
+        )]
     });
     let answer = Answer {
         name: &name,

@@ -137,9 +137,7 @@ impl Prepared {
         // Each handler of a list would pass the message on to the list again, multiplying it at every hop.
         if self.draft.is_for_many() && self.headers.hops > Some(MAX_SPREADING_HOPS) {
             recipients.clear();
-            self.withheld = Some(
-                "handlers have already passed it on twice, and to several recipients it could multiply without end.".into(),
-            );
+            self.withheld = Some("handlers have already passed it on twice, and to several recipients it could multiply without end.".into());
         }
     }
 
