@@ -54,7 +54,8 @@ impl Model {
             letter.stamps
         };
         let shelf = letter.shelves.get(agent).copied().unwrap_or_default();
-        (letter.from != agent && [agent, "*"].contains(&letter.to)).then_some((shelf, stamps))
+        let is_shown = letter.from != agent || shelf == Shelf::Archived;
+        (is_shown && [agent, "*"].contains(&letter.to)).then_some((shelf, stamps))
     }
 
     fn ids(
@@ -103,7 +104,7 @@ impl Model {
         *stamps = (true, stamps.1 || acked);
     }
 
-    /// An acknowledgement, whoever wrote it, ends a delivery; and nobody keeps a shelf for their own mail.
+    /// An acknowledgement, whoever wrote it, ends a delivery; and nobody keeps their own mail but in the archive.
     fn settle(&mut self) {
         for (at, letter) in self.letters.clone().iter().enumerate() {
             let stands = |agent: &&'static str, shelf: &mut Shelf| {
@@ -253,9 +254,10 @@ fn by_us(
     }: Operation,
 ) {
     let who = address(agent);
-    let free = model.ids(agent, |shelf, _| {
+    let mut free = model.ids(agent, |shelf, _| {
         ![Shelf::Held, Shelf::Deleted].contains(&shelf)
     });
+    free.retain(|id| model.letter(id).unwrap().from != agent);
     match (kind - OURS, free.get(pick % free.len().max(1))) {
         (0, _) => {
             let mut unread = model.ids(agent, |shelf, (read, _)| shelf == Shelf::Inbox && !read);
@@ -328,9 +330,10 @@ fn by_us(
                 .unwrap()
                 .shelves
                 .insert(agent, Shelf::Deleted);
-            model
-                .letters
-                .retain(|letter| letter.id != *id || letter.to == "*");
+            if model.letter(id).unwrap().to != "*" {
+                model.letters.retain(|letter| letter.id != *id);
+                model.receipts.retain(|(message, _), _| message != id);
+            }
         }
         _ => model.add(&f.send(agent, other), agent, other, (false, false)),
     }
