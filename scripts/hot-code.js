@@ -1,7 +1,7 @@
 'use strict'
 // node scripts/hot-code.js
 // Writes scripts/hot-code.ld, which has the linker put side by side the functions that the most frequent commands run.
-// They then cost a third of the page faults. A list that is out of date only loses some of that gain. Needs valgrind.
+// They then cost fewer page faults. A list that is out of date only loses some of that gain. Needs valgrind.
 
 const { execFileSync } = require('node:child_process')
 const fs = require('node:fs')
