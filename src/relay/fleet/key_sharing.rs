@@ -95,10 +95,16 @@ impl Runner<'_> {
             } else {
                 None
             };
-            for (owner, keys) in statement
-                .iter()
-                .flat_map(|(statement, _)| statement.keys(signer, keyring, &settings.members))
-            {
+            let Some((statement, at)) = statement else {
+                continue;
+            };
+            // A statement that came before its signer was known here is not read again, so its keys are saved now.
+            let read_until = self.mailbox.stream_position()?.time;
+            if read_until.is_some_and(|nanoseconds| at <= nanoseconds / 1_000_000) {
+                self.save_keys((signer, &statement), keyring, &settings.members)?;
+                continue;
+            }
+            for (owner, keys) in statement.keys(signer, keyring, &settings.members) {
                 keyring.previewed.borrow_mut().add(&owner, &keys);
             }
         }
@@ -108,10 +114,24 @@ impl Runner<'_> {
     /// Saves the keys that a statement gives, now that it is read in its place.
     pub(super) fn take_keys(
         &self,
-        (signer, statement): (&Signer, &Statement),
+        signed: (&Signer, &Statement),
         keyring: &Keyring,
         members: &Members,
     ) -> Result<(), Disconnect> {
+        if self.save_keys(signed, keyring, members)? && self.rewind_if_unlocked(keyring)? {
+            Err(Disconnect::SettingsChanged)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Gives false if all were held already.
+    fn save_keys(
+        &self,
+        (signer, statement): (&Signer, &Statement),
+        keyring: &Keyring,
+        members: &Members,
+    ) -> Result<bool> {
         let mut is_news = false;
         for (owner, keys) in statement.keys(signer, keyring, members) {
             is_news |= keyring.held.borrow_mut().keys.add(&owner, &keys);
@@ -119,11 +139,7 @@ impl Runner<'_> {
         if is_news {
             self.folder.save_mail_keys(keyring)?;
         }
-        if is_news && self.rewind_if_unlocked(keyring)? {
-            Err(Disconnect::SettingsChanged)
-        } else {
-            Ok(())
-        }
+        Ok(is_news)
     }
 
     fn rewind_if_unlocked(&self, keyring: &Keyring) -> Result<bool> {
