@@ -13,8 +13,10 @@ function ageByAMinute(box, agent) {
   box.sql(
     `UPDATE watch_sessions SET ${earlier('started_at')}, ${earlier('last_seen')} WHERE agent = '${agent}'`,
   )
-  for (const table of ['members', 'conversations'])
-    box.sql(`UPDATE ${table} SET seen = seen - 60000 WHERE agent = '${agent}'`)
+  box.sql(`UPDATE agents SET seen = seen - 60000 WHERE name = '${agent}'`)
+  box.sql(
+    `UPDATE sessions SET seen = seen - 60000, since = since - 60000 WHERE kind = 'conversation' AND agent = '${agent}'`,
+  )
 }
 
 /** Takes the turn that mail has started, reads that mail, and gives the request that carries it. */
