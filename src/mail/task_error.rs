@@ -101,7 +101,8 @@ impl TaskError {
                 )
             }
             Self::Due { given } => format!(
-                "Invalid {}: '{}'. Give a span from now (90s, 30m, 2h, 3d) or an instant (2026-03-01T09:00:00Z).",
+                "Invalid {}: '{}'. Give a span from now (30m, 1h30m, 3 days, 1 month), a date (2026-03-01) or an instant \
+                 (2026-03-01T09:00:00Z, 2026-03-01T09:00[Europe/Paris]).",
                 option("due"),
                 clip(given)
             ),

@@ -1,6 +1,11 @@
 //! Parsing times and spans. `platform::local_time` supplies this machine's time zone, and writes the stored form.
 
-use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::Offset};
+use jiff::{
+    Span, Timestamp, ZonedDateTime,
+    civil::{DateTime, Time},
+    fmt::temporal::Pieces,
+    tz::{Offset, TimeZone},
+};
 
 use super::{bad_input::BadInput, error::Result, task_error::TaskError};
 
@@ -9,42 +14,49 @@ type Zone = fn(Timestamp) -> Offset;
 
 /// SQLite's dates start at the year 0, so anything earlier is taken as that.
 const YEAR_ZERO: Timestamp = Timestamp::constant(-62_167_000_000, 0);
+const END_OF_DAY: Time = Time::constant(23, 59, 59, 999_000_000);
 
-/// A span such as `90s` or `2h`. One too long to represent is the longest there is.
-fn parse_span(text: &str) -> Option<SignedDuration> {
-    let units = [
-        ("s", 1.0),
-        ("m", 60.0),
-        ("h", 3600.0),
-        ("d", 86400.0),
-        ("w", 604800.0),
-    ];
-    let (digits, seconds) = units
-        .iter()
-        .find_map(|(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)))?;
-    let count = digits.parse::<f64>().ok().filter(|count| *count >= 0.0)?;
-    Some(SignedDuration::try_from_secs_f64(count * seconds).unwrap_or(SignedDuration::MAX))
+/// A span such as `90s`, `1h30m`, `30 minutes` or `PT30M`, in any letter case. Outside the ISO form a lone `M` is
+/// refused, since it is written for months as well as for minutes.
+pub fn parse_span(text: &str) -> Option<Span> {
+    let text = text.trim();
+    let mut units = text.split(|letter: char| !letter.is_alphabetic());
+    if !text.starts_with(['P', 'p']) && units.any(|unit| unit == "M") {
+        return None;
+    }
+    let span = text.to_ascii_lowercase().parse::<Span>().ok();
+    span.filter(|span| !span.is_negative())
 }
 
-/// An instant, or a date or time in `zone`.
-fn parse_instant(zone: Zone, text: &str, now: Timestamp) -> Option<Timestamp> {
-    let local = || {
-        // The UTC offset depends on the instant, so it is found from a first guess at the instant.
-        let civil: DateTime = text.parse().ok()?;
-        let guess = zone(now).to_timestamp(civil).ok()?;
-        zone(guess).to_timestamp(civil).ok()
+/// Every day counts as 24 hours, and months follow the calendar.
+fn add_span(now: Timestamp, span: Span) -> Option<Timestamp> {
+    let sum = now.to_zoned_datetime(TimeZone::UTC).checked_add(span);
+    sum.ok().map(|sum| sum.timestamp())
+}
+
+/// A date or a time, in `zone` unless it has an offset or names a zone in brackets. A date alone gets `time_of_day`.
+fn parse_instant(zone: Zone, text: &str, time_of_day: Time, now: Timestamp) -> Option<Timestamp> {
+    let pieces = Pieces::parse(text).ok()?;
+    let civil = DateTime::from_parts(pieces.date(), pieces.time().unwrap_or(time_of_day));
+    let instant = match (pieces.to_time_zone().ok()?, pieces.offset()) {
+        // This refuses an offset that the zone does not have at that time.
+        (Some(_), Some(_)) => text.parse::<ZonedDateTime>().ok()?.timestamp(),
+        (Some(named), None) => named.to_timestamp(civil).ok()?,
+        (None, Some(_)) => text.parse().ok()?,
+        (None, None) => {
+            // The UTC offset depends on the instant, so it is found from a first guess at the instant.
+            let guess = zone(now).to_timestamp(civil).ok()?;
+            zone(guess).to_timestamp(civil).ok()?
+        }
     };
-    text.parse()
-        .ok()
-        .or_else(local)
-        .map(|at: Timestamp| at.max(YEAR_ZERO))
+    Some(instant.max(YEAR_ZERO))
 }
 
-/// An age such as `2h`, or an instant.
+/// An age such as `2h`, or an instant. A date means the start of that day.
 pub fn parse_since_in(zone: Zone, when: &str, now: Timestamp) -> Result<Timestamp> {
     parse_span(when)
-        .map(|age| now.checked_sub(age).unwrap_or(YEAR_ZERO).max(YEAR_ZERO))
-        .or_else(|| parse_instant(zone, when, now))
+        .map(|age| add_span(now, -age).unwrap_or(YEAR_ZERO).max(YEAR_ZERO))
+        .or_else(|| parse_instant(zone, when, Time::midnight(), now))
         .ok_or_else(|| {
             BadInput::Time {
                 option: "since",
@@ -54,15 +66,14 @@ pub fn parse_since_in(zone: Zone, when: &str, now: Timestamp) -> Result<Timestam
         })
 }
 
-/// A span from now such as `2h`, or an instant.
+/// A span from now such as `2h`, or an instant. A date means the end of that day.
 pub fn parse_due_in(zone: Zone, when: &str, now: Timestamp) -> Result<Timestamp> {
     let when = when.trim();
-    parse_span(&when.to_ascii_lowercase())
-        .map_or_else(
-            || parse_instant(zone, when, now),
-            |span| now.checked_add(span).ok(),
-        )
-        .ok_or_else(|| TaskError::Due { given: when.into() }.into())
+    match parse_span(when) {
+        Some(span) => add_span(now, span),
+        None => parse_instant(zone, when, END_OF_DAY, now),
+    }
+    .ok_or_else(|| TaskError::Due { given: when.into() }.into())
 }
 
 /// Refuses text that has none of the forms of a deadline. That depends on neither the clock nor the zone.
