@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// An agent with nothing waiting for it leaves the roster this long after its last sign.
-pub(super) const LISTED_FOR_MS: i64 = 24 * 60 * 60 * 1000;
+pub(in crate::mailbox) const LISTED_FOR_MS: i64 = 24 * 60 * 60 * 1000;
 
 /// MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -18,7 +18,7 @@ use crate::{
         sync::machines::is_retired,
         team::{
             state::{AgentState, state_of},
-            who::live_agents,
+            who::{LISTED_FOR_MS, live_agents},
         },
     },
     store::{Tx, agents::Scope},
@@ -49,8 +49,9 @@ impl Prepared {
             self.problems.push(TaskError::ForPostmaster.into());
         }
         self.guard_against_loops(&mut recipients);
-        gather(&mut self.problems, check_recipient_count(recipients.len()));
-        if self.draft.any && self.problems.is_empty() && !recipients.is_empty() {
+        if !self.draft.any {
+            gather(&mut self.problems, check_recipient_count(recipients.len()));
+        } else if self.problems.is_empty() && !recipients.is_empty() {
             return self.whoever_is_free(tx, recipients);
         }
         // The answer to a piece of work is stored whoever is there to read it, or the work could never be settled.
@@ -142,10 +143,19 @@ impl Prepared {
     }
 
     /// The one of `candidates` that is most likely to start soonest.
-    fn whoever_is_free(&mut self, tx: &Tx, candidates: Vec<String>) -> Result<Vec<String>> {
+    fn whoever_is_free(&mut self, tx: &Tx, mut candidates: Vec<String>) -> Result<Vec<String>> {
+        // A project keeps every name that it has ever had. Those that have left the roster are the last resort.
+        let roster = tx
+            .agents()
+            .current(Scope::All, tx.now_ms() - LISTED_FOR_MS)?;
+        let is_forgotten = |agent: &String| roster.binary_search(agent).is_err();
+        candidates.sort_by_cached_key(is_forgotten);
         let mut ranked = Vec::new();
         let mut agents = Vec::new();
         for agent in candidates {
+            if is_forgotten(&agent) && !ranked.is_empty() {
+                break;
+            }
             let state = state_of(tx, &agent)?.state;
             match AVAILABLE.iter().position(|available| *available == state) {
                 Some(_) if agent == self.sender() => agents.push((agent, "the sender")),
