@@ -222,6 +222,16 @@ impl Record {
         words(self) == words(other) && self.reply_to == other.reply_to && has_same_refs
     }
 
+    /// Whether this is a later record of the task `earlier`, which has ended since, or is done after having failed.
+    pub fn ends_task_of(&self, earlier: &Self) -> bool {
+        let (Some(now), Some(then)) = (&self.task, &earlier.task) else {
+            return false;
+        };
+        let is_later = (then.state.is_open() && !now.state.is_open())
+            || (then.state, now.state) == (TaskState::Failed, TaskState::Done);
+        is_later && self.says_the_same(earlier)
+    }
+
     /// The refs, with each attachment's hash in place of its path, which differs between mailboxes.
     fn plain_refs(&self) -> Option<Vec<&str>> {
         let refs = self.refs.as_ref()?;

@@ -3,7 +3,7 @@
 use super::tx::queries;
 use crate::mail::{
     address::EVERYONE,
-    copy::{Folder, RecipientCopy},
+    copy::{CopyEvent, Folder, RecipientCopy},
     error::Result,
     message::{Message, Seq},
     record::Record,
@@ -51,6 +51,41 @@ impl Records<'_> {
             self.tasks().apply(message.seq, TaskEvent::Restored(task))?;
         }
         self.link_predecessor(&message, record.reassigned)
+    }
+
+    /// Ends the task that has the id of `record`, if that says that it has ended. Otherwise it would be done again.
+    pub fn take_ending(&self, record: &Record) -> Result<()> {
+        let (Some(task), Some(message)) = (&record.task, self.find(&record.id)?) else {
+            return Ok(());
+        };
+        let present = self.get(message.seq)?;
+        if !present.is_some_and(|present| record.ends_task_of(&present)) {
+            return Ok(());
+        }
+        for record in &record.copies {
+            let event = CopyEvent::Merge {
+                record,
+                takes_place: true,
+            };
+            self.copies().apply(&message, &record.agent, event)?;
+        }
+        self.tasks().apply(message.seq, TaskEvent::Restored(task))?;
+        self.ring_after_commit(&message.from);
+        Ok(())
+    }
+
+    /// Settles the task to which `reply` has given its outcome, for an export that has the one without the other.
+    pub fn complete_answered_task(&self, reply: &Record) -> Result<()> {
+        let id = reply.headers.outcome.and(reply.reply_to.as_deref());
+        let Some(message) = id.map_or(Ok(None), |id| self.find(id))? else {
+            return Ok(());
+        };
+        let task = self.tasks().get(message.seq)?;
+        if task.is_some_and(|task| task.reply.as_ref() == Some(&reply.id)) {
+            self.copies()
+                .apply(&message, &message.to, CopyEvent::Complete)?;
+        }
+        Ok(())
     }
 
     /// Links `task` to the task that `reassign` made it from. Where nothing says whether it `is_reassigned`, it is if

@@ -30,7 +30,7 @@ pub struct Imported {
     pub incomplete: Vec<String>,
 }
 
-/// A record whose id is new, with the content of its attachments.
+/// A record whose id is new, or that ends a task, with the content of its attachments.
 struct Arrival<'a> {
     record: &'a Record,
     contents: Vec<(&'a Hash, Vec<u8>)>,
@@ -143,7 +143,7 @@ fn lacks_content(tx: &Tx, record: &Record) -> Result<bool> {
     }))
 }
 
-/// The records that are new, and the ids of those that are here with other content.
+/// The records that are new or that end a task, and the ids of those that are here with other content.
 fn find_new<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<String>)> {
     let mut new = Vec::new();
     let mut differing = Vec::new();
@@ -160,6 +160,7 @@ fn find_new<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<St
         {
             None => new.push(record),
             Some(present) if !present.says_the_same(record) => differing.push(record.id.clone()),
+            Some(present) if record.ends_task_of(&present) => new.push(record),
             Some(_) => {}
         }
     }
@@ -171,12 +172,14 @@ fn add_chunk(tx: &Tx, arrivals: &[Arrival], incomplete: &mut Vec<String>) -> Res
     let mut added = 0;
     for Arrival { record, contents } in arrivals {
         if tx.has_message(&record.id)? {
+            tx.records().take_ending(record)?;
             continue;
         }
         contents
             .iter()
             .try_for_each(|(sha256, content)| tx.attachments().put_content(sha256, content))?;
         tx.records().insert(record)?;
+        tx.records().complete_answered_task(record)?;
         tx.write_files_after_commit(&record.headers.attachments);
         tx.ring_after_commit(&record.to);
         if incomplete.len() < MAX_DIFFERING && lacks_content(tx, record)? {
