@@ -229,6 +229,11 @@ class Scratch {
     return writer.answer()
   }
 
+  /** Ages all that the mailbox times, by making it seem to the next writer that the clock has been set back. */
+  pass(minutes) {
+    this.sql(`UPDATE mailbox SET clock = clock + ${minutes * 60_000}`)
+  }
+
   /** Takes the write lock in another process, and gives a function that releases it. */
   async lock() {
     const holder = this.start([this.path], { file: SQL })

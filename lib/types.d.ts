@@ -49,7 +49,15 @@ export type Priority = 'urgent' | 'normal' | 'fyi'
 export type TaskState = 'pending' | 'done' | 'failed' | 'cancelled' | 'started'
 
 /** Why the mailbox has written about a task or a message. Later releases may add causes. */
-export type Notice = 'late' | 'gone' | 'quiet' | 'done' | 'failed' | 'cancelled'
+export type Notice =
+  | 'late'
+  | 'gone'
+  | 'quiet'
+  | 'unanswered'
+  | 'escalated'
+  | 'done'
+  | 'failed'
+  | 'cancelled'
 
 export interface Envelope {
   id: string
@@ -72,6 +80,15 @@ export interface Envelope {
   outcome?: 'done' | 'failed'
   /** The mailbox itself wrote the message. No sender can set this. */
   notice?: Notice
+  /** Present on a `quiet` notice. */
+  cause?:
+    | 'idle'
+    | 'permission'
+    | 'question'
+    | 'error'
+    | 'limit'
+    | 'machine'
+    | 'no_sign'
   priority?: 'urgent' | 'fyi'
   /** The other recipients of the list that it went to, up to 50. */
   alsoTo?: string[]
@@ -117,6 +134,15 @@ export interface Receipt {
   outcome?: 'done' | 'failed'
   /** The mailbox itself wrote the message. No sender can set this. */
   notice?: Notice
+  /** Present on a `quiet` notice. */
+  cause?:
+    | 'idle'
+    | 'permission'
+    | 'question'
+    | 'error'
+    | 'limit'
+    | 'machine'
+    | 'no_sign'
   priority?: 'urgent' | 'fyi'
   /** The other recipients of the list that it went to, up to 50. */
   alsoTo?: string[]
@@ -330,7 +356,7 @@ export interface WhoRow {
   /** When the state began. For `unknown`, the agent's last sign, if there is one. */
   since: string | null
   /** Why it is blocked. */
-  reason?: 'permission' | 'question' | 'error'
+  reason?: 'permission' | 'question' | 'error' | 'limit'
   role?: string
   runtime?: string
   /** Its home, if that is another machine. */
@@ -341,6 +367,8 @@ export interface WhoRow {
   unread: number
   /** How many of its tasks are open. */
   tasks: number
+  /** Whose answer or outcome it waits for with a task open, while that is a good reason to do nothing. Up to 10. */
+  waitingFor?: string[]
   reserved?: string[]
 }
 

@@ -6,7 +6,8 @@ const { closed } = require('./errors.js')
 /** @import { Link } from './native.js' */
 /** @import { WaitOptions } from '../index' */
 
-const HEARTBEAT_CHECK_MS = 2500
+/** A consumer shows as busy this soon after it has stopped asking for mail. */
+const HEARTBEAT_CHECK_MS = 100
 
 /** @type {WeakMap<AbortSignal, Set<() => void>>} */
 const aborts = new WeakMap()
@@ -76,6 +77,8 @@ class Wait {
           ).unref()
           return step.found
         }
+        clearInterval(this.#heartbeat)
+        this.#heartbeat = undefined
         if (this.isOverdue && step.fallback) return step.fallback
         if (this.isOverdue) this.end('timeout')
         else

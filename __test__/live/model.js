@@ -242,6 +242,22 @@ class Request {
     this.#answer({ call })
   }
 
+  /** Refuses as at a rate limit, and asks for no retry. */
+  limit() {
+    const error = {
+      type: 'rate_limit_error',
+      code: 429,
+      message: 'The stand-in is at its limit.',
+    }
+    this.response
+      .writeHead(429, {
+        'content-type': 'application/json',
+        'x-should-retry': 'false',
+        'retry-after-ms': '1',
+      })
+      .end(JSON.stringify({ type: 'error', error }))
+  }
+
   fail() {
     const error = {
       type: 'invalid_request_error',

@@ -6,19 +6,6 @@ const { test } = require('node:test')
 const { until } = require('../support.js')
 const { Live, notices } = require('./support.js')
 
-/** Moves the end of an agent's conversation, and every earlier sign of it, a minute back. */
-function ageByAMinute(box, agent) {
-  const earlier = (column) =>
-    `${column} = strftime('%Y-%m-%dT%H:%M:%f000+00:00', ${column}, '-1 minute')`
-  box.sql(
-    `UPDATE watch_sessions SET ${earlier('started_at')}, ${earlier('last_seen')} WHERE agent = '${agent}'`,
-  )
-  box.sql(`UPDATE agents SET seen = seen - 60000 WHERE name = '${agent}'`)
-  box.sql(
-    `UPDATE sessions SET seen = seen - 60000, since = since - 60000 WHERE kind = 'conversation' AND agent = '${agent}'`,
-  )
-}
-
 /** Takes the turn that mail has started, reads that mail, and gives the request that carries it. */
 async function wake(window) {
   const request = await window.model.next()
@@ -83,7 +70,7 @@ test('an idle lead wakes for a result and for a killed worker, reassigns, and ge
   )
   // Within its minute of grace, the worker may yet come back.
   await lead.model.staysIdle()
-  ageByAMinute(box, 'app:opencode')
+  box.pass(1)
   request = await wake(lead)
   assert.match(request.added, /"notice":"gone"/)
   assert.match(

@@ -3,7 +3,7 @@
 
 const assert = require('node:assert/strict')
 const { test } = require('node:test')
-const { ids, subjects } = require('../support.js')
+const { assertHas, ids, subjects, until } = require('../support.js')
 const { fleet, settled } = require('./support.js')
 
 const [LEAD, WORKER] = ['app:lead', 'app:worker']
@@ -245,4 +245,69 @@ test('priorities cross: urgent mail comes first, and fyi ends no watch', async (
       ['urgent', 'fyi', undefined],
     ],
   )
+})
+
+test("a worker's progress crosses, and its machine's silence is the cause when it stops", async (t) => {
+  const { a, b, lead, worker, give, sync } = await team(t)
+  const id = give('s')
+  await sync()
+  worker.read(WORKER)
+  await sync()
+  a.pass(25)
+  lead.tasks()
+  const progress = () =>
+    a.sql(`SELECT progress FROM agents WHERE name = '${WORKER}'`)[0].progress
+  // Only a heartbeat tells of a call that changes no mail.
+  const since = Date.now() - 60_000
+  worker.reserve(WORKER, ['src'], { cwd: b.home })
+  await until(() => progress() > since)
+  await b.down('SIGKILL')
+  a.sql('UPDATE machines SET heard = 1, added = 1, roster_at = 1')
+  a.pass(29)
+  assert.deepEqual(lead.read(LEAD).messages, [])
+  a.pass(1)
+  assertHas(lead.read(LEAD).messages[0], {
+    replyTo: id,
+    notice: 'quiet',
+    cause: 'machine',
+  })
+})
+
+test("the worker's machine tells the person of a stall if the lead's is silent", async (t) => {
+  const { a, b, worker, give, sync } = await team(t)
+  const id = give('s')
+  await sync()
+  await a.down('SIGKILL')
+  b.sql('UPDATE machines SET heard = 1, added = 1, roster_at = 1')
+  b.pass(30)
+  assert.deepEqual(worker.read('app:human').messages, [])
+  b.pass(10)
+  const [escalation] = worker.read('app:human').messages
+  assertHas(escalation, { replyTo: id, notice: 'escalated' })
+  assert.match(escalation.body, /The machine of app:lead is silent/)
+})
+
+test('a task follows both its parties to their new names, on both machines', async (t) => {
+  const { a, b, lead, worker, give, sync, agree } = await team(t)
+  const id = give('s')
+  await sync()
+  worker.read(WORKER)
+  for (const [machine, former, agent] of [
+    [a, LEAD, 'app:boss'],
+    [b, WORKER, 'app:parser'],
+  ]) {
+    const input = JSON.stringify({
+      hook_event_name: 'SessionStart',
+      session_id: 's',
+      cwd: machine.home,
+    })
+    machine.run(['hook', 'claude', '--agent', former], { input })
+    machine.run(['join', agent, '--session', 's'])
+  }
+  await agree('started')
+  for (const mail of [lead, worker])
+    assertHas(mail.show(id), { from: 'app:boss', to: 'app:parser' })
+  worker.finish('app:parser', id, { body: 'result' })
+  await agree('done')
+  assert.equal(lead.read('app:boss').messages[0].outcome, 'done')
 })

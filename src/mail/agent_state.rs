@@ -13,6 +13,8 @@ pub const WATCH_HEARTBEAT: Duration = Duration::from_secs(5);
 pub const AFTER_LAST_BEAT_MS: i64 = WATCH_HEARTBEAT.as_millis() as i64 + 1000;
 /// A runtime can accept a wake-up and start no turn. After this long we assume that no turn is coming.
 pub const WAKING_MS: i64 = 60 * 1000;
+/// No event says that a subagent has ended, so one counts as working for this long after a tool call.
+const SUBAGENT_AT_WORK_MS: i64 = 5 * 60 * 1000;
 
 /// What an agent is doing. Later releases may add states.
 // If an address has several conversations, the state that comes first here is the address's.
@@ -21,17 +23,17 @@ pub const WAKING_MS: i64 = 60 * 1000;
 )]
 #[serde(rename_all = "lowercase")]
 pub enum AgentState {
-    /// A turn is under way, or it holds a live lease.
+    /// A turn, a subagent or a handler is under way, or it holds a live lease.
     Working,
     /// It is between turns, and mail will wake it.
     Idle,
-    /// Its runtime waits for a person, or its turn ended in an error.
+    /// Its runtime waits for a person, or its turn ended in an error or at a limit.
     Blocked,
     /// Its conversation is open and between turns, but mail will not wake it.
     Away,
     /// There is no evidence.
     Unknown,
-    /// Its conversation ended or its process died, and nothing else listens for it.
+    /// Its conversation or its `consume` ended, or its process died, and nothing else listens for it.
     Gone,
     Retired,
 }
@@ -74,6 +76,21 @@ pub struct RemoteAgent {
     pub runtime: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
+    /// When it last made progress, in Unix milliseconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<i64>,
+}
+
+impl RemoteAgent {
+    /// Progress changes all the time, and can wait for the next regular heartbeat.
+    pub fn differs_beyond_progress(&self, other: &Self) -> bool {
+        let progress = other.progress;
+        *other
+            != Self {
+                progress,
+                ..self.clone()
+            }
+    }
 }
 
 /// An address that lives on another machine.
@@ -82,6 +99,7 @@ pub struct Remote {
     pub machine: String,
     /// Its state is `unknown` once the machine is silent.
     pub report: Option<RemoteAgent>,
+    pub is_silent: bool,
 }
 
 #[derive(Clone)]
@@ -89,7 +107,7 @@ pub struct StateReport {
     pub state: AgentState,
     /// When the state began, in Unix milliseconds. For `unknown`, the agent's last sign, if there is one.
     pub since: Option<i64>,
-    /// Why it is blocked: `permission`, `question` or `error`.
+    /// Why it is blocked: `permission`, `question`, `error` or `limit`.
     pub reason: Option<&'static str>,
     /// The conversation that decides the state, or else its latest.
     pub conversation: Option<Conversation>,
@@ -103,6 +121,10 @@ impl StateReport {
     pub fn has_left_here(&self) -> bool {
         self.state.has_left() && self.remote.is_none()
     }
+
+    pub fn is_on_silent_machine(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| remote.is_silent)
+    }
 }
 
 /// What an agent's watches show. Times are Unix milliseconds.
@@ -111,6 +133,10 @@ pub struct WatchEvidence {
     pub is_armed: bool,
     /// When the armed watch started.
     pub armed_since: Option<i64>,
+    /// The armed watch is that of a consumer which can take no more until a handler ends.
+    pub is_busy: bool,
+    /// When a `consume` was stopped, or a `listen` along with its process.
+    pub stopped_at: Option<i64>,
     /// The last heartbeat of a watch whose process died without releasing it.
     pub killed_at: Option<i64>,
     /// When the latest released watch started.
@@ -136,8 +162,9 @@ pub struct Evidence {
     pub watches: WatchEvidence,
     /// When the message of a live lease that it holds was first presented.
     pub leased_since: Option<i64>,
-    /// When it last sent mail, or used its address in a way that leaves no other trace.
+    /// When it last used its address in a way that shows it to be there.
     pub last_used: Option<i64>,
+    pub last_sent: Option<i64>,
 }
 
 impl Evidence {
@@ -152,9 +179,13 @@ impl Evidence {
             .unwrap_or_else(|| {
                 self.says(
                     AgentState::Unknown,
-                    self.last_used.max(self.watches.released_at),
+                    self.last_sign().max(self.watches.released_at),
                 )
             })
+    }
+
+    fn last_sign(&self) -> Option<i64> {
+        self.last_used.max(self.last_sent)
     }
 
     fn says(&self, state: AgentState, since: Option<i64>) -> StateReport {
@@ -177,7 +208,7 @@ impl Evidence {
             (state, _) if state != AgentState::Blocked && self.leased_since.is_some() => {
                 (AgentState::Working, self.leased_since)
             }
-            (AgentState::Unknown, since) => (AgentState::Unknown, since.max(self.last_used)),
+            (AgentState::Unknown, since) => (AgentState::Unknown, since.max(self.last_sign())),
             reported => reported,
         };
         let activity = heard
@@ -210,12 +241,13 @@ impl Evidence {
         if self.leased_since.is_some() && !by_conversation.as_ref().is_some_and(is_decisive) {
             return Some(self.says(AgentState::Working, self.leased_since));
         }
-        let by_watch = || {
-            self.watches
-                .is_armed
-                .then(|| self.says(AgentState::Idle, self.watches.armed_since))
+        let state = if self.watches.is_busy {
+            AgentState::Working
+        } else {
+            AgentState::Idle
         };
-        by_conversation.or_else(by_watch)
+        let by_watch = || self.says(state, self.watches.armed_since);
+        by_conversation.or_else(|| self.watches.is_armed.then(by_watch))
     }
 
     fn state_in(&self, conversation: &Conversation, now: i64) -> StateReport {
@@ -223,12 +255,16 @@ impl Evidence {
             activity,
             since,
             seen,
+            subagent_seen,
             ..
         } = *conversation;
         let state = match activity {
             _ if activity.is_blocked() => AgentState::Blocked,
             Activity::Working | Activity::Continuing => AgentState::Working,
             Activity::Waking if now - since < WAKING_MS => AgentState::Working,
+            _ if subagent_seen.is_some_and(|at| now - at < SUBAGENT_AT_WORK_MS) => {
+                AgentState::Working
+            }
             _ if self.watches.is_armed => AgentState::Idle,
             _ => AgentState::Away,
         };
@@ -241,13 +277,13 @@ impl Evidence {
     }
 
     fn out_of_sight(&self) -> Option<StateReport> {
-        Some(self.says(AgentState::Unknown, Some(last_sign(&self.unchecked)?)))
+        Some(self.says(AgentState::Unknown, Some(last_seen(&self.unchecked)?)))
     }
 
     fn unrecorded_death(&self) -> Option<StateReport> {
         Some(StateReport {
             has_unrecorded_death: true,
-            ..self.says(AgentState::Gone, Some(last_sign(&self.dead)?))
+            ..self.says(AgentState::Gone, Some(last_seen(&self.dead)?))
         })
     }
 
@@ -256,6 +292,7 @@ impl Evidence {
     fn departure(&self) -> Option<StateReport> {
         let WatchEvidence {
             killed_at,
+            stopped_at,
             released_since,
             ..
         } = self.watches;
@@ -263,7 +300,8 @@ impl Evidence {
             .latest
             .as_ref()
             .map(|ended| ended.seen)
-            .max(killed_at)?;
+            .max(killed_at)
+            .max(stopped_at)?;
         let margin = if killed_at == Some(left_at) {
             AFTER_LAST_BEAT_MS
         } else {
@@ -275,7 +313,7 @@ impl Evidence {
     }
 }
 
-fn last_sign(conversations: &[Conversation]) -> Option<i64> {
+fn last_seen(conversations: &[Conversation]) -> Option<i64> {
     conversations
         .iter()
         .map(|conversation| conversation.seen)

@@ -27,6 +27,12 @@ pub enum Change {
     Deleted {
         id: String,
     },
+    /// The message's party `former` has taken the address `agent`.
+    Renamed {
+        id: String,
+        former: String,
+        agent: String,
+    },
     /// The sending machine is this address's home, unless a claim of a higher rank is known.
     Home {
         agent: String,
@@ -53,6 +59,14 @@ impl Change {
                 },
             ) => (id, copy, rank) == (other_id, other_copy, other_rank),
             (Self::Deleted { id }, Self::Deleted { id: other }) => id == other,
+            (
+                Self::Renamed { id, agent, .. },
+                Self::Renamed {
+                    id: other_id,
+                    agent: other_agent,
+                    ..
+                },
+            ) => (id, agent) == (other_id, other_agent),
             (
                 Self::Home { agent, rank },
                 Self::Home {

@@ -3,6 +3,9 @@
 use super::message::Seq;
 
 const REPEAT_URGENT_MS: i64 = 60 * 1000;
+/// The brake: mail wakes a conversation this often, and then not until a task or a person shows that it is of use.
+pub const MAX_WAKEUPS: i64 = 20;
+const MAX_OPEN_PROMPTS: usize = 50;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Conversation {
@@ -36,6 +39,12 @@ pub struct Conversation {
     pub turn: String,
     /// How many subagents are running whose events cannot be told from the main agent's.
     pub subagents: i64,
+    /// When one of its subagents ended a tool call, if that was after the turn had ended.
+    pub subagent_seen: Option<i64>,
+    /// Whose prompts wait for a person: the id of each subagent, and None for the main agent.
+    pub prompting: Vec<Option<String>>,
+    /// How often mail has woken it or refused its stop, since the last task or prompt from a person.
+    pub wakeups: i64,
     /// The primer that was given at the conversation's start may not have reached the model.
     pub needs_primer: bool,
     /// The top of the working tree that it began in.
@@ -70,10 +79,12 @@ pub enum Activity {
     NeedsAnswer,
     /// Its last turn ended in an error.
     Failed,
+    /// Its last turn ended at a rate or usage limit.
+    Limited,
 }
 
 impl Activity {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Unreported,
         Self::Working,
         Self::Continuing,
@@ -82,6 +93,7 @@ impl Activity {
         Self::NeedsPermission,
         Self::NeedsAnswer,
         Self::Failed,
+        Self::Limited,
     ];
 
     pub fn name(self) -> &'static str {
@@ -94,6 +106,7 @@ impl Activity {
             Self::NeedsPermission => "permission",
             Self::NeedsAnswer => "question",
             Self::Failed => "error",
+            Self::Limited => "limit",
         }
     }
 
@@ -109,7 +122,11 @@ impl Activity {
     }
 
     pub fn is_blocked(self) -> bool {
-        self.waits_for_person() || self == Self::Failed
+        self.waits_for_person() || self.has_failed()
+    }
+
+    pub fn has_failed(self) -> bool {
+        matches!(self, Self::Failed | Self::Limited)
     }
 
     pub fn waits_for_person(self) -> bool {
@@ -121,22 +138,38 @@ impl Activity {
 #[derive(Clone, PartialEq)]
 pub enum TurnEvent {
     Prompt(Prompt),
-    /// It is at work, on an occasion when a hook cannot tell it anything.
-    Busy,
+    /// A prompt at which a hook cannot tell it anything.
+    Busy {
+        is_from_person: bool,
+    },
     /// It is about to call one of our MCP tools, whose server goes by which conversation was active last.
     CallingMail,
     ToolUsed,
-    PermissionAsked,
-    QuestionAsked,
+    /// The subagent with this id has ended a tool call.
+    SubagentToolUsed(String),
+    /// This and the next have the id of the subagent that asks, if one does.
+    PermissionAsked(Option<String>),
+    QuestionAsked(Option<String>),
     /// The person has answered what was asked.
     Answered,
     SubagentStarted,
     SubagentEnded,
     Stop,
     Failed,
+    Limited,
     Interrupted,
     /// The runtime waits for a prompt. A turn that has reported no end was therefore interrupted.
     Settled,
+}
+
+impl TurnEvent {
+    /// A prompt, a wake-up and a failed turn show nothing of whether the work is getting on.
+    pub fn is_progress(&self) -> bool {
+        matches!(
+            self,
+            Self::ToolUsed | Self::SubagentToolUsed(_) | Self::SubagentEnded
+        )
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -156,13 +189,38 @@ impl Conversation {
         if self.activity != activity {
             self.activity = activity;
             self.since = now;
+            self.subagent_seen = None;
         }
+        if !activity.waits_for_person() {
+            self.prompting.clear();
+        }
+    }
+
+    fn open_prompt(&mut self, activity: Activity, asker: &Option<String>, now: i64) {
+        self.set_activity(activity, now);
+        if !self.prompting.contains(asker) && self.prompting.len() < MAX_OPEN_PROMPTS {
+            self.prompting.push(asker.clone());
+        }
+    }
+
+    /// A subagent's tool call shows that its own prompt has been answered, and says nothing of anyone else's.
+    fn follow_subagent(&mut self, id: &str, now: i64) {
+        self.prompting.retain(|asker| asker.as_deref() != Some(id));
+        if self.activity.waits_for_person() && self.prompting.is_empty() {
+            self.set_activity(Activity::Working, now);
+        } else if !self.activity.is_in_turn() {
+            self.subagent_seen = Some(now);
+        }
+    }
+
+    pub fn is_braked(&self) -> bool {
+        self.wakeups >= MAX_WAKEUPS
     }
 
     /// Whether a message as new as `newest` should wake the conversation or refuse its stop. Either happens
     /// only once for a message.
     pub fn is_woken_by(&self, newest: Seq) -> bool {
-        newest > self.refused.max(self.woken)
+        newest > self.refused.max(self.woken) && !self.is_braked()
     }
 
     /// A prompt's hook and its waiter run together, so both call this and only the first has an effect.
@@ -172,16 +230,18 @@ impl Conversation {
         if !turn.is_empty() && self.turn == turn {
             return;
         }
+        if prompt.is_from_person {
+            self.wakeups = 0;
+        }
         if prompt.is_notice {
             // A conversation that had no waiter yet was woken by another process, which kept no record here.
-            self.woken = if self.activity == Activity::Waking {
-                self.woken
-            } else {
-                self.woken.max(newest)
-            };
+            if self.activity != Activity::Waking {
+                self.wakeups += i64::from(self.is_woken_by(newest));
+                self.woken = self.woken.max(newest);
+            }
             self.announced = self.announced.max(self.woken);
         }
-        self.activity = Activity::Working;
+        self.set_activity(Activity::Working, now);
         self.since = now;
         self.turn = turn.into();
         self.subagents = 0;
@@ -196,31 +256,39 @@ impl Conversation {
         // A runtime that reports no prompt for a wake-up shows by its work that the notice has arrived.
         let is_work = matches!(
             event,
-            TurnEvent::ToolUsed | TurnEvent::PermissionAsked | TurnEvent::QuestionAsked
+            TurnEvent::ToolUsed | TurnEvent::PermissionAsked(_) | TurnEvent::QuestionAsked(_)
         );
         if is_work && self.activity == Activity::Waking {
             self.announced = self.announced.max(self.woken);
         }
+        if *event
+            == (TurnEvent::Busy {
+                is_from_person: true,
+            })
+        {
+            self.wakeups = 0;
+        }
         match event {
             TurnEvent::Prompt(prompt) => self.begin_turn(prompt, newest, now),
-            TurnEvent::Busy | TurnEvent::CallingMail | TurnEvent::ToolUsed
-                if self.activity != Activity::Continuing =>
-            {
-                self.set_activity(Activity::Working, now);
+            TurnEvent::Busy { .. } | TurnEvent::CallingMail | TurnEvent::ToolUsed => {
+                if self.activity != Activity::Continuing {
+                    self.set_activity(Activity::Working, now);
+                }
             }
-            TurnEvent::Answered if self.activity.waits_for_person() => {
-                self.set_activity(Activity::Working, now)
+            TurnEvent::SubagentToolUsed(id) => self.follow_subagent(id, now),
+            TurnEvent::Answered => {
+                if self.activity.waits_for_person() {
+                    self.set_activity(Activity::Working, now);
+                }
             }
-            TurnEvent::Busy
-            | TurnEvent::CallingMail
-            | TurnEvent::ToolUsed
-            | TurnEvent::Answered => {}
             TurnEvent::Settled => {
                 return self.activity.is_in_turn()
                     && self.follow(&TurnEvent::Interrupted, newest, now);
             }
-            TurnEvent::PermissionAsked => self.set_activity(Activity::NeedsPermission, now),
-            TurnEvent::QuestionAsked => self.set_activity(Activity::NeedsAnswer, now),
+            TurnEvent::PermissionAsked(asker) => {
+                self.open_prompt(Activity::NeedsPermission, asker, now)
+            }
+            TurnEvent::QuestionAsked(asker) => self.open_prompt(Activity::NeedsAnswer, asker, now),
             TurnEvent::SubagentStarted => self.subagents += 1,
             TurnEvent::SubagentEnded => {
                 self.subagents = (self.subagents - 1).max(0);
@@ -229,16 +297,19 @@ impl Conversation {
             TurnEvent::Stop if self.is_woken_by(newest) => {
                 self.announced = newest;
                 self.refused = newest;
+                self.wakeups += 1;
                 self.set_activity(Activity::Continuing, now);
                 return true;
             }
-            TurnEvent::Stop | TurnEvent::Failed | TurnEvent::Interrupted => {
+            TurnEvent::Stop | TurnEvent::Failed | TurnEvent::Limited | TurnEvent::Interrupted => {
                 // The user interrupted the turn knowing of this mail, so only newer mail may start another.
                 if *event == TurnEvent::Interrupted {
                     self.woken = self.woken.max(self.announced);
                 }
                 if *event == TurnEvent::Failed {
                     self.set_activity(Activity::Failed, now);
+                } else if *event == TurnEvent::Limited {
+                    self.set_activity(Activity::Limited, now);
                 } else if self.activity != Activity::Unreported {
                     self.set_activity(Activity::Idle, now);
                 }

@@ -9,7 +9,7 @@ use super::{
     address::EVERYONE,
     attachment::Attachment,
     refs,
-    task::{Notice, Priority, Task, TaskState},
+    task::{Notice, Priority, QuietCause, Task, TaskState},
 };
 
 /// Arrival order. A number is never reused.
@@ -33,6 +33,9 @@ pub struct Headers {
     /// The mailbox itself wrote the message. No sender can set this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notice: Option<Notice>,
+    /// Present on a `quiet` notice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<QuietCause>,
     #[serde(skip_serializing_if = "Priority::is_normal")]
     #[schemars(with = "String", extend("enum" = ["urgent", "fyi"]))]
     pub priority: Priority,

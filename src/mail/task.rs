@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::conversation::Activity;
+
 /// The sender of the notices that the mailbox itself writes.
 pub const POSTMASTER: &str = "agent-mail:postmaster";
 
@@ -64,9 +66,43 @@ pub enum Notice {
     Late,
     Gone,
     Quiet,
+    Unanswered,
+    Escalated,
     Done,
     Failed,
     Cancelled,
+}
+
+/// What is known of why a task's recipient makes no progress. Later releases may add causes.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum QuietCause {
+    /// It is between turns.
+    Idle,
+    /// Its runtime waits for a person to allow a tool.
+    Permission,
+    /// Its runtime waits for a person to answer a question.
+    Question,
+    /// Its last turn ended in an error.
+    Error,
+    /// Its last turn ended at a rate or usage limit.
+    Limit,
+    /// Its machine is silent.
+    Machine,
+    /// It may be working, and nothing shows that.
+    NoSign,
+}
+
+impl QuietCause {
+    /// The cause for an agent that is blocked for `reason`.
+    pub fn of_block(reason: Option<&str>) -> Self {
+        match reason.map(Activity::parse) {
+            Some(Activity::NeedsPermission) => Self::Permission,
+            Some(Activity::NeedsAnswer) => Self::Question,
+            Some(Activity::Limited) => Self::Limit,
+            _ => Self::Error,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

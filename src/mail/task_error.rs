@@ -6,6 +6,7 @@ use super::{
     task::{POSTMASTER, TaskState},
     terms::{Call, Terms},
     text::clip,
+    time::has_ambiguous_unit,
 };
 
 #[derive(Debug)]
@@ -100,12 +101,16 @@ impl TaskError {
                     clip(given)
                 )
             }
-            Self::Due { given } => format!(
-                "Invalid {}: '{}'. Give a span from now (30m, 1h30m, 3 days, 1 month), a date (2026-03-01) or an instant \
-                 (2026-03-01T09:00:00Z, 2026-03-01T09:00[Europe/Paris]).",
-                option("due"),
-                clip(given)
-            ),
+            Self::Due { given } => {
+                let fix = if given.contains('[') {
+                    "Name a zone that this machine knows, and leave out the offset: 2026-03-01T09:00[Europe/Paris]."
+                } else if has_ambiguous_unit(given) {
+                    "M could be either of two units. Write m for minutes, or mo for months."
+                } else {
+                    "Give a span (30m, 1h30m, 3 days), a date (2026-03-01) or an instant (2026-03-01T09:00Z)."
+                };
+                format!("Invalid {}: '{}'. {fix}", option("due"), clip(given))
+            }
             Self::Needs {
                 option: name,
                 needs,

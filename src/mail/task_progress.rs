@@ -2,26 +2,33 @@
 
 use super::{
     copy::{CopyEvent, State},
+    duty::DutyKind,
     message::{Envelope, Seq},
     record::TaskRecord,
     task::{Notice, TaskState},
     time::millis,
 };
 
-const MINUTE_MS: i64 = 60 * 1000;
-/// A recipient that has been gone for this long is reported.
-pub const GONE_AFTER_MS: i64 = MINUTE_MS;
-/// So is one that has done nothing for this long.
-pub const QUIET_AFTER_MS: i64 = 10 * MINUTE_MS;
-
-/// Which notices a task's sender has had.
+/// Which notices a task has caused.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Told {
     pub late: bool,
+    /// This and the next two are about the present episode, which ends when the recipient makes progress.
     pub gone: bool,
     pub quiet: bool,
+    pub escalated: bool,
     /// Of its present outcome, whether by a reply or by a notice.
     pub outcome: bool,
+}
+
+impl Told {
+    pub fn is_stalled(self) -> bool {
+        self.gone || self.quiet
+    }
+
+    pub fn has_episode(self) -> bool {
+        self.is_stalled() || self.escalated
+    }
 }
 
 /// It repeats enough of the message to report on the task after that is deleted. Times are Unix milliseconds.
@@ -34,6 +41,8 @@ pub struct TaskProgress {
     pub state: TaskState,
     pub opened: i64,
     pub due: Option<i64>,
+    /// The deadline was given as a span, and so is to stay that far off whatever is done to the clock.
+    pub due_is_span: bool,
     /// When the task is next to be examined for notices that are due.
     pub check_at: Option<i64>,
     /// The id of the reply that finished it.
@@ -76,18 +85,24 @@ pub enum TaskEvent<'a> {
     ReassignedFrom(Seq),
     ReassignedTo(Seq),
     Told(Notice),
+    /// The recipient has made progress since the last notice.
+    Recovered,
     Reminded,
+    /// Its deadline was given as a span.
+    DueBySpan,
+    /// The wall clock has been set back by this much.
+    ClockSetBack(i64),
     /// The notices that were due have been raised. This is when the recipient is next to be looked at.
     Checked {
         next: Option<i64>,
     },
-    /// The recipient has left, and is to be looked at by this time.
+    /// The recipient has left, or holds a lease that may run out, and is to be looked at by this time.
     CheckBy(i64),
 }
 
 impl TaskProgress {
-    /// The task that `message` gives.
-    pub fn opened_by(message: &Envelope) -> Self {
+    /// The task that `message` gives, which arrives at the time `now`. Its sender's clock may be ahead of that.
+    pub fn opened_by(message: &Envelope, now: i64) -> Self {
         let due = message
             .headers
             .task
@@ -95,7 +110,7 @@ impl TaskProgress {
             .and_then(|task| task.due.as_deref());
         let task = Self {
             seq: message.seq,
-            opened: millis(&message.date).unwrap_or(0),
+            opened: millis(&message.date).unwrap_or(0).min(now),
             due: due.and_then(millis),
             ..Self::default()
         };
@@ -153,7 +168,16 @@ impl TaskProgress {
             TaskEvent::ReassignedFrom(predecessor) => next.predecessor = Some(predecessor),
             TaskEvent::ReassignedTo(successor) => next.successor = Some(successor),
             TaskEvent::Told(notice) => next.note_told(notice),
+            TaskEvent::Recovered => next.end_episode(),
             TaskEvent::Reminded => next.reminded = true,
+            TaskEvent::DueBySpan => next.due_is_span = true,
+            TaskEvent::ClockSetBack(by) => {
+                next.opened -= by;
+                next.check_at = self.check_at.map(|at| at - by);
+                if self.due_is_span {
+                    next.due = self.due.map(|due| due - by);
+                }
+            }
             TaskEvent::Checked {
                 next: recipient_check,
             } => {
@@ -168,8 +192,29 @@ impl TaskProgress {
             next.check_at = next.untold_outcome().map(|_| 0);
         } else if !self.state.is_open() {
             next.check_at = Some(0);
+            next.end_episode();
         }
         next
+    }
+
+    fn end_episode(&mut self) {
+        self.told.gone = false;
+        self.told.quiet = false;
+        self.told.escalated = false;
+    }
+
+    /// What the sender has to attend to, having been told more than it had `before`.
+    pub fn new_duty(&self, before: &Self) -> Option<DutyKind> {
+        let (told, earlier) = (self.told, before.told);
+        if !self.state.is_open() {
+            (told.outcome && !earlier.outcome).then_some(DutyKind::Outcome)
+        } else if told.escalated {
+            None
+        } else if (told.gone && !earlier.gone) || (told.quiet && !earlier.quiet) {
+            Some(DutyKind::Stall)
+        } else {
+            (told.late && !earlier.late).then_some(DutyKind::Late)
+        }
     }
 
     /// Only another reply changes the state of a task that has one.
@@ -198,18 +243,25 @@ impl TaskProgress {
             Notice::Gone => self.told.gone = true,
             Notice::Quiet => self.told.quiet = true,
             Notice::Done | Notice::Failed => self.told.outcome = !self.state.is_open(),
-            Notice::Cancelled => {}
+            Notice::Escalated => self.told.escalated = true,
+            Notice::Unanswered | Notice::Cancelled => {}
         }
     }
 
-    pub fn was_told(&self, notice: Notice) -> bool {
+    fn was_told(&self, notice: Notice) -> bool {
         match notice {
             Notice::Late => self.told.late,
             Notice::Gone => self.told.gone,
             Notice::Quiet => self.told.quiet,
             Notice::Done | Notice::Failed => self.told.outcome && self.outcome() == Some(notice),
-            Notice::Cancelled => false,
+            Notice::Escalated => self.told.escalated,
+            Notice::Unanswered | Notice::Cancelled => false,
         }
+    }
+
+    /// Whether a stall of this kind is news. A recipient that was quiet can still be found to be gone.
+    pub fn is_news(&self, notice: Notice) -> bool {
+        self.state.is_open() && !self.told.gone && !self.was_told(notice)
     }
 
     fn outcome(&self) -> Option<Notice> {
@@ -242,6 +294,7 @@ impl TaskProgress {
             Notice::Late,
             Notice::Gone,
             Notice::Quiet,
+            Notice::Escalated,
             Notice::Done,
             Notice::Failed,
         ];

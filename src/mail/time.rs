@@ -16,16 +16,16 @@ type Zone = fn(Timestamp) -> Offset;
 const YEAR_ZERO: Timestamp = Timestamp::constant(-62_167_000_000, 0);
 const END_OF_DAY: Time = Time::constant(23, 59, 59, 999_000_000);
 
-/// A span such as `90s`, `1h30m`, `30 minutes` or `PT30M`, in any letter case. Outside the ISO form a lone `M` is
-/// refused, since it is written for months as well as for minutes.
-pub fn parse_span(text: &str) -> Option<Span> {
-    let text = text.trim();
+/// Outside the ISO form of a span, a lone `M` is written for months as well as for minutes.
+pub fn has_ambiguous_unit(text: &str) -> bool {
     let mut units = text.split(|letter: char| !letter.is_alphabetic());
-    if !text.starts_with(['P', 'p']) && units.any(|unit| unit == "M") {
-        return None;
-    }
-    let span = text.to_ascii_lowercase().parse::<Span>().ok();
-    span.filter(|span| !span.is_negative())
+    !text.trim_start_matches([' ', '+']).starts_with(['P', 'p']) && units.any(|unit| unit == "M")
+}
+
+/// A span such as `90s`, `1h30m`, `30 minutes` or `PT30M`, in any letter case.
+pub fn parse_span(text: &str) -> Option<Span> {
+    let span = text.trim().to_ascii_lowercase().parse::<Span>().ok();
+    span.filter(|span| !span.is_negative() && !has_ambiguous_unit(text))
 }
 
 /// Every day counts as 24 hours, and months follow the calendar.

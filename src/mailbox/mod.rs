@@ -27,7 +27,7 @@ use crate::{
     mail::{attachment::Attachment, bad_input::BadInput, error::Result},
     platform::wake,
     store::{
-        FORMAT, MailboxFile, ReadOnlyConnection, Store, Tx, acting::Acting, sessions::OwnWatch,
+        FORMAT, MailboxFile, ReadOnlyConnection, Store, Tx, acting::Acting, watches::OwnWatch,
     },
 };
 
@@ -192,7 +192,10 @@ impl Mailbox {
 
     /// One change that `agent` makes to its own mail.
     fn change_as<T>(&self, agent: &str, job: impl FnOnce(&Acting) -> Result<T>) -> Result<T> {
-        self.change(|tx| job(&tx.act_as(agent)?))
+        self.change(|tx| {
+            tx.agents().note_progress(agent)?;
+            job(&tx.act_as(agent)?)
+        })
     }
 
     fn change_then<T>(
@@ -223,6 +226,14 @@ impl Mailbox {
             then(answer);
             self.ring_each(&after_commit.rings);
         })?;
+        Ok(answer)
+    }
+
+    /// As `Store::write_derived`, for a job that may have someone rung.
+    fn write_derived_and_ring<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        let change = |tx: &Tx| Ok((job(tx)?, tx.take_after_commit()));
+        let (answer, after_commit) = self.store.write_derived(change)?;
+        self.ring_each(&after_commit.rings);
         Ok(answer)
     }
 

@@ -10,7 +10,7 @@ use super::{Mailbox, tasks::timer::NoticeTimer, team::presence::Presence};
 use crate::{
     mail::{address::Address, error::Result},
     platform::wake::{self, Subscription},
-    store::Version,
+    store::{Version, watches::WatchKind},
 };
 
 /// How soon a wait notices a change that rang no bell, such as one by the Python tool or a killed sender.
@@ -33,6 +33,10 @@ pub trait WaitCondition {
     /// Whether starting this wait counts as a use of the address, which brings back a retired agent.
     fn is_use(&self) -> bool {
         self.is_watch()
+    }
+
+    fn watch_kind(&self) -> WatchKind {
+        WatchKind::Once
     }
 
     /// The id of its row in `watch_sessions`.
@@ -88,9 +92,14 @@ pub struct Wait<G> {
 
 impl<G: WaitCondition> Wait<G> {
     pub fn new(mailbox: &Mailbox, condition: G, on_ring: impl Fn() + Send + 'static) -> Self {
-        let presence = condition
-            .is_watch()
-            .then(|| Presence::new(condition.watch_id(), condition.agent(), mailbox.now()));
+        let presence = condition.is_watch().then(|| {
+            Presence::new(
+                condition.watch_id(),
+                condition.agent(),
+                condition.watch_kind(),
+                mailbox.now(),
+            )
+        });
         let on_ring: Option<Box<dyn Fn() + Send>> = Some(Box::new(on_ring));
         Self {
             has_unrecorded_use: condition.is_use(),
@@ -138,7 +147,10 @@ impl<G: WaitCondition> Wait<G> {
                 Check::Found(found) => {
                     self.last_empty_check = None;
                     // A listener that is never idle must still be seen.
-                    let _ = self.beat(mailbox);
+                    let _ = self
+                        .presence
+                        .as_mut()
+                        .map(|presence| presence.beat(mailbox));
                     return Ok(Step::Ready(found));
                 }
             },
@@ -146,7 +158,7 @@ impl<G: WaitCondition> Wait<G> {
         self.last_empty_check = Some((version, due));
         mailbox.store.trim_wal();
         // A heartbeat that finds the mailbox busy is still due at the next step.
-        self.beat(mailbox).or_else(|error| {
+        self.beat_as(mailbox, false).or_else(|error| {
             if error.retryable() {
                 Ok(())
             } else {
@@ -186,9 +198,13 @@ impl<G: WaitCondition> Wait<G> {
 
     /// Keeps the agent shown as watching while the caller is too busy to step.
     pub fn beat(&mut self, mailbox: &Mailbox) -> Result<()> {
+        self.beat_as(mailbox, true)
+    }
+
+    fn beat_as(&mut self, mailbox: &Mailbox, is_busy: bool) -> Result<()> {
         self.presence
             .as_mut()
-            .map_or(Ok(()), |presence| presence.beat(mailbox))
+            .map_or(Ok(()), |presence| presence.beat_as(mailbox, is_busy))
     }
 
     /// `reason` is `delivered`, `timeout` or `stopped`.

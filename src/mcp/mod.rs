@@ -235,6 +235,7 @@ impl ServerHandler for Server {
             let mailbox = spare.borrow()?;
             let agent = caller.agent(&mailbox, arguments.named_caller.take().as_deref())?;
             mailbox.show_only(project_of(&agent));
+            mailbox.note_progress(&agent);
             (tool.run)(Call {
                 mailbox,
                 agent,

@@ -105,6 +105,14 @@ pub fn own() -> &'static str {
     &OWN
 }
 
+/// Names this run of the system, as this process sees it. It is empty if that cannot be told.
+pub fn boot() -> String {
+    let scope = system::scope();
+    scope.map_or_else(String::new, |scope| {
+        format!("{}:{}", scope.boot, scope.namespace)
+    })
+}
+
 /// Whether the process named `host` still runs. None means that we cannot tell, as when the process is
 /// in another PID namespace or is hidden from us.
 pub fn is_running(host: &str) -> Option<bool> {

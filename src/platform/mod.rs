@@ -8,6 +8,7 @@ pub mod refs;
 pub mod repository;
 pub mod running_lock;
 pub mod snapshot;
+pub mod uptime;
 pub mod user_folders;
 pub mod wake;
 pub mod work_path;

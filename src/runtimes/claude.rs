@@ -139,22 +139,18 @@ impl Runtime for Claude {
             event if self.is_hook_beside_setup(event) => return None,
             _ if is_from_copilot(input) => return None,
             "PermissionRequest" if input.tool_name.as_deref() == Some("AskUserQuestion") => {
-                Event::Turn(TurnEvent::QuestionAsked)
+                Event::Turn(input.as_question())
             }
-            "PermissionRequest" => Event::Turn(TurnEvent::PermissionAsked),
+            "PermissionRequest" => Event::Turn(input.as_permission_prompt()),
             "PreToolUse" if is_edit => Event::BeforeEdit,
-            "PostToolUse" if is_edit && is_subagent => Event::AfterEdit(TurnEvent::Answered),
-            "PostToolUse" if is_edit => Event::AfterEdit(TurnEvent::ToolUsed),
-            // A subagent's prompts block the same window, but mail is for the main agent.
-            "PostToolUse" | "PostToolUseFailure" if is_subagent => Event::Turn(TurnEvent::Answered),
+            "PostToolUse" if is_edit => Event::AfterEdit(input.as_tool_use()),
+            "PostToolUse" | "PostToolUseFailure" => Event::Turn(input.as_tool_use()),
             _ if is_subagent => return None,
             "SessionStart" => Event::Start,
             "UserPromptSubmit" => Event::Turn(TurnEvent::Prompt(input.as_prompt())),
-            "PostToolUse" | "PostToolUseFailure" | "PostToolBatch" => {
-                Event::Turn(TurnEvent::ToolUsed)
-            }
+            "PostToolBatch" => Event::Turn(TurnEvent::ToolUsed),
             "Stop" => Event::Turn(TurnEvent::Stop),
-            "StopFailure" => Event::Turn(TurnEvent::Failed),
+            "StopFailure" => Event::Turn(input.as_failure()),
             "SessionEnd" => Event::End,
             _ => return None,
         })

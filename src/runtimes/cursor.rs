@@ -97,7 +97,9 @@ impl Runtime for Cursor {
         Some(
             match (input.hook_event_name.as_str(), input.status.as_deref()) {
                 ("sessionStart", _) => Event::Start,
-                ("beforeSubmitPrompt", _) => Event::Turn(TurnEvent::Busy),
+                ("beforeSubmitPrompt", _) => Event::Turn(TurnEvent::Busy {
+                    is_from_person: input.as_prompt().is_from_person,
+                }),
                 ("postToolUse", _) if input.has_tool(&EDIT_TOOLS) => {
                     Event::AfterEdit(TurnEvent::ToolUsed)
                 }

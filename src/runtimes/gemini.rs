@@ -149,10 +149,10 @@ impl Runtime for Gemini {
             }
             "AfterTool" => Event::Turn(TurnEvent::ToolUsed),
             "Notification" if input.details.kind.as_deref() == Some("ask_user") => {
-                Event::Turn(TurnEvent::QuestionAsked)
+                Event::Turn(input.as_question())
             }
             "Notification" if input.has_notification("ToolPermission") => {
-                Event::Turn(TurnEvent::PermissionAsked)
+                Event::Turn(input.as_permission_prompt())
             }
             "AfterAgent" => Event::Turn(TurnEvent::Stop),
             "SessionEnd" => Event::End,

@@ -11,7 +11,7 @@ use serde_json::{Value, value::RawValue};
 use super::{error::RuntimeError, primer};
 use crate::{
     mail::{
-        conversation::Prompt,
+        conversation::{Prompt, TurnEvent},
         error::Result,
         json::{MAX_VALUES, has_more_values_than, mend_surrogates},
         refs::MAX_PATH_BYTES,
@@ -55,6 +55,8 @@ pub struct Input {
     pub permission_for: Option<String>,
     /// What the runtime was doing when an error came.
     pub error_context: Option<String>,
+    /// Why a turn has failed. Other events have other things here.
+    pub error: Option<Box<RawValue>>,
     pub cursor_version: Option<IgnoredAny>,
     pub timestamp: Option<IgnoredAny>,
     /// From our own plugins: the run prints one answer and exits.
@@ -160,6 +162,30 @@ impl Input {
 
     pub fn has_tool_error(&self) -> bool {
         !parsed(&self.tool_response)["error"].is_null()
+    }
+
+    /// This input as the end of a tool call, by the main agent or by a subagent.
+    pub fn as_tool_use(&self) -> TurnEvent {
+        self.agent_id
+            .clone()
+            .map_or(TurnEvent::ToolUsed, TurnEvent::SubagentToolUsed)
+    }
+
+    pub fn as_permission_prompt(&self) -> TurnEvent {
+        TurnEvent::PermissionAsked(self.agent_id.clone())
+    }
+
+    pub fn as_question(&self) -> TurnEvent {
+        TurnEvent::QuestionAsked(self.agent_id.clone())
+    }
+
+    /// This input as the failure of a turn, in the form that Claude Code began.
+    pub fn as_failure(&self) -> TurnEvent {
+        if parsed(&self.error) == "rate_limit" {
+            TurnEvent::Limited
+        } else {
+            TurnEvent::Failed
+        }
     }
 
     /// This input as the prompt that begins a turn.

@@ -129,21 +129,19 @@ impl Runtime for Qwen {
         let is_edit = input.has_tool(&EDIT_TOOLS);
         Some(match input.hook_event_name.as_str() {
             "PermissionRequest" if input.has_tool(&["ask_user_question"]) => {
-                Event::Turn(TurnEvent::QuestionAsked)
+                Event::Turn(input.as_question())
             }
-            "PermissionRequest" => Event::Turn(TurnEvent::PermissionAsked),
+            "PermissionRequest" => Event::Turn(input.as_permission_prompt()),
             "PreToolUse" if is_edit => Event::BeforeEdit,
-            "PostToolUse" if is_edit && is_subagent => Event::AfterEdit(TurnEvent::Answered),
-            "PostToolUse" if is_edit => Event::AfterEdit(TurnEvent::ToolUsed),
-            "PostToolUse" | "PostToolUseFailure" if is_subagent => Event::Turn(TurnEvent::Answered),
+            "PostToolUse" if is_edit => Event::AfterEdit(input.as_tool_use()),
+            "PostToolUse" | "PostToolUseFailure" => Event::Turn(input.as_tool_use()),
             _ if is_subagent => return None,
             "SessionStart" => Event::Start,
             // Qwen reports the results of tool calls as a prompt too, with no text.
             "UserPromptSubmit" if input.prompt.as_deref() == Some("") => return None,
             "UserPromptSubmit" => Event::Turn(TurnEvent::Prompt(input.as_prompt())),
-            "PostToolUse" | "PostToolUseFailure" => Event::Turn(TurnEvent::ToolUsed),
             "Stop" => Event::Turn(TurnEvent::Stop),
-            "StopFailure" => Event::Turn(TurnEvent::Failed),
+            "StopFailure" => Event::Turn(input.as_failure()),
             "Notification" if input.has_notification("idle_prompt") => {
                 Event::Turn(TurnEvent::Settled)
             }

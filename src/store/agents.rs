@@ -8,7 +8,9 @@ use super::tx::{queries, text};
 use crate::mail::{error::Result, task::POSTMASTER};
 
 /// `active` is raised only once it lags by this much, which spares most changes a write.
-const ACTIVE_LAG_MS: i64 = 60 * 60 * 1000;
+pub(super) const ACTIVE_LAG_MS: i64 = 60 * 60 * 1000;
+/// The same for `progress`.
+const PROGRESS_LAG_MS: i64 = 1000;
 
 queries!(Agents from agents);
 
@@ -38,7 +40,7 @@ pub struct Agent {
     pub is_known: bool,
     /// About when it gave its latest sign of any kind.
     pub active: i64,
-    /// When it last did something that leaves no other trace, such as a `join`.
+    /// When it last showed that it is there, in a way that no session records, such as by a `join`.
     pub seen: Option<i64>,
     pub role: Option<String>,
     pub retired: Option<i64>,
@@ -49,6 +51,28 @@ pub struct Agent {
     pub rank: Option<i64>,
     /// The remembered name came from `join`, and was not made up.
     pub joined: bool,
+    /// When it last made progress. This is recorded only while some task is open.
+    pub progress: Option<i64>,
+    /// When it last got an answer or an outcome for which it may have been waiting.
+    pub wait_ended: Option<i64>,
+    /// When one of its tasks was last reported as stalled or escalated, unless it has recovered since.
+    pub reported: Option<i64>,
+}
+
+impl Agent {
+    pub fn has_progressed_since_report(&self) -> bool {
+        self.reported.is_some() && self.progress > self.reported
+    }
+
+    /// Whether progress at the time `at` would tell anything new.
+    fn is_new_progress(&self, at: i64) -> bool {
+        let is_first_since_report = self.reported.is_some_and(|reported| reported <= at)
+            && !self.has_progressed_since_report();
+        is_first_since_report
+            || self
+                .progress
+                .is_none_or(|last| at - last >= PROGRESS_LAG_MS)
+    }
 }
 
 impl Agents<'_> {
@@ -57,19 +81,20 @@ impl Agents<'_> {
             &format!("SELECT * FROM agents WHERE {condition}"),
             params,
             |row| {
-                let (name, is_known, active, seen, role, retired, folder, runtime, rank, joined) =
-                    row.try_into()?;
                 Ok(Agent {
-                    name,
-                    is_known,
-                    active,
-                    seen,
-                    role,
-                    retired,
-                    folder,
-                    runtime,
-                    rank,
-                    joined,
+                    name: row.get(0)?,
+                    is_known: row.get(1)?,
+                    active: row.get(2)?,
+                    seen: row.get(3)?,
+                    role: row.get(4)?,
+                    retired: row.get(5)?,
+                    folder: row.get(6)?,
+                    runtime: row.get(7)?,
+                    rank: row.get(8)?,
+                    joined: row.get(9)?,
+                    progress: row.get(10)?,
+                    wait_ended: row.get(11)?,
+                    reported: row.get(12)?,
                 })
             },
         )
@@ -92,24 +117,23 @@ impl Agents<'_> {
     }
 
     pub fn put(&self, agent: &Agent) -> Result<()> {
-        let Agent {
-            name,
-            is_known,
-            active,
-            seen,
-            role,
-            retired,
-            folder,
-            runtime,
-            rank,
-            joined,
-        } = agent;
-        let active = seen.unwrap_or(0).max(*active);
         let values = params![
-            name, is_known, active, seen, role, retired, folder, runtime, rank, joined
+            agent.name,
+            agent.is_known,
+            agent.seen.unwrap_or(0).max(agent.active),
+            agent.seen,
+            agent.role,
+            agent.retired,
+            agent.folder,
+            agent.runtime,
+            agent.rank,
+            agent.joined,
+            agent.progress,
+            agent.wait_ended,
+            agent.reported,
         ];
         self.run(
-            "INSERT OR REPLACE INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             values,
         )
         .map(drop)
@@ -125,6 +149,64 @@ impl Agents<'_> {
         self.put(&Agent {
             is_known: true,
             active: agent.active.max(at),
+            ..agent
+        })
+    }
+
+    /// Whether `note_progress` has anything to write.
+    pub fn is_progress_unrecorded(&self, name: &str) -> Result<bool> {
+        Ok(self.tasks().has_open()? && self.get(name)?.is_new_progress(self.now_ms()))
+    }
+
+    /// Records that the agent is getting on.
+    pub fn note_progress(&self, name: &str) -> Result<()> {
+        self.note_progress_at(name, self.now_ms())
+    }
+
+    pub fn note_progress_at(&self, name: &str, at: i64) -> Result<()> {
+        if !self.tasks().has_open()? {
+            return Ok(());
+        }
+        let agent = self.get(name)?;
+        if !agent.is_new_progress(at) {
+            return Ok(());
+        }
+        // The order of progress and a report decides whether an episode has ended, so it must hold within a millisecond too.
+        let reported = agent
+            .reported
+            .map(|reported| reported - i64::from(reported == at));
+        self.put(&Agent {
+            progress: Some(at),
+            reported,
+            ..agent
+        })
+    }
+
+    /// Records a message that the agent sent on this machine at the time `at`. That brings back one that has left,
+    /// unless it has an open task: a process that it started may have outlived it, and will not take that up.
+    pub fn note_sent(&self, name: &str, at: i64) -> Result<()> {
+        self.note_progress_at(name, at)?;
+        if self.sessions().may_all_have_ended(name)? && self.tasks().newest_open(name)?.is_none() {
+            let agent = self.get(name)?;
+            self.put(&Agent {
+                seen: agent.seen.max(Some(at)),
+                ..agent
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_wait_ended(&self, name: &str) -> Result<()> {
+        let sql = "UPDATE agents SET wait_ended = ? WHERE name = ?";
+        self.run(sql, params![self.now_ms(), name]).map(drop)
+    }
+
+    /// Says whether any of the agent's tasks is in an episode that has been reported, as of now.
+    pub fn set_reported(&self, name: &str, is_reported: bool) -> Result<()> {
+        let agent = self.get(name)?;
+        let now = agent.progress.unwrap_or(0).max(self.now_ms());
+        self.put(&Agent {
+            reported: is_reported.then_some(now),
             ..agent
         })
     }

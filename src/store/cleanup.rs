@@ -163,7 +163,7 @@ impl Cleanup<'_> {
         self.sessions().forget_conversations(key_cutoff)?;
         self.reservations().forget_expired()?;
         self.edits().forget_expired()?;
-        self.exchanges().forget_expired()?;
+        self.duties().forget_old(key_cutoff.as_millisecond())?;
         Ok(has_more_receipts || [watches, events, removed].contains(&(batch as usize)))
     }
 }

@@ -11,6 +11,7 @@ use crate::{
         event::EventKind,
         message::{Envelope, Seq},
         record::CopyRecord,
+        stall::Stall,
         task::Priority,
         task_progress::TaskEvent,
         time::millis,
@@ -105,10 +106,10 @@ impl Copies<'_> {
             .pop())
     }
 
-    pub fn held_by(&self, agent: &str, consumer: &str) -> Result<Option<RecipientCopy>> {
+    pub fn held_by(&self, agent: &str, consumer: &str) -> Result<Vec<RecipientCopy>> {
         let which = "INDEXED BY copies_by_lane
-                     WHERE agent = ? AND folder = 'inbox' AND delivery = 'leased' AND consumer = ? LIMIT 1";
-        Ok(self.select(which, [agent, consumer])?.pop())
+                     WHERE agent = ? AND folder = 'inbox' AND delivery = 'leased' AND consumer = ?";
+        self.select(which, [agent, consumer])
     }
 
     /// When the message of a live lease that `agent` holds was first presented.
@@ -236,6 +237,10 @@ impl Copies<'_> {
                 before: before.state,
                 after: after.state,
             };
+            if let Some(lease_ends) = after.due.filter(|_| after.state.is_leased()) {
+                let check = TaskEvent::CheckBy(Stall::of_lease(lease_ends).at);
+                self.tasks().apply(message.seq, check)?;
+            }
             self.tasks().apply(message.seq, change)?
         } else {
             None
@@ -349,12 +354,28 @@ impl Copies<'_> {
             self.run(sql, params![copy.seq, copy.agent, read, read_at, acked_at])?;
         }
         if read {
-            self.agents().note_sign(
-                &copy.agent,
-                acked_at.or(read_at).as_deref().and_then(millis),
-            )?;
+            let at = acked_at.or(read_at).as_deref().and_then(millis);
+            self.agents().note_sign(&copy.agent, at)?;
+            // Our own calls record their progress themselves.
+            if let (CopyEvent::Observe(_), Some(at)) = (event, at) {
+                self.agents()
+                    .note_progress_at(&copy.agent, at.min(self.now_ms()))?;
+            }
         }
         Ok(())
+    }
+
+    /// Gives the copy that `former` has of `message` to the recipient that the message now has, with any lease.
+    pub(super) fn hand_over(&self, message: &Envelope, former: &str) -> Result<()> {
+        let before = self.get(message.seq, former)?;
+        let after = RecipientCopy {
+            agent: message.to.clone(),
+            ..before.clone()
+        };
+        self.remove(&before)?;
+        self.insert(message, &after)?;
+        let task = self.tasks().get(message.seq)?;
+        self.outbox().queue_copy(message, &after, task.as_ref())
     }
 
     pub(super) fn remove(&self, copy: &RecipientCopy) -> Result<()> {

@@ -184,7 +184,7 @@ impl Health<'_> {
 
     /// Gives a task that has lost its row what its thread says of it.
     fn rebuild_task(&self, message: &Envelope) -> Result<()> {
-        let mut task = TaskProgress::opened_by(message);
+        let mut task = TaskProgress::opened_by(message, self.now_ms());
         let is_in_flight = self
             .copies()
             .get(message.seq, &message.to)?

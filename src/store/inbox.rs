@@ -46,21 +46,15 @@ pub enum Only {
     Any,
     Urgent,
     NotFyi,
-    /// The mail for which a hook wakes the agent at this time: no fyi, and none of a muted exchange.
-    Waking(i64),
     NotOpenTasks,
 }
 
 impl Only {
     fn condition(self) -> String {
-        const NOT_FYI: &str = " AND (SELECT headers ->> 'priority' FROM message_headers WHERE message = c.seq) IS NOT 'fyi'";
         match self {
             Self::Any => String::new(),
             Self::Urgent => format!(" AND seq IN (SELECT seq FROM {URGENT} AND agent IN (?1, '*'))"),
-            Self::NotFyi => NOT_FYI.into(),
-            Self::Waking(_) => format!("{NOT_FYI} AND NOT EXISTS (
-                   SELECT 1 FROM messages AS m CROSS JOIN exchanges ON one = min(?1, sender) AND other = max(?1, sender)
-                   WHERE m.seq = c.seq AND recipient = ?1 AND c.seq > muted_after AND expires > ?10)"),
+            Self::NotFyi => " AND (SELECT headers ->> 'priority' FROM message_headers WHERE message = c.seq) IS NOT 'fyi'".into(),
             Self::NotOpenTasks => format!(" AND NOT EXISTS (SELECT 1 FROM tasks WHERE message = c.seq AND {IS_OPEN})"),
         }
     }
@@ -142,9 +136,6 @@ impl Inbox {
             page.limit.into(),
             page.offset.into(),
         ];
-        if let Only::Waking(now) = page.only {
-            params.push(now.into());
-        }
         let mut conditions = page.only.condition();
         if page.from.is_some() {
             conditions += " AND (SELECT sender FROM messages WHERE seq = c.seq) = ?4";

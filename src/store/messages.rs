@@ -19,6 +19,7 @@ use crate::mail::{
     task_progress::TaskEvent,
     time::millis,
 };
+use crate::platform::local_time::stamp_millis;
 
 /// The columns that `envelope` reads.
 pub(super) const ENVELOPE: &str = "seq, id, sender, recipient, subject, created, type, from_machine, \
@@ -86,6 +87,7 @@ impl Tx<'_> {
         }
         self.record_arrival(&new)?;
         self.tasks().follow_reply(&new)?;
+        self.duties().follow_arrival(&new)?;
         self.agents().note_sign(&new.from, millis(&new.date))?;
         let mut stored = BTreeMap::new();
         for record in copies {
@@ -292,6 +294,7 @@ impl Tx<'_> {
 
     /// Records that the sender has withdrawn a message that is no task.
     pub fn mark_cancelled(&self, message: &Envelope) -> Result<()> {
+        self.duties().forget_question(message)?;
         self.put_headers(
             message.seq,
             &Headers {
@@ -299,6 +302,12 @@ impl Tx<'_> {
                 ..message.headers.clone()
             },
         )
+    }
+
+    /// Makes the message of the task `seq` show the deadline `due`.
+    pub(super) fn change_shown_deadline(&self, seq: Seq, due: i64) -> Result<()> {
+        let sql = "UPDATE message_headers SET headers = json_set(headers, '$.task.due', ?) WHERE message = ?";
+        self.run(sql, params![stamp_millis(due), seq]).map(drop)
     }
 
     fn put_headers(&self, seq: Seq, headers: &Headers) -> Result<()> {

@@ -4,10 +4,11 @@ pub mod acting;
 pub mod agents;
 pub mod attachments;
 pub mod cleanup;
+mod clock;
 mod connection;
 mod copies;
+mod duties;
 pub mod events;
-pub mod exchanges;
 mod failure;
 mod file;
 mod file_system;
@@ -27,6 +28,7 @@ mod read_only;
 mod receipts;
 mod records;
 pub mod relay;
+mod renaming;
 pub mod repositories;
 pub mod reservations;
 mod retry;
@@ -40,6 +42,7 @@ mod threads;
 mod traffic;
 mod tx;
 mod visibility;
+pub mod watches;
 mod wipe;
 
 use std::{
@@ -65,7 +68,13 @@ use self::{
     retry::retry_while_busy,
     tx::Context,
 };
-use crate::mail::error::{Error, Result};
+use crate::{
+    mail::{
+        clock::Uptime,
+        error::{Error, Result},
+    },
+    platform::uptime::uptime,
+};
 
 /// A reader that finds the lock taken makes a private copy at once if that takes no longer than this.
 const NEGLIGIBLE_COPYING: Duration = Duration::from_millis(10);
@@ -104,6 +113,7 @@ pub struct Store {
     project: RefCell<Option<String>>,
     pub observer: Option<Observer>,
     pub clock: Box<dyn Fn() -> Timestamp + Send>,
+    pub uptime: Box<dyn Fn() -> Uptime + Send>,
     private_copy: PrivateCopy,
     /// Since when a reader has been trying to apply other programs' writes.
     behind_since: Cell<Option<Instant>>,
@@ -120,6 +130,7 @@ impl Store {
             project: RefCell::default(),
             observer: None,
             clock: Box::new(Timestamp::now),
+            uptime: Box::new(uptime),
             private_copy: PrivateCopy::default(),
             behind_since: Cell::new(None),
         }
@@ -185,6 +196,7 @@ impl Store {
             file: self.path.real(),
             project: self.project(),
             now: (self.clock)(),
+            uptime: (self.uptime)(),
         }
     }
 
@@ -221,7 +233,9 @@ impl Store {
             database.set_durability(durability)?;
             let (mut tx, format) = self.begin(database, Access::Write)?;
             let _upgrade = migrations::upgrade(&tx, format, self)?;
-            if tx.load_header()? {
+            let is_behind = tx.load_header()?;
+            tx.clock().follow()?;
+            if is_behind {
                 tx = self.apply_outside_writes(database, tx)?;
             }
             let runs_triggers = database.run_triggers_if_user_has_any(&tx)?;
@@ -251,6 +265,7 @@ impl Store {
             job.iter().for_each(|job| job.report(done.max(0), total));
             tx = self.begin(database, Access::Write)?.0;
             tx.load_header()?;
+            tx.clock().follow()?;
         }
         Ok(tx)
     }

@@ -72,14 +72,14 @@ impl Outside<'_> {
                 (_, id) => drop(watches.insert(id)),
             }
         }
+        for id in watches {
+            self.sessions().follow_watch(id.as_deref(), None)?;
+        }
         for (seq, was_acked) in messages {
             self.follow_message(seq, was_acked)?;
         }
         for (id, agent) in receipts {
             self.follow_receipt(&id, &agent)?;
-        }
-        for id in watches {
-            self.sessions().follow_watch(id.as_deref(), None)?;
         }
         Ok(has_more)
     }
@@ -114,13 +114,25 @@ impl Outside<'_> {
             return self.forget_message(seq);
         };
         if self.copies().of_message(seq)?.is_empty() {
-            self.record_arrival(&message)?;
+            self.follow_arrival(&message)?;
         }
         if message.headers.task.is_some() {
             self.tasks().apply(seq, TaskEvent::Readdressed(&message))?;
         }
         self.search_index().note_if_edited(seq)?;
         self.correct_copies(&message)
+    }
+
+    fn follow_arrival(&self, message: &Envelope) -> Result<()> {
+        self.record_arrival(message)?;
+        if let Some(sent) = millis(&message.date) {
+            self.agents()
+                .note_sent(&message.from, sent.min(self.now_ms()))?;
+        }
+        if self.tasks().has_open()? {
+            self.duties().follow_arrival(&self.message(message.seq)?)?;
+        }
+        Ok(())
     }
 
     fn follow_receipt(&self, id: &str, agent: &str) -> Result<()> {

@@ -69,6 +69,7 @@ impl ReadOnlyConnection {
             file: self.path.real(),
             project: None,
             now: jiff::Timestamp::now(),
+            uptime: crate::platform::uptime::uptime(),
         };
         self.read_within(context, job)
     }

@@ -10,7 +10,7 @@ use crate::mail::{
     error::Result,
     event::EventKind,
     message::{Envelope, Message, Seq},
-    task::{Notice, TaskState},
+    task::TaskState,
     task_progress::{TaskEvent, TaskProgress, Told},
 };
 
@@ -64,8 +64,10 @@ impl Tasks<'_> {
                     gone: row.get(12)?,
                     quiet: row.get(13)?,
                     outcome: row.get(14)?,
+                    escalated: row.get(16)?,
                 },
                 reminded: row.get(15)?,
+                due_is_span: row.get(17)?,
             })
         })
     }
@@ -80,13 +82,6 @@ impl Tasks<'_> {
             return Ok(None);
         };
         let after = before.after(event);
-        if after.state != before.state {
-            self.events().record(
-                EventKind::Task(after.state),
-                &after.recipient,
-                Some((seq, &after.id)),
-            )?;
-        }
         // The row outlives its message only until there is nothing more to tell of it.
         let is_spent = !after.state.is_open() && after.check_at.is_none();
         if is_spent && !self.exists("SELECT 1 FROM messages WHERE seq = ?", [seq])? {
@@ -94,7 +89,34 @@ impl Tasks<'_> {
         } else if after != before {
             self.put(&after)?;
         }
+        self.follow_change(&before, &after)?;
         Ok(Some(after))
+    }
+
+    /// Does to other tables what a change of a task means for them.
+    fn follow_change(&self, before: &TaskProgress, after: &TaskProgress) -> Result<()> {
+        if after.state != before.state {
+            self.events().record(
+                EventKind::Task(after.state),
+                &after.recipient,
+                Some((after.seq, &after.id)),
+            )?;
+        }
+        if before.state.is_open() && !after.state.is_open() {
+            self.release_brakes(after)?;
+            self.agents().note_wait_ended(&after.sender)?;
+        }
+        let is_new = (after.told, &after.recipient) != (before.told, &before.recipient);
+        if is_new && after.state.is_open() && after.told.has_episode() {
+            self.agents().set_reported(&after.recipient, true)?;
+        }
+        self.duties().follow_task(before, after)
+    }
+
+    /// A task that is given or has ended shows that both its parties are doing real work.
+    fn release_brakes(&self, task: &TaskProgress) -> Result<()> {
+        self.sessions().release_brake(&task.sender)?;
+        self.sessions().release_brake(&task.recipient)
     }
 
     fn put(&self, task: &TaskProgress) -> Result<()> {
@@ -115,9 +137,11 @@ impl Tasks<'_> {
             task.told.quiet,
             task.told.outcome,
             task.reminded,
+            task.told.escalated,
+            task.due_is_span,
         ];
         self.run(
-            "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             values,
         )
         .map(drop)
@@ -128,7 +152,9 @@ impl Tasks<'_> {
         if message.headers.task.is_none() {
             return Ok(());
         }
-        self.put(&TaskProgress::opened_by(message))
+        let task = TaskProgress::opened_by(message, self.now_ms());
+        self.put(&task)?;
+        self.release_brakes(&task)
     }
 
     /// Does what `reply` means to the task that it answers, whether it was sent here, relayed or imported.
@@ -162,18 +188,56 @@ impl Tasks<'_> {
         self.exists("SELECT 1 FROM tasks", [])
     }
 
+    pub fn has_open(&self) -> Result<bool> {
+        self.exists(
+            &format!("SELECT 1 FROM tasks INDEXED BY tasks_open WHERE {IS_OPEN}"),
+            [],
+        )
+    }
+
+    pub(super) fn all_open(&self) -> Result<Vec<TaskProgress>> {
+        self.select(&format!("INDEXED BY tasks_open WHERE {IS_OPEN}"), [])
+    }
+
+    /// The open tasks that `agent` has to do.
+    pub fn open_for(&self, agent: &str) -> Result<Vec<TaskProgress>> {
+        self.select(&format!("WHERE recipient = ? AND {IS_OPEN}"), [agent])
+    }
+
+    /// Up to `limit` of the newest tasks in each open state that `agent` has given.
+    pub fn given_by(&self, agent: &str, limit: i64) -> Result<Vec<TaskProgress>> {
+        let newest = |state: TaskState| {
+            let which = "INDEXED BY tasks_by_sender WHERE sender = ? AND state = ? ORDER BY message DESC LIMIT +?";
+            self.select(which, params![agent, state.name(), limit])
+        };
+        Ok([newest(TaskState::Started)?, newest(TaskState::Pending)?].concat())
+    }
+
+    pub(super) fn newest_open(&self, agent: &str) -> Result<Option<Seq>> {
+        Ok(self.ends_of_open(agent, "max")?.into_iter().max())
+    }
+
+    pub fn oldest_open(&self, agent: &str) -> Result<Option<Seq>> {
+        Ok(self.ends_of_open(agent, "min")?.into_iter().min())
+    }
+
+    /// For each open state, the `min` or `max` of the numbers of the agent's tasks. Either is one step in an index.
+    fn ends_of_open(&self, agent: &str, end: &str) -> Result<Vec<Seq>> {
+        let sql = format!(
+            "SELECT {end}(message) FROM tasks INDEXED BY tasks_by_recipient WHERE recipient = ? AND state = ?"
+        );
+        let mut ends = vec![
+            self.number(&sql, [agent, "pending"])?,
+            self.number(&sql, [agent, "started"])?,
+        ];
+        ends.retain(|seq| *seq > 0);
+        Ok(ends)
+    }
+
     /// The started tasks of which `agent` has not been reminded.
     pub fn unreminded(&self, agent: &str) -> Result<Vec<TaskProgress>> {
         self.select(
             "WHERE recipient = ? AND state = 'started' AND NOT reminded",
-            [agent],
-        )
-    }
-
-    /// The open tasks of `agent` whose senders have not been told that it is gone.
-    pub fn not_reported_gone(&self, agent: &str) -> Result<Vec<TaskProgress>> {
-        self.select(
-            &format!("WHERE recipient = ? AND {IS_OPEN} AND NOT told_gone"),
             [agent],
         )
     }
@@ -238,7 +302,9 @@ impl Tasks<'_> {
         let open = format!(
             "SELECT recipient FROM tasks INDEXED BY tasks_open_by_id WHERE {IS_OPEN} AND sender = ?1"
         );
-        let sql = format!("{open} AND id >= ?2 UNION ALL {open} AND id < ?2 LIMIT +?3");
+        let sql = format!(
+            "SELECT DISTINCT * FROM ({open} AND id >= ?2 UNION ALL {open} AND id < ?2 LIMIT +?3)"
+        );
         self.all(&sql, params![sender, start, limit as i64], |row| {
             Ok(Pair {
                 sender: sender.into(),
@@ -247,32 +313,22 @@ impl Tasks<'_> {
         })
     }
 
-    /// Up to `limit` open tasks between the pair that were opened by the time `opened`, and whose sender has not had
-    /// `notice`, which is `Gone` or `Quiet`.
-    pub fn untold(
-        &self,
-        pair: &Pair,
-        notice: Notice,
-        opened: i64,
-        limit: i64,
-    ) -> Result<Vec<TaskProgress>> {
+    /// Up to `limit` open tasks between the pair whose sender has not been told that the recipient is gone.
+    pub fn not_reported_gone(&self, pair: &Pair, limit: i64) -> Result<Vec<TaskProgress>> {
+        let which = format!(
+            "INDEXED BY tasks_open WHERE {IS_OPEN} AND sender = ? AND recipient = ? AND told_gone = 0 LIMIT +?"
+        );
+        self.select(&which, params![pair.sender, pair.recipient, limit])
+    }
+
+    /// The newest `limit` open tasks between the pair that were opened by the time `opened`, and whose sender has been
+    /// told of no stall.
+    pub fn not_reported(&self, pair: &Pair, opened: i64, limit: i64) -> Result<Vec<TaskProgress>> {
         let which = format!(
             "INDEXED BY tasks_open WHERE {IS_OPEN} AND sender = ? AND recipient = ?
-             AND told_gone IN (0, ?) AND told_quiet IN (0, ?) AND opened <= ? LIMIT +?"
+             AND told_gone = 0 AND told_quiet = 0 AND opened <= ? ORDER BY opened DESC, message DESC LIMIT +?"
         );
-        let sender = &pair.sender;
-        let recipient = &pair.recipient;
-        self.select(
-            &which,
-            params![
-                sender,
-                recipient,
-                notice != Notice::Gone,
-                notice != Notice::Quiet,
-                opened,
-                limit
-            ],
-        )
+        self.select(&which, params![pair.sender, pair.recipient, opened, limit])
     }
 
     pub fn count_open(&self, agent: &str) -> Result<i64> {

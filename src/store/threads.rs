@@ -1,8 +1,6 @@
-//! How messages hang together: replies, the copies of a list, and what two agents last said to each other.
+//! How messages hang together: replies, and the copies of a list.
 
 use std::collections::{BTreeSet, HashSet};
-
-use rusqlite::params;
 
 use super::{
     Tx,
@@ -88,21 +86,10 @@ impl Tx<'_> {
         self.first(sql, [id, asker], |row| row.get(0))
     }
 
-    /// What `from` has sent to `to`, newest first, among the last `limit` messages that it has sent at all.
-    pub fn lately_sent(&self, from: &str, to: &str, limit: i64) -> Result<Vec<Message>> {
-        let sql = format!("SELECT {ENVELOPE}, {CONTENT} FROM messages
-             WHERE seq IN (SELECT seq FROM messages WHERE sender = ? ORDER BY seq DESC LIMIT +?) AND +recipient = ? ORDER BY seq DESC");
-        self.all(&sql, params![from, limit, to], |row| {
-            Ok(self.attachments().with_files(message(row)?))
-        })
-    }
-
-    /// The first message from `from` to `to` after `after`.
-    pub fn first_sent_after(&self, from: &str, to: &str, after: Seq) -> Result<Option<Envelope>> {
-        let sql = format!(
-            "SELECT {ENVELOPE} FROM messages INDEXED BY idx_messages_recipient
-             WHERE recipient = ? AND seq > ? AND sender = ? ORDER BY seq LIMIT 1"
-        );
-        self.first(&sql, params![to, after, from], envelope)
+    /// The direct replies to `id` that `agent` has not read.
+    pub fn unread_replies(&self, id: &str, agent: &str) -> Result<Vec<Envelope>> {
+        let sql = format!("SELECT {ENVELOPE} FROM messages AS m INDEXED BY messages_by_reply WHERE reply_to = ?1 AND recipient = ?2
+             AND EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND agent = ?2 AND folder = 'inbox' AND stamps = 0)");
+        self.all(&sql, [id, agent], envelope)
     }
 }

@@ -9,7 +9,8 @@ use std::{
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Row, types::ValueRef};
 
-use crate::mail::{attachment::Attachment, error::Result};
+use super::clock::ClockRecord;
+use crate::mail::{attachment::Attachment, clock::Uptime, error::Result};
 
 /// Declares a type that holds the queries of one table or a few, and the method of `Tx` that gives it.
 macro_rules! queries {
@@ -51,6 +52,7 @@ pub struct Context<'a> {
     /// See `Store::show_only`.
     pub project: Option<String>,
     pub now: Timestamp,
+    pub uptime: Uptime,
 }
 
 /// A transaction that rolls back when it is dropped, even by a panic.
@@ -60,6 +62,8 @@ pub struct Tx<'a> {
     pub(super) project: Option<String>,
     /// When it began. A writer reads the clock under the lock, so that this rises with arrival order.
     pub now: Timestamp,
+    pub(super) uptime: Uptime,
+    pub(super) clock_record: Cell<ClockRecord>,
     pub(super) machine: RefCell<Option<String>>,
     /// See `Outbox::unrelayed`.
     pub(super) is_unrelayed: Cell<bool>,
@@ -74,6 +78,8 @@ impl<'a> Tx<'a> {
             file: Path::new(""),
             project: None,
             now: Timestamp::UNIX_EPOCH,
+            uptime: Uptime::default(),
+            clock_record: Cell::default(),
             machine: RefCell::default(),
             is_unrelayed: Cell::new(false),
             after_commit: RefCell::default(),
@@ -84,6 +90,7 @@ impl<'a> Tx<'a> {
         self.file = context.file;
         self.project = context.project;
         self.now = context.now;
+        self.uptime = context.uptime;
         self
     }
 
@@ -92,16 +99,24 @@ impl<'a> Tx<'a> {
             file: self.file,
             project: self.project.clone(),
             now: self.now,
+            uptime: self.uptime,
         }
     }
 
     /// Reads what every operation on a file of today's format needs, and says whether other programs have made
     /// writes that are still to be applied.
     pub(super) fn load_header(&self) -> Result<bool> {
-        let sql = "SELECT machine, EXISTS (SELECT 1 FROM outside_writes) FROM mailbox";
-        let header = self.first(sql, [], |row| Ok((maybe_text(row, 0)?, row.get(1)?)))?;
-        let (machine, is_behind) = header.unwrap_or_default();
+        let sql = "SELECT machine, EXISTS (SELECT 1 FROM outside_writes), clock, awake, asleep, slept, woke FROM mailbox";
+        let header = self.first(sql, [], |row| {
+            Ok((
+                maybe_text(row, 0)?,
+                row.get(1)?,
+                ClockRecord::at(row, 2).unwrap_or_default(),
+            ))
+        })?;
+        let (machine, is_behind, clock_record) = header.unwrap_or_default();
         self.machine.replace(machine);
+        self.clock_record.set(clock_record);
         Ok(is_behind)
     }
 

@@ -95,7 +95,7 @@ impl App<'_> {
         let warns_of_task = |message: &Envelope| {
             matches!(
                 message.headers.notice,
-                Some(Notice::Late | Notice::Gone | Notice::Quiet)
+                Some(Notice::Late | Notice::Gone | Notice::Quiet | Notice::Escalated)
             )
         };
         match (action, self.object_of(action)) {

@@ -290,6 +290,9 @@ pub fn details(painter: Painter, agent: &Agent) -> Vec<Line<'static>> {
         agent.is_stuck().then(|| match (agent.reason, agent.state) {
             (Some(reason), _) => format!("It is blocked ({reason}). Look at its conversation."),
             (_, AgentState::Gone) => format!("Start it again, or run: agent-mail retire {name}"),
+            _ if agent.is_stalled && agent.wait.is_none() => {
+                "Its task makes no progress. Look at it, or reassign the task.".into()
+            }
             _ => format!(
                 "Tell it to run: agent-mail {} {name}",
                 if agent.is_overdue { "claim" } else { "read" }

@@ -184,6 +184,7 @@ fn tasks(painter: Painter, overview: &Overview, rows: &Rows) -> Vec<Line<'static
     let tasks = &overview.tasks.rows;
     let troubles = [
         (tasks.iter().filter(|task| task.is_late()).count(), "late"),
+        (tasks.iter().filter(|task| task.is_quiet()).count(), "quiet"),
         (
             tasks.iter().filter(|task| task.is_abandoned).count(),
             "whose agent is gone",

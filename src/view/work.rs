@@ -32,6 +32,7 @@ fn label(cause: Cause) -> (&'static str, Style) {
         Cause::Task => ("task", WARNING.bold()),
         Cause::Blocked(_) => ("blocked", BAD),
         Cause::Gone => ("gone", BAD),
+        Cause::Quiet => ("quiet", BAD),
         Cause::Late => ("late", BAD),
         Cause::Failed => ("failed", BAD),
         Cause::Done => ("done", GOOD),
@@ -45,7 +46,7 @@ pub fn needs(painter: Painter, needs: &[Need], rows: &Rows) -> Vec<Line<'static>
     rows.draw(painter, needs, |need| {
         let (label, style) = label(need.cause);
         let (text, more) = match (need.cause, &need.message) {
-            (Cause::Gone | Cause::Late, Some(task)) => {
+            (Cause::Gone | Cause::Quiet | Cause::Late, Some(task)) => {
                 (task.subject.as_str(), format!("a task from {}", task.from))
             }
             (_, Some(mail)) => (
@@ -56,6 +57,9 @@ pub fn needs(painter: Painter, needs: &[Need], rows: &Rows) -> Vec<Line<'static>
                 ("Waits for permission", "answer in its terminal".into())
             }
             (Cause::Blocked("question"), _) => ("Has a question", "answer in its terminal".into()),
+            (Cause::Blocked("limit"), _) => {
+                ("Is at a rate or usage limit", "see its terminal".into())
+            }
             _ => ("Its turn ended in an error", "see its terminal".into()),
         };
         let has_room = 16 + name_width + width_of(text) + MIN_DETAIL_WIDTH <= painter.width;
@@ -96,6 +100,7 @@ pub fn tasks(painter: Painter, tasks: &[OpenTask], rows: &Rows) -> Vec<Line<'sta
         }
         let (state, style) = match task.envelope.task_state().unwrap_or_default() {
             _ if task.is_abandoned => ("gone", BAD),
+            _ if task.is_quiet() => ("quiet", BAD),
             state @ TaskState::Started => (state.name(), BUSY),
             state => (state.name(), Style::new()),
         };

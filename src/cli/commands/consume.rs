@@ -36,6 +36,8 @@ use crate::{
 
 pub const TOKEN_VARIABLE: &str = "AGENT_MAIL_TOKEN";
 const RENEWAL: Duration = Duration::from_secs(5);
+/// How long a command may go on after it has been told that its message is cancelled.
+const LAST_GRACE: Duration = Duration::from_secs(30);
 
 pub const SPEC: Spec = Spec {
     name: "consume",
@@ -146,6 +148,8 @@ fn run(args: &Args) -> Result<()> {
     };
     if !signals::is_stopping() {
         ending?;
+        // Running out of mail is no sign that the agent has gone, as being stopped is.
+        waiting.end("timeout");
     }
     output::answer(&summary)
 }
@@ -180,7 +184,7 @@ fn supervise(
         lease_ms: Some(RENEWED_LEASE.as_millis() as u32),
     };
     let mut renewed = Instant::now();
-    let mut is_terminated = false;
+    let mut terminated = None::<Instant>;
     loop {
         if let Ok(status) = exit.try_recv() {
             return status
@@ -191,9 +195,15 @@ fn supervise(
                 mailbox.is_cancelled(&delivery.message.id)
             })
         };
-        if !is_terminated && (signals::is_stopping() || is_cancelled().unwrap_or(false)) {
-            is_terminated = true;
-            terminate(pid);
+        match terminated {
+            None if signals::is_stopping() || is_cancelled().unwrap_or(false) => {
+                terminated = Some(Instant::now());
+                terminate(pid, false);
+            }
+            Some(at) if at.elapsed() >= LAST_GRACE && is_cancelled().unwrap_or(false) => {
+                terminate(pid, true)
+            }
+            _ => {}
         }
         // Only a busy mailbox is worth another try; whatever else is wrong shows when the command ends.
         mailbox.with_busy_timeout(Duration::from_millis(200), || {
@@ -211,14 +221,15 @@ fn supervise(
 }
 
 #[cfg(unix)]
-fn terminate(pid: u32) {
+fn terminate(pid: u32, by_force: bool) {
     use rustix::process::{Pid, Signal, kill_process};
-    let _ = Pid::from_raw(pid as i32).map(|pid| kill_process(pid, Signal::TERM));
+    let signal = if by_force { Signal::KILL } else { Signal::TERM };
+    let _ = Pid::from_raw(pid as i32).map(|pid| kill_process(pid, signal));
 }
 
 /// Ctrl-C reaches every process of the console by itself.
 #[cfg(not(unix))]
-fn terminate(_: u32) {}
+fn terminate(_: u32, _: bool) {}
 
 /// Records how the command ended, and gives the status that the message then has.
 fn record_outcome(

@@ -72,6 +72,7 @@ fn reported(state: &str) -> Evidence {
         remote: Some(Remote {
             machine: "other".into(),
             report: Some(report),
+            is_silent: false,
         }),
         ..Evidence::default()
     }

@@ -3,3 +3,4 @@
 mod agent_state;
 mod copy;
 mod task_progress;
+mod time;

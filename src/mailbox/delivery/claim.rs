@@ -31,6 +31,7 @@ use crate::{
         Tx,
         acting::Acting,
         inbox::{Due, Inbox, Only, Page},
+        watches::WatchKind,
     },
 };
 
@@ -91,6 +92,8 @@ pub struct Claimant {
     /// lease.
     resumes: bool,
     lease_ms: i64,
+    /// It goes on claiming until it is stopped.
+    is_consume: bool,
     /// It is waiting and has found nothing so far, so an fyi is not for it.
     is_asleep: bool,
 }
@@ -111,11 +114,11 @@ impl Claimant {
 
     /// Makes the claimant for `consume`, which renews its leases.
     pub fn renewing(agent: Address, options: ClaimRequest) -> Result<Self> {
-        Self::new(
-            agent,
-            options.consumer,
-            lease_ms(options.lease_ms, Some(RENEWED_LEASE))?,
-        )
+        let lease_ms = lease_ms(options.lease_ms, Some(RENEWED_LEASE))?;
+        Ok(Self {
+            is_consume: true,
+            ..Self::new(agent, options.consumer, lease_ms)?
+        })
     }
 
     /// A consumer that is given no name gets a unique one.
@@ -136,6 +139,7 @@ impl Claimant {
             resumes: consumer.is_some(),
             consumer: consumer.unwrap_or_else(unique),
             lease_ms,
+            is_consume: false,
             is_asleep: false,
         })
     }
@@ -145,7 +149,11 @@ impl Claimant {
         let inbox = tx.inbox(&self.agent)?;
         if self.resumes
             && inbox.count(State::is_leased) > 0
-            && let Some(held) = tx.copies().held_by(&self.agent, &self.consumer)?
+            && let Some(held) = tx
+                .copies()
+                .held_by(&self.agent, &self.consumer)?
+                .into_iter()
+                .next()
         {
             return Ok(Some(held));
         }
@@ -244,6 +252,14 @@ fn exhaustion(copy: &RecipientCopy, now: i64) -> Option<String> {
 
 impl WaitCondition for Claimant {
     type Found = Claim;
+
+    fn watch_kind(&self) -> WatchKind {
+        if self.is_consume {
+            WatchKind::Consume(self.consumer.clone())
+        } else {
+            WatchKind::Once
+        }
+    }
 
     fn agent(&self) -> &Address {
         &self.agent

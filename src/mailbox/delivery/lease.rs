@@ -89,6 +89,7 @@ impl<'a> Held<'a> {
             .with_token(seq, token)?
             .ok_or_else(|| stale(StaleCause::Superseded))?;
         let acting = tx.act_as(&copy.agent)?;
+        tx.agents().note_progress(&copy.agent)?;
         Ok(Self {
             acting,
             message,

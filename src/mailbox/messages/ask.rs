@@ -136,7 +136,9 @@ impl Reply {
             .find(&self.id)?
             .map_or(Ok(None), |message| tx.tasks().get(message.seq))?;
         let mut replies = tx.replies(&self.id)?;
-        replies.retain(|reply| reply.to == *self.asker);
+        // The task follows a conversation that takes another address.
+        let sender = task.as_ref().map_or(&*self.asker, |task| &task.sender);
+        replies.retain(|reply| reply.to == sender || reply.to == *self.asker);
         let ending = |reply: Option<Message>, state| {
             Some(Ending {
                 notice: reply.as_ref().and_then(|message| message.headers.notice),
@@ -168,7 +170,7 @@ impl Reply {
         replies.retain(|reply| reply.headers.notice == Some(Notice::Gone));
         replies.extend(self.urgent_questions(tx, &task)?);
         for reply in replies {
-            if reply.seq > start || tx.copies().get(reply.seq, &self.asker)?.state.is_unread() {
+            if reply.seq > start || tx.copies().get(reply.seq, &reply.to)?.state.is_unread() {
                 return Ok(ending(Some(reply), task.state));
             }
         }
@@ -227,6 +229,7 @@ impl WaitCondition for Reply {
         let asker = &self.asker;
         let is_to_mark = |tx: &Tx, reply: &Message| {
             Ok(tx.homes().elsewhere(asker)?.is_none()
+                && reply.is_for(asker)
                 && tx.copies().get(reply.seq, asker)?.state.is_unread())
         };
         if let Some(reply) = &ending.reply

@@ -17,6 +17,7 @@ use crate::{
         Mailbox,
         wait::{Check, WaitCondition},
     },
+    store::watches::WatchKind,
     store::{
         Tx,
         inbox::{Inbox, Only, Page},
@@ -99,6 +100,10 @@ impl Arrivals {
 
 impl WaitCondition for Arrivals {
     type Found = Vec<Arrival>;
+
+    fn watch_kind(&self) -> WatchKind {
+        WatchKind::Listen
+    }
 
     fn agent(&self) -> &Address {
         &self.agent

@@ -74,6 +74,7 @@ pub struct Reading {
     inbox_counts: InboxCounts,
     /// The agent has used the mailbox before, and has a home if it needs one.
     known: bool,
+    is_progress_unrecorded: bool,
 }
 
 impl Reading {
@@ -187,7 +188,7 @@ impl Mailbox {
             from: options.from.as_deref(),
             ..Page::oldest(count_or("limit", options.limit, DEFAULT_LIMIT)?)
         };
-        self.read_with_notices(Poll::SomeRecipientsOf(agent), |tx| {
+        self.read_with_notices(Poll::for_reader(agent), |tx| {
             let inbox = tx.inbox(agent)?;
             let inbox_counts = self.inbox_counts(tx, agent, &inbox)?;
             let mut order = Vec::from_iter(tx.may_have_urgent(agent)?.then_some(Only::Urgent));
@@ -224,6 +225,7 @@ impl Mailbox {
                 marks,
                 inbox_counts,
                 known,
+                is_progress_unrecorded: marks.read && tx.agents().is_progress_unrecorded(agent)?,
             })
         })
     }
@@ -288,6 +290,7 @@ impl Mailbox {
                 marks,
                 inbox_counts,
                 known: tx.agents().get(agent)?.is_known,
+                is_progress_unrecorded: false,
             })
         })
     }
@@ -302,6 +305,9 @@ impl Mailbox {
         // Reading an empty inbox makes the agent known, which takes a write only the first time.
         let newcomer = marks.read && !reading.known;
         if changed.is_empty() && !newcomer {
+            if reading.is_progress_unrecorded {
+                self.write_progress(agent);
+            }
             return Ok(());
         }
         self.change_as(agent, |acting| {

@@ -16,6 +16,7 @@ use crate::{
     store::{
         Tx,
         inbox::{Only, Page},
+        watches::WatchKind,
     },
 };
 
@@ -84,9 +85,13 @@ impl Mailbox {
             self.try_to_claim_home(agent)
                 .and_then(|_| self.try_to_bring_back(agent))
         })?;
-        let presence = Presence::new(uuid::Uuid::new_v4().to_string(), agent, self.now());
-        let unread =
-            self.read_with_notices(Poll::SomeRecipientsOf(agent), |tx| unread(tx, agent))?;
+        let presence = Presence::new(
+            uuid::Uuid::new_v4().to_string(),
+            agent,
+            WatchKind::Once,
+            self.now(),
+        );
+        let unread = self.read_with_notices(Poll::for_reader(agent), |tx| unread(tx, agent))?;
         let reason = if unread.messages.is_empty() {
             "timeout"
         } else {

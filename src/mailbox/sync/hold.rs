@@ -134,9 +134,9 @@ impl Intake<'_> {
                         self.add(origin.as_deref(), message)?;
                         released.extend((!self.is_held(&message.id)?).then(|| message.id.clone()));
                     }
-                    Change::State { id, .. } | Change::Deleted { id } => {
-                        self.update(id, &numbered)?
-                    }
+                    Change::State { id, .. }
+                    | Change::Deleted { id }
+                    | Change::Renamed { id, .. } => self.update(id, &numbered)?,
                     _ => {}
                 }
             }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::home;
 use crate::{
     mail::{
-        address::is_address,
+        address::{is_address, is_for_conversation},
         change::{Batch, Change, Numbered, Opened, Rejection, Signer, owner},
         copy::CopyEvent,
         error::Result,
@@ -163,9 +163,13 @@ impl Intake<'_> {
                 {
                     self.tx.ring_after_commit(&copy.agent);
                 }
+                // Only an address's home gives its changes a rank.
+                if origin.is_some() && rank.is_some() && self.tx.relay().has_address(&copy.agent)? {
+                    self.tx.agents().note_progress(&copy.agent)?;
+                }
                 self.update(id, numbered)
             }
-            Change::Deleted { id } => self.update(id, numbered),
+            Change::Deleted { id } | Change::Renamed { id, .. } => self.update(id, numbered),
             Change::Home { agent, rank } if is_address(agent) => {
                 let machine = origin.unwrap_or(&self.machine).into();
                 self.tx.ring_after_commit(agent);
@@ -220,6 +224,8 @@ impl Intake<'_> {
         )?;
         if sent.headers.notice.is_some() {
             obey_notice(self.tx, &self.tx.message(self.tx.get(&sent.id)?.seq)?)?;
+        } else {
+            self.tx.agents().note_progress(&sent.from)?;
         }
         self.tx.ring_after_commit(&sent.to);
         self.tx
@@ -229,7 +235,7 @@ impl Intake<'_> {
             .try_for_each(|change| self.update(&sent.id, change))
     }
 
-    /// Applies a change of state or a deletion. The order of arrival does not matter: read and acknowledgement
+    /// Applies a change of state, a renaming or a deletion. The order of arrival does not matter: read and acknowledgement
     /// times are only ever added, and when two changes move the same copy, the higher version wins.
     pub(super) fn update(&mut self, id: &str, numbered: &Numbered) -> Result<()> {
         if self.hold_update(id, numbered)? {
@@ -279,6 +285,9 @@ impl Intake<'_> {
                     tx.ring_after_commit(&message.from);
                 }
                 Ok(())
+            }
+            Change::Renamed { former, agent, .. } if is_for_conversation(agent) => {
+                tx.rename_party(&message, former, agent)
             }
             Change::Deleted { .. } if !message.is_broadcast() => {
                 self.outcome.has_deleted = true;

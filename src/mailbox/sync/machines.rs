@@ -121,7 +121,15 @@ impl Mailbox {
             ..WhoRequest::default()
         })? {
             let is_known = row.state != AgentState::Unknown;
-            if (is_known || row.role.is_some())
+            let (home, progress) = self.store.read(|tx| {
+                Ok((
+                    tx.homes().get(&row.agent)?,
+                    tx.agents().get(&row.agent)?.progress,
+                ))
+            })?;
+            // Every machine has the tasks of an address that has no home.
+            let is_at_work = row.tasks > 0 && home.is_some();
+            if (is_known || is_at_work || row.role.is_some())
                 && row.home.is_none()
                 && is_in_projects(&row.agent, projects)
             {
@@ -134,6 +142,7 @@ impl Mailbox {
                     role: row.role,
                     runtime: row.runtime,
                     branch: row.branch,
+                    progress,
                 });
             }
         }
@@ -161,11 +170,14 @@ impl Mailbox {
             {
                 if tx.relay().has_address(&agent.agent)? {
                     // An age means the same on every machine, and a time does not.
-                    let since = agent
-                        .since
-                        .map(|since| now - news.now.saturating_sub(since).clamp(0, now));
+                    let by_our_clock = |at: i64| now - news.now.saturating_sub(at).clamp(0, now);
+                    if let Some(progress) = agent.progress {
+                        tx.agents()
+                            .note_progress_at(&agent.agent, by_our_clock(progress))?;
+                    }
                     let report = serde_json::json!(RemoteAgent {
-                        since,
+                        since: agent.since.map(by_our_clock),
+                        progress: None,
                         ..agent.clone()
                     });
                     reports.push((agent.agent.clone(), report.to_string()));
@@ -197,10 +209,7 @@ pub(in crate::mailbox) fn remote(tx: &Tx, agent: &str, is_absent: bool) -> Resul
         _ => return Ok(None),
     };
     let Some((machine, report, at)) = tx.machines().remote_agent(agent, home.as_deref())? else {
-        return Ok(home.map(|machine| Remote {
-            machine,
-            report: None,
-        }));
+        return home.map(|machine| remote_on(tx, machine, None)).transpose();
     };
     let report = serde_json::from_str(&report)
         .ok()
@@ -217,7 +226,22 @@ pub(in crate::mailbox) fn remote(tx: &Tx, agent: &str, is_absent: bool) -> Resul
                 }
             }
         });
-    Ok(Some(Remote { machine, report }))
+    remote_on(tx, machine, report).map(Some)
+}
+
+fn remote_on(tx: &Tx, machine: String, report: Option<RemoteAgent>) -> Result<Remote> {
+    let is_reported = report
+        .as_ref()
+        .is_some_and(|agent| agent.state != AgentState::Unknown);
+    let is_heard = |row: MachineRow| {
+        row.signer.machine == machine && !MachineReport::new(row, tx.now_ms()).is_silent
+    };
+    let is_silent = !is_reported && !tx.machines().list()?.into_iter().any(is_heard);
+    Ok(Remote {
+        machine,
+        report,
+        is_silent,
+    })
 }
 
 /// Whether `agent` has retired, here or on the machine that is its home.

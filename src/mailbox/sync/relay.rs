@@ -95,6 +95,12 @@ fn may_publish(tx: &Tx, change: &Change, projects: &[String]) -> Result<bool> {
                     .find(id)?
                     .is_none_or(|message| is_relayed(&message.from, &message.to))
         }
+        Change::Renamed { id, former, .. } => {
+            is_in_projects(former, projects)
+                || tx
+                    .find(id)?
+                    .is_some_and(|message| is_relayed(&message.from, &message.to))
+        }
         Change::Home { agent, .. } => is_in_projects(agent, projects),
         // A deletion names no project, and holds nothing but a random id.
         Change::Deleted { .. } | Change::Tick => true,

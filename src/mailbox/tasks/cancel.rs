@@ -145,6 +145,25 @@ fn record_cancellation(tx: &Tx, message: &Envelope, is_seen: bool) -> Result<()>
     recall(tx, message, is_seen)
 }
 
+/// If `task` has been reassigned and its former worker has no other, ends that worker's reservations. They would stand
+/// in the new one's way.
+fn free_paths_of(tx: &Tx, task: &Envelope) -> Result<()> {
+    let is_reassigned = tx
+        .tasks()
+        .get(task.seq)?
+        .is_some_and(|task| task.successor.is_some());
+    if is_reassigned && tx.tasks().oldest_open(&task.to)?.is_none() {
+        tx.reservations().end_all_of(&task.to)?;
+    }
+    Ok(())
+}
+
+/// A call shows that `agent` is there and is getting on, unless the person has made it.
+fn note_call(tx: &Tx, agent: &str, why: Why) -> Result<()> {
+    why.by
+        .map_or_else(|| tx.agents().note_sent(agent, tx.now_ms()), |_| Ok(()))
+}
+
 /// Does what a `cancelled` notice says. Between machines the notice carries the cancellation, since its sender cannot
 /// know what the recipient has seen. Each machine hides the notice if the message is unseen or its work is done.
 pub(in crate::mailbox) fn obey_notice(tx: &Tx, notice: &Message) -> Result<()> {
@@ -167,6 +186,7 @@ pub(in crate::mailbox) fn obey_notice(tx: &Tx, notice: &Message) -> Result<()> {
         recall(tx, &message, true)?;
     } else {
         record_cancellation(tx, &message, is_seen)?;
+        free_paths_of(tx, &message)?;
     }
     let is_news = is_seen
         && !is_answered
@@ -188,6 +208,7 @@ impl Mailbox {
         };
         self.change(|tx| {
             let message = own_message(tx, agent, id)?;
+            note_call(tx, agent, why)?;
             let id = message.id.clone();
             let seen = is_seen(tx, &message)?;
             match message.task_state() {
@@ -236,6 +257,7 @@ impl Mailbox {
         }
         self.change(|tx| {
             let message = own_message(tx, agent, id)?;
+            note_call(tx, agent, why)?;
             let Some(task) = tx.tasks().get(message.seq)? else {
                 let instead = Call::by(agent, "cancel")
                     .argument("id", message.id.as_str())
@@ -279,7 +301,11 @@ impl Mailbox {
             let mut again = Prepared::new(draft, &mut SnapshotReader::new(self.path()));
             again.resend(&message);
             let mut receipt = again.commit(tx)?.remove(0);
-            tx.tasks().link(latest.seq, tx.get(&receipt.id)?.seq)?;
+            let new = tx.get(&receipt.id)?.seq;
+            tx.tasks().link(latest.seq, new)?;
+            if task.due_is_span {
+                tx.tasks().apply(new, TaskEvent::DueBySpan)?;
+            }
             if latest.task_state() == Some(TaskState::Done) {
                 receipt.warnings.push(format!(
                     "{} has already done this task, so it will be done again. If you do not want that, cancel {}.",
@@ -303,6 +329,7 @@ impl Mailbox {
                     },
                 )?;
             }
+            free_paths_of(tx, &latest)?;
             tell_overruled(tx, &message, why, Some(&receipt))?;
             Ok(receipt)
         })

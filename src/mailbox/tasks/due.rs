@@ -1,9 +1,9 @@
-//! Finding the notices that are due: a task is late, has an unreported outcome, or has a recipient that is gone or quiet.
+//! Finding the notices that are due: a task is late or stalled, has an unreported outcome, or is being neglected.
 //!
 //! There is no daemon, so each process that looks at mail or waits for it does this on its way. It looks without
 //! the lock first. If it finds anything, it looks again under the lock, so that a notice is raised only once.
 //!
-//! A task that is known to need attention says in `check_at` when. Nothing is written when a process is killed or time
+//! A task or a duty that is known to need attention says in `check_at` when. Nothing is written when a process is killed or time
 //! passes, so a look also polls the states of recipients.
 
 use std::{
@@ -11,19 +11,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{notices::tell, stalls::Stalls};
+use super::{
+    escalations::{duties_of_the_gone, examine_duties},
+    notices::{tell_late, tell_of_outcome, tell_stalled},
+    stalls::Stalls,
+};
 use crate::{
     mail::{
+        address::is_person,
+        duty::Duty,
         error::Result,
         message::Seq,
-        task::Notice,
-        task_progress::{QUIET_AFTER_MS, TaskEvent, TaskProgress},
+        stall::StallKind,
+        task_progress::{TaskEvent, TaskProgress},
     },
-    mailbox::{Mailbox, let_others_write, team::state::record_deaths},
+    mailbox::{Mailbox, let_others_write},
     store::{Tx, tasks::Pair},
 };
 
-/// The most tasks that one transaction examines, so that a hook stays quick and other writers get their turn.
+/// The most tasks, and the most duties, that one transaction examines, so that a hook stays quick and other writers get their turn.
 const BATCH: i64 = 25;
 /// The most recipients that a hook or a read polls, so that its cost does not grow with the team.
 const POLLED_IN_PASSING: usize = 50;
@@ -39,13 +45,26 @@ pub(in crate::mailbox) enum Poll<'a> {
     Everyone,
 }
 
+impl<'a> Poll<'a> {
+    /// For an agent that looks at its own mail. A person's may be about anyone's tasks.
+    pub fn for_reader(agent: &'a str) -> Self {
+        if is_person(agent) {
+            Self::Everyone
+        } else {
+            Self::SomeRecipientsOf(agent)
+        }
+    }
+}
+
 /// What a look has found. Times are Unix milliseconds.
 #[derive(Default)]
 pub(super) struct DueNotices {
     /// The tasks that are to be examined.
     tasks: BTreeMap<Seq, TaskProgress>,
-    /// Recipients whose death has no time yet.
-    dead: Vec<String>,
+    has_duties: bool,
+    /// The agents whose death or recovery is not on record yet.
+    changed: Vec<String>,
+    has_clock_jumped: bool,
     pub next_check: Option<i64>,
     /// When a polled recipient will have been gone or quiet for long enough, if nothing changes.
     pub next_stall: Option<i64>,
@@ -53,19 +72,21 @@ pub(super) struct DueNotices {
 }
 
 impl DueNotices {
-    fn find(tx: &Tx, poll: Poll, stalls: &mut Stalls) -> Result<Self> {
+    fn find(stalls: &mut Stalls, poll: Poll) -> Result<Self> {
+        let tx = stalls.tx;
         let mut due = Self::default();
         if !tx.tasks().has_any()? {
             return Ok(due);
         }
-        due.next_check = tx.tasks().first_check()?;
-        if due.next_check.is_some_and(|at| at <= tx.now_ms()) {
-            due.tasks.extend(
-                tx.tasks()
-                    .due_for_check(BATCH)?
-                    .into_iter()
-                    .map(|task| (task.seq, task)),
-            );
+        due.has_clock_jumped = tx.clock().has_jumped();
+        let task_check = tx.tasks().first_check()?;
+        let duty_check = tx.duties().first_check()?;
+        due.next_check = task_check.into_iter().chain(duty_check).min();
+        due.has_duties = duty_check.is_some_and(|at| at <= tx.now_ms());
+        if task_check.is_some_and(|at| at <= tx.now_ms()) {
+            let tasks = tx.tasks().due_for_check(BATCH)?;
+            due.tasks
+                .extend(tasks.into_iter().map(|task| (task.seq, task)));
         }
         let pairs = match poll {
             Poll::Nobody => Vec::new(),
@@ -75,49 +96,58 @@ impl DueNotices {
         };
         due.polled = pairs.len();
         for pair in pairs {
-            if due.room() > 0 {
-                due.add_stalled(tx, &pair, stalls)?;
+            if due.room() > 0 && due.is_up_to_date(stalls, &pair.recipient)? {
+                due.add_stalled(stalls, &pair)?;
             }
+        }
+        if matches!(poll, Poll::Everyone) && duty_check.is_some() {
+            for agent in tx.duties().told_agents()? {
+                due.is_up_to_date(stalls, &agent)?;
+            }
+            due.has_duties |= !duties_of_the_gone(stalls, BATCH)?.is_empty();
         }
         Ok(due)
     }
 
-    fn add_stalled(&mut self, tx: &Tx, pair: &Pair, stalls: &mut Stalls) -> Result<()> {
-        if stalls.state_of(tx, &pair.recipient)?.has_unrecorded_death {
-            self.dead.push(pair.recipient.clone());
-            return Ok(());
-        }
-        let Some(stall) = stalls.of_agent(tx, &pair.recipient)? else {
+    /// Notes the agent as changed if it is not.
+    fn is_up_to_date(&mut self, stalls: &mut Stalls, agent: &str) -> Result<bool> {
+        let has_news = stalls.standing(agent)?.has_news();
+        self.changed.extend(has_news.then(|| agent.to_owned()));
+        Ok(!has_news)
+    }
+
+    fn add_stalled(&mut self, stalls: &mut Stalls, pair: &Pair) -> Result<()> {
+        let tx = stalls.tx;
+        let now = tx.now_ms();
+        let Some(stall) = stalls.of_agent(&pair.recipient, 0)? else {
             return Ok(());
         };
-        let now = tx.now_ms();
-        if stall.at > now {
+        let unreported = if stall.at > now {
             self.expect_stall(stall.at);
             return Ok(());
-        }
-        let opened_by = if stall.notice == Notice::Quiet {
-            now - QUIET_AFTER_MS
+        } else if stall.kind == StallKind::Ended {
+            tx.tasks().not_reported_gone(pair, self.room())?
         } else {
-            i64::MAX
+            // A wait that excuses a task excuses all older ones too, unless it is a question in that task's thread.
+            let limit = self.room() + stalls.count_waits(&pair.recipient)?;
+            tx.tasks()
+                .not_reported(pair, now - stall.kind.patience(), limit)?
         };
-        let mut untold = tx
-            .tasks()
-            .untold(pair, stall.notice, opened_by, self.room())?;
-        if untold.is_empty() && stall.notice == Notice::Quiet {
-            untold = tx.tasks().untold(pair, stall.notice, i64::MAX, 1)?;
-        }
-        for task in untold {
-            match stalls.of_task(tx, &task)? {
-                Some(stall) if stall.at <= now => drop(self.tasks.insert(task.seq, task)),
-                Some(stall) => self.expect_stall(stall.at),
-                None => {}
+        for task in unreported {
+            match stalls.unreported(&task)? {
+                Some(stall) if stall.at > now => self.expect_stall(stall.at),
+                Some(_) if self.room() > 0 => drop(self.tasks.insert(task.seq, task)),
+                _ => {}
             }
         }
         Ok(())
     }
 
     fn is_empty(&self) -> bool {
-        self.tasks.is_empty() && self.dead.is_empty()
+        self.tasks.is_empty()
+            && self.changed.is_empty()
+            && !self.has_duties
+            && !self.has_clock_jumped
     }
 
     fn room(&self) -> i64 {
@@ -131,40 +161,64 @@ impl DueNotices {
 
 /// Raises one batch of the notices that are due, as part of a change, and says whether more may remain.
 pub(in crate::mailbox) fn raise_notices(tx: &Tx, poll: Poll) -> Result<bool> {
-    let mut stalls = Stalls::default();
-    let DueNotices { tasks, dead, .. } = DueNotices::find(tx, poll, &mut stalls)?;
-    for agent in dead {
-        record_deaths(tx, &agent)?;
-        stalls.forget(&agent);
+    let mut stalls = Stalls::new(tx);
+    let mut due = DueNotices::find(&mut stalls, poll)?;
+    if due.is_empty() {
+        return Ok(false);
     }
-    for task in tasks.values() {
-        examine(tx, task, &mut stalls)?;
+    if !due.changed.is_empty() {
+        for agent in &due.changed {
+            stalls.catch_up(agent)?;
+        }
+        due = DueNotices::find(&mut stalls, poll)?;
     }
-    Ok(tasks.len() as i64 >= BATCH)
+    for task in due.tasks.values() {
+        examine(&mut stalls, task.seq, &task.recipient)?;
+    }
+    // The person hears only once all the senders have, and so hears of it all together.
+    if due.room() <= 0 {
+        return Ok(true);
+    }
+    let duties = due_duties(&mut stalls, poll)?;
+    let may_remain = duties.len() as i64 >= BATCH;
+    examine_duties(&mut stalls, duties).map(|()| may_remain)
 }
 
-/// Raises the task's notices, and sets when it is next to be examined.
-fn examine(tx: &Tx, task: &TaskProgress, stalls: &mut Stalls) -> Result<()> {
+/// The duties that are to be examined, once all that has become of their agents is on record.
+fn due_duties(stalls: &mut Stalls, poll: Poll) -> Result<Vec<Duty>> {
+    let tx = stalls.tx;
+    for duty in tx.duties().to_check_by(tx.now_ms(), BATCH)? {
+        stalls.catch_up(&duty.worker)?;
+        stalls.catch_up(&duty.agent)?;
+    }
+    let mut duties = tx.duties().to_check_by(tx.now_ms(), BATCH)?;
+    if matches!(poll, Poll::Everyone) && duties.is_empty() {
+        duties = duties_of_the_gone(stalls, BATCH)?;
+    }
+    Ok(duties)
+}
+
+/// Raises the notices of the task `seq`, and sets when it is next to be examined.
+fn examine(stalls: &mut Stalls, seq: Seq, recipient: &str) -> Result<()> {
+    let tx = stalls.tx;
     let now = tx.now_ms();
-    if let Some(outcome) = task.untold_outcome() {
-        return tell(tx, task, outcome);
+    stalls.catch_up(recipient)?;
+    let Some(task) = &tx.tasks().get(seq)? else {
+        return Ok(());
+    };
+    if !task.state.is_open() {
+        return tell_of_outcome(tx, task);
     }
     if task.is_late(now) && !task.told.late {
-        tell(tx, task, Notice::Late)?;
+        tell_late(stalls, task)?;
     }
-    if stalls.state_of(tx, &task.recipient)?.has_unrecorded_death {
-        record_deaths(tx, &task.recipient)?;
-        stalls.forget(&task.recipient);
+    let stall = stalls.unreported(task)?;
+    if let Some(stall) = stall.filter(|stall| stall.at <= now) {
+        tell_stalled(stalls, task, stall)?;
     }
-    let mut next = None;
-    match stalls.of_task(tx, task)? {
-        Some(stall) if stall.at <= now => tell(tx, task, stall.notice)?,
-        Some(stall) => next = Some(stall.at),
-        None => {}
-    }
-    tx.tasks()
-        .apply(task.seq, TaskEvent::Checked { next })
-        .map(drop)
+    let coming = stall.into_iter().chain(stalls.of_lease(task)?);
+    let next = coming.map(|stall| stall.at).filter(|at| *at > now).min();
+    tx.tasks().apply(seq, TaskEvent::Checked { next }).map(drop)
 }
 
 impl Mailbox {
@@ -179,13 +233,13 @@ impl Mailbox {
         loop {
             let due = self
                 .store
-                .read(|tx| DueNotices::find(tx, poll, &mut Stalls::default()))?;
+                .read(|tx| DueNotices::find(&mut Stalls::new(tx), poll))?;
             if due.is_empty() {
                 return Ok(due);
             }
             let started = Instant::now();
             self.raise_one_batch(poll)?;
-            if due.room() <= 0 {
+            if due.room() <= 0 || due.has_duties {
                 let_others_write(started);
             }
         }
@@ -217,7 +271,7 @@ impl Mailbox {
         job: impl Fn(&Tx) -> Result<T>,
     ) -> Result<T> {
         let if_none_is_due = |tx: &Tx| {
-            let due = DueNotices::find(tx, poll, &mut Stalls::default())?;
+            let due = DueNotices::find(&mut Stalls::new(tx), poll)?;
             due.is_empty().then(|| job(tx)).transpose()
         };
         match self.store.read(if_none_is_due)? {

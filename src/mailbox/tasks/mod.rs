@@ -2,10 +2,12 @@
 
 pub mod cancel;
 pub(super) mod due;
+mod escalation_text;
+mod escalations;
+mod excuses;
 pub mod finish;
 pub mod list;
 pub(super) mod notices;
-mod questions;
 pub(super) mod reminders;
-mod stalls;
+pub(super) mod stalls;
 pub(super) mod timer;

@@ -3,38 +3,41 @@
 //! Agents trust these more than each other's mail. So an id or an address, which another writer may have made up, is
 //! quoted if it is odd, and an agent's own words come last, in quotes and under its name.
 
-use super::cancel::Why;
+use super::{cancel::Why, stalls::Stalls};
 use crate::{
     mail::{
         address::project_of,
+        agent_state::StateReport,
+        conversation::MAX_WAKEUPS,
         draft::inherited_subject,
+        duty::Duty,
         error::Result,
         message::{Envelope, Headers, Message, Seq, usual_kind},
-        task::{Notice, POSTMASTER, Priority},
+        stall::{MINUTE_MS, Stall, StallKind},
+        task::{Notice, POSTMASTER, Priority, QuietCause},
         task_progress::{TaskEvent, TaskProgress},
         terms::{Call, Shell, Terms},
         text::{quotation, shell_word},
     },
-    mailbox::{
-        messages::send::Receipt,
-        team::{ping_pong::release_brake, state::state_of},
-    },
+    mailbox::messages::send::Receipt,
     platform::local_time::{stamp, stamp_millis},
     store::Tx,
 };
 
 /// Every machine of a relay has the task, and only its sender's home speaks of it.
-fn is_told_here(tx: &Tx, task: &TaskProgress, message: Option<&Message>) -> Result<bool> {
+pub(super) fn is_told_here(tx: &Tx, task: &TaskProgress) -> Result<bool> {
     let Some(machine) = tx.machine() else {
         return Ok(true);
     };
     Ok(match tx.homes().get(&task.sender)? {
         Some(home) if tx.relay().has_address(&task.sender)? => home.machine == machine,
-        _ => message.is_none_or(|message| message.origin.is_none()),
+        _ => tx
+            .find_seq(task.seq)?
+            .is_none_or(|message| message.origin.is_none()),
     })
 }
 
-fn command(call: Call) -> String {
+pub(super) fn command(call: Call) -> String {
     format!("`{}`", Shell.call(&call))
 }
 
@@ -43,16 +46,157 @@ fn closing(who: &str, reason: Option<&str>) -> String {
     format!("This needs no answer.{}", reason.unwrap_or_default())
 }
 
-/// Gives the task's sender `notice`, and records that it has.
-pub(super) fn tell(tx: &Tx, task: &TaskProgress, notice: Notice) -> Result<()> {
-    let message = tx.find_message(task.seq)?;
-    if is_told_here(tx, task, message.as_ref())? {
-        let body = notice_text(tx, task, notice, message.is_some())?;
-        post(tx, &task.sender, (&task.id, message.as_ref()), notice, body)?;
+/// The command with which the task's sender gives it to whoever is free.
+pub(super) fn reassign_command(task: &TaskProgress) -> String {
+    let call = Call::by(&task.sender, "reassign").argument("id", task.id.as_str());
+    command(
+        call.option("to", format!("{}:*", project_of(&task.recipient)))
+            .option("any", true),
+    )
+}
+
+/// What the sender of an open task can do with it.
+fn moves(task: &TaskProgress) -> String {
+    let cancel = Call::by(&task.sender, "cancel").argument("id", task.id.as_str());
+    format!(
+        "To give it to whoever is free: {}. To withdraw it: {}.",
+        reassign_command(task),
+        command(cancel)
+    )
+}
+
+pub(super) fn reply_command(from: &str, id: &str) -> String {
+    command(
+        Call::new("send")
+            .option("from", from)
+            .option("reply_to", id)
+            .option("body", "TEXT"),
+    )
+}
+
+fn state_text(report: &StateReport) -> String {
+    let reason = report.reason.map(|reason| format!(" ({reason})"));
+    format!("{}{}", report.state.name(), reason.unwrap_or_default())
+}
+
+/// What is known of the stall of `task`, as a clause.
+pub(super) fn stall_text(stalls: &mut Stalls, task: &TaskProgress, stall: Stall) -> Result<String> {
+    let recipient = shell_word(&task.recipient);
+    let state = state_text(&stalls.standing(&task.recipient)?.report);
+    let known = match stall.kind {
+        StallKind::Ended => return Ok(format!("{recipient} is {state}")),
+        StallKind::LeaseRanOut => {
+            return Ok(format!(
+                "the lease of {recipient} on it has run out, and nobody has taken it up"
+            ));
+        }
+        StallKind::Quiet(QuietCause::Machine) => "its machine is silent".into(),
+        StallKind::Quiet(_) => format!("its state is {state}"),
+    };
+    let minutes = (stalls.tx.now_ms() - stall.began) / MINUTE_MS;
+    Ok(format!(
+        "{recipient} has made no progress for {minutes} minutes: {known}"
+    ))
+}
+
+/// Gives the task's sender a notice with these `headers`, and records that it has.
+fn tell(
+    tx: &Tx,
+    task: &TaskProgress,
+    notice: Notice,
+    cause: Option<QuietCause>,
+    body: String,
+) -> Result<()> {
+    if is_told_here(tx, task)? {
+        let headers = Headers {
+            cause,
+            ..headers_of(notice)
+        };
+        let message = tx.find_message(task.seq)?;
+        post(
+            tx,
+            &task.sender,
+            (&task.id, message.as_ref()),
+            headers,
+            body,
+        )?;
     }
     tx.tasks()
         .apply(task.seq, TaskEvent::Told(notice))
         .map(drop)
+}
+
+pub(super) fn tell_late(stalls: &mut Stalls, task: &TaskProgress) -> Result<()> {
+    let body = format!(
+        "Task {} was due at {} and is still open. The state of {} is {}. To ask about it: {}. {}",
+        shell_word(&task.id),
+        stamp_millis(task.due.unwrap_or_default()),
+        shell_word(&task.recipient),
+        state_text(&stalls.standing(&task.recipient)?.report),
+        reply_command(&task.sender, &task.id),
+        moves(task)
+    );
+    tell(stalls.tx, task, Notice::Late, None, body)
+}
+
+pub(super) fn tell_stalled(stalls: &mut Stalls, task: &TaskProgress, stall: Stall) -> Result<()> {
+    let advice = match stall.cause() {
+        None => String::new(),
+        Some(QuietCause::Permission | QuietCause::Question) => format!(
+            "Only a person can answer its prompt: write to {}:human. ",
+            shell_word(project_of(&task.sender))
+        ),
+        Some(_) => format!(
+            "To ask about it: {}. ",
+            reply_command(&task.sender, &task.id)
+        ),
+    };
+    let body = format!(
+        "Task {} is still open, and {}. {advice}{}",
+        shell_word(&task.id),
+        stall_text(stalls, task, stall)?,
+        moves(task)
+    );
+    tell(stalls.tx, task, stall.notice(), stall.cause(), body)
+}
+
+/// Reminds an agent of the question that it has been asked by the recipient of `task`.
+pub(super) fn tell_unanswered(tx: &Tx, task: &TaskProgress, duty: &Duty) -> Result<()> {
+    if !is_told_here(tx, task)? {
+        return Ok(());
+    }
+    let question = duty.question.map_or(Ok(None), |seq| tx.find_message(seq))?;
+    let how = match &question {
+        Some(question) => format!(
+            "To see it again: {}. To answer: {}.",
+            command(Call::new("show").argument("id", question.id.as_str())),
+            reply_command(&duty.agent, &question.id)
+        ),
+        None => format!(
+            "It has been deleted. To answer: {}.",
+            command(
+                Call::new("send")
+                    .option("from", duty.agent.as_str())
+                    .option("to", duty.worker.as_str())
+                    .option("subject", "TEXT")
+            )
+        ),
+    };
+    let body = format!(
+        "{} asked you a question {} minutes ago, and task {} waits for your answer. An acknowledgement is none. {how}",
+        shell_word(&duty.worker),
+        (tx.now_ms() - duty.since) / MINUTE_MS,
+        shell_word(&task.id),
+    );
+    // It has the question's subject, since the task's may be none of this agent's business.
+    post(
+        tx,
+        &duty.agent,
+        (&task.id, question.as_ref()),
+        headers_of(Notice::Unanswered),
+        body,
+    )
+    .map(drop)
 }
 
 /// If `message` is a task that has just got an outcome and no reply, tells its sender.
@@ -62,11 +206,52 @@ pub(in crate::mailbox) fn tell_outcome(tx: &Tx, message: &Envelope) -> Result<()
         .task
         .as_ref()
         .map_or(Ok(None), |_| tx.tasks().get(message.seq))?;
-    let Some((notice, task)) = task.and_then(|task| Some((task.untold_outcome()?, task))) else {
+    task.map_or(Ok(()), |task| tell_of_outcome(tx, &task))
+}
+
+pub(super) fn tell_of_outcome(tx: &Tx, task: &TaskProgress) -> Result<()> {
+    let Some(notice) = task.untold_outcome() else {
         return Ok(());
     };
-    release_brake(tx, &task.sender, &task.recipient)?;
-    tell(tx, &task, notice)
+    let id = shell_word(&task.id);
+    let recipient = shell_word(&task.recipient);
+    let body = if notice == Notice::Done {
+        format!("Task {id} is done: {recipient} completed it without a reply.")
+    } else if tx.find_seq(task.seq)?.is_none() {
+        format!(
+            "Task {id} for {recipient} was deleted while open, so it has failed. Send it again if it is still needed."
+        )
+    } else {
+        let retry = command(Call::by(&task.recipient, "retry").argument("ids", [task.id.as_str()]));
+        let reason = tx.copies().get(task.seq, &task.recipient)?.reason;
+        format!(
+            "Task {id} has failed at {recipient}. To deliver it there again: {retry}. To give it to whoever is free: \
+             {}. {recipient} gave this reason: {}",
+            reassign_command(task),
+            quotation(reason.as_deref().unwrap_or("none"))
+        )
+    };
+    tell(tx, task, notice, None, body)
+}
+
+/// Tells the person that mail has stopped waking a conversation of `agent`.
+pub(in crate::mailbox) fn tell_of_brake(tx: &Tx, agent: &str) -> Result<()> {
+    let body = format!(
+        "Mail has woken {} {MAX_WAKEUPS} times with no task given or finished and no prompt from you, so it now wakes it \
+         no more. Its mail is kept. To let it go on, type a prompt in its window or give it a task. To see what was said: {}.",
+        shell_word(agent),
+        command(Call::new("log").option("project", project_of(agent)))
+    );
+    let to = format!("{}:human", project_of(agent));
+    let subject = "An agent is no longer woken by mail".into();
+    tx.insert(&notice_to(
+        tx,
+        &to,
+        subject,
+        headers_of(Notice::Escalated),
+        body,
+    ))
+    .map(drop)
 }
 
 /// Tells the recipient of `message` that it has been cancelled.
@@ -87,7 +272,13 @@ pub(in crate::mailbox) fn tell_cancelled(
         shell_word(id),
         closing(who, reason)
     );
-    post(tx, to, (id, Some(message)), Notice::Cancelled, body)
+    post(
+        tx,
+        to,
+        (id, Some(message)),
+        headers_of(Notice::Cancelled),
+        body,
+    )
 }
 
 /// If a person has cancelled `task`, or has made `successor` of it, tells its sender.
@@ -109,110 +300,70 @@ pub(super) fn tell_overruled(
         None => format!("cancelled your task {task_id} for {to}, so no result will come"),
     };
     let body = format!("{by} has {news}. {}", closing(by, reason));
-    post(tx, from, (id, Some(task)), Notice::Cancelled, body).map(drop)
+    post(
+        tx,
+        from,
+        (id, Some(task)),
+        headers_of(Notice::Cancelled),
+        body,
+    )
+    .map(drop)
 }
 
-/// `about` is the id that the notice follows in its thread, with that message unless it has been deleted.
-fn post(
-    tx: &Tx,
-    to: &str,
-    (id, about): (&str, Option<&Message>),
-    notice: Notice,
-    body: String,
-) -> Result<Seq> {
+pub(super) fn headers_of(notice: Notice) -> Headers {
     let priority = if notice == Notice::Cancelled {
         Priority::Urgent
     } else {
         Priority::Normal
     };
+    Headers {
+        notice: Some(notice),
+        priority,
+        ..Headers::default()
+    }
+}
+
+/// A message from the postmaster that is about to be stored. Its recipient will be rung.
+pub(super) fn notice_to(
+    tx: &Tx,
+    to: &str,
+    subject: String,
+    headers: Headers,
+    body: String,
+) -> Message {
     tx.ring_after_commit(to);
-    tx.insert(&Message {
+    Message {
         envelope: Envelope {
             id: uuid::Uuid::new_v4().to_string(),
             from: POSTMASTER.into(),
             to: to.into(),
-            subject: about.map_or("Deleted task".into(), |message| {
-                inherited_subject(&message.subject)
-            }),
+            subject,
             date: stamp(tx.now),
             kind: usual_kind(to).into(),
-            // A notice must not start the count of a chain of handlers afresh.
-            headers: Headers {
-                notice: Some(notice),
-                priority,
-                hops: about.and_then(|message| message.headers.hops),
-                ..Headers::default()
-            },
+            headers,
             ..Envelope::default()
         },
         body,
-        refs: None,
-        reply_to: Some(id.into()),
-        from_handler: about.is_some_and(|message| message.from_handler),
-    })
+        ..Message::default()
+    }
 }
 
-fn notice_text(tx: &Tx, task: &TaskProgress, notice: Notice, is_kept: bool) -> Result<String> {
-    let TaskProgress {
-        id,
-        sender,
-        recipient,
-        ..
-    } = task;
-    let by_sender = |operation| Call::by(sender, operation).argument("id", id.as_str());
-    let project = project_of(recipient);
-    let reassign = command(
-        by_sender("reassign")
-            .option("to", format!("{project}:*"))
-            .option("any", true),
-    );
-    let moves = format!(
-        "To give it to whoever is free: {reassign}. To withdraw it: {}.",
-        command(by_sender("cancel"))
-    );
-    let ask = Call::new("send")
-        .option("from", sender.as_str())
-        .option("reply_to", id.as_str());
-    let ask = format!("To ask about it: {}.", command(ask.option("body", "TEXT")));
-    let state = || {
-        let report = state_of(tx, &task.recipient)?;
-        let reason = report
-            .reason
-            .map(|reason| format!(" ({reason})"))
-            .unwrap_or_default();
-        Result::<_>::Ok(format!("{}{reason}", report.state.name()))
-    };
-    let retry = command(Call::by(recipient, "retry").argument("ids", [id.as_str()]));
-    let id = shell_word(id);
-    let recipient = shell_word(recipient);
-    Ok(match notice {
-        Notice::Late => format!(
-            "Task {id} was due at {} and is still open. The state of {recipient} is {}. {ask} {moves}",
-            stamp_millis(task.due.unwrap_or_default()),
-            state()?
-        ),
-        Notice::Gone => format!(
-            "Task {id} is still open, and {recipient} is {}. {moves}",
-            state()?
-        ),
-        Notice::Quiet => format!(
-            "Task {id} is still open, and {recipient} has been {} for ten minutes. {ask} {moves}",
-            state()?
-        ),
-        Notice::Done => format!("Task {id} is done: {recipient} completed it without a reply."),
-        _ if !is_kept => format!(
-            "Task {id} for {recipient} was deleted while open, so it has failed. Send it again if it is still needed."
-        ),
-        _ => format!(
-            "Task {id} has failed at {recipient}. To deliver it there again: {retry}. To give it to whoever is free: \
-                 {reassign}. {recipient} gave this reason: {}",
-            quotation(
-                tx.copies()
-                    .get(task.seq, &task.recipient)?
-                    .reason
-                    .as_deref()
-                    .unwrap_or("none")
-            )
-        ),
+/// `id` is what the notice follows in its thread. It takes its subject from `about`, unless that has been deleted.
+pub(super) fn post(
+    tx: &Tx,
+    to: &str,
+    (id, about): (&str, Option<&Message>),
+    mut headers: Headers,
+    body: String,
+) -> Result<Seq> {
+    // A notice must not start the count of a chain of handlers afresh.
+    headers.hops = about.and_then(|message| message.headers.hops);
+    let subject = about.map_or("Deleted task".into(), |message| {
+        inherited_subject(&message.subject)
+    });
+    tx.insert(&Message {
+        reply_to: Some(id.into()),
+        from_handler: about.is_some_and(|message| message.from_handler),
+        ..notice_to(tx, to, subject, headers, body)
     })
 }

@@ -1,49 +1,80 @@
-//! When a wait looks for the notices that are due.
+//! When a wait looks for the notices that are due. Times are Unix milliseconds.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use jiff::Timestamp;
 
-use super::due::{BUSY_TIMEOUT, Poll};
+use super::due::{BUSY_TIMEOUT, DueNotices, Poll};
 use crate::{mailbox::Mailbox, store::Version};
 
-/// Nothing wakes a wait when a worker is killed, so the wait polls the recipients of its agent's tasks this often.
-const POLL_EVERY_MS: RangeInclusive<i64> = 5_000..=50_000;
-/// The interval grows with their number, which keeps an idle wait cheap.
-const POLL_MS_PER_RECIPIENT: i64 = 200;
+/// Nothing wakes a wait when a worker is killed, so it polls, though no more often than this.
+const SHORTEST_MS: i64 = 5_000;
+/// Most waits that have mail to find have found it by then, and so never pay for a poll of everyone.
+const FIRST_POLL_OF_EVERYONE_MS: i64 = 1000;
 
-/// Times are Unix milliseconds.
+/// The interval between polls grows with the number of recipients, which keeps an idle wait cheap.
+struct Pace {
+    ms_per_recipient: i64,
+    longest_ms: i64,
+}
+
+const OWN_TASKS: Pace = Pace {
+    ms_per_recipient: 200,
+    longest_ms: 50_000,
+};
+/// Every wait polls these, since a task's sender may have none. So each does that more seldom.
+const ALL_TASKS: Pace = Pace {
+    ms_per_recipient: 1000,
+    longest_ms: 300_000,
+};
+
+impl Pace {
+    /// The span in which no further poll is due, after one that has left `due`.
+    fn pause(&self, due: &DueNotices, now: i64) -> Range<i64> {
+        let interval =
+            (due.polled as i64 * self.ms_per_recipient).clamp(SHORTEST_MS, self.longest_ms);
+        now..due.next_stall.unwrap_or(i64::MAX).min(now + interval)
+    }
+}
+
+/// A clock that jumps out of a pause, either way, makes a poll due.
 #[derive(Default)]
 pub(in crate::mailbox) struct NoticeTimer {
     /// The mailbox's version at the last look.
     version: Option<Version>,
     next_check: Option<i64>,
-    /// No poll is due in this span. A clock that jumps out of it either way makes one due.
-    between_polls: Range<i64>,
+    pause_for_own: Range<i64>,
+    pause_for_all: Option<Range<i64>>,
 }
 
 impl NoticeTimer {
     /// Raises notices if the mailbox has changed or it is time to, and says whether it has looked.
     pub fn look(&mut self, mailbox: &Mailbox, agent: &str, version: Version) -> bool {
         let now = mailbox.now().as_millisecond();
-        let polls = !self.between_polls.contains(&now);
-        if !polls && self.version == Some(version) && self.next_check.is_none_or(|at| now < at) {
-            return false;
-        }
-        self.version = Some(version);
-        let (shortest, longest) = POLL_EVERY_MS.into_inner();
-        match mailbox.raise_all_notices(if polls {
+        let pause_for_all = self
+            .pause_for_all
+            .get_or_insert(now..now + FIRST_POLL_OF_EVERYONE_MS);
+        let poll = if !pause_for_all.contains(&now) {
+            Poll::Everyone
+        } else if !self.pause_for_own.contains(&now) {
             Poll::AllRecipientsOf(agent)
-        } else {
+        } else if self.version != Some(version) || self.next_check.is_some_and(|at| at <= now) {
             Poll::Nobody
-        }) {
+        } else {
+            return false;
+        };
+        self.version = Some(version);
+        match mailbox.raise_all_notices(poll) {
             Ok(left) => {
                 self.next_check = left.next_check;
-                if polls {
-                    let interval =
-                        (left.polled as i64 * POLL_MS_PER_RECIPIENT).clamp(shortest, longest);
-                    self.between_polls =
-                        now..left.next_stall.unwrap_or(i64::MAX).min(now + interval);
+                match poll {
+                    Poll::Everyone => *pause_for_all = ALL_TASKS.pause(&left, now),
+                    Poll::AllRecipientsOf(_) => self.pause_for_own = OWN_TASKS.pause(&left, now),
+                    _ => {}
+                }
+                // A poll of everyone has covered the agent's own tasks.
+                if !self.pause_for_own.contains(&now) {
+                    self.pause_for_own = now..pause_for_all.end.min(now + SHORTEST_MS);
                 }
             }
             // The wait's own check reports a failure that matters to it.
@@ -51,10 +82,11 @@ impl NoticeTimer {
                 let pause = if error.retryable() {
                     BUSY_TIMEOUT.as_millis() as i64
                 } else {
-                    shortest
+                    SHORTEST_MS
                 };
                 self.next_check = None;
-                self.between_polls = now..now + pause;
+                self.pause_for_own = now..now + pause;
+                *pause_for_all = now..now + pause;
             }
         }
         true
@@ -62,11 +94,8 @@ impl NoticeTimer {
 
     /// When the next look is due, unless the mailbox changes first.
     pub fn due(&self) -> Option<Timestamp> {
-        Timestamp::from_millisecond(
-            self.next_check
-                .unwrap_or(i64::MAX)
-                .min(self.between_polls.end),
-        )
-        .ok()
+        let pauses = self.pause_for_all.iter().chain([&self.pause_for_own]);
+        let first = pauses.map(|pause| pause.end).chain(self.next_check).min()?;
+        Timestamp::from_millisecond(first).ok()
     }
 }

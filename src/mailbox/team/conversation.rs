@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
+    brake::tell_if_newly_braked,
     membership::record_use,
     names,
     state::{end_conversation, record_deaths},
@@ -62,6 +63,7 @@ struct Step {
     news: News,
     before: Conversation,
     after: Conversation,
+    is_progress_unrecorded: bool,
 }
 
 impl Step {
@@ -94,6 +96,8 @@ impl Step {
             needs_primer,
         };
         Ok(Self {
+            is_progress_unrecorded: event.is_progress()
+                && tx.agents().is_progress_unrecorded(&after.agent)?,
             news,
             before,
             after,
@@ -163,6 +167,7 @@ pub(super) fn save(tx: &Tx, conversation: &Conversation) -> Result<()> {
         // `join` came before the first hook, and so did not know the working tree.
         names::remember_joined(tx, conversation, "")?;
     }
+    tell_if_newly_braked(tx, conversation)?;
     tx.sessions().put_conversation(conversation)
 }
 
@@ -182,12 +187,13 @@ pub(in crate::mailbox) fn started(tx: &Tx, present: &Conversation) -> Result<Con
         conversation.woken = 0;
     }
     if !is_running {
-        conversation.activity = Activity::Unreported;
+        conversation.set_activity(Activity::Unreported, tx.now_ms());
         conversation.since = tx.now_ms();
         conversation = Conversation {
             host: present.host.clone(),
             waiter: String::new(),
             subagents: 0,
+            wakeups: 0,
             ..conversation
         };
     }
@@ -220,9 +226,7 @@ pub(in crate::mailbox) fn unread(tx: &Tx, agent: &str) -> Result<UnreadCounts> {
     } else {
         0
     };
-    let newest = page(Only::Waking(tx.now_ms()), 1)?
-        .first()
-        .map_or(0, |(seq, _)| *seq);
+    let newest = page(Only::NotFyi, 1)?.first().map_or(0, |(seq, _)| *seq);
     Ok(UnreadCounts {
         count,
         urgent,
@@ -365,7 +369,7 @@ impl Mailbox {
     }
 
     /// Records `event`, and gives what the conversation then counts as having been told. Without `minds_mail`
-    /// it is told of no mail. If nothing changes, this takes no lock.
+    /// it is told of no mail. If there is nothing to record, this takes no lock.
     pub fn follow(
         &self,
         present: &Conversation,
@@ -374,20 +378,21 @@ impl Mailbox {
     ) -> Result<News> {
         let step = |tx: &Tx| Step::take(tx, present, event, minds_mail);
         let unlocked = self.read_with_some_notices(Poll::SomeRecipientsOf(&present.agent), step)?;
-        let is_from_person = matches!(event, TurnEvent::Prompt(prompt) if prompt.is_from_person);
         let is_change = unlocked.before != unlocked.after || !unlocked.news.reminders.is_empty();
-        if !is_change && !is_from_person && *event != TurnEvent::CallingMail {
+        if !is_change && *event != TurnEvent::CallingMail {
+            if unlocked.is_progress_unrecorded {
+                self.write_progress(&unlocked.after.agent);
+            }
             return Ok(unlocked.news);
         }
         // The event is applied again under the lock, since the hooks of parallel tool calls run together.
-        let mut unmuted = Vec::new();
-        let written = self.store.write_derived(|tx| {
+        let written = self.write_derived_and_ring(|tx| {
             let locked = step(tx)?;
             for task in &locked.news.reminders {
                 tx.tasks().apply(*task, TaskEvent::Reminded)?;
             }
-            if is_from_person {
-                unmuted = tx.exchanges().forget_all_of(&locked.after.agent)?;
+            if locked.is_progress_unrecorded {
+                tx.agents().note_progress(&locked.after.agent)?;
             }
             save(tx, &locked.after).map(|()| locked)
         });
@@ -395,6 +400,7 @@ impl Mailbox {
             news,
             before,
             after,
+            ..
         } = match written {
             // With nothing to tell, only a state is lost, and the next event records it.
             Err(error) if error.retryable() && unlocked.news.is_empty() => return Ok(unlocked.news),
@@ -405,7 +411,6 @@ impl Mailbox {
         {
             self.ring(&after.agent);
         }
-        self.ring_each(&unmuted);
         Ok(news)
     }
 }
@@ -422,7 +427,7 @@ pub(in crate::mailbox) fn has_live_conversation(tx: &Tx, agent: &str) -> Result<
 pub(in crate::mailbox) fn will_be_woken(tx: &Tx, agent: &str) -> Result<bool> {
     let now = tx.now;
     let has_turn = |conversation: &Conversation| match conversation.activity {
-        Activity::Idle | Activity::Failed => false,
+        Activity::Idle | Activity::Failed | Activity::Limited => false,
         Activity::Waking => now.as_millisecond() - conversation.since < WAKING_MS,
         _ => true,
     };

@@ -7,7 +7,10 @@ use super::{
     conversation::{has_live_conversation, is_live},
     names,
     reservations::end_reservations_if_left,
-    state::{give_up_address, may_be_absent, record_deaths, release_killed_watch, state_of},
+    state::{
+        check_tasks_by, give_up_address, may_be_absent, record_deaths, release_killed_watch,
+        state_of,
+    },
 };
 use crate::{
     mail::{
@@ -17,7 +20,6 @@ use crate::{
         copy::State,
         error::Result,
         event::EventKind,
-        task_progress::TaskEvent,
         text::nearest,
     },
     mailbox::{
@@ -115,6 +117,7 @@ impl Mailbox {
                 .iter()
                 .try_for_each(|caller| self.check_name_for(tx, caller, agent))?;
             record_use(tx, agent)?;
+            tx.agents().note_progress(agent)?;
             let mut member = tx.agents().get(agent)?;
             if let Some(role) = request.role.as_deref().map(str::trim) {
                 member.role = Some(role.to_owned()).filter(|role| !role.is_empty());
@@ -245,9 +248,7 @@ impl Mailbox {
                 ..member
             })?;
             end_reservations_if_left(tx, agent)?;
-            for task in tx.tasks().not_reported_gone(agent)? {
-                tx.tasks().apply(task.seq, TaskEvent::CheckBy(0))?;
-            }
+            check_tasks_by(tx, agent, 0)?;
             while raise_notices(tx, Poll::Nobody)? {}
             Ok(Retired {
                 agent: agent.to_string(),
@@ -259,6 +260,7 @@ impl Mailbox {
 
     /// Brings back a retired agent that starts to watch. Gives false if the mailbox was too busy for that.
     pub(in crate::mailbox) fn try_to_bring_back(&self, agent: &str) -> Result<bool> {
+        self.note_progress(agent);
         if self
             .store
             .read(|tx| tx.agents().get(agent))?
@@ -275,11 +277,31 @@ impl Mailbox {
 }
 
 /// The last conversation at `former` has taken another address. Its reservations and edits go with it, or
-/// it would stand in its own way, and `former` is gone.
+/// it would stand in its own way. So does the work that it has in hand, and `former` is gone.
 fn leave_address(tx: &Tx, conversation: &Conversation, former: &str) -> Result<()> {
     tx.reservations().hand_over(former, &conversation.agent)?;
     tx.edits().hand_over(former, &conversation.agent)?;
+    // An address that lives on another machine cannot finish anything here.
+    if tx.homes().elsewhere(&conversation.agent)?.is_none() {
+        hand_over_work(tx, former, &conversation.agent)?;
+    }
     give_up_address(tx, conversation, former)
+}
+
+/// Moves the open tasks that `former` has got or given, and the questions that it waits on or owes an answer to.
+fn hand_over_work(tx: &Tx, former: &str, agent: &str) -> Result<()> {
+    let tasks = [
+        tx.tasks().open_for(former)?,
+        tx.tasks().given_by(former, i64::MAX)?,
+    ]
+    .concat();
+    let questions = tx.duties().questions_involving(former)?;
+    for seq in tasks.iter().map(|task| task.seq).chain(questions) {
+        if let Some(message) = tx.find_seq(seq)? {
+            tx.rename_party(&message, former, agent)?;
+        }
+    }
+    tx.agents().note_progress(agent)
 }
 
 /// Whether `record_use` has anything to record for an agent that reads, claims or watches.
@@ -297,11 +319,13 @@ pub(in crate::mailbox) fn record_use(tx: &Tx, agent: &str) -> Result<()> {
         end_reservations_if_left(tx, agent)?;
         release_killed_watch(tx, agent)?;
         // The order of a use and an end decides the state, so it must hold within a millisecond too.
-        seen = seen.max(
-            tx.sessions()
-                .latest_ended_conversation(agent)?
-                .map_or(0, |ended| ended.seen + 1),
-        );
+        let report = state_of(tx, agent)?;
+        let left_at = report.since.filter(|_| report.has_left_here());
+        let ended_at = tx
+            .sessions()
+            .latest_ended_conversation(agent)?
+            .map(|ended| ended.seen);
+        seen = seen.max(left_at.max(ended_at).map_or(0, |at| at + 1));
     }
     tx.agents().put(&Agent {
         is_known: true,

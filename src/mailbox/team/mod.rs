@@ -1,14 +1,15 @@
 //! Who is there: conversations, watches, projects, and the views of a whole team.
 
 pub mod alerts;
+pub(super) mod brake;
 pub mod conversation;
 pub mod edits;
 pub mod log;
 pub mod membership;
 mod names;
 pub mod overview;
-pub(super) mod ping_pong;
 pub mod presence;
+mod progress;
 pub mod project;
 pub mod reservations;
 pub mod scan;

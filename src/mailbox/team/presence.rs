@@ -8,7 +8,10 @@ use crate::{
     mail::{agent_state::WATCH_HEARTBEAT, error::Result},
     mailbox::Mailbox,
     platform::{host, local_time::stamp},
-    store::{Tx, sessions::OwnWatch},
+    store::{
+        Tx,
+        watches::{OwnWatch, WatchKind},
+    },
 };
 
 /// A watch counts as alive for this long after its last heartbeat.
@@ -47,12 +50,14 @@ pub(in crate::mailbox) struct Presence {
 }
 
 impl Presence {
-    pub fn new(id: String, agent: &str, now: Timestamp) -> Self {
+    pub fn new(id: String, agent: &str, kind: WatchKind, now: Timestamp) -> Self {
         let at = stamp(now);
         let watch = OwnWatch {
             id,
             agent: agent.into(),
             host: host::own(),
+            kind,
+            is_busy: false,
             started_at: at.clone(),
             last_seen: at,
             ended: None,
@@ -67,6 +72,15 @@ impl Presence {
         self.recorded.is_none()
     }
 
+    /// As `beat`, and says whether the caller is too busy to take mail. That shows at once for a consumer.
+    pub fn beat_as(&mut self, mailbox: &Mailbox, is_busy: bool) -> Result<()> {
+        let is_busy = is_busy && matches!(self.watch.kind, WatchKind::Consume(_));
+        if is_busy == self.watch.is_busy {
+            return self.beat(mailbox);
+        }
+        self.record(mailbox, is_busy)
+    }
+
     /// Refreshes the row if that is due. A clock that jumps either way makes it due.
     pub fn beat(&mut self, mailbox: &Mailbox) -> Result<()> {
         let now = mailbox.now();
@@ -74,12 +88,23 @@ impl Presence {
             .recorded
             .is_none_or(|last| now.duration_since(last).unsigned_abs() >= WATCH_HEARTBEAT)
         {
-            self.watch.last_seen = stamp(now);
-            mailbox
-                .store
-                .write_derived(|tx| tx.sessions().record_watch(&self.watch))?;
-            self.recorded = Some(now);
+            self.record(mailbox, self.watch.is_busy)?;
         }
+        Ok(())
+    }
+
+    fn record(&mut self, mailbox: &Mailbox, is_busy: bool) -> Result<()> {
+        let now = mailbox.now();
+        let watch = OwnWatch {
+            last_seen: stamp(now),
+            is_busy,
+            ..self.watch.clone()
+        };
+        mailbox
+            .store
+            .write_derived(|tx| tx.sessions().record_watch(&watch))?;
+        self.watch = watch;
+        self.recorded = Some(now);
         Ok(())
     }
 

@@ -125,6 +125,7 @@ impl Mailbox {
         self.change(|tx| {
             let now = tx.now_ms();
             record_use(tx, agent)?;
+            tx.agents().note_progress(agent)?;
             tx.reservations().forget_expired()?;
             for held in tx.reservations().around(&paths, agent, true)? {
                 if !state_of(tx, &held.agent)?.state.has_left() {
@@ -179,6 +180,7 @@ impl Mailbox {
         }
         self.change(|tx| {
             end_reservations_if_left(tx, agent)?;
+            tx.agents().note_progress(agent)?;
             let own = tx.reservations().of(agent)?.into_iter();
             let (ended, kept): (Vec<_>, Vec<_>) = own
                 .partition(|held| request.all || paths.iter().any(|path| path.covers(&held.path)));

@@ -10,12 +10,16 @@ use crate::{
         agent_state::{AFTER_LAST_BEAT_MS, Evidence, StateReport, WatchEvidence},
         conversation::Conversation,
         error::Result,
-        task_progress::{GONE_AFTER_MS, TaskEvent},
+        stall::GONE_AFTER_MS,
+        task_progress::TaskEvent,
         time::millis,
     },
     mailbox::sync::machines::remote,
     platform::{host, local_time::stamp_millis},
-    store::{Tx, sessions::Watch},
+    store::{
+        Tx,
+        watches::{Watch, WatchKind},
+    },
 };
 
 pub(in crate::mailbox) fn state_of(tx: &Tx, agent: &str) -> Result<StateReport> {
@@ -49,11 +53,8 @@ pub(in crate::mailbox) fn state_of(tx: &Tx, agent: &str) -> Result<StateReport> 
         .map_or("", |conversation| &conversation.waiter);
     evidence.watches = Watches::of(tx, agent, orphaned_waiter)?.evidence();
     evidence.leased_since = tx.copies().leased_since(agent)?;
-    evidence.last_used = tx
-        .agents()
-        .last_sent(agent)?
-        .and_then(|date| millis(&date))
-        .max(row.seen);
+    evidence.last_used = row.seen;
+    evidence.last_sent = tx.agents().last_sent(agent)?.and_then(|date| millis(&date));
     Ok(evidence.report(tx.now_ms()))
 }
 
@@ -61,8 +62,7 @@ pub(in crate::mailbox) fn state_of(tx: &Tx, agent: &str) -> Result<StateReport> 
 pub(in crate::mailbox) fn may_be_absent(tx: &Tx, agent: &str) -> Result<bool> {
     Ok(tx.machine().is_some()
         || tx.agents().get(agent)?.retired.is_some()
-        || tx.sessions().has_conversed(agent)?
-        || tx.sessions().has_watched(agent)?)
+        || tx.sessions().has_had_any(agent)?)
 }
 
 /// The watches that say most about an agent.
@@ -112,7 +112,19 @@ impl Watches {
     }
 
     fn evidence(&self) -> WatchEvidence {
+        // Whoever stops a `listen` may be about to act on what it has heard.
+        let ends_agent = |watch: &&Watch| match watch.kind {
+            WatchKind::Once => false,
+            WatchKind::Listen => watch.was_stopped && host::is_running(&watch.host) == Some(false),
+            WatchKind::Consume(_) => watch.was_stopped,
+        };
         WatchEvidence {
+            is_busy: self.armed.as_ref().is_some_and(|watch| watch.is_busy),
+            stopped_at: self
+                .released
+                .as_ref()
+                .filter(ends_agent)
+                .and_then(|watch| watch.seen),
             is_armed: self.armed.is_some(),
             armed_since: self.armed.as_ref().and_then(|watch| watch.since),
             killed_at: self.killed.as_ref().and_then(|watch| watch.seen),
@@ -165,11 +177,16 @@ fn time_of_leaving(tx: &Tx, agent: &str) -> Result<i64> {
 }
 
 fn follow_leaving(tx: &Tx, ended: &Conversation) -> Result<()> {
-    for task in tx.tasks().not_reported_gone(&ended.agent)? {
-        tx.tasks()
-            .apply(task.seq, TaskEvent::CheckBy(ended.seen + GONE_AFTER_MS))?;
-    }
+    check_tasks_by(tx, &ended.agent, ended.seen + GONE_AFTER_MS)?;
     end_reservations_if_left(tx, &ended.agent)
+}
+
+/// Has the tasks of an agent that has left examined by the time `at`, whoever then looks.
+pub(super) fn check_tasks_by(tx: &Tx, agent: &str, at: i64) -> Result<()> {
+    for task in tx.tasks().open_for(agent)? {
+        tx.tasks().apply(task.seq, TaskEvent::CheckBy(at))?;
+    }
+    Ok(())
 }
 
 /// Ends a watch whose process has just been killed, for an agent that is plainly back. A use so soon after

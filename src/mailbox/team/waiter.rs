@@ -69,7 +69,7 @@ impl Mailbox {
         event: Option<&TurnEvent>,
         rules: WakeRules<'a>,
     ) -> Result<Option<Waiter<'a>>> {
-        let stored = self.store.write_derived(|tx| {
+        let stored = self.write_derived_and_ring(|tx| {
             let now = self.now();
             let mut stored = match (event, tx.sessions().conversation(&present.id)?) {
                 (None, _) => started(tx, present)?,
@@ -88,7 +88,8 @@ impl Mailbox {
                 }
                 Some(TurnEvent::Stop)
                     if stored.waiter.is_empty()
-                        && !matches!(stored.activity, Activity::Continuing | Activity::Failed) =>
+                        && stored.activity != Activity::Continuing
+                        && !stored.activity.has_failed() =>
                 {
                     stored.set_activity(Activity::Idle, now.as_millisecond());
                 }
@@ -161,12 +162,8 @@ impl<'a> Waiter<'a> {
             mailbox.amend(&self.id, |stored| stored.seen = now)?;
             seen = now;
         }
-        let unmuting = mailbox
-            .store
-            .read(|tx| tx.exchanges().first_unmuting(&self.agent))?;
         Ok(Check::Nothing(
-            Timestamp::from_millisecond(unmuting.unwrap_or(i64::MAX).min(seen + RENEW_EVERY_MS))
-                .ok(),
+            Timestamp::from_millisecond(seen + RENEW_EVERY_MS).ok(),
         ))
     }
 
@@ -185,7 +182,7 @@ impl<'a> Waiter<'a> {
         if !conversation.is_woken_by(mailbox.store.read(|tx| unread(tx, &self.agent))?.newest) {
             return self.renew(mailbox, conversation);
         }
-        mailbox.store.write_derived(|tx| {
+        mailbox.write_derived_and_ring(|tx| {
             let now = mailbox.now();
             let unread @ UnreadCounts { newest, .. } = unread(tx, &self.agent)?;
             let unchanged = tx
@@ -196,11 +193,12 @@ impl<'a> Waiter<'a> {
                 return Ok(Check::Nothing(Some(now)));
             };
             stored.woken = newest;
+            stored.wakeups += 1;
             stored.waiter.clear();
             if !stored.activity.is_in_turn() {
                 stored.set_activity(Activity::Waking, now.as_millisecond());
             }
-            tx.sessions().put_conversation(&stored).map(|()| {
+            save(tx, &stored).map(|()| {
                 Check::Found(Waited::Mail {
                     agent: stored.agent,
                     unread,

@@ -15,7 +15,10 @@ use crate::{
         error::Result,
         time::millis,
     },
-    mailbox::{Mailbox, tasks::due::Poll},
+    mailbox::{
+        Mailbox,
+        tasks::{due::Poll, stalls::Stalls},
+    },
     platform::{local_time::stamp_millis, repository::Checkout},
     store::{
         Tx,
@@ -50,7 +53,7 @@ pub struct WhoRow {
     pub since: Option<String>,
     /// Why it is blocked.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "String", extend("enum" = ["permission", "question", "error"]))]
+    #[schemars(with = "String", extend("enum" = ["permission", "question", "error", "limit"]))]
     pub reason: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
@@ -67,6 +70,9 @@ pub struct WhoRow {
     pub unread: i64,
     /// How many of its tasks are open.
     pub tasks: i64,
+    /// Whose answer or outcome it waits for with a task open, while that is a good reason to do nothing. Up to 10.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiting_for: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reserved: Vec<String>,
 }
@@ -106,7 +112,7 @@ impl Mailbox {
         let scope = scope(&request.agent, &request.project)?;
         let shows_all = request.all || request.agent.is_some();
         let list = |tx: &Tx| {
-            let mut rows = Vec::new();
+            let mut rows = Vec::<WhoRow>::new();
             let mut dead = Vec::new();
             let agents = match shows_all {
                 true => tx.agents().known_or_addressed(scope)?,
@@ -116,6 +122,13 @@ impl Mailbox {
                 let report = state_of(tx, &agent)?;
                 dead.extend(report.has_unrecorded_death.then(|| agent.clone()));
                 rows.extend(who_row(tx, agent, report, shows_all)?);
+            }
+            let mut stalls = Stalls::new(tx);
+            for row in rows
+                .iter_mut()
+                .filter(|row| row.tasks > 0 && is_shown_whole(tx, &row.agent))
+            {
+                row.waiting_for = stalls.waiting_for(&row.agent)?;
             }
             Ok((rows, dead))
         };
@@ -146,6 +159,11 @@ impl Mailbox {
             .map(|agent| format!("{}:human", project_of(agent)));
         Ok(people.chain(agents.iter().cloned()).collect())
     }
+}
+
+/// An agent can write to any project, and so learns who is there, but not what they work on.
+fn is_shown_whole(tx: &Tx, agent: &str) -> bool {
+    tx.project().is_none_or(|own| own == project_of(agent))
 }
 
 /// None for an agent that the roster leaves out, unless it `shows_all`.
@@ -201,6 +219,7 @@ pub(in crate::mailbox) fn who_row(
         folder,
         unread: inbox.count(State::is_unread),
         tasks,
+        waiting_for: Vec::new(),
         reserved: tx
             .reservations()
             .of(&agent)?
@@ -210,19 +229,16 @@ pub(in crate::mailbox) fn who_row(
             .collect(),
         agent,
     };
-    // An agent can write to any project, and so learns who is there, but not what they work on.
-    Ok(Some(
-        match tx.project().is_none_or(|own| own == project_of(&row.agent)) {
-            true => row,
-            false => WhoRow {
-                role: None,
-                folder: None,
-                branch: None,
-                reserved: Vec::new(),
-                ..row
-            },
+    Ok(Some(match is_shown_whole(tx, &row.agent) {
+        true => row,
+        false => WhoRow {
+            role: None,
+            folder: None,
+            branch: None,
+            reserved: Vec::new(),
+            ..row
         },
-    ))
+    }))
 }
 
 /// The agents of `project` that are known to be there, or failing those, the ones that may be.

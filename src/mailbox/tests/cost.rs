@@ -36,7 +36,8 @@ fn history(size: u32) -> Fixture {
          INSERT INTO broadcast_acks SELECT id, 'a:pinned', 'then', 'then' FROM messages WHERE recipient = '*' AND seq > 1;
          INSERT INTO watch_sessions (id, agent, started_at, last_seen, state)
          SELECT 'z' || id, 'a:done', created, created, iif(seq % 2, 'released', 'armed') FROM messages WHERE recipient = '*';
-         INSERT INTO sessions SELECT 'conversation', id, 'a:done', '', 0, 0, seq, 'claude', '', 0, 0, '', '', 0, 0, 0, 0, 0, 0, ''
+         INSERT INTO sessions SELECT 'conversation', id, 'a:done', '', 0, 0, seq, 'claude', '', 0, 0, '', '', 0, 0, 0, 0, 0, 0, '',
+           NULL, '[]', 0, NULL, NULL
          FROM messages WHERE recipient = '*'");
     let mut archived: Vec<_> = (1..=size).map(|i| format!("broadcast{i}")).collect();
     fixture
@@ -549,7 +550,8 @@ fn a_leads_hook_and_read_cost_no_more_with_ten_times_the_workers() {
             f.read("a:lead", ReadRequest::default());
         },
     );
-    assert!(small > 0 && large <= small, "{small} against {large}");
+    // The sample is random, so either run may take a few steps more. Polling everyone would add many thousands.
+    assert!(small > 0 && large <= small + 20, "{small} against {large}");
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn a_conversation_is_logged_only_when_its_state_changes() {
     for event in [
         TurnEvent::ToolUsed,
         TurnEvent::CallingMail,
-        TurnEvent::PermissionAsked,
+        TurnEvent::PermissionAsked(None),
         TurnEvent::Stop,
     ] {
         f.event("a:w", event);

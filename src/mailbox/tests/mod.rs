@@ -1,8 +1,11 @@
 //! Tests that need what a real process cannot give: a fake clock, step counts, generated cases.
 
 mod attachments;
+mod brake;
+mod clocks;
 mod cost;
 mod delivery;
+mod escalations;
 mod events;
 mod fuzz;
 mod import;
@@ -11,6 +14,9 @@ mod next;
 mod outside;
 mod person;
 mod relay_model;
+mod renaming;
+mod silence_model;
+mod stalls;
 mod task_model;
 mod tasks;
 mod team;
@@ -34,6 +40,7 @@ use super::{
 };
 use crate::mail::{
     address::Address,
+    clock::Uptime,
     draft::{Draft, To},
 };
 
@@ -41,7 +48,7 @@ use crate::mail::{
 pub struct Fixture {
     pub mail: Mailbox,
     outsider: Connection,
-    time: Arc<Mutex<Timestamp>>,
+    time: Arc<Mutex<(Timestamp, Uptime)>>,
     folder: TempDir,
 }
 
@@ -84,9 +91,12 @@ impl Fixture {
             Durability::Process,
             BUSY_TIMEOUT,
         );
-        let time = Arc::new(Mutex::new("2030-01-01T00:00:00Z".parse().unwrap()));
+        let start: Timestamp = "2030-01-01T00:00:00Z".parse().unwrap();
+        let time = Arc::new(Mutex::new((start, Uptime::default())));
         let clock = time.clone();
-        mail.store.clock = Box::new(move || *clock.lock().unwrap());
+        mail.store.clock = Box::new(move || clock.lock().unwrap().0);
+        let clock = time.clone();
+        mail.store.uptime = Box::new(move || clock.lock().unwrap().1);
         let outsider = Connection::open(path).unwrap();
         outsider.execute_batch("PRAGMA synchronous = OFF").unwrap();
         Self {
@@ -97,11 +107,22 @@ impl Fixture {
         }
     }
 
+    /// A negative time sets the clock back.
     pub fn pass(&self, time: &str) {
-        let mut now = self.time.lock().unwrap();
-        *now = now
-            .checked_add(time.parse::<SignedDuration>().unwrap())
-            .unwrap();
+        let passed = self.set_clock_on(time);
+        self.time.lock().unwrap().1.awake += passed.max(0);
+    }
+
+    fn sleep(&self, time: &str) {
+        let passed = self.set_clock_on(time);
+        self.time.lock().unwrap().1.asleep += passed;
+    }
+
+    /// Moves only the wall clock, and gives the milliseconds by which.
+    fn set_clock_on(&self, time: &str) -> i64 {
+        let time: SignedDuration = time.parse().unwrap();
+        self.time.lock().unwrap().0 += time;
+        time.as_millis() as i64
     }
 
     pub fn sql(&self, sql: &str) {

@@ -1,5 +1,5 @@
 //! The law of tasks, over random operations, deaths, interrupted changes and steps of the clock: a task is open or
-//! has one outcome, its sender hears of each outcome once, a stall is reported once, and `next` closes nothing.
+//! has one outcome, its sender hears of each outcome once, a deadline is reported once, and `next` closes nothing.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -100,7 +100,7 @@ struct Task {
     outcome: Option<TaskState>,
     /// Every outcome that its sender must have heard of, since `retry` allows more than one.
     outcomes: Vec<TaskState>,
-    stalls: Vec<Notice>,
+    is_late: bool,
     /// Of the delivery that a consumer holds.
     token: Option<String>,
 }
@@ -264,9 +264,8 @@ impl Model {
         Ok(())
     }
 
-    /// The roster has a model of its own, so its states are taken as they are.
+    /// Stalls have a model of their own.
     fn check(&mut self) {
-        use crate::mailbox::team::state::AgentState::*;
         let rows = self
             .f
             .mail
@@ -277,38 +276,14 @@ impl Model {
             })
             .unwrap();
         assert_eq!(rows.len(), self.tasks.len());
-        let reports = WORKERS.map(|worker| {
-            self.f
-                .mail
-                .store
-                .read(|tx| crate::mailbox::team::state::state_of(tx, worker))
-                .unwrap()
-        });
-        let lasted = |worker: usize| {
-            (self.f.mail.now().as_millisecond() - reports[worker].since.unwrap_or(0)) / 1000
-        };
         for (task, row) in self.tasks.iter_mut().zip(rows.iter().rev()) {
             assert_eq!(
                 (&row.id, Some(row.state).filter(|state| !state.is_open())),
                 (&task.id, task.outcome)
             );
-            let state = reports[task.worker].state;
-            let lasted = lasted(task.worker);
-            let causes = [
-                (Notice::Late, task.due.is_some_and(|due| due <= self.now)),
-                (Notice::Gone, state == Gone && lasted >= 60),
-                (
-                    Notice::Quiet,
-                    state == Away && lasted.min(self.now - task.opened) >= 600,
-                ),
-            ];
-            for (notice, holds) in causes {
-                if holds && task.outcome.is_none() && !task.stalls.contains(&notice) {
-                    task.stalls.push(notice);
-                }
-            }
+            task.is_late |= task.outcome.is_none() && task.due.is_some_and(|due| due <= self.now);
             let mut outcomes = Vec::new();
-            let mut stalls = Vec::new();
+            let mut late = 0;
             for message in self
                 .f
                 .followers(&task.id)
@@ -318,11 +293,11 @@ impl Model {
                 match message.headers.notice {
                     Some(Notice::Done) => outcomes.push(TaskState::Done),
                     Some(Notice::Failed) => outcomes.push(TaskState::Failed),
-                    Some(stall) => stalls.push(stall),
-                    None => outcomes.extend(message.headers.outcome),
+                    Some(Notice::Late) => late += 1,
+                    _ => outcomes.extend(message.headers.outcome),
                 }
             }
-            assert_eq!((&outcomes, &stalls), (&task.outcomes, &task.stalls));
+            assert_eq!((&outcomes, late), (&task.outcomes, task.is_late.into()));
         }
         self.f.assert_consistent();
     }

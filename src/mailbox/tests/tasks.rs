@@ -1,4 +1,4 @@
-//! Notices, reminders, priorities and the brake on ping-pong, as time passes.
+//! Notices, reminders and priorities, as time passes.
 
 use std::time::Duration;
 
@@ -47,13 +47,18 @@ impl Fixture {
         })
     }
 
+    /// Raises all the notices that are due.
+    pub(super) fn look(&self) {
+        self.mail.tasks(&TasksRequest::default()).unwrap();
+    }
+
     /// What follows the task in its thread, once someone has looked.
     pub fn followers(&self, id: &str) -> Vec<Message> {
-        self.mail.tasks(&TasksRequest::default()).unwrap();
+        self.look();
         self.mail.store.read(|tx| tx.replies(id)).unwrap()
     }
 
-    fn notices(&self, id: &str) -> Vec<Notice> {
+    pub(super) fn notices(&self, id: &str) -> Vec<Notice> {
         self.followers(id)
             .iter()
             .filter_map(|message| message.headers.notice)
@@ -75,7 +80,7 @@ impl Fixture {
     }
 }
 
-fn prompt(is_from_person: bool) -> TurnEvent {
+pub(super) fn prompt(is_from_person: bool) -> TurnEvent {
     TurnEvent::Prompt(Prompt {
         turn: String::new(),
         is_notice: !is_from_person,
@@ -103,7 +108,7 @@ fn a_wait_wakes_by_itself_when_a_task_falls_due() {
         step(&f, &mut wait).ok().unwrap().messages[0].headers.notice,
         Some(Notice::Late)
     );
-    f.pass("24h");
+    f.pass("5m");
     assert_eq!(f.notices(&id), [Notice::Late]);
 }
 
@@ -127,62 +132,6 @@ fn a_recipient_is_gone_after_a_minute_unless_it_comes_back() {
     );
     f.mail.retire(&address("a:w")).unwrap();
     assert_eq!(f.notices(&id), [Notice::Gone]);
-}
-
-#[test]
-#[cfg_attr(windows, ignore = "a runtime's process cannot be seen there")]
-fn a_recipient_is_quiet_after_ten_minutes_unless_it_waits_for_an_answer() {
-    for (said, is_waiting) in [
-        ("On it", false),
-        ("Using user?.name ?? x, as in https://a.test/?q=1", false),
-        ("Which branch?", true),
-        ("Stuck. (Is it **main?**) Say so.", true),
-    ] {
-        let f = Fixture::new();
-        f.begin("a:w");
-        f.pass("1h");
-        let id = f.post(Draft {
-            task: true,
-            subject: Some("Can you?".into()),
-            ..draft("a:lead", "a:w")
-        });
-        let question = f.answer("a:w", &id, said);
-        f.pass("9m 59s");
-        assert_eq!(f.notices(&id), []);
-        if is_waiting {
-            f.pass("1h");
-            assert_eq!(f.notices(&id), []);
-            f.answer("a:lead", &question, "main");
-            f.pass("9m 59s");
-            assert_eq!(f.notices(&id), []);
-        }
-        f.pass("1s");
-        assert_eq!(f.notices(&id), [Notice::Quiet], "{said}");
-    }
-}
-
-#[test]
-#[cfg_attr(windows, ignore = "a runtime's process cannot be seen there")]
-fn a_question_excuses_only_the_task_that_it_is_about() {
-    let f = Fixture::new();
-    f.begin("a:w");
-    let [asked, other] = [(); 2].map(|()| f.give("a:lead", "a:w", None));
-    let on_it = f.answer("a:w", &asked, "On it");
-    f.answer("a:w", &on_it, "Which branch?");
-    let fyi = Draft {
-        priority: Some("fyi".into()),
-        body: Some("Odd, no?".into()),
-        ..draft("a:w", "a:lead")
-    };
-    f.post(fyi);
-    f.pass("10m");
-    assert_eq!(
-        [f.notices(&asked), f.notices(&other)],
-        [vec![], vec![Notice::Quiet]]
-    );
-    f.event("a:w", TurnEvent::PermissionAsked);
-    f.pass("10m");
-    assert_eq!(f.notices(&asked), [Notice::Quiet]);
 }
 
 #[test]
@@ -284,59 +233,6 @@ fn an_fyi_wakes_no_kind_of_wait_and_comes_with_the_next_mail() {
             .id,
         first
     );
-}
-
-#[test]
-fn the_brake_holds_after_twenty_messages_until_a_task_a_person_or_ten_minutes() {
-    let releases: [fn(&Fixture); 3] = [
-        |f| drop(f.give("a:b", "a:a", None)),
-        |f| drop(f.event("a:a", prompt(true))),
-        |f| f.pass("10m"),
-    ];
-    for release in releases {
-        let f = Fixture::new();
-        ["a:a", "a:b"].into_iter().for_each(|agent| f.begin(agent));
-        let thank = |from, to| {
-            f.event(from, prompt(false));
-            f.read(from, ReadRequest::default());
-            let warnings = f
-                .mail
-                .send(vec![draft(from, to)])
-                .unwrap()
-                .receipts
-                .remove(0)
-                .warnings;
-            (
-                warnings
-                    .iter()
-                    .any(|warning| warning.contains("will not be woken")),
-                f.is_told(to, TurnEvent::Stop),
-            )
-        };
-        for _ in 0..10 {
-            assert_eq!(
-                [thank("a:a", "a:b"), thank("a:b", "a:a")],
-                [(false, true); 2]
-            );
-            f.pass("20s");
-        }
-        assert_eq!(thank("a:a", "a:b"), (true, false));
-        assert_eq!(f.status("a:b").unread, 1);
-        release(&f);
-        assert!(f.is_told("a:b", TurnEvent::Stop));
-    }
-}
-
-#[test]
-fn a_slow_exchange_is_never_braked_however_many_fyis_it_has() {
-    let f = Fixture::new();
-    ["a:a", "a:b"].into_iter().for_each(|agent| f.begin(agent));
-    for _ in 0..60 {
-        f.send("a:a", "a:b");
-        f.post(with_priority("fyi"));
-        assert!(f.is_told("a:b", TurnEvent::Stop));
-        f.pass("32s");
-    }
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Fixture {
             .unwrap();
     }
 
-    fn who(&self, agent: &str) -> WhoRow {
+    pub(super) fn who(&self, agent: &str) -> WhoRow {
         self.mail
             .who(&WhoRequest {
                 agent: Some(agent.into()),

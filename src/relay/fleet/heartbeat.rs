@@ -52,6 +52,12 @@ fn key_prefix(key: &str) -> String {
     key.chars().take(KEY_DIGITS).collect()
 }
 
+fn has_changed(former: &[RemoteAgent], current: &[RemoteAgent]) -> bool {
+    let mut pairs = former.iter().zip(current);
+    former.len() != current.len()
+        || pairs.any(|(former, current)| former.differs_beyond_progress(current))
+}
+
 impl Runner<'_> {
     /// The roster is left out until the relay `is_up_to_date`, since it may yet read that it must change its key.
     pub(in crate::relay) async fn exchange_heartbeats(
@@ -68,7 +74,7 @@ impl Runner<'_> {
             .map_err(|error| failed(error.into()))?;
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut roster = None;
+        let mut roster = None::<Vec<RemoteAgent>>;
         let mut version = None;
         let mut sent = None::<Instant>;
         let mut hello = true;
@@ -90,9 +96,9 @@ impl Runner<'_> {
                     let may_send_change = version != current_version
                         && sent.is_none_or(|sent| sent.elapsed() >= pause);
                     if is_up_to_date.get() && (is_due || roster.is_none() || may_send_change) {
-                        let current = Some(self.mailbox.local_roster(&settings.projects)?);
-                        is_due |= current != roster;
-                        roster = current;
+                        let current = self.mailbox.local_roster(&settings.projects)?;
+                        is_due |= roster.as_deref().is_none_or(|former| has_changed(former, &current));
+                        roster = Some(current);
                         version = current_version;
                     }
                 }

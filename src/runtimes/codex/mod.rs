@@ -131,19 +131,16 @@ impl Runtime for Codex {
         let is_subagent = input.agent_id.is_some();
         let is_edit = input.has_tool(&[EDIT_TOOL]);
         Some(match input.hook_event_name.as_str() {
-            "PermissionRequest" => Event::Turn(TurnEvent::PermissionAsked),
+            "PermissionRequest" => Event::Turn(input.as_permission_prompt()),
             "PreToolUse" if input.tool_name.as_deref() == Some(QUESTION_TOOL) => {
-                Event::Turn(TurnEvent::QuestionAsked)
+                Event::Turn(input.as_question())
             }
             "PreToolUse" if is_edit => Event::BeforeEdit,
-            "PostToolUse" if is_edit && is_subagent => Event::AfterEdit(TurnEvent::Answered),
-            "PostToolUse" if is_edit => Event::AfterEdit(TurnEvent::ToolUsed),
-            // A subagent's prompts block the same window, but mail is for the main agent.
-            "PostToolUse" if is_subagent => Event::Turn(TurnEvent::Answered),
+            "PostToolUse" if is_edit => Event::AfterEdit(input.as_tool_use()),
+            "PostToolUse" => Event::Turn(input.as_tool_use()),
             _ if is_subagent => return None,
             "SessionStart" => Event::Start,
             "UserPromptSubmit" => Event::Turn(TurnEvent::Prompt(input.as_prompt())),
-            "PostToolUse" => Event::Turn(TurnEvent::ToolUsed),
             "Stop" => Event::Turn(TurnEvent::Stop),
             "SessionEnd" => Event::End,
             _ => return None,
@@ -206,6 +203,16 @@ impl Runtime for Codex {
     }
 }
 
+/// Whether the error with which a turn has ended is a usage limit, or a request refused with the status 429.
+fn is_limit(error: &Value) -> bool {
+    let kind = &error["codex_error_info"];
+    let mut details = kind.as_object().into_iter().flat_map(|kind| kind.values());
+    ["usage_limit_exceeded", "rate_limit_exceeded"]
+        .iter()
+        .any(|limit| kind == limit)
+        || details.any(|detail| detail["http_status_code"] == 429)
+}
+
 impl Waker for Codex {
     fn wake(&self, input: &Input, text: String) -> Result<Reply> {
         daemon::queue(input.session().unwrap_or_default(), &text).map(|()| Reply::Nothing)
@@ -240,6 +247,7 @@ impl Waker for Codex {
                 match event["type"].as_str()? {
                     "turn_aborted" => Some(TurnEvent::Interrupted),
                     "task_complete" if event["error"].is_null() => Some(TurnEvent::Stop),
+                    "task_complete" if is_limit(&event["error"]) => Some(TurnEvent::Limited),
                     "task_complete" => Some(TurnEvent::Failed),
                     _ => None,
                 }

@@ -149,22 +149,20 @@ impl Runtime for Copilot {
         let is_edit = input.has_tool(&EDIT_TOOLS);
         Some(match input.hook_event_name.as_str() {
             "Notification" if input.has_notification("permission_prompt") => {
-                Event::Turn(TurnEvent::PermissionAsked)
+                Event::Turn(input.as_permission_prompt())
             }
             "Notification" if input.has_notification("elicitation_dialog") => {
-                Event::Turn(TurnEvent::QuestionAsked)
+                Event::Turn(input.as_question())
             }
             "PreToolUse" if is_edit => Event::BeforeEdit,
-            "PostToolUse" if is_edit && is_subagent => Event::AfterEdit(TurnEvent::Answered),
-            "PostToolUse" if is_edit => Event::AfterEdit(TurnEvent::ToolUsed),
-            "PostToolUse" | "PostToolUseFailure" if is_subagent => Event::Turn(TurnEvent::Answered),
+            "PostToolUse" if is_edit => Event::AfterEdit(input.as_tool_use()),
+            "PostToolUse" | "PostToolUseFailure" => Event::Turn(input.as_tool_use()),
             _ if is_subagent => return None,
             "SessionStart" => Event::Start,
             "UserPromptSubmit" => Event::Turn(TurnEvent::Prompt(input.as_prompt())),
             "PreToolUse" if input.tool_name.as_ref()?.starts_with(MAIL_TOOL) => {
                 Event::Turn(TurnEvent::CallingMail)
             }
-            "PostToolUse" | "PostToolUseFailure" => Event::Turn(TurnEvent::ToolUsed),
             "Stop" => Event::Turn(TurnEvent::Stop),
             "ErrorOccurred" if input.error_context.as_deref() == Some("model_call") => {
                 Event::Turn(TurnEvent::Failed)

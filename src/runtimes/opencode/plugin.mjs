@@ -10,6 +10,7 @@ import { hook } from '../plugin/hook.mjs'
  * @property {{ agent?: string, model?: object, variant?: string }} [choices] what the user last chose, which a wake-up must keep
  * @property {AbortController} [waiter]
  * @property {string} [ending] the event that reports the present turn's end, if that is not Stop
+ * @property {boolean} [isLimited] the turn's error was a rate or usage limit
  *
  * @typedef {object} Client
  * @property {{
@@ -17,7 +18,7 @@ import { hook } from '../plugin/hook.mjs'
  *   promptAsync(request: { path: { id: string }, body: object }): Promise<unknown>,
  * }} session
  *
- * @typedef {{ sessionID?: string, status?: { type: string }, error?: { name: string }, info?: { id: string } }} Properties
+ * @typedef {{ sessionID?: string, status?: { type: string }, error?: { name: string, data?: { statusCode?: number } }, info?: { id: string } }} Properties
  * @typedef {{ filePath?: string, patchText?: string }} EditArguments
  * @typedef {{ id: string, type: string, text?: string, [key: string]: unknown }} Part
  */
@@ -96,10 +97,10 @@ export const AgentMail = async ({ client, directory }) => {
   }
 
   /**
-   * A subagent's edit counts as its main session's.
+   * A subagent's tool call counts as its main session's.
    * @type {(event: string, id: string, args?: EditArguments) => Promise<string | undefined>}
    */
-  const reportEdit = async (event, id, args) => {
+  const reportTool = async (event, id, args) => {
     const main = await mainSession(id)
     return report(event, main, {
       agent_id: main === id ? undefined : id,
@@ -112,7 +113,9 @@ export const AgentMail = async ({ client, directory }) => {
     const idle = session(id)
     idle.waiter?.abort()
     const { signal } = (idle.waiter = new AbortController())
-    const refusal = await reportIfMain(idle.ending ?? 'Stop', id)
+    const refusal = await reportIfMain(idle.ending ?? 'Stop', id, {
+      error: idle.isLimited ? 'rate_limit' : undefined,
+    })
     const text =
       refusal ||
       (wakes && !signal.aborted && (await reportIfMain('Stop', id, {}, signal)))
@@ -165,14 +168,14 @@ export const AgentMail = async ({ client, directory }) => {
         await reportIfMain('MailCall', sessionID)
       const refusal =
         EDIT_TOOLS.has(tool) &&
-        (await reportEdit('BeforeEdit', sessionID, call?.args))
+        (await reportTool('BeforeEdit', sessionID, call?.args))
       if (refusal) throw new Error(refusal)
     },
     /** @type {(input: { sessionID: string, tool: string, args?: EditArguments }, result: { output?: unknown, content?: object[] }) => Promise<void>} */
     'tool.execute.after': async ({ sessionID, tool, args }, result) => {
       const text = await (EDIT_TOOLS.has(tool)
-        ? reportEdit('AfterEdit', sessionID, args)
-        : reportIfMain('PostToolUse', sessionID))
+        ? reportTool('AfterEdit', sessionID, args)
+        : reportTool('PostToolUse', sessionID))
       if (text && typeof result.output === 'string')
         result.output += `\n\n${text}`
       else if (text) result.content?.push({ type: 'text', text })
@@ -185,10 +188,13 @@ export const AgentMail = async ({ client, directory }) => {
       if (type === 'session.status' && properties.status?.type === 'busy')
         sessions.get(id)?.waiter?.abort()
       if (type === 'session.error')
-        session(id).ending =
-          properties.error?.name === 'MessageAbortedError'
-            ? 'Interrupt'
-            : 'StopFailure'
+        Object.assign(session(id), {
+          ending:
+            properties.error?.name === 'MessageAbortedError'
+              ? 'Interrupt'
+              : 'StopFailure',
+          isLimited: properties.error?.data?.statusCode === 429,
+        })
       if (PROMPTS.has(type))
         await report(PROMPTS.get(type) ?? '', await mainSession(id))
       if (type === 'session.deleted') await end(id)

@@ -1,6 +1,6 @@
 -- Fills the tables of format 3 from those of format 2, each of which has been renamed to old_NAME.
 
-INSERT INTO mailbox SELECT format, 3, searchable, machine, 0 FROM old_mailbox;
+INSERT INTO mailbox (format, oldest_format, searchable, machine, toggle) SELECT format, 3, searchable, machine, 0 FROM old_mailbox;
 
 -- Mail. A place becomes a folder and a delivery.
 INSERT OR IGNORE INTO copies
@@ -31,8 +31,14 @@ INSERT INTO tasks
 SELECT message, id, sender, recipient, state, opened, due,
   iif(state IN ('pending', 'started'), iif(told & 1, NULL, due), iif(state <> 'cancelled' AND alarm NOT NULL, 0, NULL)),
   iif(state IN ('pending', 'started'), NULL, reply), NULL, NULL,
-  told & 1 > 0, told & 2 > 0, told & 4 > 0, state IN ('done', 'failed') AND alarm ISNULL, told & 8 > 0
+  told & 1 > 0, told & 2 > 0, told & 4 > 0, state IN ('done', 'failed') AND alarm ISNULL, told & 8 > 0, 0, 0
 FROM old_tasks;
+-- A lease may run out.
+UPDATE tasks SET check_at = 0 WHERE state IN ('pending', 'started')
+  AND EXISTS (SELECT 1 FROM copies WHERE seq = message AND agent = recipient AND delivery = 'leased');
+-- What a sender has been told of is escalated in time, as if it had just been told.
+INSERT INTO duties SELECT recipient, iif(told_gone OR told_quiet, 'stall', 'late'), message, sender, NULL, 1, unixepoch() * 1000, 0 FROM tasks
+WHERE state IN ('pending', 'started') AND (told_late OR told_gone OR told_quiet) AND sender NOT GLOB '*:human';
 -- A reassigned task was known by repeating the sender and the words of the task that it replies to.
 UPDATE tasks SET predecessor = first.seq
 FROM messages AS again CROSS JOIN messages AS first ON first.id = again.reply_to
@@ -57,7 +63,7 @@ CREATE INDEX tasks_open_by_id ON tasks (sender, id) WHERE state IN ('pending', '
 -- Sessions. A conversation that had left an address had the id `left ADDRESS` there, and a watch's id named its process.
 INSERT INTO sessions
 SELECT 'conversation', nullif(id, 'left ' || agent), agent, host, live, since, seen, runtime, folder, joined, wakes, activity, turn,
-  subagents, needs_primer, announced, refused, woken, urged, waiter
+  subagents, needs_primer, announced, refused, woken, urged, waiter, NULL, '[]', 0, NULL, NULL
 FROM old_conversations;
 INSERT OR IGNORE INTO sessions (kind, id, agent, host, live, since, seen)
 SELECT 'watch', id, agent, iif(instr(id, '@'), substr(id, instr(id, '@') + 1), ''), state IS 'armed',
@@ -79,6 +85,14 @@ UPDATE agents SET active = max(
       SELECT max(seq) FROM copies AS c WHERE (c.agent, c.folder, c.delivery, c.stamps) = (t.agent, t.folder, t.delivery, t.stamps))
     LEFT JOIN broadcast_acks AS a ON message_id = m.id AND a.agent = t.agent
     WHERE t.agent = name AND t.stamps & 1), 0));
+-- A send brought back an agent that had left, and only its message showed that.
+UPDATE agents SET seen = max(ifnull(seen, 0), sent.at) FROM (
+  SELECT agent, (SELECT CAST(round(unixepoch(created, 'subsec') * 1000) AS INTEGER) FROM messages WHERE sender = agent ORDER BY seq DESC LIMIT 1) AS at
+  FROM sessions GROUP BY 1) AS sent
+WHERE name = sent.agent AND sent.at NOT NULL;
+-- Progress was not recorded, so each worker's counts from now.
+UPDATE agents SET progress = unixepoch() * 1000, reported = iif(name IN (SELECT worker FROM duties), unixepoch() * 1000, NULL)
+WHERE name IN (SELECT recipient FROM tasks WHERE state IN ('pending', 'started'));
 
 -- The relay.
 INSERT INTO relay

@@ -3,7 +3,7 @@
 -- A CHECK lists values with CASE or OR, since for a longer IN list SQLite builds a table at every write.
 
 -- Versions 0.6 and 0.7 read `oldest_format`. Without it they would call the file no mailbox, and advise starting a new one.
-CREATE TABLE mailbox (format INTEGER NOT NULL, oldest_format INTEGER NOT NULL, searchable INTEGER NOT NULL, machine TEXT, toggle INTEGER NOT NULL);
+CREATE TABLE mailbox (format INTEGER NOT NULL, oldest_format INTEGER NOT NULL, searchable INTEGER NOT NULL, machine TEXT, toggle INTEGER NOT NULL, clock, awake, asleep, boot, slept, woke);
 
 -- Other programs' writes. The triggers only take note, and so use nothing newer than SQLite 3.31. OR REPLACE deletes the
 -- row in its way without running delete triggers, so two of them note that row beforehand.
@@ -28,19 +28,26 @@ CREATE INDEX tally_waiting ON tally (agent) WHERE folder = 'inbox' AND (stamps %
 
 CREATE TABLE completions (token TEXT PRIMARY KEY, receipts TEXT NOT NULL, at INTEGER NOT NULL) WITHOUT ROWID;
 
-CREATE TABLE tasks (message INTEGER PRIMARY KEY, id TEXT NOT NULL, sender TEXT NOT NULL, recipient TEXT NOT NULL, state TEXT NOT NULL, opened INTEGER NOT NULL, due, check_at, reply, predecessor, successor, told_late NOT NULL, told_gone NOT NULL, told_quiet NOT NULL, told_outcome NOT NULL, reminded NOT NULL,
+CREATE TABLE tasks (message INTEGER PRIMARY KEY, id TEXT NOT NULL, sender TEXT NOT NULL, recipient TEXT NOT NULL, state TEXT NOT NULL, opened INTEGER NOT NULL, due, check_at, reply, predecessor, successor, told_late NOT NULL, told_gone NOT NULL, told_quiet NOT NULL, told_outcome NOT NULL, reminded NOT NULL, escalated NOT NULL, due_is_span NOT NULL,
 CHECK (CASE WHEN state IN ('pending', 'started') THEN reply ISNULL ELSE state IN ('done', 'failed') OR state = 'cancelled' END));
+
+-- `task` is 0 for a question that is about no one task.
+CREATE TABLE duties (worker TEXT, kind TEXT, task INTEGER, agent TEXT, question, told NOT NULL, since NOT NULL, check_at, PRIMARY KEY (worker, kind, task, agent)) WITHOUT ROWID;
+-- The duties that are due to be examined.
+CREATE INDEX duties_by_check ON duties (check_at) WHERE check_at NOT NULL;
+-- Those that the person is to hear of if their agent is gone.
+CREATE INDEX duties_by_agent ON duties (agent) WHERE told AND check_at NOT NULL;
 
 -- `queued` is the relay's number for a change that has yet to be published.
 CREATE TABLE events (n INTEGER PRIMARY KEY, at INTEGER NOT NULL, kind TEXT NOT NULL, agent, message, id, queued, change);
 CREATE INDEX events_queued ON events (queued) WHERE queued NOT NULL;
 
 -- The team.
-CREATE TABLE agents (name TEXT PRIMARY KEY, known NOT NULL DEFAULT 1, active NOT NULL DEFAULT 0, seen, role, retired, folder, runtime, rank, joined NOT NULL DEFAULT 0) WITHOUT ROWID;
+CREATE TABLE agents (name TEXT PRIMARY KEY, known NOT NULL DEFAULT 1, active NOT NULL DEFAULT 0, seen, role, retired, folder, runtime, rank, joined NOT NULL DEFAULT 0, progress, wait_ended, reported) WITHOUT ROWID;
 -- The agents that have given a sign lately.
 CREATE INDEX agents_by_activity ON agents (active);
 
-CREATE TABLE sessions (kind TEXT NOT NULL, id TEXT, agent TEXT NOT NULL, host TEXT NOT NULL, live INTEGER NOT NULL, since, seen, runtime, folder, joined, wakes, activity, turn, subagents, needs_primer, announced, refused, woken, told_of_urgent, waiter, UNIQUE (kind, id),
+CREATE TABLE sessions (kind TEXT NOT NULL, id TEXT, agent TEXT NOT NULL, host TEXT NOT NULL, live INTEGER NOT NULL, since, seen, runtime, folder, joined, wakes, activity, turn, subagents, needs_primer, announced, refused, woken, told_of_urgent, waiter, subagent_seen, prompting, wakeups, command, consumer, UNIQUE (kind, id),
 CHECK (kind = 'watch' OR kind = 'conversation' AND seen NOT NULL));
 -- An agent's live sessions and its latest ended one, and every live conversation.
 CREATE INDEX sessions_by_agent ON sessions (kind, live, agent, seen);

@@ -13,7 +13,7 @@ const OLD_TRIGGERS: &str = "copy_added copy_moved copy_dropped file_copy reach_b
 const OLD_VIEWS: &str = "filing reaching relay_next relay_mail relay_stating";
 const OLD_INDEXES: &str = "watches_by_time copies_by_lane copies_by_due tasks_by_recipient tasks_by_sender \
     tasks_by_alarm tasks_open relay_early_by_id";
-const OLD_TABLES: &str = "mailbox copies tally tasks urgent agents members conversations";
+const OLD_TABLES: &str = "mailbox copies tally tasks urgent agents members conversations exchanges";
 
 /// The tables that format 2 added only for a relay, with the columns that an empty stand-in needs.
 const OPTIONAL_TABLES: [(&str, &str); 14] = [

@@ -91,6 +91,23 @@ impl Outbox<'_> {
         Ok(number)
     }
 
+    pub(in crate::store) fn queue_renaming(
+        &self,
+        message: &Envelope,
+        former: &str,
+        agent: &str,
+    ) -> Result<()> {
+        if self.is_to_queue(message)? {
+            let change = Change::Renamed {
+                id: message.id.clone(),
+                former: former.into(),
+                agent: agent.into(),
+            };
+            self.queue(Some(agent), Some(message), &change)?;
+        }
+        Ok(())
+    }
+
     /// Queues the present state of a copy. What another tool does to the mail of an address whose home is elsewhere
     /// stays here.
     pub(in crate::store) fn queue_copy(

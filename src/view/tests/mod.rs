@@ -58,7 +58,7 @@ fn fleet() -> Fixture {
             .replace("'now'", "'2030-01-01 00:00:00'"),
     );
     converse(&fixture, "shop:api", &[TurnEvent::ToolUsed]);
-    converse(&fixture, "shop:web", &[TurnEvent::PermissionAsked]);
+    converse(&fixture, "shop:web", &[TurnEvent::PermissionAsked(None)]);
     converse(&fixture, "shop:reviewer", &[]);
     fixture.mail.end("shop:reviewer").unwrap();
     fixture

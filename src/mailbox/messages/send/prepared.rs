@@ -11,12 +11,14 @@ use crate::{
         message::{Envelope, Headers, Message, usual_kind},
         refs,
         task::{Priority, Task, TaskState},
+        task_progress::TaskEvent,
         text::clip,
+        time::parse_span,
     },
     mailbox::{
         delivery::lease::Held,
         messages::ack::check_free,
-        team::{ping_pong::count_exchange, reservations::end_reservations_if_left},
+        team::{brake::brake_warning, reservations::end_reservations_if_left},
     },
     platform::{
         local_time::{parse_due, stamp},
@@ -106,6 +108,10 @@ impl Prepared {
     /// Whether the draft is the reply that completes a delivery or finishes a task.
     pub(super) fn settles_original(&self) -> bool {
         self.draft.complete.is_some() || self.draft.outcome.is_some()
+    }
+
+    fn is_due_by_span(&self) -> bool {
+        self.draft.due.as_deref().and_then(parse_span).is_some()
     }
 
     pub fn is_invalid(&self) -> bool {
@@ -270,6 +276,10 @@ impl Prepared {
         );
         // Sending brings back an agent that was gone, but not the reservations that ended then.
         end_reservations_if_left(tx, from)?;
+        // A handler may finish after its consumer has been stopped, and the person may reassign in the sender's place.
+        if !self.settles_original() && self.former_recipient.is_none() {
+            tx.agents().note_sent(from, tx.now_ms())?;
+        }
         first_warnings.extend(tx.agents().get(from)?.retired.map(|_| {
             format!(
                 "{from} is retired, so a reply will be refused. Reading its mail brings it back."
@@ -294,7 +304,10 @@ impl Prepared {
             let mut message = self.copy_for(to, &recipients, &date);
             message.envelope.seq = tx.insert(&message)?;
             tx.ring_after_commit(to);
-            warnings.extend(count_exchange(tx, &message)?);
+            if self.is_due_by_span() {
+                tx.tasks().apply(message.seq, TaskEvent::DueBySpan)?;
+            }
+            warnings.extend(brake_warning(tx, &message)?);
             receipts.push(Receipt {
                 warnings,
                 acked: acked.clone(),

@@ -49,7 +49,7 @@ pub(super) fn about_recipient(
         let until = match (report.state, report.reason) {
             (AgentState::Gone | AgentState::Retired, _) => "it is started again",
             (AgentState::Away, _) => "its next turn",
-            (AgentState::Blocked, Some("error")) => {
+            (AgentState::Blocked, Some("error" | "limit")) => {
                 "it is woken, and its next request may fail too"
             }
             (AgentState::Blocked, _) => "a person answers it",

@@ -61,6 +61,8 @@ pub struct Agent {
     pub wait: Option<SignedDuration>,
     /// A lease or a delay has run out, and only a claim takes that message up.
     pub is_overdue: bool,
+    /// One of its tasks is stalled.
+    pub is_stalled: bool,
     /// Messages sent and received in each part of the window, oldest first.
     pub traffic: [u32; BUCKETS],
 }
@@ -90,6 +92,7 @@ impl Agent {
     pub fn is_stuck(&self) -> bool {
         match self.state {
             AgentState::Blocked => true,
+            _ if self.is_stalled => true,
             AgentState::Away | AgentState::Gone => self.wait.is_some(),
             AgentState::Idle | AgentState::Unknown => self.wait.is_some_and(|wait| wait > GRACE),
             AgentState::Working | AgentState::Retired => false,
@@ -197,6 +200,12 @@ impl Mailbox {
                     .for_each(|agent| agent.traffic[BUCKETS - 1 - bucket] += 1);
             }
         }
+        let tasks = work::open_tasks(tx, &states, now)?;
+        for task in tasks.rows.iter().filter(|task| task.stalled_for.is_some()) {
+            agents
+                .entry(task.envelope.to.clone())
+                .and_modify(|agent| agent.is_stalled = true);
+        }
         let mut agents: Vec<_> = agents.into_values().collect();
         agents.sort_by_key(|agent| {
             let unless_stuck = (!agent.is_stuck()).then_some((!agent.is_troubled(), agent.state));
@@ -209,7 +218,6 @@ impl Mailbox {
 
         let flows = flows::flows(tx, &agents, latest.iter().map(|(_, message)| message))?;
         agents.retain(|agent| !is_person(&agent.status.agent));
-        let tasks = work::open_tasks(tx, &states, now)?;
         let reserved = work::reserved_paths(tx, &states, now)?;
         let readers = states
             .keys()
@@ -301,6 +309,7 @@ impl Mailbox {
             reserved,
             wait,
             is_overdue: overdue.is_some(),
+            is_stalled: false,
             traffic: [0; BUCKETS],
         })
     }

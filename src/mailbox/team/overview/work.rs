@@ -13,7 +13,7 @@ use crate::{
         message::{Envelope, Message},
         task::{Notice, Priority, TaskState},
     },
-    mailbox::team::state::AgentState,
+    mailbox::{tasks::stalls::Stalls, team::state::AgentState},
     store::{Tx, inbox::Page, tasks::Party},
 };
 
@@ -31,11 +31,21 @@ pub struct OpenTask {
     pub age: Option<SignedDuration>,
     /// The time until its deadline, which is negative once that has passed.
     pub time_left: Option<SignedDuration>,
-    /// Its recipient is gone or retired.
+    /// Its recipient is gone or retired, or its lease has run out.
     pub is_abandoned: bool,
+    /// How long it has been stalled, if that is long enough to be reported.
+    pub stalled_for: Option<SignedDuration>,
 }
 
 impl OpenTask {
+    pub fn is_quiet(&self) -> bool {
+        self.stalled_for.is_some() && !self.is_abandoned
+    }
+
+    fn needs_person(&self) -> bool {
+        self.is_abandoned || self.is_quiet() || self.is_late()
+    }
+
     pub fn is_late(&self) -> bool {
         self.time_left.is_some_and(|left| !left.is_positive())
     }
@@ -57,6 +67,8 @@ pub enum Cause {
     Blocked(&'static str),
     /// A task's recipient is gone.
     Gone,
+    /// It makes no progress.
+    Quiet,
     Late,
     /// A task that the person gave has this outcome.
     Failed,
@@ -85,12 +97,20 @@ pub(super) fn open_tasks(tx: &Tx, states: &States, now: Timestamp) -> Result<Cap
         tx.traffic()
             .pressing_tasks(&absent, now.as_millisecond(), MAX_LINES as i64)?;
     let mut rows = Vec::new();
+    let mut stalls = Stalls::new(tx);
     for (seq, due) in first {
         let envelope = tx.envelope(seq)?;
+        let stall = tx
+            .tasks()
+            .get(seq)?
+            .map_or(Ok(None), |task| stalls.of_task(&task))?;
+        let stall = stall.filter(|stall| stall.at <= now.as_millisecond());
         rows.push(OpenTask {
             age: age(&envelope, now),
             time_left: due.map(|due| until(due, now)),
-            is_abandoned: absent.contains(&envelope.to.as_str()),
+            is_abandoned: absent.contains(&envelope.to.as_str())
+                || stall.is_some_and(|stall| stall.notice() == Notice::Gone),
+            stalled_for: stall.map(|stall| until(stall.began, now).abs()),
             envelope,
         });
     }
@@ -174,26 +194,28 @@ pub(super) fn needs<'a>(
             }
         }
     }
-    for task in tasks
-        .iter()
-        .filter(|task| task.is_abandoned || task.is_late())
-    {
+    for task in tasks.iter().filter(|task| task.needs_person()) {
         let Envelope { seq, to, .. } = &task.envelope;
+        let agent = agents.iter().find(|agent| agent.status.agent == *to);
+        // An agent that is blocked has a row of its own.
+        let is_blocked = agent.is_some_and(|agent| agent.state == AgentState::Blocked);
+        let (cause, age) = if task.is_abandoned {
+            (
+                Cause::Gone,
+                task.stalled_for.or(agent.and_then(|agent| agent.state_age)),
+            )
+        } else if task.is_quiet() && !is_blocked {
+            (Cause::Quiet, task.stalled_for)
+        } else if task.is_late() {
+            (Cause::Late, task.time_left.map(SignedDuration::abs))
+        } else {
+            continue;
+        };
         if rows
             .iter()
             .flat_map(|need| &need.message)
             .all(|message| message.seq != *seq)
         {
-            let (cause, age) = match task.is_abandoned {
-                true => (
-                    Cause::Gone,
-                    agents
-                        .iter()
-                        .find(|agent| agent.status.agent == *to)
-                        .and_then(|agent| agent.state_age),
-                ),
-                false => (Cause::Late, task.time_left.map(SignedDuration::abs)),
-            };
             rows.push(Need {
                 cause,
                 agent: to.clone(),
@@ -242,6 +264,6 @@ fn is_spent_notice(tx: &Tx, message: &Message, tasks: &[OpenTask]) -> Result<boo
     };
     let has_row = tasks
         .iter()
-        .any(|task| task.envelope.id == *id && (task.is_abandoned || task.is_late()));
+        .any(|task| task.envelope.id == *id && task.needs_person());
     Ok(has_row || tx.find(id)?.is_some_and(|task| !task.is_open_task()))
 }

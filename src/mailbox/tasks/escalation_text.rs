@@ -1,0 +1,133 @@
+//! The message that tells the person of tasks that are being neglected.
+
+use super::{
+    escalations::{Escalation, Neglect},
+    notices::{command, headers_of, notice_to, post, reassign_command, reply_command, stall_text},
+    stalls::Stalls,
+};
+use crate::mail::{
+    address::project_of, duty::DutyKind, error::Result, message::Message, task::Notice,
+    task_progress::TaskProgress, terms::Call, text::shell_word,
+};
+
+/// The rest of a body's 2000 characters is for the last lines.
+const MAX_LISTED_BYTES: usize = 1300;
+
+/// Sends one message about all the `escalations`, in the thread of the first task.
+pub(super) fn tell_person(
+    stalls: &mut Stalls,
+    project: &str,
+    escalations: &[Escalation],
+) -> Result<()> {
+    let tx = stalls.tx;
+    let tasks = escalations
+        .iter()
+        .flat_map(|escalation| escalation.tasks.iter().map(move |task| (escalation, task)));
+    let tasks: Vec<_> = tasks.collect();
+    let Some((first, task)) = tasks.first().copied() else {
+        return Ok(());
+    };
+    let mut lines = Vec::new();
+    let mut bytes = 0;
+    for (escalation, task) in &tasks {
+        let line = line(stalls, escalation, task)?;
+        bytes += line.len();
+        if bytes > MAX_LISTED_BYTES && !lines.is_empty() {
+            break;
+        }
+        lines.push(line);
+    }
+    let more = tasks.len() - lines.len();
+    if more > 0 {
+        let list = command(
+            Call::new("tasks")
+                .option("project", project)
+                .option("all", true),
+        );
+        lines.push(format!(
+            "There are {more} more like these. To list them: {list}."
+        ));
+    }
+    let which = if tasks.len() > 1 { "the first" } else { "it" };
+    lines.push(advice(stalls, first, task, which)?);
+
+    let to = format!("{project}:human");
+    let headers = headers_of(Notice::Escalated);
+    let body = lines.join("\n");
+    if tasks.len() == 1 {
+        post(
+            tx,
+            &to,
+            (&task.id, tx.find_message(task.seq)?.as_ref()),
+            headers,
+            body,
+        )?;
+    } else {
+        let subject = format!("{} tasks need you", tasks.len());
+        tx.insert(&Message {
+            reply_to: Some(task.id.clone()),
+            ..notice_to(tx, &to, subject, headers, body)
+        })?;
+    }
+    Ok(())
+}
+
+/// What has become of the task, and why nobody else will deal with that.
+fn line(
+    stalls: &mut Stalls,
+    Escalation { duty, neglect, .. }: &Escalation,
+    task: &TaskProgress,
+) -> Result<String> {
+    let agent = shell_word(&duty.agent);
+    let worker = shell_word(&duty.worker);
+    let trouble = match (duty.kind, stalls.of_task(task)?) {
+        (DutyKind::Outcome, _) => format!("has ended as {} at {worker}", task.state.name()),
+        (DutyKind::Late, _) => format!("is late at {worker}"),
+        (DutyKind::Answer, _) => format!("waits for {agent} to answer a question from {worker}"),
+        (DutyKind::Stall, Some(stall)) => {
+            format!("is still open, and {}", stall_text(stalls, task, stall)?)
+        }
+        (DutyKind::Stall, None) => format!("is still open at {worker}"),
+    };
+    let neglect = match neglect {
+        Neglect::Gone if duty.kind == DutyKind::Outcome => {
+            format!("{agent} is gone, and has not read the result")
+        }
+        Neglect::Gone => format!("{agent} is gone"),
+        Neglect::SilentMachine => format!("The machine of {} is silent", shell_word(&task.sender)),
+        Neglect::Unread => format!("{agent} has not read the notice about it"),
+        Neglect::NoProgress => format!("{agent} was told, and nothing has come of that"),
+    };
+    Ok(format!(
+        "Task {} {trouble}. {neglect}.",
+        shell_word(&task.id)
+    ))
+}
+
+/// The command that deals with the task, which the message calls `which`.
+fn advice(
+    stalls: &Stalls,
+    Escalation { duty, .. }: &Escalation,
+    task: &TaskProgress,
+    which: &str,
+) -> Result<String> {
+    let question = duty
+        .question
+        .map_or(Ok(None), |seq| stalls.tx.find_seq(seq))?;
+    let person = format!("{}:human", project_of(&task.sender));
+    let thread = command(Call::by(&person, "read").option("thread", task.id.as_str()));
+    Ok(match question {
+        Some(question) => format!(
+            "To see the question of {which}: {}. To answer: {}.",
+            command(Call::new("show").argument("id", question.id.as_str())),
+            reply_command(&person, &question.id)
+        ),
+        None if duty.kind == DutyKind::Outcome => {
+            format!("To read the result of {which}: {thread}.")
+        }
+        None => format!(
+            "To read {which}: {thread}. To give it to whoever is free: {}.",
+            reassign_command(task)
+        ),
+    })
+}
