@@ -59,7 +59,7 @@ test('a shell worker that reads its task and dies is reported, and then the pers
   const moved = box.obey(
     reassign.replace('agent-mail', `"${box.exe}"`).replaceAll("'", '"'),
   )
-  assert.equal(JSON.parse(moved.stdout).to, 'a:other')
+  assert.equal(JSON.parse(moved.stdout).recipient, 'a:other')
 })
 
 test('a consumer that ends is gone, however it ends', POSIX, async (t) => {
@@ -110,7 +110,7 @@ test('a consumer that ends is gone, however it ends', POSIX, async (t) => {
 test('a consumer that has only run out of mail may be chosen', (t) => {
   const box = new Scratch(t)
   box.run(['consume', 'a:w', '--drain', '--', process.execPath, '--version'])
-  assert.equal(box.run(ANY).to, 'a:w')
+  assert.equal(box.run(ANY).recipient, 'a:w')
 })
 
 test(
@@ -149,7 +149,7 @@ test(
           await until(() => fs.existsSync(path.join(box.home, 'pid')))
         mail.cancel('a:lead', id)
         assert.equal(stateOf(box, 'a:w'), 'working')
-        assert.equal(box.run(ANY).to, 'a:x')
+        assert.equal(box.run(ANY).recipient, 'a:x')
       })
   },
 )
@@ -212,10 +212,12 @@ test('--any chooses from a project that has had over a thousand names, and prefe
     range(1100).map((at) => ({ from: `a:old-${at}`, to: 'b:b', subject: 's' })),
   )
   box.sql("UPDATE agents SET active = 1 WHERE name GLOB 'a:old-*'")
-  assert.match(box.run(ANY).to, /^a:old-/)
-  box.sql("UPDATE messages SET read_at = 'then'")
+  const { id, recipient } = box.run(ANY)
+  assert.match(recipient, /^a:old-/)
+  mail.cancel('a:lead', id)
+  box.sql("UPDATE agents SET active = 1 WHERE name GLOB 'a:old-*'")
   mail.join('a:recent')
-  assert.equal(box.run(ANY).to, 'a:recent')
+  assert.equal(box.run(ANY).recipient, 'a:recent')
 })
 
 test('an import of a later export ends the tasks that have ended since', async (t) => {

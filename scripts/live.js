@@ -1,7 +1,7 @@
 'use strict'
 // node scripts/live.js [--quick] [--latest] [--test-name-pattern=…] [FILE…]
 // Installs the agent runtimes pinned in __test__/peers/runtimes, then runs __test__/live against them.
-// --quick runs the handoff, a lead's tasks, the plugin and one case for each runtime. --latest installs each runtime's newest version.
+// --quick runs the handoff, a lead's tasks, stalled workers, the plugin and one case for each runtime. --latest installs each runtime's newest version.
 // Each file runs with only loopback for a network, in a PID namespace that takes every daemon with it.
 
 const { execFileSync, spawnSync } = require('node:child_process')
@@ -78,6 +78,7 @@ const files =
         ? [
             'handoff.test.js',
             'tasks.test.js',
+            'stalls.test.js',
             'basics.test.js',
             'plugin.test.js',
           ]
