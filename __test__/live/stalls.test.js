@@ -66,19 +66,25 @@ for (const runtime of ['claude', 'codex', 'opencode']) {
   })
 }
 
-for (const runtime of ['claude', 'codex']) {
+for (const runtime of ['claude', 'codex', 'opencode']) {
   test(`${runtime}: turns that fail at a rate limit do not restart the ten minutes`, async (t) => {
     const { box, agent, window, request, after } = await atWork(t, runtime, {
       env: { CLAUDE_CODE_MAX_RETRIES: '0' },
     })
-    request.limit()
-    await box.reaches(agent, 'blocked: limit')
+    // OpenCode tries a few more times.
+    const failAtLimit = (first) => {
+      first.limit()
+      return until(async () => {
+        if (window.model.isAsked) (await window.model.next()).limit()
+        return box.run(['who', '--agent', agent])[0].reason === 'limit'
+      })
+    }
+    await failAtLimit(request)
     assert.deepEqual(after(5), [])
     box.send(agent)
     const woken = await window.model.next()
     await box.reaches(agent, 'working')
-    woken.limit()
-    await box.reaches(agent, 'blocked: limit')
+    await failAtLimit(woken)
     assert.deepEqual(after(5), ['quiet: limit'])
   })
 }

@@ -91,7 +91,11 @@ pub fn args() -> Vec<Arg> {
             "task",
             "It stays open until its recipient runs finish; you are told if it stalls",
         ),
-        text("due", "WHEN", "With --task: 30m, 1h30m, a date or an instant"),
+        text(
+            "due",
+            "WHEN",
+            "With --task: 30m, 1h30m, a date or an instant",
+        ),
         text("priority", "LEVEL", "urgent, or fyi (wakes nobody)"),
         switch("any", "To just one of the recipients, whoever is free"),
         switch("reply-all", "With --reply-to: also to its other recipients"),
