@@ -311,3 +311,23 @@ test('a task follows both its parties to their new names, on both machines', asy
   await agree('done')
   assert.equal(lead.read('app:boss').messages[0].outcome, 'done')
 })
+
+test('a cancellation that crosses a renaming still reaches the worker', async (t) => {
+  const { b, lead, worker, give, sync, agree } = await team(t)
+  const id = give('s')
+  await sync()
+  worker.read(WORKER)
+  await sync()
+  await b.down()
+  const input = JSON.stringify({
+    hook_event_name: 'SessionStart',
+    session_id: 's',
+    cwd: b.home,
+  })
+  b.run(['hook', 'claude', '--agent', WORKER], { input })
+  b.run(['join', 'app:parser', '--session', 's'])
+  lead.cancel(LEAD, id)
+  await b.up()
+  await agree('cancelled')
+  assert.equal(worker.read('app:parser').messages[0].notice, 'cancelled')
+})

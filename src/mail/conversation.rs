@@ -163,6 +163,15 @@ pub enum TurnEvent {
 }
 
 impl TurnEvent {
+    pub fn is_from_person(&self) -> bool {
+        match self {
+            Self::Prompt(Prompt { is_from_person, .. }) | Self::Busy { is_from_person } => {
+                *is_from_person
+            }
+            _ => false,
+        }
+    }
+
     /// A prompt, a wake-up and a failed turn show nothing of whether the work is getting on.
     pub fn is_progress(&self) -> bool {
         matches!(
@@ -230,9 +239,6 @@ impl Conversation {
         if !turn.is_empty() && self.turn == turn {
             return;
         }
-        if prompt.is_from_person {
-            self.wakeups = 0;
-        }
         if prompt.is_notice {
             // A conversation that had no waiter yet was woken by another process, which kept no record here.
             if self.activity != Activity::Waking {
@@ -261,11 +267,7 @@ impl Conversation {
         if is_work && self.activity == Activity::Waking {
             self.announced = self.announced.max(self.woken);
         }
-        if *event
-            == (TurnEvent::Busy {
-                is_from_person: true,
-            })
-        {
+        if event.is_from_person() {
             self.wakeups = 0;
         }
         match event {

@@ -54,10 +54,10 @@ pub struct Duty {
     /// Whose duty it is.
     pub agent: String,
     pub question: Option<Seq>,
-    /// The agent has had a notice of it, or the outcome.
-    pub is_told: bool,
-    /// When it was told, or until then, when it was asked.
+    /// When the question was asked, or the notice or the outcome came.
     pub since: i64,
+    /// When the agent was told of it. For a question, that is when it was reminded.
+    pub told_at: Option<i64>,
     /// When it is next to be examined. None once there is nobody left to tell.
     pub check_at: Option<i64>,
 }
@@ -77,15 +77,10 @@ impl Duty {
             task: Some(task.seq),
             agent: task.sender.clone(),
             question: None,
-            is_told: true,
+            told_at: Some(now),
             since: now,
             check_at: Some(now + delay),
         }
-    }
-
-    /// When the question was asked. If the reminder came late, this is later by as much.
-    pub fn asked_at(&self) -> i64 {
-        self.since - i64::from(self.is_told) * UNANSWERED_AFTER_MS
     }
 
     /// Whether this is a question that holds up the worker's task `seq`.

@@ -229,7 +229,10 @@ impl Record {
         };
         let is_later = (then.state.is_open() && !now.state.is_open())
             || (then.state, now.state) == (TaskState::Failed, TaskState::Done);
-        is_later && self.says_the_same(earlier)
+        // Either party may have taken another address since.
+        is_later
+            && (&self.subject, &self.body, &self.date)
+                == (&earlier.subject, &earlier.body, &earlier.date)
     }
 
     /// The refs, with each attachment's hash in place of its path, which differs between mailboxes.

@@ -6,6 +6,8 @@ use super::{
 };
 
 pub const MINUTE_MS: i64 = 60 * 1000;
+/// The time of what will not happen.
+pub const NEVER: i64 = i64::MAX;
 /// An agent that has been gone for this long is reported, as is a lease that ran out this long ago.
 pub const GONE_AFTER_MS: i64 = MINUTE_MS;
 /// So is an agent that has made no progress for this long, and is known not to be working.

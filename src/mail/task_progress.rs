@@ -73,7 +73,7 @@ pub enum TaskEvent<'a> {
     Cancelled,
     /// Its message has been deleted, which only another program does to an open task.
     Erased,
-    /// Another program has changed the id or the parties of its message.
+    /// One of its parties has taken another address, or another program has changed the id or the parties of its message.
     Readdressed(&'a Envelope),
     /// Another machine reports this state. If its change `wins`, it has also decided the place of the `copy`.
     Reported {

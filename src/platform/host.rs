@@ -105,12 +105,15 @@ pub fn own() -> &'static str {
     &OWN
 }
 
-/// Names this run of the system, as this process sees it. It is empty if that cannot be told.
+/// Names this run of the system, within which uptimes can be compared. It is empty if that cannot be told.
 pub fn boot() -> String {
-    let scope = system::scope();
-    scope.map_or_else(String::new, |scope| {
-        format!("{}:{}", scope.boot, scope.namespace)
-    })
+    // On Linux, each time namespace has an uptime of its own.
+    let clocks = std::fs::read_link("/proc/self/ns/time").unwrap_or_default();
+    match system::scope() {
+        Some(scope) if scope.boot.is_empty() => scope.namespace,
+        Some(scope) => format!("{}{}", scope.boot, clocks.display()),
+        None => String::new(),
+    }
 }
 
 /// Whether the process named `host` still runs. None means that we cannot tell, as when the process is

@@ -183,10 +183,13 @@ impl Agents<'_> {
     }
 
     /// Records a message that the agent sent on this machine at the time `at`. That brings back one that has left,
-    /// unless it has an open task: a process that it started may have outlived it, and will not take that up.
+    /// unless it has got or given a task that is open: a process that it started may have outlived it, and will not take that up.
     pub fn note_sent(&self, name: &str, at: i64) -> Result<()> {
         self.note_progress_at(name, at)?;
-        if self.sessions().may_all_have_ended(name)? && self.tasks().newest_open(name)?.is_none() {
+        if self.sessions().may_all_have_ended(name)?
+            && self.tasks().newest_open(name)?.is_none()
+            && self.tasks().given_by(name, 1)?.is_empty()
+        {
             let agent = self.get(name)?;
             self.put(&Agent {
                 seen: agent.seen.max(Some(at)),

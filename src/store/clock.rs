@@ -43,7 +43,7 @@ const TIMED: [(&str, &[&str], &str); 6] = [
         "1",
     ),
     ("copies", &["due", "first_presented"], "due NOT NULL"),
-    ("duties", &["since", "check_at"], "1"),
+    ("duties", &["since", "told_at", "check_at"], "1"),
     ("reservations", &["since", "expires"], "1"),
     ("edits", &["expires"], "1"),
 ];

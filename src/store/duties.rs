@@ -3,21 +3,23 @@
 use rusqlite::{Params, params};
 
 use super::{
+    agents::Scope,
     tasks::IS_OPEN,
     tx::{queries, text},
 };
 use crate::mail::{
-    address::is_person,
+    address::{is_person, project_of},
     duty::{Duty, DutyKind, UNANSWERED_AFTER_MS, is_question},
     error::Result,
     message::{Envelope, Message, Seq},
+    task::Priority,
     task_progress::TaskProgress,
 };
 
 /// How far a question is followed up its thread in search of a task.
 const MAX_THREAD_STEPS: usize = 20;
 /// The rows of the index `duties_by_agent`.
-const IS_PENDING: &str = "told AND check_at NOT NULL";
+const IS_PENDING: &str = "told_at NOT NULL AND check_at NOT NULL";
 
 queries!(Duties from duties);
 
@@ -30,7 +32,7 @@ impl Duties<'_> {
                 task: Some(row.get(2)?).filter(|seq| *seq > 0),
                 agent: text(row, 3)?,
                 question: row.get(4)?,
-                is_told: row.get(5)?,
+                told_at: row.get(5)?,
                 since: row.get(6)?,
                 check_at: row.get(7)?,
             })
@@ -44,7 +46,7 @@ impl Duties<'_> {
             duty.task.unwrap_or(0),
             duty.agent,
             duty.question,
-            duty.is_told,
+            duty.told_at,
             duty.since,
             duty.check_at,
         ];
@@ -120,14 +122,33 @@ impl Duties<'_> {
         if message.headers.notice.is_none() {
             self.take_as_answer(message)?;
         }
-        if is_question(message) {
+        if is_question(message) && !self.is_for_no_person(message)? {
             self.take_as_question(message)?;
         }
         Ok(())
     }
 
-    /// Whatever the agent that was asked next writes to the worker is its answer, and so is anyone's reply to the
-    /// question. One answer does for all the copies of a list.
+    /// Whether the message is for the person of a project that has no agents, and so is likely to be a slip.
+    fn is_for_no_person(&self, message: &Envelope) -> Result<bool> {
+        let project = project_of(&message.to);
+        Ok(is_person(&message.to)
+            && project != project_of(&message.from)
+            && self.agents().known(Scope::Project(project))?.is_empty())
+    }
+
+    /// The person has typed into the worker's own window, which is how they usually answer.
+    pub fn forget_questions_for_people(&self, worker: &str) -> Result<()> {
+        for duty in self.questions_of(worker)? {
+            if is_person(&duty.agent) {
+                self.remove(&duty)?;
+                self.agents().note_wait_ended(worker)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What the agent that was asked next writes to the worker is its answer, unless that is an fyi. So is anyone's
+    /// reply to the question. One answer does for all the copies of a list.
     fn take_as_answer(&self, message: &Message) -> Result<()> {
         let questions = self.questions_of(&message.to)?;
         if questions.is_empty() {
@@ -140,7 +161,9 @@ impl Duties<'_> {
         let above = above.map(|above| above.seq);
         let mut answered = Vec::new();
         for duty in &questions {
-            if duty.agent == message.from || duty.question == above {
+            if (duty.agent == message.from && message.headers.priority != Priority::Fyi)
+                || duty.question == above
+            {
                 answered.extend(duty.question);
             }
         }
@@ -183,7 +206,7 @@ impl Duties<'_> {
             task,
             agent: message.to.clone(),
             question: Some(message.seq),
-            is_told: false,
+            told_at: None,
             since: now,
             check_at: is_to_remind.then_some(now + UNANSWERED_AFTER_MS),
         })
@@ -219,6 +242,14 @@ impl Duties<'_> {
                    WHERE worker IN (?2, ?4) AND (question = ?1 OR task = ?1 AND kind <> 'answer')";
         let values = params![before.seq, before.from, after.from, before.to, after.to];
         self.run(sql, values).map(drop)
+    }
+
+    /// For an agent that has taken its unread outcomes to another address.
+    pub fn hand_over_outcomes(&self, former: &str, agent: &str) -> Result<()> {
+        let sql = format!(
+            "UPDATE OR REPLACE duties SET agent = ?2 WHERE {IS_PENDING} AND agent = ?1 AND kind = 'outcome'"
+        );
+        self.run(&sql, [former, agent]).map(drop)
     }
 
     /// Starts the duties that a task's sender has just been told of, and ends those that no longer matter.

@@ -5,8 +5,9 @@ use crate::mail::{
     address::EVERYONE,
     copy::{CopyEvent, Folder, RecipientCopy},
     error::Result,
-    message::{Message, Seq},
+    message::{Envelope, Message, Seq},
     record::Record,
+    task::{Notice, TaskState},
     task_progress::TaskEvent,
 };
 
@@ -62,7 +63,17 @@ impl Records<'_> {
         if !present.is_some_and(|present| record.ends_task_of(&present)) {
             return Ok(());
         }
-        for record in &record.copies {
+        // Only a failed delivery is opened again, and then the record may be the older of the two.
+        if task.state == TaskState::Failed
+            && task.reply.is_none()
+            && self.has_been_retried(&message)?
+        {
+            return Ok(());
+        }
+        self.rename_party(&message, &message.from, &record.from)?;
+        self.rename_party(&self.envelope(message.seq)?, &message.to, &record.to)?;
+        let message = self.envelope(message.seq)?;
+        for record in record.copies.iter().filter(|copy| copy.agent == message.to) {
             let event = CopyEvent::Merge {
                 record,
                 takes_place: true,
@@ -72,6 +83,14 @@ impl Records<'_> {
         self.tasks().apply(message.seq, TaskEvent::Restored(task))?;
         self.ring_after_commit(&message.from);
         Ok(())
+    }
+
+    /// Whether an open task has failed here before, or may have.
+    fn has_been_retried(&self, task: &Envelope) -> Result<bool> {
+        let copy = self.copies().get(task.seq, &task.to)?;
+        let is_held_here = copy.state.is_leased() && copy.token.is_some();
+        let is_failure = |reply: &Message| reply.headers.notice == Some(Notice::Failed);
+        Ok(is_held_here || self.replies(&task.id)?.iter().any(is_failure))
     }
 
     /// Settles the task to which `reply` has given its outcome, for an export that has the one without the other.

@@ -19,6 +19,10 @@ impl Tx<'_> {
             to: renamed(&message.to),
             ..message.clone()
         };
+        // A message does not leave the relayed projects, where other machines could no longer follow it.
+        if self.relay().has_message(message)? && !self.relay().has_message(&moved)? {
+            return Ok(());
+        }
         self.outbox().queue_renaming(message, former, agent)?;
         self.run(
             "UPDATE messages SET sender = ?, recipient = ? WHERE seq = ?",

@@ -159,6 +159,11 @@ impl<'a> Tx<'a> {
             .map(drop)
     }
 
+    /// How many rows this connection has ever changed.
+    pub fn rows_changed(&self) -> u64 {
+        self.connection.total_changes()
+    }
+
     /// Returns how many rows changed.
     pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.connection.prepare_cached(sql)?.execute(params)?)

@@ -179,7 +179,7 @@ impl Sessions<'_> {
     }
 
     /// The armed watches whose last heartbeat came `since` that time, each with its agent.
-    pub(super) fn watches_seen_since(&self, since: i64) -> Result<Vec<(String, Watch)>> {
+    pub fn watches_seen_since(&self, since: i64) -> Result<Vec<(String, Watch)>> {
         let sql = format!("SELECT {WATCH}, agent FROM agents INDEXED BY agents_by_activity CROSS JOIN sessions
              WHERE active >= ?1 - {ACTIVE_LAG_MS} AND kind = 'watch' AND live = 1 AND agent = name AND sessions.seen >= ?1");
         self.all(&sql, [since], |row| Ok((text(row, 7)?, watch(row)?)))

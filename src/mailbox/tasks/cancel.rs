@@ -173,7 +173,9 @@ pub(in crate::mailbox) fn obey_notice(tx: &Tx, notice: &Message) -> Result<()> {
         .filter(|_| notice.headers.notice == Some(Notice::Cancelled));
     let Some(message) = id
         .map_or(Ok(None), |id| tx.find(id))?
-        .filter(|message| message.to == notice.to && !message.is_broadcast())
+        .filter(|message| !message.is_broadcast())
+        // One to the sender only informs. One to anyone else is to the recipient, who may have a new address by now.
+        .filter(|message| message.to == notice.to || message.from != notice.to)
     else {
         return Ok(());
     };
@@ -192,11 +194,10 @@ pub(in crate::mailbox) fn obey_notice(tx: &Tx, notice: &Message) -> Result<()> {
         && !is_answered
         && !message.is_cancelled()
         && message.task_state() != Some(TaskState::Failed);
-    if is_news {
-        Ok(())
-    } else {
-        tx.outbox().unrelayed(|| recall(tx, notice, false))
-    }
+    tx.outbox().unrelayed(|| match is_news {
+        true => tx.rename_party(notice, &notice.to, &message.to),
+        false => recall(tx, notice, false),
+    })
 }
 
 impl Mailbox {
@@ -330,6 +331,12 @@ impl Mailbox {
                 )?;
             }
             free_paths_of(tx, &latest)?;
+            if latest.to != receipt.to && !tx.reservations().of(&latest.to)?.is_empty() {
+                receipt.warnings.push(format!(
+                    "{0} has other tasks, so it keeps its reservations. If they are in the way: `agent-mail unreserve {0} --all`.",
+                    latest.to
+                ));
+            }
             tell_overruled(tx, &message, why, Some(&receipt))?;
             Ok(receipt)
         })

@@ -207,7 +207,11 @@ fn examine(stalls: &mut Stalls, seq: Seq, recipient: &str) -> Result<()> {
         return Ok(());
     };
     if !task.state.is_open() {
-        return tell_of_outcome(tx, task);
+        tell_of_outcome(tx, task)?;
+        return tx
+            .tasks()
+            .apply(seq, TaskEvent::Checked { next: None })
+            .map(drop);
     }
     if task.is_late(now) && !task.told.late {
         tell_late(stalls, task)?;
@@ -222,9 +226,14 @@ fn examine(stalls: &mut Stalls, seq: Seq, recipient: &str) -> Result<()> {
 }
 
 impl Mailbox {
-    fn raise_one_batch(&self, poll: Poll) -> Result<()> {
+    /// Says whether it has changed anything.
+    fn raise_one_batch(&self, poll: Poll) -> Result<bool> {
+        let raise = |tx: &Tx| {
+            let before = tx.rows_changed();
+            raise_notices(tx, poll).map(|_| tx.rows_changed() > before)
+        };
         self.with_busy_timeout(self.store.busy_timeout.get().min(BUSY_TIMEOUT), || {
-            self.write_and_ring(|tx| raise_notices(tx, poll).map(drop), |()| ())
+            self.write_and_ring(raise, |_| ())
         })
     }
 
@@ -238,7 +247,10 @@ impl Mailbox {
                 return Ok(due);
             }
             let started = Instant::now();
-            self.raise_one_batch(poll)?;
+            // Another process may have done it all. Or a row that another program has stored may be due for ever.
+            if !self.raise_one_batch(poll)? {
+                return Ok(DueNotices::default());
+            }
             if due.room() <= 0 || due.has_duties {
                 let_others_write(started);
             }
@@ -261,7 +273,7 @@ impl Mailbox {
         poll: Poll,
         job: impl Fn(&Tx) -> Result<T>,
     ) -> Result<T> {
-        self.read_after(poll, || self.raise_one_batch(poll), job)
+        self.read_after(poll, || self.raise_one_batch(poll).map(drop), job)
     }
 
     fn read_after<T>(

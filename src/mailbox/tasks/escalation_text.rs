@@ -1,36 +1,28 @@
 //! The message that tells the person of tasks that are being neglected.
 
 use super::{
-    escalations::{Escalation, Neglect},
+    escalations::{Neglect, Neglected},
     notices::{command, headers_of, notice_to, post, reassign_command, reply_command, stall_text},
     stalls::Stalls,
 };
 use crate::mail::{
     address::project_of, duty::DutyKind, error::Result, message::Message, task::Notice,
-    task_progress::TaskProgress, terms::Call, text::shell_word,
+    terms::Call, text::shell_word,
 };
 
 /// The rest of a body's 2000 characters is for the last lines.
 const MAX_LISTED_BYTES: usize = 1300;
 
-/// Sends one message about all the `escalations`, in the thread of the first task.
-pub(super) fn tell_person(
-    stalls: &mut Stalls,
-    project: &str,
-    escalations: &[Escalation],
-) -> Result<()> {
+/// Sends one message about all the `tasks`, in the thread of the first.
+pub(super) fn tell_person(stalls: &mut Stalls, project: &str, tasks: &[Neglected]) -> Result<()> {
     let tx = stalls.tx;
-    let tasks = escalations
-        .iter()
-        .flat_map(|escalation| escalation.tasks.iter().map(move |task| (escalation, task)));
-    let tasks: Vec<_> = tasks.collect();
-    let Some((first, task)) = tasks.first().copied() else {
+    let Some(first @ Neglected { task, .. }) = tasks.first() else {
         return Ok(());
     };
     let mut lines = Vec::new();
     let mut bytes = 0;
-    for (escalation, task) in &tasks {
-        let line = line(stalls, escalation, task)?;
+    for neglected in tasks {
+        let line = line(stalls, neglected)?;
         bytes += line.len();
         if bytes > MAX_LISTED_BYTES && !lines.is_empty() {
             break;
@@ -48,8 +40,12 @@ pub(super) fn tell_person(
             "There are {more} more like these. To list them: {list}."
         ));
     }
-    let which = if tasks.len() > 1 { "the first" } else { "it" };
-    lines.push(advice(stalls, first, task, which)?);
+    let which = if tasks.len() > 1 {
+        "For the first of these: "
+    } else {
+        ""
+    };
+    lines.push(format!("{which}{}", advice(stalls, first)?));
 
     let to = format!("{project}:human");
     let headers = headers_of(Notice::Escalated);
@@ -75,8 +71,11 @@ pub(super) fn tell_person(
 /// What has become of the task, and why nobody else will deal with that.
 fn line(
     stalls: &mut Stalls,
-    Escalation { duty, neglect, .. }: &Escalation,
-    task: &TaskProgress,
+    Neglected {
+        task,
+        duty,
+        neglect,
+    }: &Neglected,
 ) -> Result<String> {
     let agent = shell_word(&duty.agent);
     let worker = shell_word(&duty.worker);
@@ -104,13 +103,8 @@ fn line(
     ))
 }
 
-/// The command that deals with the task, which the message calls `which`.
-fn advice(
-    stalls: &Stalls,
-    Escalation { duty, .. }: &Escalation,
-    task: &TaskProgress,
-    which: &str,
-) -> Result<String> {
+/// The commands that deal with the task.
+fn advice(stalls: &Stalls, Neglected { task, duty, .. }: &Neglected) -> Result<String> {
     let question = duty
         .question
         .map_or(Ok(None), |seq| stalls.tx.find_seq(seq))?;
@@ -118,15 +112,15 @@ fn advice(
     let thread = command(Call::by(&person, "read").option("thread", task.id.as_str()));
     Ok(match question {
         Some(question) => format!(
-            "To see the question of {which}: {}. To answer: {}.",
+            "To see the question: {}. To answer: {}.",
             command(Call::new("show").argument("id", question.id.as_str())),
             reply_command(&person, &question.id)
         ),
         None if duty.kind == DutyKind::Outcome => {
-            format!("To read the result of {which}: {thread}.")
+            format!("To read the result: {thread}.")
         }
         None => format!(
-            "To read {which}: {thread}. To give it to whoever is free: {}.",
+            "To read the task: {thread}. To give it to whoever is free: {}.",
             reassign_command(task)
         ),
     })

@@ -12,7 +12,7 @@ use crate::mail::{
     duty::{Duty, DutyKind, NEGLECTED_FOR_MS, UNANSWERED_AFTER_MS, UNREAD_FOR_MS},
     error::Result,
     message::Envelope,
-    stall::{MINUTE_MS, QUIET_AFTER_MS},
+    stall::{MINUTE_MS, NEVER, QUIET_AFTER_MS},
     task::Notice,
     task_progress::{TaskEvent, TaskProgress},
 };
@@ -31,11 +31,17 @@ pub(super) enum Neglect {
     NoProgress,
 }
 
-/// What the person is to be told at the time `at`, in Unix milliseconds, if nothing changes.
-pub(super) struct Escalation {
+/// A task of which the person is told.
+pub(super) struct Neglected {
+    pub task: TaskProgress,
     pub duty: Duty,
-    pub tasks: Vec<TaskProgress>,
     pub neglect: Neglect,
+}
+
+/// What the person is to be told at the time `at`, in Unix milliseconds, if nothing changes.
+struct Escalation {
+    tasks: Vec<TaskProgress>,
+    neglect: Neglect,
     at: i64,
     /// Until then the worker may yet get on.
     not_before: i64,
@@ -46,10 +52,10 @@ pub(super) fn examine_duties(stalls: &mut Stalls, duties: Vec<Duty>) -> Result<(
     let now = stalls.tx.now_ms();
     let mut is_any_due = false;
     for mut duty in duties {
-        if !duty.is_told {
+        if duty.told_at.is_none() {
             duty = remind_of_question(stalls, duty)?;
         }
-        if !duty.is_told {
+        if duty.told_at.is_none() {
             continue;
         }
         match escalation_of(stalls, &duty)? {
@@ -100,8 +106,7 @@ fn remind_of_question(stalls: &mut Stalls, mut duty: Duty) -> Result<Duty> {
         Some(_) if at > tx.now_ms() => duty.check_at = Some(at),
         Some(task) => {
             tell_unanswered(tx, task, &duty)?;
-            duty.is_told = true;
-            duty.since = tx.now_ms();
+            duty.told_at = Some(tx.now_ms());
         }
     }
     tx.duties().put(&duty).map(|()| duty)
@@ -137,14 +142,17 @@ fn escalation_of(stalls: &mut Stalls, duty: &Duty) -> Result<Option<Escalation>>
     };
     // A worker that is getting on, or is excused, needs nobody. A deadline and an outcome matter all the same.
     let not_before = match duty.kind {
-        DutyKind::Stall => stalls.of_task(&newest)?.map_or(i64::MAX, |stall| stall.at),
+        DutyKind::Stall => stalls.of_task(&newest)?.map_or(NEVER, |stall| stall.at),
+        // One that has worked on since it asked has as long as any other to show that it still does.
+        DutyKind::Answer if progress > duty.since + MINUTE_MS => stalls
+            .of_agent(&duty.worker, 0)?
+            .map_or(NEVER, |stall| stall.at),
         DutyKind::Answer => tx
             .clock()
             .after_sleep(progress.saturating_add(QUIET_AFTER_MS)),
         DutyKind::Late | DutyKind::Outcome => i64::MIN,
     };
     Ok(Some(Escalation {
-        duty: duty.clone(),
         tasks,
         neglect,
         at: at.max(not_before),
@@ -164,16 +172,20 @@ fn first_neglect(
     let is_unread = unread.iter().any(|message| tells_of(message, duty.kind));
     let gone = stalls.gone_at(&duty.agent)?.map(|at| (at, Neglect::Gone));
     if duty.kind == DutyKind::Outcome {
-        return Ok(is_unread.then(|| gone.unwrap_or((i64::MAX, Neglect::Gone))));
+        return Ok(is_unread.then(|| gone.unwrap_or((NEVER, Neglect::Gone))));
     }
     if !is_told_here(tx, task)? {
         return standing_in(stalls, duty, task);
     }
-    let unread = is_unread.then_some((duty.since + UNREAD_FOR_MS, Neglect::Unread));
-    let lasting = (
-        duty.since.max(progress) + NEGLECTED_FOR_MS,
-        Neglect::NoProgress,
-    );
+    let told_at = duty.told_at.unwrap_or(duty.since);
+    let unread = is_unread.then_some((told_at + UNREAD_FOR_MS, Neglect::Unread));
+    // Progress that ends a stall ends its duty too. Any other is that of an orphan, or of another consumer.
+    let last_sign = if duty.kind == DutyKind::Stall {
+        told_at
+    } else {
+        told_at.max(progress)
+    };
+    let lasting = (last_sign + NEGLECTED_FOR_MS, Neglect::NoProgress);
     let by_time = unread.into_iter().chain([lasting]);
     Ok(by_time
         .map(|(at, neglect)| (tx.clock().after_sleep(at), neglect))
@@ -188,11 +200,12 @@ fn standing_in(
     task: &TaskProgress,
 ) -> Result<Option<(i64, Neglect)>> {
     let is_workers_machine = stalls.standing(&task.recipient)?.report.remote.is_none();
-    let last_chance = duty.since + NEGLECTED_FOR_MS + ONE_MOMENT_MS;
+    let told_at = duty.told_at.unwrap_or(duty.since);
+    let last_chance = told_at + NEGLECTED_FOR_MS + ONE_MOMENT_MS;
     let at = if stalls.standing(&task.sender)?.report.is_on_silent_machine() {
-        Some(stalls.tx.clock().after_sleep(duty.since + UNREAD_FOR_MS))
+        Some(stalls.tx.clock().after_sleep(told_at + UNREAD_FOR_MS))
     } else {
-        Some(i64::MAX).filter(|_| stalls.tx.now_ms() < last_chance)
+        Some(NEVER).filter(|_| stalls.tx.now_ms() < last_chance)
     };
     Ok(at
         .filter(|_| is_workers_machine)
@@ -229,9 +242,9 @@ fn escalate_all(stalls: &mut Stalls) -> Result<()> {
     let soon = tx.now_ms() + ONE_MOMENT_MS;
     let mut duties = duties_of_the_gone(stalls, i64::MAX)?;
     duties.extend(tx.duties().to_check_by(soon, i64::MAX)?);
-    let mut by_project = BTreeMap::<String, Vec<Escalation>>::new();
+    let mut by_project = BTreeMap::<String, Vec<Neglected>>::new();
     let mut closed = HashSet::new();
-    for duty in duties.into_iter().filter(|duty| duty.is_told) {
+    for duty in duties.into_iter().filter(|duty| duty.told_at.is_some()) {
         stalls.catch_up(&duty.worker)?;
         let key = (
             duty.worker.clone(),
@@ -248,12 +261,18 @@ fn escalate_all(stalls: &mut Stalls) -> Result<()> {
             tx.tasks()
                 .apply(task.seq, TaskEvent::Told(Notice::Escalated))?;
         }
+        for task in escalation.tasks {
+            let project = project_of(&task.sender).into();
+            by_project.entry(project).or_default().push(Neglected {
+                task,
+                duty: duty.clone(),
+                neglect: escalation.neglect,
+            });
+        }
         close(stalls, duty)?;
-        let project = project_of(&escalation.tasks[0].sender).into();
-        by_project.entry(project).or_default().push(escalation);
     }
-    for (project, escalations) in by_project {
-        tell_person(stalls, &project, &escalations)?;
+    for (project, neglected) in by_project {
+        tell_person(stalls, &project, &neglected)?;
     }
     Ok(())
 }

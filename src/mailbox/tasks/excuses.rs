@@ -5,9 +5,14 @@
 
 use std::{collections::HashMap, rc::Rc};
 
-use super::stalls::Stalls;
+use super::stalls::{Stalls, Standing};
 use crate::mail::{
-    duty::Duty, error::Result, message::Seq, stall::MINUTE_MS, task_progress::TaskProgress,
+    agent_state::AgentState,
+    duty::Duty,
+    error::Result,
+    message::Seq,
+    stall::{MINUTE_MS, NEVER},
+    task_progress::TaskProgress,
 };
 
 /// How many of an agent's newest tasks in each open state count as waits.
@@ -17,9 +22,10 @@ const MAX_CHAIN: usize = 20;
 const MAX_NAMED: usize = 10;
 /// A worker whose helper has stalled is woken by a notice, and has this long to show that it is dealing with that.
 const TO_TAKE_OVER_MS: i64 = MINUTE_MS;
-/// Times are Unix milliseconds, and these two stand for never and for ever.
-const NEVER: i64 = i64::MIN;
-const FOR_EVER: i64 = i64::MAX;
+/// An agent that goes on working for this long after it has asked is not held up by its question.
+const WORKS_ON_MS: i64 = 10 * MINUTE_MS;
+/// When the excuse ended of an agent that has never had one.
+const LONG_AGO: i64 = i64::MIN;
 
 /// Something that an agent waits for.
 enum Awaited {
@@ -50,6 +56,12 @@ impl Awaited {
             Self::Outcome(given) => given.seq > task,
         }
     }
+}
+
+/// An agent that has come to rest, or has just been woken from that, may be waiting however long it worked first.
+fn may_have_hung(Standing { report, row }: &Standing, now: i64) -> bool {
+    let is_just_woken = report.since > row.progress && report.since > Some(now - WORKS_ON_MS);
+    !matches!(report.state, AgentState::Idle | AgentState::Away) && !is_just_woken
 }
 
 /// What `Stalls` has looked up about waits.
@@ -113,12 +125,13 @@ impl Stalls<'_> {
         if let Some(known) = self.excuses.awaited.get(agent) {
             return Ok(known.clone());
         }
-        let questions = self
-            .tx
-            .duties()
-            .questions_of(agent)?
-            .into_iter()
-            .map(Awaited::Answer);
+        let standing = self.standing(agent)?;
+        let may_have_hung = may_have_hung(&standing, self.tx.now_ms());
+        let mut questions = self.tx.duties().questions_of(agent)?;
+        questions.retain(|duty| {
+            !may_have_hung || standing.row.progress <= Some(duty.since.saturating_add(WORKS_ON_MS))
+        });
+        let questions = questions.into_iter().map(Awaited::Answer);
         let tasks = self
             .tx
             .tasks()
@@ -140,7 +153,7 @@ impl Stalls<'_> {
         counts: impl Fn(&Awaited) -> bool,
         depth: usize,
     ) -> Result<i64> {
-        let mut until = NEVER;
+        let mut until = LONG_AGO;
         for awaited in self
             .awaited_by(agent)?
             .iter()
@@ -159,11 +172,17 @@ impl Stalls<'_> {
             return Ok(*known);
         }
         let (since, grace) = match awaited {
-            Awaited::Answer(duty) => (duty.asked_at(), 0),
+            Awaited::Answer(duty) => {
+                // A look records only the deaths of agents that have a task, or have been told of a duty.
+                if self.standing(&duty.agent)?.report.has_unrecorded_death {
+                    return Ok(LONG_AGO);
+                }
+                (duty.since, 0)
+            }
             Awaited::Outcome(task) => (task.opened, TO_TAKE_OVER_MS),
         };
         let Some(stall) = self.of_agent(awaited.agent(), since)? else {
-            return Ok(FOR_EVER);
+            return Ok(NEVER);
         };
         let mut until = stall.at;
         if stall.is_excusable() && until <= self.tx.now_ms() && depth < MAX_CHAIN {

@@ -8,7 +8,7 @@ use crate::{
         address::is_person,
         agent_state::{AgentState, StateReport},
         error::Result,
-        stall::{Stall, StallKind},
+        stall::{NEVER, Stall, StallKind},
         task::Notice,
         task_progress::{TaskEvent, TaskProgress},
     },
@@ -100,7 +100,7 @@ impl<'a> Stalls<'a> {
         Ok(match self.of_lease(task)? {
             // A lease that runs out first says more than silence does.
             Some(lease) if lease.began <= stall.at.max(now) => Some(lease),
-            _ => Some(stall).filter(|stall| stall.at < i64::MAX),
+            _ => Some(stall).filter(|stall| stall.at < NEVER),
         })
     }
 
@@ -112,13 +112,19 @@ impl<'a> Stalls<'a> {
         };
         let report = &self.standing(&task.recipient)?.report;
         // A conversation does not renew its claims, and another machine's renewals may not have arrived.
-        let is_in_turn = report
+        let conversation = report
             .conversation
             .as_ref()
-            .is_some_and(|latest| latest.live && latest.activity.is_in_turn());
-        let may_be_held = report.is_on_silent_machine()
-            || (report.state.is_live() && is_in_turn)
-            || (report.state == AgentState::Working && report.remote.is_some());
+            .filter(|latest| latest.live && report.state.is_live());
+        let may_be_held = match conversation {
+            Some(live) => {
+                live.activity.is_in_turn() || self.excused_until(task)? > self.tx.now_ms()
+            }
+            None => {
+                report.is_on_silent_machine()
+                    || (report.remote.is_some() && report.state == AgentState::Working)
+            }
+        };
         let mut stall = Stall::of_lease(ends);
         stall.at = self.tx.clock().after_sleep(stall.at);
         Ok((!may_be_held && !is_person(&task.recipient)).then_some(stall))

@@ -379,7 +379,7 @@ impl Mailbox {
         let step = |tx: &Tx| Step::take(tx, present, event, minds_mail);
         let unlocked = self.read_with_some_notices(Poll::SomeRecipientsOf(&present.agent), step)?;
         let is_change = unlocked.before != unlocked.after || !unlocked.news.reminders.is_empty();
-        if !is_change && *event != TurnEvent::CallingMail {
+        if !is_change && !event.is_from_person() && *event != TurnEvent::CallingMail {
             if unlocked.is_progress_unrecorded {
                 self.write_progress(&unlocked.after.agent);
             }
@@ -390,6 +390,10 @@ impl Mailbox {
             let locked = step(tx)?;
             for task in &locked.news.reminders {
                 tx.tasks().apply(*task, TaskEvent::Reminded)?;
+            }
+            if event.is_from_person() {
+                tx.duties()
+                    .forget_questions_for_people(&locked.after.agent)?;
             }
             if locked.is_progress_unrecorded {
                 tx.agents().note_progress(&locked.after.agent)?;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     conversation::{has_live_conversation, is_live},
+    hand_over::hand_over_work,
     names,
     reservations::end_reservations_if_left,
     state::{
@@ -281,27 +282,8 @@ impl Mailbox {
 fn leave_address(tx: &Tx, conversation: &Conversation, former: &str) -> Result<()> {
     tx.reservations().hand_over(former, &conversation.agent)?;
     tx.edits().hand_over(former, &conversation.agent)?;
-    // An address that lives on another machine cannot finish anything here.
-    if tx.homes().elsewhere(&conversation.agent)?.is_none() {
-        hand_over_work(tx, former, &conversation.agent)?;
-    }
+    hand_over_work(tx, former, &conversation.agent)?;
     give_up_address(tx, conversation, former)
-}
-
-/// Moves the open tasks that `former` has got or given, and the questions that it waits on or owes an answer to.
-fn hand_over_work(tx: &Tx, former: &str, agent: &str) -> Result<()> {
-    let tasks = [
-        tx.tasks().open_for(former)?,
-        tx.tasks().given_by(former, i64::MAX)?,
-    ]
-    .concat();
-    let questions = tx.duties().questions_involving(former)?;
-    for seq in tasks.iter().map(|task| task.seq).chain(questions) {
-        if let Some(message) = tx.find_seq(seq)? {
-            tx.rename_party(&message, former, agent)?;
-        }
-    }
-    tx.agents().note_progress(agent)
 }
 
 /// Whether `record_use` has anything to record for an agent that reads, claims or watches.

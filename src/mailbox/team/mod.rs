@@ -4,6 +4,7 @@ pub mod alerts;
 pub(super) mod brake;
 pub mod conversation;
 pub mod edits;
+mod hand_over;
 pub mod log;
 pub mod membership;
 mod names;

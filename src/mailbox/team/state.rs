@@ -65,6 +65,16 @@ pub(in crate::mailbox) fn may_be_absent(tx: &Tx, agent: &str) -> Result<bool> {
         || tx.sessions().has_had_any(agent)?)
 }
 
+/// Whether a `consume` or a `listen` is running for the agent.
+pub(super) fn has_lasting_watch(tx: &Tx, agent: &str) -> Result<bool> {
+    let watches = tx.sessions().watches_seen_since(tx.now_ms() - FRESH_MS)?;
+    Ok(watches.iter().any(|(watcher, watch)| {
+        watcher == agent
+            && watch.kind != WatchKind::Once
+            && host::is_running(&watch.host) != Some(false)
+    }))
+}
+
 /// The watches that say most about an agent.
 #[derive(Default)]
 struct Watches {

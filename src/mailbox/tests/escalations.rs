@@ -148,3 +148,55 @@ fn a_person_who_gave_the_task_gets_only_the_notice() {
         assert_eq!(f.notices(&id), [Quiet]);
     }
 }
+
+#[test]
+fn a_lease_that_has_run_out_is_escalated_whatever_else_its_agent_does() {
+    let f = Fixture::new();
+    let id = f.give("a:lead", "a:w", None);
+    f.claim("a:w", "c");
+    f.assert_turns_at(&id, "31m", &[], &[Gone]);
+    f.read("a:lead", ReadRequest::default());
+    f.pass("20m");
+    f.send("a:w", "a:x");
+    f.assert_turns_at(&id, "10m", &[Gone], &[Gone, Escalated]);
+}
+
+#[test]
+fn each_projects_person_hears_only_of_its_own_tasks() {
+    let f = Fixture::new();
+    let ids = ["a:lead", "b:lead"].map(|lead| f.give(lead, "c:w", None));
+    f.question("c:w", "c:x");
+    for _ in 0..2 {
+        f.pass("10m");
+        f.look();
+    }
+    let told = f.column(
+        "SELECT recipient || reply_to FROM messages WHERE recipient GLOB '*:human' ORDER BY 1",
+    );
+    assert_eq!(
+        told,
+        [format!("a:human{}", ids[0]), format!("b:human{}", ids[1])]
+    );
+    assert!(!f.mail_for_person()[0].contains(&ids[1]));
+}
+
+#[test]
+fn an_orphan_of_a_dead_lead_does_not_hide_its_death() {
+    let (f, id) = started_task();
+    f.begin("a:lead");
+    f.mail.end("a:lead").unwrap();
+    f.pass("1m");
+    f.send("a:lead", "a:x");
+    f.mail
+        .finish(&address("a:w"), &id, FinishRequest::default())
+        .unwrap();
+    assert_eq!(f.mail_for_person().len(), 1);
+}
+
+#[test]
+fn a_worker_in_a_long_tool_call_is_not_escalated_for_an_earlier_question() {
+    let (f, id) = started_task();
+    f.question("a:w", "a:lead");
+    f.work_for("a:w", 20);
+    f.assert_turns_at(&id, "30m", &[Unanswered], &[Unanswered, Quiet, Escalated]);
+}

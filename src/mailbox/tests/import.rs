@@ -4,7 +4,12 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::{mail::record::Record, mailbox::upkeep::transfer::Exported};
+use crate::{
+    mail::record::Record,
+    mailbox::{
+        delivery::lease::ReleaseRequest, messages::ack::Selection, upkeep::transfer::Exported,
+    },
+};
 
 const AGENTS: [&str; 4] = ["a:a", "a:b", "a:c", "*"];
 const PLACES: [&str; 8] = [
@@ -70,4 +75,22 @@ proptest! {
             prop_assert_eq!(json!(again), json!(record));
         }
     }
+}
+
+#[test]
+fn an_older_export_does_not_fail_a_task_that_has_been_retried() {
+    let f = Fixture::new();
+    let id = f.give("a:lead", "a:w", None);
+    let token = f.claim("a:w", "c").delivery.unwrap().token;
+    let failure = ReleaseRequest {
+        fail: true,
+        ..ReleaseRequest::default()
+    };
+    f.mail.release(&token, &failure).unwrap();
+    let older = exported(&f);
+    f.mail
+        .retry(&address("a:w"), &Selection::Ids(vec![id]))
+        .unwrap();
+    f.mail.import(older.into_iter().map(Ok)).unwrap();
+    assert_eq!(f.column("SELECT state FROM tasks"), ["started"]);
 }

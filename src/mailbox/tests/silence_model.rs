@@ -12,6 +12,7 @@ use proptest::prelude::*;
 use super::{tasks::prompt, waits::step, *};
 use crate::{
     mail::{
+        address::is_person,
         conversation::TurnEvent,
         error::Result,
         message::{Message, Seq},
@@ -32,7 +33,7 @@ const PERSON: &str = "a:human";
 /// It makes progress at least every nine minutes, and within a minute of a sleep.
 const STEADY: &str = "a:steady";
 /// The ids of the conversations, which are also their first addresses.
-const AGENTS: [&str; 5] = ["a:lead", "a:w", "a:x", STEADY, PERSON];
+const AGENTS: [&str; 5] = ["a:lead", "a:w", "c:x", STEADY, PERSON];
 /// An escalation names no more than about this many.
 const MAX_OPEN: usize = 5;
 
@@ -311,7 +312,7 @@ impl Model {
         task.to == PERSON
             || all
                 .iter()
-                .any(|message| message.to == PERSON && message.seq > since && tells(message))
+                .any(|message| is_person(&message.to) && message.seq > since && tells(message))
     }
 
     /// Whether `agent`, since the message `after`, has come to wait on the person, or on a task that they know of.

@@ -439,3 +439,81 @@ fn a_reassignment_ends_the_reservations_of_a_worker_with_no_other_task() {
         assert_eq!(f.reserve("a:x", &["src"], None).is_ok(), is_free);
     }
 }
+
+#[test]
+fn a_question_for_the_person_does_not_excuse_for_ever() {
+    type Sequel = fn(&Fixture);
+    let sequels: [(Sequel, &str); 2] = [
+        (
+            |f| {
+                f.event("a:w", tasks::prompt(true));
+                f.event("a:w", TurnEvent::Interrupted);
+            },
+            "10m",
+        ),
+        (|f| f.work_for("a:w", 11), "30m"),
+    ];
+    for (sequel, time) in sequels {
+        let (f, id) = started_task();
+        f.question("a:w", "a:human");
+        sequel(&f);
+        f.assert_turns_at(&id, time, &[], &[Quiet]);
+    }
+}
+
+#[test]
+fn a_question_for_the_person_of_no_project_excuses_nothing() {
+    let (f, id) = started_task();
+    f.question("a:w", "zz:human");
+    f.assert_turns_at(&id, "30m", &[], &[Quiet]);
+}
+
+#[test]
+fn a_question_for_an_agent_whose_death_is_not_on_record_excuses_nothing() {
+    let (f, id) = started_task();
+    f.begin("a:x");
+    f.question("a:w", "a:x");
+    f.event("a:w", TurnEvent::Interrupted);
+    f.sql("UPDATE duties SET check_at = NULL");
+    f.kill("a:x");
+    f.assert_turns_at(&id, "10m", &[], &[Quiet]);
+}
+
+#[test]
+fn an_fyi_is_no_answer() {
+    let (f, id) = started_task();
+    f.question("a:w", "a:lead");
+    f.post(Draft {
+        priority: Some("fyi".into()),
+        ..draft("a:lead", "a:w")
+    });
+    f.assert_turns_at(&id, "10m", &[], &[Unanswered]);
+}
+
+#[test]
+fn a_conversation_that_waits_for_the_person_past_its_lease_is_not_reported() {
+    let (f, id) = started_task();
+    f.claim("a:w", "c").delivery.unwrap();
+    f.question("a:w", "a:human");
+    f.event("a:w", TurnEvent::Stop);
+    f.pass("2h");
+    assert_eq!(f.notices(&id), []);
+}
+
+#[test]
+fn a_look_ends_whatever_another_program_has_left_due() {
+    let (f, id) = started_task();
+    f.sql("INSERT INTO duties VALUES (x'00ff', 'stall', 99, 'a:lead', NULL, 1, 1, 1)");
+    assert_eq!(f.notices(&id), []);
+}
+
+#[test]
+fn a_worker_that_worked_on_and_then_stopped_to_wait_is_not_reported_when_other_mail_wakes_it() {
+    let (f, id) = started_task();
+    f.question("a:w", "a:human");
+    f.work_for("a:w", 20);
+    f.event("a:w", TurnEvent::Stop);
+    f.pass("2h");
+    f.event("a:w", tasks::prompt(false));
+    f.assert_turns_at(&id, "10m", &[], &[Quiet]);
+}

@@ -159,8 +159,8 @@ fn find_new<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<St
             .flatten()
         {
             None => new.push(record),
-            Some(present) if !present.says_the_same(record) => differing.push(record.id.clone()),
             Some(present) if record.ends_task_of(&present) => new.push(record),
+            Some(present) if !present.says_the_same(record) => differing.push(record.id.clone()),
             Some(_) => {}
         }
     }

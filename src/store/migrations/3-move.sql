@@ -37,7 +37,7 @@ FROM old_tasks;
 UPDATE tasks SET check_at = 0 WHERE state IN ('pending', 'started')
   AND EXISTS (SELECT 1 FROM copies WHERE seq = message AND agent = recipient AND delivery = 'leased');
 -- What a sender has been told of is escalated in time, as if it had just been told.
-INSERT INTO duties SELECT recipient, iif(told_gone OR told_quiet, 'stall', 'late'), message, sender, NULL, 1, unixepoch() * 1000, 0 FROM tasks
+INSERT INTO duties SELECT recipient, iif(told_gone OR told_quiet, 'stall', 'late'), message, sender, NULL, unixepoch() * 1000, unixepoch() * 1000, 0 FROM tasks
 WHERE state IN ('pending', 'started') AND (told_late OR told_gone OR told_quiet) AND sender NOT GLOB '*:human';
 -- A reassigned task was known by repeating the sender and the words of the task that it replies to.
 UPDATE tasks SET predecessor = first.seq
@@ -91,8 +91,9 @@ UPDATE agents SET seen = max(ifnull(seen, 0), sent.at) FROM (
   FROM sessions GROUP BY 1) AS sent
 WHERE name = sent.agent AND sent.at NOT NULL;
 -- Progress was not recorded, so each worker's counts from now.
-UPDATE agents SET progress = unixepoch() * 1000, reported = iif(name IN (SELECT worker FROM duties), unixepoch() * 1000, NULL)
-WHERE name IN (SELECT recipient FROM tasks WHERE state IN ('pending', 'started'));
+INSERT INTO agents (name, known, progress, reported)
+SELECT recipient, 0, unixepoch() * 1000, iif(max(told_gone OR told_quiet), unixepoch() * 1000, NULL) FROM tasks WHERE state IN ('pending', 'started') GROUP BY 1
+ON CONFLICT DO UPDATE SET progress = excluded.progress, reported = excluded.reported;
 
 -- The relay.
 INSERT INTO relay

@@ -32,11 +32,12 @@ CREATE TABLE tasks (message INTEGER PRIMARY KEY, id TEXT NOT NULL, sender TEXT N
 CHECK (CASE WHEN state IN ('pending', 'started') THEN reply ISNULL ELSE state IN ('done', 'failed') OR state = 'cancelled' END));
 
 -- `task` is 0 for a question that is about no one task.
-CREATE TABLE duties (worker TEXT, kind TEXT, task INTEGER, agent TEXT, question, told NOT NULL, since NOT NULL, check_at, PRIMARY KEY (worker, kind, task, agent)) WITHOUT ROWID;
+CREATE TABLE duties (worker TEXT, kind TEXT, task INTEGER, agent TEXT, question, told_at, since NOT NULL, check_at, PRIMARY KEY (worker, kind, task, agent),
+CHECK (kind = 'answer' OR kind = 'late' OR kind = 'stall' OR kind = 'outcome')) WITHOUT ROWID;
 -- The duties that are due to be examined.
 CREATE INDEX duties_by_check ON duties (check_at) WHERE check_at NOT NULL;
 -- Those that the person is to hear of if their agent is gone.
-CREATE INDEX duties_by_agent ON duties (agent) WHERE told AND check_at NOT NULL;
+CREATE INDEX duties_by_agent ON duties (agent) WHERE told_at NOT NULL AND check_at NOT NULL;
 
 -- `queued` is the relay's number for a change that has yet to be published.
 CREATE TABLE events (n INTEGER PRIMARY KEY, at INTEGER NOT NULL, kind TEXT NOT NULL, agent, message, id, queued, change);
