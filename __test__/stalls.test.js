@@ -75,6 +75,16 @@ test('a consumer that ends is gone, however it ends', POSIX, async (t) => {
       worker.stdin.write('now')
       await worker.exited
     },
+    'an uncaught exception in a handler': async (box) => {
+      box.open().send({ ...TASK, task: false })
+      const worker = box.node(({ Mailbox }) =>
+        new Mailbox().consume(
+          'a:w',
+          () => new Promise(() => setTimeout(() => assert.fail())),
+        ),
+      )
+      await worker.exited
+    },
     'an abort': async (box) => {
       const stop = new AbortController()
       const consuming = box

@@ -7,6 +7,9 @@ const { assertHas, ids, subjects, until } = require('../support.js')
 const { fleet, settled } = require('./support.js')
 
 const [LEAD, WORKER] = ['app:lead', 'app:worker']
+/** Makes the other machine one whose heartbeats stopped long ago. */
+const SILENCE =
+  "UPDATE machines SET version = '1', heard = 1, added = 1, roster_at = 1"
 
 async function team(t) {
   const [, a, b] = await fleet(t, ['a', 'b'])
@@ -262,7 +265,7 @@ test("a worker's progress crosses, and its machine's silence is the cause when i
   worker.reserve(WORKER, ['src'], { cwd: b.home })
   await until(() => progress() > since)
   await b.down('SIGKILL')
-  a.sql('UPDATE machines SET heard = 1, added = 1, roster_at = 1')
+  a.sql(SILENCE)
   a.pass(29)
   assert.deepEqual(lead.read(LEAD).messages, [])
   a.pass(1)
@@ -278,7 +281,7 @@ test("the worker's machine tells the person of a stall if the lead's is silent",
   const id = give('s')
   await sync()
   await a.down('SIGKILL')
-  b.sql('UPDATE machines SET heard = 1, added = 1, roster_at = 1')
+  b.sql(SILENCE)
   b.pass(30)
   assert.deepEqual(worker.read('app:human').messages, [])
   b.pass(10)

@@ -7,6 +7,8 @@ use super::stall::MINUTE_MS;
 const TOLERANCE_MS: i64 = 2000;
 /// The wall clock jumps at least this far ahead of the others when a paused virtual machine goes on.
 const LEAST_PAUSE_MS: i64 = 2 * MINUTE_MS;
+/// A frozen container sees no jump. It is told from a machine under load by standing still for this long.
+const LEAST_FREEZE_MS: i64 = 60 * MINUTE_MS;
 /// How long after a sleep a live agent has to show progress, and a live consumer to renew its leases.
 pub const AFTER_SLEEP_MS: i64 = MINUTE_MS;
 
@@ -66,9 +68,9 @@ impl Interval {
         self.asleep > TOLERANCE_MS
     }
 
-    /// Whether it looks as a pause does from inside a virtual machine, which counts no time asleep.
+    /// Whether it looks as a pause does from inside a virtual machine or a container, which count no time asleep.
     pub fn may_have_pause(self) -> bool {
-        self.jump >= LEAST_PAUSE_MS
+        self.jump >= LEAST_PAUSE_MS || self.wall > LEAST_FREEZE_MS
     }
 }
 

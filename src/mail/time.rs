@@ -24,7 +24,8 @@ pub fn has_ambiguous_unit(text: &str) -> bool {
 
 /// A span such as `90s`, `1h30m`, `30 minutes` or `PT30M`, in any letter case.
 pub fn parse_span(text: &str) -> Option<Span> {
-    let span = text.trim().to_ascii_lowercase().parse::<Span>().ok();
+    let lower_case = text.trim().to_ascii_lowercase();
+    let span = lower_case.trim_start_matches("in ").parse::<Span>().ok();
     span.filter(|span| !span.is_negative() && !has_ambiguous_unit(text))
 }
 

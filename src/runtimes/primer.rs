@@ -30,7 +30,8 @@ pub fn notice(command: &str, agent: &str, unread: UnreadCounts) -> String {
 pub fn reminder(command: &str, agent: &str, count: usize) -> String {
     format!(
         "{PREFIX}{} of {agent} still open, and the sender waits. To list: `{command} tasks --to {agent}`. Each ends with \
-         `finish {agent} ID --body RESULT` (or mail_finish), with --fail if it cannot be done.",
+         `finish {agent} ID --body RESULT` (or mail_finish), with --fail if it cannot be done. \
+         To wait for an answer instead, send a question, with a question mark.",
         pluralize(count as i64, "started task")
     )
 }

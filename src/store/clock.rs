@@ -191,16 +191,20 @@ impl Clock<'_> {
             if has_slept {
                 self.sessions().take_watch_as_seen(agent, watch)?;
             }
-            if let WatchKind::Consume(consumer) = &watch.kind {
-                self.renew_leases(agent, consumer, since)?;
+            if let WatchKind::Consume(consumer) = &watch.kind
+                && self.renew_leases(agent, consumer, since)?
+                && has_slept
+            {
+                self.agents().note_progress(agent)?;
             }
         }
         Ok(has_slept)
     }
 
-    /// Renews those of the consumer's leases that were running at the time `since`.
-    fn renew_leases(&self, agent: &str, consumer: &str, since: i64) -> Result<()> {
+    /// Renews those of the consumer's leases that were running at the time `since`, and says whether there were any.
+    fn renew_leases(&self, agent: &str, consumer: &str, since: i64) -> Result<bool> {
         let ending = since..self.now_ms() + AFTER_SLEEP_MS;
+        let mut has_renewed = false;
         for copy in self.copies().held_by(agent, consumer)? {
             if copy.due.is_some_and(|due| ending.contains(&due)) {
                 let event = CopyEvent::Extend {
@@ -208,8 +212,9 @@ impl Clock<'_> {
                 };
                 self.copies()
                     .apply(&self.envelope(copy.seq)?, agent, event)?;
+                has_renewed = true;
             }
         }
-        Ok(())
+        Ok(has_renewed)
     }
 }

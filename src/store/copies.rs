@@ -112,11 +112,11 @@ impl Copies<'_> {
         self.select(which, [agent, consumer])
     }
 
-    /// When the message of a live lease that `agent` holds was first presented.
-    pub fn leased_since(&self, agent: &str) -> Result<Option<i64>> {
+    /// When the message of a live lease that `agent` holds was first presented. The leases of `except` do not count.
+    pub fn leased_since(&self, agent: &str, except: Option<&str>) -> Result<Option<i64>> {
         let sql = "SELECT ifnull(first_presented, ?2) FROM copies INDEXED BY copies_by_lane
-                   WHERE agent = ?1 AND folder = 'inbox' AND delivery = 'leased' AND due > ?2 LIMIT 1";
-        self.first(sql, params![agent, self.now_ms()], |row| row.get(0))
+                   WHERE agent = ?1 AND folder = 'inbox' AND delivery = 'leased' AND due > ?2 AND (consumer = ?3) IS NOT TRUE LIMIT 1";
+        self.first(sql, params![agent, self.now_ms(), except], |row| row.get(0))
     }
 
     /// When the first of `agent`'s delays, or of other consumers' leases, ends or ended.
@@ -245,6 +245,9 @@ impl Copies<'_> {
         } else {
             None
         };
+        if is_stored && before.state.is_unacked() && !after.state.is_unacked() {
+            self.duties().follow_settled(message.seq, agent)?;
+        }
         if after.state.is_withdrawn() && !before.state.is_withdrawn() {
             self.events()
                 .record_about(EventKind::Withdrawn, agent, message)?;

@@ -229,6 +229,19 @@ impl Duties<'_> {
         Ok(None)
     }
 
+    /// `agent` has acknowledged, archived or deleted the message `seq`. Nothing reminds a person of a question, so if
+    /// it was one, no answer is coming.
+    pub(super) fn follow_settled(&self, seq: Seq, agent: &str) -> Result<()> {
+        if !is_person(agent) {
+            return Ok(());
+        }
+        let sql = "DELETE FROM duties WHERE question = ? RETURNING worker";
+        let workers = self.all(sql, [seq], |row| text(row, 0))?;
+        workers
+            .iter()
+            .try_for_each(|worker| self.agents().note_wait_ended(worker))
+    }
+
     /// A question that its sender has withdrawn needs no answer.
     pub(super) fn forget_question(&self, message: &Envelope) -> Result<()> {
         let sql = "DELETE FROM duties WHERE worker = ? AND kind = 'answer' AND question = ?";

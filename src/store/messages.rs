@@ -342,10 +342,12 @@ impl Tx<'_> {
 
     /// Removes what belongs to a message whose row has gone.
     pub(super) fn forget_message(&self, seq: Seq) -> Result<()> {
-        self.copies()
-            .of_message(seq)?
-            .iter()
-            .try_for_each(|copy| self.copies().remove(copy))?;
+        for copy in self.copies().of_message(seq)? {
+            self.copies().remove(&copy)?;
+            if copy.state.is_unacked() {
+                self.duties().follow_settled(seq, &copy.agent)?;
+            }
+        }
         self.run("DELETE FROM message_headers WHERE message = ?", [seq])?;
         self.tasks().apply(seq, TaskEvent::Erased)?;
         self.search_index().note_stale(seq)

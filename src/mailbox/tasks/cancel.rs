@@ -158,10 +158,11 @@ fn free_paths_of(tx: &Tx, task: &Envelope) -> Result<()> {
     Ok(())
 }
 
-/// A call shows that `agent` is there and is getting on, unless the person has made it.
+/// The call is progress unless it comes from the dashboard. It does not bring back an agent that is gone, since the
+/// person makes it in a shell too.
 fn note_call(tx: &Tx, agent: &str, why: Why) -> Result<()> {
     why.by
-        .map_or_else(|| tx.agents().note_sent(agent, tx.now_ms()), |_| Ok(()))
+        .map_or_else(|| tx.agents().note_progress(agent), |_| Ok(()))
 }
 
 /// Does what a `cancelled` notice says. Between machines the notice carries the cancellation, since its sender cannot

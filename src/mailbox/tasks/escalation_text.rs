@@ -2,16 +2,22 @@
 
 use super::{
     escalations::{Neglect, Neglected},
-    notices::{command, headers_of, notice_to, post, reassign_command, reply_command, stall_text},
+    notices::{command, headers_of, moves, notice_to, post, reply_command, stall_text},
     stalls::Stalls,
 };
 use crate::mail::{
-    address::project_of, duty::DutyKind, error::Result, message::Message, task::Notice,
-    terms::Call, text::shell_word,
+    address::{is_person, project_of},
+    duty::DutyKind,
+    error::Result,
+    message::Message,
+    task::Notice,
+    task_error::finish_call,
+    terms::Call,
+    text::shell_word,
 };
 
 /// The rest of a body's 2000 characters is for the last lines.
-const MAX_LISTED_BYTES: usize = 1300;
+const MAX_LISTED_BYTES: usize = 1000;
 
 /// Sends one message about all the `tasks`, in the thread of the first.
 pub(super) fn tell_person(stalls: &mut Stalls, project: &str, tasks: &[Neglected]) -> Result<()> {
@@ -119,9 +125,10 @@ fn advice(stalls: &Stalls, Neglected { task, duty, .. }: &Neglected) -> Result<S
         None if duty.kind == DutyKind::Outcome => {
             format!("To read the result: {thread}.")
         }
-        None => format!(
-            "To read the task: {thread}. To give it to whoever is free: {}.",
-            reassign_command(task)
-        ),
+        None if is_person(&task.recipient) => {
+            let finish = command(finish_call(&task.recipient, &task.id));
+            format!("To read the task: {thread}. To finish it: {finish}.")
+        }
+        None => format!("To read the task: {thread}. {}", moves(task)),
     })
 }

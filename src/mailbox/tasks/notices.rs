@@ -47,7 +47,7 @@ fn closing(who: &str, reason: Option<&str>) -> String {
 }
 
 /// The command with which the task's sender gives it to whoever is free.
-pub(super) fn reassign_command(task: &TaskProgress) -> String {
+fn reassign_command(task: &TaskProgress) -> String {
     let call = Call::by(&task.sender, "reassign").argument("id", task.id.as_str());
     command(
         call.option("to", format!("{}:*", project_of(&task.recipient)))
@@ -56,7 +56,7 @@ pub(super) fn reassign_command(task: &TaskProgress) -> String {
 }
 
 /// What the sender of an open task can do with it.
-fn moves(task: &TaskProgress) -> String {
+pub(super) fn moves(task: &TaskProgress) -> String {
     let cancel = Call::by(&task.sender, "cancel").argument("id", task.id.as_str());
     format!(
         "To give it to whoever is free: {}. To withdraw it: {}.",
@@ -87,7 +87,7 @@ pub(super) fn stall_text(stalls: &mut Stalls, task: &TaskProgress, stall: Stall)
         StallKind::Ended => return Ok(format!("{recipient} is {state}")),
         StallKind::LeaseRanOut => {
             return Ok(format!(
-                "the lease of {recipient} on it has run out, and nobody has taken it up"
+                "nobody has taken it up since the lease of {recipient} ran out"
             ));
         }
         StallKind::Quiet(QuietCause::Machine) => "its machine is silent".into(),
@@ -183,7 +183,7 @@ pub(super) fn tell_unanswered(tx: &Tx, task: &TaskProgress, duty: &Duty) -> Resu
         ),
     };
     let body = format!(
-        "{} asked you a question {} minutes ago, and task {} waits for your answer. An acknowledgement is none. {how}",
+        "{} asked you a question {} minutes ago, and task {} may be held up until you reply. Acknowledging it is not enough. {how}",
         shell_word(&duty.worker),
         (tx.now_ms() - duty.since) / MINUTE_MS,
         shell_word(&task.id),
@@ -358,7 +358,12 @@ pub(super) fn post(
 ) -> Result<Seq> {
     // A notice must not start the count of a chain of handlers afresh.
     headers.hops = about.and_then(|message| message.headers.hops);
-    let subject = about.map_or("Deleted task".into(), |message| {
+    let deleted = if headers.notice == Some(Notice::Unanswered) {
+        "Deleted question"
+    } else {
+        "Deleted task"
+    };
+    let subject = about.map_or(deleted.into(), |message| {
         inherited_subject(&message.subject)
     });
     tx.insert(&Message {

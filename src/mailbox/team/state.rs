@@ -51,8 +51,9 @@ pub(in crate::mailbox) fn state_of(tx: &Tx, agent: &str) -> Result<StateReport> 
         .dead
         .first()
         .map_or("", |conversation| &conversation.waiter);
-    evidence.watches = Watches::of(tx, agent, orphaned_waiter)?.evidence();
-    evidence.leased_since = tx.copies().leased_since(agent)?;
+    let watches = Watches::of(tx, agent, orphaned_waiter)?;
+    evidence.watches = watches.evidence();
+    evidence.leased_since = tx.copies().leased_since(agent, watches.dead_consumer())?;
     evidence.last_used = row.seen;
     evidence.last_sent = tx.agents().last_sent(agent)?.and_then(|date| millis(&date));
     Ok(evidence.report(tx.now_ms()))
@@ -119,6 +120,19 @@ impl Watches {
             released: latest(false, "")?,
             ..watches
         })
+    }
+
+    /// The consumer of the last watch to end, if its process has ended too. Its leases show no work.
+    fn dead_consumer(&self) -> Option<&str> {
+        let last = self
+            .killed
+            .iter()
+            .chain(&self.released)
+            .max_by_key(|watch| watch.seen)?;
+        match &last.kind {
+            WatchKind::Consume(name) if host::is_running(&last.host) == Some(false) => Some(name),
+            _ => None,
+        }
     }
 
     fn evidence(&self) -> WatchEvidence {

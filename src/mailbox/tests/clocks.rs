@@ -98,13 +98,17 @@ fn after_a_sleep_a_live_agent_has_a_minute() {
 }
 
 #[test]
-fn a_wait_takes_a_jump_of_the_clock_for_the_pause_of_a_virtual_machine() {
-    let (f, id) = started_task();
-    let _watch = watch(&f, "a:lead");
-    f.set_clock_on("8h");
-    assert_eq!(f.notices(&id), []);
-    assert_eq!(f.who("a:lead").state, AgentState::Idle);
-    f.assert_turns_at(&id, "1m", &[], &[Quiet]);
+fn a_watch_shows_that_a_virtual_machine_or_a_container_has_been_paused() {
+    type Pause = fn(&Fixture);
+    let pauses: [Pause; 2] = [|f| _ = f.set_clock_on("40m"), |f| f.pass("8h")];
+    for pause in pauses {
+        let (f, id) = started_task();
+        let _watch = watch(&f, "a:lead");
+        pause(&f);
+        assert_eq!(f.notices(&id), []);
+        assert_eq!(f.who("a:lead").state, AgentState::Idle);
+        f.assert_turns_at(&id, "1m", &[], &[Quiet]);
+    }
 }
 
 #[test]
@@ -128,6 +132,7 @@ fn a_live_handler_keeps_its_claim_however_the_machine_has_stood_still() {
                 .is_none_or(|delivery| delivery.message.id != id)
         );
         assert!(step(&f, &mut second).is_err());
+        assert_eq!(f.notices(&id), []);
         f.mail.extend(&token, &ExtendRequest::default()).unwrap();
     }
 }

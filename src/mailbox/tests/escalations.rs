@@ -4,7 +4,7 @@
 use super::{stalls::started_task, *};
 use crate::{
     mail::{conversation::TurnEvent, task::Notice::*},
-    mailbox::tasks::finish::FinishRequest,
+    mailbox::tasks::{cancel::ReassignRequest, finish::FinishRequest},
 };
 
 impl Fixture {
@@ -199,4 +199,25 @@ fn a_worker_in_a_long_tool_call_is_not_escalated_for_an_earlier_question() {
     f.question("a:w", "a:lead");
     f.work_for("a:w", 20);
     f.assert_turns_at(&id, "30m", &[Unanswered], &[Unanswered, Quiet, Escalated]);
+}
+
+#[test]
+fn a_reassignment_in_the_name_of_a_dead_lead_leaves_it_gone() {
+    let (f, id) = started_task();
+    f.begin("a:lead");
+    f.mail.end("a:lead").unwrap();
+    f.pass("1m");
+    let request = ReassignRequest {
+        to: Some(To::One("a:x".into())),
+        ..ReassignRequest::default()
+    };
+    let again = f
+        .mail
+        .reassign(&address("a:lead"), &id, request)
+        .unwrap()
+        .id;
+    f.mail
+        .finish(&address("a:x"), &again, FinishRequest::default())
+        .unwrap();
+    assert!(f.mail_for_person()[0].contains(&again));
 }

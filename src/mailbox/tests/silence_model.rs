@@ -329,6 +329,14 @@ impl Model {
                 self.is_known_to_person(wait, all)
             } else {
                 wait.to == PERSON
+                    && self
+                        .f
+                        .mail
+                        .store
+                        .read(|tx| tx.copies().get(wait.seq, PERSON))
+                        .unwrap()
+                        .state
+                        .is_unacked()
             };
             (wait.is_open_task() || is_open_question)
                 && (is_known || self.waits_on_person(&wait.to, wait.seq, all))

@@ -517,3 +517,36 @@ fn a_worker_that_worked_on_and_then_stopped_to_wait_is_not_reported_when_other_m
     f.event("a:w", tasks::prompt(false));
     f.assert_turns_at(&id, "10m", &[], &[Quiet]);
 }
+
+#[test]
+fn a_question_that_the_person_has_put_away_excuses_no_more() {
+    type PutAway = fn(&Fixture, String);
+    let ways: [PutAway; 2] = [
+        |f, id| {
+            drop(
+                f.mail
+                    .ack(&address("a:human"), &Selection::Ids(vec![id]))
+                    .unwrap(),
+            )
+        },
+        |f, id| drop(f.mail.delete(&address("a:human"), vec![id]).unwrap()),
+    ];
+    for put_away in ways {
+        let (f, id) = started_task();
+        let question = f.question("a:w", "a:human");
+        f.event("a:w", TurnEvent::Stop);
+        f.read("a:human", ReadRequest::default());
+        f.pass("5h");
+        put_away(&f, question);
+        f.assert_turns_at(&id, "10m", &[], &[Quiet]);
+    }
+}
+
+#[test]
+fn the_lease_of_a_dead_consumer_shows_no_work() {
+    let f = Fixture::new();
+    f.give("a:lead", "a:w", None);
+    step(&f, &mut f.consume("a:w")).unwrap();
+    f.kill("a:w");
+    assert_eq!(f.who("a:w").state, AgentState::Gone);
+}
