@@ -7,6 +7,7 @@ mod cost;
 mod delivery;
 mod escalations;
 mod events;
+mod excuses;
 mod fuzz;
 mod import;
 mod model;
