@@ -78,8 +78,9 @@ SECTIONS { .text.hot : { *(
 .text._RNvXs4_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core5clone5Clone5clone .text.unlikely._RNvXs4_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core5clone5Clone5clone
 .text._RNvXsB_NtCsgEmfK2I1SDS_4core4charNtB5_11ToLowercaseNtNtB7_3fmt7Display3fmt .text.unlikely._RNvXsB_NtCsgEmfK2I1SDS_4core4charNtB5_11ToLowercaseNtNtB7_3fmt7Display3fmt
 .text._RNvXsP_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringINtNtCsgEmfK2I1SDS_4core7convert4FromINtNtB7_6borrow3CoweEE4from .text.unlikely._RNvXsP_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringINtNtCsgEmfK2I1SDS_4core7convert4FromINtNtB7_6borrow3CoweEE4from
-.text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char.2011 .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char.2011
-.text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str.32 .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str.32
+.text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char.2094 .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char.2094
+.text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str
+.text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str.34 .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str.34
 .text._RNvXs_NtCsjrHSEGnQ3l9_3std4timeNtB4_7InstantINtNtNtCsgEmfK2I1SDS_4core3ops5arith3AddNtNtBN_4time8DurationE3add .text.unlikely._RNvXs_NtCsjrHSEGnQ3l9_3std4timeNtB4_7InstantINtNtNtCsgEmfK2I1SDS_4core3ops5arith3AddNtNtBN_4time8DurationE3add
 .text._RNvXs_NvMs_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtB9_7CString3newRShNtB4_11SpecNewImpl13spec_new_impl .text.unlikely._RNvXs_NvMs_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtB9_7CString3newRShNtB4_11SpecNewImpl13spec_new_impl
 .text._RNvXsa_NtCsjrHSEGnQ3l9_3std2fsNtB5_4FileNtNtB7_2io4Read11read_to_end .text.unlikely._RNvXsa_NtCsjrHSEGnQ3l9_3std2fsNtB5_4FileNtNtB7_2io4Read11read_to_end
@@ -190,6 +191,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail5store5Store5begin17h* .text.unlikely._ZN10agent_mail5store5Store5begin17h*
 .text._ZN10agent_mail5store5Store5begin28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN10agent_mail5store5Store5begin28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN10agent_mail5store5Store7context17h* .text.unlikely._ZN10agent_mail5store5Store7context17h*
+.text._ZN10agent_mail5store5clock5Clock6follow17h* .text.unlikely._ZN10agent_mail5store5clock5Clock6follow17h*
 .text._ZN10agent_mail5store5inbox43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$15may_have_urgent17h* .text.unlikely._ZN10agent_mail5store5inbox43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$15may_have_urgent17h*
 .text._ZN10agent_mail5store5inbox43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$4page17h* .text.unlikely._ZN10agent_mail5store5inbox43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$4page17h*
 .text._ZN10agent_mail5store5inbox43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$5inbox17h* .text.unlikely._ZN10agent_mail5store5inbox43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$5inbox17h*
@@ -206,26 +208,34 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail5store5relay6outbox6Outbox10queue_copy17h* .text.unlikely._ZN10agent_mail5store5relay6outbox6Outbox10queue_copy17h*
 .text._ZN10agent_mail5store5relay6outbox6Outbox6record17h* .text.unlikely._ZN10agent_mail5store5relay6outbox6Outbox6record17h*
 .text._ZN10agent_mail5store5tasks5Tasks10count_open17h* .text.unlikely._ZN10agent_mail5store5tasks5Tasks10count_open17h*
+.text._ZN10agent_mail5store5tasks5Tasks8has_open17h* .text.unlikely._ZN10agent_mail5store5tasks5Tasks8has_open17h*
 .text._ZN10agent_mail5store6acting43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$6act_as17h* .text.unlikely._ZN10agent_mail5store6acting43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$6act_as17h*
 .text._ZN10agent_mail5store6agents5Scope6bounds17h* .text.unlikely._ZN10agent_mail5store6agents5Scope6bounds17h*
+.text._ZN10agent_mail5store6agents6Agents16note_progress_at17h* .text.unlikely._ZN10agent_mail5store6agents6Agents16note_progress_at17h*
+.text._ZN10agent_mail5store6agents6Agents22is_progress_unrecorded17h* .text.unlikely._ZN10agent_mail5store6agents6Agents22is_progress_unrecorded17h*
 .text._ZN10agent_mail5store6agents6Agents3get17h* .text.unlikely._ZN10agent_mail5store6agents6Agents3get17h*
 .text._ZN10agent_mail5store6agents6Agents3put17h* .text.unlikely._ZN10agent_mail5store6agents6Agents3put17h*
 .text._ZN10agent_mail5store6agents6Agents5known17h* .text.unlikely._ZN10agent_mail5store6agents6Agents5known17h*
 .text._ZN10agent_mail5store6agents6Agents5names17h* .text.unlikely._ZN10agent_mail5store6agents6Agents5names17h*
+.text._ZN10agent_mail5store6agents6Agents9note_sent17h* .text.unlikely._ZN10agent_mail5store6agents6Agents9note_sent17h*
 .text._ZN10agent_mail5store6agents6Agents9note_sign17h* .text.unlikely._ZN10agent_mail5store6agents6Agents9note_sign17h*
 .text._ZN10agent_mail5store6copies6Copies3get17h* .text.unlikely._ZN10agent_mail5store6copies6Copies3get17h*
 .text._ZN10agent_mail5store6copies6Copies5apply17h* .text.unlikely._ZN10agent_mail5store6copies6Copies5apply17h*
+.text._ZN10agent_mail5store6copies6Copies6insert17h* .text.unlikely._ZN10agent_mail5store6copies6Copies6insert17h*
 .text._ZN10agent_mail5store6copies6Copies6select17h* .text.unlikely._ZN10agent_mail5store6copies6Copies6select17h*
 .text._ZN10agent_mail5store6copies6Copies6stored17h* .text.unlikely._ZN10agent_mail5store6copies6Copies6stored17h*
 .text._ZN10agent_mail5store6copies6Copies8apply_to17h* .text.unlikely._ZN10agent_mail5store6copies6Copies8apply_to17h*
 .text._ZN10agent_mail5store6copies8state_at17h* .text.unlikely._ZN10agent_mail5store6copies8state_at17h*
 .text._ZN10agent_mail5store6copies9untouched17h* .text.unlikely._ZN10agent_mail5store6copies9untouched17h*
+.text._ZN10agent_mail5store6duties6Duties12questions_of17h* .text.unlikely._ZN10agent_mail5store6duties6Duties12questions_of17h*
+.text._ZN10agent_mail5store6duties6Duties14follow_arrival17h* .text.unlikely._ZN10agent_mail5store6duties6Duties14follow_arrival17h*
 .text._ZN10agent_mail5store6events6Events13record_queued17h* .text.unlikely._ZN10agent_mail5store6events6Events13record_queued17h*
 .text._ZN10agent_mail5store8messages43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$18insert_with_copies17h* .text.unlikely._ZN10agent_mail5store8messages43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$18insert_with_copies17h*
 .text._ZN10agent_mail5store8messages43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$6insert17h* .text.unlikely._ZN10agent_mail5store8messages43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$6insert17h*
 .text._ZN10agent_mail5store8messages43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$7stamped17h* .text.unlikely._ZN10agent_mail5store8messages43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$7stamped17h*
 .text._ZN10agent_mail5store8messages7message17h* .text.unlikely._ZN10agent_mail5store8messages7message17h*
 .text._ZN10agent_mail5store8messages8envelope17h* .text.unlikely._ZN10agent_mail5store8messages8envelope17h*
+.text._ZN10agent_mail5store8sessions8Sessions11has_had_any17h* .text.unlikely._ZN10agent_mail5store8sessions8Sessions11has_had_any17h*
 .text._ZN10agent_mail5store8sessions8Sessions11has_watched17h* .text.unlikely._ZN10agent_mail5store8sessions8Sessions11has_watched17h*
 .text._ZN10agent_mail5store8sessions8Sessions12conversation17h* .text.unlikely._ZN10agent_mail5store8sessions8Sessions12conversation17h*
 .text._ZN10agent_mail5store8sessions8Sessions13conversations17h* .text.unlikely._ZN10agent_mail5store8sessions8Sessions13conversations17h*
@@ -239,7 +249,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail7mailbox4team10membership10record_use17h* .text.unlikely._ZN10agent_mail7mailbox4team10membership10record_use17h*
 .text._ZN10agent_mail7mailbox4team10membership17is_use_unrecorded17h* .text.unlikely._ZN10agent_mail7mailbox4team10membership17is_use_unrecorded17h*
 .text._ZN10agent_mail7mailbox4team12conversation13will_be_woken17h* .text.unlikely._ZN10agent_mail7mailbox4team12conversation13will_be_woken17h*
-.text._ZN10agent_mail7mailbox4team12conversation21has_live_conversation17h* .text.unlikely._ZN10agent_mail7mailbox4team12conversation21has_live_conversation17h*
 .text._ZN10agent_mail7mailbox4team12conversation46_$LT$impl$u20$agent_mail..mailbox..Mailbox$GT$6follow28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN10agent_mail7mailbox4team12conversation46_$LT$impl$u20$agent_mail..mailbox..Mailbox$GT$6follow28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN10agent_mail7mailbox4team12conversation4save17h* .text.unlikely._ZN10agent_mail7mailbox4team12conversation4save17h*
 .text._ZN10agent_mail7mailbox4team12conversation6merged17h* .text.unlikely._ZN10agent_mail7mailbox4team12conversation6merged17h*
@@ -249,8 +258,10 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail7mailbox4team8presence46_$LT$impl$u20$agent_mail..mailbox..Mailbox$GT$15release_watches17h* .text.unlikely._ZN10agent_mail7mailbox4team8presence46_$LT$impl$u20$agent_mail..mailbox..Mailbox$GT$15release_watches17h*
 .text._ZN10agent_mail7mailbox4team8presence46_$LT$impl$u20$agent_mail..mailbox..Mailbox$GT$8liveness17h* .text.unlikely._ZN10agent_mail7mailbox4team8presence46_$LT$impl$u20$agent_mail..mailbox..Mailbox$GT$8liveness17h*
 .text._ZN10agent_mail7mailbox5tasks3due10DueNotices4find17h* .text.unlikely._ZN10agent_mail7mailbox5tasks3due10DueNotices4find17h*
+.text._ZN10agent_mail7mailbox5tasks6stalls6Stalls3new17h* .text.unlikely._ZN10agent_mail7mailbox5tasks6stalls6Stalls3new17h*
 .text._ZN10agent_mail7mailbox7Mailbox11write_files17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox11write_files17h*
 .text._ZN10agent_mail7mailbox7Mailbox14write_and_ring28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox14write_and_ring28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN10agent_mail7mailbox7Mailbox22write_derived_and_ring28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox22write_derived_and_ring28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN10agent_mail7mailbox7Mailbox3new17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox3new17h*
 .text._ZN10agent_mail7mailbox7Mailbox4ring17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox4ring17h*
 .text._ZN10agent_mail7mailbox7Mailbox9ring_each17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox9ring_each17h*
@@ -306,6 +317,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail8runtimes4hook4Hook7look_up17h* .text.unlikely._ZN10agent_mail8runtimes4hook4Hook7look_up17h*
 .text._ZN10agent_mail8runtimes4hook4Hook8identify17h* .text.unlikely._ZN10agent_mail8runtimes4hook4Hook8identify17h*
 .text._ZN10agent_mail8runtimes4hook8HookCall6follow17h* .text.unlikely._ZN10agent_mail8runtimes4hook8HookCall6follow17h*
+.text._ZN10agent_mail8runtimes5input5Input11as_tool_use17h* .text.unlikely._ZN10agent_mail8runtimes5input5Input11as_tool_use17h*
 .text._ZN10agent_mail8runtimes5input5Input7session17h* .text.unlikely._ZN10agent_mail8runtimes5input5Input7session17h*
 .text._ZN10agent_mail8runtimes5input5Input9as_prompt17h* .text.unlikely._ZN10agent_mail8runtimes5input5Input9as_prompt17h*
 .text._ZN10agent_mail8runtimes6claude12plugin_setup17h* .text.unlikely._ZN10agent_mail8runtimes6claude12plugin_setup17h*
@@ -324,6 +336,8 @@ SECTIONS { .text.hot : { *(
 .text._ZN10serde_json2de21Deserializer$LT$R$GT$3end17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$3end17h*
 .text._ZN10serde_json2de21Deserializer$LT$R$GT$4peek17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$4peek17h*
 .text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_map17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$7end_map17h*
+.text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_seq17h* .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$7end_seq17h*
+.text._ZN10serde_json2de8from_str17h* .text.unlikely._ZN10serde_json2de8from_str17h*
 .text._ZN10serde_json3raw8RawValue10from_owned17h* .text.unlikely._ZN10serde_json3raw8RawValue10from_owned17h*
 .text._ZN10serde_json3ser18format_escaped_str17h* .text.unlikely._ZN10serde_json3ser18format_escaped_str17h*
 .text._ZN10serde_json4read11next_or_eof17h* .text.unlikely._ZN10serde_json4read11next_or_eof17h*
@@ -332,10 +346,12 @@ SECTIONS { .text.hot : { *(
 .text._ZN10serde_json5value2de15MapDeserializer3new17h* .text.unlikely._ZN10serde_json5value2de15MapDeserializer3new17h*
 .text._ZN10serde_json5value2de83_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$serde_json..value..Value$GT$18deserialize_string17h* .text.unlikely._ZN10serde_json5value2de83_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$serde_json..value..Value$GT$18deserialize_string17h*
 .text._ZN10serde_json5value2de83_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$serde_json..value..Value$GT$18deserialize_struct17h* .text.unlikely._ZN10serde_json5value2de83_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$serde_json..value..Value$GT$18deserialize_struct17h*
+.text._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..Value$GT$9serialize17h* .text.unlikely._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..Value$GT$9serialize17h*
 .text._ZN10serde_json5value4from89_$LT$impl$u20$core..convert..From$LT$$RF$str$GT$$u20$for$u20$serde_json..value..Value$GT$4from17h* .text.unlikely._ZN10serde_json5value4from89_$LT$impl$u20$core..convert..From$LT$$RF$str$GT$$u20$for$u20$serde_json..value..Value$GT$4from17h*
 .text._ZN10serde_json5value8to_value17h* .text.unlikely._ZN10serde_json5value8to_value17h*
 .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h* .text.unlikely._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
 .text._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+.text._ZN119_$LT$$LT$serde_json..value..Value$u20$as$u20$core..fmt..Display$GT$..fmt..WriterFormatter$u20$as$u20$std..io..Write$GT$5flush17h* .text.unlikely._ZN119_$LT$$LT$serde_json..value..Value$u20$as$u20$core..fmt..Display$GT$..fmt..WriterFormatter$u20$as$u20$std..io..Write$GT$5flush17h*
 .text._ZN119_$LT$alloc..collections..btree..set..BTreeSet$LT$T$GT$$u20$as$u20$core..convert..From$LT$$u5b$T$u3b$$u20$N$u5d$$GT$$GT$4from17h* .text.unlikely._ZN119_$LT$alloc..collections..btree..set..BTreeSet$LT$T$GT$$u20$as$u20$core..convert..From$LT$$u5b$T$u3b$$u20$N$u5d$$GT$$GT$4from17h*
 .text._ZN121_$LT$clap_builder..builder..command..Command$u20$as$u20$core..ops..index..Index$LT$$RF$clap_builder..util..id..Id$GT$$GT$5index17h* .text.unlikely._ZN121_$LT$clap_builder..builder..command..Command$u20$as$u20$core..ops..index..Index$LT$$RF$clap_builder..util..id..Id$GT$$GT$5index17h*
 .text._ZN126_$LT$clap_builder..builder..value_parser..BoolValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h* .text.unlikely._ZN126_$LT$clap_builder..builder..value_parser..BoolValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h*
@@ -416,7 +432,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr104drop_in_place$LT$agent_mail..process..render..SendAnswer$LT$agent_mail..cli..dialect..ReceiptRow$GT$$GT$17h* .text.unlikely._ZN4core3ptr104drop_in_place$LT$agent_mail..process..render..SendAnswer$LT$agent_mail..cli..dialect..ReceiptRow$GT$$GT$17h*
 .text._ZN4core3ptr105drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$tokio..runtime..blocking..sharded..Shard$GT$$GT$17h* .text.unlikely._ZN4core3ptr105drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$tokio..runtime..blocking..sharded..Shard$GT$$GT$17h*
 .text._ZN4core3ptr106drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr106drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$17h*
-.text._ZN4core3ptr108drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$agent_mail..store..sessions..OwnWatch$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr108drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$agent_mail..store..sessions..OwnWatch$GT$$GT$$GT$17h*
+.text._ZN4core3ptr107drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$agent_mail..store..watches..OwnWatch$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr107drop_in_place$LT$core..cell..RefCell$LT$alloc..vec..Vec$LT$agent_mail..store..watches..OwnWatch$GT$$GT$$GT$17h*
 .text._ZN4core3ptr118drop_in_place$LT$alloc..vec..Vec$LT$$LP$agent_mail..mail..message..Stamped$C$agent_mail..mail..copy..State$RP$$GT$$GT$17h* .text.unlikely._ZN4core3ptr118drop_in_place$LT$alloc..vec..Vec$LT$$LP$agent_mail..mail..message..Stamped$C$agent_mail..mail..copy..State$RP$$GT$$GT$17h*
 .text._ZN4core3ptr130drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$alloc..boxed..Box$LT$dyn$u20$core..any..Any$u2b$core..marker..Send$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr130drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$alloc..boxed..Box$LT$dyn$u20$core..any..Any$u2b$core..marker..Send$GT$$GT$$GT$17h*
 .text._ZN4core3ptr144drop_in_place$LT$clap_builder..util..flat_map..FlatMap$LT$clap_builder..util..id..Id$C$alloc..vec..Vec$LT$clap_builder..util..id..Id$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr144drop_in_place$LT$clap_builder..util..flat_map..FlatMap$LT$clap_builder..util..id..Id$C$alloc..vec..Vec$LT$clap_builder..util..id..Id$GT$$GT$$GT$17h*
@@ -444,7 +460,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr46drop_in_place$LT$alloc..vec..Vec$LT$u8$GT$$GT$17h* .text.unlikely._ZN4core3ptr46drop_in_place$LT$alloc..vec..Vec$LT$u8$GT$$GT$17h*
 .text._ZN4core3ptr485drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..map..Map$LT$core..option..Iter$LT$alloc..string..String$GT$$C$agent_mail..mailbox..messages..send..Sent..warnings..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..iter..adapters..flatten..FlatMap$LT$core..slice..iter..Iter$LT$agent_mail..mailbox..messages..send..Receipt$GT$$C$alloc..vec..Vec$LT$alloc..string..String$GT$$C$agent_mail..mailbox..messages..send..Sent..warnings..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr485drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..map..Map$LT$core..option..Iter$LT$alloc..string..String$GT$$C$agent_mail..mailbox..messages..send..Sent..warnings..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..iter..adapters..flatten..FlatMap$LT$core..slice..iter..Iter$LT$agent_mail..mailbox..messages..send..Receipt$GT$$C$alloc..vec..Vec$LT$alloc..string..String$GT$$C$agent_mail..mailbox..messages..send..Sent..warnings..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
 .text._ZN4core3ptr48drop_in_place$LT$agent_mail..mail..draft..To$GT$17h* .text.unlikely._ZN4core3ptr48drop_in_place$LT$agent_mail..mail..draft..To$GT$17h*
-.text._ZN4core3ptr48drop_in_place$LT$agent_mail..runtimes..Event$GT$17h* .text.unlikely._ZN4core3ptr48drop_in_place$LT$agent_mail..runtimes..Event$GT$17h*
 .text._ZN4core3ptr49drop_in_place$LT$agent_mail..mailbox..Mailbox$GT$17h* .text.unlikely._ZN4core3ptr49drop_in_place$LT$agent_mail..mailbox..Mailbox$GT$17h*
 .text._ZN4core3ptr50drop_in_place$LT$agent_mail..mail..terms..Call$GT$17h* .text.unlikely._ZN4core3ptr50drop_in_place$LT$agent_mail..mail..terms..Call$GT$17h*
 .text._ZN4core3ptr51drop_in_place$LT$agent_mail..mail..draft..Draft$GT$17h* .text.unlikely._ZN4core3ptr51drop_in_place$LT$agent_mail..mail..draft..Draft$GT$17h*
@@ -470,6 +485,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr57drop_in_place$LT$std..io..error..repr_bitpacked..Repr$GT$17h* .text.unlikely._ZN4core3ptr57drop_in_place$LT$std..io..error..repr_bitpacked..Repr$GT$17h*
 .text._ZN4core3ptr58drop_in_place$LT$agent_mail..mail..copy..RecipientCopy$GT$17h* .text.unlikely._ZN4core3ptr58drop_in_place$LT$agent_mail..mail..copy..RecipientCopy$GT$17h*
 .text._ZN4core3ptr58drop_in_place$LT$rusqlite..raw_statement..RawStatement$GT$17h* .text.unlikely._ZN4core3ptr58drop_in_place$LT$rusqlite..raw_statement..RawStatement$GT$17h*
+.text._ZN4core3ptr59drop_in_place$LT$$u5b$agent_mail..mail..duty..Duty$u5d$$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$$u5b$agent_mail..mail..duty..Duty$u5d$$GT$17h*
 .text._ZN4core3ptr59drop_in_place$LT$agent_mail..mail..message..MessageKeys$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$agent_mail..mail..message..MessageKeys$GT$17h*
 .text._ZN4core3ptr59drop_in_place$LT$clap_builder..builder..ext..Extensions$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$clap_builder..builder..ext..Extensions$GT$17h*
 .text._ZN4core3ptr59drop_in_place$LT$serde_json..value..de..MapDeserializer$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$serde_json..value..de..MapDeserializer$GT$17h*
@@ -477,6 +493,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr60drop_in_place$LT$clap_builder..builder..command..Command$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$clap_builder..builder..command..Command$GT$17h*
 .text._ZN4core3ptr61drop_in_place$LT$$u5b$agent_mail..mail..draft..Draft$u5d$$GT$17h* .text.unlikely._ZN4core3ptr61drop_in_place$LT$$u5b$agent_mail..mail..draft..Draft$u5d$$GT$17h*
 .text._ZN4core3ptr61drop_in_place$LT$$u5b$agent_mail..mail..error..Error$u5d$$GT$17h* .text.unlikely._ZN4core3ptr61drop_in_place$LT$$u5b$agent_mail..mail..error..Error$u5d$$GT$17h*
+.text._ZN4core3ptr62drop_in_place$LT$agent_mail..mail..conversation..TurnEvent$GT$17h* .text.unlikely._ZN4core3ptr62drop_in_place$LT$agent_mail..mail..conversation..TurnEvent$GT$17h*
 .text._ZN4core3ptr62drop_in_place$LT$agent_mail..mailbox..messages..send..Sent$GT$17h* .text.unlikely._ZN4core3ptr62drop_in_place$LT$agent_mail..mailbox..messages..send..Sent$GT$17h*
 .text._ZN4core3ptr62drop_in_place$LT$clap_builder..parser..parser..ParseResult$GT$17h* .text.unlikely._ZN4core3ptr62drop_in_place$LT$clap_builder..parser..parser..ParseResult$GT$17h*
 .text._ZN4core3ptr63drop_in_place$LT$$u5b$agent_mail..store..agents..Agent$u5d$$GT$17h* .text.unlikely._ZN4core3ptr63drop_in_place$LT$$u5b$agent_mail..store..agents..Agent$u5d$$GT$17h*
@@ -489,12 +506,13 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr65drop_in_place$LT$agent_mail..mail..conversation..Conversation$GT$17h* .text.unlikely._ZN4core3ptr65drop_in_place$LT$agent_mail..mail..conversation..Conversation$GT$17h*
 .text._ZN4core3ptr65drop_in_place$LT$agent_mail..mailbox..messages..read..Reading$GT$17h* .text.unlikely._ZN4core3ptr65drop_in_place$LT$agent_mail..mailbox..messages..read..Reading$GT$17h*
 .text._ZN4core3ptr65drop_in_place$LT$agent_mail..mailbox..messages..send..Receipt$GT$17h* .text.unlikely._ZN4core3ptr65drop_in_place$LT$agent_mail..mailbox..messages..send..Receipt$GT$17h*
+.text._ZN4core3ptr65drop_in_place$LT$agent_mail..mailbox..tasks..excuses..Excuses$GT$17h* .text.unlikely._ZN4core3ptr65drop_in_place$LT$agent_mail..mailbox..tasks..excuses..Excuses$GT$17h*
 .text._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h* .text.unlikely._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h*
 .text._ZN4core3ptr66drop_in_place$LT$agent_mail..mailbox..team..conversation..News$GT$17h* .text.unlikely._ZN4core3ptr66drop_in_place$LT$agent_mail..mailbox..team..conversation..News$GT$17h*
 .text._ZN4core3ptr66drop_in_place$LT$agent_mail..mailbox..team..conversation..Step$GT$17h* .text.unlikely._ZN4core3ptr66drop_in_place$LT$agent_mail..mailbox..team..conversation..Step$GT$17h*
 .text._ZN4core3ptr66drop_in_place$LT$agent_mail..store..connection..FileConnection$GT$17h* .text.unlikely._ZN4core3ptr66drop_in_place$LT$agent_mail..store..connection..FileConnection$GT$17h*
+.text._ZN4core3ptr67drop_in_place$LT$$u5b$agent_mail..store..watches..OwnWatch$u5d$$GT$17h* .text.unlikely._ZN4core3ptr67drop_in_place$LT$$u5b$agent_mail..store..watches..OwnWatch$u5d$$GT$17h*
 .text._ZN4core3ptr68drop_in_place$LT$$u5b$agent_mail..mail..copy..RecipientCopy$u5d$$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$$u5b$agent_mail..mail..copy..RecipientCopy$u5d$$GT$17h*
-.text._ZN4core3ptr68drop_in_place$LT$$u5b$agent_mail..store..sessions..OwnWatch$u5d$$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$$u5b$agent_mail..store..sessions..OwnWatch$u5d$$GT$17h*
 .text._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$serde_json..value..Value$GT$$GT$17h* .text.unlikely._ZN4core3ptr68drop_in_place$LT$alloc..vec..Vec$LT$serde_json..value..Value$GT$$GT$17h*
 .text._ZN4core3ptr69drop_in_place$LT$clap_builder..builder..value_parser..ValueParser$GT$17h* .text.unlikely._ZN4core3ptr69drop_in_place$LT$clap_builder..builder..value_parser..ValueParser$GT$17h*
 .text._ZN4core3ptr70drop_in_place$LT$$u5b$clap_builder..builder..command..Command$u5d$$GT$17h* .text.unlikely._ZN4core3ptr70drop_in_place$LT$$u5b$clap_builder..builder..command..Command$u5d$$GT$17h*
@@ -525,6 +543,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr88drop_in_place$LT$alloc..vec..Vec$LT$agent_mail..mail..conversation..Conversation$GT$$GT$17h* .text.unlikely._ZN4core3ptr88drop_in_place$LT$alloc..vec..Vec$LT$agent_mail..mail..conversation..Conversation$GT$$GT$17h*
 .text._ZN4core3ptr88drop_in_place$LT$alloc..vec..Vec$LT$agent_mail..mailbox..messages..send..Receipt$GT$$GT$17h* .text.unlikely._ZN4core3ptr88drop_in_place$LT$alloc..vec..Vec$LT$agent_mail..mailbox..messages..send..Receipt$GT$$GT$17h*
 .text._ZN4core3ptr89drop_in_place$LT$agent_mail..process..progress..observer..$u7b$$u7b$closure$u7d$$u7d$$GT$17h* .text.unlikely._ZN4core3ptr89drop_in_place$LT$agent_mail..process..progress..observer..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+.text._ZN4core3ptr90drop_in_place$LT$alloc..vec..Vec$LT$core..option..Option$LT$std..path..PathBuf$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr90drop_in_place$LT$alloc..vec..Vec$LT$core..option..Option$LT$std..path..PathBuf$GT$$GT$$GT$17h*
 .text._ZN4core3ptr90drop_in_place$LT$core..result..Result$LT$std..fs..Metadata$C$std..io..error..Error$GT$$GT$17h* .text.unlikely._ZN4core3ptr90drop_in_place$LT$core..result..Result$LT$std..fs..Metadata$C$std..io..error..Error$GT$$GT$17h*
 .text._ZN4core3ptr92drop_in_place$LT$clap_builder..util..graph..ChildGraph$LT$clap_builder..util..id..Id$GT$$GT$17h* .text.unlikely._ZN4core3ptr92drop_in_place$LT$clap_builder..util..graph..ChildGraph$LT$clap_builder..util..id..Id$GT$$GT$17h*
 .text._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$GT$$GT$17h* .text.unlikely._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$GT$$GT$17h*
@@ -540,7 +559,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core4cell16RefCell$LT$T$GT$4take17h* .text.unlikely._ZN4core4cell16RefCell$LT$T$GT$4take17h*
 .text._ZN4core4hash11BuildHasher8hash_one17h* .text.unlikely._ZN4core4hash11BuildHasher8hash_one17h*
 .text._ZN4core4iter6traits8iterator8Iterator3nth17h* .text.unlikely._ZN4core4iter6traits8iterator8Iterator3nth17h*
-.text._ZN4core4iter8adapters11try_process17h* .text.unlikely._ZN4core4iter8adapters11try_process17h*
+.text._ZN4core5array40_$LT$impl$u20$$u5b$T$u3b$$u20$N$u5d$$GT$7try_map17h* .text.unlikely._ZN4core5array40_$LT$impl$u20$$u5b$T$u3b$$u20$N$u5d$$GT$7try_map17h*
 .text._ZN4core5error5Error5cause17h* .text.unlikely._ZN4core5error5Error5cause17h*
 .text._ZN4core5slice4sort6shared9smallsort11insert_tail17h* .text.unlikely._ZN4core5slice4sort6shared9smallsort11insert_tail17h*
 .text._ZN4core6option15Option$LT$T$GT$3map17h* .text.unlikely._ZN4core6option15Option$LT$T$GT$3map17h*
@@ -553,6 +572,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN4jiff3fmt6buffer14BorrowedBuffer14write_int_pad217h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedBuffer14write_int_pad217h*
 .text._ZN4jiff3fmt6buffer14BorrowedBuffer16write_ascii_char17h* .text.unlikely._ZN4jiff3fmt6buffer14BorrowedBuffer16write_ascii_char17h*
 .text._ZN4jiff3fmt6offset6Parser5parse17h* .text.unlikely._ZN4jiff3fmt6offset6Parser5parse17h*
+.text._ZN4jiff3fmt6offset7Numeric9to_offset17h* .text.unlikely._ZN4jiff3fmt6offset7Numeric9to_offset17h*
 .text._ZN4jiff3fmt8temporal14DateTimeParser15parse_timestamp17h* .text.unlikely._ZN4jiff3fmt8temporal14DateTimeParser15parse_timestamp17h*
 .text._ZN4jiff3fmt8temporal6parser14DateTimeParser20parse_date_separator17h* .text.unlikely._ZN4jiff3fmt8temporal6parser14DateTimeParser20parse_date_separator17h*
 .text._ZN4jiff3fmt8temporal6parser14DateTimeParser20parse_time_separator17h* .text.unlikely._ZN4jiff3fmt8temporal6parser14DateTimeParser20parse_time_separator17h*
@@ -594,11 +614,15 @@ SECTIONS { .text.hot : { *(
 .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$14grow_amortized17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$14grow_amortized17h*
 .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$16shrink_unchecked17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$16shrink_unchecked17h*
 .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$7reserve21do_reserve_and_handle17h* .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$7reserve21do_reserve_and_handle17h*
+.text._ZN63_$LT$A$u20$as$u20$core..slice..cmp..SlicePartialEq$LT$B$GT$$GT$17equal_same_length17h* .text.unlikely._ZN63_$LT$A$u20$as$u20$core..slice..cmp..SlicePartialEq$LT$B$GT$$GT$17equal_same_length17h*
+.text._ZN63_$LT$serde_json..value..Value$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN63_$LT$serde_json..value..Value$u20$as$u20$core..fmt..Display$GT$3fmt17h*
 .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
 .text._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$10split_once17h* .text.unlikely._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$10split_once17h*
 .text._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$4find17h* .text.unlikely._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$4find17h*
 .text._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h* .text.unlikely._ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default17h*
 .text._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h* .text.unlikely._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
+.text._ZN6rustix2fs5statx5statx17h* .text.unlikely._ZN6rustix2fs5statx5statx17h*
+.text._ZN6rustix2fs5statx6compat10statx_init17h* .text.unlikely._ZN6rustix2fs5statx6compat10statx_init17h*
 .text._ZN6strsim12osa_distance17h* .text.unlikely._ZN6strsim12osa_distance17h*
 .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN70_$LT$core..option..Option$LT$T$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h* .text.unlikely._ZN70_$LT$core..option..Option$LT$T$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
@@ -623,9 +647,12 @@ SECTIONS { .text.hot : { *(
 .text._ZN80_$LT$encoding_rs_io..DecodeReaderBytes$LT$R$C$B$GT$$u20$as$u20$std..io..Read$GT$4read17h* .text.unlikely._ZN80_$LT$encoding_rs_io..DecodeReaderBytes$LT$R$C$B$GT$$u20$as$u20$std..io..Read$GT$4read17h*
 .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key17h* .text.unlikely._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key17h*
 .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h* .text.unlikely._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
+.text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16has_next_element17h* .text.unlikely._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16has_next_element17h*
+.text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed17h* .text.unlikely._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed17h*
 .text._ZN81_$LT$agent_mail..mail..message..Message$u20$as$u20$serde_core..ser..Serialize$GT$9serialize17h* .text.unlikely._ZN81_$LT$agent_mail..mail..message..Message$u20$as$u20$serde_core..ser..Serialize$GT$9serialize17h*
 .text._ZN81_$LT$agent_mail..mail..terms..Shell$u20$as$u20$agent_mail..mail..terms..Terms$GT$4call17h* .text.unlikely._ZN81_$LT$agent_mail..mail..terms..Shell$u20$as$u20$agent_mail..mail..terms..Terms$GT$4call17h*
 .text._ZN81_$LT$agent_mail..mail..terms..Shell$u20$as$u20$agent_mail..mail..terms..Terms$GT$6option17h* .text.unlikely._ZN81_$LT$agent_mail..mail..terms..Shell$u20$as$u20$agent_mail..mail..terms..Terms$GT$6option17h*
+.text._ZN82_$LT$agent_mail..mail..conversation..TurnEvent$u20$as$u20$core..cmp..PartialEq$GT$2eq17h* .text.unlikely._ZN82_$LT$agent_mail..mail..conversation..TurnEvent$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
 .text._ZN82_$LT$jiff..timestamp..TimestampDisplayWithOffset$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN82_$LT$jiff..timestamp..TimestampDisplayWithOffset$u20$as$u20$core..fmt..Display$GT$3fmt17h*
 .text._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_map17h* .text.unlikely._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_map17h*
 .text._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_seq17h* .text.unlikely._ZN82_$LT$serde_json..value..ser..Serializer$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_seq17h*
@@ -656,7 +683,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN8rusqlite10Connection7prepare17h* .text.unlikely._ZN8rusqlite10Connection7prepare17h*
 .text._ZN8rusqlite16inner_connection15InnerConnection15open_with_flags17h* .text.unlikely._ZN8rusqlite16inner_connection15InnerConnection15open_with_flags17h*
 .text._ZN8rusqlite16inner_connection15InnerConnection7prepare17h* .text.unlikely._ZN8rusqlite16inner_connection15InnerConnection7prepare17h*
-.text._ZN8rusqlite3row128_$LT$impl$u20$core..convert..TryFrom$LT$$RF$rusqlite..row..Row$GT$$u20$for$u20$$LP$G$C$H$C$I$C$J$C$K$C$L$C$M$C$N$C$O$C$P$RP$$GT$8try_from17h* .text.unlikely._ZN8rusqlite3row128_$LT$impl$u20$core..convert..TryFrom$LT$$RF$rusqlite..row..Row$GT$$u20$for$u20$$LP$G$C$H$C$I$C$J$C$K$C$L$C$M$C$N$C$O$C$P$RP$$GT$8try_from17h*
 .text._ZN8rusqlite3row3Row3get17h* .text.unlikely._ZN8rusqlite3row3Row3get17h*
 .text._ZN8rusqlite3row3Row7get_ref17h* .text.unlikely._ZN8rusqlite3row3Row7get_ref17h*
 .text._ZN8rusqlite3row4Rows4next17h* .text.unlikely._ZN8rusqlite3row4Rows4next17h*
@@ -670,7 +696,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN8rusqlite5types6to_sql5ToSql8into_sql17h* .text.unlikely._ZN8rusqlite5types6to_sql5ToSql8into_sql17h*
 .text._ZN8rusqlite9statement9Statement29execute_with_bound_parameters17h* .text.unlikely._ZN8rusqlite9statement9Statement29execute_with_bound_parameters17h*
 .text._ZN8rusqlite9statement9Statement5query17h* .text.unlikely._ZN8rusqlite9statement9Statement5query17h*
-.text._ZN8rusqlite9statement9Statement9query_map17h* .text.unlikely._ZN8rusqlite9statement9Statement9query_map17h*
 .text._ZN8rusqlite9statement9Statement9value_ref17h* .text.unlikely._ZN8rusqlite9statement9Statement9value_ref17h*
 .text._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
 .text._ZN92_$LT$agent_mail..process..keys..OtherKeys$LT$T$GT$$u20$as$u20$serde_core..ser..Serialize$GT$9serialize17h* .text.unlikely._ZN92_$LT$agent_mail..process..keys..OtherKeys$LT$T$GT$$u20$as$u20$serde_core..ser..Serialize$GT$9serialize17h*
@@ -678,6 +703,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN97_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$I$GT$$GT$11spec_extend17h* .text.unlikely._ZN97_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$I$GT$$GT$11spec_extend17h*
 .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_str17h* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_str17h*
 .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h* .text.unlikely._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
+.text._ZN98_$LT$jiff..timestamp..Timestamp$u20$as$u20$core..convert..TryFrom$LT$std..time..SystemTime$GT$$GT$8try_from17h* .text.unlikely._ZN98_$LT$jiff..timestamp..Timestamp$u20$as$u20$core..convert..TryFrom$LT$std..time..SystemTime$GT$$GT$8try_from17h*
 .text._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN99_$LT$clap_builder..builder..styled_str..StyledStr$u20$as$u20$core..convert..From$LT$$RF$str$GT$$GT$4from17h* .text.unlikely._ZN99_$LT$clap_builder..builder..styled_str..StyledStr$u20$as$u20$core..convert..From$LT$$RF$str$GT$$GT$4from17h*
@@ -688,7 +714,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h* .text.unlikely._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*
 .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h* .text.unlikely._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
 .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h* .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
-.text.allocateBtreePage .text.unlikely.allocateBtreePage
 .text.allocateCursor .text.unlikely.allocateCursor
 .text.allocateTempSpace .text.unlikely.allocateTempSpace
 .text.appendAllPathElements .text.unlikely.appendAllPathElements
@@ -700,11 +725,9 @@ SECTIONS { .text.hot : { *(
 .text.bindText .text.unlikely.bindText
 .text.btreeBeginTrans .text.unlikely.btreeBeginTrans
 .text.btreeComputeFreeSpace .text.unlikely.btreeComputeFreeSpace
-.text.btreeCreateTable .text.unlikely.btreeCreateTable
 .text.btreeCursor .text.unlikely.btreeCursor
 .text.btreeEndTransaction .text.unlikely.btreeEndTransaction
 .text.btreeGetPage .text.unlikely.btreeGetPage
-.text.btreeGetUnusedPage .text.unlikely.btreeGetUnusedPage
 .text.btreeInitPage .text.unlikely.btreeInitPage
 .text.btreeLast .text.unlikely.btreeLast
 .text.btreeNext.constprop.0 .text.unlikely.btreeNext.constprop.0
@@ -713,7 +736,6 @@ SECTIONS { .text.hot : { *(
 .text.btreeParseCellPtr .text.unlikely.btreeParseCellPtr
 .text.btreeParseCellPtrIndex .text.unlikely.btreeParseCellPtrIndex
 .text.callFinaliser .text.unlikely.callFinaliser
-.text.checkColumnOverlap .text.unlikely.checkColumnOverlap
 .text.checkConstraintExprNode .text.unlikely.checkConstraintExprNode
 .text.clearSelect .text.unlikely.clearSelect
 .text.closePendingFds .text.unlikely.closePendingFds
@@ -724,7 +746,6 @@ SECTIONS { .text.hot : { *(
 .text.codeEqualityTerm .text.unlikely.codeEqualityTerm
 .text.codeExprOrVector .text.unlikely.codeExprOrVector
 .text.codeInteger .text.unlikely.codeInteger
-.text.codeReturningTrigger .text.unlikely.codeReturningTrigger
 .text.columnDefaultUncommonCase .text.unlikely.columnDefaultUncommonCase
 .text.columnIsGoodIndexCandidate.isra.0 .text.unlikely.columnIsGoodIndexCandidate.isra.0
 .text.columnMem .text.unlikely.columnMem
@@ -753,7 +774,6 @@ SECTIONS { .text.hot : { *(
 .text.exprCodeVector .text.unlikely.exprCodeVector
 .text.exprCompareVariable .text.unlikely.exprCompareVariable
 .text.exprDup .text.unlikely.exprDup
-.text.exprINAffinity.isra.0 .text.unlikely.exprINAffinity.isra.0
 .text.exprIdxCover .text.unlikely.exprIdxCover
 .text.exprImpliesNotNull .text.unlikely.exprImpliesNotNull
 .text.exprListDeleteNN .text.unlikely.exprListDeleteNN
@@ -800,7 +820,6 @@ SECTIONS { .text.hot : { *(
 .text.openDirectory .text.unlikely.openDirectory
 .text.pageFindSlot .text.unlikely.pageFindSlot
 .text.pagerFixMaplimit .text.unlikely.pagerFixMaplimit
-.text.pagerLockDb .text.unlikely.pagerLockDb
 .text.pagerOpenWal .text.unlikely.pagerOpenWal
 .text.pagerPagecount .text.unlikely.pagerPagecount
 .text.pagerUnlockAndRollback .text.unlikely.pagerUnlockAndRollback
@@ -865,7 +884,6 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3AddColumn .text.unlikely.sqlite3AddColumn
 .text.sqlite3AddDefaultValue .text.unlikely.sqlite3AddDefaultValue
 .text.sqlite3AddPrimaryKey .text.unlikely.sqlite3AddPrimaryKey
-.text.sqlite3AddReturning .text.unlikely.sqlite3AddReturning
 .text.sqlite3AllocateIndexObject .text.unlikely.sqlite3AllocateIndexObject
 .text.sqlite3AnalysisLoad .text.unlikely.sqlite3AnalysisLoad
 .text.sqlite3Atoi64 .text.unlikely.sqlite3Atoi64
@@ -892,7 +910,6 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3CheckObjectName .text.unlikely.sqlite3CheckObjectName
 .text.sqlite3Close .text.unlikely.sqlite3Close
 .text.sqlite3CloseSavepoints .text.unlikely.sqlite3CloseSavepoints
-.text.sqlite3CodeRowTrigger .text.unlikely.sqlite3CodeRowTrigger
 .text.sqlite3CodeSubselect .text.unlikely.sqlite3CodeSubselect
 .text.sqlite3CollapseDatabaseArray .text.unlikely.sqlite3CollapseDatabaseArray
 .text.sqlite3ColumnExprAuth.isra.0 .text.unlikely.sqlite3ColumnExprAuth.isra.0
@@ -911,7 +928,6 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3DefaultRowEst .text.unlikely.sqlite3DefaultRowEst
 .text.sqlite3DeleteColumnNames .text.unlikely.sqlite3DeleteColumnNames
 .text.sqlite3DeleteFrom.constprop.0 .text.unlikely.sqlite3DeleteFrom.constprop.0
-.text.sqlite3DeleteReturning .text.unlikely.sqlite3DeleteReturning
 .text.sqlite3DeleteTrigger.part.0 .text.unlikely.sqlite3DeleteTrigger.part.0
 .text.sqlite3DeleteTriggerStep .text.unlikely.sqlite3DeleteTriggerStep
 .text.sqlite3Dequote .text.unlikely.sqlite3Dequote
@@ -930,7 +946,6 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3ExprCodeFactorable .text.unlikely.sqlite3ExprCodeFactorable
 .text.sqlite3ExprCodeGetColumnOfTable .text.unlikely.sqlite3ExprCodeGetColumnOfTable
 .text.sqlite3ExprCodeGetColumnOfTable.part.0 .text.unlikely.sqlite3ExprCodeGetColumnOfTable.part.0
-.text.sqlite3ExprCodeIN .text.unlikely.sqlite3ExprCodeIN
 .text.sqlite3ExprCodeLoadIndexColumn .text.unlikely.sqlite3ExprCodeLoadIndexColumn
 .text.sqlite3ExprCodeRunJustOnce .text.unlikely.sqlite3ExprCodeRunJustOnce
 .text.sqlite3ExprCodeTarget .text.unlikely.sqlite3ExprCodeTarget
@@ -962,12 +977,10 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3FindCollSeq.part.0 .text.unlikely.sqlite3FindCollSeq.part.0
 .text.sqlite3FindDbName .text.unlikely.sqlite3FindDbName
 .text.sqlite3FindFunction .text.unlikely.sqlite3FindFunction
-.text.sqlite3FindInIndex.constprop.0 .text.unlikely.sqlite3FindInIndex.constprop.0
 .text.sqlite3FindIndex .text.unlikely.sqlite3FindIndex
 .text.sqlite3FindTable .text.unlikely.sqlite3FindTable
 .text.sqlite3FinishCoding .text.unlikely.sqlite3FinishCoding
 .text.sqlite3FinishTrigger .text.unlikely.sqlite3FinishTrigger
-.text.sqlite3FkCheck .text.unlikely.sqlite3FkCheck
 .text.sqlite3FkRequired .text.unlikely.sqlite3FkRequired
 .text.sqlite3FreeIndex .text.unlikely.sqlite3FreeIndex
 .text.sqlite3Fts5Init .text.unlikely.sqlite3Fts5Init
@@ -1025,7 +1038,6 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3PagerClose.isra.0 .text.unlikely.sqlite3PagerClose.isra.0
 .text.sqlite3PagerCommitPhaseOne.part.0 .text.unlikely.sqlite3PagerCommitPhaseOne.part.0
 .text.sqlite3PagerOpenWal .text.unlikely.sqlite3PagerOpenWal
-.text.sqlite3PagerRollback .text.unlikely.sqlite3PagerRollback
 .text.sqlite3PagerSetFlags .text.unlikely.sqlite3PagerSetFlags
 .text.sqlite3PagerSetJournalMode .text.unlikely.sqlite3PagerSetJournalMode
 .text.sqlite3PagerSetPagesize .text.unlikely.sqlite3PagerSetPagesize
@@ -1296,5 +1308,4 @@ SECTIONS { .text.hot : { *(
 .text.whereScanNext .text.unlikely.whereScanNext
 .text.whereUsablePartialIndex .text.unlikely.whereUsablePartialIndex
 .text.yy_reduce.constprop.0 .text.unlikely.yy_reduce.constprop.0
-.text.zeroPage .text.unlikely.zeroPage
 ) } } INSERT AFTER .text;
