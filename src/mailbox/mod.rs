@@ -33,6 +33,7 @@ use crate::{
 
 /// How long a call waits for another writer before it fails as busy.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+const BUSY_TIMEOUT_IN_PASSING: Duration = Duration::from_millis(100);
 /// The longest pause between the batches of a long job. SQLite's own busy handler tries the lock every 100 ms.
 const LONGEST_PAUSE: Duration = Duration::from_millis(110);
 /// The most time that `inspect` spends on a private copy of the file in order not to write to it.
@@ -122,6 +123,14 @@ impl Mailbox {
     /// Runs `job` with another limit on waiting for the lock.
     pub fn with_busy_timeout<T>(&self, busy_timeout: Duration, job: impl FnOnce() -> T) -> T {
         self.store.with_busy_timeout(busy_timeout, job)
+    }
+
+    /// For a write that is no part of what the caller asked for, and so leaves a busy mailbox to the next call.
+    fn in_passing<T>(&self, job: impl FnOnce() -> T) -> T {
+        self.with_busy_timeout(
+            self.store.busy_timeout.get().min(BUSY_TIMEOUT_IN_PASSING),
+            job,
+        )
     }
 
     fn veto(&self) -> Result<()> {

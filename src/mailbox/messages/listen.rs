@@ -17,10 +17,10 @@ use crate::{
         Mailbox,
         wait::{Check, WaitCondition},
     },
-    store::watches::WatchKind,
     store::{
         Tx,
         inbox::{Inbox, Only, Page},
+        watches::WatchKind,
     },
 };
 

@@ -120,6 +120,9 @@ impl Mailbox {
             all: true,
             ..WhoRequest::default()
         })? {
+            if row.home.is_some() || !is_in_projects(&row.agent, projects) {
+                continue;
+            }
             let is_known = row.state != AgentState::Unknown;
             let (home, progress) = self.store.read(|tx| {
                 Ok((
@@ -129,10 +132,7 @@ impl Mailbox {
             })?;
             // Every machine has the tasks of an address that has no home.
             let is_at_work = row.tasks > 0 && home.is_some();
-            if (is_known || is_at_work || row.role.is_some())
-                && row.home.is_none()
-                && is_in_projects(&row.agent, projects)
-            {
+            if is_known || is_at_work || row.role.is_some() {
                 roster.push(RemoteAgent {
                     agent: row.agent,
                     state: row.state,

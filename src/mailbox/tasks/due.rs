@@ -6,10 +6,7 @@
 //! A task or a duty that is known to need attention says in `check_at` when. Nothing is written when a process is killed or time
 //! passes, so a look also polls the states of recipients.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, time::Instant};
 
 use super::{
     escalations::{duties_of_the_gone, examine_duties},
@@ -33,8 +30,6 @@ use crate::{
 const BATCH: i64 = 25;
 /// The most recipients that a hook or a read polls, so that its cost does not grow with the team.
 const POLLED_IN_PASSING: usize = 50;
-/// A look is no part of what its caller asked for, so it leaves a busy mailbox to the next one.
-pub(super) const BUSY_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Whose recipients a look polls. Every look covers all the tasks that are due to be examined.
 #[derive(Clone, Copy)]
@@ -232,9 +227,7 @@ impl Mailbox {
             let before = tx.rows_changed();
             raise_notices(tx, poll).map(|_| tx.rows_changed() > before)
         };
-        self.with_busy_timeout(self.store.busy_timeout.get().min(BUSY_TIMEOUT), || {
-            self.write_and_ring(raise, |_| ())
-        })
+        self.in_passing(|| self.write_and_ring(raise, |_| ()))
     }
 
     /// Raises the notices that are due, in changes of their own, and gives what is left to look out for.

@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 
-use super::due::{BUSY_TIMEOUT, DueNotices, Poll};
-use crate::{mailbox::Mailbox, store::Version};
+use super::due::{DueNotices, Poll};
+use crate::{
+    mailbox::{BUSY_TIMEOUT_IN_PASSING, Mailbox},
+    store::Version,
+};
 
 /// Nothing wakes a wait when a worker is killed, so it polls, though no more often than this.
 const SHORTEST_MS: i64 = 5_000;
@@ -80,7 +83,7 @@ impl NoticeTimer {
             // The wait's own check reports a failure that matters to it.
             Err(error) => {
                 let pause = if error.retryable() {
-                    BUSY_TIMEOUT.as_millis() as i64
+                    BUSY_TIMEOUT_IN_PASSING.as_millis() as i64
                 } else {
                     SHORTEST_MS
                 };

@@ -1,10 +1,6 @@
 //! Recording the progress that a call shows when it has nothing else to write.
 
-use std::time::Duration;
-
 use crate::{mailbox::Mailbox, store::Tx};
-
-const BUSY_TIMEOUT: Duration = Duration::from_millis(100);
 
 impl Mailbox {
     /// This is no part of what the caller asked for, so a failure is left to its next call to make up for.
@@ -17,7 +13,7 @@ impl Mailbox {
 
     /// The same, for a caller that knows the progress to be unrecorded.
     pub(in crate::mailbox) fn write_progress(&self, agent: &str) {
-        let _ = self.with_busy_timeout(self.store.busy_timeout.get().min(BUSY_TIMEOUT), || {
+        let _ = self.in_passing(|| {
             self.store
                 .write_derived(|tx| tx.agents().note_progress(agent))
         });

@@ -110,10 +110,6 @@ impl Prepared {
         self.draft.complete.is_some() || self.draft.outcome.is_some()
     }
 
-    fn is_due_by_span(&self) -> bool {
-        self.draft.due.as_deref().and_then(parse_span).is_some()
-    }
-
     pub fn is_invalid(&self) -> bool {
         let may_be_retry = self.draft.key.is_some() || self.settles_original();
         !(self.problems.is_empty() && (may_be_retry || self.ref_problems.is_empty()))
@@ -292,6 +288,7 @@ impl Prepared {
         let mut receipts = Vec::new();
         let mut hints = 0;
         let date = stamp(tx.now);
+        let is_due_by_span = self.draft.due.as_deref().and_then(parse_span).is_some();
         for to in &recipients {
             let mut warnings = std::mem::take(&mut first_warnings);
             warnings.extend(warnings::about_recipient(
@@ -304,7 +301,7 @@ impl Prepared {
             let mut message = self.copy_for(to, &recipients, &date);
             message.envelope.seq = tx.insert(&message)?;
             tx.ring_after_commit(to);
-            if self.is_due_by_span() {
+            if is_due_by_span {
                 tx.tasks().apply(message.seq, TaskEvent::DueBySpan)?;
             }
             warnings.extend(brake_warning(tx, &message)?);
