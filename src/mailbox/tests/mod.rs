@@ -21,6 +21,7 @@ mod stalls;
 mod task_model;
 mod tasks;
 mod team;
+mod team_cost;
 mod team_model;
 mod upgrade;
 mod waits;

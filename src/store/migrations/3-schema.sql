@@ -38,6 +38,8 @@ CHECK (kind = 'answer' OR kind = 'late' OR kind = 'stall' OR kind = 'outcome')) 
 CREATE INDEX duties_by_check ON duties (check_at) WHERE check_at NOT NULL;
 -- Those that the person is to hear of if their agent is gone.
 CREATE INDEX duties_by_agent ON duties (agent) WHERE told_at NOT NULL AND check_at NOT NULL;
+-- The question that a person has put away.
+CREATE INDEX duties_by_question ON duties (question) WHERE question NOT NULL;
 
 -- `queued` is the relay's number for a change that has yet to be published.
 CREATE TABLE events (n INTEGER PRIMARY KEY, at INTEGER NOT NULL, kind TEXT NOT NULL, agent, message, id, queued, change);
