@@ -2,6 +2,7 @@
 
 const assert = require('node:assert/strict')
 const { test } = require('node:test')
+const { until } = require('../support.js')
 const { Live, addresses, notices } = require('./support.js')
 
 test('Claude Code hands a task to a Codex that nobody has touched, and wakes for the reply', async (t) => {
@@ -43,6 +44,8 @@ test('Claude Code hands a task to a Codex that nobody has touched, and wakes for
   assert.match(lead.added, /It lacks an index\./)
   await claude.finish(lead)
 
+  // Mail is marked only after its result has been written, and a slow disk can make that outlast the turn.
+  await until(() => box.status('app:claude').unread === 0)
   assert.deepEqual(
     box
       .run(['status'])
