@@ -61,8 +61,8 @@ class Window {
     await sleep(1000)
   }
 
-  async quit() {
-    await this.enter('/quit')
+  async quit(command = '/quit') {
+    await this.enter(command)
     await until(
       () =>
         this.box.tmux('display', '-p', '-t', this.id, '#{pane_dead}') === '1\n',
@@ -159,11 +159,12 @@ class Live extends Scratch {
     }
     box.repository = path.dirname(box.write('app/README.md', 'An app.\n'))
     box.exec(['init', box.repository], { file: 'git' })
+    box.worktree = path.join(box.home, 'app-worker')
     box.onEnd(() => box.#end(t))
     for (const name of runtimes) {
       const { url } = (box.models[name] = await new Model().listen())
       for (const [file, content] of Object.entries(
-        RUNTIMES[name].files(url, [box.repository]),
+        RUNTIMES[name].files(url, [box.repository, box.worktree]),
       ))
         box.write(
           file,
@@ -204,6 +205,15 @@ class Live extends Scratch {
     for (const model of Object.values(this.models)) model.close()
   }
 
+  /** Makes the second working tree, which the runtimes trust as they do the first. */
+  addWorktree() {
+    const script =
+      'git add . && git -c user.name=t -c user.email=t@example.com commit -m first && git worktree add "$1"'
+    const { status, stderr } = this.shell(`cd app && ${script}`, this.worktree)
+    assert.equal(status, 0, stderr)
+    return this.worktree
+  }
+
   tmux(...args) {
     const { status, stdout, stderr } = this.exec(
       ['-u', '-S', path.join(this.home, 'tmux'), '-f', '/dev/null', ...args],
@@ -216,7 +226,12 @@ class Live extends Scratch {
   /** Opens a runtime as a user does, and takes Codex's step of trusting the hooks. */
   async window(
     runtime,
-    { args = [], env = {}, ready = RUNTIMES[runtime].ready } = {},
+    {
+      args = [],
+      env = {},
+      cwd = this.repository,
+      ready = RUNTIMES[runtime].ready,
+    } = {},
   ) {
     const { trust } = RUNTIMES[runtime]
     const window = new Window(this, runtime, `window${this.windows.length}`)
@@ -235,7 +250,7 @@ class Live extends Scratch {
       '-y',
       '50',
       '-c',
-      this.repository,
+      cwd,
       'env',
       ...variables,
       runtime,
@@ -260,14 +275,18 @@ class Live extends Scratch {
   }
 
   /** Starts a runtime with no terminal. */
-  headless(runtime, args, { env, stdin = 'ignore' } = {}) {
+  headless(
+    runtime,
+    args,
+    { env, cwd = this.repository, stdin = 'ignore' } = {},
+  ) {
     const variables = {
       ...RUNTIMES[runtime].env(this.models[runtime].url),
       ...env,
     }
     return this.start(args, {
       file: path.join(this.home, 'bin', runtime),
-      cwd: this.repository,
+      cwd,
       env: variables,
       stdio: [stdin, 'pipe', 'pipe'],
     })

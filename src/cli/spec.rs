@@ -16,7 +16,7 @@ use crate::{
     },
     mailbox::messages::ack::{Selection, SelectionRequest},
     process::{AGENT_VARIABLE, output},
-    runtimes::identity::command_default,
+    runtimes::variable::command_default,
 };
 
 pub struct Spec {

@@ -45,6 +45,13 @@ pub struct Conversation {
     pub prompting: Vec<Option<String>>,
     /// How often mail has woken it or refused its stop, since the last task or prompt from a person.
     pub wakeups: i64,
+    /// How often it has been woken since it last called a tool or had a prompt from a person. These are counted only
+    /// in a runtime that limits them.
+    pub wakeups_without_work: i64,
+    /// The value of `AGENT_MAIL_AGENT` that it has only from a process that several conversations share.
+    pub inherited_address: Option<String>,
+    /// If it runs in such a process, the windows that may be showing it.
+    pub windows: Vec<String>,
     /// The primer that was given at the conversation's start may not have reached the model.
     pub needs_primer: bool,
     /// The top of the working tree that it began in.
@@ -269,6 +276,9 @@ impl Conversation {
         }
         if event.is_from_person() {
             self.wakeups = 0;
+        }
+        if event.is_from_person() || *event == TurnEvent::ToolUsed {
+            self.wakeups_without_work = 0;
         }
         match event {
             TurnEvent::Prompt(prompt) => self.begin_turn(prompt, newest, now),

@@ -149,6 +149,10 @@ impl Draft {
         !self.any && (self.reply_all || to.len() > 1 || to.iter().any(|to| to.ends_with(":*")))
     }
 
+    pub fn has_files(&self) -> bool {
+        self.refs.is_some() || !self.attach.is_empty()
+    }
+
     /// Checks everything but the refs, which a keyed retry must not need.
     pub fn check(&self, problems: &mut Vec<Error>) -> Checked {
         let from = self

@@ -47,6 +47,26 @@ pub fn respell(entry: &str, there: &str, here: &str) -> String {
     }
 }
 
+/// Which refs outside its own folder a runtime reads with no person there.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Any,
+    /// Those that our hook allows.
+    Allowed,
+    /// No hook can allow them, and no setting opens a folder for reading alone.
+    None,
+}
+
+impl Reach {
+    pub fn of_runtime(name: &str) -> Self {
+        match name {
+            "claude" | "opencode" | "qwen" => Self::Allowed,
+            "gemini" | "copilot" => Self::None,
+            _ => Self::Any,
+        }
+    }
+}
+
 /// Why a ref cannot be sent. The path is where the entry leads.
 #[derive(Debug)]
 pub enum RefFault {

@@ -18,6 +18,11 @@
 )]
 mod system;
 
+mod inspect;
+
+pub use self::inspect::{
+    Stream, arguments, has_terminal, lineage, running, variable, working_folder,
+};
 #[cfg(windows)]
 use self::system::is_unused;
 
@@ -62,9 +67,7 @@ pub fn find(pid: Option<i32>, launcher: Option<i32>) -> String {
     let Some(scope) = system::scope() else {
         return String::new();
     };
-    let own = system::process(std::process::id().cast_signed());
-    let lineage =
-        std::iter::successors(own, |child| system::process(child.parent)).take(MAX_ANCESTORS);
+    let lineage = with_ancestors(std::process::id().cast_signed());
     let is_runtime = |process: &Process| {
         Some(process.pid) != launcher && !WRAPPERS.contains(&process.name.as_str())
     };
@@ -83,6 +86,24 @@ pub fn find(pid: Option<i32>, launcher: Option<i32>) -> String {
         None => lineage.skip(1).find(is_runtime).map(|runtime| runtime.pid),
     };
     runtime.map_or_else(String::new, |pid| name(pid, &scope))
+}
+
+fn with_ancestors(pid: i32) -> impl Iterator<Item = Process> {
+    std::iter::successors(system::process(pid), |child| system::process(child.parent))
+        .take(MAX_ANCESTORS)
+}
+
+/// Whether `host` has the `pid` that a runtime gives, or else our parent's. Unlike `find`, this reads no file.
+pub fn has_runtime_pid(host: &str, pid: Option<i32>) -> bool {
+    #[cfg(unix)]
+    let pid = pid.or_else(|| Some(std::os::unix::process::parent_id().cast_signed()));
+    pid.is_some() && pid_of(host) == pid
+}
+
+/// The pid and the start time of `host`, which tell it from the machine's other processes.
+pub fn short_name(host: &str) -> String {
+    let parts: Vec<_> = host.split(':').skip(1).take(2).collect();
+    parts.join(".")
 }
 
 fn name(pid: i32, scope: &PidScope) -> String {
@@ -141,26 +162,9 @@ pub fn is_running(host: &str) -> Option<bool> {
     }
 }
 
-/// The pid in `host`, which this process has just been given by `find`.
-fn pid_of(host: &str) -> Option<i32> {
+/// The pid in `host`, which means something only in that process's own namespace.
+pub fn pid_of(host: &str) -> Option<i32> {
     host.split(':').nth(1)?.parse().ok()
-}
-
-/// The command line of `host`, or nothing if that cannot be read.
-pub fn arguments(host: &str) -> Vec<String> {
-    let words = pid_of(host).and_then(system::arguments).unwrap_or_default();
-    words
-        .split(|byte| *byte == 0)
-        .map(|word| String::from_utf8_lossy(word).into())
-        .collect()
-}
-
-/// Whether the standard input of `host` is known to be no terminal.
-pub fn has_piped_input(host: &str) -> bool {
-    let input = pid_of(host).and_then(|pid| std::fs::read_link(format!("/proc/{pid}/fd/0")).ok());
-    input.is_some_and(|file| {
-        !file.starts_with("/dev/pts") && !file.to_string_lossy().starts_with("/dev/tty")
-    })
 }
 
 /// Whether the process with `pid` in our own namespace still runs. `started` is empty if it was not known.

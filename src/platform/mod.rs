@@ -1,6 +1,7 @@
 //! What we ask of the machine: processes, git, files, folders and waking.
 
 pub mod folder_id;
+pub mod git;
 pub mod host;
 pub mod local_time;
 pub mod paths;

@@ -1,8 +1,12 @@
-//! Checking on disk the files that a message points at, which happens before the mailbox is locked.
+//! Checking on disk the files that a message points at, which never happens while the mailbox is locked.
 
 use std::{io::ErrorKind, path::Path};
 
-use super::paths::locate;
+use super::{
+    git,
+    paths::{locate, real_path},
+    repository::{Checkout, read_git_file},
+};
 use crate::mail::{
     bad_input::BadInput,
     draft::{Draft, gather},
@@ -65,4 +69,34 @@ fn is_absent(kind: ErrorKind) -> bool {
     // Windows reports the colon of a URL or a line number as an invalid name.
     matches!(kind, ErrorKind::NotFound | ErrorKind::NotADirectory)
         || (cfg!(windows) && kind == ErrorKind::InvalidFilename)
+}
+
+/// Whether `path` is a file, and no link is on the way to it.
+pub fn is_plain_file(path: &Path) -> bool {
+    path.is_file() && real_path(path) == path
+}
+
+/// Whether `file` is in a working tree of the repository that holds `folder`, and git does not ignore it.
+pub fn is_shared_with(folder: &Path, file: &Path) -> bool {
+    let own = Checkout::containing(folder);
+    let other = Checkout::containing_real(file);
+    is_plain_file(file)
+        && own.common_folder == other.common_folder
+        && is_known_to_repository(&own)
+        && is_known_to_repository(&other)
+        && git::is_unignored(&other.top, file)
+}
+
+/// Whoever can write a folder can give it a `.git` that names any repository. So the repository must name the folder too.
+fn is_known_to_repository(checkout: &Checkout) -> bool {
+    let (Some(own), Some(common)) = (&checkout.own_folder, &checkout.common_folder) else {
+        return false;
+    };
+    let dot_git = checkout.top.join(".git");
+    if !checkout.is_linked {
+        return *own == dot_git;
+    }
+    own.parent() == Some(&common.join("worktrees"))
+        && read_git_file(&own.join("gitdir"))
+            .is_some_and(|named| real_path(&own.join(named.trim())) == dot_git)
 }

@@ -5,7 +5,7 @@ use std::{env, fs, path::PathBuf, thread, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, Runtime, Waker, cursor,
+    Attendance, Event, Priming, ReadRequest, Runtime, Waker, cursor, has_flag,
     hook::Reply,
     hook_specific_context, hook_specific_denial, identity,
     input::Input,
@@ -20,7 +20,10 @@ use crate::{
         conversation::{Conversation, TurnEvent},
         error::Result,
     },
-    platform::{host, user_folders::path_from_env},
+    platform::{
+        host::{self, Stream},
+        user_folders::path_from_env,
+    },
     process::unopened_mailbox_refusing_link,
 };
 
@@ -30,6 +33,8 @@ const FOLDER_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 /// The plugin in `plugins/claude` sets this for what it runs.
 const PLUGIN_VARIABLE: &str = "AGENT_MAIL_PLUGIN";
 const EDIT_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
+const READ_TOOL: &str = "Read";
+const SESSION_VARIABLE: &str = "CLAUDE_CODE_SESSION_ID";
 
 /// Whether the process `host` takes its prompts from another program, as under the Agent SDK.
 fn has_streaming_input(host: &str) -> bool {
@@ -40,6 +45,14 @@ fn has_streaming_input(host: &str) -> bool {
         || words
             .windows(2)
             .any(|pair| pair == ["--input-format", "stream-json"])
+}
+
+/// Whether the process `host` shows the terminal interface. A background session and a teammate do, though Claude Code
+/// calls them unattended.
+fn has_interface(host: &str) -> bool {
+    env::var("CLAUDE_CODE_ENTRYPOINT").is_ok_and(|entry| entry == "cli")
+        && host::has_terminal(host, Stream::Output) == Some(true)
+        && !has_flag(&host::arguments(host), 'p', "print")
 }
 
 /// Copilot CLI runs the hooks in a repository's settings for Claude Code, and VS Code's Copilot can run the
@@ -57,6 +70,13 @@ fn plugin_setup() -> Option<Setup> {
 }
 
 impl Claude {
+    /// Whether another hook deals with `input`. Cursor and Copilot also run these hooks, with no limit on loops.
+    fn is_for_another_hook(&self, input: &Input) -> bool {
+        input.cursor_version.is_some()
+            || self.is_hook_beside_setup(&input.hook_event_name)
+            || is_from_copilot(input)
+    }
+
     fn is_hook_beside_setup(&self, event: &str) -> bool {
         let Some(setup) = plugin_setup() else {
             return false;
@@ -80,7 +100,18 @@ impl Runtime for Claude {
     }
 
     fn shell_variable(&self) -> &'static str {
-        "CLAUDE_CODE_SESSION_ID"
+        SESSION_VARIABLE
+    }
+
+    fn shell_session(&self) -> Option<String> {
+        env::var(SESSION_VARIABLE).ok()
+    }
+
+    /// The service behind `claude --bg` starts the background sessions, and tmux the teammates.
+    fn has_shared_environment(&self, words: &[String]) -> bool {
+        words
+            .iter()
+            .any(|word| word == "--bg-pty-host" || word == "--team-name")
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
@@ -112,7 +143,8 @@ impl Runtime for Claude {
         for event in ["SessionStart", "UserPromptSubmit", "Stop"] {
             plan.hook_group(file, event, None, &[&hook, &waiter]);
         }
-        plan.hook_group(file, "PreToolUse", Some(&EDIT_TOOLS.join("|")), &[&hook]);
+        let tools = format!("{}|{READ_TOOL}", EDIT_TOOLS.join("|"));
+        plan.hook_group(file, "PreToolUse", Some(&tools), &[&hook]);
         plan.hook_group(file, "PostToolUse", Some("*"), &[&hook]);
         for event in ["PermissionRequest", "PostToolUseFailure", "StopFailure"] {
             plan.hook_group(file, event, None, &[&hook]);
@@ -134,10 +166,7 @@ impl Runtime for Claude {
         let is_subagent = input.agent_id.is_some();
         let is_edit = input.has_tool(&EDIT_TOOLS);
         Some(match input.hook_event_name.as_str() {
-            // Cursor also runs these hooks, with no limit on loops.
-            _ if input.cursor_version.is_some() => return None,
-            event if self.is_hook_beside_setup(event) => return None,
-            _ if is_from_copilot(input) => return None,
+            _ if self.is_for_another_hook(input) => return None,
             "PermissionRequest" if input.tool_name.as_deref() == Some("AskUserQuestion") => {
                 Event::Turn(input.as_question())
             }
@@ -164,7 +193,7 @@ impl Runtime for Claude {
                 .ok()
                 .is_none_or(|entry| !entry.starts_with("sdk-")),
         };
-        match is_attended {
+        match is_attended || has_interface(host) {
             true => Attendance::Interactive,
             false if has_streaming_input(host) => Attendance::Hosted,
             false => Attendance::OneShot,
@@ -190,6 +219,16 @@ impl Runtime for Claude {
 
     fn edit_refusal(&self, input: &Input, text: String) -> Value {
         hook_specific_denial(input, text)
+    }
+
+    /// The user's own `deny` and `ask` rules still apply after this approval.
+    fn read_request(&self, input: &Input) -> Option<ReadRequest> {
+        let is_read = input.hook_event_name == "PreToolUse" && input.has_tool(&[READ_TOOL]);
+        (is_read && !self.is_for_another_hook(input)).then_some(())?;
+        Some(ReadRequest {
+            file: input.tool_text(&["file_path"])?,
+            approval: json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": "allow" } }),
+        })
     }
 
     fn must_abstain(&self, input: Option<&Input>) -> bool {
@@ -227,7 +266,7 @@ impl Runtime for Claude {
     }
 
     fn server_session(&self, _: &Value) -> Option<String> {
-        env::var("CLAUDE_CODE_SESSION_ID").ok()
+        self.shell_session()
     }
 
     /// When its input closes, a hosted Claude Code ends its MCP servers, and then waits 30 seconds for any
@@ -256,6 +295,12 @@ impl Waker for Claude {
 
     fn delay_at_start(&self) -> Duration {
         Duration::from_secs(1)
+    }
+
+    /// The ninth within a few seconds starts no turn, and nor does any other until the next prompt. Two seconds apart
+    /// are enough, but the user's own hooks count too.
+    fn spacing(&self) -> Option<Duration> {
+        Some(Duration::from_secs(5))
     }
 
     /// No hook runs after Esc, or when a tool is allowed, but Claude Code keeps each process's status in a file.

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, Runtime, Waker, attendance_by_command_line,
+    Attendance, Event, Priming, Runtime, Waker, has_flag,
     hook::{Reply, model_waiter_prefix},
     hook_specific_context,
     input::Input,
+    is_command_of, is_run_by_editor,
     setup::{
         Edit, HooksOff, Plan, SettingsLayers, Setup, current_work_tree, key_path, read_settings,
         resolve, system_folder,
@@ -19,7 +20,10 @@ use crate::{
         conversation::{Prompt, TurnEvent},
         error::Result,
     },
-    platform::user_folders::path_from_env,
+    platform::{
+        host::{self, Stream},
+        user_folders::path_from_env,
+    },
 };
 
 pub struct Gemini;
@@ -65,6 +69,16 @@ pub(super) fn layers(
         project: vec![current_work_tree().join(format!(".{}/settings.json", runtime.name()))],
         user: vec![runtime.user_folder(setup).join("settings.json"), defaults],
     }
+}
+
+/// Whether Gemini, as the process `host`, takes it that nobody is there: in CI, or with a pipe or a file on either side.
+fn lacks_person(host: &str) -> bool {
+    let is_true = |name| host::variable(host, name).is_some_and(|value| value == "true");
+    let is_redirected = |stream| host::has_terminal(host, stream) == Some(false);
+    is_true("CI")
+        || is_true("GITHUB_ACTIONS")
+        || is_redirected(Stream::Input)
+        || is_redirected(Stream::Output)
 }
 
 impl Runtime for Gemini {
@@ -161,7 +175,16 @@ impl Runtime for Gemini {
     }
 
     fn attendance(&self, _: &Input, host: &str) -> Attendance {
-        attendance_by_command_line(self, host)
+        let words = host::arguments(host);
+        let is_asked_to_stay =
+            has_flag(&words, 'i', "prompt-interactive") || is_run_by_editor(&words);
+        let is_headless =
+            has_flag(&words, 'p', "prompt") || (is_command_of(self, &words) && lacks_person(host));
+        if is_headless && !is_asked_to_stay {
+            Attendance::OneShot
+        } else {
+            Attendance::Interactive
+        }
     }
 
     /// After `/clear` and `--resume`, the reply to the start does not reach the model.
@@ -195,6 +218,11 @@ impl Runtime for Gemini {
 
     fn has_one_conversation(&self) -> bool {
         true
+    }
+
+    /// `/resume` runs no hook. An editor, though, keeps several conversations open in one process.
+    fn resumes_silently(&self, host: &str) -> bool {
+        !is_run_by_editor(&host::arguments(host))
     }
 
     fn needs_object_results(&self) -> bool {

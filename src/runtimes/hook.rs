@@ -14,6 +14,7 @@ use super::{
     error::RuntimeError,
     identity::{self, Identity, IdentitySources},
     input::Input,
+    lookup::Lookup,
     primer::{Primer, Waking, notice, reminder},
 };
 use crate::{
@@ -62,16 +63,9 @@ pub(super) struct HookCall<'a> {
     pub mailbox: Mailbox,
     /// The conversation as this event shows it.
     pub present: Conversation,
-    /// The conversation has a default address, which nobody chose.
-    is_default: bool,
+    /// The mail at its address is meant for another: nobody chose that address, or a live conversation has it.
+    is_guest: bool,
     pub attendance: Attendance,
-}
-
-/// What is known of a conversation before its address is worked out.
-struct Lookup {
-    stored: Option<Conversation>,
-    host: String,
-    attendance: Attendance,
 }
 
 impl Hook {
@@ -93,6 +87,9 @@ impl Hook {
         if let Some(approval) = self.runtime.approval(input) {
             return Ok(Reply::Json(approval));
         }
+        if let Some(approval) = self.approval_of_read(input)? {
+            return Ok(Reply::Json(approval));
+        }
         let Some(event) = self.runtime.event(input) else {
             return Ok(Reply::Nothing);
         };
@@ -112,20 +109,31 @@ impl Hook {
                 Ok(Reply::Json(self.runtime.context(input, text)))
             }
             _ if !mailbox.path().exists() => Ok(Reply::Nothing),
-            Event::End => mailbox
-                .end(input.session().unwrap_or_default())
-                .map(|()| Reply::Nothing),
+            Event::End => {
+                let (_, own) = self.find_record(&mailbox, input.session().unwrap_or_default())?;
+                mailbox.end(&own.id).map(|()| Reply::Nothing)
+            }
             Event::SystemPrompt => {
                 let primer = self.call(mailbox, input, &event)?.later_primer()?;
                 Ok(Reply::Json(self.runtime.context(input, primer)))
             }
             Event::Turn(ref turn) => {
+                if matches!(turn, TurnEvent::Prompt(_))
+                    && self.has_resumed_silently(&mailbox, input)?
+                {
+                    self.call(self.open()?, &input.as_clearing(), &Event::Start)?
+                        .start()?;
+                }
                 let lookup = self.look_up(&mailbox, input, &event)?;
                 // A one-shot run at a default address is neither recorded nor told of mail. Working out that address would read
                 // git's files at each of its tool calls, for nothing.
                 if lookup.attendance == Attendance::OneShot
-                    && identity::chosen_address(lookup.stored.as_ref(), self.agent.as_deref())
-                        .is_none()
+                    && identity::chosen_address(
+                        lookup.stored.as_ref(),
+                        self.agent.as_deref(),
+                        &lookup.variable,
+                    )
+                    .is_none()
                 {
                     return Ok(Reply::Nothing);
                 }
@@ -161,34 +169,6 @@ impl Hook {
         self.identify(mailbox, input, event, lookup)
     }
 
-    /// At a start, this also ends the conversation that the new one replaces.
-    fn look_up(&self, mailbox: &Mailbox, input: &Input, event: &Event) -> Result<Lookup> {
-        let runtime = self.runtime;
-        let mut stored = input
-            .session()
-            .map_or(Ok(None), |id| mailbox.conversation(id))?;
-        // Naming the runtime's process takes several files of /proc, which most hooks can do without.
-        let known_host = stored
-            .as_ref()
-            .filter(|stored| stored.live && *event != Event::Start && !self.wait);
-        let host = known_host.map_or_else(|| identity::host(runtime), |stored| stored.host.clone());
-        if let Some(replaced) = input.replaces.as_ref().filter(|_| *event == Event::Start) {
-            mailbox.end(replaced)?;
-        }
-        if *event == Event::Start && !input.has_source(&["resume", "compact"]) {
-            stored = stored.filter(|stored| stored.joined);
-            // Clearing gives the same window a new id, and its address goes along.
-            if input.has_source(&["clear"]) && runtime.has_one_conversation() {
-                stored = stored.or(mailbox.succeed(&host, input.session().unwrap_or_default())?);
-            }
-        }
-        Ok(Lookup {
-            attendance: runtime.attendance(input, &host),
-            stored,
-            host,
-        })
-    }
-
     fn identify<'a>(
         &'a self,
         mailbox: Mailbox,
@@ -198,13 +178,17 @@ impl Hook {
     ) -> Result<HookCall<'a>> {
         let runtime = self.runtime;
         let Lookup {
+            id,
             stored,
+            is_running,
             host,
-            attendance,
+            mut attendance,
+            variable,
         } = lookup;
         let sources = IdentitySources {
             stored,
             flag: self.agent.as_deref(),
+            variable,
             runtime: runtime.name(),
             cwd: &runtime.folder(input).unwrap_or(".".into()),
             is_starting: *event == Event::Start,
@@ -214,14 +198,23 @@ impl Hook {
             is_default,
         } = identity::resolve(&mailbox, sources)?;
 
+        let conversation = Conversation {
+            id: id.unwrap_or_else(|| format!("{} {}", runtime.name(), conversation.agent)),
+            ..conversation
+        };
+        // An agent that starts a run from its shell hands its own address down.
+        let is_intruding = attendance != Attendance::Interactive
+            && !is_default
+            && !is_running
+            && mailbox.is_address_taken(&conversation)?;
+        if is_intruding {
+            attendance = Attendance::OneShot;
+        }
+
         let has_waker = runtime
             .waker()
             .is_some_and(|waker| self.wake || !waker.is_opt_in());
         let present = Conversation {
-            id: input.session().map_or_else(
-                || format!("{} {}", runtime.name(), conversation.agent),
-                Into::into,
-            ),
             host,
             wakes: has_waker && attendance != Attendance::OneShot,
             needs_primer: *event == Event::Start && runtime.priming(input) == Priming::Repeated,
@@ -232,7 +225,7 @@ impl Hook {
             input,
             mailbox,
             present,
-            is_default,
+            is_guest: is_default || is_intruding,
             attendance,
         })
     }
@@ -240,14 +233,19 @@ impl Hook {
 
 impl HookCall<'_> {
     /// A run that nobody attends has a task of its own, and the mail at a default address is meant for
-    /// whoever works in that repository. So such a run is told of mail only at an address given on purpose.
+    /// whoever works in that repository. So such a run is told of mail only at an address that is its own.
     pub fn gets_notices(&self) -> bool {
-        self.attendance == Attendance::Interactive || !self.is_default
+        self.attendance == Attendance::Interactive || !self.is_guest
     }
 
     /// How the agent's shell runs this program on this mailbox.
     pub fn command(&self) -> String {
         command(&self.mailbox)
+    }
+
+    /// The id by which the agent's commands name this conversation.
+    fn session(&self) -> Option<&str> {
+        self.input.session().and(Some(&self.present.id))
     }
 
     /// The waiter's command, if the model must run it.
@@ -258,7 +256,7 @@ impl HookCall<'_> {
             .filter(|waker| waker.is_started_by_model())?;
         let mailbox = self.hook.mailbox.as_ref().map(|_| self.mailbox.path());
         let prefix = model_waiter_prefix(&env::current_exe().ok()?, self.hook.runtime, mailbox);
-        Some(format!("{prefix} {}", shell_word(self.input.session()?)))
+        Some(format!("{prefix} {}", shell_word(self.session()?)))
     }
 
     fn primer(
@@ -279,7 +277,7 @@ impl HookCall<'_> {
         let primer = Primer {
             command: &self.command(),
             agent: &agent,
-            session: self.input.session(),
+            session: self.session(),
             unread: if self.gets_notices() { unread } else { 0 },
             open_tasks: if self.gets_notices() { open_tasks } else { 0 },
             is_shared,
@@ -288,10 +286,10 @@ impl HookCall<'_> {
         primer.text()
     }
 
-    /// A one-shot run at a default address is not recorded. If it were, it would keep that address and its mail
+    /// A one-shot run at an address that is not its own is not recorded. If it were, it would keep that address and its mail
     /// from a real conversation.
     fn is_unrecorded(&self) -> bool {
-        self.attendance == Attendance::OneShot && self.is_default
+        self.attendance == Attendance::OneShot && self.is_guest
     }
 
     fn start(&self) -> Result<String> {

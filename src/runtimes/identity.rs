@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{ALL, Runtime, error::RuntimeError, project::project};
+use super::{Runtime, project::project, variable::Variable};
 use crate::{
     mail::{
-        address::{MAX_ADDRESS, check_address, is_person, is_reserved},
+        address::{MAX_ADDRESS, check_address, is_reserved},
         conversation::{Conversation, Naming},
         error::Result,
     },
     mailbox::Mailbox,
     platform::{host, repository::Checkout},
-    process::{default_agent, signals::LAUNCHER_VARIABLE},
+    process::signals::LAUNCHER_VARIABLE,
 };
 
 /// Room for the number of a second conversation's name, such as `-2`.
@@ -23,6 +23,7 @@ pub struct IdentitySources<'a> {
     pub stored: Option<Conversation>,
     /// The value of `--agent`.
     pub flag: Option<&'a str>,
+    pub variable: Variable,
     pub runtime: &'a str,
     pub cwd: &'a Path,
     pub is_starting: bool,
@@ -36,7 +37,7 @@ pub struct Identity {
 }
 
 /// Works out a conversation's address. The first of these counts: the name bound by `join`; `--agent`;
-/// `AGENT_MAIL_AGENT`; the name that the conversation began with, which a `cd` must not change; and one that the
+/// its own `AGENT_MAIL_AGENT`; the name that the conversation began with, which a `cd` must not change; and one that the
 /// mailbox chooses. That starts from `<project>:<runtime>`, to which a relayed mailbox adds `-<machine>` so that
 /// two clones do not collide.
 pub fn resolve(
@@ -44,17 +45,20 @@ pub fn resolve(
     IdentitySources {
         stored,
         flag,
+        variable,
         runtime,
         cwd,
         is_starting,
     }: IdentitySources,
 ) -> Result<Identity> {
+    let chosen = chosen_address(stored.as_ref(), flag, &variable);
     let mut conversation = Conversation {
+        inherited_address: variable.inherited,
+        windows: variable.windows,
         joined: stored.as_ref().is_some_and(|stored| stored.joined),
         runtime: runtime.into(),
         ..Conversation::default()
     };
-    let chosen = chosen_address(stored.as_ref(), flag);
     let is_default = chosen.is_none();
     let known_folder = stored
         .as_ref()
@@ -89,30 +93,19 @@ pub fn resolve(
 }
 
 /// The address that `join`, `--agent` or `AGENT_MAIL_AGENT` gives a conversation, if any does.
-pub fn chosen_address(stored: Option<&Conversation>, flag: Option<&str>) -> Option<String> {
+pub fn chosen_address(
+    stored: Option<&Conversation>,
+    flag: Option<&str>,
+    variable: &Variable,
+) -> Option<String> {
     let joined = stored
         .filter(|stored| stored.joined)
         .map(|stored| stored.agent.clone());
     // A person may keep their own address in AGENT_MAIL_AGENT, and start a runtime from that shell.
-    [joined, flag.map(Into::into), default_agent()]
+    [joined, flag.map(Into::into), variable.own.clone()]
         .into_iter()
         .flatten()
         .find(|name| !is_reserved(name))
-}
-
-/// The address of a command that is given none. A model's shell inherits `AGENT_MAIL_AGENT` from the person who
-/// started its runtime, and must not speak as them by leaving its own address out.
-pub fn command_default() -> Result<Option<String>> {
-    let is_models_shell = || {
-        ALL.iter()
-            .any(|runtime| std::env::var_os(runtime.shell_variable()).is_some())
-    };
-    match default_agent() {
-        Some(person) if is_person(&person) && is_models_shell() => {
-            Err(RuntimeError::InheritedPerson { person }.into())
-        }
-        agent => Ok(agent),
-    }
 }
 
 fn launcher() -> Option<i32> {

@@ -135,6 +135,16 @@ impl Input {
             .filter(|id| !id.is_empty())
     }
 
+    /// The start that would have come if this conversation had taken its window's place by clearing.
+    pub fn as_clearing(&self) -> Self {
+        Self {
+            session_id: self.session().map(Into::into),
+            cwd: self.cwd.clone(),
+            source: Some("clear".into()),
+            ..Self::default()
+        }
+    }
+
     pub fn has_notification(&self, kind: &str) -> bool {
         self.notification_type.as_deref() == Some(kind)
     }

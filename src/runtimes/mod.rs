@@ -13,6 +13,7 @@ mod gemini;
 pub mod hook;
 pub mod identity;
 pub mod input;
+mod lookup;
 mod opencode;
 mod patch;
 mod pi;
@@ -20,8 +21,10 @@ mod plugin;
 mod primer;
 mod project;
 mod qwen;
+mod reads;
 pub mod server;
 pub mod setup;
+pub mod variable;
 mod waiter;
 
 use std::{
@@ -38,12 +41,9 @@ use self::{
     server::Caller,
     setup::{Plan, Setup},
 };
-use crate::{
-    mail::{
-        conversation::{Conversation, TurnEvent},
-        error::Result,
-    },
-    platform::host,
+use crate::mail::{
+    conversation::{Conversation, TurnEvent},
+    error::Result,
 };
 
 pub const ALL: [&dyn Runtime; 8] = [
@@ -98,6 +98,13 @@ pub enum Priming {
     SystemPrompt,
 }
 
+pub struct ReadRequest {
+    /// The path as the tool was given it.
+    pub file: String,
+    /// The reply that allows this one read.
+    pub approval: Value,
+}
+
 /// What is particular to one runtime. A method with a default is a feature that a runtime may lack.
 pub trait Runtime: Sync {
     /// The runtime's name in `setup`, in `hook` and in default addresses.
@@ -110,6 +117,22 @@ pub trait Runtime: Sync {
 
     /// A variable that the runtime sets for the shell commands of its model, and that a person's own terminal lacks.
     fn shell_variable(&self) -> &'static str;
+
+    /// The id of the conversation whose shell has run this process, if the runtime gives that.
+    fn shell_session(&self) -> Option<String> {
+        None
+    }
+
+    /// Whether a process with the command line `words` serves several conversations, or was started for one by another.
+    /// Its environment is then that of whoever came first.
+    fn has_shared_environment(&self, _words: &[String]) -> bool {
+        false
+    }
+
+    /// The processes in which a person may be seeing a conversation that the process `host` runs for them in `cwd`.
+    fn windows(&self, _host: &str, _cwd: &Path) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Where the runtime keeps the user's settings.
     fn user_folder(&self, setup: &Setup) -> PathBuf;
@@ -157,6 +180,11 @@ pub trait Runtime: Sync {
     /// the one before.
     fn has_one_conversation(&self) -> bool;
 
+    /// Whether the process `host` can go over to an earlier conversation with no event but that one's next prompt.
+    fn resumes_silently(&self, _host: &str) -> bool {
+        false
+    }
+
     /// Whether our plugin started this MCP server, although `setup` has given the runtime one too.
     fn is_server_beside_setup(&self) -> bool {
         false
@@ -164,6 +192,11 @@ pub trait Runtime: Sync {
 
     /// The reply that lets one of our MCP tools run without a prompt, if `input` asks for that permission.
     fn approval(&self, _input: &Input) -> Option<Value> {
+        None
+    }
+
+    /// The file that one of the runtime's tools is about to read, if the reply to `input` can let it do so unasked.
+    fn read_request(&self, _input: &Input) -> Option<ReadRequest> {
         None
     }
 
@@ -222,6 +255,12 @@ pub trait Waker {
         Duration::ZERO
     }
 
+    /// If the runtime gives up on wake-ups that come quickly and lead to no tool call, how far apart those must be.
+    /// Such a runtime must report each wake-up as a prompt.
+    fn spacing(&self) -> Option<Duration> {
+        None
+    }
+
     /// Whether no hook can wake the runtime, so that the model must run the waiter as a background command.
     fn is_started_by_model(&self) -> bool {
         false
@@ -233,24 +272,35 @@ pub trait Waker {
     }
 }
 
-/// `Runtime::attendance` for a runtime that answers once when given `--prompt` or a pipe, unless an editor holds the pipe.
-fn attendance_by_command_line(runtime: &dyn Runtime, host: &str) -> Attendance {
-    let words = host::arguments(host);
-    let has_prompt = words
-        .iter()
-        .any(|word| word == "-p" || word.split('=').next() == Some("--prompt"));
-    let is_program = |word: &String| {
+/// Whether the command line `words` is that of `runtime` itself. A program that only hosts it may have pipes for any reason.
+fn is_command_of(runtime: &dyn Runtime, words: &[String]) -> bool {
+    words.iter().any(|word| {
         Path::new(word)
             .file_stem()
             .is_some_and(|name| name == runtime.name())
-    };
-    let is_piped = words.iter().any(is_program) && host::has_piped_input(host);
-    let is_run_by_editor = words.iter().any(|word| word.ends_with("-acp"));
-    if has_prompt || (is_piped && !is_run_by_editor) {
-        Attendance::OneShot
-    } else {
-        Attendance::Interactive
-    }
+    })
+}
+
+/// Whether `words` have the flag `--long`, or `-short`, alone or among other letters.
+fn has_flag(words: &[String], short: char, long: &str) -> bool {
+    let mut flags = words.iter().take_while(|word| *word != "--");
+    flags.any(|word| {
+        let name = word.split('=').next().unwrap_or_default();
+        match (name.strip_prefix("--"), name.strip_prefix('-')) {
+            (Some(name), _) => name == long,
+            (_, Some(letters)) => {
+                letters.contains(short) && letters.chars().all(char::is_alphabetic)
+            }
+            _ => false,
+        }
+    })
+}
+
+/// Whether an editor runs the process with the command line `words`, through the Agent Client Protocol.
+fn is_run_by_editor(words: &[String]) -> bool {
+    words
+        .iter()
+        .any(|word| word == "--acp" || word == "--experimental-acp")
 }
 
 /// The form of `Runtime::context` that Claude Code began and others have taken up.

@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, Runtime, Waker, gemini,
+    Attendance, Event, Priming, ReadRequest, Runtime, Waker, gemini,
     hook::Reply,
     hook_specific_context, hook_specific_denial,
     input::Input,
@@ -147,6 +147,16 @@ impl Runtime for Qwen {
             }
             "SessionEnd" => Event::End,
             _ => return None,
+        })
+    }
+
+    fn read_request(&self, input: &Input) -> Option<ReadRequest> {
+        (input.hook_event_name == "PermissionRequest" && input.has_tool(&["read_file"]))
+            .then_some(())?;
+        let decision = json!({ "behavior": "allow" });
+        Some(ReadRequest {
+            file: input.tool_text(&["file_path"])?,
+            approval: json!({ "hookSpecificOutput": { "hookEventName": "PermissionRequest", "decision": decision } }),
         })
     }
 

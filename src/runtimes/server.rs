@@ -11,6 +11,7 @@ use super::{
     ALL, Runtime,
     error::RuntimeError,
     identity::{self, IdentitySources, slug, work_tree},
+    variable::Variable,
 };
 use crate::{
     mail::{
@@ -22,7 +23,7 @@ use crate::{
         Mailbox,
         team::membership::{JoinRequest, Joined, ToolCaller},
     },
-    platform::running_lock::RunningLock,
+    platform::{host, running_lock::RunningLock},
 };
 
 /// The address that `mail_join` took for a client whose conversation is not known. A server has one client.
@@ -43,7 +44,8 @@ pub fn release_name() {
 }
 
 pub struct Caller {
-    flag: Option<String>,
+    /// The server's `--agent`.
+    pub flag: Option<String>,
     /// None for a client that is none of the runtimes.
     pub runtime: Option<&'static dyn Runtime>,
     /// The second half of the caller's default address.
@@ -80,13 +82,8 @@ impl Caller {
 
     /// The calling conversation, as far as its hooks have recorded it.
     fn stored(&self, mailbox: &Mailbox) -> Result<Option<Conversation>> {
-        let has_one = self
-            .runtime
-            .is_none_or(|runtime| runtime.has_one_conversation());
         match (&self.session, self.runtime) {
-            // A server is not told of the new id that clearing gives its conversation.
-            (Some(id), _) if has_one => mailbox.conversation_or_heir(id),
-            (Some(id), _) => mailbox.conversation(id),
+            (Some(id), _) => self.stored_under(mailbox, id),
             (None, Some(runtime)) => match mailbox.conversation_in(&identity::parent_host())? {
                 Some(own) if own.runtime == self.name => Ok(Some(own)),
                 _ if runtime.starts_hooks_elsewhere() => {
@@ -98,17 +95,55 @@ impl Caller {
         }
     }
 
+    /// The same, where the runtime has given the conversation's `id`.
+    fn stored_under(&self, mailbox: &Mailbox, id: &str) -> Result<Option<Conversation>> {
+        let first = mailbox.conversation(id)?;
+        let is_in_parent =
+            |first: &Conversation| first.live && host::has_runtime_pid(&first.host, None);
+        if first.as_ref().is_some_and(is_in_parent) {
+            return Ok(first);
+        }
+        let parent = identity::parent_host();
+        match self.runtime {
+            Some(runtime) if !runtime.has_one_conversation() => {
+                let own = mailbox.own_record(id, first.clone(), &parent)?;
+                return Ok(own.stored.or(first));
+            }
+            // The id is the one at the server's start. Since then the window may have left it, and another have resumed it.
+            // A launcher such as npx may stand between. Only hooks are given the runtime's pid, so one that we have is an
+            // outer runtime's.
+            Some(runtime) => {
+                let lineage = host::lineage(&parent).into_iter();
+                for process in lineage.take_while(|process| host::pid_of(process) != runtime.pid())
+                {
+                    if first
+                        .as_ref()
+                        .is_some_and(|first| first.live && first.host == process)
+                    {
+                        return Ok(first);
+                    }
+                    if let Some(own) = mailbox
+                        .conversation_in(&process)?
+                        .filter(|own| own.runtime == self.name)
+                    {
+                        return Ok(Some(own));
+                    }
+                }
+            }
+            None => {}
+        }
+        match first {
+            Some(ended) if !ended.live => mailbox.heir_of(ended).map(Some),
+            other => Ok(other),
+        }
+    }
+
     /// The live conversations of the caller's runtime in its working tree, the latest to be active first.
     fn conversations_in_folder(&self, mailbox: &Mailbox) -> Result<Vec<Conversation>> {
         mailbox.conversations_at(&work_tree(&self.folder).to_string_lossy(), &self.name)
     }
 
-    fn name_for(
-        &self,
-        mailbox: &Mailbox,
-        stored: Option<Conversation>,
-        may_share: bool,
-    ) -> Result<Address> {
+    fn name_for(&self, mailbox: &Mailbox, stored: Option<Conversation>) -> Result<Address> {
         let joined = JOINED
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
@@ -117,7 +152,7 @@ impl Caller {
             .as_deref()
             .filter(|_| stored.is_none())
             .or(self.flag.as_deref());
-        self.resolve(mailbox, stored, flag, may_share)
+        self.resolve(mailbox, stored, flag)
     }
 
     fn resolve(
@@ -125,26 +160,29 @@ impl Caller {
         mailbox: &Mailbox,
         stored: Option<Conversation>,
         flag: Option<&str>,
-        may_share: bool,
     ) -> Result<Address> {
+        let variable = match stored.as_ref().filter(|stored| stored.live) {
+            Some(live) => Variable::as_recorded(live),
+            None => Variable::in_process(&identity::parent_host()),
+        };
         let sources = IdentitySources {
             stored,
             flag,
+            variable,
             runtime: &self.name,
             cwd: &self.folder,
             is_starting: false,
         };
-        Address::parse(&mailbox.prospective_name(
-            &identity::resolve(mailbox, sources)?.conversation,
-            may_share,
-        )?)
+        Address::parse(
+            &mailbox.prospective_name(&identity::resolve(mailbox, sources)?.conversation, true)?,
+        )
     }
 
     /// The caller's address. The tools are approved in advance, so the address that a call has `named` must be that one.
     pub fn agent(&self, mailbox: &Mailbox, named: Option<&str>) -> Result<Address> {
         let stored = self.stored(mailbox)?;
         let is_recorded = stored.is_some();
-        let own = self.name_for(mailbox, stored, true)?;
+        let own = self.name_for(mailbox, stored)?;
         if is_recorded {
             release_name()
         } else {
@@ -174,11 +212,6 @@ impl Caller {
         .into())
     }
 
-    /// The address that a conversation would get if it started now in the caller's folder.
-    pub fn next_address(&self, mailbox: &Mailbox) -> Result<Address> {
-        self.name_for(mailbox, None, false)
-    }
-
     /// Moves the calling conversation from its `address` to `agent`, or without that only sets its role.
     pub fn join(
         &self,
@@ -201,7 +234,7 @@ impl Caller {
             .map(|stored| stored.id)
             .or(self.session.clone());
         let is_unknown = session.is_none();
-        let original_address = self.resolve(mailbox, None, self.flag.as_deref(), true)?;
+        let original_address = self.resolve(mailbox, None, self.flag.as_deref())?;
         let tool_caller = Some(ToolCaller {
             address,
             original_address,

@@ -1,6 +1,9 @@
 //! `hook --wait`: blocking until there is news for an idle conversation, and waking it.
 
-use std::time::Duration;
+use std::{
+    sync::mpsc::{self, Receiver, SyncSender},
+    time::Duration,
+};
 
 use super::{
     Attendance, Event,
@@ -16,7 +19,7 @@ use crate::{
     },
     mailbox::team::waiter::{Waited, WakeRules},
     platform::host,
-    process::waiting::Waiting,
+    process::{signals::catch_signals, waiting::Waiting},
 };
 
 /// A host that wants a single answer closes the conversation as soon as it has one. A wake-up before that
@@ -51,7 +54,21 @@ impl Hook {
 }
 
 impl HookCall<'_> {
+    /// Waits as a process that does nothing else.
     pub(super) fn wait(&self, event: &Event) -> Result<Reply> {
+        let (nudge, nudges) = mpsc::sync_channel(1);
+        let on_signal = nudge.clone();
+        catch_signals(move || on_signal.try_send(()).unwrap_or_default());
+        self.wait_on_thread(event, (nudge, nudges), &|| false)
+    }
+
+    /// The wait asks `is_ending` at each tick, and when it is nudged.
+    pub(super) fn wait_on_thread(
+        &self,
+        event: &Event,
+        nudges: (SyncSender<()>, Receiver<()>),
+        is_ending: &dyn Fn() -> bool,
+    ) -> Result<Reply> {
         let Self {
             mailbox,
             present,
@@ -79,6 +96,7 @@ impl HookCall<'_> {
             silent_end: &silent_end,
             after_interrupt: waker.wakes_after_interrupt(),
             during_turns: waker.is_started_by_model(),
+            spacing: waker.spacing(),
             delay: match event {
                 None => waker.delay_at_start(),
                 Some(_) if self.gets_notices() => Duration::ZERO,
@@ -88,9 +106,10 @@ impl HookCall<'_> {
         let Some(waiter) = mailbox.new_waiter(present, event, rules)? else {
             return Ok(Reply::Nothing);
         };
-        let mut waiting = Waiting::start(mailbox, waiter);
-        waiting.is_abandoned =
-            Box::new(|| is_closing() || host::is_running(&present.host) == Some(false));
+        let mut waiting = Waiting::with_nudges(mailbox, waiter, nudges);
+        waiting.is_abandoned = Box::new(|| {
+            is_ending() || is_closing() || host::is_running(&present.host) == Some(false)
+        });
         let (agent, unread) = loop {
             // A waiter that outlives its runtime is the first to know that the conversation is gone.
             let is_dead = || host::is_running(&present.host) == Some(false);

@@ -76,6 +76,9 @@ impl Sessions<'_> {
                     subagent_seen: row.get(20)?,
                     prompting: serde_json::from_str(&text(row, 21)?).unwrap_or_default(),
                     wakeups: row.get(22)?,
+                    wakeups_without_work: row.get(23)?,
+                    inherited_address: row.get(24)?,
+                    windows: serde_json::from_str(&text(row, 25)?).unwrap_or_default(),
                     naming: None,
                 })
             },
@@ -122,6 +125,14 @@ impl Sessions<'_> {
         self.conversations(
             "live = 1 AND folder = ? AND runtime = ? ORDER BY seen DESC",
             [folder, runtime],
+        )
+    }
+
+    /// The conversations that a runtime which limits wake-ups was asked to wake by the time `by`, and that have begun no turn.
+    pub fn unwoken_conversations(&self, by: i64) -> Result<Vec<Conversation>> {
+        self.conversations(
+            "live = 1 AND activity = ? AND wakeups_without_work > 0 AND since <= ?",
+            params![Activity::Waking.name(), by],
         )
     }
 
@@ -188,6 +199,9 @@ impl Sessions<'_> {
             conversation.subagent_seen,
             serde_json::json!(conversation.prompting).to_string(),
             conversation.wakeups,
+            conversation.wakeups_without_work,
+            conversation.inherited_address,
+            serde_json::json!(conversation.windows).to_string(),
         ];
         let places = vec!["?"; values.len()].join(", ");
         self.run(

@@ -16,7 +16,7 @@ use crate::{
         terms::Shell,
     },
     process::{answer::changing_mailbox, keys, render::SendAnswer},
-    runtimes::identity::command_default,
+    runtimes::variable::command_default,
 };
 
 pub const SPEC: Spec = Spec {

@@ -6,6 +6,7 @@ pub mod list;
 pub mod listen;
 pub mod next;
 pub mod read;
+mod ref_access;
 pub mod search;
 pub mod send;
 pub mod shelve;

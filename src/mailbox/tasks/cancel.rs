@@ -257,7 +257,7 @@ impl Mailbox {
         if draft.is_for_many() || draft.recipients() == [EVERYONE] {
             return Err(TaskError::ReassignToMany.into());
         }
-        self.change(|tx| {
+        let mut receipt = self.change(|tx| {
             let message = own_message(tx, agent, id)?;
             note_call(tx, agent, why)?;
             let Some(task) = tx.tasks().get(message.seq)? else {
@@ -340,7 +340,9 @@ impl Mailbox {
             }
             tell_overruled(tx, &message, why, Some(&receipt))?;
             Ok(receipt)
-        })
+        })?;
+        self.warn_of_closed_refs([(&*receipt.id, &mut receipt.warnings)]);
+        Ok(receipt)
     }
 
     /// Whether the sender of the message has withdrawn it.

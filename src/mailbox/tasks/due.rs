@@ -22,7 +22,10 @@ use crate::{
         stall::StallKind,
         task_progress::{TaskEvent, TaskProgress},
     },
-    mailbox::{Mailbox, let_others_write},
+    mailbox::{
+        Mailbox, let_others_write,
+        team::unwoken::{report_unwoken, unwoken_conversations},
+    },
     store::{Tx, tasks::Pair},
 };
 
@@ -57,6 +60,7 @@ pub(super) struct DueNotices {
     /// The tasks that are to be examined.
     tasks: BTreeMap<Seq, TaskProgress>,
     has_duties: bool,
+    has_unwoken: bool,
     /// The agents whose death or recovery is not on record yet.
     changed: Vec<String>,
     has_clock_jumped: bool,
@@ -69,7 +73,10 @@ pub(super) struct DueNotices {
 impl DueNotices {
     fn find(stalls: &mut Stalls, poll: Poll) -> Result<Self> {
         let tx = stalls.tx;
-        let mut due = Self::default();
+        let mut due = Self {
+            has_unwoken: matches!(poll, Poll::Everyone) && !unwoken_conversations(tx)?.is_empty(),
+            ..Self::default()
+        };
         if !tx.tasks().has_any()? {
             return Ok(due);
         }
@@ -142,6 +149,7 @@ impl DueNotices {
         self.tasks.is_empty()
             && self.changed.is_empty()
             && !self.has_duties
+            && !self.has_unwoken
             && !self.has_clock_jumped
     }
 
@@ -160,6 +168,9 @@ pub(in crate::mailbox) fn raise_notices(tx: &Tx, poll: Poll) -> Result<bool> {
     let mut due = DueNotices::find(&mut stalls, poll)?;
     if due.is_empty() {
         return Ok(false);
+    }
+    if due.has_unwoken {
+        report_unwoken(tx)?;
     }
     if !due.changed.is_empty() {
         for agent in &due.changed {

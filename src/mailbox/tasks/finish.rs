@@ -93,11 +93,12 @@ impl Mailbox {
             outcome: Some(state),
             ..Draft::default()
         };
+        let has_files = draft.has_files();
         let mut reply = Prepared::new(draft, &mut SnapshotReader::new(self.path()));
         if reply.is_invalid() {
             reply.verdict()?;
         }
-        self.change_as(agent, |acting| {
+        let mut finished = self.change_as(agent, |acting| {
             let tx = acting.tx;
             let message = acting.tx.get(id)?;
             let task = own_task(tx, agent, &message)?;
@@ -116,7 +117,11 @@ impl Mailbox {
                 duplicate: false,
                 warnings: warnings.unwrap_or_default(),
             })
-        })
+        })?;
+        if let Some(reply) = finished.reply.as_deref().filter(|_| has_files) {
+            self.warn_of_closed_refs([(reply, &mut finished.warnings)]);
+        }
+        Ok(finished)
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{
     mail::{
         address::project_of,
         agent_state::StateReport,
-        conversation::MAX_WAKEUPS,
+        conversation::{Conversation, MAX_WAKEUPS},
         draft::inherited_subject,
         duty::Duty,
         error::Result,
@@ -17,7 +17,7 @@ use crate::{
         task::{Notice, POSTMASTER, Priority, QuietCause},
         task_progress::{TaskEvent, TaskProgress},
         terms::{Call, Shell, Terms},
-        text::{quotation, shell_word},
+        text::{clip, quotation, shell_word},
     },
     mailbox::messages::send::Receipt,
     platform::local_time::{stamp, stamp_millis},
@@ -242,12 +242,33 @@ pub(in crate::mailbox) fn tell_of_brake(tx: &Tx, agent: &str) -> Result<()> {
         shell_word(agent),
         command(Call::new("log").option("project", project_of(agent)))
     );
+    tell_person_of(tx, agent, "An agent is no longer woken by mail", body)
+}
+
+/// Tells the person that a wake-up has started no turn in `conversation`.
+pub(in crate::mailbox) fn tell_of_unwoken(tx: &Tx, conversation: &Conversation) -> Result<()> {
+    let Conversation {
+        agent,
+        runtime,
+        folder,
+        ..
+    } = conversation;
+    let body = format!(
+        "Mail for {} started no turn in a minute, so its runtime has probably reached its limit on wake-ups. \
+         Its mail is kept. To let it go on, type a prompt in its window: {} in {}.",
+        shell_word(agent),
+        shell_word(&clip(runtime)),
+        shell_word(&clip(folder))
+    );
+    tell_person_of(tx, agent, "A window needs a prompt from you", body)
+}
+
+fn tell_person_of(tx: &Tx, agent: &str, subject: &str, body: String) -> Result<()> {
     let to = format!("{}:human", project_of(agent));
-    let subject = "An agent is no longer woken by mail".into();
     tx.insert(&notice_to(
         tx,
         &to,
-        subject,
+        subject.into(),
         headers_of(Notice::Escalated),
         body,
     ))

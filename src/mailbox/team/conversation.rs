@@ -144,6 +144,8 @@ pub(in crate::mailbox) fn merged(tx: &Tx, present: &Conversation) -> Result<Conv
     if conversation.folder.is_empty() || !conversation.live {
         conversation.folder = present.folder.clone();
     }
+    conversation.inherited_address = present.inherited_address.clone();
+    conversation.windows = present.windows.clone();
     Ok(Conversation {
         runtime: present.runtime.clone(),
         live: true,
@@ -194,6 +196,7 @@ pub(in crate::mailbox) fn started(tx: &Tx, present: &Conversation) -> Result<Con
             waiter: String::new(),
             subagents: 0,
             wakeups: 0,
+            wakeups_without_work: 0,
             ..conversation
         };
     }
@@ -239,37 +242,6 @@ impl Mailbox {
         self.store.read(|tx| tx.sessions().conversation(id))
     }
 
-    /// The conversation `id`, or once that has ended, the one that took its place in the same process.
-    pub fn conversation_or_heir(&self, id: &str) -> Result<Option<Conversation>> {
-        self.store.read(|tx| match tx.sessions().conversation(id)? {
-            Some(ended) if !ended.live => Ok(tx
-                .sessions()
-                .latest_conversation_in(&ended.host, id)?
-                .filter(|conversation| conversation.live)
-                .or(Some(ended))),
-            other => Ok(other),
-        })
-    }
-
-    /// The live conversation of the process `host` that was active last.
-    pub fn conversation_in(&self, host: &str) -> Result<Option<Conversation>> {
-        Ok(self
-            .store
-            .read(|tx| tx.sessions().latest_conversation_in(host, ""))?
-            .filter(|conversation| conversation.live))
-    }
-
-    /// The live conversations of `runtime` in the working tree `folder`, the latest to be active first.
-    pub fn conversations_at(&self, folder: &str, runtime: &str) -> Result<Vec<Conversation>> {
-        let open = self
-            .store
-            .read(|tx| tx.sessions().live_conversations_at(folder, runtime))?;
-        Ok(open
-            .into_iter()
-            .filter(|conversation| is_live(conversation, self.now()))
-            .collect())
-    }
-
     /// The address that `present` would get, without giving it. With `may_share`, that is its working tree's
     /// first address, whoever has it now.
     pub fn prospective_name(&self, present: &Conversation, may_share: bool) -> Result<String> {
@@ -281,15 +253,6 @@ impl Mailbox {
                 Ok(may_share || !names::is_taken(tx, name, present)?)
             })
         })
-    }
-
-    /// Ends and returns the conversation that `id` replaces in the process `host`.
-    pub fn succeed(&self, host: &str, id: &str) -> Result<Option<Conversation>> {
-        let former = self
-            .store
-            .read(|tx| tx.sessions().latest_conversation_in(host, id))?;
-        former.iter().try_for_each(|former| self.end(&former.id))?;
-        Ok(former)
     }
 
     /// With `announces`, the caller tells the conversation how much is unread, and no notice repeats that.

@@ -16,5 +16,7 @@ pub mod reservations;
 pub mod scan;
 pub mod state;
 pub mod status;
+pub(super) mod unwoken;
 pub mod waiter;
 pub mod who;
+pub mod windows;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    conversation::{UnreadCounts, has_live_conversation, merged, save, started, unread},
+    conversation::{UnreadCounts, merged, save, started, unread},
     membership::record_use,
     state::record_deaths,
 };
@@ -27,6 +27,8 @@ use crate::{
 };
 
 const ASK_RUNTIME_EVERY: SignedDuration = SignedDuration::from_millis(400);
+/// How many wake-ups in a row may lead to no work before they are spaced.
+const UNSPACED_WAKEUPS: i64 = 3;
 const RENEW_EVERY_MS: i64 = 10 * 60 * 1000;
 
 /// How a runtime's conversations are woken.
@@ -40,6 +42,8 @@ pub struct WakeRules<'a> {
     pub during_turns: bool,
     /// How long the conversation must have been idle.
     pub delay: Duration,
+    /// The same after several wake-ups that have led to no work, if the runtime limits those.
+    pub spacing: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -173,10 +177,12 @@ impl<'a> Waiter<'a> {
         conversation: &Conversation,
     ) -> Result<Check<Waited<'a>>> {
         let idle_since = Timestamp::from_millisecond(conversation.since).unwrap_or_default();
-        let earliest = idle_since
-            .checked_add(self.rules.delay)
-            .unwrap_or(idle_since);
-        if !self.rules.delay.is_zero() && mailbox.now() < earliest {
+        let delay = match self.rules.spacing {
+            Some(spacing) if conversation.wakeups_without_work >= UNSPACED_WAKEUPS => spacing,
+            _ => self.rules.delay,
+        };
+        let earliest = idle_since.checked_add(delay).unwrap_or(idle_since);
+        if !delay.is_zero() && mailbox.now() < earliest {
             return Ok(Check::Nothing(Some(earliest)));
         }
         if !conversation.is_woken_by(mailbox.store.read(|tx| unread(tx, &self.agent))?.newest) {
@@ -194,6 +200,7 @@ impl<'a> Waiter<'a> {
             };
             stored.woken = newest;
             stored.wakeups += 1;
+            stored.wakeups_without_work += i64::from(self.rules.spacing.is_some());
             stored.waiter.clear();
             if !stored.activity.is_in_turn() {
                 stored.set_activity(Activity::Waking, now.as_millisecond());
@@ -244,34 +251,4 @@ impl<'a> WaitCondition for Waiter<'a> {
             self.look_for_mail(mailbox, &conversation)
         }
     }
-}
-
-/// Waits until an address has unread mail and no live conversation.
-pub struct UnattendedMail(pub Address);
-
-impl WaitCondition for UnattendedMail {
-    type Found = UnreadCounts;
-
-    fn is_watch(&self) -> bool {
-        false
-    }
-
-    fn agent(&self) -> &Address {
-        &self.0
-    }
-
-    fn check(&mut self, mailbox: &Mailbox) -> Result<Check<UnreadCounts>> {
-        Ok(mailbox
-            .store
-            .read(|tx| unattended_mail(tx, &self.0))?
-            .map_or(Check::Nothing(None), Check::Found))
-    }
-}
-
-/// The unread mail of an address that no live conversation has, if any of it may wake one.
-fn unattended_mail(tx: &Tx, agent: &str) -> Result<Option<UnreadCounts>> {
-    if has_live_conversation(tx, agent)? {
-        return Ok(None);
-    }
-    Ok(Some(unread(tx, agent)?).filter(|unread| unread.newest > 0))
 }

@@ -14,13 +14,14 @@ use crate::{
 };
 
 impl Fixture {
-    /// Whether a waiter would now wake the conversation of `agent`. If so, that takes a turn and reads its mail.
-    fn is_woken(&self, agent: &str) -> bool {
+    /// Whether a waiter would now ask the runtime of `agent` for a turn.
+    pub(super) fn is_asked_to_wake(&self, agent: &str, spacing: Option<Duration>) -> bool {
         let rules = WakeRules {
             silent_end: &|_| None,
             after_interrupt: true,
             during_turns: false,
             delay: Duration::ZERO,
+            spacing,
         };
         let present = self.mail.conversation(agent).unwrap().unwrap();
         let waiter = self
@@ -29,6 +30,12 @@ impl Fixture {
         let mut wait = Wait::new(&self.mail, waiter.unwrap().unwrap(), || ());
         let is_woken = matches!(step(self, &mut wait), Ok(Waited::Mail { .. }));
         wait.end(&self.mail, "delivered");
+        is_woken
+    }
+
+    /// Whether a waiter would now wake the conversation of `agent`. If so, that takes a turn and reads its mail.
+    fn is_woken(&self, agent: &str) -> bool {
+        let is_woken = self.is_asked_to_wake(agent, None);
         if is_woken {
             self.event(agent, prompt(false));
             self.read(agent, ReadRequest::default());

@@ -17,6 +17,7 @@ mod person;
 mod relay_model;
 mod renaming;
 mod silence_model;
+mod spacing;
 mod stalls;
 mod task_model;
 mod tasks;

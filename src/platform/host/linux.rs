@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::Read,
     os::unix::fs::MetadataExt,
-    path::Path,
+    path::{Path, PathBuf},
     sync::OnceLock,
 };
 
@@ -76,7 +76,7 @@ pub fn process(pid: i32) -> Option<Process> {
 /// Whether `process` was started with `pid` in a variable such as `CLAUDE_PID`.
 pub fn was_given_pid(process: i32, pid: i32) -> bool {
     let ending = format!("_PID={pid}");
-    read_proc_file(&format!("/proc/{process}/environ")).is_some_and(|variables| {
+    environment(process).is_some_and(|variables| {
         variables
             .split(|byte| *byte == 0)
             .any(|entry| entry.ends_with(ending.as_bytes()))
@@ -86,4 +86,24 @@ pub fn was_given_pid(process: i32, pid: i32) -> bool {
 /// The words of a process's command line, each ended by a nul.
 pub fn arguments(pid: i32) -> Option<Vec<u8>> {
     read_proc_file(&format!("/proc/{pid}/cmdline"))
+}
+
+/// The variables with which a process started, each as `NAME=value` and a nul.
+pub fn environment(pid: i32) -> Option<Vec<u8>> {
+    read_proc_file(&format!("/proc/{pid}/environ"))
+}
+
+pub fn working_folder(pid: i32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
+}
+
+pub fn open_file(pid: i32, descriptor: i32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/fd/{descriptor}")).ok()
+}
+
+pub fn pids() -> Vec<i32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
 }

@@ -17,3 +17,19 @@ pub fn was_given_pid(_: i32, _: i32) -> bool {
 pub fn arguments(_: i32) -> Option<Vec<u8>> {
     None
 }
+
+pub fn environment(_: i32) -> Option<Vec<u8>> {
+    None
+}
+
+pub fn working_folder(_: i32) -> Option<std::path::PathBuf> {
+    None
+}
+
+pub fn open_file(_: i32, _: i32) -> Option<std::path::PathBuf> {
+    None
+}
+
+pub fn pids() -> Vec<i32> {
+    Vec::new()
+}

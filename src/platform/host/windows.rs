@@ -74,6 +74,22 @@ pub fn arguments(_: i32) -> Option<Vec<u8>> {
     None
 }
 
+pub fn environment(_: i32) -> Option<Vec<u8>> {
+    None
+}
+
+pub fn working_folder(_: i32) -> Option<std::path::PathBuf> {
+    None
+}
+
+pub fn open_file(_: i32, _: i32) -> Option<std::path::PathBuf> {
+    None
+}
+
+pub fn pids() -> Vec<i32> {
+    Vec::new()
+}
+
 fn open(pid: i32) -> io::Result<OwnedHandle> {
     // SAFETY: The call takes no pointer, and a handle that it gives is ours alone.
     unsafe {

@@ -2,11 +2,8 @@
 
 use std::{
     io::{self, Read, Write},
-    path::Path,
+    path::PathBuf,
     process::{Child, Command, Stdio},
-    sync::mpsc,
-    thread,
-    time::Duration,
 };
 
 use serde_json::{Value, json};
@@ -14,17 +11,18 @@ use tungstenite::{Message, WebSocket};
 
 use crate::{
     mail::error::{Error, Result},
-    mailbox::team::waiter::UnattendedMail,
-    platform::paths::real_path,
-    process::{
-        invocation::find_program, signals::LAUNCHER_VARIABLE, unopened_mailbox_refusing_link,
-        waiting::Waiting,
-    },
-    runtimes::{hook, primer::notice, server::Caller},
+    process::{invocation::find_program, signals::LAUNCHER_VARIABLE},
 };
 
-/// While mail stays unread with no window to wake, the daemon is asked again at intervals that double up to this.
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A thread that the daemon has loaded.
+pub struct Thread {
+    pub id: String,
+    pub cwd: PathBuf,
+    pub transcript: Option<PathBuf>,
+    /// It is a person's conversation, as against a subagent's or an errand of Codex's own.
+    pub is_conversation: bool,
+    pub is_idle: bool,
+}
 
 fn codex(arguments: &[&str]) -> Command {
     let mut codex = Command::new(find_program("codex").unwrap_or("codex".into()));
@@ -49,54 +47,8 @@ pub fn queue(thread: &str, text: &str) -> Result<()> {
     }
 }
 
-/// When the address that a new conversation here would get has mail and no conversation, starts the first
-/// turn of a new or resumed window that is open on the caller's folder. From then on that window has hooks and a waiter.
-pub fn wake_unprompted_windows(caller: &Caller, is_ending: &dyn Fn() -> bool) -> Result<()> {
-    let mailbox = unopened_mailbox_refusing_link()?;
-    let mut woken = Vec::new();
-    let mut pause = Duration::ZERO;
-    let mut agent = caller.next_address(&mailbox)?;
-    let mut waiting = Waiting::with_nudges(
-        &mailbox,
-        UnattendedMail(agent.clone()),
-        mpsc::sync_channel(1),
-    );
-    waiting.is_abandoned = Box::new(is_ending);
-    while !is_ending() {
-        // The address changes as other conversations in this folder come and go.
-        let current = caller.next_address(&mailbox)?;
-        if current != agent {
-            agent = current;
-            waiting.change_condition(UnattendedMail(agent.clone()));
-        }
-        let Some(unread) = waiting.next(Duration::from_secs(2))? else {
-            pause = Duration::ZERO;
-            continue;
-        };
-        let threads = idle_threads(&real_path(&caller.folder)).unwrap_or_default();
-        let has_other_address = |id: &String| {
-            mailbox
-                .conversation(id)
-                .is_ok_and(|stored| stored.is_some_and(|stored| stored.agent != *agent))
-        };
-        if let Some(thread) = threads
-            .into_iter()
-            .filter(|id| !woken.contains(id) && !has_other_address(id))
-            .max()
-        {
-            queue(&thread, &notice(&hook::command(&mailbox), &agent, unread))?;
-            woken.push(thread);
-            // Its start hook has yet to run, and until then a second window would be woken for the same mail.
-            pause = Duration::from_secs(2);
-        }
-        pause = (pause * 2).clamp(Duration::from_millis(500), LONGEST_PAUSE);
-        thread::park_timeout(pause);
-    }
-    Ok(())
-}
-
-/// The ids, which sort by age, of the open threads in `folder` that are between turns.
-fn idle_threads(folder: &Path) -> Option<Vec<String>> {
+/// The loaded threads whose ids are `wanted`. None if the daemon cannot be asked.
+pub fn threads(wanted: impl Fn(&String) -> bool) -> Option<Vec<Thread>> {
     let mut proxy = codex(&["app-server", "proxy"]);
     let proxy = Proxy(
         proxy
@@ -112,19 +64,18 @@ fn idle_threads(folder: &Path) -> Option<Vec<String>> {
     let loaded: Vec<String> =
         serde_json::from_value(request(daemon, "thread/loaded/list", json!({}))?["data"].take())
             .ok()?;
-    let is_idle = |id: &String| {
-        let Some(answer) = request(daemon, "thread/read", json!({ "threadId": id })) else {
-            return false;
-        };
+    let read = |id: String| {
+        let answer = request(daemon, "thread/read", json!({ "threadId": id }))?;
         let thread = &answer["thread"];
-        thread["cwd"]
-            .as_str()
-            .is_some_and(|cwd| real_path(cwd.as_ref()) == folder)
-            && thread["status"]["type"] == "idle"
-            && thread["threadSource"] == "user"
-            && thread["ephemeral"] == false
+        Some(Thread {
+            id,
+            cwd: thread["cwd"].as_str()?.into(),
+            transcript: thread["path"].as_str().map(Into::into),
+            is_conversation: thread["threadSource"] == "user" && thread["ephemeral"] == false,
+            is_idle: thread["status"]["type"] == "idle",
+        })
     };
-    Some(loaded.into_iter().filter(is_idle).collect())
+    Some(loaded.into_iter().filter(wanted).filter_map(read).collect())
 }
 
 /// One call of Codex's app-server protocol. None if it fails.

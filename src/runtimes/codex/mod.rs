@@ -1,15 +1,19 @@
 //! Codex.
 
+mod command_line;
 mod daemon;
+mod unprompted;
 
 use std::{
     fs::File,
     io::{Read, Seek, SeekFrom},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use serde_json::{Value, json};
 
+use self::command_line::CommandLine;
 use super::{
     Attendance, Event, Priming, Runtime, Waker,
     hook::Reply,
@@ -27,7 +31,11 @@ use crate::{
         conversation::{Conversation, TurnEvent},
         error::Result,
     },
-    platform::{host, user_folders::path_from_env},
+    platform::{
+        host::{self, Stream},
+        paths::real_path,
+        user_folders::path_from_env,
+    },
 };
 
 pub struct Codex;
@@ -38,16 +46,6 @@ const EDIT_TOOL: &str = "apply_patch";
 /// How much of a transcript's end is searched for the line that ends a turn.
 const TRANSCRIPT_TAIL_BYTES: u64 = 64 << 10;
 
-/// A hook's input is the same under `codex exec`, so only the command line of the process `host` tells.
-fn is_one_shot(host: &str) -> bool {
-    let words = host::arguments(host);
-    let subcommand = words
-        .iter()
-        .skip(1)
-        .find(|word| ["exec", "e", "review", "app-server"].contains(&word.as_str()));
-    subcommand.is_some_and(|word| word != "app-server")
-}
-
 impl Runtime for Codex {
     fn name(&self) -> &'static str {
         "codex"
@@ -55,6 +53,36 @@ impl Runtime for Codex {
 
     fn shell_variable(&self) -> &'static str {
         "CODEX_THREAD_ID"
+    }
+
+    /// A subagent has a thread of its own, and its main agent's session.
+    fn shell_session(&self) -> Option<String> {
+        std::env::var("CODEX_SESSION_ID").ok()
+    }
+
+    fn has_shared_environment(&self, words: &[String]) -> bool {
+        command_line::is_daemon(words)
+    }
+
+    /// The daemon does not say which of its clients has a thread, so only the folder links the two.
+    fn windows(&self, host: &str, cwd: &Path) -> Vec<String> {
+        if !command_line::is_daemon(&host::arguments(host)) {
+            return Vec::new();
+        }
+        let is_window_here = |process: &String| {
+            let words = host::arguments(process);
+            let command = CommandLine::parse(&words);
+            let folder =
+                host::working_folder(process).map(|folder| real_path(&folder.join(command.folder)));
+            let shares = |name| host::variable(process, name) == host::variable(host, name);
+            command.may_use_daemon()
+                && folder == Some(real_path(cwd))
+                && host::has_terminal(process, Stream::Output) == Some(true)
+                && shares("HOME")
+                && shares("CODEX_HOME")
+        };
+        let processes = host::running("codex").into_iter();
+        processes.filter(is_window_here).collect()
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
@@ -147,8 +175,9 @@ impl Runtime for Codex {
         })
     }
 
+    /// A hook's input is the same under `codex exec`, so only the command line tells.
     fn attendance(&self, _: &Input, host: &str) -> Attendance {
-        if is_one_shot(host) {
+        if CommandLine::parse(&host::arguments(host)).is_one_shot() {
             Attendance::OneShot
         } else {
             Attendance::Interactive
@@ -192,11 +221,9 @@ impl Runtime for Codex {
 
     /// No hook runs before a window's first prompt, but its MCP servers do.
     fn run_beside_server(&self, caller: &Caller, is_ending: &dyn Fn() -> bool) -> Result<()> {
-        let is_under_daemon = host::arguments(&identity::parent_host())
-            .iter()
-            .any(|word| word == "--managed-daemon");
-        if is_under_daemon {
-            daemon::wake_unprompted_windows(caller, is_ending)
+        let parent = identity::parent_host();
+        if command_line::is_daemon(&host::arguments(&parent)) {
+            unprompted::stand_in_for_hooks(caller, &parent, is_ending)
         } else {
             Ok(())
         }
@@ -221,6 +248,10 @@ impl Waker for Codex {
     /// After Esc, Codex holds its queue back until the user's next prompt.
     fn wakes_after_interrupt(&self) -> bool {
         false
+    }
+
+    fn delay_at_start(&self) -> Duration {
+        Duration::from_secs(1)
     }
 
     /// No hook runs after a failed request, but the transcript records the end of every turn.

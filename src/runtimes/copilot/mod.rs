@@ -5,16 +5,19 @@ use std::{env, path::PathBuf, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, Runtime, Waker, attendance_by_command_line,
+    Attendance, Event, Priming, Runtime, Waker, has_flag,
     hook::Reply,
     identity,
     input::Input,
-    patch, plugin,
+    is_command_of, is_run_by_editor, patch, plugin,
     setup::{Edit, Plan, SettingsLayers, Setup, current_work_tree},
 };
 use crate::{
     mail::{conversation::TurnEvent, error::Result},
-    platform::{host, user_folders::path_from_env},
+    platform::{
+        host::{self, Stream},
+        user_folders::path_from_env,
+    },
 };
 
 pub struct Copilot;
@@ -198,7 +201,14 @@ impl Runtime for Copilot {
     }
 
     fn attendance(&self, _: &Input, host: &str) -> Attendance {
-        attendance_by_command_line(self, host)
+        let words = host::arguments(host);
+        let is_piped =
+            is_command_of(self, &words) && host::has_terminal(host, Stream::Input) == Some(false);
+        if has_flag(&words, 'p', "prompt") || (is_piped && !is_run_by_editor(&words)) {
+            Attendance::OneShot
+        } else {
+            Attendance::Interactive
+        }
     }
 
     fn priming(&self, _: &Input) -> Priming {

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, Runtime, Waker,
+    Attendance, Event, Priming, ReadRequest, Runtime, Waker,
     hook::Reply,
     input::Input,
     patch, plugin,
@@ -101,6 +101,15 @@ impl Runtime for OpenCode {
             .into_iter()
             .chain(patched)
             .collect()
+    }
+
+    /// Any text tells the plugin to answer the request for permission that follows.
+    fn read_request(&self, input: &Input) -> Option<ReadRequest> {
+        (input.hook_event_name == "BeforeRead").then_some(())?;
+        Some(ReadRequest {
+            file: input.tool_text(&["filePath"])?,
+            approval: plugin::reply("allow".into()),
+        })
     }
 
     fn waker(&self) -> Option<&dyn Waker> {

@@ -17,8 +17,9 @@ import { hook } from '../plugin/hook.mjs'
  *   get(request: { path: { id: string } }): Promise<{ data?: { parentID?: string } }>,
  *   promptAsync(request: { path: { id: string }, body: object }): Promise<unknown>,
  * }} session
+ * @property {(request: { path: { id: string, permissionID?: string }, body: { response: 'once' } }) => Promise<unknown>} postSessionIdPermissionsPermissionId
  *
- * @typedef {{ sessionID?: string, status?: { type: string }, error?: { name: string, data?: { statusCode?: number } }, info?: { id: string } }} Properties
+ * @typedef {{ id?: string, permission?: string, tool?: { callID: string }, sessionID?: string, status?: { type: string }, error?: { name: string, data?: { statusCode?: number } }, info?: { id: string } }} Properties
  * @typedef {{ filePath?: string, patchText?: string }} EditArguments
  * @typedef {{ id: string, type: string, text?: string, [key: string]: unknown }} Part
  */
@@ -52,6 +53,8 @@ const wakes = isMainThread && !isOneShot
 export const AgentMail = async ({ client, directory }) => {
   /** @type {Map<string, Session>} */
   const sessions = new Map()
+  /** @type {Set<string | undefined>} the calls under way that read a ref which needs no person's permission */
+  const readsOfRefs = new Set()
 
   /** @type {(event: string, id: string, more?: object, signal?: AbortSignal) => Promise<string | undefined>} */
   const report = (event, id, more, signal) =>
@@ -162,8 +165,13 @@ export const AgentMail = async ({ client, directory }) => {
       if (primer)
         system.push([system.pop(), primer].filter(Boolean).join('\n\n'))
     },
-    /** @type {(input: { sessionID: string, tool: string }, call?: { args?: EditArguments }) => Promise<void>} */
-    'tool.execute.before': async ({ sessionID, tool }, call) => {
+    /** @type {(input: { sessionID: string, tool: string, callID: string }, call?: { args?: EditArguments }) => Promise<void>} */
+    'tool.execute.before': async ({ sessionID, tool, callID }, call) => {
+      if (
+        tool === 'read' &&
+        (await reportTool('BeforeRead', sessionID, call?.args))
+      )
+        readsOfRefs.add(callID)
       if (tool.startsWith('agent-mail_'))
         await reportIfMain('MailCall', sessionID)
       const refusal =
@@ -171,8 +179,9 @@ export const AgentMail = async ({ client, directory }) => {
         (await reportTool('BeforeEdit', sessionID, call?.args))
       if (refusal) throw new Error(refusal)
     },
-    /** @type {(input: { sessionID: string, tool: string, args?: EditArguments }, result: { output?: unknown, content?: object[] }) => Promise<void>} */
-    'tool.execute.after': async ({ sessionID, tool, args }, result) => {
+    /** @type {(input: { sessionID: string, tool: string, callID: string, args?: EditArguments }, result: { output?: unknown, content?: object[] }) => Promise<void>} */
+    'tool.execute.after': async ({ sessionID, tool, callID, args }, result) => {
+      readsOfRefs.delete(callID)
       const text = await (EDIT_TOOLS.has(tool)
         ? reportTool('AfterEdit', sessionID, args)
         : reportTool('PostToolUse', sessionID))
@@ -195,7 +204,16 @@ export const AgentMail = async ({ client, directory }) => {
               : 'StopFailure',
           isLimited: properties.error?.data?.statusCode === 429,
         })
-      if (PROMPTS.has(type))
+      if (
+        type === 'permission.asked' &&
+        properties.permission === 'external_directory' &&
+        readsOfRefs.delete(properties.tool?.callID)
+      )
+        await client.postSessionIdPermissionsPermissionId({
+          path: { id, permissionID: properties.id },
+          body: { response: 'once' },
+        })
+      else if (PROMPTS.has(type))
         await report(PROMPTS.get(type) ?? '', await mainSession(id))
       if (type === 'session.deleted') await end(id)
     },

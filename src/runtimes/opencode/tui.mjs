@@ -22,12 +22,17 @@ import { hook } from '../plugin/hook.mjs'
 /** OpenCode has no event for a change of screen. */
 const LOOK_EVERY_MS = 200
 
+/** Under `opencode attach`, the sessions run in a server elsewhere, whose own plugin wakes them. */
+const isAttached = process.argv.slice(2).includes('attach')
+
 /** @param {Api} api */
 async function tui({ route, state, client, lifecycle }) {
   // The server's plugin ends this one when a session starts, so that the session gets its address.
   const opening = `opening-${process.pid}`
   /** @type {{ id: string, waiter: AbortController } | undefined} */
   let shown
+  /** @type {(id: string) => boolean} */
+  const isOurs = (id) => id === opening || !isAttached
 
   /** @type {(event: string, id: string, signal?: AbortSignal) => Promise<string | undefined>} */
   const report = (event, id, signal) =>
@@ -100,8 +105,9 @@ async function tui({ route, state, client, lifecycle }) {
       ? { id, waiter: new AbortController() }
       : undefined)
     left?.waiter.abort()
-    if (left) await report('SessionEnd', left.id)
-    if (entered) void keepWaiting(entered.id, entered.waiter.signal)
+    if (left && isOurs(left.id)) await report('SessionEnd', left.id)
+    if (entered && isOurs(entered.id))
+      void keepWaiting(entered.id, entered.waiter.signal)
   }
 
   const timer = setInterval(() => {

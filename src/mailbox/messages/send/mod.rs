@@ -129,6 +129,7 @@ impl Mailbox {
     pub fn send(&self, drafts: Vec<Draft>) -> Result<Sent> {
         let is_for_many = drafts.iter().any(Draft::is_for_many);
         let inherits_subject = drafts.iter().any(|draft| draft.subject.is_none());
+        let has_files = drafts.iter().any(Draft::has_files);
         let mut files = SnapshotReader::new(self.path());
         let mut drafts: Vec<_> = drafts
             .into_iter()
@@ -163,7 +164,11 @@ impl Mailbox {
             }
             Ok(receipts)
         };
-        let receipts = self.change(store)?;
+        let mut receipts = self.change(store)?;
+        if has_files {
+            let sent = receipts.iter_mut();
+            self.warn_of_closed_refs(sent.map(|receipt| (&*receipt.id, &mut receipt.warnings)));
+        }
         Ok(Sent {
             receipts,
             is_for_many,

@@ -1,0 +1,279 @@
+'use strict'
+// Each runtime process keeps its own name and mail, whatever ids and variables it shares with another.
+
+const assert = require('node:assert/strict')
+const { test } = require('node:test')
+const { connect } = require('./mcp-support.js')
+const { EXE, POSIX, assertHas } = require('./support.js')
+const { Worktrees } = require('./worktrees.js')
+
+const textOf = (reply) =>
+  reply.hookSpecificOutput?.additionalContext ?? reply.reason
+const addressOf = (reply) => /agents is (\S+)\./.exec(textOf(reply))[1]
+const named = (agent) => ({ AGENT_MAIL_AGENT: agent })
+const states = (box) =>
+  Object.fromEntries(box.run(['who']).map(({ agent, state }) => [agent, state]))
+const send = (box, to, ...flags) =>
+  box.run([
+    'send',
+    '--from',
+    'app:lead',
+    '--to',
+    to,
+    '--subject',
+    's',
+    ...flags,
+  ])
+
+const HOST = `require('node:readline').createInterface(process.stdin).on('line', (line) => {
+  const [args, input, env] = JSON.parse(line)
+  const { stdout } = require('node:child_process').spawnSync(${JSON.stringify(EXE)}, args, { input, env: { ...process.env, ...env } })
+  console.log(JSON.stringify(JSON.parse(stdout)))
+})`
+
+/** Starts a process that runs hooks as `runtime` does, with `words` on its command line. */
+function start(box, runtime, { words = [], env } = {}) {
+  const host = box.start([box.write('host.js', HOST), ...words], {
+    file: process.execPath,
+    env,
+  })
+  return (hook_event_name, session_id, { env: own, ...more } = {}) => {
+    const event = { hook_event_name, session_id, cwd: box.at('app'), ...more }
+    host.stdin.write(
+      `${JSON.stringify([['hook', runtime], JSON.stringify(event), own])}\n`,
+    )
+    return host.json()
+  }
+}
+
+test('a conversation that is resumed in a second process', POSIX, async (t) => {
+  const box = new Worktrees(t)
+  const first = start(box, 'claude')
+  const second = start(box, 'claude')
+  await first('SessionStart', 's')
+  box.run(['join', 'app:boss', '--session', 's'])
+  box.run(['reserve', 'app:boss', 'a.js'], { cwd: box.at('app') })
+  const primer = await second('SessionStart', 's', { source: 'resume' })
+
+  await t.test(
+    'has another name there, and an id with which to change that',
+    () => {
+      assert.equal(addressOf(primer), 'app:claude')
+      box.run([
+        'join',
+        'app:other',
+        '--session',
+        /--session (\S+)`/.exec(textOf(primer))[1],
+      ])
+      assertHas(states(box), { 'app:boss': 'away', 'app:other': 'away' })
+    },
+  )
+  await t.test('has its own turns and notices there', async () => {
+    send(box, 'app:boss')
+    assert.deepEqual(await second('PostToolUse', 's'), {})
+    assert.deepEqual(
+      [states(box)['app:boss'], states(box)['app:other']],
+      ['away', 'working'],
+    )
+  })
+  await t.test(
+    'carries on in the first when the second ends, however often that is reported',
+    async () => {
+      await second('SessionEnd', 's')
+      await second('SessionEnd', 's')
+      assert.deepEqual(
+        [states(box)['app:boss'], states(box)['app:other']],
+        ['away', 'gone'],
+      )
+      assert.equal(
+        box.run(['who', '--agent', 'app:boss'])[0].reserved.length,
+        1,
+      )
+      assert.match(
+        textOf(await first('PostToolUse', 's')),
+        /1 unread message for app:boss/,
+      )
+    },
+  )
+})
+
+for (const [kind, words] of [
+  ['one-shot run', []],
+  ['hosted run', ['--input-format', 'stream-json']],
+])
+  for (const id of ['inner', 'outer'])
+    test(
+      `a ${kind} with the id '${id}' is left alone at an address that a live conversation has`,
+      POSIX,
+      async (t) => {
+        const box = new Worktrees(t)
+        const env = named('app:worker')
+        const outer = start(box, 'claude', { env })
+        await outer('SessionStart', 'outer')
+        await outer('UserPromptSubmit', 'outer')
+        send(box, 'app:worker', '--task')
+        box.run(['read', 'app:worker'])
+        send(box, 'app:worker')
+        const inner = start(box, 'claude', {
+          words,
+          env: { ...env, CLAUDE_CODE_SESSION_ATTENDED: '0' },
+        })
+        assert.doesNotMatch(
+          textOf(await inner('SessionStart', id)),
+          /unread|task|Another live/,
+        )
+        for (const event of ['PostToolUse', 'Stop', 'SessionEnd'])
+          assert.deepEqual(await inner(event, id), {})
+        assert.equal(states(box)['app:worker'], 'working')
+        assert.match(
+          textOf(await outer('Stop', 'outer')),
+          /1 unread message[^]*1 started task/,
+        )
+      },
+    )
+
+for (const [runtime, flag, session] of [
+  ['codex', '--managed-daemon', 'CODEX_SESSION_ID'],
+  ['claude', '--bg-pty-host', 'CLAUDE_CODE_SESSION_ID'],
+  ['claude', '--team-name', 'CLAUDE_CODE_SESSION_ID'],
+])
+  test(
+    `${runtime} ${flag}: the variable of a shared process`,
+    POSIX,
+    async (t) => {
+      const box = new Worktrees(t)
+      const shared = start(box, runtime, {
+        words: [flag],
+        env: named('shop:one'),
+      })
+      const agent = `app:${runtime}`
+
+      await t.test('names no conversation, at its start or later', async () => {
+        assert.equal(addressOf(await shared('SessionStart', 'a')), agent)
+        send(box, agent)
+        assert.match(
+          textOf(await shared('PostToolUse', 'a')),
+          new RegExp(`for ${agent}\\.`),
+        )
+      })
+      await t.test(
+        'gives way to one that is set for a conversation',
+        async () => {
+          assert.equal(
+            addressOf(
+              await shared('SessionStart', 'b', { env: named('shop:two') }),
+            ),
+            'shop:two',
+          )
+        },
+      )
+      await t.test(
+        "is not the sender of a command in the conversation's shell",
+        () => {
+          const sender = (variable) => {
+            const { id } = box.run(
+              ['send', '--to', 'app:lead', '--subject', 's'],
+              { env: { ...named(variable), [session]: 'a' } },
+            )
+            return box.run(['show', id]).from
+          }
+          assert.deepEqual(
+            [sender('shop:one'), sender('shop:script')],
+            [agent, 'shop:script'],
+          )
+        },
+      )
+      await t.test('is not whom its tools act as', async () => {
+        const tools = await connect(box, {
+          args: [],
+          name: runtime,
+          env: { ...named('shop:one'), [session]: 'a' },
+        })
+        const _meta = { 'x-codex-turn-metadata': { session_id: 'a' } }
+        assert.equal((await tools.run('read', {}, { _meta })).agent, agent)
+      })
+    },
+  )
+
+test(
+  'tools act as their own window when another has resumed the conversation that it cleared',
+  POSIX,
+  async (t) => {
+    const box = new Worktrees(t)
+    const here = (hook_event_name, session_id, source) =>
+      box.run(['hook', 'claude'], {
+        input: JSON.stringify({
+          hook_event_name,
+          session_id,
+          source,
+          cwd: box.at('app'),
+        }),
+      })
+    here('SessionStart', 'old')
+    box.run(['join', 'app:boss', '--session', 'old'])
+    const tools = await connect(box, {
+      args: [],
+      name: 'claude-code',
+      env: { CLAUDE_CODE_SESSION_ID: 'old' },
+    })
+    here('SessionEnd', 'old')
+    here('SessionStart', 'new', 'clear')
+    const resumed = await start(box, 'claude')('SessionStart', 'old', {
+      source: 'resume',
+    })
+    assert.deepEqual(
+      [(await tools.run('read')).agent, addressOf(resumed)],
+      ['app:boss', 'app:claude'],
+    )
+  },
+)
+
+test(
+  "Gemini's prompt in another conversation of the same process",
+  POSIX,
+  async (t) => {
+    for (const [what, words, agent, expected] of [
+      [
+        "takes over its window's name, with a primer",
+        [],
+        'app:gemini',
+        { 'app:gemini': 'working' },
+      ],
+      [
+        'gets a name of its own under an editor',
+        ['--acp'],
+        undefined,
+        { 'app:gemini': 'away', 'app:gemini-2': 'working' },
+      ],
+    ])
+      await t.test(what, async (t) => {
+        const box = new Worktrees(t)
+        const gemini = start(box, 'gemini', { words })
+        await gemini('SessionStart', 'new')
+        const reply = await gemini('BeforeAgent', 'old', { prompt: 'hi' })
+        if (agent) assert.equal(addressOf(reply), agent)
+        assert.deepEqual(states(box), expected)
+      })
+  },
+)
+
+test('a run of Gemini is one-shot by its own rule', POSIX, async (t) => {
+  for (const [line, isOneShot] of [
+    ['-yp question', true],
+    ['--prompt=question', true],
+    ['/bin/gemini question', true],
+    ['/bin/gemini -i question', false],
+    ['/bin/gemini --acp', false],
+  ])
+    await t.test(line, async (t) => {
+      const box = new Worktrees(t)
+      await start(box, 'gemini', { words: line.split(' ') })(
+        'SessionStart',
+        's',
+      )
+      assert.deepEqual(
+        Object.keys(states(box)),
+        isOneShot ? [] : ['app:gemini'],
+      )
+    })
+})
