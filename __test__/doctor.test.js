@@ -257,7 +257,7 @@ test(
       'cursor',
       'opencode',
     ])
-    const project = path.dirname(box.write('app/.git', ''))
+    const project = box.emptyRepository('app')
     box.run(['setup', 'gemini', '--project'], { cwd: project })
     assert.deepEqual(
       doctor(box, [], {

@@ -2,7 +2,6 @@
 // The tools are approved in advance, so they act only as their own address and show only their own project's mail.
 
 const assert = require('node:assert/strict')
-const path = require('node:path')
 const { test } = require('node:test')
 const { connect } = require('./mcp-support.js')
 const { POSIX, Scratch, subjects } = require('./support.js')
@@ -60,7 +59,7 @@ test(
   async (t) => {
     const box = new Scratch(t)
     const [app, other] = ['app', 'other'].map((name) =>
-      path.dirname(path.dirname(box.write(`${name}/.git/HEAD`, ''))),
+      box.emptyRepository(name),
     )
     for (const [conversation_id, root] of [
       ['one', other],

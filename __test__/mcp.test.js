@@ -356,7 +356,7 @@ test("the server's address, like that of the hooks,", async (t) => {
   const box = new Scratch(t)
   const cwd = path.join(box.home, 'My App/src')
   fs.mkdirSync(cwd, { recursive: true })
-  fs.mkdirSync(path.join(cwd, '../.git'))
+  box.emptyRepository('My App')
   box.run(['join', 'a:joined', '--session', 's1'])
   const who = async (options, _meta) =>
     (

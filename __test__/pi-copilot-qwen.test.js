@@ -77,7 +77,7 @@ test("setup follows each runtime's variable, and with --project writes only in t
   ])
   assert.deepEqual(
     changed(['--project', '--wake'], {
-      cwd: path.dirname(box.write('app/.git', '')),
+      cwd: box.emptyRepository('app'),
     }),
     [
       'app/.pi/mcp.json',
@@ -101,7 +101,7 @@ test('doctor names each runtime whose executable is missing', (t) => {
 
 test('an MCP client gets the name of a runtime only if it is that runtime', (t) => {
   const box = new Scratch(t)
-  const cwd = path.dirname(box.write('app/.git', ''))
+  const cwd = box.emptyRepository('app')
   for (const [name, address] of [
     ['pi', 'pi'],
     ['copilot-cli', 'copilot'],

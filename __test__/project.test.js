@@ -148,9 +148,11 @@ test("git's configuration is read as git reads it", NOT_WINE, (t) => {
     '[include]\npath = ../../included',
   ]
   for (const [at, text] of configurations.entries()) {
+    box.emptyRepository(`copy-${at}`)
     box.write(`copy-${at}/.git/config`, text)
     assert.equal(box.project(`copy-${at}`), 'api', text)
   }
+  box.emptyRepository('broken')
   box.write('broken/.git/config', Buffer.from('[remote "\xff\0\\', 'latin1'))
   assert.equal(box.project('broken'), 'broken')
 })

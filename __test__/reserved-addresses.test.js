@@ -2,7 +2,6 @@
 // No conversation is the person, and nobody is the postmaster.
 
 const assert = require('node:assert/strict')
-const path = require('node:path')
 const { test } = require('node:test')
 const { connect } = require('./mcp-support.js')
 const { SEND, Scratch } = require('./support.js')
@@ -13,7 +12,7 @@ function inRepository(t) {
   const box = new Scratch(t)
   return {
     box,
-    cwd: path.dirname(path.dirname(box.write('app/.git/HEAD', ''))),
+    cwd: box.emptyRepository('app'),
   }
 }
 

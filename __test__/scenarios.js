@@ -369,7 +369,7 @@ const SCENARIOS = {
 
   'a reservation': {
     async play(front, box, t) {
-      box.write('.git/HEAD', '')
+      box.emptyRepository()
       const at = (...names) => names.map((name) => path.join(box.home, name))
       const held = async () =>
         (await front.call('who')).flatMap((row) =>

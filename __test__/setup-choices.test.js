@@ -10,7 +10,7 @@ const { POSIX, assertHas } = require('./support.js')
 
 const choices = (box, args, options) =>
   box.run(['setup', ...args], options).runtimes[0].choices
-const inRepository = (box) => ({ cwd: path.dirname(box.write('app/.git', '')) })
+const inRepository = (box) => ({ cwd: box.emptyRepository('app') })
 /** The text of each file but setup's own. */
 const settings = (box) =>
   Object.entries(box.tree()).filter(

@@ -28,7 +28,7 @@ test(
   (t) => {
     const cases = [
       [
-        (box) => box.write('.git/HEAD', ''),
+        (box) => box.emptyRepository(),
         'app',
         /nearest git repository is your home folder.*git init/,
         ALL,
@@ -309,7 +309,7 @@ test(
 test('setting up one scope or profile leaves the others alone', (t) => {
   const box = scratch(t)
   const places = [
-    [['--project'], { cwd: path.dirname(box.write('.claude/.git', '')) }],
+    [['--project'], { cwd: box.emptyRepository('.claude') }],
     [[], { env: { CLAUDE_CONFIG_DIR: path.join(box.home, 'work') } }],
     [[], {}],
   ]

@@ -307,7 +307,7 @@ test('setup and doctor say when a runtime will not run the hooks, why, and the f
     for (const flags of [[], ['--project']]) {
       const box = scratch(t)
       const options = {
-        cwd: path.dirname(box.write('app/.git', '')),
+        cwd: box.emptyRepository('app'),
         env: {
           GEMINI_CLI_SYSTEM_SETTINGS_PATH: path.join(box.home, 'system.json'),
           ...env,
@@ -325,7 +325,7 @@ test('setup and doctor say when a runtime will not run the hooks, why, and the f
 test("a switch that is overridden, or that is for another's hook, is not reported", (t) => {
   const box = scratch(t)
   const options = {
-    cwd: path.dirname(box.write('app/.git', '')),
+    cwd: box.emptyRepository('app'),
     env: { OPENCODE_PURE: '0' },
   }
   box.write(SETTINGS, '{"disableAllHooks":true}')

@@ -83,8 +83,7 @@ test('an empty folder is not opened if settings or the executable are to go ther
     ['.claude/mail.db', ['--project']],
   ]) {
     const box = scratch(t)
-    const cwd =
-      flags.length > 0 ? path.dirname(box.write('app/.git', '')) : box.home
+    const cwd = flags.length > 0 ? box.emptyRepository('app') : box.home
     const { warnings } = box.run(
       ['setup', 'claude', '--db', mailbox, ...flags],
       {
@@ -175,7 +174,7 @@ test(
   POSIX,
   (t) => {
     const box = scratch(t)
-    const cwd = path.dirname(box.write('app/.git', ''))
+    const cwd = box.emptyRepository('app')
     box.setup(['claude'])
     const target = replaceWithLink(box, DEFAULT, 'private/new.db')
     box.link('.agent-mail/inner', '../private')

@@ -177,7 +177,7 @@ test(
       XDG_DATA_HOME: odd,
       AGENT_MAIL_DB: path.join(odd, 'mail/box.db'),
     }
-    box.write('app/.git/HEAD', '')
+    box.emptyRepository('app')
     box.run(['setup', ...ALL, '--project'], {
       env,
       cwd: path.dirname(box.write('app/src/x', '')),

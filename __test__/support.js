@@ -214,6 +214,16 @@ class Scratch {
     return file
   }
 
+  /** Writes the least that git takes for a repository, and gives its top. */
+  emptyRepository(name = '.') {
+    const git = path.dirname(
+      this.write(`${name}/.git/HEAD`, 'ref: refs/heads/main\n'),
+    )
+    for (const folder of ['objects', 'refs'])
+      fs.mkdirSync(path.join(git, folder), { recursive: true })
+    return path.dirname(git)
+  }
+
   /** Runs SQL as another writer, in another process. */
   sql(sql) {
     return this.run([this.path], {

@@ -155,7 +155,7 @@ for (const [left, leave] of Object.entries(WAYS_TO_LEAVE)) {
 
 test('a row has the runtime, the working tree and its present branch', (t) => {
   const box = new Scratch(t)
-  box.write('app/.git/HEAD', 'ref: refs/heads/main\n')
+  box.emptyRepository('app')
   box.write('app/src/a.rs', '')
   const folder = path.join(box.home, 'app')
   converse(box, 'a:b', { cwd: `${folder}/src` })
@@ -172,7 +172,7 @@ test('a row has the runtime, the working tree and its present branch', (t) => {
   })
   box.write('app/.git/HEAD', 'ref: refs/heads/fix/parser\n')
   assert.equal(row(box).branch, 'fix/parser')
-  box.write('.git/HEAD', 'ref: refs/heads/outer\n')
+  box.emptyRepository()
   fs.rmSync(folder, { recursive: true })
   assert.equal(row(box).branch, undefined)
 })

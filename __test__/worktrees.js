@@ -8,7 +8,7 @@ const { IS_WINDOWS, NOT_WINE, Scratch } = require('./support.js')
 
 /** Where there is no git, this writes those of its files that agent-mail reads. The paths start at the home folder. */
 function layOutRepository(box, repository, trees) {
-  box.write(`${repository}/.git/HEAD`, 'ref: refs/heads/main\n')
+  box.emptyRepository(repository)
   for (const tree of trees) {
     const name = path.basename(tree)
     const folder = path.dirname(

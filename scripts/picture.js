@@ -45,7 +45,8 @@ function capture() {
   }
   for (const [agent, branch, last] of CONVERSATIONS) {
     const cwd = path.join(home, branch)
-    fs.mkdirSync(path.join(cwd, '.git'), { recursive: true })
+    for (const folder of ['objects', 'refs'])
+      fs.mkdirSync(path.join(cwd, '.git', folder), { recursive: true })
     fs.writeFileSync(path.join(cwd, '.git/HEAD'), `ref: refs/heads/${branch}\n`)
     for (const event of ['SessionStart', last]) {
       execFileSync(exe, ['hook', 'claude', '--agent', agent], {

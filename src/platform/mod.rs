@@ -2,10 +2,13 @@
 
 pub mod folder_id;
 pub mod git;
+pub mod git_config;
+mod git_file;
 pub mod host;
 pub mod local_time;
 pub mod paths;
 pub mod refs;
+mod reftable;
 pub mod repository;
 pub mod running_lock;
 pub mod snapshot;

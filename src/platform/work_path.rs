@@ -1,8 +1,11 @@
 //! A file or folder that agents work on, in the form in which paths are compared.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::repository::Checkout;
+
+/// Submodules are followed outwards this far, which also ends a circle.
+const MAX_SUBMODULE_DEPTH: usize = 8;
 
 #[derive(Clone)]
 pub struct WorkPath {
@@ -27,15 +30,10 @@ impl WorkPath {
                 text
             }
         };
-        let checkout = Checkout::containing_real(&real);
         let on_disk = key(&real);
-        match real
-            .strip_prefix(&checkout.top)
-            .ok()
-            .filter(|_| checkout.common_folder.is_some())
-        {
-            Some(relative) => Self {
-                shown: Some(with_slashes(relative))
+        match place_in_repository(&real) {
+            Some((checkout, relative)) => Self {
+                shown: Some(with_slashes(&relative))
                     .filter(|shown| !shown.is_empty())
                     .unwrap_or(".".into()),
                 // No path has an empty name, so the doubled slash separates the repository from the rest.
@@ -57,6 +55,21 @@ impl WorkPath {
         other.on_disk.starts_with(&self.on_disk)
             || other.in_repository.starts_with(&self.in_repository) && is_same_repository()
     }
+}
+
+/// The working tree that holds `real`, and the path from its top. Each worktree has its own clone of a submodule, so a
+/// path in one is taken as the superproject's, which they share.
+fn place_in_repository(real: &Path) -> Option<(Checkout, PathBuf)> {
+    let mut checkout = real.ancestors().find_map(Checkout::at)?;
+    let mut relative = real.strip_prefix(&checkout.top).ok()?.to_path_buf();
+    for _ in 0..MAX_SUBMODULE_DEPTH {
+        let Some((outer, submodule)) = checkout.superproject() else {
+            break;
+        };
+        checkout = outer;
+        relative = submodule.iter().chain(&relative).collect();
+    }
+    Some((checkout, relative))
 }
 
 fn with_slashes(path: &Path) -> String {

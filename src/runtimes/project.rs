@@ -1,6 +1,5 @@
 //! The project of a default address: what the disk says of a repository, for the mailbox to name it by.
 
-mod git_config;
 mod remote;
 
 use std::path::Path;

@@ -258,7 +258,7 @@ proptest! {
     fn the_team_follows_the_model(operations in operations()) {
         let f = Fixture::new();
         let mut team = Team::from(AGENTS.map(|agent| (agent, Member::default())));
-        std::fs::create_dir(f.folder.path().join(".git")).unwrap();
+        std::fs::write(f.folder.path().join(".git"), "gitdir: hidden").unwrap();
         for (agent, operation) in operations {
             apply(&f, &mut team, agent, operation);
             f.pass("1m");

@@ -4,8 +4,9 @@ use std::{env, path::Path};
 
 use percent_encoding::percent_decode_str;
 
-use super::{git_config, path_key};
+use super::path_key;
 use crate::platform::{
+    git_config,
     paths::{locate, real_path},
     repository::Checkout,
 };
@@ -93,14 +94,11 @@ fn local(path: &str, repository: &Path) -> String {
     } else {
         locate(&format!("{path}.git"), Some(repository))
     });
-    let checkout = match folder.join(".git").exists() {
-        true => Checkout::containing(&folder),
-        false => Checkout {
-            top: folder.clone(),
-            own_folder: None,
-            common_folder: Some(folder),
-            is_linked: false,
-        },
-    };
+    let checkout = Checkout::at(&folder).unwrap_or_else(|| Checkout {
+        top: folder.clone(),
+        own_folder: None,
+        common_folder: Some(folder),
+        is_linked: false,
+    });
     path_key(checkout.repository())
 }

@@ -223,7 +223,9 @@ fn every_screen_fits_every_size_and_passes_no_control_character() {
     ));
     let checkout = tempfile::tempdir().unwrap();
     let top = dunce::canonicalize(checkout.path()).unwrap();
-    std::fs::create_dir(top.join(".git")).unwrap();
+    for folder in [".git/objects", ".git/refs"] {
+        std::fs::create_dir_all(top.join(folder)).unwrap();
+    }
     std::fs::write(top.join(".git/HEAD"), "ref: refs/heads/b\x1b[5m\u{202e}").unwrap();
     fixture.sql(&format!("UPDATE sessions SET folder = '{}'", top.display()));
     assert!(frame_of(&fixture, OPTIONS, "", (200, 50)).contains(r"b\x1b[5m\u{202e}"));

@@ -1,14 +1,16 @@
-//! Reading git's configuration files, for a repository's remote and the aliases of its URL.
+//! Reading git's configuration files, for a repository's remote, the aliases of its URL, and its submodules.
 //!
-//! The parser is our own, because gix-config 0.63 brings 25 more crates for those two keys and takes nearly three times
+//! The parser is our own, because gix-config 0.63 brings 25 more crates for those few keys and takes nearly three times
 //! as long. Its file reader also waits for ever on a pipe, which a sandboxed agent can put in the place of the file.
 
 use std::{iter::Peekable, path::Path, str::Chars};
 
-use crate::platform::{paths::locate, repository::read_git_file};
+use super::{git_file, paths::locate};
 
 /// How many files are read for one configuration, which also ends a circle of includes.
 const MAX_FILES: usize = 16;
+/// `.gitmodules` is read for each edited file of a submodule.
+const MAX_SUBMODULES_BYTES: u64 = 256 << 10;
 
 /// Each setting in order, named as `git config --list` names it: `remote.origin.url`.
 pub fn read(file: &Path) -> Vec<(String, String)> {
@@ -17,12 +19,22 @@ pub fn read(file: &Path) -> Vec<(String, String)> {
     settings
 }
 
+/// Whether the working tree at `top` has a submodule at `path`. As in git, that list can include no other file.
+pub fn lists_submodule(top: &Path, path: &Path) -> bool {
+    let list = git_file::start(&top.join(".gitmodules"), MAX_SUBMODULES_BYTES).unwrap_or_default();
+    parse(&String::from_utf8_lossy(&list))
+        .iter()
+        .any(|(name, value)| {
+            name.starts_with("submodule.") && name.ends_with(".path") && Path::new(value) == path
+        })
+}
+
 fn read_into(
     settings: &mut Vec<(String, String)>,
     file: &Path,
     allowance: &mut std::ops::Range<usize>,
 ) {
-    let Some(text) = allowance.next().and_then(|_| read_git_file(file)) else {
+    let Some(text) = allowance.next().and_then(|_| git_file::text(file)) else {
         return;
     };
     for (name, value) in parse(&text.replace("\r\n", "\n")) {
