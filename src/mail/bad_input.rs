@@ -5,6 +5,7 @@ use super::{
     address::{MAX_ADDRESS, MAX_MACHINE, MAX_RECIPIENTS, project_of},
     attach_error::AttachError,
     error::MIN_SHORT_ID,
+    path_fault::PathFault,
     refs::{MAX_REFS, MAX_STORED_BYTES, RefFault},
     task::POSTMASTER,
     task_error::TaskError,
@@ -155,7 +156,7 @@ pub enum BadInput {
     Task(TaskError),
     Path {
         given: String,
-        fault: &'static str,
+        fault: PathFault,
     },
     NoPaths {
         call: Box<Call>,
@@ -529,7 +530,7 @@ impl BadInput {
                     .unwrap_or_default(),
                 terms.operation("who")
             ),
-            Self::Path { given, fault } => format!("The path '{}' {fault}", clip(given)),
+            Self::Path { given, fault } => fault.text(given),
             Self::NoPaths { call } => {
                 format!(
                     "No path was given. Name files or folders, or use: {}",

@@ -134,7 +134,7 @@ fn advice(entry: &str, flag: &str) -> String {
 }
 
 /// `a.rs` from `a.rs:12`, `a.rs:12:3`, `a.rs:12-20` or `a.rs#L12`.
-fn without_line(entry: &str) -> Option<&str> {
+pub fn without_line(entry: &str) -> Option<&str> {
     let is_position = |rest: &str| {
         rest.ends_with(|c: char| c.is_ascii_digit())
             && rest

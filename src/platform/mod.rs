@@ -6,6 +6,7 @@ pub mod git_config;
 mod git_file;
 pub mod host;
 pub mod local_time;
+pub mod new_path;
 pub mod paths;
 pub mod refs;
 mod reftable;

@@ -1,6 +1,9 @@
 //! Reserving paths, so that agents do not overwrite each other.
 
-use std::{collections::HashSet, path::PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,11 +14,12 @@ use crate::{
         address::Address,
         bad_input::BadInput,
         error::{Error, Result},
+        path_fault::PathFault,
         refs,
         terms::Call,
     },
     mailbox::Mailbox,
-    platform::{local_time::stamp_millis, paths::locate, work_path::WorkPath},
+    platform::{local_time::stamp_millis, new_path, paths::locate, work_path::WorkPath},
     store::{Tx, reservations::Reservation},
 };
 
@@ -64,8 +68,12 @@ pub struct Unreserved {
     pub paths: Vec<String>,
 }
 
-/// Each path once, in the order given.
-fn work_paths(entries: &[String], cwd: Option<&PathBuf>) -> Result<Vec<WorkPath>> {
+/// Each path once, in the order given. One that `is_held` already is not checked for its spelling.
+fn work_paths(
+    entries: &[String],
+    cwd: Option<&Path>,
+    is_held: impl Fn(&WorkPath) -> Result<bool>,
+) -> Result<Vec<WorkPath>> {
     if entries.len() > MAX_PATHS {
         return Err(BadInput::TooManyPaths {
             count: entries.len(),
@@ -76,30 +84,27 @@ fn work_paths(entries: &[String], cwd: Option<&PathBuf>) -> Result<Vec<WorkPath>
     let mut seen = HashSet::new();
     let mut paths = Vec::new();
     for entry in entries {
-        let located = locate(entry, cwd.map(PathBuf::as_path));
-        let fault = match entry {
-            _ if entry.trim().is_empty() => Some("is empty. Give a file or a folder."),
-            _ if located.as_os_str().len() > refs::MAX_PATH_BYTES => {
-                Some("is over 4096 bytes long. Give a folder above it.")
-            }
-            _ if entry.contains(char::is_control) => {
-                Some("has a control character. Give each path by itself.")
-            }
-            _ if entry.contains('*') && !located.exists() => {
-                Some("is a pattern. Give a file, or a folder, which covers all that is in it.")
-            }
-            _ => None,
+        let refuse = |fault| {
+            let given = entry.clone();
+            Err(BadInput::Path { given, fault }.into())
         };
-        if let Some(fault) = fault {
-            return Err(BadInput::Path {
-                given: entry.clone(),
-                fault,
-            }
-            .into());
+        let located = locate(entry, cwd);
+        if entry.trim().is_empty() {
+            return refuse(PathFault::Empty);
+        } else if located.as_os_str().len() > refs::MAX_PATH_BYTES {
+            return refuse(PathFault::TooLong);
+        } else if entry.contains(char::is_control) {
+            return refuse(PathFault::Control);
         }
-        paths.extend(
-            Some(WorkPath::of(&located)).filter(|path| seen.insert(path.in_repository.clone())),
-        );
+        let path = WorkPath::of(&located);
+        if let Some(fault) = new_path::fault(entry, cwd)
+            && !is_held(&path)?
+        {
+            return refuse(fault);
+        }
+        if seen.insert(path.in_repository.clone()) {
+            paths.push(path);
+        }
     }
     Ok(paths)
 }
@@ -109,11 +114,22 @@ fn shown<'a>(paths: impl IntoIterator<Item = &'a WorkPath>) -> Vec<String> {
 }
 
 impl Mailbox {
+    /// A file with an odd name may have been deleted since it was reserved.
+    fn holds(&self, agent: &Address, path: &WorkPath) -> Result<bool> {
+        let own = self.inspect_if_upgraded(|tx| tx.reservations().of(agent))?;
+        Ok(own
+            .iter()
+            .flatten()
+            .any(|held| held.path.in_repository == path.in_repository))
+    }
+
     /// Reserves all the paths or none. Those that `agent` already holds are renewed.
     pub fn reserve(&self, agent: &Address, request: &ReserveRequest) -> Result<Reserved> {
         let minutes = request.minutes.unwrap_or(DEFAULT_MINUTES);
         BadInput::check_range("minutes", minutes, 0.01..=MAX_MINUTES)?;
-        let paths = work_paths(&request.paths, request.cwd.as_ref())?;
+        let paths = work_paths(&request.paths, request.cwd.as_deref(), |path| {
+            self.holds(agent, path)
+        })?;
         if paths.is_empty() {
             return Err(BadInput::NoPaths {
                 call: Call::by(agent, "reserve")
@@ -169,7 +185,9 @@ impl Mailbox {
 
     /// Ends `agent`'s reservations of the paths and of anything inside them, and lists those that ended.
     pub fn unreserve(&self, agent: &Address, request: &UnreserveRequest) -> Result<Unreserved> {
-        let paths = work_paths(&request.paths, request.cwd.as_ref())?;
+        let paths = work_paths(&request.paths, request.cwd.as_deref(), |path| {
+            self.holds(agent, path)
+        })?;
         if request.all && !paths.is_empty() {
             return Err(BadInput::conflict("all", "paths", "Choose one.").into());
         } else if !request.all && paths.is_empty() {
