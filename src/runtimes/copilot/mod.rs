@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Attendance, Event, Priming, Runtime, Waker, has_flag,
+    edits::tool_path,
     hook::Reply,
     identity,
     input::Input,
@@ -228,7 +229,7 @@ impl Runtime for Copilot {
         let text = input.tool_text(&["path", "input"]).unwrap_or_default();
         Some(patch::files(&text))
             .filter(|files| !files.is_empty())
-            .unwrap_or(vec![text])
+            .unwrap_or_else(|| vec![tool_path::normalised_if_relative(&text)])
     }
 
     fn edit_refusal(&self, _: &Input, text: String) -> Value {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Attendance, Event, Priming, ReadRequest, Runtime, Waker,
+    edits::tool_path,
     hook::Reply,
     input::Input,
     patch, plugin,
@@ -98,6 +99,7 @@ impl Runtime for OpenCode {
         let patched = patch::files(&input.tool_text(&["patchText"]).unwrap_or_default());
         input
             .tool_text(&["filePath"])
+            .map(|file| tool_path::normalised_if_relative(&file))
             .into_iter()
             .chain(patched)
             .collect()

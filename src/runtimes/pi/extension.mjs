@@ -1,6 +1,10 @@
 // Written by `agent-mail setup`, which replaces it.
 // The extension for Pi: it gives the primer and the notices, reports each turn and edit, and wakes the session.
 
+import { existsSync } from 'node:fs'
+import { homedir } from 'node:os'
+import { resolve } from 'node:path'
+import { fileURLToPath } from 'node:url'
 import { hook } from '../plugin/hook.mjs'
 
 /**
@@ -40,6 +44,51 @@ const report = (event, { sessionManager, cwd, mode }, more, signal) =>
     },
     signal,
   )
+
+/**
+ * A path without the notations that Pi's tools accept: a file URL, `~`, and on Windows a drive as Bash writes it.
+ * @param {string} given
+ */
+function plainPath(given) {
+  if (given.startsWith('file://')) return fileURLToPath(given)
+  const home = () => homedir()
+  if (process.platform !== 'win32') return given.replace(/^~(?=\/|$)/, home)
+  return given
+    .replace(/^~(?=[/\\]|$)/, home)
+    .replace(/^(?:\/mnt|\/cygdrive)?\/([a-z])(?:\/|$)(?!.*\\)/i, '$1:/')
+}
+
+/**
+ * The names under which `edit` looks for a file, in its order. The later ones are as macOS writes them.
+ * @param {string} file
+ */
+const spellingsOf = (file) =>
+  [file, file.replace(/(?!\u1680)\p{Zs}/gu, ' ')].flatMap((name) => {
+    const accents = [name, name.normalize('NFD')]
+    return [
+      name,
+      name.replace(/ (?=[ap]m\.)/gi, '\u202f'),
+      ...accents,
+      ...accents.map((spelling) => spelling.replaceAll("'", '\u2019')),
+    ]
+  })
+
+/**
+ * The input of an edit, with the absolute path of the file that Pi takes it to mean.
+ * @type {(event: ToolEvent, context: Context) => object}
+ */
+function editOf({ toolName, input }, { cwd }) {
+  try {
+    const file = plainPath(input.path ?? '')
+    const found =
+      toolName === 'edit' &&
+      spellingsOf(file).find((name) => existsSync(resolve(cwd, name)))
+    return { tool_input: { path: file && resolve(cwd, found || file) } }
+  } catch {
+    // The tool fails on a malformed URL, and says why.
+    return {}
+  }
+}
 
 /** @param {string} content */
 const message = (content) => ({
@@ -96,22 +145,16 @@ export default function agentMail(pi) {
     return notice ? { message: message(notice) } : undefined
   })
 
-  pi.on('tool_call', async ({ toolName, input }, context) => {
+  pi.on('tool_call', async (event, context) => {
     const reason =
-      EDIT_TOOLS.has(toolName) &&
-      (await report('BeforeEdit', context, {
-        tool_input: { path: input.path },
-      }))
+      EDIT_TOOLS.has(event.toolName) &&
+      (await report('BeforeEdit', context, editOf(event, context)))
     return reason ? { block: true, reason } : undefined
   })
 
-  pi.on('tool_result', async ({ toolName, input, isError }, context) => {
-    if (EDIT_TOOLS.has(toolName) && !isError)
-      remarks.push(
-        await report('AfterEdit', context, {
-          tool_input: { path: input.path },
-        }),
-      )
+  pi.on('tool_result', async (event, context) => {
+    if (EDIT_TOOLS.has(event.toolName) && !event.isError)
+      remarks.push(await report('AfterEdit', context, editOf(event, context)))
   })
 
   pi.on('turn_end', async (event, context) => {
