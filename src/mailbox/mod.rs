@@ -27,7 +27,8 @@ use crate::{
     mail::{attachment::Attachment, bad_input::BadInput, error::Result},
     platform::wake,
     store::{
-        FORMAT, MailboxFile, ReadOnlyConnection, Store, Tx, acting::Acting, watches::OwnWatch,
+        FORMAT, MailboxFile, ReadOnlyConnection, Store, Tx, acting::Acting,
+        attachments::folder::Obstacle, watches::OwnWatch,
     },
 };
 
@@ -247,13 +248,16 @@ impl Mailbox {
     }
 
     /// Other programs open the paths in `refs` without our help, and `claim` would write the files under the lock.
-    /// After a failure, each of our readers tries again.
-    fn write_files(&self, attachments: &[Attachment]) {
-        for attachment in attachments {
-            let _ = self
-                .store
-                .read(|tx| Ok(tx.attachments().write_file(attachment)));
-        }
+    /// After a failure, each of our readers tries again. This gives a warning of the first one, for the sender.
+    fn write_files(&self, attachments: &[Attachment]) -> Option<String> {
+        let failures = attachments.iter().filter_map(|attachment| {
+            let write = |tx: &Tx| Ok(tx.attachments().write_file(attachment).err());
+            self.store.read(write).ok()?
+        });
+        let Obstacle { problem, fix } = failures.reduce(|first, _| first)?;
+        Some(format!(
+            "The message is stored, but its attachments may show as missing: {problem}. Do not send it again. {fix}"
+        ))
     }
 
     fn bells(&self) -> &PathBuf {

@@ -47,3 +47,14 @@ pub fn file_options() -> OpenOptions {
     options.follow(FollowSymlinks::No).nonblock(true);
     options
 }
+
+/// Whether this process may make files in the folder at `path`. Windows tells that only to one who tries.
+pub fn is_writable(path: &Path) -> bool {
+    #[cfg(unix)]
+    {
+        use rustix::fs::{Access, access};
+        access(path, Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK).is_ok()
+    }
+    #[cfg(not(unix))]
+    tempfile::tempfile_in(path).is_ok()
+}

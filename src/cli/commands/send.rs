@@ -31,7 +31,7 @@ pub const SPEC: Spec = Spec {
             "acked": "The id that this reply acknowledged",
             "duplicate": "A retry: nothing new was sent",
             "note": "The subject is the other agent's",
-            "warnings": "Sent, but check the address",
+            "warnings": "Sent, but it may not be seen",
             "messages": "For several recipients: a receipt each",
             "reachable": "false, with next, if your own watch has lapsed",
         }})

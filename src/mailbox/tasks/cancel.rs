@@ -341,6 +341,9 @@ impl Mailbox {
             tell_overruled(tx, &message, why, Some(&receipt))?;
             Ok(receipt)
         })?;
+        receipt
+            .warnings
+            .extend(self.write_files(&receipt.headers.attachments));
         self.warn_of_closed_refs([(&*receipt.id, &mut receipt.warnings)]);
         Ok(receipt)
     }

@@ -98,6 +98,7 @@ impl Mailbox {
         if reply.is_invalid() {
             reply.verdict()?;
         }
+        let mut files = Vec::new();
         let mut finished = self.change_as(agent, |acting| {
             let tx = acting.tx;
             let message = acting.tx.get(id)?;
@@ -107,6 +108,11 @@ impl Mailbox {
             }
             let receipt = reply.commit(tx)?.pop();
             acting.apply(&message, CopyEvent::Complete)?;
+            files.extend(
+                receipt
+                    .iter()
+                    .flat_map(|receipt| receipt.headers.attachments.clone()),
+            );
             let (reply, warnings) = receipt
                 .map(|receipt| (receipt.id, receipt.warnings))
                 .unzip();
@@ -118,6 +124,7 @@ impl Mailbox {
                 warnings: warnings.unwrap_or_default(),
             })
         })?;
+        finished.warnings.extend(self.write_files(&files));
         if let Some(reply) = finished.reply.as_deref().filter(|_| has_files) {
             self.warn_of_closed_refs([(reply, &mut finished.warnings)]);
         }

@@ -21,7 +21,12 @@ use crate::{
         team::state::{AgentState, state_of},
     },
     platform::wake,
-    store::{FORMAT, MailboxFile, ReadOnlyConnection, Tx, agents::Scope, health::Miscounts},
+    store::{
+        FORMAT, MailboxFile, ReadOnlyConnection, Tx,
+        agents::Scope,
+        attachments::folder::{Folder, Obstacle},
+        health::Miscounts,
+    },
 };
 
 const FIX: &str = "Run: agent-mail doctor --fix";
@@ -143,6 +148,12 @@ impl Mailbox {
             Err(other) => return Err(other),
         }
         findings.extend(permissions(self.path()));
+        if let Some(Obstacle { problem, fix }) =
+            Folder::of_mailbox(self.store.path().real()).obstacle()
+        {
+            let problem = format!("Attachments show as missing: {problem}.");
+            findings.push(Severity::Error.finding("attachments", problem, fix));
+        }
         findings.extend(self.store.path().exposed_files().first().map(|file| {
             Severity::Warning.finding(
                 "permissions",

@@ -15,6 +15,7 @@ use cap_std::fs::{Dir, Metadata};
 use crate::{
     mail::{
         attachment::{Attachment, is_file_name},
+        text::shell_word,
         token,
     },
     platform::working_folder,
@@ -27,6 +28,12 @@ const TEMPORARY: &str = ".agent-mail-";
 const GRACE: Duration = Duration::from_secs(60 * 60);
 
 pub struct Folder(PathBuf);
+
+/// Why files cannot be written in the folder, and what to do about it.
+pub struct Obstacle {
+    pub problem: String,
+    pub fix: String,
+}
 
 impl Folder {
     /// `mailbox` is the real path of the file.
@@ -62,6 +69,41 @@ impl Folder {
         fill(&folder, &temporary, content)
             .and_then(|()| folder.rename(&temporary, &folder, attachment.file_name()))
             .inspect_err(|_| drop(folder.remove_file(&temporary)))
+    }
+
+    /// What would keep any file from being written, as far as that shows without writing one.
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        let found = self.0.symlink_metadata().ok()?;
+        let (fault, first_resort) = if found.is_symlink() {
+            ("is a link, which is never followed", "Run")
+        } else if !found.is_dir() {
+            ("is not a folder", "Run")
+        } else if !working_folder::is_writable(&self.0) {
+            (
+                "is not writable",
+                "Add it to the sandbox's writable paths, or run",
+            )
+        } else {
+            return None;
+        };
+        // The files are copies, and moving the folder aside works even if another user owns it.
+        let path = self.0.to_string_lossy();
+        Some(Obstacle {
+            problem: format!("{path} {fault}"),
+            fix: format!(
+                "{first_resort}: mv {} {}",
+                shell_word(&path),
+                shell_word(&format!("{path}.old"))
+            ),
+        })
+    }
+
+    /// Explains the `error` of a `write`.
+    pub fn explain(&self, error: &io::Error) -> Obstacle {
+        self.obstacle().unwrap_or_else(|| Obstacle {
+            problem: format!("{} cannot be written: {error}", self.0.display()),
+            fix: "Check that its disk has room, and run: agent-mail doctor".into(),
+        })
     }
 
     /// A file that cannot be removed now is left for the next `cleanup`.

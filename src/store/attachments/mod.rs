@@ -1,7 +1,7 @@
 //! The content of attachments, and which messages need it. The mailbox holds each content once, and the files
 //! on disk are copies that can always be made again.
 
-mod folder;
+pub mod folder;
 pub mod held;
 pub mod transfers;
 
@@ -9,7 +9,7 @@ use std::collections::HashSet;
 
 use rusqlite::{Row, params};
 
-use self::folder::Folder;
+use self::folder::{Folder, Obstacle};
 use super::tx::{queries, text};
 use crate::mail::{
     attachment::{Attachment, CHUNK_BYTES, Hash, Hex, NAME_DIGITS, chunk_count, shown_name},
@@ -126,17 +126,25 @@ impl Attachments<'_> {
             return message;
         }
         for attachment in &mut message.envelope.headers.attachments {
-            attachment.missing = attachment.missing || !self.write_file(attachment);
+            attachment.missing =
+                attachment.missing || !matches!(self.write_file(attachment), Ok(true));
         }
         self.with_local_paths(message)
     }
 
-    /// Writes the attachment's file unless it is in place, and says whether it is now.
-    pub fn write_file(&self, attachment: &Attachment) -> bool {
+    /// Writes the attachment's file unless it is in place. Gives false if its content is not here.
+    pub fn write_file(&self, attachment: &Attachment) -> Result<bool, Obstacle> {
         let folder = self.folder();
-        let content = || self.content(&attachment.sha256).ok().flatten();
-        folder.has(attachment)
-            || content().is_some_and(|content| folder.write(attachment, &content).is_ok())
+        if folder.has(attachment) {
+            return Ok(true);
+        }
+        let Ok(Some(content)) = self.content(&attachment.sha256) else {
+            return Ok(false);
+        };
+        match folder.write(attachment, &content) {
+            Ok(()) => Ok(true),
+            Err(error) => Err(folder.explain(&error)),
+        }
     }
 
     fn take_uses(&self, id: &str) -> Result<Vec<(Hash, String)>> {

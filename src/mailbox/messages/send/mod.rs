@@ -5,6 +5,8 @@ mod reach;
 mod recipients;
 mod warnings;
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -165,6 +167,7 @@ impl Mailbox {
             Ok(receipts)
         };
         let mut receipts = self.change(store)?;
+        self.warn_of_unwritten_files(&mut receipts);
         if has_files {
             let sent = receipts.iter_mut();
             self.warn_of_closed_refs(sent.map(|receipt| (&*receipt.id, &mut receipt.warnings)));
@@ -175,6 +178,17 @@ impl Mailbox {
             inherits_subject,
             withheld: drafts.into_iter().find_map(|draft| draft.withheld),
         })
+    }
+
+    /// Files are written after the commit, so a receipt cannot know of a failure. Each file is reported once.
+    fn warn_of_unwritten_files(&self, receipts: &mut [Receipt]) {
+        let mut seen = HashSet::new();
+        for receipt in receipts {
+            let mut files = receipt.headers.attachments.clone();
+            files.retain(|file| seen.insert(file.file_name()));
+            // It comes first, since a long list of warnings is cut short.
+            receipt.warnings.splice(..0, self.write_files(&files));
+        }
     }
 
     /// Reports all the problems of a draft that has some, opening the mailbox only if it may add more.
