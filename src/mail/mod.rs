@@ -16,6 +16,7 @@ pub mod error;
 pub mod event;
 pub mod json;
 pub mod message;
+pub mod page;
 pub mod path_fault;
 pub mod record;
 pub mod refs;

@@ -136,6 +136,10 @@ impl Arguments {
         self.values.remove(name)?.as_str().map(Into::into)
     }
 
+    pub fn take_integer(&mut self, name: &str) -> Option<i64> {
+        self.values.remove(name)?.as_i64()
+    }
+
     pub fn take_switch(&mut self, name: &str) -> bool {
         self.values.remove(name).is_some_and(|value| value == true)
     }

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::{
     arguments::Kind,
-    calls::{self, Answer, Call, ThreadArgument, WaitArguments},
+    calls::{self, Answer, Call, ReadArguments, WaitArguments},
 };
 use crate::{
     mail::{draft::Draft, error::Result},
@@ -64,7 +64,7 @@ pub const TOOLS: &[Tool] = &[
         operation: "read",
         about: "Read your unread mail, and mark it read. Then reply, mail_ack, or for a task mail_finish.",
         read_only: false,
-        schemas: &[schema::<ReadRequest>, schema::<ThreadArgument>],
+        schemas: &[schema::<ReadRequest>, schema::<ReadArguments>],
         run: calls::read,
     },
     Tool {
@@ -108,7 +108,7 @@ pub const TOOLS: &[Tool] = &[
         operation: "show",
         about: "Show one message and who has read it.",
         read_only: true,
-        schemas: &[schema::<ShowRequest>],
+        schemas: &[schema::<ShowRequest>, schema::<calls::PartArgument>],
         run: calls::show,
     },
     Tool {

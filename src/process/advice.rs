@@ -43,6 +43,14 @@ pub fn open_tasks_hint(agent: &str, terms: &dyn Terms) -> String {
     )
 }
 
+/// Says how to get the `left` rows of a list that did not fit in a page, whose last row is `last_id`.
+pub fn rest_of_list(left: usize, last_id: &str, terms: &dyn Terms) -> String {
+    format!(
+        "{left} more did not fit. For them, repeat this with {} {last_id}",
+        terms.option("before")
+    )
+}
+
 /// The next steps, as calls that the agent can make exactly as written.
 #[derive(Serialize, JsonSchema)]
 pub struct NextCalls {

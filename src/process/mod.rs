@@ -8,6 +8,7 @@ pub mod heap;
 pub mod invocation;
 pub mod keys;
 pub mod output;
+pub mod parts;
 pub mod progress;
 pub mod render;
 pub mod secrets;

@@ -9,9 +9,10 @@ use serde::Serialize;
 use super::{
     advice::{NextCalls, note_if, open_tasks_hint},
     keys::{OtherKeys, Reworded},
+    output, parts,
 };
 use crate::{
-    mail::{json::is_zero, message::Envelope, terms::Terms},
+    mail::{json::is_zero, message::Envelope, page::PAGE_BYTES, terms::Terms},
     mailbox::{
         Mailbox,
         messages::{
@@ -135,6 +136,30 @@ impl<'a, Row> ReadAnswer<'a, Row> {
     }
 }
 
+impl<Row: Serialize> ReadAnswer<'_, Row> {
+    /// The answer's JSON, with a warning if its one message is larger than a page.
+    pub fn text(&self, reading: &Reading, terms: &dyn Terms, is_compact: bool) -> String {
+        fn write(answer: &impl Serialize, is_compact: bool) -> String {
+            if is_compact {
+                output::compact(answer)
+            } else {
+                output::render(answer)
+            }
+        }
+        let text = write(self, is_compact);
+        match reading
+            .sole_message(self.count)
+            .filter(|_| text.len() >= PAGE_BYTES)
+        {
+            None => text,
+            message => write(
+                &parts::with_warning(output::to_value(self), message, terms),
+                is_compact,
+            ),
+        }
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct WatchAnswer<'a, Row> {
     agent: &'a str,
@@ -160,6 +185,7 @@ impl<'a, Row> WatchAnswer<'a, Row> {
     pub fn new(
         agent: &'a str,
         unread: &'a Unread,
+        shown: usize,
         row: impl Fn(&'a Envelope) -> Row,
         steps: &NextSteps,
         terms: &dyn Terms,
@@ -167,9 +193,9 @@ impl<'a, Row> WatchAnswer<'a, Row> {
         Self {
             agent,
             note: note_if(!unread.messages.is_empty()),
-            messages: unread.messages.iter().map(row).collect(),
-            count: unread.messages.len(),
-            remaining: unread.remaining,
+            messages: unread.messages[..shown].iter().map(row).collect(),
+            count: shown,
+            remaining: unread.remaining + (unread.messages.len() - shown) as i64,
             timeout: unread.messages.is_empty(),
             others: OtherKeys(unread),
             next: NextCalls::new(agent, steps, terms),

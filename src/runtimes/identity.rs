@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Runtime, project::project, variable::Variable};
+use super::{ALL, Runtime, project::project, variable::Variable};
 use crate::{
     mail::{
         address::{MAX_ADDRESS, check_address, is_reserved},
@@ -106,6 +106,12 @@ pub fn chosen_address(
         .into_iter()
         .flatten()
         .find(|name| !is_reserved(name))
+}
+
+/// Whether this process was started from the shell that a runtime gives its model.
+pub fn is_models_shell() -> bool {
+    ALL.iter()
+        .any(|runtime| std::env::var_os(runtime.shell_variable()).is_some())
 }
 
 fn launcher() -> Option<i32> {

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::{ALL, Runtime, error::RuntimeError, identity::work_tree};
+use super::{ALL, Runtime, error::RuntimeError, identity::{is_models_shell, work_tree}};
 use crate::{
     mail::{address::is_person, conversation::Conversation, error::Result},
     mailbox::Mailbox,
@@ -88,10 +88,6 @@ pub fn free_windows(
 pub fn command_default() -> Result<Option<String>> {
     let Some(value) = default_agent() else {
         return Ok(None);
-    };
-    let is_models_shell = || {
-        ALL.iter()
-            .any(|runtime| std::env::var_os(runtime.shell_variable()).is_some())
     };
     if is_person(&value) && is_models_shell() {
         return Err(RuntimeError::InheritedPerson { person: value }.into());

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::send;
 use crate::{
     cli::spec::{Args, Spec, minutes, number},
-    mail::{address::Address, error::Result, message::Message},
+    mail::{address::Address, error::Result, message::Message, terms::Shell},
     mailbox::{
         BUSY_TIMEOUT,
         messages::ask::{DEFAULT_TIMEOUT, Ending, Reply},
@@ -15,7 +15,7 @@ use crate::{
         advice::note_if,
         answer::changing_mailbox,
         keys::{self, OtherKeys, Reworded},
-        output,
+        output, parts,
         waiting::Waiting,
     },
 };
@@ -99,7 +99,8 @@ fn run(args: &Args) -> Result<()> {
         timeout: is_timeout,
         others: OtherKeys(&ending),
     };
-    pending.finish(&output::snake(answer), || match reply {
+    let answer = parts::with_warning(output::snake(answer), reply, &Shell);
+    pending.finish(&answer, || match reply {
         Some(reply) => format!("sent {}, and marked its reply {} read", sent.id, reply.id),
         None => format!("sent {}", sent.id),
     })

@@ -22,7 +22,7 @@ use crate::{
         advice::note_if,
         answer::changing_mailbox,
         keys::{self, OtherKeys, Reworded},
-        output,
+        output, parts,
         waiting::Waiting,
     },
 };
@@ -138,7 +138,9 @@ fn run(args: &Args) -> Result<()> {
         hint,
         next: Vec::from_iter(next),
     };
-    let answered = pending.finish(&output::snake(answer), || match &claim.delivery {
+    let message = claim.delivery.as_ref().map(|delivery| &delivery.message);
+    let answer = parts::with_warning(output::snake(answer), message, &Shell);
+    let answered = pending.finish(&answer, || match &claim.delivery {
         Some(delivery) => format!(
             "claimed {} with token {}",
             delivery.message.id, delivery.token

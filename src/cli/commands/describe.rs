@@ -15,6 +15,7 @@ use crate::{
     },
     mail::error::Result,
     process::{invocation, output},
+    runtimes::identity::is_models_shell,
 };
 
 pub const SPEC: Spec = Spec {
@@ -81,7 +82,7 @@ fn run(args: &Args) -> Result<()> {
             ". This copy is not the agent-mail on PATH: write {this} in its place, in next too"
         );
     }
-    output::answer(&json!({
+    let manual = json!({
         "name": "agent-mail",
         "description": "A mailbox for coding agents. No registration or set-up.",
         "usage": usage,
@@ -99,7 +100,13 @@ fn run(args: &Args) -> Result<()> {
         "invariants": INVARIANTS,
         "commands": ORIGINAL.iter().map(|spec| (spec.name.into(), command(spec))).collect::<Map<_, _>>(),
         "more_commands": MORE.iter().map(|spec| (spec.name.into(), spec.summary().into())).collect::<Map<_, _>>(),
-    }))
+    });
+    // Only without its indentation does the manual fit in a page.
+    if is_models_shell() {
+        output::text(&output::render_line(&manual))
+    } else {
+        output::answer(&manual)
+    }
 }
 
 fn command(spec: &Spec) -> Value {

@@ -1,8 +1,12 @@
 use crate::{
-    cli::spec::{Args, Spec, agent, for_people, integer, text},
+    cli::{
+        listing,
+        spec::{Args, Spec, agent, for_people, integer, text},
+        text::Printer,
+    },
     mail::error::Result,
     mailbox::messages::list::{ListRequest, Row},
-    process::{keys, output},
+    process::keys,
 };
 
 pub const SPEC: Spec = Spec {
@@ -35,9 +39,5 @@ fn run(args: &Args) -> Result<()> {
     let request: ListRequest = args.request(&["agent"])?;
     let mailbox = crate::process::mailbox()?;
     let rows = mailbox.list(&agent, &request)?;
-    let ids = rows.iter().map(|row| &row.envelope.id);
-    args.answer(
-        || output::snake(&rows),
-        |printer| printer.list(&rows) + &printer.next_page(ids, args.get("limit")),
-    )
+    listing::print(args, &rows, |row| &row.envelope.id, Printer::list)
 }

@@ -10,10 +10,12 @@ use crate::{
     mail::{
         error::{Error, Result},
         message::Stamped,
+        page,
         terms::Shell,
     },
     mailbox::messages::read::{ReadRequest, Reading},
-    process::{keys, output, render::ReadAnswer},
+    process::{keys, output, parts, render::ReadAnswer},
+    runtimes::identity::is_models_shell,
 };
 
 pub const SPEC: Spec = Spec {
@@ -28,9 +30,13 @@ pub const SPEC: Spec = Spec {
             text("from", "AGENT", "Only from this sender"),
             integer(
                 "limit",
-                "Most messages; if omitted, also stops before 24000 bytes",
+                "Most messages; if omitted, also stops before 10000 bytes",
             )
             .default_value("20"),
+            integer(
+                "offset",
+                "Messages to skip, for what remains of --thread, --all or --unacked",
+            ),
             text(
                 "thread",
                 "ID",
@@ -64,23 +70,27 @@ fn fit_json(
     reading: &Reading,
     rows: &[impl Serialize],
     has_text: bool,
-    is_bounded: bool,
+    is_paged: bool,
 ) -> (usize, String) {
-    reading.fit(is_bounded, |shown| {
-        output::render(&ReadAnswer::new(
+    page::fit(is_paged, rows.len(), |shown| {
+        let answer = ReadAnswer::new(
             agent,
             reading,
             &rows[..shown],
             has_text && shown > 0,
             &Shell,
-        ))
+        );
+        answer.text(reading, &Shell, false)
     })
 }
 
 fn run(args: &Args) -> Result<()> {
     let agent = args.agent()?;
     let fields = Fields::parse(args, Some(MessageRow::new(&Stamped::default())))?;
-    let request: ReadRequest = args.request(&["agent", "fields", "thread"])?;
+    let request = ReadRequest {
+        offset: args.get("offset"),
+        ..args.request(&["agent", "fields", "offset", "thread"])?
+    };
     let printer = args.printer()?;
     output::wait_until_writable()?;
     let mailbox = crate::process::unopened_mailbox()?;
@@ -90,10 +100,17 @@ fn run(args: &Args) -> Result<()> {
         None => mailbox.peek(&agent, &request)?,
     };
     let rows: Vec<_> = reading.messages().map(MessageRow::new).collect();
-    let is_bounded = thread.is_none() && !args.is_given("limit");
+    let is_paged = is_models_shell() || (thread.is_none() && !args.is_given("limit"));
     let (shown, answer) = match (printer, fields) {
-        (Some(printer), _) => reading.fit(false, |shown| printer.reading(&agent, &reading, shown)),
-        (None, None) => fit_json(&agent, &reading, &rows, true, is_bounded),
+        (Some(printer), _) => page::fit(is_models_shell(), rows.len(), |shown| {
+            let text = printer.reading(&agent, &reading, shown);
+            let message = reading.sole_message(shown).filter(|_| is_models_shell());
+            match message.and_then(|message| parts::warning(text.len(), message, &Shell)) {
+                Some(warning) => printer.remark(&warning) + &text,
+                None => text,
+            }
+        }),
+        (None, None) => fit_json(&agent, &reading, &rows, true, is_paged),
         (None, Some(fields)) => {
             let rows: Vec<_> = rows
                 .iter()
@@ -103,7 +120,7 @@ fn run(args: &Args) -> Result<()> {
             let has_text = ["subject", "body", "refs"]
                 .iter()
                 .any(|key| fields.has(key));
-            fit_json(&agent, &reading, &rows, has_text, is_bounded)
+            fit_json(&agent, &reading, &rows, has_text, is_paged)
         }
     };
     if let Some(id) = thread.filter(|_| rows.is_empty()) {

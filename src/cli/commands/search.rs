@@ -1,8 +1,12 @@
 use crate::{
-    cli::spec::{Args, Spec, for_people, integer, positional, text},
+    cli::{
+        listing,
+        spec::{Args, Spec, for_people, integer, positional, text},
+        text::Printer,
+    },
     mail::error::Result,
     mailbox::messages::search::{Hit, SearchRequest},
-    process::{keys, output},
+    process::keys,
 };
 
 pub const SPEC: Spec = Spec {
@@ -47,9 +51,5 @@ fn run(args: &Args) -> Result<()> {
     let query: SearchRequest = args.request(&[])?;
     let mailbox = crate::process::mailbox()?;
     let hits = mailbox.search(&query)?;
-    let ids = hits.iter().map(|hit| &hit.envelope.id);
-    args.answer(
-        || output::snake(&hits),
-        |printer| printer.hits(&hits) + &printer.next_page(ids, args.get("limit")),
-    )
+    listing::print(args, &hits, |hit| &hit.envelope.id, Printer::hits)
 }

@@ -1,8 +1,8 @@
 use crate::{
-    cli::spec::{Args, Spec, for_people, positional},
-    mail::error::Result,
+    cli::spec::{Args, Spec, for_people, integer, positional},
+    mail::{bad_input::BadInput, error::Result, terms::Shell},
     mailbox::messages::show::Shown,
-    process::{advice::Noted, keys, output},
+    process::{advice::Noted, keys, parts},
 };
 
 pub const SPEC: Spec = Spec {
@@ -12,6 +12,7 @@ pub const SPEC: Spec = Spec {
     args: || {
         vec![
             positional("message_id", "ID", "A message id").required(true),
+            integer("part", "For a message that reached you cut; from 1"),
             for_people(),
         ]
     },
@@ -23,10 +24,13 @@ pub const SPEC: Spec = Spec {
 };
 
 fn run(args: &Args) -> Result<()> {
+    let part = args.get("part");
+    if part.is_some() && args.printer()?.is_some() {
+        let fix = "The second gives a piece of JSON; choose one.";
+        return Err(BadInput::conflict("text", "part", fix).into());
+    }
     let mailbox = crate::process::mailbox()?;
     let shown = mailbox.show(&args.text("message_id").unwrap_or_default())?;
-    args.answer(
-        || output::snake(Noted::new(&shown)),
-        |printer| printer.shown(&shown),
-    )
+    let answer = parts::show(&shown, part, &Shell)?;
+    args.answer(|| answer, |printer| printer.shown(&shown))
 }

@@ -1,8 +1,11 @@
 use crate::{
-    cli::spec::{Args, Spec, for_people, integer, switch, text},
+    cli::{
+        listing,
+        spec::{Args, Spec, for_people, integer, switch, text},
+    },
     mail::error::Result,
     mailbox::tasks::list::ListedTask,
-    process::{self, keys, output},
+    process::{self, keys},
 };
 
 pub const SPEC: Spec = Spec {
@@ -29,11 +32,10 @@ pub const SPEC: Spec = Spec {
 
 fn run(args: &Args) -> Result<()> {
     let rows = process::mailbox()?.tasks(&args.request(&[])?)?;
-    let ids = rows.iter().map(|row| &row.id);
-    args.answer(
-        || output::snake(&rows),
-        |printer| {
-            printer.tasks(&rows, args.is_given("all")) + &printer.next_page(ids, args.get("limit"))
-        },
+    listing::print(
+        args,
+        &rows,
+        |row| &row.id,
+        |printer, rows| printer.tasks(rows, args.is_given("all")),
     )
 }

@@ -6,12 +6,13 @@ use crate::{
         error::CliError,
         spec::{Args, Spec, agent, minutes, number, switch, text},
     },
-    mail::{error::Result, terms::Shell},
+    mail::{error::Result, page, terms::Shell},
     mailbox::{
         messages::watch::{DEFAULT_TIMEOUT, UnreadMail},
         wait::Step,
     },
     process::{keys, output, render::WatchAnswer, waiting::Waiting},
+    runtimes::identity::is_models_shell,
 };
 
 /// Flags that models guess at, with what to do instead.
@@ -78,11 +79,15 @@ fn run(args: &Args) -> Result<()> {
         None => mailbox.watch_once(&agent)?,
     };
     let steps = mailbox.next_steps(&agent)?;
-    output::answer(&WatchAnswer::new(
-        &agent,
-        &unread,
-        EnvelopeRow::new,
-        &steps,
-        &Shell,
-    ))
+    let (_, answer) = page::fit(is_models_shell(), unread.messages.len(), |shown| {
+        output::render(&WatchAnswer::new(
+            &agent,
+            &unread,
+            shown,
+            EnvelopeRow::new,
+            &steps,
+            &Shell,
+        ))
+    });
+    output::text(&answer)
 }

@@ -113,7 +113,7 @@ impl Printer {
         .unwrap_or_default()
     }
 
-    fn remark(&self, text: &str) -> String {
+    pub fn remark(&self, text: &str) -> String {
         self.paragraph(0, text, QUIET)
     }
 

@@ -13,6 +13,7 @@ use crate::{
         copy::{CopyEvent, Folder, Stamps, State},
         error::{Result, check_id},
         message::{Message, Stamped},
+        page::PAGE_BYTES,
     },
     mailbox::{
         Mailbox, count_or,
@@ -27,9 +28,6 @@ use crate::{
 
 pub const DEFAULT_LIMIT: i64 = 20;
 
-/// Runtimes cut longer output without telling anyone, and the mail would be marked read unseen.
-const MAX_BYTES: usize = 24_000;
-
 /// MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -40,7 +38,7 @@ pub struct ReadRequest {
     pub all: bool,
     /// Only from this sender
     pub from: Option<String>,
-    /// Default 20; output also stops before 24000 bytes
+    /// Default 20; output also stops before 10000 bytes
     ///
     /// Default: 20.
     pub limit: Option<i64>,
@@ -50,6 +48,9 @@ pub struct ReadRequest {
     /// Also acknowledge what is returned.
     #[schemars(extend("mcp" = false))]
     pub ack: bool,
+    /// How many messages to pass over, which only a front end that cuts its answers to a page needs.
+    #[serde(skip)]
+    pub offset: Option<i64>,
 }
 
 /// The answer of `read`.
@@ -68,7 +69,7 @@ pub struct ReadResult<'a> {
 pub struct Reading {
     agent: Address,
     found: Vec<(Stamped, State)>,
-    /// How many messages qualify, shown or not.
+    /// How many messages qualify past the offset, shown or not.
     total: i64,
     marks: Stamps,
     inbox_counts: InboxCounts,
@@ -109,19 +110,9 @@ impl Reading {
         self.inbox_counts.after_showing(shown)
     }
 
-    /// How many messages to show, and `render`'s text for that many. If `bounded`, it is as many as
-    /// fit in what a runtime shows, but one at least.
-    pub fn fit(&self, bounded: bool, render: impl Fn(usize) -> String) -> (usize, String) {
-        let all = self.found.len();
-        let whole = render(all);
-        if !bounded || whole.len() < MAX_BYTES {
-            return (all, whole);
-        }
-        let shown = (1..all)
-            .collect::<Vec<_>>()
-            .partition_point(|count| render(*count).len() < MAX_BYTES)
-            .max(1);
-        (shown, render(shown))
+    /// The message, if only the first `shown` are shown and that is one.
+    pub fn sole_message(&self, shown: usize) -> Option<&Message> {
+        (shown == 1).then(|| &self.found[0].0.message)
     }
 
     fn marked(&self, state: &State) -> State {
@@ -155,13 +146,20 @@ fn fetch(
     Ok(found)
 }
 
+/// Drops up to `offset` of the first messages, and says how many that was.
+fn pass_over(found: &mut Vec<(Stamped, State)>, offset: i64) -> i64 {
+    let count = offset.min(found.len() as i64);
+    found.drain(..count as usize);
+    count
+}
+
 /// Whether the reader may be shown fewer than the `total` that qualify.
 fn is_crowded(found: &[(Stamped, State)], total: i64) -> bool {
     let bytes: usize = found
         .iter()
         .map(|(stamped, _)| serde_json::json!(stamped.message).to_string().len())
         .sum();
-    (found.len() as i64) < total || bytes > MAX_BYTES / 2
+    (found.len() as i64) < total || bytes > PAGE_BYTES / 2
 }
 
 impl Mailbox {
@@ -184,9 +182,11 @@ impl Mailbox {
             .from
             .iter()
             .try_for_each(|from| check_address(from))?;
+        let limit = count_or("limit", options.limit, DEFAULT_LIMIT)?;
+        let offset = count_or("offset", options.offset, 0)?;
         let page = Page {
             from: options.from.as_deref(),
-            ..Page::oldest(count_or("limit", options.limit, DEFAULT_LIMIT)?)
+            ..Page::oldest(limit.saturating_add(offset))
         };
         self.read_with_notices(Poll::for_reader(agent), |tx| {
             let inbox = tx.inbox(agent)?;
@@ -197,7 +197,7 @@ impl Mailbox {
             // An open task stays unacknowledged, so a page full of them would hide the other mail for ever.
             if options.unacked
                 && inbox_counts.tasks.unacked > 0
-                && is_crowded(&found, inbox.count(wanted))
+                && (offset > 0 || is_crowded(&found, inbox.count(wanted)))
             {
                 order.insert(0, Only::NotOpenTasks);
                 found = fetch(tx, agent, &inbox, wanted, page, &order)?;
@@ -207,6 +207,7 @@ impl Mailbox {
                 Some(_) if (found.len() as i64) < page.limit => found.len() as i64,
                 Some(from) => tx.count_from(&inbox, wanted, from)?,
             };
+            let total = total - pass_over(&mut found, offset);
             let marks = Stamps {
                 read: options.mark_read.unwrap_or(true),
                 acked: options.ack,
@@ -256,6 +257,7 @@ impl Mailbox {
             )
             .into());
         }
+        let offset = count_or("offset", request.offset, 0)?;
         self.store.read(|tx| {
             let mut found = Vec::new();
             for seq in tx.thread(id)? {
@@ -278,7 +280,10 @@ impl Mailbox {
             }
             if found.is_empty() {
                 check_id(id)?;
+            } else {
+                BadInput::check_range("offset", offset as f64, 0.0..=(found.len() - 1) as f64)?;
             }
+            pass_over(&mut found, offset);
             let inbox = tx.inbox(agent)?;
             let total = found.len() as i64;
             let inbox_counts = self.inbox_counts(tx, agent, &inbox)?;
