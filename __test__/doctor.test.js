@@ -253,9 +253,9 @@ test(
     const { executable } = box.run([
       'setup',
       'claude',
-      'codex',
       'cursor',
       'opencode',
+      'qwen',
     ])
     const project = box.emptyRepository('app')
     box.run(['setup', 'gemini', '--project'], { cwd: project })
@@ -272,7 +272,7 @@ test(
     const { found, findings } = doctor(box)
     assert.deepEqual(found, Array(5).fill('error setup'))
     assert.equal(findings[0].fix, `Run: ${EXE} setup claude`)
-    assert.match(findings[2].fix, /setup gemini --project$/)
+    assert.match(findings[1].fix, /setup gemini --project$/)
     box.run(['setup', 'claude'])
     fs.appendFileSync(path.join(project, '.gemini/settings.json'), '{')
     assert.match(

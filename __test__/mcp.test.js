@@ -282,17 +282,14 @@ test('errors name tools and arguments, never commands and flags', async (t) => {
   }
 })
 
-test('mail_read stops under 24,000 bytes, and an ack straight after it finds the mail read', async (t) => {
+test('mail_read stops under 10,000 bytes, and an ack straight after it finds the mail read', async (t) => {
   const box = new Scratch(t)
-  const sent = box.fill(40, { body: '😀'.repeat(2000) })
+  const sent = box.fill(20, { body: '😀'.repeat(2000) })
   const mcp = await connect(box)
   for (const round of range(20)) {
     const read = await mcp.run('read', { limit: 20 })
-    assert.ok(Buffer.byteLength(JSON.stringify(read)) < 24_000)
-    assert.deepEqual(
-      (await mcp.run('ack', { all: true })).ids,
-      sent.slice(2 * round, 2 * round + 2),
-    )
+    assert.ok(Buffer.byteLength(JSON.stringify(read)) < 10_000)
+    assert.deepEqual((await mcp.run('ack', { all: true })).ids, [sent[round]])
   }
 })
 

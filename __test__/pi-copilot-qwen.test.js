@@ -73,6 +73,7 @@ test("setup follows each runtime's variable, and with --project writes only in t
     'p/extensions/agent-mail.js',
     'c/mcp-config.json',
     'c/settings.json',
+    'c/skills/agent-mail/SKILL.md',
     'q/settings.json',
   ])
   assert.deepEqual(

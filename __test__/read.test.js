@@ -35,14 +35,14 @@ test('of 45 unread, read then ack --all settles the 20 that were shown', (t) => 
   assertHas(box.status(), { unread: 25, unacked: 25 })
 })
 
-test('read stops under 24,000 bytes, and marks only what it showed', (t) => {
+test('read stops under 10,000 bytes, and marks only what it showed', (t) => {
   const box = new Scratch(t)
   for (const body of ['x'.repeat(2000), '😀'.repeat(2000), '"'.repeat(2000)]) {
     const sent = box.fill(20, { body })
     const { stdout } = box.exec(['read', 'a:b'])
     const { count, remaining } = JSON.parse(stdout)
     const size = Buffer.byteLength(stdout)
-    assert.ok(size < 24_000 && size + size / count > 23_000, `${size}`)
+    assert.ok(size < 10_000 && size + size / count > 9000, `${size}`)
     assert.equal(remaining, 20 - count)
     assert.deepEqual(
       ids(box.run(['read', 'a:b', '--limit', '20', '--ack']).messages),

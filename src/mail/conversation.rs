@@ -52,7 +52,7 @@ pub struct Conversation {
     pub inherited_address: Option<String>,
     /// If it runs in such a process, the windows that may be showing it.
     pub windows: Vec<String>,
-    /// The primer that was given at the conversation's start may not have reached the model.
+    /// The primer that was given at the conversation's start may not have reached the model, or may be gone.
     pub needs_primer: bool,
     /// The top of the working tree that it began in.
     pub folder: String,
@@ -161,6 +161,8 @@ pub enum TurnEvent {
     Answered,
     SubagentStarted,
     SubagentEnded,
+    /// Its history is about to be replaced with a summary.
+    Compacting,
     Stop,
     Failed,
     Limited,
@@ -301,6 +303,7 @@ impl Conversation {
                 self.open_prompt(Activity::NeedsPermission, asker, now)
             }
             TurnEvent::QuestionAsked(asker) => self.open_prompt(Activity::NeedsAnswer, asker, now),
+            TurnEvent::Compacting => self.needs_primer = true,
             TurnEvent::SubagentStarted => self.subagents += 1,
             TurnEvent::SubagentEnded => {
                 self.subagents = (self.subagents - 1).max(0);

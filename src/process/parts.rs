@@ -49,9 +49,11 @@ fn split(message: &Message) -> Vec<String> {
 
 /// The answer of `show`: the whole message, or the part with this `number`. They count from 1.
 pub fn show(shown: &Shown, number: Option<i64>, terms: &dyn Terms) -> Result<Value> {
-    let Some(number) = number else {
-        let answer = output::snake(Noted::new(shown));
-        return Ok(with_warning(answer, Some(&shown.message), terms));
+    let whole = output::snake(Noted::new(shown));
+    // Models fill in a part unasked, so a message that needs none is its own first.
+    let is_needless = |number: i64| number == 1 && output::render(&whole).len() < PAGE_BYTES;
+    let Some(number) = number.filter(|number| !is_needless(*number)) else {
+        return Ok(with_warning(whole, Some(&shown.message), terms));
     };
     let parts = split(&shown.message);
     BadInput::check_range("part", number as f64, 1.0..=parts.len() as f64)?;

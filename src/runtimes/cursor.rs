@@ -75,6 +75,7 @@ impl Runtime for Cursor {
             "sessionStart",
             "beforeSubmitPrompt",
             "postToolUse",
+            "preCompact",
             "stop",
             "sessionEnd",
         ] {
@@ -104,6 +105,7 @@ impl Runtime for Cursor {
                     Event::AfterEdit(TurnEvent::ToolUsed)
                 }
                 ("postToolUse", _) => Event::Turn(TurnEvent::ToolUsed),
+                ("preCompact", _) => Event::Turn(TurnEvent::Compacting),
                 ("stop", None | Some("completed")) => Event::Turn(TurnEvent::Stop),
                 ("stop", Some("error")) => Event::Turn(TurnEvent::Failed),
                 ("stop", _) => Event::Turn(TurnEvent::Interrupted),

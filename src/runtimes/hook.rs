@@ -134,6 +134,7 @@ impl Hook {
                         &lookup.variable,
                     )
                     .is_none()
+                    && !self.runtime.lacks_primer(input)
                 {
                     return Ok(Reply::Nothing);
                 }
@@ -327,7 +328,15 @@ impl HookCall<'_> {
             } else {
                 None
             };
-            return Ok(overlaps.map_or(Reply::Nothing, |text| {
+            let is_heard = self.present.is_listening_after(event);
+            let primer = (is_heard && runtime.lacks_primer(self.input))
+                .then(|| self.later_primer())
+                .transpose()?;
+            let text = primer
+                .into_iter()
+                .chain(overlaps)
+                .reduce(|primer, overlaps| primer + "\n" + &overlaps);
+            return Ok(text.map_or(Reply::Nothing, |text| {
                 Reply::Json(runtime.context(self.input, text))
             }));
         }
@@ -335,7 +344,8 @@ impl HookCall<'_> {
         let news = self
             .mailbox
             .follow(&self.present, event, can_speak && self.gets_notices())?;
-        let primer = news.needs_primer.then(|| self.later_primer()).transpose()?;
+        let needs_primer = news.needs_primer || (news.is_heard && runtime.lacks_primer(self.input));
+        let primer = needs_primer.then(|| self.later_primer()).transpose()?;
         let notice = news
             .unread
             .map(|unread| notice(&self.command(), &news.agent, unread));

@@ -153,6 +153,11 @@ pub trait Runtime: Sync {
 
     fn priming(&self, input: &Input) -> Priming;
 
+    /// Whether the primer has gone from what the model reads, or was never there, with no event that says so.
+    fn lacks_primer(&self, _input: &Input) -> bool {
+        false
+    }
+
     /// The reply that adds `text` to what the model reads next.
     fn context(&self, input: &Input, text: String) -> Value;
 

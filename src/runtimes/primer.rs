@@ -8,6 +8,8 @@ use crate::{
 
 const MAX_PRIMER_BYTES: usize = 800;
 pub const PREFIX: &str = "agent-mail: ";
+/// How every primer begins.
+pub const OPENING: &str = "agent-mail: your address for mail between coding agents is ";
 
 fn pluralize(count: i64, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
@@ -113,9 +115,7 @@ impl Primer<'_> {
         };
         // The most needed sentences come first, because with a long path or address the last ones do not fit.
         let sentences = [
-            Some(format!(
-                "{PREFIX}your address for mail between coding agents is {agent}."
-            )),
+            Some(format!("{OPENING}{agent}.")),
             (unread > 0).then(|| format!("It has {}.", pluralize(unread, "unread message"))),
             (open_tasks > 0).then(|| {
                 format!(

@@ -13,7 +13,10 @@ use super::{
     hook::Reply,
     hook_specific_context, hook_specific_denial,
     input::Input,
-    setup::{HooksOff, Plan, Setup, WAITER_SECONDS, key_path, read_settings, system_folder},
+    setup::{
+        HooksOff, Plan, SettingsLayers, Setup, WAITER_SECONDS, key_path, read_settings,
+        system_folder,
+    },
 };
 use crate::{
     mail::{
@@ -120,7 +123,14 @@ impl Runtime for Qwen {
             ));
         }
 
-        plan.hooks_off = self.hooks_off(setup);
+        let system = system_folder(
+            "/etc/qwen-code",
+            "/Library/Application Support/QwenCode",
+            r"C:\ProgramData\qwen-code",
+        );
+        let layers = gemini::layers(setup, self, "QWEN_CODE", &system);
+        plan.hooks_off = self.hooks_off(setup, &layers);
+        gemini::container::warn(&mut plan, &layers, "QWEN_SANDBOX");
         plan
     }
 
@@ -235,13 +245,7 @@ impl Waker for Qwen {
 }
 
 impl Qwen {
-    fn hooks_off(&self, setup: &Setup) -> Vec<HooksOff> {
-        let system = system_folder(
-            "/etc/qwen-code",
-            "/Library/Application Support/QwenCode",
-            r"C:\ProgramData\qwen-code",
-        );
-        let layers = gemini::layers(setup, self, "QWEN_CODE", &system);
+    fn hooks_off(&self, setup: &Setup, layers: &SettingsLayers) -> Vec<HooksOff> {
         let mut found = layers.turned_off(setup, &["disableAllHooks"], true);
         found.extend(
             ["QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE"]

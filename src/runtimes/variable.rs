@@ -3,7 +3,11 @@
 
 use std::path::Path;
 
-use super::{ALL, Runtime, error::RuntimeError, identity::{is_models_shell, work_tree}};
+use super::{
+    ALL, Runtime,
+    error::RuntimeError,
+    identity::{is_models_shell, work_tree},
+};
 use crate::{
     mail::{address::is_person, conversation::Conversation, error::Result},
     mailbox::Mailbox,

@@ -50,6 +50,8 @@ pub struct News {
     /// The started tasks of which it is reminded as it stops.
     pub reminders: Vec<Seq>,
     pub needs_primer: bool,
+    /// What a hook says of this event reaches the main agent.
+    pub is_heard: bool,
 }
 
 impl News {
@@ -94,6 +96,7 @@ impl Step {
             unread: is_told.then_some(mail),
             reminders,
             needs_primer,
+            is_heard: after.is_listening_after(event),
         };
         Ok(Self {
             is_progress_unrecorded: event.is_progress()

@@ -2,6 +2,7 @@
 
 mod command_line;
 mod daemon;
+mod trust;
 mod unprompted;
 
 use std::{
@@ -144,7 +145,11 @@ impl Runtime for Codex {
         plan.hook_group(file, "SessionEnd", None, &[&setup.hook(self, &[], 3)]);
         plan.edit(unused, &[], Edit::Nothing);
         plan.skill(setup, &setup.shared_skills_folder());
+        let reviewed = trust::review(setup, file, &user_config);
         plan.hooks_off = self.hooks_off(setup);
+        plan.hooks_off
+            .extend(trust::turned_off(&reviewed, &user_config));
+        plan.hooks_untrusted = trust::untrusted(setup, &reviewed, file);
         plan.todo.insert(
             0,
             "Open /hooks in Codex and trust the agent-mail hooks: it skips them until then.".into(),
@@ -311,45 +316,20 @@ impl Codex {
 
     fn hooks_off(&self, setup: &Setup) -> Vec<HooksOff> {
         let system = system_folder("/etc/codex", "/etc/codex", r"C:\ProgramData\OpenAI\Codex");
-        let config = self.user_folder(setup).join("config.toml");
         let layers = SettingsLayers {
             managed: vec![
                 system.join("requirements.toml"),
                 system.join("managed_config.toml"),
             ],
             project: vec![current_work_tree().join(".codex/config.toml")],
-            user: vec![config.clone(), system.join("config.toml")],
+            user: vec![
+                self.user_folder(setup).join("config.toml"),
+                system.join("config.toml"),
+            ],
         };
         let mut found =
             layers.turned_off(setup, &["features.hooks", "features.codex_hooks"], false);
         found.extend(layers.policy("allow_managed_hooks_only", |value| *value == true));
-
-        // Codex names a hook that the user has turned off as `file:event_name:group:position`.
-        let is_ours = |name: &str| {
-            let [position, group, event, file] = name.rsplitn(4, ':').collect::<Vec<_>>()[..]
-            else {
-                return None;
-            };
-            let document = read_settings(file.as_ref())?;
-            let is_event =
-                |path: &Vec<String>| path[1].eq_ignore_ascii_case(&event.replace('_', ""));
-            let list = hooks::events(&*document).into_iter().find(is_event)?;
-            setup.hook_call(
-                &document.get(&[list, key_path(&[group, "hooks", position])].concat())?,
-                "codex",
-            )
-        };
-        let states = read_settings(&config)
-            .and_then(|document| document.get(&key_path(&["hooks", "state"])));
-        let mut states = states.iter().filter_map(Value::as_object).flatten();
-        found.extend(
-            states
-                .find(|(name, state)| state["enabled"] == false && is_ours(name).is_some())
-                .map(|(name, _)| HooksOff {
-                    cause: format!("{} turns off {name}", config.display()),
-                    fix: "Open /hooks in Codex and turn the agent-mail hooks on.".into(),
-                }),
-        );
         found
     }
 }

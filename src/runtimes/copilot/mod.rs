@@ -5,8 +5,9 @@ use std::{env, path::PathBuf, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, Runtime, Waker, has_flag,
+    Attendance, Event, Priming, Runtime, Waker,
     edits::tool_path,
+    has_flag,
     hook::Reply,
     identity,
     input::Input,
@@ -23,6 +24,7 @@ use crate::{
 
 pub struct Copilot;
 
+const HOME_VARIABLE: &str = "COPILOT_HOME";
 /// Hooks whose events are spelt as Claude Code's are given its names for tools too.
 const EDIT_TOOLS: [&str; 3] = ["Edit", "Write", "apply_patch"];
 /// How the names of our MCP tools begin, in a tool's events and in a request for permission.
@@ -44,7 +46,7 @@ impl Runtime for Copilot {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        path_from_env("COPILOT_HOME", setup.home.join(".copilot"))
+        path_from_env(HOME_VARIABLE, setup.home.join(".copilot"))
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
@@ -74,6 +76,7 @@ impl Runtime for Copilot {
             "Notification",
             "PostToolUse",
             "PostToolUseFailure",
+            "PreCompact",
             "Stop",
             "ErrorOccurred",
         ] {
@@ -134,7 +137,12 @@ impl Runtime for Copilot {
             "Mail does not wake an idle Copilot. For an experimental way, run setup with --wake.";
         plan.notes.extend((!wakes).then(|| how_to_wake.into()));
 
-        plan.skill(setup, &setup.shared_skills_folder());
+        let is_moved = env::var_os(HOME_VARIABLE).is_some_and(|folder| !folder.is_empty());
+        plan.movable_skill(
+            setup,
+            is_moved.then(|| self.user_folder(setup)),
+            ".copilot/mcp-config.json",
+        );
         let project = current_work_tree().join(".github/copilot");
         let layers = SettingsLayers {
             managed: Vec::new(),
@@ -167,6 +175,7 @@ impl Runtime for Copilot {
             "PreToolUse" if input.tool_name.as_ref()?.starts_with(MAIL_TOOL) => {
                 Event::Turn(TurnEvent::CallingMail)
             }
+            "PreCompact" => Event::Turn(TurnEvent::Compacting),
             "Stop" => Event::Turn(TurnEvent::Stop),
             "ErrorOccurred" if input.error_context.as_deref() == Some("model_call") => {
                 Event::Turn(TurnEvent::Failed)

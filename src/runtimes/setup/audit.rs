@@ -114,6 +114,10 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
                     .filter(|_| is_new_scope)
                     .and_then(|installed| installed.check_mailbox(runtime, mailbox)),
             );
+            if let Some(untrusted) = plan.hooks_untrusted.filter(|_| is_set_up) {
+                let problem = untrusted.problem(runtime.name());
+                findings.push(Severity::Warning.finding("trust", problem, untrusted.fix));
+            }
             for off in plan.hooks_off {
                 if is_set_up && !hooks_off.contains(&off) {
                     findings.push(Severity::Warning.finding(

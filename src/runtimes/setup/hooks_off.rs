@@ -94,6 +94,12 @@ impl SettingsLayers {
             .collect()
     }
 
+    /// The value of `key` in this repository, and the file that gives it.
+    pub fn in_force<'a>(&'a self, key: &'a str) -> Option<(&'a PathBuf, Value)> {
+        let files = self.managed.iter().chain(&self.project).chain(&self.user);
+        first_setting(files, &[key]).map(|(file, _, value)| (file, value))
+    }
+
     /// A setting that only an administrator can make.
     pub fn policy(&self, key: &str, forbids_hooks: impl Fn(&Value) -> bool) -> Option<HooksOff> {
         let (file, key, value) = first_setting(self.managed.iter(), &[key])?;

@@ -7,12 +7,15 @@ use serde_json::{Map, Value, json};
 use super::{
     Setup,
     change::{Change, Edit},
+    document,
     hooks_off::HooksOff,
 };
 use crate::{mailbox::location, process::invocation::path_word, runtimes::Runtime};
 
 /// How long a runtime lets the waiter live. Each turn starts a new one.
 pub const WAITER_SECONDS: u32 = 24 * 60 * 60;
+
+const SKILL_FILE: &str = "skills/agent-mail/SKILL.md";
 
 #[derive(Default)]
 pub struct Plan {
@@ -23,6 +26,8 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// The user's settings that keep the hooks from running.
     pub hooks_off: Vec<HooksOff>,
+    /// The hooks that the user has yet to trust. Only `doctor` reports them, since `todo` asks for that step.
+    pub hooks_untrusted: Option<HooksOff>,
     /// What was left out, with the cause and the fix.
     pub(super) warnings: Vec<String>,
     /// The position of the change that allows our tools.
@@ -83,11 +88,21 @@ impl Plan {
     /// Adds the skill file to `folder`, which holds a runtime's `skills`.
     pub fn skill(&mut self, setup: &Setup, folder: &Path) {
         let skill = include_str!("SKILL.md").replace("EXECUTABLE", &path_word(&setup.executable));
-        self.edit(
-            &folder.join("skills/agent-mail/SKILL.md"),
-            &[],
-            Edit::File(skill),
-        );
+        self.edit(&folder.join(SKILL_FILE), &[], Edit::File(skill));
+    }
+
+    /// As `skill`, for a runtime that reads the shared folder unless a variable has moved its own to `moved`.
+    /// `usual_settings` is the file below the home folder that has our server if the runtime is also set up without it.
+    pub fn movable_skill(&mut self, setup: &Setup, moved: Option<PathBuf>, usual_settings: &str) {
+        let shared = setup.shared_skills_folder();
+        let Some(moved) = moved.filter(|_| setup.project.is_none()) else {
+            return self.skill(setup, &shared);
+        };
+        self.skill(setup, &moved);
+        let usual = document::read(&setup.home.join(usual_settings));
+        if !usual.is_ok_and(|text| text.is_some_and(|text| text.contains("agent-mail"))) {
+            self.edit(&shared.join(SKILL_FILE), &[], Edit::Nothing);
+        }
     }
 }
 

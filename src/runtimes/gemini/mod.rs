@@ -1,5 +1,8 @@
 //! Gemini CLI.
 
+pub(super) mod container;
+mod history;
+
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -9,7 +12,7 @@ use super::{
     hook::{Reply, model_waiter_prefix},
     hook_specific_context,
     input::Input,
-    is_command_of, is_run_by_editor,
+    is_command_of, is_run_by_editor, primer,
     setup::{
         Edit, HooksOff, Plan, SettingsLayers, Setup, current_work_tree, key_path, read_settings,
         resolve, system_folder,
@@ -31,6 +34,11 @@ pub struct Gemini;
 /// The tool that runs a subagent. The subagent's own tool calls look just like the main agent's.
 const SUBAGENT_TOOL: &str = "invoke_agent";
 const EDIT_TOOLS: [&str; 2] = ["replace", "write_file"];
+
+/// The folder that Gemini takes for the user's home.
+fn home(setup: &Setup) -> PathBuf {
+    path_from_env("GEMINI_CLI_HOME", setup.home.clone())
+}
 
 /// A plan that adds our MCP server to `file`, in the form that Gemini began and Qwen Code has kept.
 pub(super) fn plan_with_server(setup: &Setup, file: &Path) -> Plan {
@@ -91,7 +99,7 @@ impl Runtime for Gemini {
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {
-        path_from_env("GEMINI_CLI_HOME", setup.home.clone()).join(".gemini")
+        home(setup).join(".gemini")
     }
 
     fn plan(&self, setup: &Setup) -> Plan {
@@ -138,8 +146,20 @@ impl Runtime for Gemini {
             allows_waiter.then(|| "The command that waits for mail runs without a prompt.".into()),
         );
 
-        plan.skill(setup, &setup.shared_skills_folder());
-        plan.hooks_off = self.hooks_off(setup);
+        let moved = Some(home(setup)).filter(|home| *home != setup.home);
+        plan.movable_skill(
+            setup,
+            moved.map(|home| home.join(".agents")),
+            ".gemini/settings.json",
+        );
+        let system = system_folder(
+            "/etc/gemini-cli",
+            "/Library/Application Support/GeminiCli",
+            r"C:\ProgramData\gemini-cli",
+        );
+        let layers = layers(setup, self, "GEMINI_CLI", &system);
+        plan.hooks_off = self.hooks_off(setup, &layers);
+        container::warn(&mut plan, &layers, "GEMINI_SANDBOX");
         plan.todo.push(
             "Trust the folders that you work in: elsewhere Gemini starts no MCP server.".into(),
         );
@@ -196,6 +216,16 @@ impl Runtime for Gemini {
         }
     }
 
+    /// A one-shot run has the primer in its prompt, which is not in the transcript yet.
+    fn lacks_primer(&self, input: &Input) -> bool {
+        let is_in_prompt = input
+            .prompt
+            .as_ref()
+            .is_some_and(|prompt| prompt.contains(primer::OPENING));
+        let transcript = input.transcript_path.as_deref().filter(|_| !is_in_prompt);
+        transcript.is_some_and(|file| history::has_primer(file).is_ok_and(|has_primer| !has_primer))
+    }
+
     fn context(&self, input: &Input, text: String) -> Value {
         hook_specific_context(input, text)
     }
@@ -246,13 +276,7 @@ impl Waker for Gemini {
 }
 
 impl Gemini {
-    fn hooks_off(&self, setup: &Setup) -> Vec<HooksOff> {
-        let system = system_folder(
-            "/etc/gemini-cli",
-            "/Library/Application Support/GeminiCli",
-            r"C:\ProgramData\gemini-cli",
-        );
-        let layers = layers(setup, self, "GEMINI_CLI", &system);
+    fn hooks_off(&self, setup: &Setup, layers: &SettingsLayers) -> Vec<HooksOff> {
         let mut found = layers.turned_off(setup, &["hooksConfig.enabled"], false);
         // The lists of all the files count, and a hook that has no name is listed by its command.
         let mut files: Vec<_> = layers
