@@ -65,26 +65,27 @@ test('an offset reaches what remains of a thread, or of mail that has been read'
   const sent = [first, ...box.fill(11, { ...FULL, replyTo: first })]
   box.run(['read', 'a:b', '--limit', '12'])
   const call = await asRuntime(box)
-  for (const [flags, given] of [
-    [['--thread', first], { thread: first }],
-    [['--all'], { all: true }],
-    [['--unacked'], { unacked: true }],
+  const inTool = (given) => async (offset) =>
+    (await call('read', { ...given, offset }))[0]
+  const inCommand = (flag) => (offset) =>
+    inShell(box, ['read', 'a:b', flag, '--offset', `${offset}`]).stdout
+  for (const read of [
+    ...[{ thread: first }, { all: true }, { unacked: true }].map(inTool),
+    ...['--all', '--unacked'].map(inCommand),
   ]) {
-    for (const read of [
-      (offset) =>
-        inShell(box, ['read', 'a:b', ...flags, '--offset', `${offset}`]).stdout,
-      async (offset) => (await call('read', { ...given, offset }))[0],
-    ]) {
-      const seen = []
-      for (let remaining = 12; remaining > 0;) {
-        const page = JSON.parse(await read(seen.length))
-        seen.push(...ids(page.messages))
-        remaining = page.remaining ?? 0
-        assert.equal(remaining, 12 - seen.length)
-      }
-      assert.deepEqual(seen, sent)
+    const seen = []
+    for (let remaining = 12; remaining > 0;) {
+      const page = JSON.parse(await read(seen.length))
+      seen.push(...ids(page.messages))
+      remaining = page.remaining ?? 0
+      assert.equal(remaining, 12 - seen.length)
     }
+    assert.deepEqual(seen, sent)
   }
+  assert.equal(
+    box.run(['read', 'a:b', '--thread', first], MODELS_SHELL).count,
+    12,
+  )
   assert.match(
     box.fail(['read', 'a:b', '--thread', first, '--offset', '12']),
     /--offset must be between 0 and 11, got 12/,
@@ -96,13 +97,8 @@ test('a list stops at a page, and says where to go on', async (t) => {
   const sent = box.fill(50, { ...LONG_SUBJECT, task: true }).toReversed()
   const call = await asRuntime(box)
   const asGemini = await asRuntime(box, 'gemini-cli-mcp-client')
-  for (const [name, ...args] of [['list', 'a:b'], ['search'], ['tasks']]) {
+  for (const name of ['list', 'search', 'tasks']) {
     const ways = {
-      shell(before) {
-        const flags = before ? ['--before', before] : []
-        const { stdout, stderr } = inShell(box, [name, ...args, ...flags])
-        return [JSON.parse(stdout), stderr]
-      },
       async tool(before) {
         const [rows, note] = await call(name, { before })
         return [JSON.parse(rows), note]
@@ -127,27 +123,21 @@ test('a list stops at a page, and says where to go on', async (t) => {
       })
     }
   }
-  await t.test('but not for a program, or with a limit', async () => {
-    assert.equal(box.run(['list', 'a:b']).length, 50)
-    assert.equal(
-      box.run(['list', 'a:b', '--limit', '50'], MODELS_SHELL).length,
-      50,
-    )
-    assert.equal((await (await connect(box)).run('list')).length, 50)
-  })
+  await t.test(
+    'but not for a program, even one that a model has started',
+    async () => {
+      assert.equal(box.run(['list', 'a:b'], MODELS_SHELL).length, 50)
+      assert.equal((await (await connect(box)).run('list')).length, 50)
+    },
+  )
 })
 
 test('a wait lists a page, and counts the rest', async (t) => {
   const box = new Scratch(t)
   box.fill(60, LONG_SUBJECT)
   const call = await asRuntime(box)
-  for (const text of [
-    inShell(box, ['watch', 'a:b', '--once']).stdout,
-    await call('wait', {}),
-  ]) {
-    const { messages, remaining } = JSON.parse(text)
-    assert.equal(messages.length + remaining, 60)
-  }
+  const { messages, remaining } = JSON.parse(await call('wait', {}))
+  assert.equal(messages.length + remaining, 60)
 })
 
 test("in a model's shell, the manual fits and lacks nothing", (t) => {

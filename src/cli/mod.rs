@@ -6,7 +6,6 @@ mod desktop;
 mod dialect;
 mod error;
 mod fields;
-mod listing;
 mod markdown;
 mod spec;
 mod text;

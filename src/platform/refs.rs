@@ -3,9 +3,9 @@
 use std::{io::ErrorKind, path::Path};
 
 use super::{
-    git,
+    git, git_file,
     paths::{locate, real_path},
-    repository::{Checkout, read_git_file},
+    repository::Checkout,
 };
 use crate::mail::{
     bad_input::BadInput,
@@ -79,7 +79,7 @@ pub fn is_plain_file(path: &Path) -> bool {
 /// Whether `file` is in a working tree of the repository that holds `folder`, and git does not ignore it.
 pub fn is_shared_with(folder: &Path, file: &Path) -> bool {
     let own = Checkout::containing(folder);
-    let other = Checkout::containing_real(file);
+    let other = Checkout::containing(file);
     is_plain_file(file)
         && own.common_folder == other.common_folder
         && is_known_to_repository(&own)
@@ -97,6 +97,6 @@ fn is_known_to_repository(checkout: &Checkout) -> bool {
         return *own == dot_git;
     }
     own.parent() == Some(&common.join("worktrees"))
-        && read_git_file(&own.join("gitdir"))
+        && git_file::text(&own.join("gitdir"))
             .is_some_and(|named| real_path(&own.join(named.trim())) == dot_git)
 }

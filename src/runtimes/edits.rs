@@ -1,8 +1,5 @@
 //! The hooks before and after an edit. As in `primer`, what they say holds nothing that another agent wrote.
 
-pub(super) mod gemini_path;
-pub(super) mod tool_path;
-
 use std::path::PathBuf;
 
 use super::{
@@ -39,10 +36,6 @@ impl HookCall<'_> {
             .into_iter()
             .filter(|file| !file.is_empty());
         files
-            .flat_map(|file| match runtime.name() {
-                "gemini" => gemini_path::files(input, &file),
-                _ => vec![file],
-            })
             .take(MAX_FILES)
             .map(|file| paths::locate(&file, cwd.as_deref()))
             .collect()

@@ -24,6 +24,7 @@ mod qwen;
 mod reads;
 pub mod server;
 pub mod setup;
+mod tool_path;
 pub mod variable;
 mod waiter;
 

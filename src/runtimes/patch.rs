@@ -1,6 +1,6 @@
 //! The patches that begin `*** Begin Patch`, which several runtimes take from their models.
 
-use super::edits::tool_path;
+use super::tool_path;
 
 const FILE_HEADERS: [&str; 4] = [
     "*** Add File:",

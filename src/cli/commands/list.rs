@@ -1,12 +1,8 @@
 use crate::{
-    cli::{
-        listing,
-        spec::{Args, Spec, agent, for_people, integer, text},
-        text::Printer,
-    },
+    cli::spec::{Args, Spec, agent, for_people, integer, text},
     mail::error::Result,
     mailbox::messages::list::{ListRequest, Row},
-    process::keys,
+    process::{keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -39,5 +35,9 @@ fn run(args: &Args) -> Result<()> {
     let request: ListRequest = args.request(&["agent"])?;
     let mailbox = crate::process::mailbox()?;
     let rows = mailbox.list(&agent, &request)?;
-    listing::print(args, &rows, |row| &row.envelope.id, Printer::list)
+    let ids = rows.iter().map(|row| &row.envelope.id);
+    args.answer(
+        || output::snake(&rows),
+        |printer| printer.list(&rows) + &printer.next_page(ids, args.get("limit")),
+    )
 }

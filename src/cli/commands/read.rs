@@ -100,11 +100,13 @@ fn run(args: &Args) -> Result<()> {
         None => mailbox.peek(&agent, &request)?,
     };
     let rows: Vec<_> = reading.messages().map(MessageRow::new).collect();
-    let is_paged = is_models_shell() || (thread.is_none() && !args.is_given("limit"));
+    // What a runtime cut from its model's output would be marked read unseen. Showing a thread marks nothing.
+    let may_be_cut = is_models_shell() && thread.is_none();
+    let is_paged = may_be_cut || (thread.is_none() && !args.is_given("limit"));
     let (shown, answer) = match (printer, fields) {
-        (Some(printer), _) => page::fit(is_models_shell(), rows.len(), |shown| {
+        (Some(printer), _) => page::fit(may_be_cut, rows.len(), |shown| {
             let text = printer.reading(&agent, &reading, shown);
-            let message = reading.sole_message(shown).filter(|_| is_models_shell());
+            let message = reading.sole_message(shown).filter(|_| may_be_cut);
             match message.and_then(|message| parts::warning(text.len(), message, &Shell)) {
                 Some(warning) => printer.remark(&warning) + &text,
                 None => text,

@@ -1,12 +1,8 @@
 use crate::{
-    cli::{
-        listing,
-        spec::{Args, Spec, for_people, integer, positional, text},
-        text::Printer,
-    },
+    cli::spec::{Args, Spec, for_people, integer, positional, text},
     mail::error::Result,
     mailbox::messages::search::{Hit, SearchRequest},
-    process::keys,
+    process::{keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -51,5 +47,9 @@ fn run(args: &Args) -> Result<()> {
     let query: SearchRequest = args.request(&[])?;
     let mailbox = crate::process::mailbox()?;
     let hits = mailbox.search(&query)?;
-    listing::print(args, &hits, |hit| &hit.envelope.id, Printer::hits)
+    let ids = hits.iter().map(|hit| &hit.envelope.id);
+    args.answer(
+        || output::snake(&hits),
+        |printer| printer.hits(&hits) + &printer.next_page(ids, args.get("limit")),
+    )
 }

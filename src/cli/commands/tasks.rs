@@ -1,11 +1,8 @@
 use crate::{
-    cli::{
-        listing,
-        spec::{Args, Spec, for_people, integer, switch, text},
-    },
+    cli::spec::{Args, Spec, for_people, integer, switch, text},
     mail::error::Result,
     mailbox::tasks::list::ListedTask,
-    process::{self, keys},
+    process::{self, keys, output},
 };
 
 pub const SPEC: Spec = Spec {
@@ -32,10 +29,11 @@ pub const SPEC: Spec = Spec {
 
 fn run(args: &Args) -> Result<()> {
     let rows = process::mailbox()?.tasks(&args.request(&[])?)?;
-    listing::print(
-        args,
-        &rows,
-        |row| &row.id,
-        |printer, rows| printer.tasks(rows, args.is_given("all")),
+    let ids = rows.iter().map(|row| &row.id);
+    args.answer(
+        || output::snake(&rows),
+        |printer| {
+            printer.tasks(&rows, args.is_given("all")) + &printer.next_page(ids, args.get("limit"))
+        },
     )
 }

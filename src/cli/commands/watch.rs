@@ -6,13 +6,12 @@ use crate::{
         error::CliError,
         spec::{Args, Spec, agent, minutes, number, switch, text},
     },
-    mail::{error::Result, page, terms::Shell},
+    mail::{error::Result, terms::Shell},
     mailbox::{
         messages::watch::{DEFAULT_TIMEOUT, UnreadMail},
         wait::Step,
     },
     process::{keys, output, render::WatchAnswer, waiting::Waiting},
-    runtimes::identity::is_models_shell,
 };
 
 /// Flags that models guess at, with what to do instead.
@@ -79,15 +78,13 @@ fn run(args: &Args) -> Result<()> {
         None => mailbox.watch_once(&agent)?,
     };
     let steps = mailbox.next_steps(&agent)?;
-    let (_, answer) = page::fit(is_models_shell(), unread.messages.len(), |shown| {
-        output::render(&WatchAnswer::new(
-            &agent,
-            &unread,
-            shown,
-            EnvelopeRow::new,
-            &steps,
-            &Shell,
-        ))
-    });
-    output::text(&answer)
+    let all = unread.messages.len();
+    output::answer(&WatchAnswer::new(
+        &agent,
+        &unread,
+        all,
+        EnvelopeRow::new,
+        &steps,
+        &Shell,
+    ))
 }

@@ -5,14 +5,13 @@ use std::{env, path::PathBuf, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, Runtime, Waker,
-    edits::tool_path,
-    has_flag,
+    Attendance, Event, Priming, Runtime, Waker, has_flag,
     hook::Reply,
     identity,
     input::Input,
     is_command_of, is_run_by_editor, patch, plugin,
     setup::{Edit, Plan, SettingsLayers, Setup, current_work_tree},
+    tool_path,
 };
 use crate::{
     mail::{conversation::TurnEvent, error::Result},

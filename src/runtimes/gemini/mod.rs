@@ -1,6 +1,7 @@
 //! Gemini CLI.
 
 pub(super) mod container;
+mod edited_path;
 mod history;
 
 use std::path::{Path, PathBuf};
@@ -235,7 +236,9 @@ impl Runtime for Gemini {
     }
 
     fn edited_files(&self, input: &Input) -> Vec<String> {
-        Vec::from_iter(input.tool_text(&["file_path"]))
+        input
+            .tool_text(&["file_path"])
+            .map_or(Vec::new(), |file| edited_path::files(input, &file))
     }
 
     fn edit_refusal(&self, _: &Input, text: String) -> Value {

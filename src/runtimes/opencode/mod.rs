@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::{
     Attendance, Event, Priming, ReadRequest, Runtime, Waker,
-    edits::tool_path,
     hook::Reply,
     input::Input,
     patch, plugin,
     setup::{Edit, HooksOff, Plan, Setup},
+    tool_path,
 };
 use crate::{mail::error::Result, platform::user_folders::path_from_env};
 

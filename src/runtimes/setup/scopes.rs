@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     mail::error::{Error, Result},
+    platform::repository::Checkout,
     runtimes::{ALL, Runtime},
 };
 
@@ -47,7 +48,7 @@ impl Setup {
         let Change { file, .. } = shared.first()?;
         let cause = match (
             resolve(top) == resolve(&self.home),
-            top.join(".git").exists(),
+            Checkout::at(top).is_some(),
         ) {
             (true, true) => SharedSettings::HomeIsRepository(top.clone()),
             (true, false) => SharedSettings::InHomeFolder(top.clone()),

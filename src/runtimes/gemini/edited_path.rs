@@ -4,8 +4,10 @@ use std::{collections::VecDeque, path::Path};
 
 use percent_encoding::percent_decode_str;
 
-use super::tool_path;
-use crate::{mail::refs::MAX_PATH_BYTES, runtimes::input::Input};
+use crate::{
+    mail::refs::MAX_PATH_BYTES,
+    runtimes::{input::Input, tool_path},
+};
 
 /// Gemini searches 50 folders that git does not ignore. We read no ignore files, and so search more.
 const MAX_FOLDERS: usize = 200;
