@@ -186,7 +186,14 @@ test("cursor: no hook of ours runs before a tool, and each edit tool is told of 
     Object.keys(
       JSON.parse(fs.readFileSync(box.at('.cursor/hooks.json'), 'utf8')).hooks,
     ),
-    ['sessionStart', 'beforeSubmitPrompt', 'postToolUse', 'stop', 'sessionEnd'],
+    [
+      'sessionStart',
+      'beforeSubmitPrompt',
+      'postToolUse',
+      'preCompact',
+      'stop',
+      'sessionEnd',
+    ],
   )
   const lead = editor(box, 'app:lead')
   const tools = {
