@@ -27,8 +27,8 @@ const send = (box, to, ...flags) =>
 
 const HOST = `require('node:readline').createInterface(process.stdin).on('line', (line) => {
   const [args, input, env] = JSON.parse(line)
-  const { stdout } = require('node:child_process').spawnSync(${JSON.stringify(EXE)}, args, { input, env: { ...process.env, ...env } })
-  console.log(JSON.stringify(JSON.parse(stdout)))
+  const { stdout, stderr } = require('node:child_process').spawnSync(${JSON.stringify(EXE)}, args, { input, env: { ...process.env, ...env } })
+  console.log(JSON.stringify(JSON.parse(stdout.length ? stdout : stderr)))
 })`
 
 /** Starts a process that runs hooks as `runtime` does, with `words` on its command line. */
@@ -37,13 +37,15 @@ function start(box, runtime, { words = [], env } = {}) {
     file: process.execPath,
     env,
   })
-  return (hook_event_name, session_id, { env: own, ...more } = {}) => {
-    const event = { hook_event_name, session_id, cwd: box.at('app'), ...more }
-    host.stdin.write(
-      `${JSON.stringify([['hook', runtime], JSON.stringify(event), own])}\n`,
-    )
+  const run = (args, input, own) => {
+    host.stdin.write(`${JSON.stringify([args, input, own])}\n`)
     return host.json()
   }
+  const hook = (hook_event_name, session_id, { env: own, ...more } = {}) => {
+    const event = { hook_event_name, session_id, cwd: box.at('app'), ...more }
+    return run(['hook', runtime], JSON.stringify(event), own)
+  }
+  return Object.assign(hook, { run })
 }
 
 test('a conversation that is resumed in a second process', POSIX, async (t) => {
@@ -118,10 +120,12 @@ for (const [kind, words] of [
           words,
           env: { ...env, CLAUDE_CODE_SESSION_ATTENDED: '0' },
         })
-        assert.doesNotMatch(
-          textOf(await inner('SessionStart', id)),
-          /unread|task|Another live/,
+        const primer = textOf(await inner('SessionStart', id))
+        assert.match(
+          primer,
+          /app:worker\. Another conversation has it too, and is the one to read/,
         )
+        assert.doesNotMatch(primer, /unread|open task/)
         for (const event of ['PostToolUse', 'Stop', 'SessionEnd'])
           assert.deepEqual(await inner(event, id), {})
         assert.equal(states(box)['app:worker'], 'working')
@@ -173,13 +177,30 @@ for (const [runtime, flag, session] of [
           const sender = (variable) => {
             const { id } = box.run(
               ['send', '--to', 'app:lead', '--subject', 's'],
-              { env: { ...named(variable), [session]: 'a' } },
+              {
+                env: {
+                  ...named(variable),
+                  [session]: 'a',
+                  CODEX_THREAD_ID: 'a',
+                },
+              },
             )
             return box.run(['show', id]).from
           }
           assert.deepEqual(
             [sender('shop:one'), sender('shop:script')],
             [agent, 'shop:script'],
+          )
+        },
+      )
+      await t.test(
+        'is refused in a shell whose conversation is not recorded',
+        async () => {
+          const env = { [session]: 'other', CODEX_THREAD_ID: 'other' }
+          const { error } = await shared.run(['read'], '', env)
+          assert.match(
+            error,
+            /is shop:one, which this shell has from another window/,
           )
         },
       )
@@ -225,6 +246,77 @@ test(
       [(await tools.run('read')).agent, addressOf(resumed)],
       ['app:boss', 'app:claude'],
     )
+  },
+)
+
+test('a joined name comes back with its conversation', POSIX, async (t) => {
+  async function left(t, runtime, env) {
+    const box = new Worktrees(t)
+    const window = start(box, runtime, { env })
+    await window('SessionStart', 'old')
+    box.run(['join', 'app:boss', '--session', 'old'])
+    await window('SessionEnd', 'old')
+    return { box, window }
+  }
+  await t.test('unless a live conversation has it', async (t) => {
+    const { box } = await left(t, 'claude')
+    const fresh = await start(box, 'claude')('SessionStart', 'new')
+    const resumed = await start(box, 'claude')('SessionStart', 'old', {
+      source: 'resume',
+    })
+    assert.deepEqual([fresh, resumed].map(addressOf), [
+      'app:boss',
+      'app:claude',
+    ])
+  })
+  await t.test(
+    'in the window that had cleared it, ahead of the variable',
+    async (t) => {
+      const { window } = await left(t, 'claude', named('app:given'))
+      await window('SessionStart', 'new', { source: 'clear' })
+      await window('SessionEnd', 'new')
+      assert.equal(
+        addressOf(await window('SessionStart', 'old', { source: 'resume' })),
+        'app:boss',
+      )
+    },
+  )
+  await t.test(
+    "but not at Gemini's /resume, where the window keeps its own",
+    async (t) => {
+      const { box } = await left(t, 'gemini')
+      const window = start(box, 'gemini')
+      await window('SessionStart', 'new')
+      box.run(['join', 'app:second', '--session', 'new'])
+      assert.equal(
+        addressOf(await window('BeforeAgent', 'old', { prompt: 'hi' })),
+        'app:second',
+      )
+    },
+  )
+})
+
+test(
+  "a nested run's tools do not act as the window that has started it",
+  POSIX,
+  async (t) => {
+    const box = new Worktrees(t)
+    const event = {
+      hook_event_name: 'SessionStart',
+      session_id: 'outer',
+      cwd: box.at('app'),
+    }
+    box.run(['hook', 'claude', '--agent', 'app:boss'], {
+      input: JSON.stringify(event),
+    })
+    const runServer = `child_process.spawn(process.argv[1], ['mcp'], { stdio: 'inherit', env: { ...process.env, CLAUDE_CODE_SESSION_ID: 'inner' } })`
+    const command = [process.execPath, '-e', runServer, EXE]
+    const tools = await connect(box, {
+      command,
+      name: 'claude-code',
+      cwd: box.at('app'),
+    })
+    assert.equal((await tools.run('read')).agent, 'app:claude')
   },
 )
 

@@ -10,6 +10,7 @@ async function connect(
   box,
   {
     args = ['--agent', 'a:b'],
+    command = [EXE, 'mcp', ...args],
     name = 'test',
     env,
     cwd = box.home,
@@ -19,8 +20,8 @@ async function connect(
   const client = new Client({ name, version: '1' }, options)
   await client.connect(
     new StdioClientTransport({
-      command: EXE,
-      args: ['mcp', ...args],
+      command: command[0],
+      args: command.slice(1),
       cwd,
       env: { ...box.env, ...env },
     }),

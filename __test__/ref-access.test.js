@@ -230,7 +230,7 @@ test(
     const team = new Team(t, 'gemini')
     const spec = team.write('app/SPEC.md', 'a spec')
     const warning =
-      /app:worker cannot open \S+: unattended, gemini reads only its own worktree.*copy the file into \S+worker/
+      /app:worker cannot open \S+: unattended, gemini reads only its own folder.*copy the file into \S+worker/
 
     await t.test('by send', () => {
       for (const flag of ['--ref', '--attach'])
@@ -239,6 +239,9 @@ test(
         team.send(['--ref', team.write('worker/own.md', '')]).warnings,
         [],
       )
+    })
+    await t.test('by a broadcast', () => {
+      assert.match(team.send(['--ref', spec], '*').warnings.join(), warning)
     })
     await t.test('by reassign', () => {
       const { id } = team.send(['--task', '--ref', spec], 'app:other')
@@ -277,3 +280,61 @@ test('a runtime that reads any file causes no warning', POSIX, (t) => {
     [],
   )
 })
+
+test(
+  'a recipient that has started in a subfolder is judged by that',
+  POSIX,
+  (t) => {
+    const team = new Team(t, 'gemini')
+    const inside = team.write('worker/sub/a.md', '')
+    team.hook(
+      { hook_event_name: 'SessionStart', session_id: 't' },
+      'worker/sub',
+    )
+    team.hook({ hook_event_name: 'SessionEnd' })
+    const warnings = (file) => team.send(['--ref', file]).warnings.length
+    assert.deepEqual(
+      [inside, team.write('worker/b.md', '')].map(warnings),
+      [0, 1],
+    )
+  },
+)
+
+test(
+  'an ignored file is not taken for a folder of its name that git tracks',
+  POSIX,
+  (t) => {
+    const team = new Team(t)
+    team.write('app/keys.env/a', '')
+    team.git('-C', 'app', 'add', '--force', 'keys.env')
+    fs.rmSync(team.at('app/keys.env'), { recursive: true })
+    assert.equal(
+      team.mayRead(team.send(['--ref', team.write('app/keys.env', '')]).ref),
+      false,
+    )
+  },
+)
+
+test('a home folder that is a repository opens nothing', POSIX, (t) => {
+  const team = new Team(t)
+  team.git('init')
+  team.write('notes/a.md', '')
+  assert.equal(
+    team.mayRead(team.send(['--ref', team.write('.ssh/key', '')]).ref, 'notes'),
+    false,
+  )
+})
+
+test(
+  "a relative folder on PATH does not lead to a git of the sender's",
+  POSIX,
+  (t) => {
+    const team = new Team(t)
+    fs.chmodSync(team.write('app/bin/git', '#!/bin/sh\nexit 1\n'), 0o755)
+    team.env.PATH = `./bin:${team.env.PATH}`
+    assert.equal(
+      team.mayRead(team.send(['--ref', team.write('app/SPEC.md', '')]).ref),
+      true,
+    )
+  },
+)

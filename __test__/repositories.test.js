@@ -193,9 +193,14 @@ test(
         box.run(['reserve', 'a:b', held])
         assert.equal(reserve(box, 'a:c', '.', wanted).status, status)
       })
-    await t.test('its paths are shown from the top of the superproject', () => {
-      const { stdout } = reserve(box, 'a:b', 'app/vendor/my lib', 'inner/z.c')
-      assert.deepEqual(JSON.parse(stdout).paths, ['vendor/my lib/inner/z.c'])
-    })
+    await t.test(
+      'its paths are shown from the top of the superproject, however .gitmodules was saved',
+      () => {
+        const list = fs.readFileSync(box.at('app/.gitmodules'), 'utf8')
+        box.write('app/.gitmodules', `\uFEFF${list.replaceAll('\n', '\r\n')}`)
+        const { stdout } = reserve(box, 'a:b', 'app/vendor/my lib', 'inner/z.c')
+        assert.deepEqual(JSON.parse(stdout).paths, ['vendor/my lib/inner/z.c'])
+      },
+    )
   },
 )

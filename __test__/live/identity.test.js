@@ -58,6 +58,17 @@ test("codex: each window has its own AGENT_MAIL_AGENT, and none has the daemon's
     assert.equal(await toolsOf(three), 'shop:three')
     assert.equal(await toolsOf(one), 'shop:one')
   })
+  await t.test('with a prompt on its command line', async () => {
+    const four = await box.window('codex', {
+      args: ['Greetings'],
+      env: named('shop:four'),
+      ready: /Greetings/,
+    })
+    const request = await four.model.next()
+    assert.deepEqual(addresses(request.text), ['shop:four'])
+    await four.finish(request)
+    await assertWakes(box, four, 'shop:four')
+  })
   await t.test('with no variable, after the first has quit', async () => {
     await one.quit()
     await box.reaches('shop:one', 'gone')

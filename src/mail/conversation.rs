@@ -56,6 +56,8 @@ pub struct Conversation {
     pub needs_primer: bool,
     /// The top of the working tree that it began in.
     pub folder: String,
+    /// The folder within that, beyond which its runtime may ask before it reads.
+    pub cwd: String,
     /// Set while its address is still to be chosen. This is never stored.
     pub naming: Option<Naming>,
 }

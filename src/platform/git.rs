@@ -21,28 +21,28 @@ pub fn is_unignored(top: &Path, file: &Path) -> bool {
     let mut git = git(top);
     git.args([
         "ls-files",
+        "-z",
         "--cached",
         "--others",
         "--exclude-standard",
         "--",
     ])
     .arg(relative);
-    output(git).is_some_and(|listed| !listed.is_empty())
+    let listed = output(git).unwrap_or_default();
+    let listed = String::from_utf8_lossy(&listed);
+    listed.split('\0').any(|name| Path::new(name) == relative)
 }
 
 fn git(top: &Path) -> Command {
     let mut git = Command::new("git");
-    git.args([
-        "--literal-pathspecs",
-        "-c",
-        "core.fsmonitor=false",
-        "--work-tree",
-    ])
-    .arg(top)
-    .current_dir(top)
-    // A partial clone would otherwise fetch what it lacks, through a program that its settings choose.
-    .env("GIT_ALLOW_PROTOCOL", "")
-    .env("GIT_OPTIONAL_LOCKS", "0");
+    git.args(["--literal-pathspecs", "-c", "core.fsmonitor=false", "-C"])
+        .arg(top)
+        .arg("--work-tree=.")
+        // A relative folder on PATH would otherwise lead to a `git` of the agent's.
+        .current_dir(top.ancestors().last().unwrap_or(top))
+        // A partial clone would otherwise fetch what it lacks, through a program that its settings choose.
+        .env("GIT_ALLOW_PROTOCOL", "")
+        .env("GIT_OPTIONAL_LOCKS", "0");
     for variable in ["GIT_DIR", "GIT_COMMON_DIR", "GIT_INDEX_FILE"] {
         git.env_remove(variable);
     }

@@ -22,7 +22,7 @@ pub fn read(file: &Path) -> Vec<(String, String)> {
 /// Whether the working tree at `top` has a submodule at `path`. As in git, that list can include no other file.
 pub fn lists_submodule(top: &Path, path: &Path) -> bool {
     let list = git_file::start(&top.join(".gitmodules"), MAX_SUBMODULES_BYTES).unwrap_or_default();
-    parse(&String::from_utf8_lossy(&list))
+    parse(&encoding_rs::UTF_8.decode(&list).0)
         .iter()
         .any(|(name, value)| {
             name.starts_with("submodule.") && name.ends_with(".path") && Path::new(value) == path

@@ -163,7 +163,7 @@ pub fn is_running(host: &str) -> Option<bool> {
 }
 
 /// The pid in `host`, which means something only in that process's own namespace.
-pub fn pid_of(host: &str) -> Option<i32> {
+fn pid_of(host: &str) -> Option<i32> {
     host.split(':').nth(1)?.parse().ok()
 }
 

@@ -12,7 +12,9 @@ use crate::mail::{path_fault::PathFault, refs::without_line};
 
 const QUOTES: [char; 3] = ['"', '\'', '`'];
 /// What may stand between two paths.
-const JOINERS: [char; 6] = [' ', ',', ';', '|', ':', '#'];
+const JOINERS: [char; 5] = [' ', ',', ';', '|', ':'];
+/// These are common in names, and so count only after the whole name of a file.
+const ADDITIONS: [char; 4] = ['#', '+', '(', '/'];
 /// Each takes a few system calls to judge.
 const MAX_JOINERS: usize = 20;
 
@@ -80,6 +82,15 @@ impl Disk<'_> {
             if !first.is_empty() && second.is_some_and(is_list) {
                 return Some(PathFault::Several {
                     first: first.into(),
+                });
+            }
+        }
+        for (at, addition) in new.match_indices(ADDITIONS).take(MAX_JOINERS) {
+            let file = entry[..old.len() + at].to_owned();
+            if locate(&file, self.cwd).is_file() {
+                return Some(match addition {
+                    "+" => PathFault::Several { first: file },
+                    _ => PathFault::Notation { plain: file },
                 });
             }
         }

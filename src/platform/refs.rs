@@ -80,7 +80,11 @@ pub fn is_plain_file(path: &Path) -> bool {
 pub fn is_shared_with(folder: &Path, file: &Path) -> bool {
     let own = Checkout::containing(folder);
     let other = Checkout::containing(file);
+    // A home folder that is a repository ignores few of the secrets in it.
+    let has_home =
+        std::env::home_dir().is_some_and(|home| real_path(&home).starts_with(&other.top));
     is_plain_file(file)
+        && !has_home
         && own.common_folder == other.common_folder
         && is_known_to_repository(&own)
         && is_known_to_repository(&other)

@@ -5,7 +5,9 @@ use std::{env, fs, path::PathBuf, thread, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, ReadRequest, Runtime, Waker, cursor, has_flag,
+    Attendance, Event, Priming, ReadRequest, Runtime, Waker,
+    command_line::has_flag,
+    cursor,
     hook::Reply,
     hook_specific_context, hook_specific_denial, identity,
     input::Input,

@@ -35,6 +35,13 @@ pub enum RuntimeError {
         clip(person)
     )]
     InheritedPerson { person: String },
+
+    #[error(
+        "AGENT_MAIL_AGENT is {}, which this shell has from another window. Give your own address, as told when your \
+         conversation began.",
+        clip(address)
+    )]
+    InheritedAddress { address: String },
 }
 
 impl From<RuntimeError> for Error {

@@ -63,8 +63,10 @@ pub(super) struct HookCall<'a> {
     pub mailbox: Mailbox,
     /// The conversation as this event shows it.
     pub present: Conversation,
-    /// The mail at its address is meant for another: nobody chose that address, or a live conversation has it.
-    is_guest: bool,
+    /// The conversation has a default address, which nobody chose.
+    is_default: bool,
+    /// Nobody attends it, and its address is a live conversation's.
+    is_intruding: bool,
     pub attendance: Attendance,
 }
 
@@ -226,7 +228,8 @@ impl Hook {
             input,
             mailbox,
             present,
-            is_guest: is_default || is_intruding,
+            is_default,
+            is_intruding,
             attendance,
         })
     }
@@ -236,7 +239,7 @@ impl HookCall<'_> {
     /// A run that nobody attends has a task of its own, and the mail at a default address is meant for
     /// whoever works in that repository. So such a run is told of mail only at an address that is its own.
     pub fn gets_notices(&self) -> bool {
-        self.attendance == Attendance::Interactive || !self.is_guest
+        self.attendance == Attendance::Interactive || !(self.is_default || self.is_intruding)
     }
 
     /// How the agent's shell runs this program on this mailbox.
@@ -270,6 +273,7 @@ impl HookCall<'_> {
         }: Begun,
     ) -> String {
         let waking = match self.waiter_command() {
+            _ if self.is_intruding => Waking::ForAnother,
             _ if !self.gets_notices() => Waking::NotTold,
             _ if !self.present.wakes => Waking::Never,
             Some(command) => Waking::ByCommand(command),
@@ -290,7 +294,7 @@ impl HookCall<'_> {
     /// A one-shot run at an address that is not its own is not recorded. If it were, it would keep that address and its mail
     /// from a real conversation.
     fn is_unrecorded(&self) -> bool {
-        self.attendance == Attendance::OneShot && self.is_guest
+        self.attendance == Attendance::OneShot && !self.gets_notices()
     }
 
     fn start(&self) -> Result<String> {

@@ -10,7 +10,7 @@ use crate::{
         error::Result,
     },
     mailbox::Mailbox,
-    platform::{host, repository::Checkout},
+    platform::{host, paths::real_path, repository::Checkout},
     process::signals::LAUNCHER_VARIABLE,
 };
 
@@ -60,11 +60,16 @@ pub fn resolve(
         ..Conversation::default()
     };
     let is_default = chosen.is_none();
-    let known_folder = stored
+    let known = stored
         .as_ref()
-        .map(|stored| stored.folder.clone())
-        .filter(|folder| !is_starting && !folder.is_empty());
-    conversation.folder = known_folder.unwrap_or_else(|| work_tree(cwd).to_string_lossy().into());
+        .filter(|stored| !is_starting && !stored.folder.is_empty());
+    (conversation.folder, conversation.cwd) = match known {
+        Some(known) => (known.folder.clone(), known.cwd.clone()),
+        None => (
+            work_tree(cwd).to_string_lossy().into(),
+            real_path(cwd).to_string_lossy().into(),
+        ),
+    };
     let kept = stored.filter(|stored| stored.runtime == runtime);
     conversation.agent = match (chosen, kept) {
         (Some(chosen), _) => chosen,

@@ -62,6 +62,7 @@ impl Hook {
             }
             None => (identity::host(runtime), None, None),
         };
+        let own_id = id.as_deref().unwrap_or_default();
         let live = stored.as_ref().filter(|stored| stored.live);
         // A hook in a sandbox cannot name the runtime's process, though the one at the start may have.
         if let Some(live) = live.filter(|live| !is_starting && live.host != host)
@@ -76,22 +77,35 @@ impl Hook {
             Some(running) => Variable::as_recorded(running).or_of_windows(running.windows.clone()),
             None => {
                 let cwd = runtime.folder(input).unwrap_or(".".into());
-                let windows = free_windows(mailbox, runtime, &host, &cwd)?;
+                let windows = free_windows(mailbox, runtime, &host, own_id, &cwd)?;
                 Variable::in_process(&host).or_of_windows(windows)
             }
         };
         if let Some(replaced) = input.replaces.as_ref().filter(|_| is_starting) {
             mailbox.end(replaced)?;
         }
+        let attendance = runtime.attendance(input, &host);
+        // Clearing gives the same window a new id, and its address goes along.
+        let is_clearing =
+            is_starting && input.has_source(&["clear"]) && runtime.has_one_conversation();
+        // A record with no runtime is from a `join` that came before the start.
+        let is_resuming = is_starting && !is_running && attendance == Attendance::Interactive;
+        if let Some(own) = stored
+            .as_mut()
+            .filter(|own| is_resuming && own.joined && !own.runtime.is_empty())
+            && (is_clearing || mailbox.is_address_taken(own)?)
+        {
+            mailbox.forget_join(own_id)?;
+            own.joined = false;
+        }
         if is_starting && !input.has_source(&["resume", "compact"]) {
             stored = stored.filter(|stored| stored.joined || is_running);
-            // Clearing gives the same window a new id, and its address goes along.
-            if input.has_source(&["clear"]) && runtime.has_one_conversation() {
-                stored = stored.or(mailbox.succeed(&host, id.as_deref().unwrap_or_default())?);
-            }
+        }
+        if is_clearing {
+            stored = stored.or(mailbox.succeed(&host, own_id)?);
         }
         Ok(Lookup {
-            attendance: runtime.attendance(input, &host),
+            attendance,
             id,
             stored,
             is_running,

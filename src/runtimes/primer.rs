@@ -64,6 +64,8 @@ pub enum Waking {
     Never,
     /// The conversation is told of no mail at all.
     NotTold,
+    /// The same, because another conversation has its address.
+    ForAnother,
 }
 
 pub struct Primer<'a> {
@@ -112,6 +114,10 @@ impl Primer<'_> {
                 ),
             ),
             Waking::NotTold => (None, None),
+            Waking::ForAnother => (
+                Some("Another conversation has it too, and is the one to read its mail and do its tasks.".into()),
+                None,
+            ),
         };
         // The most needed sentences come first, because with a long path or address the last ones do not fit.
         let sentences = [

@@ -106,16 +106,11 @@ impl Caller {
         let parent = identity::parent_host();
         match self.runtime {
             Some(runtime) if !runtime.has_one_conversation() => {
-                let own = mailbox.own_record(id, first.clone(), &parent)?;
-                return Ok(own.stored.or(first));
+                return mailbox.conversation_for(id, &parent);
             }
             // The id is the one at the server's start. Since then the window may have left it, and another have resumed it.
-            // A launcher such as npx may stand between. Only hooks are given the runtime's pid, so one that we have is an
-            // outer runtime's.
             Some(runtime) => {
-                let lineage = host::lineage(&parent).into_iter();
-                for process in lineage.take_while(|process| host::pid_of(process) != runtime.pid())
-                {
+                for process in host::lineage(&parent) {
                     if first
                         .as_ref()
                         .is_some_and(|first| first.live && first.host == process)
@@ -127,6 +122,10 @@ impl Caller {
                         .filter(|own| own.runtime == self.name)
                     {
                         return Ok(Some(own));
+                    }
+                    // A launcher such as npx has been given the id too. Beyond the runtime there may be an outer one.
+                    if host::variable(&process, runtime.shell_variable()).as_deref() != Some(id) {
+                        break;
                     }
                 }
             }

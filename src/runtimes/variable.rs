@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{
     ALL, Runtime,
     error::RuntimeError,
-    identity::{is_models_shell, work_tree},
+    identity::{self, is_models_shell, work_tree},
 };
 use crate::{
     mail::{address::is_person, conversation::Conversation, error::Result},
@@ -47,12 +47,16 @@ impl Variable {
     }
 
     /// Takes the value of the conversation's window. If that may be any of several, they must agree.
-    pub fn or_of_windows(self, windows: Vec<String>) -> Self {
+    pub fn or_of_windows(self, mut windows: Vec<String>) -> Self {
         let mut values = windows
             .iter()
             .map(|window| host::variable(window, AGENT_VARIABLE));
         let first = values.next().flatten();
         let agreed = values.all(|value| value == first).then_some(first);
+        // Windows that agree are as good as each other, and each of the others is left for its own conversation.
+        if agreed.is_some() {
+            windows.truncate(1);
+        }
         Self {
             own: self.own.or(agreed.flatten()),
             windows,
@@ -71,16 +75,18 @@ fn is_inherited(value: &str, host: &str) -> bool {
     })
 }
 
-/// The windows of `runtime` in `cwd` that no live conversation accounts for.
+/// The windows of `runtime` in `cwd` that no live conversation accounts for, other than `id`.
 pub fn free_windows(
     mailbox: &Mailbox,
     runtime: &dyn Runtime,
     host: &str,
+    id: &str,
     cwd: &Path,
 ) -> Result<Vec<String>> {
     let mut windows = runtime.windows(host, cwd);
     if !windows.is_empty() {
-        for other in mailbox.conversations_at(&work_tree(cwd).to_string_lossy(), runtime.name())? {
+        let here = mailbox.conversations_at(&work_tree(cwd).to_string_lossy(), runtime.name())?;
+        for other in here.iter().filter(|other| other.id != id) {
             windows.retain(|window| *window != other.host && !other.windows.contains(window));
         }
     }
@@ -93,17 +99,32 @@ pub fn command_default() -> Result<Option<String>> {
     let Some(value) = default_agent() else {
         return Ok(None);
     };
-    if is_person(&value) && is_models_shell() {
+    if !is_models_shell() {
+        return Ok(Some(value));
+    } else if is_person(&value) {
         return Err(RuntimeError::InheritedPerson { person: value }.into());
     }
-    for id in ALL.iter().filter_map(|runtime| runtime.shell_session()) {
-        let mailbox = unopened_mailbox()?;
-        if mailbox.path().exists()
-            && let Some(conversation) = mailbox.conversation(&id)?
+    for runtime in ALL {
+        if let Some(conversation) = conversation_of_shell(runtime)?
             && conversation.inherited_address.as_ref() == Some(&value)
         {
             return Ok(Some(conversation.agent));
         }
     }
+    if is_inherited(&value, host::own()) {
+        return Err(RuntimeError::InheritedAddress { address: value }.into());
+    }
     Ok(Some(value))
+}
+
+/// The conversation of `runtime` whose shell has run this process, if it is recorded.
+fn conversation_of_shell(runtime: &dyn Runtime) -> Result<Option<Conversation>> {
+    let Some(id) = runtime.shell_session() else {
+        return Ok(None);
+    };
+    let mailbox = unopened_mailbox()?;
+    if !mailbox.path().exists() {
+        return Ok(None);
+    }
+    mailbox.conversation_for(&id, &identity::host(runtime))
 }

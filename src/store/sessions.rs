@@ -79,6 +79,7 @@ impl Sessions<'_> {
                     wakeups_without_work: row.get(23)?,
                     inherited_address: row.get(24)?,
                     windows: serde_json::from_str(&text(row, 25)?).unwrap_or_default(),
+                    cwd: text(row, 26)?,
                     naming: None,
                 })
             },
@@ -126,6 +127,10 @@ impl Sessions<'_> {
             "live = 1 AND folder = ? AND runtime = ? ORDER BY seen DESC",
             [folder, runtime],
         )
+    }
+
+    pub fn some_live_conversations(&self, limit: usize) -> Result<Vec<Conversation>> {
+        self.conversations("live = 1 LIMIT ?", [limit as i64])
     }
 
     /// The conversations that a runtime which limits wake-ups was asked to wake by the time `by`, and that have begun no turn.
@@ -202,6 +207,7 @@ impl Sessions<'_> {
             conversation.wakeups_without_work,
             conversation.inherited_address,
             serde_json::json!(conversation.windows).to_string(),
+            conversation.cwd,
         ];
         let places = vec!["?"; values.len()].join(", ");
         self.run(

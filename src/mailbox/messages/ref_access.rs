@@ -1,9 +1,10 @@
 //! Which refs a recipient may read with no person there, and telling the sender of one that it may not.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use crate::{
     mail::{
+        address::EVERYONE,
         error::Result,
         message::Message,
         refs::{self, Reach},
@@ -72,27 +73,39 @@ fn find_ref(tx: &Tx, agent: &str, file: &Path) -> Result<Option<Ref>> {
 
 /// A recipient whose runtime does not read every ref.
 struct Reader {
+    agent: String,
     runtime: String,
-    /// Its working tree, if that is on this machine.
+    /// The folder that it started in, if that is on this machine.
     folder: Option<String>,
 }
 
 impl Reader {
-    fn of(tx: &Tx, agent: &str) -> Result<Option<Self>> {
-        let report = state_of(tx, agent)?;
-        let reader = match (report.conversation, report.remote) {
-            (Some(conversation), _) => Some(Self {
-                runtime: conversation.runtime,
-                folder: Some(conversation.folder),
-            }),
-            (_, remote) => remote
-                .and_then(|remote| remote.report?.runtime)
-                .map(|runtime| Self {
-                    runtime,
-                    folder: None,
-                }),
+    fn all_of(tx: &Tx, message: &Message) -> Result<Vec<Self>> {
+        let mut agents = BTreeSet::from([message.to.clone()]);
+        if message.to == EVERYONE {
+            let live = tx.sessions().some_live_conversations(MAX_CHECKED)?;
+            agents = live.into_iter().map(|live| live.agent).collect();
+            agents.remove(&message.from);
+        }
+        let readers = agents.into_iter().map(|agent| Self::of(tx, agent));
+        readers.filter_map(Result::transpose).collect()
+    }
+
+    fn of(tx: &Tx, agent: String) -> Result<Option<Self>> {
+        let report = state_of(tx, &agent)?;
+        let (runtime, folder) = match report.conversation {
+            Some(conversation) => (Some(conversation.runtime), Some(conversation.cwd)),
+            None => (
+                report.remote.and_then(|remote| remote.report?.runtime),
+                None,
+            ),
         };
-        Ok(reader.filter(|reader| Reach::of_runtime(&reader.runtime) != Reach::Any))
+        let runtime = runtime.filter(|runtime| Reach::of_runtime(runtime) != Reach::Any);
+        Ok(runtime.map(|runtime| Self {
+            agent,
+            runtime,
+            folder,
+        }))
     }
 
     /// Whether `entry` is on the reader's machine, and outside its folder.
@@ -102,14 +115,15 @@ impl Reader {
         entry.is_attachment || self.folder.as_ref().is_some_and(is_outside)
     }
 
-    fn warning(&self, agent: &str, entry: &Ref) -> Option<String> {
+    fn warning(&self, entry: &Ref) -> Option<String> {
+        let agent = &self.agent;
         let path = clip(&entry.path);
         let folder = self.folder.as_deref();
         if Reach::of_runtime(&self.runtime) == Reach::None {
             let copy = folder
                 .map(|folder| format!(", or copy the file into {}", shell_word(&clip(folder))));
             return Some(format!(
-                "{agent} cannot open {path}: unattended, {} reads only its own worktree. Put what it needs in the body{}.",
+                "{agent} cannot open {path}: unattended, {} reads only its own folder. Put what it needs in the body{}.",
                 self.runtime,
                 copy.unwrap_or_default()
             ));
@@ -140,18 +154,19 @@ impl Mailbox {
         for (id, warnings) in sent.into_iter().take(MAX_CHECKED) {
             let look = |tx: &Tx| {
                 let message = tx.message(tx.get(id)?.seq)?;
-                Ok(Reader::of(tx, &message.to)?.map(|reader| (reader, message)))
+                Ok((Reader::all_of(tx, &message)?, Ref::all_of(&message)))
             };
-            let Ok(Some((reader, message))) = self.store.read(look) else {
-                continue;
-            };
-            let entries = Ref::all_of(&message).into_iter().rev();
-            let warning = entries
-                .filter(|entry| reader.must_reach_for(entry))
-                .take(MAX_CHECKED - checked)
-                .inspect(|_| checked += 1)
-                .find_map(|entry| reader.warning(&message.to, &entry));
-            warnings.extend(warning);
+            let (readers, entries) = self.store.read(look).unwrap_or_default();
+            for reader in readers {
+                let warning = entries
+                    .iter()
+                    .rev()
+                    .filter(|entry| reader.must_reach_for(entry))
+                    .take(MAX_CHECKED - checked)
+                    .inspect(|_| checked += 1)
+                    .find_map(|entry| reader.warning(entry));
+                warnings.extend(warning);
+            }
         }
     }
 }

@@ -146,6 +146,7 @@ pub(in crate::mailbox) fn merged(tx: &Tx, present: &Conversation) -> Result<Conv
     }
     if conversation.folder.is_empty() || !conversation.live {
         conversation.folder = present.folder.clone();
+        conversation.cwd = present.cwd.clone();
     }
     conversation.inherited_address = present.inherited_address.clone();
     conversation.windows = present.windows.clone();

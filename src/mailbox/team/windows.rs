@@ -38,6 +38,12 @@ impl Mailbox {
         })
     }
 
+    /// The conversation `id`, as the process `host` has it if that has a record of its own.
+    pub fn conversation_for(&self, id: &str, host: &str) -> Result<Option<Conversation>> {
+        let first = self.conversation(id)?;
+        Ok(self.own_record(id, first.clone(), host)?.stored.or(first))
+    }
+
     /// The live conversation of the process `host` that was active last.
     pub fn conversation_in(&self, host: &str) -> Result<Option<Conversation>> {
         Ok(self
@@ -68,18 +74,17 @@ impl Mailbox {
             .read(|tx| names::is_taken(tx, &present.agent, present))
     }
 
-    /// Ends and returns the conversation that `id` replaces in the process `host`. A name from `join` stays with the
-    /// window, so the former conversation gets it back only if it is free.
+    /// Lets go of the name that the conversation `id` took with `join`, which it then has only if that is free.
+    pub fn forget_join(&self, id: &str) -> Result<()> {
+        self.amend(id, |stored| stored.joined = false)
+    }
+
+    /// Ends and returns the conversation that `id` replaces in the process `host`.
     pub fn succeed(&self, host: &str, id: &str) -> Result<Option<Conversation>> {
         let former = self
             .store
             .read(|tx| tx.sessions().latest_conversation_in(host, id))?;
-        if let Some(former) = &former {
-            self.end(&former.id)?;
-            if former.joined {
-                self.amend(&former.id, |stored| stored.joined = false)?;
-            }
-        }
+        former.iter().try_for_each(|former| self.end(&former.id))?;
         Ok(former)
     }
 }

@@ -75,7 +75,7 @@ pub fn stand_in_for_hooks(caller: &Caller, host: &str, is_ending: &dyn Fn() -> b
                         .is_some_and(|stored| stored.live && stored.host == host)
                 {
                     let may_be_handed_over = now - changed_at < HAND_OVER
-                        && free_windows(&mailbox, &Codex, host, &folder)?.is_empty();
+                        && free_windows(&mailbox, &Codex, host, &id, &folder)?.is_empty();
                     if may_be_handed_over || !thread.is_idle {
                         continue;
                     }

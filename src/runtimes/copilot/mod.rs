@@ -5,11 +5,12 @@ use std::{env, path::PathBuf, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, Runtime, Waker, has_flag,
+    Attendance, Event, Priming, Runtime, Waker,
+    command_line::{has_flag, is_command_of, is_run_by_editor},
     hook::Reply,
     identity,
     input::Input,
-    is_command_of, is_run_by_editor, patch, plugin,
+    patch, plugin,
     setup::{Edit, Plan, SettingsLayers, Setup, current_work_tree},
     tool_path,
 };

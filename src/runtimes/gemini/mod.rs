@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, Runtime, Waker, has_flag,
+    Attendance, Event, Priming, Runtime, Waker,
+    command_line::{has_flag, is_command_of, is_run_by_editor},
     hook::{Reply, model_waiter_prefix},
     hook_specific_context,
     input::Input,
-    is_command_of, is_run_by_editor, primer,
+    primer,
     setup::{
         Edit, HooksOff, Plan, SettingsLayers, Setup, current_work_tree, key_path, read_settings,
         resolve, system_folder,

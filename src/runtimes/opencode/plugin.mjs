@@ -19,7 +19,7 @@ import { hook } from '../plugin/hook.mjs'
  * }} session
  * @property {(request: { path: { id: string, permissionID?: string }, body: { response: 'once' } }) => Promise<unknown>} postSessionIdPermissionsPermissionId
  *
- * @typedef {{ id?: string, permission?: string, tool?: { callID: string }, sessionID?: string, status?: { type: string }, error?: { name: string, data?: { statusCode?: number } }, info?: { id: string } }} Properties
+ * @typedef {{ id?: string, permission?: string, tool?: { callID: string }, metadata?: { filepath?: string }, sessionID?: string, status?: { type: string }, error?: { name: string, data?: { statusCode?: number } }, info?: { id: string } }} Properties
  * @typedef {{ filePath?: string, patchText?: string }} EditArguments
  * @typedef {{ id: string, type: string, text?: string, [key: string]: unknown }} Part
  */
@@ -44,7 +44,11 @@ const EDIT_TOOLS = new Set([
 const isOneShot =
   process.argv
     .slice(2)
-    .find((word) => ['run', 'serve', 'web', 'acp'].includes(word)) === 'run'
+    .find(
+      (word, at, words) =>
+        ['run', 'serve', 'web', 'acp'].includes(word) &&
+        !['--prompt', '--agent'].includes(words[at - 1] ?? ''),
+    ) === 'run'
 // The terminal interface runs its server in a worker. It knows which session the user can see, so there
 // its own plugin does the waking.
 const wakes = isMainThread && !isOneShot
@@ -53,8 +57,8 @@ const wakes = isMainThread && !isOneShot
 export const AgentMail = async ({ client, directory }) => {
   /** @type {Map<string, Session>} */
   const sessions = new Map()
-  /** @type {Set<string | undefined>} the calls under way that read a ref which needs no person's permission */
-  const readsOfRefs = new Set()
+  /** @type {Map<string, string | undefined>} the file of each call under way that may read it unasked, by session and call */
+  const readsOfRefs = new Map()
 
   /** @type {(event: string, id: string, more?: object, signal?: AbortSignal) => Promise<string | undefined>} */
   const report = (event, id, more, signal) =>
@@ -167,11 +171,12 @@ export const AgentMail = async ({ client, directory }) => {
     },
     /** @type {(input: { sessionID: string, tool: string, callID: string }, call?: { args?: EditArguments }) => Promise<void>} */
     'tool.execute.before': async ({ sessionID, tool, callID }, call) => {
+      readsOfRefs.delete(`${sessionID} ${callID}`)
       if (
         tool === 'read' &&
         (await reportTool('BeforeRead', sessionID, call?.args))
       )
-        readsOfRefs.add(callID)
+        readsOfRefs.set(`${sessionID} ${callID}`, call?.args?.filePath)
       if (tool.startsWith('agent-mail_'))
         await reportIfMain('MailCall', sessionID)
       const refusal =
@@ -181,7 +186,7 @@ export const AgentMail = async ({ client, directory }) => {
     },
     /** @type {(input: { sessionID: string, tool: string, callID: string, args?: EditArguments }, result: { output?: unknown, content?: object[] }) => Promise<void>} */
     'tool.execute.after': async ({ sessionID, tool, callID, args }, result) => {
-      readsOfRefs.delete(callID)
+      readsOfRefs.delete(`${sessionID} ${callID}`)
       const text = await (EDIT_TOOLS.has(tool)
         ? reportTool('AfterEdit', sessionID, args)
         : reportTool('PostToolUse', sessionID))
@@ -204,10 +209,12 @@ export const AgentMail = async ({ client, directory }) => {
               : 'StopFailure',
           isLimited: properties.error?.data?.statusCode === 429,
         })
+      const ref = readsOfRefs.get(`${id} ${properties.tool?.callID}`)
       if (
         type === 'permission.asked' &&
         properties.permission === 'external_directory' &&
-        readsOfRefs.delete(properties.tool?.callID)
+        ref &&
+        ref === properties.metadata?.filepath
       )
         await client.postSessionIdPermissionsPermissionId({
           path: { id, permissionID: properties.id },

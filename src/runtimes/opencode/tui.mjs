@@ -23,7 +23,7 @@ import { hook } from '../plugin/hook.mjs'
 const LOOK_EVERY_MS = 200
 
 /** Under `opencode attach`, the sessions run in a server elsewhere, whose own plugin wakes them. */
-const isAttached = process.argv.slice(2).includes('attach')
+const isAttached = process.argv[2] === 'attach'
 
 /** @param {Api} api */
 async function tui({ route, state, client, lifecycle }) {

@@ -63,7 +63,7 @@ CREATE INDEX tasks_open_by_id ON tasks (sender, id) WHERE state IN ('pending', '
 -- Sessions. A conversation that had left an address had the id `left ADDRESS` there, and a watch's id named its process.
 INSERT INTO sessions
 SELECT 'conversation', nullif(id, 'left ' || agent), agent, host, live, since, seen, runtime, folder, joined, wakes, activity, turn,
-  subagents, needs_primer, announced, refused, woken, urged, waiter, NULL, '[]', 0, 0, NULL, '[]', NULL, NULL
+  subagents, needs_primer, announced, refused, woken, urged, waiter, NULL, '[]', 0, 0, NULL, '[]', folder, NULL, NULL
 FROM old_conversations;
 INSERT OR IGNORE INTO sessions (kind, id, agent, host, live, since, seen)
 SELECT 'watch', id, agent, iif(instr(id, '@'), substr(id, instr(id, '@') + 1), ''), state IS 'armed',
