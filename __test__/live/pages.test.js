@@ -19,7 +19,7 @@ const SHELLS = {
   copilot: {
     name: 'bash',
     more: { description: 'Read mail' },
-    flags: ['--allow-all-tools'],
+    flags: ['--allow-all-tools', '--allow-all-paths'],
   },
   qwen: {
     name: 'run_shell_command',
