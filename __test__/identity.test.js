@@ -249,6 +249,124 @@ test(
   },
 )
 
+test(
+  'a conversation that carries on under a new id keeps its name and reservations',
+  POSIX,
+  async (t) => {
+    const fork = { source: 'fork' }
+    for (const [how, runtime, carryOn] of [
+      [
+        'cleared',
+        'claude',
+        async (box, window) => {
+          await window('SessionEnd', 'old')
+          return window('SessionStart', 'new', { source: 'clear' })
+        },
+      ],
+      [
+        'branched',
+        'claude',
+        (box, window) => window('SessionStart', 'new', fork),
+      ],
+      [
+        'moved to the background',
+        'claude',
+        async (box, window) => {
+          await window('SessionEnd', 'old')
+          box.write(
+            'job/state.json',
+            JSON.stringify({ sessionId: 'new', movedFromSessionId: 'old' }),
+          )
+          return start(box, 'claude', {
+            env: { CLAUDE_JOB_DIR: box.at('job') },
+          })('SessionStart', 'new', fork)
+        },
+      ],
+      [
+        'forked',
+        'codex',
+        (box, window) => {
+          const payload = { originator: 'codex-tui', forked_from_id: 'old' }
+          return window('SessionStart', 'new', {
+            ...fork,
+            transcript_path: box.write(
+              'new.jsonl',
+              JSON.stringify({ payload }),
+            ),
+          })
+        },
+      ],
+    ])
+      await t.test(how, async (t) => {
+        const box = new Worktrees(t)
+        const [other, window] = [start(box, runtime), start(box, runtime)]
+        const agent = `app:${runtime}-2`
+        await other('SessionStart', 'other')
+        await window('SessionStart', 'old')
+        await other('SessionEnd', 'other')
+        box.run(['reserve', agent, 'a.js'], { cwd: box.at('app') })
+        const primer = await carryOn(box, window)
+        assert.equal(addressOf(primer), agent)
+        assert.doesNotMatch(textOf(primer), /Another live/)
+        assert.deepEqual(box.run(['who', '--agent', agent])[0].reserved, [
+          'a.js',
+        ])
+      })
+  },
+)
+
+test(
+  "Claude Code's spare background session begins at its first prompt",
+  POSIX,
+  async (t) => {
+    const box = new Worktrees(t)
+    send(box, 'app:other')
+    const spare = start(box, 'claude', {
+      env: { CLAUDE_JOB_DIR: box.at('job') },
+    })
+    assert.deepEqual(
+      [await spare('SessionStart', 's'), states(box)['app:claude']],
+      [{}, undefined],
+    )
+    box.write('job/state.json', '{}')
+    assert.equal(addressOf(await spare('UserPromptSubmit', 's')), 'app:claude')
+    assert.deepEqual(await spare('UserPromptSubmit', 's'), {})
+  },
+)
+
+test(
+  'a conversation that enters another worktree takes its folder along',
+  POSIX,
+  async (t) => {
+    const box = new Worktrees(t, 'feature')
+    const window = start(box, 'claude')
+    const folder = () => box.run(['who'])[0].folder
+    box.git('init', 'unrelated')
+    await window('SessionStart', 's')
+    await window('PostToolUse', 's', { cwd: box.at('unrelated') })
+    await window('PostToolUse', 's', {
+      cwd: box.at('feature'),
+      agent_id: 'subagent',
+    })
+    assert.equal(folder(), box.at('app'))
+    await window('PostToolUse', 's', { cwd: box.at('feature') })
+    assert.equal(folder(), box.at('feature'))
+    const ref = box.write('feature/a.md', '')
+    const tools = await connect(box, {
+      args: [],
+      name: 'claude-code',
+      cwd: box.at('app'),
+      env: { CLAUDE_CODE_SESSION_ID: 's' },
+    })
+    const { id } = await tools.run('send', {
+      to: 'app:lead',
+      subject: 's',
+      refs: ['a.md'],
+    })
+    assert.deepEqual(box.run(['show', id]).refs, [ref])
+  },
+)
+
 test('a joined name comes back with its conversation', POSIX, async (t) => {
   async function left(t, runtime, env) {
     const box = new Worktrees(t)

@@ -281,3 +281,83 @@ for (const line of [
     )
   })
 }
+
+for (const [how, move] of Object.entries({
+  '/bg': (window) => window.enter('/bg'),
+  'the list of agents': (window) => window.press('Left'),
+}))
+  test(`claude: a conversation that ${how} moves to the background keeps its name, mail and reservations`, async (t) => {
+    const box = await Live.with(t, ['claude'])
+    const window = await box.window('claude', {
+      args: ASKING,
+      env: named('app:worker'),
+    })
+    await window.finish(await window.prompt('The first topic'))
+    box.run(['reserve', 'app:worker', 'README.md'], { cwd: box.repository })
+    await move(window)
+    await until(
+      () =>
+        box.sql("SELECT 1 FROM sessions WHERE kind = 'conversation'").length ===
+        2,
+    )
+    await box.reaches('app:worker', 'idle')
+    box.send('app:worker')
+    const request = await window.use(await window.model.next(), 'mail_read')
+    assert.match(request.text, /The first topic[^]*"agent":"app:worker"/)
+    const listed = box.run(['who']).filter(({ runtime }) => runtime)
+    assert.deepEqual(
+      listed.map(({ agent, reserved }) => [agent, reserved]),
+      [['app:worker', ['README.md']]],
+    )
+  })
+
+test('claude: the spare session behind the list of agents gets a name only with its job', async (t) => {
+  const box = await Live.with(t, ['claude'])
+  box.send('app:claude')
+  const window = await box.window('claude', { args: ['agents'], ready: /\S/ })
+  await window.model.staysIdle(6000)
+  const request = await window.prompt('A new job')
+  assert.deepEqual(addresses(request.text), ['app:claude'])
+  request.say('Done')
+})
+
+test('claude: after EnterWorktree, a ref is in that worktree, and so is the agent', async (t) => {
+  const box = await Live.with(t, ['claude'])
+  box.addWorktree()
+  const window = await box.window('claude', {
+    args: [...ASKING, '--allowedTools', 'EnterWorktree'],
+  })
+  ;(await window.prompt('Work')).call({
+    name: 'EnterWorktree',
+    input: { name: 'two' },
+  })
+  await window.use(await window.model.next(), 'mail_send', {
+    to: 'app:lead',
+    subject: 's',
+    refs: ['README.md'],
+  })
+  const tree = `${box.repository}/.claude/worktrees/two`
+  assert.deepEqual(JSON.parse(box.run(['read', 'app:lead']).messages[0].refs), [
+    `${tree}/README.md`,
+  ])
+  assert.equal(box.run(['who', '--agent', 'app:claude'])[0].folder, tree)
+})
+
+for (const args of [[], ['--no-daemon']])
+  test(`codex ${args}: after /fork the window keeps its name, and only what it shows is woken`, async (t) => {
+    const box = await Live.with(t, ['codex'])
+    const window = await box.window('codex', { args, env: named('shop:one') })
+    await window.finish(await window.prompt('The first topic'))
+    await window.enter('/fork')
+    await window.shows(/Where should/)
+    window.press('Enter')
+    await window.shows(/forked/i)
+    assert.equal(await toolsOf(window), 'shop:one')
+    await assertWakes(box, window, 'shop:one')
+    await window.model.staysIdle()
+    await window.enter('/side')
+    await window.shows(/side conversation/i)
+    await window.finish(await window.prompt('An aside'))
+    box.send('shop:one')
+    assert.doesNotMatch((await window.model.next()).text, /An aside/)
+  })

@@ -58,6 +58,8 @@ pub struct Conversation {
     pub folder: String,
     /// The folder within that, beyond which its runtime may ask before it reads.
     pub cwd: String,
+    /// It is starting in the place of another conversation, and keeps that one's reservations. This is never stored.
+    pub is_heir: bool,
     /// Set while its address is still to be chosen. This is never stored.
     pub naming: Option<Naming>,
 }

@@ -223,7 +223,7 @@ impl ServerHandler for Server {
             }
         };
         self.after_writes.settled().await;
-        let caller = self.caller(&context);
+        let mut caller = self.caller(&context);
         let abandoned = self.ending.child_token();
         let (nudge, nudges) = mpsc::sync_channel(1);
         let stop = abandoned.clone();

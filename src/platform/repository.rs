@@ -61,6 +61,16 @@ impl Checkout {
         })
     }
 
+    /// Whether this is a working tree of the repository that holds `folder`, other than that folder's own.
+    pub fn is_other_tree_than(&self, folder: &Path) -> bool {
+        self.top != folder && {
+            let other = Self::containing(folder);
+            self.top != other.top
+                && self.common_folder.is_some()
+                && self.common_folder == other.common_folder
+        }
+    }
+
     /// None outside a repository, and where no branch is checked out.
     pub fn branch(&self) -> Option<String> {
         let own = self.own_folder.as_ref()?;

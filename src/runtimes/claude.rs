@@ -5,12 +5,13 @@ use std::{env, fs, path::PathBuf, thread, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    Attendance, Event, Priming, ReadRequest, Runtime, Waker,
+    Attendance, Event, Predecessor, Priming, ReadRequest, Runtime, Waker,
     command_line::has_flag,
     cursor,
     hook::Reply,
     hook_specific_context, hook_specific_denial, identity,
     input::Input,
+    predecessor_in_process,
     server::Caller,
     setup::{
         Edit, HooksOff, Plan, SettingsLayers, Setup, WAITER_SECONDS, current_work_tree,
@@ -55,6 +56,18 @@ fn has_interface(host: &str) -> bool {
     env::var("CLAUDE_CODE_ENTRYPOINT").is_ok_and(|entry| entry == "cli")
         && host::has_terminal(host, Stream::Output) == Some(true)
         && !has_flag(&host::arguments(host), 'p', "print")
+}
+
+/// Where Claude Code keeps what it knows of a background session. One that it has started ahead of need has no such file yet.
+fn job_file() -> Option<PathBuf> {
+    Some(PathBuf::from(env::var_os("CLAUDE_JOB_DIR")?).join("state.json"))
+}
+
+/// The conversation that `/bg` or the list of agents has moved into the background session `id`.
+fn moved_from(id: &str) -> Option<String> {
+    let job: Value = serde_json::from_slice(&fs::read(job_file()?).ok()?).ok()?;
+    let former = job["movedFromSessionId"].as_str();
+    former.filter(|_| job["sessionId"] == id).map(Into::into)
 }
 
 /// Copilot CLI runs the hooks in a repository's settings for Claude Code, and VS Code's Copilot can run the
@@ -177,6 +190,7 @@ impl Runtime for Claude {
             "PostToolUse" if is_edit => Event::AfterEdit(input.as_tool_use()),
             "PostToolUse" | "PostToolUseFailure" => Event::Turn(input.as_tool_use()),
             _ if is_subagent => return None,
+            "SessionStart" if job_file().is_some_and(|file| !file.exists()) => return None,
             "SessionStart" => Event::Start,
             "UserPromptSubmit" => Event::Turn(TurnEvent::Prompt(input.as_prompt())),
             "PostToolBatch" => Event::Turn(TurnEvent::ToolUsed),
@@ -243,6 +257,21 @@ impl Runtime for Claude {
 
     fn has_one_conversation(&self) -> bool {
         true
+    }
+
+    fn predecessor(&self, input: &Input, _: &str) -> Option<Predecessor> {
+        let moved = input
+            .session()
+            .filter(|_| input.has_source(&["fork"]))
+            .and_then(moved_from);
+        moved
+            .map(Predecessor::Moved)
+            .or(predecessor_in_process(input))
+    }
+
+    /// The start of a spare background session is passed over, since nobody may ever use it.
+    fn starts_silently(&self, _: &str) -> bool {
+        job_file().is_some()
     }
 
     fn is_server_beside_setup(&self) -> bool {

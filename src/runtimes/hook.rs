@@ -96,6 +96,9 @@ impl Hook {
             return Ok(Reply::Nothing);
         };
         let mailbox = self.open()?;
+        if matches!(event, Event::Turn(TurnEvent::Prompt(_))) && mailbox.path().exists() {
+            self.catch_up_on_start(&mailbox, input)?;
+        }
         match event {
             _ if self.wait => self.call(mailbox, input, &event)?.wait(&event),
             Event::Start => {
@@ -120,12 +123,6 @@ impl Hook {
                 Ok(Reply::Json(self.runtime.context(input, primer)))
             }
             Event::Turn(ref turn) => {
-                if matches!(turn, TurnEvent::Prompt(_))
-                    && self.has_resumed_silently(&mailbox, input)?
-                {
-                    self.call(self.open()?, &input.as_clearing(), &Event::Start)?
-                        .start()?;
-                }
                 let lookup = self.look_up(&mailbox, input, &event)?;
                 // A one-shot run at a default address is neither recorded nor told of mail. Working out that address would read
                 // git's files at each of its tool calls, for nothing.
@@ -184,6 +181,7 @@ impl Hook {
             id,
             stored,
             is_running,
+            is_heir,
             host,
             mut attendance,
             variable,
@@ -219,6 +217,7 @@ impl Hook {
             .is_some_and(|waker| self.wake || !waker.is_opt_in());
         let present = Conversation {
             host,
+            is_heir,
             wakes: has_waker && attendance != Attendance::OneShot,
             needs_primer: *event == Event::Start && runtime.priming(input) == Priming::Repeated,
             ..conversation

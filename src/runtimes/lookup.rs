@@ -1,7 +1,7 @@
 //! Finding the record of the conversation that a hook's event is about.
 
 use super::{
-    Attendance, Event,
+    Attendance, Event, Predecessor,
     hook::Hook,
     identity,
     input::Input,
@@ -10,7 +10,7 @@ use super::{
 use crate::{
     mail::{conversation::Conversation, error::Result},
     mailbox::{Mailbox, team::windows::OwnRecord},
-    platform::host,
+    platform::{host, repository::Checkout},
 };
 
 /// What is known of a conversation before its address is worked out.
@@ -21,6 +21,8 @@ pub(super) struct Lookup {
     pub stored: Option<Conversation>,
     /// Its own record is live, in this process.
     pub is_running: bool,
+    /// It has just taken the place of `stored`.
+    pub is_heir: bool,
     pub host: String,
     pub attendance: Attendance,
     pub variable: Variable,
@@ -72,7 +74,7 @@ impl Hook {
         }
         let running = live.filter(|live| live.host == host);
         let is_running = running.is_some();
-        let variable = match running {
+        let mut variable = match running {
             Some(running) if !is_starting => Variable::as_recorded(running),
             Some(running) => Variable::as_recorded(running).or_of_windows(running.windows.clone()),
             None => {
@@ -85,9 +87,10 @@ impl Hook {
             mailbox.end(replaced)?;
         }
         let attendance = runtime.attendance(input, &host);
-        // Clearing gives the same window a new id, and its address goes along.
-        let is_clearing =
-            is_starting && input.has_source(&["clear"]) && runtime.has_one_conversation();
+        let predecessor = is_starting
+            .then(|| runtime.predecessor(input, &host))
+            .flatten();
+        let is_clearing = matches!(predecessor, Some(Predecessor::InProcess));
         // A record with no runtime is from a `join` that came before the start.
         let is_resuming = is_starting && !is_running && attendance == Attendance::Interactive;
         if let Some(own) = stored
@@ -101,25 +104,77 @@ impl Hook {
         if is_starting && !input.has_source(&["resume", "compact"]) {
             stored = stored.filter(|stored| stored.joined || is_running);
         }
-        if is_clearing {
-            stored = stored.or(mailbox.succeed(&host, own_id)?);
+        let former = match predecessor {
+            Some(Predecessor::InProcess) => mailbox.predecessor_in(&host, own_id)?,
+            Some(Predecessor::Moved(id)) if stored.is_none() => mailbox.latest_record(&id)?,
+            Some(Predecessor::Forked(id)) if stored.is_none() && variable.windows.is_empty() => {
+                mailbox
+                    .conversation_for(&id, &host)?
+                    .filter(|former| former.live && former.host == host)
+            }
+            _ => None,
+        };
+        let is_heir = former.is_some() && stored.is_none();
+        if let Some(former) = former {
+            mailbox.end(&former.id)?;
+            if is_heir {
+                variable.windows = former.windows.clone();
+                stored = Some(former);
+            }
+        }
+        if let Some(stored) = stored
+            .as_mut()
+            .filter(|_| is_running && input.agent_id.is_none())
+        {
+            follow_to_worktree(mailbox, stored, input)?;
         }
         Ok(Lookup {
             attendance,
             id,
             stored,
             is_running,
+            is_heir,
             host,
             variable,
         })
     }
 
-    /// Whether `input`, a prompt, shows that its window has gone over from another conversation with no event.
-    pub(super) fn has_resumed_silently(&self, mailbox: &Mailbox, input: &Input) -> Result<bool> {
-        let (host, own) = self.find_record(mailbox, input.session().unwrap_or_default())?;
-        Ok(self.runtime.resumes_silently(&host)
-            && mailbox
-                .conversation_in(&host)?
-                .is_some_and(|shown| shown.id != own.id && shown.runtime == self.runtime.name()))
+    /// Records the start of the conversation that `input`, a prompt, is for, if its runtime has not reported that.
+    pub(super) fn catch_up_on_start(&self, mailbox: &Mailbox, input: &Input) -> Result<()> {
+        let Some(session) = input.session() else {
+            return Ok(());
+        };
+        let (host, own) = self.find_record(mailbox, session)?;
+        let is_running = own
+            .stored
+            .is_some_and(|own| own.live && (own.host == host || host.is_empty()));
+        if !is_running
+            && self.runtime.starts_silently(&host)
+            && self.runtime.attendance(input, &host) == Attendance::Interactive
+        {
+            let start = input.as_clearing();
+            let mut call = self.call(self.open()?, &start, &Event::Start)?;
+            call.present.needs_primer = true;
+            call.mailbox.begin(&call.present, false)?;
+        }
+        Ok(())
     }
+}
+
+/// Records that the conversation has gone over to another working tree of its repository, if `input` shows that.
+fn follow_to_worktree(mailbox: &Mailbox, stored: &mut Conversation, input: &Input) -> Result<()> {
+    let Some(cwd) = input
+        .cwd
+        .as_deref()
+        .filter(|cwd| cwd.is_absolute() && **cwd != *stored.cwd)
+    else {
+        return Ok(());
+    };
+    let entered = Checkout::containing(cwd);
+    if entered.is_other_tree_than(stored.folder.as_ref()) {
+        stored.folder = entered.top.to_string_lossy().into();
+        stored.cwd = stored.folder.clone();
+        mailbox.move_conversation(&stored.id, &stored.folder)?;
+    }
+    Ok(())
 }

@@ -100,6 +100,22 @@ pub enum Priming {
     SystemPrompt,
 }
 
+/// The conversation that another carries on from under a new id, and whose address goes along.
+pub enum Predecessor {
+    /// The one that the same process had last.
+    InProcess,
+    /// The one with this id, which has been moved to the background.
+    Moved(String),
+    /// The one with this id, unless the copy is for another window.
+    Forked(String),
+}
+
+fn predecessor_in_process(input: &Input) -> Option<Predecessor> {
+    input
+        .has_source(&["clear", "fork"])
+        .then_some(Predecessor::InProcess)
+}
+
 pub struct ReadRequest {
     /// The path as the tool was given it.
     pub file: String,
@@ -183,12 +199,16 @@ pub trait Runtime: Sync {
     /// How an idle conversation is woken, or None if it cannot be.
     fn waker(&self) -> Option<&dyn Waker>;
 
-    /// Whether a process of the runtime has one conversation at a time. If so, one that starts by clearing replaces
-    /// the one before.
+    /// Whether a process of the runtime has one conversation at a time.
     fn has_one_conversation(&self) -> bool;
 
-    /// Whether the process `host` can go over to an earlier conversation with no event but that one's next prompt.
-    fn resumes_silently(&self, _host: &str) -> bool {
+    /// The conversation whose place the one that `input` starts is taking, in the process `host`.
+    fn predecessor(&self, input: &Input, _host: &str) -> Option<Predecessor> {
+        predecessor_in_process(input).filter(|_| self.has_one_conversation())
+    }
+
+    /// Whether a conversation in the process `host` can begin with no event but its first prompt.
+    fn starts_silently(&self, _host: &str) -> bool {
         false
     }
 

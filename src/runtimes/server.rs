@@ -23,7 +23,7 @@ use crate::{
         Mailbox,
         team::membership::{JoinRequest, Joined, ToolCaller},
     },
-    platform::{host, running_lock::RunningLock},
+    platform::{host, paths::real_path, repository::Checkout, running_lock::RunningLock},
 };
 
 /// The address that `mail_join` took for a client whose conversation is not known. A server has one client.
@@ -178,8 +178,16 @@ impl Caller {
     }
 
     /// The caller's address. The tools are approved in advance, so the address that a call has `named` must be that one.
-    pub fn agent(&self, mailbox: &Mailbox, named: Option<&str>) -> Result<Address> {
+    /// If the conversation has gone over to another working tree, `folder` follows it.
+    pub fn agent(&mut self, mailbox: &Mailbox, named: Option<&str>) -> Result<Address> {
         let stored = self.stored(mailbox)?;
+        if let Some(stored) = stored
+            .as_ref()
+            .filter(|stored| stored.live && real_path(&self.folder) != *stored.cwd)
+            && Checkout::containing(&self.folder).is_other_tree_than(stored.folder.as_ref())
+        {
+            self.folder = stored.folder.clone().into();
+        }
         let is_recorded = stored.is_some();
         let own = self.name_for(mailbox, stored)?;
         if is_recorded {

@@ -80,6 +80,7 @@ impl Sessions<'_> {
                     inherited_address: row.get(24)?,
                     windows: serde_json::from_str(&text(row, 25)?).unwrap_or_default(),
                     cwd: text(row, 26)?,
+                    is_heir: false,
                     naming: None,
                 })
             },
@@ -92,6 +93,12 @@ impl Sessions<'_> {
 
     pub fn conversation(&self, id: &str) -> Result<Option<Conversation>> {
         Ok(self.conversations("id = ?", [id])?.pop())
+    }
+
+    /// Of the rows that the conversation `id` has in any process, the one that was active last. `A` follows `@`.
+    pub fn latest_record(&self, id: &str) -> Result<Option<Conversation>> {
+        let condition = "id >= ?1 AND id < ?1 || 'A' AND (id = ?1 OR id > ?1 || '@') ORDER BY seen DESC LIMIT 1";
+        Ok(self.conversations(condition, [id])?.pop())
     }
 
     pub fn live_conversations(&self, agent: &str) -> Result<Vec<Conversation>> {

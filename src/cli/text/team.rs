@@ -176,16 +176,14 @@ impl Printer {
             text +=
                 &(self.paragraph(2, problem, Style::new()) + &self.paragraph(2, fix, BUSY) + "\n");
         }
-        match findings
-            .iter()
-            .any(|finding| finding.severity == Severity::Error)
-        {
-            true => {
-                text + &self.paragraph(0, &format!("Something is broken. Mailbox: {path}"), BAD)
-            }
-            false => {
-                text + &self.paragraph(0, &format!("Nothing is broken. Mailbox: {path}"), GOOD)
-            }
-        }
+        let has = |severity| findings.iter().any(|finding| finding.severity == severity);
+        let (verdict, style) = if has(Severity::Error) {
+            ("Something is broken", BAD)
+        } else if has(Severity::Warning) {
+            ("The mailbox works, but see the warnings", WARNING)
+        } else {
+            ("Nothing is broken", GOOD)
+        };
+        text + &self.paragraph(0, &format!("{verdict}. Mailbox: {path}"), style)
     }
 }

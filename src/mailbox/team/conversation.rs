@@ -204,6 +204,10 @@ pub(in crate::mailbox) fn started(tx: &Tx, present: &Conversation) -> Result<Con
             ..conversation
         };
     }
+    // Stored at once, so that the address does not count as having left, which would end its reservations.
+    if present.is_heir {
+        save(tx, &conversation)?;
+    }
     Ok(conversation)
 }
 

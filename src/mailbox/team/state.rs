@@ -165,6 +165,7 @@ pub(in crate::mailbox) fn record_deaths(tx: &Tx, agent: &str) -> Result<()> {
     dead.try_for_each(|conversation| end_conversation(tx, conversation))
 }
 
+/// Its agent's reservations lose their force, but stay stored for an heir.
 pub(super) fn end_conversation(tx: &Tx, conversation: Conversation) -> Result<()> {
     let seen = time_of_leaving(tx, &conversation.agent)?;
     // A runtime may kill the waiter before that has recorded the end of its watch.
@@ -177,7 +178,7 @@ pub(super) fn end_conversation(tx: &Tx, conversation: Conversation) -> Result<()
         ..conversation
     };
     tx.sessions().put_conversation(&ended)?;
-    follow_leaving(tx, &ended)
+    check_tasks_after(tx, &ended)
 }
 
 /// Ends the hold that `conversation` had on the address `former`.
@@ -190,7 +191,8 @@ pub(super) fn give_up_address(tx: &Tx, conversation: &Conversation, former: &str
         ..Conversation::default()
     };
     tx.sessions().put_given_up(&ended)?;
-    follow_leaving(tx, &ended)
+    check_tasks_after(tx, &ended)?;
+    end_reservations_if_left(tx, former)
 }
 
 /// The order of a use and an end decides the state, so it must hold within a millisecond too.
@@ -200,9 +202,8 @@ fn time_of_leaving(tx: &Tx, agent: &str) -> Result<i64> {
         .max(tx.agents().get(agent)?.seen.unwrap_or_default()))
 }
 
-fn follow_leaving(tx: &Tx, ended: &Conversation) -> Result<()> {
-    check_tasks_by(tx, &ended.agent, ended.seen + GONE_AFTER_MS)?;
-    end_reservations_if_left(tx, &ended.agent)
+fn check_tasks_after(tx: &Tx, ended: &Conversation) -> Result<()> {
+    check_tasks_by(tx, &ended.agent, ended.seen + GONE_AFTER_MS)
 }
 
 /// Has the tasks of an agent that has left examined by the time `at`, whoever then looks.

@@ -79,12 +79,22 @@ impl Mailbox {
         self.amend(id, |stored| stored.joined = false)
     }
 
-    /// Ends and returns the conversation that `id` replaces in the process `host`.
-    pub fn succeed(&self, host: &str, id: &str) -> Result<Option<Conversation>> {
-        let former = self
-            .store
-            .read(|tx| tx.sessions().latest_conversation_in(host, id))?;
-        former.iter().try_for_each(|former| self.end(&former.id))?;
-        Ok(former)
+    /// The conversation that the process `host` had before `id`.
+    pub fn predecessor_in(&self, host: &str, id: &str) -> Result<Option<Conversation>> {
+        self.store
+            .read(|tx| tx.sessions().latest_conversation_in(host, id))
+    }
+
+    /// The record of the conversation `id` that was active last, in whichever process.
+    pub fn latest_record(&self, id: &str) -> Result<Option<Conversation>> {
+        self.store.read(|tx| tx.sessions().latest_record(id))
+    }
+
+    /// Records that the conversation `id` now works in the working tree `folder`.
+    pub fn move_conversation(&self, id: &str, folder: &str) -> Result<()> {
+        self.amend(id, |stored| {
+            stored.folder = folder.into();
+            stored.cwd = folder.into();
+        })
     }
 }

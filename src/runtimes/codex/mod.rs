@@ -7,7 +7,7 @@ mod unprompted;
 
 use std::{
     fs::File,
-    io::{Read, Seek, SeekFrom},
+    io::{BufRead, BufReader, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use self::command_line::CommandLine;
 use super::{
-    Attendance, Event, Priming, Runtime, Waker,
+    Attendance, Event, Predecessor, Priming, Runtime, Waker,
     hook::Reply,
     hook_specific_context, hook_specific_denial, identity,
     input::Input,
@@ -46,6 +46,20 @@ const EDIT_TOOL: &str = "apply_patch";
 
 /// How much of a transcript's end is searched for the line that ends a turn.
 const TRANSCRIPT_TAIL_BYTES: u64 = 64 << 10;
+
+/// The first line of a transcript holds the model's instructions too.
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+
+/// The thread from which a window's `/fork` or `codex fork` has copied the one with this `transcript`.
+fn forked_from(transcript: &Path) -> Option<String> {
+    let mut lines = BufReader::new(File::open(transcript).ok()?.take(MAX_HEADER_BYTES)).lines();
+    let header: Value = serde_json::from_str(&lines.next()?.ok()?).ok()?;
+    let thread = &header["payload"];
+    let former = thread["forked_from_id"].as_str();
+    former
+        .filter(|_| thread["originator"] == "codex-tui")
+        .map(Into::into)
+}
 
 impl Runtime for Codex {
     fn name(&self) -> &'static str {
@@ -216,6 +230,11 @@ impl Runtime for Codex {
     /// One daemon runs the threads of every window.
     fn has_one_conversation(&self) -> bool {
         false
+    }
+
+    /// After `/fork`, the former thread stays loaded, with nothing on the screen.
+    fn predecessor(&self, input: &Input, _: &str) -> Option<Predecessor> {
+        forked_from(input.transcript_path.as_ref()?).map(Predecessor::Forked)
     }
 
     fn server_session(&self, meta: &Value) -> Option<String> {

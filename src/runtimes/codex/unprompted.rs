@@ -16,6 +16,7 @@ use std::{
 use super::{
     Codex,
     daemon::{self, Thread},
+    forked_from,
 };
 use crate::{
     mail::error::Result,
@@ -75,6 +76,7 @@ pub fn stand_in_for_hooks(caller: &Caller, host: &str, is_ending: &dyn Fn() -> b
                         .is_some_and(|stored| stored.live && stored.host == host)
                 {
                     let may_be_handed_over = now - changed_at < HAND_OVER
+                        && thread.transcript.as_deref().and_then(forked_from).is_none()
                         && free_windows(&mailbox, &Codex, host, &id, &folder)?.is_empty();
                     if may_be_handed_over || !thread.is_idle {
                         continue;

@@ -255,7 +255,7 @@ impl Runtime for Gemini {
     }
 
     /// `/resume` runs no hook. An editor, though, keeps several conversations open in one process.
-    fn resumes_silently(&self, host: &str) -> bool {
+    fn starts_silently(&self, host: &str) -> bool {
         !is_run_by_editor(&host::arguments(host))
     }
 
