@@ -286,7 +286,11 @@ test(
         'forked',
         'codex',
         (box, window) => {
-          const payload = { originator: 'codex-tui', forked_from_id: 'old' }
+          const payload = {
+            originator: 'codex-tui',
+            thread_source: 'user',
+            forked_from_id: 'old',
+          }
           return window('SessionStart', 'new', {
             ...fork,
             transcript_path: box.write(
@@ -435,6 +439,18 @@ test(
       cwd: box.at('app'),
     })
     assert.equal((await tools.run('read')).agent, 'app:claude')
+  },
+)
+
+test(
+  "an event that another process passes on is still its window's",
+  POSIX,
+  async (t) => {
+    const box = new Worktrees(t)
+    const env = { QWEN_CODE_MESSAGING_SOCKET: box.at('socket') }
+    await start(box, 'qwen', { env })('SessionStart', 's')
+    await start(box, 'qwen', { env })('StopFailure', 's')
+    assert.deepEqual(states(box), { 'app:qwen': 'blocked' })
   },
 )
 

@@ -8,7 +8,10 @@ use super::{
     variable::{Variable, free_windows},
 };
 use crate::{
-    mail::{conversation::Conversation, error::Result},
+    mail::{
+        conversation::{Conversation, TurnEvent},
+        error::Result,
+    },
     mailbox::{Mailbox, team::windows::OwnRecord},
     platform::{host, repository::Checkout},
 };
@@ -60,7 +63,20 @@ impl Hook {
         let (mut host, id, mut stored) = match input.session() {
             Some(session) => {
                 let (host, OwnRecord { id, stored }) = self.find_record(mailbox, session)?;
-                (host, Some(id), stored)
+                // A second window has a record from its start or its first prompt. So any other event with none has come
+                // through a process of the runtime's that only runs the hook, as some of Qwen Code's do.
+                let is_passed_on = stored.is_none()
+                    && id != session
+                    && !matches!(event, Event::Start | Event::Turn(TurnEvent::Prompt(_)))
+                    && runtime.attendance(input, &host) == Attendance::Interactive;
+                let parent = is_passed_on
+                    .then(|| host::lineage(&host).into_iter().nth(1).unwrap_or_default());
+                match parent.map_or(Ok(None), |parent| {
+                    mailbox.conversation_for(session, &parent)
+                })? {
+                    Some(own) => (own.host.clone(), Some(own.id.clone()), Some(own)),
+                    None => (host, Some(id), stored),
+                }
             }
             None => (identity::host(runtime), None, None),
         };
@@ -86,7 +102,11 @@ impl Hook {
         if let Some(replaced) = input.replaces.as_ref().filter(|_| is_starting) {
             mailbox.end(replaced)?;
         }
-        let attendance = runtime.attendance(input, &host);
+        let attendance = if !is_running && runtime.is_aside(input) {
+            Attendance::Hosted
+        } else {
+            runtime.attendance(input, &host)
+        };
         let predecessor = is_starting
             .then(|| runtime.predecessor(input, &host))
             .flatten();

@@ -207,6 +207,11 @@ pub trait Runtime: Sync {
         predecessor_in_process(input).filter(|_| self.has_one_conversation())
     }
 
+    /// Whether the conversation is a side chat, which a person holds beside the one that has their window's mail.
+    fn is_aside(&self, _input: &Input) -> bool {
+        false
+    }
+
     /// Whether a conversation in the process `host` can begin with no event but its first prompt.
     fn starts_silently(&self, _host: &str) -> bool {
         false

@@ -2,12 +2,11 @@
 
 mod command_line;
 mod daemon;
+mod transcript;
 mod trust;
 mod unprompted;
 
 use std::{
-    fs::File,
-    io::{BufRead, BufReader, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -43,23 +42,6 @@ pub struct Codex;
 
 const QUESTION_TOOL: &str = "request_user_input";
 const EDIT_TOOL: &str = "apply_patch";
-
-/// How much of a transcript's end is searched for the line that ends a turn.
-const TRANSCRIPT_TAIL_BYTES: u64 = 64 << 10;
-
-/// The first line of a transcript holds the model's instructions too.
-const MAX_HEADER_BYTES: u64 = 1 << 20;
-
-/// The thread from which a window's `/fork` or `codex fork` has copied the one with this `transcript`.
-fn forked_from(transcript: &Path) -> Option<String> {
-    let mut lines = BufReader::new(File::open(transcript).ok()?.take(MAX_HEADER_BYTES)).lines();
-    let header: Value = serde_json::from_str(&lines.next()?.ok()?).ok()?;
-    let thread = &header["payload"];
-    let former = thread["forked_from_id"].as_str();
-    former
-        .filter(|_| thread["originator"] == "codex-tui")
-        .map(Into::into)
-}
 
 impl Runtime for Codex {
     fn name(&self) -> &'static str {
@@ -234,7 +216,14 @@ impl Runtime for Codex {
 
     /// After `/fork`, the former thread stays loaded, with nothing on the screen.
     fn predecessor(&self, input: &Input, _: &str) -> Option<Predecessor> {
-        forked_from(input.transcript_path.as_ref()?).map(Predecessor::Forked)
+        transcript::forked_from(input.transcript_path.as_ref()?).map(Predecessor::Forked)
+    }
+
+    fn is_aside(&self, input: &Input) -> bool {
+        input
+            .transcript_path
+            .as_deref()
+            .is_some_and(transcript::is_side_chat)
     }
 
     fn server_session(&self, meta: &Value) -> Option<String> {
@@ -254,16 +243,6 @@ impl Runtime for Codex {
     }
 }
 
-/// Whether the error with which a turn has ended is a usage limit, or a request refused with the status 429.
-fn is_limit(error: &Value) -> bool {
-    let kind = &error["codex_error_info"];
-    let mut details = kind.as_object().into_iter().flat_map(|kind| kind.values());
-    ["usage_limit_exceeded", "rate_limit_exceeded"]
-        .iter()
-        .any(|limit| kind == limit)
-        || details.any(|detail| detail["http_status_code"] == 429)
-}
-
 impl Waker for Codex {
     fn wake(&self, input: &Input, text: String) -> Result<Reply> {
         daemon::queue(input.session().unwrap_or_default(), &text).map(|()| Reply::Nothing)
@@ -280,33 +259,7 @@ impl Waker for Codex {
 
     /// No hook runs after a failed request, but the transcript records the end of every turn.
     fn silent_end(&self, input: &Input, conversation: &Conversation) -> Option<TurnEvent> {
-        let mut file = File::open(input.transcript_path.as_ref()?).ok()?;
-        let mut tail = Vec::new();
-        file.seek(SeekFrom::Start(
-            file.metadata()
-                .ok()?
-                .len()
-                .saturating_sub(TRANSCRIPT_TAIL_BYTES),
-        ))
-        .ok()?;
-        file.read_to_end(&mut tail).ok()?;
-        let tail = String::from_utf8_lossy(&tail);
-        let ends = tail
-            .lines()
-            .rev()
-            .filter(|line| line.contains("task_complete") || line.contains("turn_aborted"));
-        ends.filter_map(|line| serde_json::from_str::<Value>(line).ok())
-            .find_map(|line| {
-                let event =
-                    Some(&line["payload"]).filter(|event| event["turn_id"] == conversation.turn)?;
-                match event["type"].as_str()? {
-                    "turn_aborted" => Some(TurnEvent::Interrupted),
-                    "task_complete" if event["error"].is_null() => Some(TurnEvent::Stop),
-                    "task_complete" if is_limit(&event["error"]) => Some(TurnEvent::Limited),
-                    "task_complete" => Some(TurnEvent::Failed),
-                    _ => None,
-                }
-            })
+        transcript::end_of_turn(input.transcript_path.as_ref()?, &conversation.turn)
     }
 }
 

@@ -16,7 +16,7 @@ use std::{
 use super::{
     Codex,
     daemon::{self, Thread},
-    forked_from,
+    transcript::forked_from,
 };
 use crate::{
     mail::error::Result,

@@ -1,0 +1,72 @@
+//! What a thread's transcript says that no event does.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Read, Seek, SeekFrom},
+    path::Path,
+};
+
+use serde_json::Value;
+
+use crate::mail::conversation::TurnEvent;
+
+/// The first line holds the model's instructions too.
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+/// How much of a transcript's end is searched for the line that ends a turn.
+const TAIL_BYTES: u64 = 64 << 10;
+
+fn header(transcript: &Path) -> Option<Value> {
+    let mut lines = BufReader::new(File::open(transcript).ok()?.take(MAX_HEADER_BYTES)).lines();
+    let mut line: Value = serde_json::from_str(&lines.next()?.ok()?).ok()?;
+    line.get_mut("payload").map(Value::take)
+}
+
+/// The thread from which a window's `/fork`, or `codex fork`, has copied this one.
+pub fn forked_from(transcript: &Path) -> Option<String> {
+    let thread = header(transcript)?;
+    let is_in_window = thread["originator"] == "codex-tui" && thread["thread_source"] == "user";
+    let former = thread["forked_from_id"].as_str();
+    former.filter(|_| is_in_window).map(Into::into)
+}
+
+/// Whether `/side` has opened the thread.
+pub fn is_side_chat(transcript: &Path) -> bool {
+    header(transcript).is_some_and(|thread| thread["thread_source"] == "tui_side_chat")
+}
+
+/// How the turn with the id `turn` has ended, if it has.
+pub fn end_of_turn(transcript: &Path, turn: &str) -> Option<TurnEvent> {
+    let mut file = File::open(transcript).ok()?;
+    let mut tail = Vec::new();
+    file.seek(SeekFrom::Start(
+        file.metadata().ok()?.len().saturating_sub(TAIL_BYTES),
+    ))
+    .ok()?;
+    file.read_to_end(&mut tail).ok()?;
+    let tail = String::from_utf8_lossy(&tail);
+    let ends = tail
+        .lines()
+        .rev()
+        .filter(|line| line.contains("task_complete") || line.contains("turn_aborted"));
+    ends.filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        .find_map(|line| {
+            let event = Some(&line["payload"]).filter(|event| event["turn_id"] == turn)?;
+            match event["type"].as_str()? {
+                "turn_aborted" => Some(TurnEvent::Interrupted),
+                "task_complete" if event["error"].is_null() => Some(TurnEvent::Stop),
+                "task_complete" if is_limit(&event["error"]) => Some(TurnEvent::Limited),
+                "task_complete" => Some(TurnEvent::Failed),
+                _ => None,
+            }
+        })
+}
+
+/// Whether the error with which a turn has ended is a usage limit, or a request refused with the status 429.
+fn is_limit(error: &Value) -> bool {
+    let kind = &error["codex_error_info"];
+    let mut details = kind.as_object().into_iter().flat_map(|kind| kind.values());
+    ["usage_limit_exceeded", "rate_limit_exceeded"]
+        .iter()
+        .any(|limit| kind == limit)
+        || details.any(|detail| detail["http_status_code"] == 429)
+}
