@@ -31,6 +31,58 @@ pub(super) struct Lookup {
     pub variable: Variable,
 }
 
+impl Lookup {
+    /// A conversation that starts keeps its earlier name only if it is being resumed, or has joined. And a joined name
+    /// gives way to a live conversation that has it, and to the name of the window that this one is taking over.
+    fn give_up_lapsed_name(
+        &mut self,
+        mailbox: &Mailbox,
+        input: &Input,
+        predecessor: &Option<Predecessor>,
+    ) -> Result<()> {
+        let Some(own) = self.stored.as_mut().filter(|_| !self.is_running) else {
+            return Ok(());
+        };
+        // A record with no runtime is from a `join` that came before the start.
+        let is_coming_back =
+            own.joined && !own.runtime.is_empty() && self.attendance == Attendance::Interactive;
+        let is_taking_over = matches!(predecessor, Some(Predecessor::InProcess));
+        if is_coming_back && (is_taking_over || mailbox.is_address_taken(own)?) {
+            mailbox.forget_join(&own.id)?;
+            own.joined = false;
+        }
+        if !own.joined && !input.has_source(&["resume", "compact"]) {
+            self.stored = None;
+        }
+        Ok(())
+    }
+
+    /// Ends the `predecessor`, and takes its name unless this conversation has one.
+    fn succeed(&mut self, mailbox: &Mailbox, predecessor: Option<Predecessor>) -> Result<()> {
+        let is_new = self.stored.is_none();
+        let former = match predecessor {
+            Some(Predecessor::InProcess) => {
+                mailbox.predecessor_in(&self.host, self.id.as_deref().unwrap_or_default())?
+            }
+            Some(Predecessor::Moved(id)) if is_new => mailbox.latest_record(&id)?,
+            Some(Predecessor::Forked(id)) if is_new && self.variable.windows.is_empty() => mailbox
+                .conversation_for(&id, &self.host)?
+                .filter(|former| former.live && former.host == self.host),
+            _ => None,
+        };
+        let Some(former) = former else {
+            return Ok(());
+        };
+        mailbox.end(&former.id)?;
+        if is_new {
+            self.is_heir = true;
+            self.variable.windows = former.windows.clone();
+            self.stored = Some(former);
+        }
+        Ok(())
+    }
+}
+
 impl Hook {
     /// The runtime's process, and its record of the conversation `id`.
     pub(super) fn find_record(&self, mailbox: &Mailbox, id: &str) -> Result<(String, OwnRecord)> {
@@ -51,6 +103,36 @@ impl Hook {
         Ok((host, record))
     }
 
+    /// As `find_record`. A second window has a record from its start or its first prompt. So any other event with none has come
+    /// through a process of the runtime's that only runs the hook, as some of Qwen Code's do.
+    fn find_record_for(
+        &self,
+        mailbox: &Mailbox,
+        session: &str,
+        input: &Input,
+        event: &Event,
+    ) -> Result<(String, OwnRecord)> {
+        let (host, record) = self.find_record(mailbox, session)?;
+        let is_passed_on = record.stored.is_none()
+            && record.id != session
+            && !matches!(event, Event::Start | Event::Turn(TurnEvent::Prompt(_)))
+            && self.runtime.attendance(input, &host) == Attendance::Interactive;
+        if is_passed_on {
+            let parent = host::lineage(&host).into_iter().nth(1).unwrap_or_default();
+            if let Some(own) = mailbox.conversation_for(session, &parent)? {
+                let (host, id) = (own.host.clone(), own.id.clone());
+                return Ok((
+                    host,
+                    OwnRecord {
+                        id,
+                        stored: Some(own),
+                    },
+                ));
+            }
+        }
+        Ok((host, record))
+    }
+
     /// At a start, this also ends the conversation that the new one replaces.
     pub(super) fn look_up(
         &self,
@@ -62,101 +144,61 @@ impl Hook {
         let is_starting = *event == Event::Start;
         let (mut host, id, mut stored) = match input.session() {
             Some(session) => {
-                let (host, OwnRecord { id, stored }) = self.find_record(mailbox, session)?;
-                // A second window has a record from its start or its first prompt. So any other event with none has come
-                // through a process of the runtime's that only runs the hook, as some of Qwen Code's do.
-                let is_passed_on = stored.is_none()
-                    && id != session
-                    && !matches!(event, Event::Start | Event::Turn(TurnEvent::Prompt(_)))
-                    && runtime.attendance(input, &host) == Attendance::Interactive;
-                let parent = is_passed_on
-                    .then(|| host::lineage(&host).into_iter().nth(1).unwrap_or_default());
-                match parent.map_or(Ok(None), |parent| {
-                    mailbox.conversation_for(session, &parent)
-                })? {
-                    Some(own) => (own.host.clone(), Some(own.id.clone()), Some(own)),
-                    None => (host, Some(id), stored),
-                }
+                let (host, record) = self.find_record_for(mailbox, session, input, event)?;
+                (host, Some(record.id), record.stored)
             }
             None => (identity::host(runtime), None, None),
         };
-        let own_id = id.as_deref().unwrap_or_default();
-        let live = stored.as_ref().filter(|stored| stored.live);
+        let live = stored.as_mut().filter(|stored| stored.live);
         // A hook in a sandbox cannot name the runtime's process, though the one at the start may have.
-        if let Some(live) = live.filter(|live| !is_starting && live.host != host)
+        if let Some(live) = live
+            .as_ref()
+            .filter(|live| !is_starting && live.host != host)
             && (host.is_empty() || host::is_running(&live.host) != Some(false))
         {
             host = live.host.clone();
         }
         let running = live.filter(|live| live.host == host);
         let is_running = running.is_some();
-        let mut variable = match running {
-            Some(running) if !is_starting => Variable::as_recorded(running),
-            Some(running) => Variable::as_recorded(running).or_of_windows(running.windows.clone()),
+        let variable = match running {
+            Some(running) if is_starting => {
+                Variable::as_recorded(running).or_of_windows(running.windows.clone())
+            }
+            Some(running) => {
+                follow_to_worktree(mailbox, running, input)?;
+                Variable::as_recorded(running)
+            }
             None => {
                 let cwd = runtime.folder(input).unwrap_or(".".into());
-                let windows = free_windows(mailbox, runtime, &host, own_id, &cwd)?;
+                let id = id.as_deref().unwrap_or_default();
+                let windows = free_windows(mailbox, runtime, &host, id, &cwd)?;
                 Variable::in_process(&host).or_of_windows(windows)
             }
         };
-        if let Some(replaced) = input.replaces.as_ref().filter(|_| is_starting) {
-            mailbox.end(replaced)?;
-        }
         let attendance = if !is_running && runtime.is_aside(input) {
             Attendance::Hosted
         } else {
             runtime.attendance(input, &host)
         };
-        let predecessor = is_starting
-            .then(|| runtime.predecessor(input, &host))
-            .flatten();
-        let is_clearing = matches!(predecessor, Some(Predecessor::InProcess));
-        // A record with no runtime is from a `join` that came before the start.
-        let is_resuming = is_starting && !is_running && attendance == Attendance::Interactive;
-        if let Some(own) = stored
-            .as_mut()
-            .filter(|own| is_resuming && own.joined && !own.runtime.is_empty())
-            && (is_clearing || mailbox.is_address_taken(own)?)
-        {
-            mailbox.forget_join(own_id)?;
-            own.joined = false;
-        }
-        if is_starting && !input.has_source(&["resume", "compact"]) {
-            stored = stored.filter(|stored| stored.joined || is_running);
-        }
-        let former = match predecessor {
-            Some(Predecessor::InProcess) => mailbox.predecessor_in(&host, own_id)?,
-            Some(Predecessor::Moved(id)) if stored.is_none() => mailbox.latest_record(&id)?,
-            Some(Predecessor::Forked(id)) if stored.is_none() && variable.windows.is_empty() => {
-                mailbox
-                    .conversation_for(&id, &host)?
-                    .filter(|former| former.live && former.host == host)
-            }
-            _ => None,
-        };
-        let is_heir = former.is_some() && stored.is_none();
-        if let Some(former) = former {
-            mailbox.end(&former.id)?;
-            if is_heir {
-                variable.windows = former.windows.clone();
-                stored = Some(former);
-            }
-        }
-        if let Some(stored) = stored
-            .as_mut()
-            .filter(|_| is_running && input.agent_id.is_none())
-        {
-            follow_to_worktree(mailbox, stored, input)?;
-        }
-        Ok(Lookup {
-            attendance,
+        let mut lookup = Lookup {
             id,
             stored,
             is_running,
-            is_heir,
+            is_heir: false,
             host,
+            attendance,
             variable,
-        })
+        };
+        if is_starting {
+            let predecessor = runtime.predecessor(input, &lookup.host);
+            input
+                .replaces
+                .iter()
+                .try_for_each(|replaced| mailbox.end(replaced))?;
+            lookup.give_up_lapsed_name(mailbox, input, &predecessor)?;
+            lookup.succeed(mailbox, predecessor)?;
+        }
+        Ok(lookup)
     }
 
     /// Records the start of the conversation that `input`, a prompt, is for, if its runtime has not reported that.
@@ -191,7 +233,8 @@ fn follow_to_worktree(mailbox: &Mailbox, stored: &mut Conversation, input: &Inpu
         return Ok(());
     };
     let entered = Checkout::containing(cwd);
-    if entered.is_other_tree_than(stored.folder.as_ref()) {
+    // A subagent may have a worktree of its own.
+    if input.agent_id.is_none() && entered.is_other_tree_than(stored.folder.as_ref()) {
         stored.folder = entered.top.to_string_lossy().into();
         stored.cwd = stored.folder.clone();
         mailbox.move_conversation(&stored.id, &stored.folder)?;

@@ -16,7 +16,6 @@ use crate::{
 };
 
 /// What `AGENT_MAIL_AGENT` says of one conversation.
-#[derive(Default)]
 pub struct Variable {
     /// The value that was meant for it.
     pub own: Option<String>,

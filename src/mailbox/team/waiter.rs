@@ -23,7 +23,6 @@ use crate::{
         wait::{Check, WaitCondition},
     },
     platform::running_lock::RunningLock,
-    store::Tx,
 };
 
 const ASK_RUNTIME_EVERY: SignedDuration = SignedDuration::from_millis(400);
