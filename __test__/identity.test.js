@@ -455,6 +455,25 @@ test(
 )
 
 test(
+  'a command that a user has put before a hook is no second window',
+  POSIX,
+  async (t) => {
+    const box = new Worktrees(t)
+    const input = JSON.stringify({
+      hook_event_name: 'SessionStart',
+      session_id: 's',
+      cwd: box.at('app'),
+    })
+    box.run(['hook', 'claude'], { input })
+    const wrapper = start(box, 'claude')
+    await wrapper('UserPromptSubmit', 's')
+    assert.deepEqual(states(box), { 'app:claude': 'working' })
+    await wrapper('SessionEnd', 's')
+    assert.deepEqual(states(box), { 'app:claude': 'gone' })
+  },
+)
+
+test(
   "Gemini's prompt in another conversation of the same process",
   POSIX,
   async (t) => {

@@ -97,7 +97,7 @@ impl Hook {
         };
         let mailbox = self.open()?;
         if matches!(event, Event::Turn(TurnEvent::Prompt(_))) && mailbox.path().exists() {
-            self.catch_up_on_start(&mailbox, input)?;
+            self.catch_up_on_start(&mailbox, input, &event)?;
         }
         match event {
             _ if self.wait => self.call(mailbox, input, &event)?.wait(&event),
@@ -115,7 +115,7 @@ impl Hook {
             }
             _ if !mailbox.path().exists() => Ok(Reply::Nothing),
             Event::End => {
-                let (_, own) = self.find_record(&mailbox, input.session().unwrap_or_default())?;
+                let (_, own) = self.find_record(&mailbox, input, &event)?;
                 mailbox.end(&own.id).map(|()| Reply::Nothing)
             }
             Event::SystemPrompt => {

@@ -85,7 +85,7 @@ impl Lookup {
 
 impl Hook {
     /// The runtime's process, and its record of the conversation `id`.
-    pub(super) fn find_record(&self, mailbox: &Mailbox, id: &str) -> Result<(String, OwnRecord)> {
+    fn record_by_process(&self, mailbox: &Mailbox, id: &str) -> Result<(String, OwnRecord)> {
         let runtime = self.runtime;
         let first = mailbox.conversation(id)?;
         let known = first.as_ref().filter(|first| first.live);
@@ -103,23 +103,28 @@ impl Hook {
         Ok((host, record))
     }
 
-    /// As `find_record`. A second window has a record from its start or its first prompt. So any other event with none has come
-    /// through a process of the runtime's that only runs the hook, as some of Qwen Code's do.
-    fn find_record_for(
+    /// As `record_by_process`, but a process that only passes the event on is no second window. Qwen Code runs some hooks
+    /// through one, and a user can put one before any.
+    pub(super) fn find_record(
         &self,
         mailbox: &Mailbox,
-        session: &str,
         input: &Input,
         event: &Event,
     ) -> Result<(String, OwnRecord)> {
-        let (host, record) = self.find_record(mailbox, session)?;
-        let is_passed_on = record.stored.is_none()
+        let session = input.session().unwrap_or_default();
+        let (host, record) = self.record_by_process(mailbox, session)?;
+        if record.stored.is_none()
             && record.id != session
-            && !matches!(event, Event::Start | Event::Turn(TurnEvent::Prompt(_)))
-            && self.runtime.attendance(input, &host) == Attendance::Interactive;
-        if is_passed_on {
+            && self.runtime.attendance(input, &host) == Attendance::Interactive
+        {
             let parent = host::lineage(&host).into_iter().nth(1).unwrap_or_default();
-            if let Some(own) = mailbox.conversation_for(session, &parent)? {
+            // A second window has a record by the time of any other event.
+            let may_be_new_window = matches!(
+                event,
+                Event::Start | Event::End | Event::Turn(TurnEvent::Prompt(_))
+            );
+            let own = mailbox.conversation_for(session, &parent)?;
+            if let Some(own) = own.filter(|own| own.host == parent || !may_be_new_window) {
                 let (host, id) = (own.host.clone(), own.id.clone());
                 return Ok((
                     host,
@@ -143,8 +148,8 @@ impl Hook {
         let runtime = self.runtime;
         let is_starting = *event == Event::Start;
         let (mut host, id, mut stored) = match input.session() {
-            Some(session) => {
-                let (host, record) = self.find_record_for(mailbox, session, input, event)?;
+            Some(_) => {
+                let (host, record) = self.find_record(mailbox, input, event)?;
                 (host, Some(record.id), record.stored)
             }
             None => (identity::host(runtime), None, None),
@@ -202,11 +207,16 @@ impl Hook {
     }
 
     /// Records the start of the conversation that `input`, a prompt, is for, if its runtime has not reported that.
-    pub(super) fn catch_up_on_start(&self, mailbox: &Mailbox, input: &Input) -> Result<()> {
-        let Some(session) = input.session() else {
+    pub(super) fn catch_up_on_start(
+        &self,
+        mailbox: &Mailbox,
+        input: &Input,
+        event: &Event,
+    ) -> Result<()> {
+        if input.session().is_none() {
             return Ok(());
-        };
-        let (host, own) = self.find_record(mailbox, session)?;
+        }
+        let (host, own) = self.find_record(mailbox, input, event)?;
         let is_running = own
             .stored
             .is_some_and(|own| own.live && (own.host == host || host.is_empty()));
