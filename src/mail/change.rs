@@ -1,9 +1,12 @@
 //! What one machine tells the others. The field names are a public format.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
     address::EVERYONE,
+    ranges::Ranges,
     record::{CopyRecord, Record},
     task::TaskState,
 };
@@ -37,6 +40,10 @@ pub enum Change {
     Home {
         agent: String,
         rank: i64,
+    },
+    /// The sending machine is about to make itself this address's home, unless another's bid is earlier in the stream.
+    Bid {
+        agent: String,
     },
     /// It only uses up a number.
     Tick,
@@ -74,6 +81,7 @@ impl Change {
                     rank: other_rank,
                 },
             ) => (agent, rank) == (other_agent, other_rank),
+            (Self::Bid { agent }, Self::Bid { agent: other }) => agent == other,
             (one, other) => matches!((one, other), (Self::Tick, Self::Tick)),
         }
     }
@@ -102,12 +110,39 @@ pub struct Numbered {
 }
 
 /// All of a machine's changes whose numbers are above `after`, up to `through`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Batch {
     pub after: i64,
     pub through: i64,
     pub changes: Vec<Numbered>,
+    /// The changes have been published before, so a machine that has them does not count a replay.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub again: bool,
+    /// The machine that made the changes, if another passes them on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub of: Option<Signer>,
+    /// The batch is empty because its machine's log no longer goes back so far.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expired: bool,
 }
+
+impl Batch {
+    pub fn numbers(&self) -> Ranges {
+        (self.after, self.through).into()
+    }
+
+    /// Leaves the later half of the changes to another batch.
+    pub fn halve(&mut self) {
+        self.changes.truncate(self.changes.len() / 2);
+        self.through = self.changes.last().map_or(self.through, |last| last.n);
+    }
+}
+
+/// In the mailbox, this stands for the machine's own public key, which only its relay knows.
+pub const OWN_KEY: &str = "";
+
+/// The numbers of the changes that a machine has, by the public key of the machine that made them.
+pub type Inventory = BTreeMap<String, Ranges>;
 
 /// The signer of a relay envelope.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -155,8 +190,10 @@ impl Rejection {
 pub enum Opened {
     Accepted(Signer, Batch),
     Rejected(Rejection, Option<Signer>),
-    /// This machine sent the batch itself.
+    /// This machine made the changes itself.
     Echo(Batch),
+    /// Another member says what it has, and so asks for the rest. It has an entry for each key of the fleet.
+    Inventory(Signer, Inventory),
     /// The batch is encrypted with a key that this machine does not have.
     Locked {
         signer: Signer,

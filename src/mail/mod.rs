@@ -18,6 +18,7 @@ pub mod json;
 pub mod message;
 pub mod page;
 pub mod path_fault;
+pub mod ranges;
 pub mod record;
 pub mod refs;
 pub mod shell;

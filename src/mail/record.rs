@@ -205,6 +205,37 @@ impl Record {
         }
     }
 
+    /// The message as the machine that sent it has published it, given how it stands on the machine `here`.
+    pub fn as_published(self, here: &str) -> Self {
+        let Some(origin) = &self.origin else {
+            return self;
+        };
+        let respell = |entry: String| match entry.strip_prefix(&format!("{origin}:")) {
+            Some(plain) => plain.into(),
+            None => refs::respell(&entry, here, origin),
+        };
+        Self {
+            refs: self
+                .refs
+                .map(|refs| refs.into_iter().map(respell).collect()),
+            origin: None,
+            ..self
+        }
+    }
+
+    /// The message with none of its sender's words or files.
+    pub fn blank(mut self) -> Self {
+        self.subject.clear();
+        self.body.clear();
+        self.headers.attachments.clear();
+        self.tickets.clear();
+        Self {
+            refs: None,
+            refs_raw: None,
+            ..self
+        }
+    }
+
     /// Whether both are the same mail, whatever has been done with it since.
     pub fn says_the_same(&self, other: &Self) -> bool {
         let words = |record: &Self| {

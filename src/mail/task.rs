@@ -71,6 +71,7 @@ pub enum Notice {
     Done,
     Failed,
     Cancelled,
+    Undelivered,
 }
 
 /// What is known of why a task's recipient makes no progress. Later releases may add causes.

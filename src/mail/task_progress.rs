@@ -244,7 +244,7 @@ impl TaskProgress {
             Notice::Quiet => self.told.quiet = true,
             Notice::Done | Notice::Failed => self.told.outcome = !self.state.is_open(),
             Notice::Escalated => self.told.escalated = true,
-            Notice::Unanswered | Notice::Cancelled => {}
+            Notice::Unanswered | Notice::Cancelled | Notice::Undelivered => {}
         }
     }
 
@@ -255,7 +255,7 @@ impl TaskProgress {
             Notice::Quiet => self.told.quiet,
             Notice::Done | Notice::Failed => self.told.outcome && self.outcome() == Some(notice),
             Notice::Escalated => self.told.escalated,
-            Notice::Unanswered | Notice::Cancelled => false,
+            Notice::Unanswered | Notice::Cancelled | Notice::Undelivered => false,
         }
     }
 

@@ -200,11 +200,18 @@ impl Mailbox {
         self.change_then(job, |_| ())
     }
 
-    /// One change that `agent` makes to its own mail.
+    /// One change that `agent` makes to its own mail. On a relayed mailbox, its very first waits for a bid.
     fn change_as<T>(&self, agent: &str, job: impl FnOnce(&Acting) -> Result<T>) -> Result<T> {
-        self.change(|tx| {
+        let attempt = self.change(|tx| {
+            if !sync::bid::may_act(tx, agent)? {
+                return Ok(Err(job));
+            }
             tx.agents().note_progress(agent)?;
-            job(&tx.act_as(agent)?)
+            job(&tx.act_as(agent)?).map(Ok)
+        })?;
+        attempt.or_else(|job| {
+            self.wait_for_bid(agent)?;
+            self.change_as(agent, job)
         })
     }
 

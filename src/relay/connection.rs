@@ -7,12 +7,11 @@ use std::{
 };
 
 use async_nats::jetstream;
-use tokio::{
-    sync::{Notify, mpsc},
-    time::sleep,
-};
+use tokio::{sync::mpsc, time::sleep};
 
 use super::{
+    inventory::Reading,
+    last_number::LastNumber,
     reader::Transfers,
     runner::{Disconnect, HEADER_BYTES, POLL_INTERVAL, Runner, SUBJECT},
     settings::Settings,
@@ -88,7 +87,7 @@ impl Runner<'_> {
             let reader = self
                 .resume(&jetstream, &stream, &keyring, &transfers)
                 .await?;
-            let caught_up = Notify::new();
+            let reading = Reading::default();
             self.mailbox.note_connection(None)?;
             self.warned
                 .borrow_mut()
@@ -97,9 +96,11 @@ impl Runner<'_> {
             // This line is only for information, so the relay goes on even if nobody reads stdout.
             let _ = output::line_if_writable(&connected);
             let publishing = async {
-                // A restored mailbox must first get its own later changes back from the stream. Publishing
-                // would advance the outbox past them, and they would be taken for ones that it has.
-                caught_up.notified().await;
+                // A restored mailbox must first get its own later changes back from the stream, or it would
+                // publish those that it has in its queue a second time.
+                reading.caught_up.notified().await;
+                let used = LastNumber::open(self.folder)?.at_start;
+                self.mailbox.skip_used_numbers(used)?;
                 self.publish_statement(&jetstream, &keyring, settings, &transfers)
                     .await?;
                 let changes = async {
@@ -108,10 +109,12 @@ impl Runner<'_> {
                     is_up_to_date.set(true);
                     self.uploads.allow(Some(settings));
                     let limit = limit.saturating_sub(HEADER_BYTES);
-                    self.publish(&jetstream, &keyring, settings, limit, &transfers)
+                    self.publish(&jetstream, &keyring, settings, limit, &transfers, &reading)
                         .await
                 };
                 tokio::select! {
+                    biased;
+                    end = self.keep_inventory(&jetstream, &keyring, settings, &transfers, &reading) => end,
                     end = changes => end,
                     end = self.keep_statement(&jetstream, &keyring, settings, &transfers) => end,
                 }
@@ -119,7 +122,7 @@ impl Runner<'_> {
             tokio::select! {
                 end = publishing => end,
                 end = self.exchange_heartbeats(jetstream.client(), &keyring, settings, &is_up_to_date) => end,
-                end = self.consume(&jetstream, reader, &caught_up, &keyring, settings) => end,
+                end = self.consume(&jetstream, reader, &reading, &keyring, settings) => end,
             }
         };
         tokio::select! {

@@ -3,10 +3,10 @@
 use std::{collections::HashSet, convert::Infallible};
 
 use async_nats::jetstream::{Context, stream::Stream};
-use tokio::sync::Notify;
 
 use super::{
     Keyring,
+    inventory::Reading,
     reader::{Reader, Transfers, UNREADABLE, stored_at},
     runner::{BATCH_BYTES, Disconnect, Runner, network_error},
     settings::Settings,
@@ -52,15 +52,12 @@ impl Runner<'_> {
             is_rewritten = found.is_some() && found != time;
         }
         if is_rewritten {
-            self.warn_about(&self.mailbox.rewind(true)?);
+            self.mailbox.rewind(true)?;
             seq = 0;
         }
         if seq < first - 1 {
-            self.warn_about(
-                &self
-                    .mailbox
-                    .pass_over(first - 1, if start > 0 { start / 1000 } else { i64::MAX })?,
-            );
+            self.mailbox
+                .pass_over(first - 1, if start > 0 { start / 1000 } else { i64::MAX })?;
             seq = first - 1;
         }
         let reader =
@@ -73,7 +70,7 @@ impl Runner<'_> {
         &self,
         jetstream: &Context,
         mut reader: Reader<'_>,
-        caught_up: &Notify,
+        reading: &Reading,
         keyring: &Keyring,
         settings: &Settings,
     ) -> Result<Infallible, Disconnect> {
@@ -81,8 +78,9 @@ impl Runner<'_> {
         let mut lacking = HashSet::new();
         loop {
             if reader.delivered >= waiting {
-                caught_up.notify_one();
+                reading.caught_up.notify_one();
             }
+            reading.is_behind.set(reader.incoming > 0);
             let incoming = reader.incoming;
             let group = reader.next_group(BATCH_BYTES).await?;
             if group.is_empty() && reader.incoming == incoming {
@@ -100,7 +98,10 @@ impl Runner<'_> {
                     time: Some(time),
                 };
                 let opened = keyring.open_stored(&message.payload, time / 1_000_000);
-                if let Opened::Accepted(signer, _) | Opened::Locked { signer, .. } = &opened {
+                if let Opened::Accepted(signer, _)
+                | Opened::Inventory(signer, _)
+                | Opened::Locked { signer, .. } = &opened
+                {
                     keyring.note_seen(signer);
                 }
                 if let Opened::Locked { key_id, .. } = &opened {
@@ -108,11 +109,7 @@ impl Runner<'_> {
                 }
                 if matches!(opened, Opened::NotMail) {
                     if !envelopes.is_empty() {
-                        self.warn_about(
-                            &self
-                                .mailbox
-                                .receive(&std::mem::take(&mut envelopes), reader.incoming as i64)?,
-                        );
+                        self.receive(&std::mem::take(&mut envelopes), &reader, reading)?;
                     }
                     self.follow_fleet((&message.payload, time / 1_000_000), keyring, settings)?;
                 }
@@ -122,7 +119,7 @@ impl Runner<'_> {
                     opened,
                 });
             }
-            self.warn_about(&self.mailbox.receive(&envelopes, reader.incoming as i64)?);
+            self.receive(&envelopes, &reader, reading)?;
             if lacks_new_key && self.preview_keys(jetstream, keyring, settings).await? {
                 return Err(Disconnect::SettingsChanged);
             }
@@ -130,5 +127,23 @@ impl Runner<'_> {
             // Without this yield, a stream that always has more envelopes would starve publishing and signals.
             tokio::task::yield_now().await;
         }
+    }
+
+    fn receive(
+        &self,
+        envelopes: &[Arrived],
+        reader: &Reader,
+        reading: &Reading,
+    ) -> Result<(), Disconnect> {
+        let received = self.mailbox.receive(envelopes, reader.incoming as i64)?;
+        self.warn_about(&received);
+        if received.has_missed {
+            reading.missed.notify_one();
+        }
+        if received.has_missed || received.is_asked {
+            reading.must_send_again.set(true);
+            self.changed.notify_one();
+        }
+        Ok(())
     }
 }

@@ -9,11 +9,11 @@ use super::{
     Keyring,
     fleet::{heartbeat::Heartbeat, invitation::JoinRequest, statement::Statement},
     mail_keys::Purpose,
-    signing::{is_signed, parse_signature},
+    signing::{is_public_key, is_signed, parse_signature},
 };
 use crate::mail::{
     address::check_machine,
-    change::{Batch, Opened, Rejection, Signer},
+    change::{Batch, Inventory, Opened, Rejection, Signer},
 };
 
 const VERSION: u64 = 3;
@@ -46,6 +46,7 @@ struct Content {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Body {
     Batch { key_id: String },
+    Inventory(Inventory),
     Statement(Statement),
     Join(JoinRequest),
     Heartbeat(Heartbeat),
@@ -108,23 +109,15 @@ impl Keyring {
         self.envelope(body, &[])
     }
 
-    /// Encrypts and signs `batch`. Gives a NATS message id, which is the same for the same batch and which nobody
-    /// else can foresee, and the envelope.
-    pub fn seal(&self, batch: &Batch) -> (String, Vec<u8>) {
-        let id = format!(
-            "agent-mail batch {} {} {}",
-            self.fleet, batch.after, batch.through
-        );
+    /// Encrypts and signs `batch`.
+    pub fn seal(&self, batch: &Batch) -> Vec<u8> {
         let ciphertext = self
             .sending_key
             .encrypt(batch, &self.context(Purpose::Batch, &self.own));
         let body = Body::Batch {
             key_id: self.sending_key.id(),
         };
-        (
-            self.secret.sign(id.as_bytes()),
-            self.envelope(&body, &ciphertext),
-        )
+        self.envelope(&body, &ciphertext)
     }
 
     /// What an envelope of this fleet says, and who has signed it. The signer need not be trusted.
@@ -150,8 +143,14 @@ impl Keyring {
             Ok(verified) => verified,
             Err(reason) => return Opened::Rejected(reason, None),
         };
-        let Body::Batch { key_id } = content.body else {
-            return Opened::NotMail;
+        let key_id = match content.body {
+            Body::Batch { key_id } => key_id,
+            Body::Inventory(theirs)
+                if content.fleet == self.fleet && self.trusted.contains(&signer) =>
+            {
+                return Opened::Inventory(signer, self.inventory_for_mailbox(theirs));
+            }
+            _ => return Opened::NotMail,
         };
         if !self.accepts(&signer, at) {
             return Opened::Rejected(Rejection::Untrusted, Some(signer));
@@ -164,21 +163,24 @@ impl Keyring {
         };
         match key
             .decrypt(ciphertext, &self.context(Purpose::Batch, &signer))
-            .filter(is_well_numbered)
+            .filter(is_well_formed)
         {
-            Some(batch) if signer == self.own => Opened::Echo(batch),
+            Some(batch) if *batch.of.as_ref().unwrap_or(&signer) == self.own => Opened::Echo(batch),
             Some(batch) => Opened::Accepted(signer, batch),
             None => Opened::Rejected(Rejection::Unreadable, Some(signer)),
         }
     }
 }
 
-fn is_well_numbered(batch: &Batch) -> bool {
-    let is_within = batch
-        .changes
-        .iter()
-        .all(|change| batch.after < change.n && change.n <= batch.through);
-    is_within && 0 <= batch.after && batch.after < batch.through
+fn is_well_formed(batch: &Batch) -> bool {
+    let numbers = batch.changes.iter().map(|change| change.n);
+    let is_rising = numbers
+        .chain([batch.through.saturating_add(1)])
+        .try_fold(batch.after, |last, n| (last < n).then_some(n))
+        .is_some();
+    let is_named =
+        |maker: &Signer| check_machine(&maker.machine).is_ok() && is_public_key(&maker.key);
+    is_rising && !batch.numbers().is_empty() && batch.of.as_ref().is_none_or(is_named)
 }
 
 #[cfg(test)]
@@ -229,9 +231,7 @@ mod tests {
     }
 
     fn sealed(sender: &Keyring) -> Vec<u8> {
-        sender
-            .seal(&serde_json::from_value(batch_of("deleted")).unwrap())
-            .1
+        sender.seal(&serde_json::from_value(batch_of("deleted")).unwrap())
     }
 
     fn is_unreadable(opened: &Opened) -> bool {

@@ -1,4 +1,4 @@
-//! Publishing the changes in the mailbox's outbox to the NATS stream.
+//! Publishing the mailbox's changes to the NATS stream.
 
 use std::{
     convert::Infallible,
@@ -10,15 +10,20 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     Keyring,
+    inventory::Reading,
     last_number::LastNumber,
     pace::{IDLE_TIMEOUT, NO_TIMEOUT, Pace, with_idle_timeout},
     reader::Transfers,
+    resend::Batches,
     runner::{BATCH_BYTES, Disconnect, POLL_INTERVAL, Runner, SUBJECT},
     settings::Settings,
     status::STORE_FULL,
     stream,
 };
-use crate::{mail::change::Rejection, mailbox::sync::relay::MAX_CHANGES};
+use crate::{
+    mail::change::{Batch, Rejection},
+    mailbox::sync::relay::MAX_CHANGES,
+};
 
 /// How long to wait before offering an envelope to a full store again.
 const FULL_STORE_PAUSE: Duration = Duration::from_secs(2);
@@ -77,15 +82,17 @@ impl Runner<'_> {
         settings: &Settings,
         limit: usize,
         transfers: &Transfers,
+        reading: &Reading,
     ) -> Result<Infallible, Disconnect> {
         let mut last_number = LastNumber::open(self.folder)?;
+        let mut batches = Batches::new(self.mailbox, keyring, &settings.projects);
         let mut pace = Pace::up_to(BATCH_BYTES);
         let mut is_full = false;
         loop {
-            let Some(mut batch) = self
-                .mailbox
-                .outgoing(last_number.at_start, &settings.projects)?
-            else {
+            if reading.must_send_again.take() {
+                batches.forget_sent();
+            }
+            let Some(mut batch) = batches.next()? else {
                 // The queue is empty, so if the server's store fills again, that is worth a new warning.
                 self.warned
                     .borrow_mut()
@@ -103,26 +110,18 @@ impl Runner<'_> {
             };
             // Mail that is sent after `untrust` or `init` has returned must not go out as before.
             self.check_settings(settings)?;
-            let (mut id, mut envelope) = keyring.seal(&batch);
-            let mut has_room = batch.changes.len() < MAX_CHANGES;
-            while envelope.len() > limit.min(pace.bytes) && batch.changes.len() > 1 {
-                has_room = false;
-                batch.changes.truncate(batch.changes.len() / 2);
-                batch.through = batch.changes.last().map_or(batch.through, |last| last.n);
-                (id, envelope) = keyring.seal(&batch);
-            }
-            if envelope.len() > limit {
-                self.mailbox.set_aside(batch.through)?;
-                self.warn_rejected(Rejection::TooLarge);
+            let through = batch.through;
+            let Some(envelope) = self.seal_within(keyring, &mut batch, pace.bytes, limit)? else {
                 continue;
+            };
+            let has_room = batch.through == through && batch.changes.len() < MAX_CHANGES;
+            if !batch.again {
+                self.mailbox.log_outgoing(&batch)?;
+                last_number.record(batch.through)?;
             }
-            last_number.record(batch.through)?;
             let bytes = envelope.len();
             let start = Instant::now();
-            // By this id the server drops a repeat that comes within its duplicate window.
-            let message = PublishMessage::build()
-                .message_id(id)
-                .payload(envelope.into());
+            let message = PublishMessage::build().payload(envelope.into());
             transfers.upload.set(pace.time_for(bytes));
             let outcome = try_publish(
                 jetstream,
@@ -138,13 +137,38 @@ impl Runner<'_> {
                 self.wait_for_room(&cause, start, settings).await?;
                 continue;
             }
-            self.mailbox.published(batch.through)?;
+            batches.note_stored(&batch);
             if std::mem::take(&mut is_full) {
                 self.mailbox.note_connection(None)?;
             }
             if has_room && batch.changes.len() > 1 {
                 sleep(LONGEST_LINGER.min(LINGER_PER_CHANGE * (batch.changes.len() as u32 - 1)))
                     .await;
+            }
+        }
+    }
+
+    /// Shortens `batch` to an envelope of about `target` bytes. A single change may have up to the server's `limit`.
+    /// Gives None if a larger one is another machine's, which only that machine may give up.
+    fn seal_within(
+        &self,
+        keyring: &Keyring,
+        batch: &mut Batch,
+        target: usize,
+        limit: usize,
+    ) -> Result<Option<Vec<u8>>, Disconnect> {
+        loop {
+            let envelope = keyring.seal(batch);
+            if batch.changes.len() > 1 && envelope.len() > limit.min(target) {
+                batch.halve();
+            } else if batch.changes.is_empty() || envelope.len() <= limit {
+                return Ok(Some(envelope));
+            } else if let Some(maker) = &batch.of {
+                self.mailbox.forgo(&maker.key, &batch.numbers())?;
+                return Ok(None);
+            } else {
+                self.mailbox.set_aside(batch, limit)?;
+                self.warn_rejected(Rejection::TooLarge);
             }
         }
     }

@@ -12,7 +12,7 @@ use super::{
     fleet::warnings::about_pairings,
     resolver,
     settings::{Folder, Settings},
-    status::MISSED,
+    status::lost,
 };
 use crate::{
     mail::{
@@ -136,6 +136,8 @@ pub fn run(folder: &Folder, from_start: bool) -> Result<()> {
         }
     });
     files.stop();
+    // Until its heartbeat is overdue, a first use of an address would otherwise wait for a bid to be published.
+    let _ = mailbox.with_busy_timeout(Duration::ZERO, || mailbox.note_connection(Some("stopped")));
     runtime.shutdown_background();
     outcome
 }
@@ -148,8 +150,8 @@ impl Runner<'_> {
     }
 
     pub(super) fn warn_about(&self, received: &Received) {
-        if received.has_missed {
-            self.warn_once(MISSED.into());
+        if received.has_lost {
+            self.warn_once(lost().join(" "));
         }
         received
             .rejected

@@ -14,20 +14,29 @@ use crate::{
     mail::{change::Signer, error::Result},
     mailbox::{
         Mailbox,
-        sync::{files::FilesReport, relay::RelayReport},
+        sync::{
+            files::FilesReport,
+            relay::{LOG_DAYS, RelayReport},
+        },
         upkeep::doctor::{Finding, Severity, exposure},
     },
     platform::local_time::stamp_millis,
 };
 
-pub(super) const MISSED: &str = "Mail may be missing here: this machine fell behind the stream's retention, or envelopes \
-    were lost or rejected.";
 /// These start the two problems that a relay can have while it is connected.
 pub(super) const STORE_FULL: &str = "The server's store is full, so mail from here queues";
 pub(super) const NO_MEMBER_HERE: &str =
     "This server has no sign of another member, so mail from here queues";
-const RECOVER: &str =
-    "On a machine that has the mail run `agent-mail export`, and import that here.";
+
+/// The problem that some changes were asked for too late, and its fix.
+pub(super) fn lost() -> [String; 2] {
+    [
+        format!(
+            "Mail may be missing here: it was sent over {LOG_DAYS} days ago, and its machine can no longer send it again."
+        ),
+        "On a machine that has the mail run `agent-mail export`, and import that here.".into(),
+    ]
+}
 
 pub struct Status {
     settings: Option<Settings>,
@@ -154,12 +163,23 @@ impl Status {
             ),
             None => {}
         }
-        if self
+        match self
             .report
             .as_ref()
-            .is_some_and(|report| report.has_missed_lately)
+            .filter(|report| report.has_missed_lately)
         {
-            warn(MISSED.into(), RECOVER);
+            Some(report) if report.has_lost => {
+                let [problem, fix] = lost();
+                warn(problem, &fix);
+            }
+            Some(report) => warn(
+                format!(
+                    "Some mail from {} has not come, and the relay has asked for it again.",
+                    report.incomplete.join(", ")
+                ),
+                "It comes once `agent-mail relay run` is running there, or on another member that has it.",
+            ),
+            None => {}
         }
         if let (Some(own), Some(settings), Some(report)) = (&self.own, &self.settings, &self.report)
         {
@@ -286,11 +306,15 @@ impl<'a> Traffic<'a> {
             untrusted: untrusted.collect(),
             machines: machines.collect(),
             files: report.files.as_ref(),
-            missed: report.state.missed_at.map(|at| Missed {
-                envelopes: report.state.missed,
-                from: &report.incomplete,
-                noticed_at: stamp_millis(at),
-            }),
+            missed: report
+                .state
+                .missed_at
+                .filter(|_| !report.incomplete.is_empty())
+                .map(|at| Missed {
+                    envelopes: report.state.missed,
+                    from: &report.incomplete,
+                    noticed_at: stamp_millis(at),
+                }),
         }
     }
 }

@@ -56,7 +56,7 @@ impl Acting<'_> {
         for broadcast in broadcasts {
             self.apply(broadcast, CopyEvent::Delete)?;
         }
-        self.tx.outbox().keep_blanks(&direct)?;
+        self.tx.outbox().forget_reasons(&direct)?;
         direct
             .into_iter()
             .try_for_each(|message| self.tx.delete_for_everyone(message))

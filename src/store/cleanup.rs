@@ -7,6 +7,7 @@ use rusqlite::params;
 
 use super::{
     messages::{AFTER_ENVELOPE, ENVELOPE, envelope},
+    relay::log::LOG_MS,
     tasks::IS_OPEN,
     tx::queries,
 };
@@ -44,6 +45,9 @@ pub struct Progress {
     /// The messages that have a change in the relay's outbox, up to the number `queued_through`.
     queued: HashSet<Seq>,
     queued_through: i64,
+    /// The ids of the messages from here that a member has not confirmed, up to the number `unconfirmed_through`.
+    unconfirmed: HashSet<String>,
+    unconfirmed_through: i64,
 }
 
 /// The UTC date `hours` after `at`, as a bound on the text of `created`. Callers choose `hours` to leave
@@ -116,13 +120,19 @@ impl Cleanup<'_> {
             .collect())
     }
 
-    /// Takes out of `old` the messages that have a change in the relay's outbox. The outbox has no index by message,
-    /// which every send would pay for, so a cleanup reads each of its entries once.
-    pub fn spare_queued(&self, old: &mut Vec<Old>, progress: &mut Progress) -> Result<()> {
+    /// Takes out of `old` the messages that have a change in the relay's outbox, or that another machine may yet ask
+    /// for. Neither the outbox nor the log has an index by message, which every send would pay for, so a cleanup reads
+    /// each such entry once.
+    pub fn spare_unrelayed(&self, old: &mut Vec<Old>, progress: &mut Progress) -> Result<()> {
         progress.queued_through = self
             .outbox()
             .add_queued_messages(progress.queued_through, &mut progress.queued)?;
-        old.retain(|old| !progress.queued.contains(&old.envelope.seq));
+        progress.unconfirmed_through = self
+            .relay_log()
+            .add_unconfirmed(progress.unconfirmed_through, &mut progress.unconfirmed)?;
+        old.retain(|Old { envelope, .. }| {
+            !progress.queued.contains(&envelope.seq) && !progress.unconfirmed.contains(&envelope.id)
+        });
         Ok(())
     }
 
@@ -155,8 +165,8 @@ impl Cleanup<'_> {
         let watches = self.sessions().forget_watches(cutoff, batch)?;
         let events = self.events().trim(batch)?;
         let removed = self.run(
-            "DELETE FROM removed WHERE id IN (SELECT id FROM removed WHERE at < ? LIMIT ?)",
-            [cutoff.as_millisecond(), batch],
+            "DELETE FROM removed WHERE id IN (SELECT id FROM removed WHERE at < ? AND (blank ISNULL OR at < ?) LIMIT ?)",
+            [cutoff.as_millisecond(), self.now_ms() - LOG_MS, batch],
         )?;
         let has_more_receipts = self.receipts().forget(key_cutoff, batch)?;
         self.lanes().drop_empty_gaps()?;

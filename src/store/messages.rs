@@ -318,8 +318,9 @@ impl Tx<'_> {
 
     /// What `delete` does. Unlike `erase`, it remembers where the message stood, and reaches other machines.
     pub fn delete_for_everyone(&self, message: &Envelope) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO removed (id, seq, at) VALUES (lower(?), ?, ?)";
-        self.run(sql, params![message.id, message.seq, self.now_ms()])?;
+        let sql = "INSERT OR REPLACE INTO removed VALUES (lower(?), ?, ?, ?)";
+        let blank = self.outbox().blank(message)?;
+        self.run(sql, params![message.id, message.seq, self.now_ms(), blank])?;
         self.outbox()
             .record(EventKind::Deleted, &message.to, message)?;
         self.erase(message)

@@ -2,5 +2,6 @@
 
 mod agent_state;
 mod copy;
+mod ranges;
 mod task_progress;
 mod time;

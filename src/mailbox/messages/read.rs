@@ -188,7 +188,7 @@ impl Mailbox {
             from: options.from.as_deref(),
             ..Page::oldest(limit.saturating_add(offset))
         };
-        self.read_with_notices(Poll::for_reader(agent), |tx| {
+        let look = |tx: &Tx| {
             let inbox = tx.inbox(agent)?;
             let inbox_counts = self.inbox_counts(tx, agent, &inbox)?;
             let mut order = Vec::from_iter(tx.may_have_urgent(agent)?.then_some(Only::Urgent));
@@ -228,7 +228,13 @@ impl Mailbox {
                 known,
                 is_progress_unrecorded: marks.read && tx.agents().is_progress_unrecorded(agent)?,
             })
-        })
+        };
+        let reading = self.read_with_notices(Poll::for_reader(agent), look)?;
+        // Mail is shown before it is marked, so a first reader must have won its home by then.
+        if !reading.known && (reading.marks.read || options.ack) && self.is_contested(agent)? {
+            self.change_as(agent, |_| Ok(()))?;
+        }
+        Ok(reading)
     }
 
     /// Fetches the whole thread around `id`, with the state of `agent`'s copies. The result is empty if there

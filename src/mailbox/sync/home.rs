@@ -1,5 +1,6 @@
 //! Which machine is an address's home, when several claim it. `store::acting` enforces the outcome.
 
+use super::bid;
 use crate::{
     mail::{address::Address, bad_input::BadInput, error::Result},
     mailbox::Mailbox,
@@ -61,17 +62,16 @@ impl Mailbox {
         }
     }
 
-    /// Makes this machine the home of an agent that starts to watch here, if it has none. Gives false if
-    /// the mailbox was too busy for that, which must not keep the agent from seeing its mail.
+    /// Makes this machine the home of an agent that starts to watch here, if it has none. Gives false if that has to
+    /// wait for a bid, or the mailbox was too busy, which must not keep the agent from seeing its mail.
     pub(in crate::mailbox) fn try_to_claim_home(&self, agent: &str) -> Result<bool> {
         if self.store.read(|tx| tx.homes().check(agent))?.is_none() {
             return Ok(true);
         }
-        match self.store.write_derived(|tx| tx.act_as(agent).map(drop)) {
+        let claim = |tx: &Tx| Ok(bid::may_act(tx, agent)? && tx.act_as(agent).map(|_| true)?);
+        match self.store.write_derived(claim) {
             Err(error) if error.retryable() => Ok(false),
-            claimed => claimed
-                .map(|()| self.ring(super::relay::BELL))
-                .map(|()| true),
+            claimed => claimed.inspect(|_| self.ring(super::relay::BELL)),
         }
     }
 

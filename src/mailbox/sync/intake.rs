@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::home;
+use super::{bid, home};
 use crate::{
     mail::{
         address::{is_address, is_for_conversation},
-        change::{Batch, Change, Numbered, Opened, Rejection, Signer, owner},
+        change::{Batch, Change, Numbered, OWN_KEY, Opened, Rejection, Signer, owner},
         copy::CopyEvent,
         error::Result,
         message::Headers,
@@ -17,11 +17,16 @@ use crate::{
     store::{Tx, relay::Home},
 };
 
-/// What the relay should warn about after a group of envelopes has been applied.
+/// What the relay should act on after a group of envelopes has been applied.
 #[derive(Default)]
 pub struct Received {
     pub rejected: Vec<Rejection>,
+    /// Something has not come, so this machine is to say what it has.
     pub has_missed: bool,
+    /// Something was asked for too late.
+    pub has_lost: bool,
+    /// Another member has asked for what it lacks.
+    pub is_asked: bool,
     pub(in crate::mailbox) has_deleted: bool,
 }
 
@@ -48,7 +53,7 @@ impl Intake<'_> {
         let at = time
             .map_or(0, |nanoseconds| nanoseconds / 1_000_000)
             .min(self.tx.now_ms());
-        if let Opened::Accepted(signer, _) = opened {
+        if let Opened::Accepted(signer, _) | Opened::Inventory(signer, _) = opened {
             self.tx.machines().note_envelope(signer, at, None)?;
         }
         let (reason, signer) = match opened {
@@ -56,9 +61,15 @@ impl Intake<'_> {
             Opened::Locked { signer, key_id } => {
                 return self.tx.machines().note_envelope(signer, at, Some(key_id));
             }
-            Opened::Echo(batch) => return self.restore_own(batch),
-            Opened::Accepted(signer, batch) if self.accept(signer, batch)? => return Ok(()),
-            Opened::Accepted(signer, _) => (Rejection::Replay, Some(signer)),
+            Opened::Inventory(signer, theirs) => return self.compare(signer, theirs, is_new),
+            Opened::Echo(batch) => return self.accept_own(batch),
+            Opened::Accepted(signer, batch) => {
+                let maker = batch.of.as_ref().unwrap_or(signer);
+                if self.accept(Some(maker), batch)? || batch.again {
+                    return Ok(());
+                }
+                (Rejection::Replay, Some(signer))
+            }
             Opened::Rejected(reason, signer) => (*reason, signer.as_ref()),
         };
         if let (Rejection::Untrusted, Some(signer)) = (reason, signer) {
@@ -71,57 +82,59 @@ impl Intake<'_> {
         Ok(())
     }
 
-    /// Applies the changes that have not been seen, and gives false if the whole batch has been.
-    /// Batches overlap when their sender was killed between publishing one and recording that it had.
-    fn accept(
-        &mut self,
-        signer: &Signer,
-        Batch {
-            after,
-            through,
-            changes,
-        }: &Batch,
-    ) -> Result<bool> {
-        let seen = self.tx.inbound().seen(&signer.key)?;
-        if seen
-            .iter()
-            .any(|(low, high)| low <= after && through <= high)
-        {
-            return Ok(false);
-        }
-        // Change numbers follow the clock, so they show whether a gap dates from before this machine joined.
-        let expected = seen.last().map_or_else(
-            || self.tx.relay().state().map(|state| state.joined),
-            |(_, high)| Ok(*high),
-        )?;
-        if *after > expected {
+    /// Applies and logs the changes that are not here yet, and gives false if the whole batch is. `maker` is None for
+    /// this machine.
+    fn accept(&mut self, maker: Option<&Signer>, batch: &Batch) -> Result<bool> {
+        let tx = self.tx;
+        let mut source = tx
+            .sources()
+            .get(maker.map_or(OWN_KEY, |maker| &maker.key))?;
+        let known = match batch.of {
+            Some(_) => source.here(),
+            None => source.seen.clone(),
+        };
+        let is_news = !batch.numbers().without(&known).is_empty();
+        if batch.after > source.highest {
             self.note_missed(0)?;
         }
-        for change in changes.iter().filter(|change| {
-            !seen
-                .iter()
-                .any(|(low, high)| *low < change.n && change.n <= *high)
-        }) {
-            self.apply(Some(&signer.machine), change)?;
-        }
-        self.tx
-            .inbound()
-            .see(&signer.key, *after, *through)
-            .map(|()| true)
-    }
-
-    /// Applies a batch that this machine published, if the mailbox has since been restored or replaced and lost it.
-    fn restore_own(&mut self, batch: &Batch) -> Result<()> {
-        let published = self.tx.outbox().published()?;
-        if batch.through <= published {
-            return Ok(());
-        }
-        for change in batch.changes.iter().filter(|change| change.n > published) {
-            if !self.tx.outbox().unqueue(change)? {
-                self.apply(None, change)?;
+        for change in batch.changes.iter().filter(|change| !known.has(change.n)) {
+            if maker.is_some() || !tx.outbox().unqueue(change)? {
+                self.apply(maker.map(|maker| &*maker.machine), change)?;
             }
         }
-        self.tx.outbox().raise_published(batch.through)
+        if batch.expired {
+            // Change numbers follow the clock, so they show what dates from before this machine joined.
+            let before_joining = (0, tx.relay().state()?.joined).into();
+            let lost = batch
+                .numbers()
+                .without(&source.here().with(&before_joining));
+            if !lost.is_empty() {
+                source.has_lost = true;
+                self.outcome.has_lost = true;
+                tx.relay().note_missed(0)?;
+            }
+        }
+        source.take(batch);
+        // Whoever asked for these reads them in the stream too.
+        source.wanted = source.wanted.without(&batch.numbers());
+        let id = tx.sources().put(&source)?;
+        if is_news && !batch.expired {
+            tx.relay_log().add(id, batch)?;
+        }
+        Ok(is_news)
+    }
+
+    /// This machine's own changes are news only to a mailbox that has been restored or replaced.
+    fn accept_own(&mut self, batch: &Batch) -> Result<()> {
+        for numbered in &batch.changes {
+            if let Change::Bid { agent } = &numbered.change {
+                bid::note(self.tx, agent, &self.machine)?;
+            }
+        }
+        if self.accept(None, batch)? && batch.of.is_none() {
+            self.tx.outbox().raise_published(batch.through)?;
+        }
+        Ok(())
     }
 
     /// Gives new numbers to queued changes that have ones up to `used`, which other machines would take for replays.
@@ -170,6 +183,7 @@ impl Intake<'_> {
                 self.update(id, numbered)
             }
             Change::Deleted { id } | Change::Renamed { id, .. } => self.update(id, numbered),
+            Change::Bid { agent } => bid::note(self.tx, agent, origin.unwrap_or(&self.machine)),
             Change::Home { agent, rank } if is_address(agent) => {
                 let machine = origin.unwrap_or(&self.machine).into();
                 self.tx.ring_after_commit(agent);

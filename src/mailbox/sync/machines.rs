@@ -10,6 +10,7 @@ use crate::{
         agent_state::Remote,
         change::{Signer, is_in_projects},
         error::Result,
+        ranges::Ranges,
         text::{clip, visible_line},
         time::millis,
     },
@@ -35,6 +36,8 @@ pub struct MachineNews {
     /// That machine's clock, in Unix milliseconds.
     pub now: i64,
     pub agents: Option<Vec<RemoteAgent>>,
+    /// The numbers of this machine's changes that it has.
+    pub confirmed: Option<Ranges>,
 }
 
 #[derive(Default)]
@@ -51,6 +54,12 @@ pub struct MachineReport {
 /// A clock that has been set back leaves times in the future, which prove as little as old ones.
 fn is_stale(at: i64, now: i64) -> bool {
     (now - at).abs() > SILENT_AFTER_MS
+}
+
+/// Whether this machine's relay is running and can publish, as far as the mailbox shows.
+pub(super) fn is_relay_connected(tx: &Tx) -> Result<bool> {
+    let since_heartbeat = (tx.now_ms() - tx.relay().last_heartbeat()?).abs();
+    Ok(since_heartbeat < 2 * HEARTBEAT.as_millis() as i64 && tx.relay().state()?.problem.is_none())
 }
 
 impl MachineReport {
@@ -159,6 +168,9 @@ impl Mailbox {
                 &visible_line(&clip(&news.version)),
                 news.trusts_us,
             )?;
+            if let Some(numbers) = &news.confirmed {
+                tx.machines().put_confirmed(machine, numbers)?;
+            }
             let Some(agents) = &news.agents else {
                 return Ok(());
             };

@@ -10,15 +10,16 @@ use jiff::Timestamp;
 use super::{
     files::{self, FilesReport, may_upload},
     machines::{MachineReport, machine_reports},
+    resend,
 };
-pub use crate::store::relay::RelayState;
+pub use crate::store::relay::{LOG_DAYS, RelayState};
 use crate::{
     mail::{
         address::Address,
-        change::{Batch, Change, Rejection, Signer, is_in_projects, owner},
+        change::{Batch, Change, Numbered, OWN_KEY, Rejection, Signer, is_in_projects, owner},
         error::Result,
     },
-    mailbox::Mailbox,
+    mailbox::{Mailbox, tasks::undelivered},
     platform::wake::{self, Subscription},
     store::Tx,
 };
@@ -41,8 +42,10 @@ pub struct RelayReport {
     pub files: Option<FilesReport>,
     /// The untrusted machines that have sent envelopes, and how many are kept from each.
     pub strangers: Vec<(Signer, i64)>,
-    /// The trusted machines from which some changes are missing, although later ones have arrived.
+    /// The trusted machines of which some changes have not come.
     pub incomplete: Vec<String>,
+    /// Some of those were asked for too late.
+    pub has_lost: bool,
     pub has_missed_lately: bool,
     pub machines: Vec<MachineReport>,
 }
@@ -53,16 +56,15 @@ fn report(tx: &Tx, trusted: &[Signer], now: Timestamp) -> Result<Option<RelayRep
     };
     let state = tx.relay().state()?;
     let mut incomplete = Vec::new();
+    let mut has_lost = false;
     for peer in trusted {
-        if tx
-            .inbound()
-            .seen(&peer.key)?
-            .iter()
-            .any(|(after, _)| *after > state.joined)
-        {
+        let source = tx.sources().get(&peer.key)?;
+        has_lost |= source.has_lost;
+        if source.has_lost || !source.lacking_after(state.joined).is_empty() {
             incomplete.push(peer.machine.clone());
         }
     }
+    let is_recent = |at: i64| now.as_millisecond() - at < MISSED_NOTICE_MS;
     Ok(Some(RelayReport {
         machine,
         backlog: tx.outbox().backlog()?,
@@ -73,18 +75,17 @@ fn report(tx: &Tx, trusted: &[Signer], now: Timestamp) -> Result<Option<RelayRep
         kept: tx.inbound().count_kept()?,
         files: files::report(tx)?,
         strangers: tx.inbound().strangers(MAX_UNTRUSTED)?,
-        incomplete,
         machines: machine_reports(tx, trusted, now.as_millisecond())?,
-        has_missed_lately: state
-            .missed_at
-            .is_some_and(|at| now.as_millisecond() - at < MISSED_NOTICE_MS),
+        has_lost,
+        has_missed_lately: !incomplete.is_empty() && state.missed_at.is_some_and(is_recent),
+        incomplete,
         state,
     }))
 }
 
 /// Whether a queued change may leave the machine. It was queued by the mailbox's copy of the projects,
 /// which agents can write, and which may have named more projects at the time.
-fn may_publish(tx: &Tx, change: &Change, projects: &[String]) -> Result<bool> {
+pub(super) fn may_publish(tx: &Tx, change: &Change, projects: &[String]) -> Result<bool> {
     let is_relayed = |from: &str, to: &str| is_in_projects(owner(from, to), projects);
     Ok(match change {
         _ if projects.is_empty() => true,
@@ -101,19 +102,10 @@ fn may_publish(tx: &Tx, change: &Change, projects: &[String]) -> Result<bool> {
                     .find(id)?
                     .is_some_and(|message| is_relayed(&message.from, &message.to))
         }
-        Change::Home { agent, .. } => is_in_projects(agent, projects),
+        Change::Home { agent, .. } | Change::Bid { agent } => is_in_projects(agent, projects),
         // A deletion names no project, and holds nothing but a random id.
         Change::Deleted { .. } | Change::Tick => true,
     })
-}
-
-/// `key` is the public key that this machine gives up, if that is known.
-fn retire_key(tx: &Tx, key: Option<&str>) -> Result<()> {
-    // Under a new key, this machine's earlier changes would pass for another's, and be applied again.
-    if let Some(key) = key {
-        tx.inbound().see(key, 0, tx.outbox().published()?)?;
-    }
-    tx.outbox().forget_published()
 }
 
 impl Mailbox {
@@ -201,6 +193,7 @@ impl Mailbox {
                 }
                 first = last.n + 1;
             }
+            dropped += resend::count_dropped(tx, former, projects)?;
             for upload in tx
                 .transfers()
                 .unfinished()?
@@ -219,7 +212,7 @@ impl Mailbox {
     pub fn change_relay_key(&self, own_key: Option<&str>) -> Result<()> {
         self.change(|tx| {
             if tx.machine().is_some() {
-                retire_key(tx, own_key)
+                tx.sources().retire_own(own_key)
             } else {
                 Ok(())
             }
@@ -240,7 +233,7 @@ impl Mailbox {
         self.change(|tx| {
             let backlog = tx.outbox().backlog()?;
             check(backlog)?;
-            retire_key(tx, own_key)?;
+            tx.sources().retire_own(own_key)?;
             tx.relay().remove().map(|()| backlog + unsent_files)
         })
     }
@@ -257,9 +250,22 @@ impl Mailbox {
         wake::subscribe(self.bells(), &Address::parse(BELL).ok()?, Box::new(on_ring))
     }
 
-    /// The oldest changes that are not yet published, without any that are outside `projects`. `used` is the highest
-    /// number that may have left this machine before now, which a restored mailbox does not know by itself.
-    pub fn outgoing(&self, used: i64, projects: &[String]) -> Result<Option<Batch>> {
+    /// `used` is the highest number that may have left this machine, which a restored mailbox does not know by itself.
+    /// It lacks what it published in between, so its next batch starts after that and does not vouch for it.
+    pub fn skip_used_numbers(&self, used: i64) -> Result<()> {
+        if self.store.read(|tx| tx.outbox().published())? >= used {
+            return Ok(());
+        }
+        self.store.write_derived(|tx| {
+            let mut own = tx.sources().get(OWN_KEY)?;
+            own.highest = own.highest.max(used);
+            tx.sources().put(&own)?;
+            tx.outbox().raise_published(used)
+        })
+    }
+
+    /// The oldest changes that have never been published, without any that are outside `projects`.
+    pub fn outgoing(&self, projects: &[String]) -> Result<Option<Batch>> {
         loop {
             let (after, queued) = self.store.read(|tx| {
                 Ok((
@@ -270,7 +276,7 @@ impl Mailbox {
             let (Some(first), Some(last)) = (queued.first(), queued.last()) else {
                 return Ok(None);
             };
-            if first.n > after.max(used) {
+            if first.n > after {
                 let through = last.n;
                 let mut changes = Vec::new();
                 self.store.read(|tx| {
@@ -286,26 +292,42 @@ impl Mailbox {
                     after,
                     through,
                     changes,
+                    ..Batch::default()
                 }));
             }
             self.intake(true, |intake| {
-                intake.renumber_outbox(intake.tx.outbox().published()?.max(used))
+                intake.renumber_outbox(intake.tx.outbox().published()?)
             })?;
         }
     }
 
-    /// Records that changes up to `through` are published. The write is not synced: if a power cut undoes it,
-    /// the changes are published again, and the other machines reject them as replays.
-    pub fn published(&self, through: i64) -> Result<()> {
+    /// Call this before a batch of `outgoing` leaves. The write is not synced: if a power cut undoes it, the changes
+    /// are back in the queue.
+    pub fn log_outgoing(&self, batch: &Batch) -> Result<()> {
         self.store
-            .write_derived(|tx| tx.outbox().mark_published(through))
+            .write_derived(|tx| tx.outbox().move_to_log(batch))
     }
 
-    /// Passes over a change that can never be published, so that it holds up no later one.
-    pub fn set_aside(&self, through: i64) -> Result<()> {
+    /// Takes the one change out of a `batch` of this machine's that is over the server's `limit`, and tells its sender.
+    /// A task's outcome still crosses, without its words.
+    pub fn set_aside(&self, batch: &mut Batch, limit: usize) -> Result<()> {
+        let Some(Numbered { n, change }) = batch.changes.pop() else {
+            return Ok(());
+        };
         self.change(|tx| {
             tx.inbound().count_rejection(Rejection::TooLarge)?;
-            tx.outbox().mark_published(through)
+            let Change::Message { message } = change else {
+                return Ok(());
+            };
+            undelivered::tell_of_size(tx, &message.id, limit)?;
+            let stand_in = undelivered::outcome_alone(*message);
+            batch.changes.extend(stand_in.map(|message| Numbered {
+                n,
+                change: Change::Message {
+                    message: message.into(),
+                },
+            }));
+            Ok(())
         })
     }
 

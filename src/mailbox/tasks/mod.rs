@@ -11,3 +11,4 @@ pub(super) mod notices;
 pub(super) mod reminders;
 pub(super) mod stalls;
 pub(super) mod timer;
+pub(super) mod undelivered;

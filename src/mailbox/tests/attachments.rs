@@ -40,7 +40,7 @@ fn only_time_spent_asking_while_connected_ends_the_wait_for_a_file() {
             machine: "a".into(),
             key: "a".into(),
         },
-        a.mail.outgoing(0, &[]).unwrap().unwrap(),
+        a.mail.outgoing(&[]).unwrap().unwrap(),
     );
     b.mail
         .receive(

@@ -69,7 +69,7 @@ fn draft(from: &str, to: &str) -> Draft {
 }
 
 /// PROPTEST_CASES asks for a longer run.
-fn seeded(cases: u32) -> Config {
+pub fn seeded(cases: u32) -> Config {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |given| given.parse().unwrap());
     Config {
         cases,

@@ -149,7 +149,7 @@ struct Batch {
     skipped_unread: i64,
 }
 
-/// The next batch of old messages. One with a change or a file that has yet to leave for other machines is spared.
+/// The next batch of old messages. One with a change or a file that has yet to reach other machines is spared.
 fn next_batch(
     tx: &Tx,
     cutoff: Timestamp,
@@ -167,7 +167,7 @@ fn next_batch(
             batch.doomed.push(old);
         }
     }
-    tx.cleanup().spare_queued(&mut batch.doomed, progress)?;
+    tx.cleanup().spare_unrelayed(&mut batch.doomed, progress)?;
     Ok(batch)
 }
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::{
-    mail::error::Result,
+    mail::{change::Inventory, error::Result},
     mailbox::sync::machines::{HEARTBEAT, MachineNews, RemoteAgent},
     relay::{
         Keyring,
@@ -46,6 +46,9 @@ pub(in crate::relay) struct Heartbeat {
     now: i64,
     /// A list of `RemoteAgent`.
     roster: Option<Encrypted>,
+    /// It only confirms what has come, and asks for nothing. It is left out while it is as it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inventory: Option<Inventory>,
 }
 
 fn key_prefix(key: &str) -> String {
@@ -81,10 +84,15 @@ impl Runner<'_> {
         let mut is_due = true;
         let mut unopened = Vec::new();
         let mut pause = Duration::ZERO;
+        let mut inventory = Inventory::new();
+        let mut confirmed = None;
         loop {
             tokio::select! {
                 Some(message) = heard.next() => {
-                    is_due |= self.receive_heartbeat(&message.payload, keyring, &mut unopened)?;
+                    if self.receive_heartbeat(&message.payload, keyring, &mut unopened)? {
+                        is_due = true;
+                        confirmed = None;
+                    }
                 }
                 _ = ticks.tick() => {
                     is_due |= sent.is_none_or(|sent| sent.elapsed() >= HEARTBEAT);
@@ -92,6 +100,11 @@ impl Runner<'_> {
                     let awaited = unopened.len();
                     unopened.retain(|(owner, id)| keyring.mail_key(owner, id).is_none());
                     hello |= unopened.len() < awaited;
+                    // What has come is confirmed once no more has for a tick, or else with the next heartbeat.
+                    let former = std::mem::replace(&mut inventory, self.mailbox.inventory()?);
+                    is_due |= former == inventory
+                        && confirmed.as_ref() != Some(&inventory)
+                        && sent.is_none_or(|sent| sent.elapsed() >= pause);
                     let current_version = Some(self.mailbox.version()?);
                     let may_send_change = version != current_version
                         && sent.is_none_or(|sent| sent.elapsed() >= pause);
@@ -110,7 +123,10 @@ impl Runner<'_> {
                     .server_info()
                     .max_payload
                     .saturating_sub(HEADER_BYTES);
-                let envelope = heartbeat(keyring, roster.as_deref(), hello, limit);
+                inventory = self.mailbox.inventory()?;
+                let is_news = confirmed.replace(inventory.clone()).as_ref() != Some(&inventory);
+                let news = is_news.then(|| keyring.inventory_for_fleet(inventory.clone()));
+                let envelope = heartbeat(keyring, roster.as_deref(), news, hello, limit);
                 pause = Duration::from_secs_f64(envelope.len() as f64 / BYTES_PER_SECOND);
                 let subject = format!("{SUBJECT}.{}", keyring.own.machine);
                 client
@@ -156,6 +172,9 @@ impl Runner<'_> {
             trusts_us,
             now: beat.now,
             agents,
+            confirmed: beat
+                .inventory
+                .map(|mut theirs| theirs.remove(&keyring.own.key).unwrap_or_default()),
         };
         self.mailbox
             .note_heartbeat(&signer.machine, news)
@@ -167,6 +186,7 @@ impl Runner<'_> {
 fn heartbeat(
     keyring: &Keyring,
     mut roster: Option<&[RemoteAgent]>,
+    inventory: Option<Inventory>,
     hello: bool,
     limit: usize,
 ) -> Vec<u8> {
@@ -182,6 +202,7 @@ fn heartbeat(
             hello,
             now: jiff::Timestamp::now().as_millisecond(),
             roster: roster.map(|agents| Encrypted::new(&keyring.sending_key, &agents, &context)),
+            inventory: inventory.clone(),
         }));
         match roster {
             Some(agents) if envelope.len() > limit && !agents.is_empty() => {

@@ -73,7 +73,7 @@ pub(super) async fn last_statement(
     })
 }
 
-/// Whether the stream has an envelope that another member made, from `start` on. `subject_of` is given its name.
+/// Whether the stream has an envelope that another member made, other than an inventory, from `start` on. `subject_of` is given its name.
 pub(super) async fn has_envelope_of_member(
     jetstream: &Context,
     keyring: &Keyring,
@@ -87,7 +87,9 @@ pub(super) async fn has_envelope_of_member(
         while let Some(message) = fetch(jetstream, Query::FirstFrom(&subject, next)).await? {
             if keyring
                 .read_body(&message.payload)
-                .is_some_and(|(signer, _)| signer == *member)
+                .is_some_and(|(signer, body)| {
+                    signer == *member && !matches!(body, Body::Inventory(_))
+                })
             {
                 return Ok(true);
             }

@@ -1,6 +1,7 @@
 //! Rows of `relay_homes`: the one machine on which each relayed address reads its mail.
 
 use rusqlite::params;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     mail::{
@@ -24,6 +25,18 @@ impl Home {
         (self.rank, &other.machine) > (other.rank, &self.machine)
     }
 }
+
+/// The first bid for an address that has no home.
+#[derive(Serialize, Deserialize)]
+pub struct Bid {
+    /// None while this machine's own is on its way, and no other has come.
+    pub machine: Option<String>,
+    /// In Unix milliseconds.
+    pub at: i64,
+}
+
+/// For how long a bid counts. Its machine has claimed the address long before that, or has died.
+const BID_MS: i64 = 10_000;
 
 pub enum Residence {
     /// Also where there is no relay, or none for its project.
@@ -106,6 +119,31 @@ impl Homes<'_> {
                 },
             )
             .map(drop)
+    }
+
+    pub fn bid(&self, agent: &str) -> Result<Option<Bid>> {
+        let sql = "SELECT value FROM relay, json_each(bids) WHERE key = ? AND abs(? - (value ->> 'at')) < ?";
+        let json = self.first(sql, params![agent, self.now_ms(), BID_MS], |row| {
+            text(row, 0)
+        })?;
+        Ok(json.and_then(|json| serde_json::from_str(&json).ok()))
+    }
+
+    /// Also drops the bids that no longer count.
+    pub fn put_bid(&self, agent: &str, bid: &Bid) -> Result<()> {
+        let sql = "UPDATE relay SET bids = (SELECT json_group_object(key, json(value)) FROM (
+                     SELECT key, value FROM json_each(bids) WHERE key <> ?1 AND abs(?2 - (value ->> 'at')) < ?3
+                     UNION ALL SELECT ?1, ?4))";
+        let json = serde_json::json!(bid).to_string();
+        self.run(sql, params![agent, self.now_ms(), BID_MS, json])
+            .map(drop)
+    }
+
+    pub fn queue_bid(&self, agent: &str) -> Result<()> {
+        let change = Change::Bid {
+            agent: agent.into(),
+        };
+        self.outbox().queue(Some(agent), None, &change).map(drop)
     }
 
     pub fn announce_all(&self) -> Result<()> {

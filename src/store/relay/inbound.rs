@@ -1,4 +1,4 @@
-//! What is kept of arriving envelopes: the numbers seen, changes that came too early, and rejections.
+//! What is kept of arriving envelopes: the versions of copies, changes that came too early, and rejections.
 
 use rusqlite::params;
 use sha2::{Digest, Sha256};
@@ -22,32 +22,6 @@ const MAX_EARLY: i64 = 100_000;
 queries!(Inbound from inbound);
 
 impl Inbound<'_> {
-    /// The ranges `(after, through]` of the numbers seen from a key. With nothing missed there is one.
-    pub fn seen(&self, key: &str) -> Result<Vec<(i64, i64)>> {
-        self.all(
-            "SELECT after, through FROM relay_seen WHERE key = ? ORDER BY through",
-            [key],
-            |row| row.try_into(),
-        )
-    }
-
-    /// Adds a range, joining it with those that it touches.
-    pub fn see(&self, key: &str, after: i64, through: i64) -> Result<()> {
-        let sql = "DELETE FROM relay_seen WHERE key = ? AND through >= ? AND after <= ? RETURNING after, through";
-        let touched: Vec<(i64, i64)> =
-            self.all(sql, params![key, after, through], |row| row.try_into())?;
-        let (after, through) = touched
-            .iter()
-            .fold((after, through), |(low, high), (after, through)| {
-                (low.min(*after), high.max(*through))
-            });
-        self.run(
-            "INSERT INTO relay_seen (key, after, through) VALUES (?, ?, ?)",
-            params![key, after, through],
-        )
-        .map(drop)
-    }
-
     /// The version of the change that has decided the place of a copy, if any has.
     pub fn version(&self, seq: Seq, agent: &str) -> Result<Option<CopyVersion>> {
         let sql = "SELECT relay_rank, relay_number FROM copies WHERE seq = ? AND agent = ? AND relay_number NOT NULL";
@@ -59,7 +33,7 @@ impl Inbound<'_> {
         self.run(sql, params![rank, number, seq, agent]).map(drop)
     }
 
-    /// Keeps a change to a message that is not here, since its sender may yet be trusted.
+    /// Keeps a change to a message that is not here, since the message may yet come.
     pub fn keep_early(&self, id: &str, change: &Numbered) -> Result<()> {
         self.run(
             "INSERT INTO relay_early VALUES (?, ?)",

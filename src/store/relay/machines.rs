@@ -2,8 +2,9 @@
 
 use rusqlite::params;
 
+use super::sources::{json, ranges};
 use crate::{
-    mail::{change::Signer, error::Result},
+    mail::{change::Signer, error::Result, ranges::Ranges},
     store::tx::{queries, text},
 };
 
@@ -15,6 +16,8 @@ pub struct MachineRow {
     pub version: Option<String>,
     pub trusts_us: Option<bool>,
     pub is_locked: bool,
+    /// The numbers of this machine's changes that it has last said it has.
+    pub confirmed: Ranges,
 }
 
 queries!(Machines from machines);
@@ -41,7 +44,7 @@ impl Machines<'_> {
     }
 
     pub fn list(&self) -> Result<Vec<MachineRow>> {
-        let sql = "SELECT name, key, added, heard, version, trusts_us, locked FROM machines ORDER BY name";
+        let sql = "SELECT name, key, added, heard, version, trusts_us, locked, confirmed FROM machines ORDER BY name";
         self.all(sql, [], |row| {
             let (machine, key, added, heard, version, trusts_us, is_locked) = row.try_into()?;
             let signer = Signer { machine, key };
@@ -52,8 +55,14 @@ impl Machines<'_> {
                 version,
                 trusts_us,
                 is_locked,
+                confirmed: ranges(row, 7)?,
             })
         })
+    }
+
+    pub fn put_confirmed(&self, machine: &str, numbers: &Ranges) -> Result<()> {
+        let sql = "UPDATE machines SET confirmed = ? WHERE name = ?";
+        self.run(sql, [&json(numbers), machine]).map(drop)
     }
 
     /// An envelope of `at` has come. It could not be opened if it has a `missing_key`.

@@ -2,14 +2,18 @@
 
 mod homes;
 mod inbound;
+pub(super) mod log;
 mod machines;
 mod outbox;
+mod sources;
 
 use rusqlite::params;
 
 pub use self::{
-    homes::{Home, Residence},
+    homes::{Bid, Home, Residence},
+    log::{LOG_DAYS, LogEntry},
     machines::MachineRow,
+    sources::Source,
 };
 use super::tx::{maybe_text, queries, text};
 use crate::mail::{
@@ -60,14 +64,15 @@ impl Relay<'_> {
     }
 
     /// What has been read of the stream and the homes stay, so that a later relay knows of them. It may be given the
-    /// keys to what this one has passed over.
+    /// keys to what this one has passed over. The log goes, since that relay may be another fleet's.
     pub fn remove(&self) -> Result<()> {
         self.connection
             .execute_batch("UPDATE relay SET position = 0, position_time = NULL WHERE missing_keys <> '{}';
              UPDATE relay SET projects = '[]', settings_folder = NULL, heartbeat = NULL, rejections = '{}', missing_keys = '{}';
              UPDATE events SET queued = NULL, change = NULL WHERE queued NOT NULL;
              UPDATE copies SET relay_rank = NULL, relay_number = NULL WHERE seq > (SELECT since FROM relay) AND relay_number NOT NULL;
-             DELETE FROM relay_early; DELETE FROM relay_untrusted; DELETE FROM machines; DELETE FROM remote_agents")?;
+             UPDATE relay_sources SET wanted = '[]'; UPDATE removed SET blank = NULL WHERE blank NOT NULL;
+             DELETE FROM relay_log; DELETE FROM relay_early; DELETE FROM relay_untrusted; DELETE FROM machines; DELETE FROM remote_agents")?;
         self.set_machine(None).map(drop)
     }
 

@@ -1,15 +1,16 @@
 //! The changes that wait to be published. They are the entries of the log of events that have a number in `queued`.
 //!
 //! An entry has its change as JSON, except for a message's arrival, whose words are read when it is published.
+//! On its way out, a change moves to the relay's log.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use rusqlite::params;
 
 use crate::{
     mail::{
         address::EVERYONE,
-        change::{Change, Numbered},
+        change::{Batch, Change, Numbered, OWN_KEY},
         copy::RecipientCopy,
         error::Result,
         event::EventKind,
@@ -183,9 +184,8 @@ impl Outbox<'_> {
         Ok(())
     }
 
-    /// For messages that are about to be deleted. One that is still queued is published with no words, just before
-    /// its deletion, because other machines may wait for the outcome of a task. A consumer's reason goes too.
-    pub(in crate::store) fn keep_blanks(&self, messages: &[&Envelope]) -> Result<()> {
+    /// For messages that are about to be deleted: a consumer's reason goes with them.
+    pub(in crate::store) fn forget_reasons(&self, messages: &[&Envelope]) -> Result<()> {
         if self.machine().is_none() {
             return Ok(());
         }
@@ -194,40 +194,22 @@ impl Outbox<'_> {
             "UPDATE events SET change = json_replace(change, '$.copy.reason', NULL)
              WHERE queued NOT NULL AND message IN (SELECT value FROM json_each(?))",
             [serde_json::json!(seqs).to_string()],
-        )?;
-        let sql = "SELECT message, n FROM events WHERE queued NOT NULL AND change ISNULL";
-        let queued: HashMap<Seq, i64> = self
-            .all(sql, [], |row| row.try_into())?
-            .into_iter()
-            .collect();
-        for message in messages {
-            let Some(entry) = queued.get(&message.seq) else {
-                continue;
-            };
-            let Some(mut blank) = self.arrival(message.seq)? else {
-                continue;
-            };
-            blank.subject.clear();
-            blank.body.clear();
-            blank.headers.attachments.clear();
-            let blank = Record {
-                refs: None,
-                refs_raw: None,
-                ..blank
-            };
-            let change = json(&Change::Message {
-                message: blank.into(),
-            });
-            self.run(
-                "UPDATE events SET change = ? WHERE n = ?",
-                params![change, entry],
-            )?;
+        )
+        .map(drop)
+    }
+
+    /// What is kept of a shared message that is about to be deleted. A machine that has yet to get it is given this,
+    /// with no words, because it may wait for the outcome of a task.
+    pub(in crate::store) fn blank(&self, message: &Envelope) -> Result<Option<String>> {
+        if !self.relay().has_message(message)? {
+            return Ok(None);
         }
-        Ok(())
+        let record = self.published_form(message.seq)?;
+        Ok(record.map(|record| serde_json::json!(record.blank()).to_string()))
     }
 
     /// The message as other machines get it.
-    fn arrival(&self, seq: Seq) -> Result<Option<Record>> {
+    fn published_form(&self, seq: Seq) -> Result<Option<Record>> {
         let Some(message) = self.stored_message(seq)? else {
             return Ok(None);
         };
@@ -236,34 +218,47 @@ impl Outbox<'_> {
             .task
             .as_ref()
             .map_or(Ok(None), |_| self.tasks().get(seq))?;
-        let reassigned = task.map(|task| task.predecessor.is_some());
-        Ok(Some(Record {
-            origin: None,
-            reassigned,
+        let record = Record {
+            reassigned: task.map(|task| task.predecessor.is_some()),
             ..message.into()
+        };
+        let here = self.machine().unwrap_or_default();
+        Ok(Some(record.as_published(&here)))
+    }
+
+    /// The arrival of the message `id`, unless `cleanup` or another program has removed it.
+    pub(super) fn arrival(&self, id: &str) -> Result<Option<Change>> {
+        let seq = self.number("SELECT seq FROM messages WHERE id = ?", [id])?;
+        self.arrival_at(seq, id)
+    }
+
+    fn arrival_at(&self, seq: Seq, id: &str) -> Result<Option<Change>> {
+        let record = match self.published_form(seq)? {
+            None => {
+                let sql = "SELECT blank FROM removed WHERE id = lower(?)";
+                let blank = self.first(sql, [id], |row| maybe_text(row, 0))?.flatten();
+                blank.and_then(|json| serde_json::from_str(&json).ok())
+            }
+            stored => stored,
+        };
+        Ok(record.map(|record| Change::Message {
+            message: record.into(),
         }))
     }
 
     /// The oldest queued changes whose numbers are `first` or higher. A message that another program has deleted
     /// meanwhile only uses up its number.
     pub fn changes(&self, first: i64, limit: i64) -> Result<Vec<Numbered>> {
-        let sql =
-            "SELECT queued, message, change FROM events WHERE queued >= ? ORDER BY queued LIMIT +?";
+        let sql = "SELECT queued, message, id, change FROM events WHERE queued >= ? ORDER BY queued LIMIT +?";
         let entries = self.all(sql, [first, limit], |row| {
-            Ok((
-                row.get(0)?,
-                row.get::<_, Option<Seq>>(1)?,
-                maybe_text(row, 2)?,
-            ))
+            let seq: Option<Seq> = row.get(1)?;
+            let about = seq.zip(maybe_text(row, 2)?).unwrap_or_default();
+            Ok((row.get(0)?, about, maybe_text(row, 3)?))
         })?;
-        let numbered = |(n, seq, json): (i64, Option<Seq>, Option<String>)| {
+        let numbered = |(n, (seq, id), json): (i64, (Seq, String), Option<String>)| {
             let change = match json {
                 Some(json) => serde_json::from_str(&json).ok(),
-                None => self
-                    .arrival(seq.unwrap_or(0))?
-                    .map(|message| Change::Message {
-                        message: message.into(),
-                    }),
+                None => self.arrival_at(seq, &id)?,
             };
             Ok(Numbered {
                 n,
@@ -273,8 +268,11 @@ impl Outbox<'_> {
         entries.into_iter().map(numbered).collect()
     }
 
+    /// How many of this machine's changes the stream has yet to be given, for the first time or again.
     pub fn backlog(&self) -> Result<i64> {
-        self.number("SELECT count(*) FROM events WHERE queued NOT NULL", [])
+        let own = self.sources().get(OWN_KEY)?;
+        let queued = self.number("SELECT count(*) FROM events WHERE queued NOT NULL", [])?;
+        Ok(queued + self.relay_log().count(&own, &own.wanted)?)
     }
 
     /// Adds to `messages` those that have a queued change with a number above `after`, and gives the highest number.
@@ -337,24 +335,23 @@ impl Outbox<'_> {
         )
     }
 
-    /// The number of the last change that was published.
+    /// The highest number that may have left this machine.
     pub fn published(&self) -> Result<i64> {
         self.number("SELECT published FROM relay", [])
     }
 
-    /// Records that the stream has this machine's changes up to `through`.
     pub fn raise_published(&self, through: i64) -> Result<()> {
         self.run("UPDATE relay SET published = max(published, ?)", [through])
             .map(drop)
     }
 
-    /// The changes of a new key start afresh.
-    pub fn forget_published(&self) -> Result<()> {
-        self.run("UPDATE relay SET published = 0", []).map(drop)
-    }
-
-    pub fn mark_published(&self, through: i64) -> Result<()> {
-        self.dequeue(i64::MIN, through)?;
-        self.raise_published(through)
+    /// Moves the changes of `batch` to the log. They are wanted until they have been read back from the stream.
+    pub fn move_to_log(&self, batch: &Batch) -> Result<()> {
+        let mut own = self.sources().get(OWN_KEY)?;
+        own.take(batch);
+        own.wanted = own.wanted.with(&batch.numbers());
+        self.relay_log().add(self.sources().put(&own)?, batch)?;
+        self.dequeue(i64::MIN, batch.through)?;
+        self.raise_published(batch.through)
     }
 }

@@ -1,27 +1,25 @@
-//! Machines that share a stream, under skewed and stepping clocks, partitions, restores, duplicates and home moves:
-//! no message is lost or doubled, and in the end every machine says the same of each.
+//! Machines that share a stream, under skewed and stepping clocks, partitions, restores, duplicates, home moves and a
+//! server that loses envelopes: no message that any machine has is lost or doubled, in the end every machine says the
+//! same of each, and each task has one outcome, heard once.
 
-use std::{collections::BTreeSet, time::Duration};
+mod fleet;
+
+use std::collections::BTreeSet;
 
 use proptest::prelude::*;
-use rusqlite::{backup::Backup, types::Value};
 
+use self::fleet::{Fleet, NAMES};
 use super::*;
 use crate::{
-    mail::{
-        change::{Opened, Signer},
-        error::Error,
-    },
+    mail::error::Error,
     mailbox::{
         delivery::lease::ReleaseRequest,
         messages::ack::Selection,
-        sync::receive::{Arrived, Position},
         tasks::{cancel::CancelRequest, finish::FinishRequest},
         upkeep::cleanup::CleanupRequest,
     },
 };
 
-const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 const LEAD: &str = "p:lead";
 const WORKER: &str = "p:worker";
 
@@ -52,8 +50,12 @@ enum Operation {
     DiePublishing(bool),
     /// The server stores an old envelope again.
     Duplicate,
-    /// The server drops its envelopes once every machine has read them.
-    Expire,
+    /// The server drops its envelopes, read or not.
+    Purge,
+    /// A power cut takes this many of the latest envelopes.
+    LoseTail(usize),
+    /// The server starts with an empty store.
+    Replace,
     BackUp,
     Restore,
 }
@@ -92,7 +94,10 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
         StepClock(-3600),
         StepClock(3600),
         StepClock(60),
-        Expire,
+        Purge,
+        LoseTail(2),
+        LoseTail(7),
+        Replace,
         BackUp,
         Restore,
         Restore,
@@ -101,177 +106,28 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
     prop::collection::vec((0..NAMES.len(), 0..3usize, operation), 0..90)
 }
 
-struct Machine {
-    f: Fixture,
-    backup: Connection,
-    /// As in the file `relay.number`.
-    last_number: i64,
-    token: String,
-}
-
-impl Machine {
-    fn new(name: &str, skew: i64) -> Self {
-        let f = Fixture::new();
-        f.mail.join_relay(name, &[], 0).unwrap();
-        let mut machine = Self {
-            f,
-            backup: Connection::open_in_memory().unwrap(),
-            last_number: 0,
-            token: String::new(),
-        };
-        machine.step_clock(skew);
-        machine.back_up();
-        machine
-    }
-
-    fn step_clock(&self, seconds: i64) {
-        self.f.pass(&format!("{seconds}s"));
-    }
-
-    fn back_up(&mut self) {
-        copy_database(&self.f.outsider, &mut self.backup);
-    }
-
-    fn rows(&self, sql: &str) -> Vec<Vec<Value>> {
-        let mut statement = self.f.outsider.prepare(sql).unwrap();
-        let width = statement.column_count();
-        statement
-            .query_map([], |row| (0..width).map(|at| row.get(at)).collect())
-            .unwrap()
-            .map(Result::unwrap)
-            .collect()
-    }
-
-    fn ids(&self, sql: &str) -> Vec<String> {
-        self.f.column(sql)
-    }
-
-    /// All that the machines must agree on. Each decides for itself whether to hide a `cancelled` notice.
-    fn view(&self) -> [Vec<Vec<Value>>; 3] {
-        [
-            "SELECT id, folder, delivery, stamps, iif(delivery <> 'none', presentations, 0)
-             FROM messages JOIN copies USING (seq) WHERE (NOT broadcast OR agent = 'p:worker' AND (stamps OR folder <> 'inbox' OR delivery <> 'none'))
-               AND seq NOT IN (SELECT message FROM message_headers WHERE headers ->> 'notice' = 'cancelled')
-             ORDER BY id",
-            "SELECT id, state FROM tasks JOIN messages USING (id) ORDER BY id",
-            "SELECT agent, machine, rank FROM relay_homes ORDER BY agent",
-        ]
-        .map(|sql| self.rows(sql))
-    }
-}
-
-fn copy_database(from: &Connection, to: &mut Connection) {
-    Backup::new(from, to)
-        .unwrap()
-        .run_to_completion(i32::MAX, Duration::ZERO, None)
-        .unwrap();
-}
-
-#[derive(Default)]
-struct Fleet {
-    machines: Vec<Machine>,
-    /// Each envelope's publisher and batch.
-    stream: Vec<(usize, Vec<u8>)>,
-    /// How many of those the server has dropped.
-    expired: usize,
+struct Model {
+    fleet: Fleet,
     /// The messages that must be on every machine in the end.
     sent: BTreeSet<String>,
     deleted: BTreeSet<String>,
-    /// A machine was restored to a time before envelopes that have expired, and so lacks what they held.
-    behind: BTreeSet<usize>,
+    has_restored: bool,
 }
 
-impl Fleet {
-    fn receive(&mut self, at: usize) -> bool {
-        let mail = &self.machines[at].f.mail;
-        let read = mail.stream_position().unwrap().seq as usize;
-        if read < self.expired {
-            self.behind.insert(at);
-            mail.pass_over(self.expired as i64, 1).unwrap();
-            return true;
-        }
-        let Some((from, payload)) = self.stream.get(read) else {
-            return false;
-        };
-        let batch = serde_json::from_slice(payload).unwrap();
-        let signer = Signer {
-            machine: NAMES[*from].into(),
-            key: NAMES[*from].into(),
-        };
-        let opened = if *from == at {
-            Opened::Echo(batch)
-        } else {
-            Opened::Accepted(signer, batch)
-        };
-        let position = Position {
-            seq: read as i64 + 1,
-            time: Some(read as i64 + 1),
-        };
-        mail.receive(
-            &[Arrived {
-                position,
-                payload,
-                opened,
-            }],
-            0,
-        )
-        .unwrap();
-        true
-    }
-
-    /// Connects, and gives whether there was anything to read or to publish. `dies` is as in `DiePublishing`.
-    fn sync(&mut self, at: usize, dies: Option<bool>) -> bool {
-        let mut was_busy = false;
-        let used = self.machines[at].last_number;
-        while self.receive(at) {
-            was_busy = true;
-        }
-        let machine = &mut self.machines[at];
-        while let Some(batch) = machine.f.mail.outgoing(used, &[]).unwrap() {
-            machine.last_number = batch.through;
-            if dies != Some(false) {
-                self.stream.push((at, serde_json::to_vec(&batch).unwrap()));
-            }
-            if dies.is_some() {
-                break;
-            }
-            machine.f.mail.published(batch.through).unwrap();
-            was_busy = true;
-        }
-        was_busy
-    }
-
-    fn settle(&mut self) {
-        let is_quiet = |_: &u32| (0..NAMES.len()).filter(|at| self.sync(*at, None)).count() == 0;
-        assert!(
-            (0..20).find(is_quiet).is_some(),
-            "the machines never fall silent"
-        );
-    }
-
-    fn restore(&mut self, at: usize) {
-        let machine = &mut self.machines[at];
-        let queued = "SELECT id FROM events WHERE kind = 'message' AND queued NOT NULL";
-        let before = machine.ids(queued);
-        copy_database(&machine.backup, &mut machine.f.outsider);
-        // A restore undoes what had not left the machine.
-        let kept = machine.ids(queued);
-        let stream = &self.stream;
-        let has_left = |id: &String| {
-            stream
-                .iter()
-                .any(|(_, payload)| String::from_utf8_lossy(payload).contains(id))
-        };
-        for id in before
+impl Model {
+    /// A restore can take the last copy of a message, at once or when the server loses its own.
+    fn forget_what_nobody_has(&mut self) {
+        let Fleet { machines, server } = &self.fleet;
+        let held: BTreeSet<_> = machines
             .iter()
-            .filter(|id| !kept.contains(id) && !has_left(id))
-        {
-            self.sent.remove(id);
-        }
+            .flat_map(|machine| machine.ids("SELECT id FROM messages"))
+            .collect();
+        self.sent
+            .retain(|id| held.contains(id) || server.has_message(id));
     }
 
     fn apply(&mut self, (at, pick, operation): Move) -> Result<(), Error> {
-        let machine = &mut self.machines[at];
+        let machine = &mut self.fleet.machines[at];
         let mail = &machine.f.mail;
         let worker = address(WORKER);
         let recent = machine
@@ -342,29 +198,29 @@ impl Fleet {
                 ));
             }
             Operation::StepClock(seconds) => machine.step_clock(seconds),
-            Operation::Sync => drop(self.sync(at, None)),
-            Operation::Receive => drop(self.receive(at)),
-            Operation::DiePublishing(is_stored) => drop(self.sync(at, Some(is_stored))),
-            Operation::Duplicate => self
-                .stream
-                .extend(self.stream.iter().nth_back(pick).cloned()),
-            Operation::Expire => {
-                self.settle();
-                self.expired = self.stream.len();
-            }
+            Operation::Sync => drop(self.fleet.sync(at, None)),
+            Operation::Receive => drop(self.fleet.receive(at)),
+            Operation::DiePublishing(is_stored) => drop(self.fleet.sync(at, Some(is_stored))),
+            Operation::Duplicate => self.fleet.server.duplicate(pick),
+            Operation::Purge => self.fleet.server.purge(),
+            Operation::LoseTail(count) => self.fleet.server.lose_tail(count),
+            Operation::Replace => self.fleet.server.lose_tail(usize::MAX),
             Operation::BackUp => machine.back_up(),
-            Operation::Restore => self.restore(at),
+            Operation::Restore => {
+                machine.restore();
+                self.has_restored = true;
+            }
+        }
+        if self.has_restored {
+            self.forget_what_nobody_has();
         }
         Ok(())
     }
 
     fn check(&mut self) {
-        self.settle();
-        let whole: Vec<_> = (0..NAMES.len())
-            .filter(|at| !self.behind.contains(at))
-            .map(|at| &self.machines[at])
-            .collect();
-        for machine in &whole {
+        self.fleet.settle();
+        let machines = &self.fleet.machines;
+        for machine in machines {
             let ids = machine.ids("SELECT id FROM messages");
             let lost: Vec<_> = self
                 .sent
@@ -373,30 +229,28 @@ impl Fleet {
                 .collect();
             assert!(lost.is_empty(), "lost: {lost:?}");
             assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), ids.len());
-            assert_eq!(machine.view(), whole[0].view());
+            assert_eq!(machine.view(), machines[0].view());
+            assert_eq!(machine.f.mail.count_waiting().unwrap(), 0);
             machine.f.assert_consistent();
         }
     }
 }
 
 fn play(skews: [i64; 4], moves: &[Move]) -> Fleet {
-    let machines = NAMES
-        .iter()
-        .zip(skews)
-        .map(|(name, hours)| Machine::new(name, hours * 3600))
-        .collect();
-    let mut fleet = Fleet {
-        machines,
-        ..Fleet::default()
+    let mut model = Model {
+        fleet: Fleet::new(skews),
+        sent: BTreeSet::new(),
+        deleted: BTreeSet::new(),
+        has_restored: false,
     };
     for next in moves {
         // Most moves are refused: the address is at home elsewhere, or the message is in no state for them.
-        if let Err(error) = fleet.apply(*next) {
+        if let Err(error) = model.apply(*next) {
             assert_ne!(error.code(), "storage", "{error}");
         }
     }
-    fleet.check();
-    fleet
+    model.check();
+    model.fleet
 }
 
 proptest! {
@@ -423,8 +277,8 @@ fn mail_sent_after_a_restore_arrives_whatever_the_clock_has_done() {
         Restore,
         Send,
     ];
-    let expired = [Send, Sync, BackUp, Send, Expire, Restore, Send];
-    for (operations, count) in [(&stepped_back[..], 2), (&stepped_twice, 3), (&expired, 3)] {
+    let purged = [Send, Sync, BackUp, Send, Sync, Purge, Restore, Send];
+    for (operations, count) in [(&stepped_back[..], 2), (&stepped_twice, 3), (&purged, 2)] {
         let fleet = play(
             [0; 4],
             &operations

@@ -1,0 +1,91 @@
+//! Letting the stream choose between connected machines that each use an address for the first time.
+//!
+//! Such a machine publishes a bid, and claims the address once it has read that back with no other's before it. A bid
+//! binds nobody: if it is lost or late, the claims are weighed as during a partition.
+
+use std::time::Duration;
+
+use super::machines::{MachineReport, is_relay_connected};
+use crate::{
+    mail::error::Result,
+    mailbox::Mailbox,
+    store::{
+        Tx,
+        relay::{Bid, Residence},
+    },
+};
+
+/// How long a first use waits for the stream.
+const PATIENCE_MS: i64 = 3000;
+const POLL: Duration = Duration::from_millis(2);
+
+#[derive(PartialEq)]
+enum Step {
+    /// The agent may act, or be refused because its home is elsewhere.
+    Act,
+    Bid,
+    Wait,
+}
+
+fn next_step(tx: &Tx, agent: &str) -> Result<Step> {
+    let Residence::Unclaimed(here) = tx.homes().residence(agent)? else {
+        return Ok(Step::Act);
+    };
+    let mut others = tx.machines().list()?.into_iter();
+    let has_rival = others.any(|row| !MachineReport::new(row, tx.now_ms()).is_silent);
+    if !has_rival || !is_relay_connected(tx)? {
+        return Ok(Step::Act);
+    }
+    Ok(match tx.homes().bid(agent)? {
+        None => Step::Bid,
+        Some(bid) if bid.machine == Some(here) => Step::Act,
+        Some(bid) if (0..PATIENCE_MS).contains(&(tx.now_ms() - bid.at)) => Step::Wait,
+        Some(_) => Step::Act,
+    })
+}
+
+/// Whether the agent may go on to act. If it may not yet, this machine has bid for it.
+pub(in crate::mailbox) fn may_act(tx: &Tx, agent: &str) -> Result<bool> {
+    let step = next_step(tx, agent)?;
+    if step == Step::Bid {
+        let on_its_way = Bid {
+            machine: None,
+            at: tx.now_ms(),
+        };
+        tx.homes().put_bid(agent, &on_its_way)?;
+        tx.homes().queue_bid(agent)?;
+    }
+    Ok(step == Step::Act)
+}
+
+/// A bid of `machine` has been read from the stream.
+pub(super) fn note(tx: &Tx, agent: &str, machine: &str) -> Result<()> {
+    let is_first = matches!(tx.homes().residence(agent)?, Residence::Unclaimed(_))
+        && tx
+            .homes()
+            .bid(agent)?
+            .is_none_or(|bid| bid.machine.is_none());
+    if is_first {
+        let bid = Bid {
+            machine: Some(machine.into()),
+            at: tx.now_ms(),
+        };
+        tx.homes().put_bid(agent, &bid)?;
+        tx.ring_after_commit(agent);
+    }
+    Ok(())
+}
+
+impl Mailbox {
+    pub(in crate::mailbox) fn wait_for_bid(&self, agent: &str) -> Result<()> {
+        while self.store.read(|tx| next_step(tx, agent))? == Step::Wait {
+            std::thread::sleep(POLL);
+        }
+        Ok(())
+    }
+
+    /// Whether a first use of `agent` here has to wait for a bid.
+    pub(in crate::mailbox) fn is_contested(&self, agent: &str) -> Result<bool> {
+        Ok(self.store.read(|tx| next_step(tx, agent))? != Step::Act)
+    }
+}

@@ -1,0 +1,115 @@
+//! Publishing this machine's inventory, which confirms what it has and asks for the rest.
+
+use std::{cell::Cell, convert::Infallible, time::Duration};
+
+use async_nats::jetstream::Context;
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+
+use super::{
+    Keyring,
+    envelope::Body,
+    reader::Transfers,
+    runner::{Disconnect, Runner, SUBJECT},
+    settings::Settings,
+};
+use crate::mail::change::{Inventory, OWN_KEY, Signer};
+
+/// Two machines may each lack what the other has and cannot give, so the pause before asking for the same again grows
+/// from the shortest to the longest.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60 * 60);
+/// Mail that only lacks its key is in the stream, and the relay connects afresh when the key comes.
+const WAIT_FOR_KEY: Duration = Duration::from_secs(30);
+
+/// What the reading of the stream tells the other work of a connection.
+#[derive(Default)]
+pub(super) struct Reading {
+    /// Notified once all that was waiting at the start has been read.
+    pub caught_up: Notify,
+    /// Notified when something has not come.
+    pub missed: Notify,
+    /// More envelopes are known to be waiting.
+    pub is_behind: Cell<bool>,
+    /// What has been published and is still wanted may have been lost, or has been asked for anew.
+    pub must_send_again: Cell<bool>,
+}
+
+impl Keyring {
+    /// Every machine that has been in the fleet, each with the key by which the mailbox knows it.
+    pub(super) fn sources(&self) -> impl Iterator<Item = (&Signer, &str)> {
+        let former = self.former.iter().map(|(signer, _)| signer);
+        let others = self.trusted.iter().chain(former);
+        others
+            .filter(|signer| **signer != self.own)
+            .map(|signer| (signer, signer.key.as_str()))
+            .chain([(&self.own, OWN_KEY)])
+    }
+
+    /// A key that is not listed is one of which the other machine has nothing.
+    pub(super) fn inventory_for_mailbox(&self, mut theirs: Inventory) -> Inventory {
+        self.sources()
+            .map(|(signer, key)| (key.into(), theirs.remove(&signer.key).unwrap_or_default()))
+            .collect()
+    }
+
+    /// The mailbox may also know the keys of a fleet that this machine has left.
+    pub(super) fn inventory_for_fleet(&self, mut ours: Inventory) -> Inventory {
+        self.sources()
+            .filter_map(|(signer, key)| Some((signer.key.clone(), ours.remove(key)?)))
+            .filter(|(_, numbers)| !numbers.is_empty())
+            .collect()
+    }
+}
+
+impl Runner<'_> {
+    /// Publishes the inventory at the start of a connection, since the server may have lost anything meanwhile. After
+    /// that it does so whenever something has not come, and each hour in which there is news or something is lacking.
+    pub(super) async fn keep_inventory(
+        &self,
+        jetstream: &Context,
+        keyring: &Keyring,
+        settings: &Settings,
+        transfers: &Transfers,
+        reading: &Reading,
+    ) -> Result<Infallible, Disconnect> {
+        let has_fleet =
+            !keyring.trusted.is_empty() && !settings.members.is_removed(&keyring.own.key);
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            if !self.mailbox.missing_keys()?.is_empty() {
+                sleep(WAIT_FOR_KEY).await;
+            }
+            // What waits in the stream is not to be asked for.
+            while reading.is_behind.get() {
+                sleep(SHORTEST_PAUSE).await;
+            }
+            let inventory = self.mailbox.inventory()?;
+            let asked_for = self.mailbox.lacking()?;
+            if has_fleet {
+                let body = Body::Inventory(keyring.inventory_for_fleet(inventory.clone()));
+                let subject = format!("{SUBJECT}.{}", settings.name);
+                let envelope = (subject, keyring.seal_body(&body));
+                self.publish_other(jetstream, envelope, settings, transfers)
+                    .await?;
+            }
+            loop {
+                self.mailbox.trim_relay_log()?;
+                let missed = timeout(LONGEST_PAUSE, reading.missed.notified());
+                if missed.await.is_ok()
+                    || !asked_for.is_empty()
+                    || self.mailbox.inventory()? != inventory
+                {
+                    break;
+                }
+            }
+            pause = match !asked_for.is_empty() && self.mailbox.lacking()? == asked_for {
+                true => LONGEST_PAUSE.min(pause * 2),
+                false => SHORTEST_PAUSE,
+            };
+            sleep(pause).await;
+        }
+    }
+}

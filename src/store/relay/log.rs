@@ -1,0 +1,139 @@
+//! Rows of `relay_log`: the changes of every machine, kept so that they can be published again.
+//!
+//! It holds nobody's words. A message and a consumer's reason are read from the mailbox when they are needed, so
+//! deleting mail deletes them.
+
+use std::collections::HashSet;
+
+use rusqlite::params;
+
+use super::sources::Source;
+use crate::{
+    mail::{
+        change::{Batch, Change, Numbered, OWN_KEY},
+        error::Result,
+        ranges::Ranges,
+    },
+    store::tx::{maybe_text, queries, text},
+};
+
+/// For how long a machine can give a change again.
+pub const LOG_DAYS: i64 = 90;
+pub(in crate::store) const LOG_MS: i64 = LOG_DAYS * 24 * 60 * 60 * 1000;
+
+queries!(RelayLog from relay_log);
+
+/// An entry vouches that its machine made no other change above `after` and up to `n`. So the entries that follow
+/// each other make a whole batch, and a hole in the log shows.
+pub struct LogEntry {
+    pub n: i64,
+    pub after: i64,
+    /// When it was logged here, in Unix milliseconds.
+    pub at: i64,
+    /// The id of the message, if the change is its arrival.
+    pub message: Option<String>,
+    json: Option<String>,
+}
+
+impl RelayLog<'_> {
+    pub fn add(&self, source: i64, batch: &Batch) -> Result<()> {
+        let is_short = batch.changes.last().map(|last| last.n) < Some(batch.through);
+        let end = is_short.then_some(Numbered {
+            n: batch.through,
+            change: Change::Tick,
+        });
+        let mut after = batch.after;
+        for Numbered { n, change } in batch.changes.iter().chain(&end) {
+            let (message, json) = match change {
+                Change::Message { message } => (Some(&message.id), None),
+                _ => (None, without_reason(change)),
+            };
+            self.run(
+                "INSERT OR IGNORE INTO relay_log VALUES (?, ?, ?, ?, ?, ?)",
+                params![source, n, after, self.now_ms(), message, json],
+            )?;
+            after = *n;
+        }
+        Ok(())
+    }
+
+    /// The first `limit` entries whose numbers are above `after`.
+    pub fn entries(&self, source: &Source, after: i64, limit: usize) -> Result<Vec<LogEntry>> {
+        let sql = "SELECT n, after, at, message, change FROM relay_log WHERE source = ? AND n > ? ORDER BY n LIMIT +?";
+        self.all(sql, params![source.id, after, limit as i64], |row| {
+            Ok(LogEntry {
+                n: row.get(0)?,
+                after: row.get(1)?,
+                at: row.get(2)?,
+                message: maybe_text(row, 3)?,
+                json: maybe_text(row, 4)?,
+            })
+        })
+    }
+
+    /// The change as it is to be published, or None if it is the arrival of a message that is not here.
+    pub fn change(&self, entry: &LogEntry) -> Result<Option<Change>> {
+        if let Some(id) = &entry.message {
+            return self.outbox().arrival(id);
+        }
+        let mut change = entry
+            .json
+            .as_ref()
+            .and_then(|json| serde_json::from_str(json).ok());
+        if let Some(Change::State { id, copy, .. }) = &mut change
+            && let Some(message) = self.find(id)?
+        {
+            copy.reason = self.copies().get(message.seq, &copy.agent)?.reason;
+        }
+        Ok(change)
+    }
+
+    pub fn count(&self, source: &Source, numbers: &Ranges) -> Result<i64> {
+        let sql = "SELECT count(*) FROM relay_log WHERE source = ? AND n > ? AND n <= ?";
+        numbers
+            .iter()
+            .map(|(after, through)| self.number(sql, params![source.id, after, through]))
+            .sum()
+    }
+
+    /// Adds to `ids` the messages from here, numbered above `after`, that some member has not confirmed. Gives the
+    /// highest number that has been used.
+    pub(in crate::store) fn add_unconfirmed(
+        &self,
+        after: i64,
+        ids: &mut HashSet<String>,
+    ) -> Result<i64> {
+        let own = self.sources().get(OWN_KEY)?;
+        let all = Ranges::from((after, own.highest));
+        let mut unconfirmed = own.wanted.without(&(0, after).into());
+        for machine in self.machines().list()? {
+            unconfirmed = unconfirmed.with(&all.without(&machine.confirmed));
+        }
+        let sql = "SELECT message FROM relay_log WHERE source = ? AND n > ? AND n <= ? AND message NOT NULL";
+        for (after, through) in unconfirmed.iter() {
+            ids.extend(self.all(sql, params![own.id, after, through], |row| text(row, 0))?);
+        }
+        Ok(own.highest)
+    }
+
+    /// Up to `limit` of the first entries, as far as they are past the log's age.
+    pub fn expired(&self, source: &Source, limit: usize) -> Result<Vec<LogEntry>> {
+        let entries = self.entries(source, 0, limit)?.into_iter();
+        Ok(entries
+            .take_while(|entry| entry.at < self.now_ms() - LOG_MS)
+            .collect())
+    }
+
+    pub fn drop_through(&self, source: &Source, n: i64) -> Result<()> {
+        let sql = "DELETE FROM relay_log WHERE source = ? AND n <= ?";
+        self.run(sql, params![source.id, n]).map(drop)
+    }
+}
+
+fn without_reason(change: &Change) -> Option<String> {
+    let mut change = change.clone();
+    if let Change::State { copy, .. } = &mut change {
+        copy.reason = None;
+    }
+    serde_json::to_string(&change).ok()
+}
