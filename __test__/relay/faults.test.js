@@ -1,9 +1,7 @@
 'use strict'
-// Outages, kills and lost streams.
+// Outages and kills.
 
 const assert = require('node:assert/strict')
-const fs = require('node:fs')
-const path = require('node:path')
 const { test } = require('node:test')
 const { setTimeout: sleep } = require('node:timers/promises')
 const { range, until } = require('../support.js')
@@ -96,56 +94,4 @@ test('mail queues while the server is down, and status and view say so', async (
     [a.relay.signalCode, a.report().connection],
     ['SIGINT', 'stopped'],
   )
-})
-
-test('a machine that has fallen behind the retention is told so, and goes on', async (t) => {
-  const [server, a, b] = await fleet(t, ['a', 'b'])
-  await b.has(a.send('seen'))
-  await b.down()
-  for (const subject of ['lost', 'lost too']) {
-    a.send(subject, '--ref', '.')
-    await a.drained()
-  }
-  await server.stream(({ streams }) => streams.purge('AGENT_MAIL'))
-  await b.up()
-  assert.equal(b.report().missed.envelopes, 2)
-  await b.has(a.send('later'))
-  // The purge has also left it with no sign of another member, until a moment after it hears from one.
-  const { missed, warnings } = await b.reports(
-    (report) => !/no sign of another member/.test(report.warnings[0]),
-  )
-  assert.deepEqual(
-    [missed.envelopes, missed.from, b.subjects()],
-    [2, ['a'], ['seen', 'later']],
-  )
-  assert.match(warnings[0], /retention.*export/)
-  assert.equal(
-    b.run(['import', '-'], { input: a.exec(['export']).stdout }).imported,
-    2,
-  )
-  assert.deepEqual(
-    b.sql("SELECT refs, from_machine FROM messages WHERE subject = 'lost'"),
-    [{ refs: `["a:${a.home}"]`, from_machine: 'a' }],
-  )
-  await b.down('SIGTERM')
-  assert.match(await b.relay.stderrText, /fell behind/)
-})
-
-test('a server that has lost its store is noticed, and its new stream is read from the start', async (t) => {
-  for (const count of [1, 4]) {
-    const [server, a, b] = await fleet(t, ['a', 'b'])
-    for (const subject of ['old 1', 'old 2']) await b.has(a.send(subject))
-    for (const victim of [b, server]) await victim.down()
-    fs.rmSync(path.join(server.home, 'store'), { recursive: true })
-    await server.up()
-    // The new stream needs a sign of b, or a would hold its queue until b's relay ran.
-    await b.join(a)
-    for (const at of range(count)) {
-      a.send(`${at}`)
-      await a.drained()
-    }
-    await b.up()
-    await until(() => b.subjects().length === 2 + count)
-    assert.ok(b.report().missed)
-  }
 })

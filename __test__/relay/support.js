@@ -325,7 +325,7 @@ async function settled(...machines) {
     JSON.stringify(machine.sql('SELECT position FROM relay'))
   const reached = (machine, other) =>
     machine.sql(
-      `SELECT 1 FROM relay_seen WHERE key = '${other.key}' AND through >= ${other.sql('SELECT published FROM relay')[0].published}`,
+      `SELECT 1 FROM relay_sources WHERE key = '${other.key}' AND seen ->> '$[#-1][1]' >= ${other.sql('SELECT published FROM relay')[0].published}`,
     ).length
   const silent = (machine) =>
     machine.sql('SELECT 1 FROM relay WHERE published = 0').length

@@ -65,7 +65,9 @@ const stored = (machine) =>
   [
     'SELECT id, sender, recipient, subject, body, read_at, acked_at FROM messages',
     'SELECT * FROM relay_homes',
-    'SELECT * FROM relay_seen',
+    machine.sql("SELECT 1 FROM sqlite_schema WHERE name = 'relay_seen'").length
+      ? 'SELECT key, after, through FROM relay_seen ORDER BY 1, 2'
+      : "SELECT s.key, value ->> 0 AS after, value ->> 1 AS through FROM relay_sources AS s, json_each(seen) WHERE s.key <> '' ORDER BY 1, 2",
   ].map((sql) => machine.sql(sql))
 
 /** The queued changes of a mailbox that has yet to be upgraded. */

@@ -82,8 +82,11 @@ impl Mailbox {
     /// A watch that ends at once. Its row is left for `release_watches` if the mailbox is busy.
     pub fn watch_once(&self, agent: &Address) -> Result<Unread> {
         self.with_busy_timeout(crate::mailbox::wait::RELEASE_TIMEOUT, || {
-            self.try_to_claim_home(agent)
-                .and_then(|_| self.try_to_bring_back(agent))
+            if !self.try_to_claim_home(agent)? && self.is_contested(agent)? {
+                self.wait_for_bid(agent)?;
+                self.try_to_claim_home(agent)?;
+            }
+            self.try_to_bring_back(agent)
         })?;
         let presence = Presence::new(
             uuid::Uuid::new_v4().to_string(),

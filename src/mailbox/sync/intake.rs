@@ -53,7 +53,7 @@ impl Intake<'_> {
         let at = time
             .map_or(0, |nanoseconds| nanoseconds / 1_000_000)
             .min(self.tx.now_ms());
-        if let Opened::Accepted(signer, _) | Opened::Inventory(signer, _) = opened {
+        if let Opened::Accepted(signer, _) = opened {
             self.tx.machines().note_envelope(signer, at, None)?;
         }
         let (reason, signer) = match opened {
