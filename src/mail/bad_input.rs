@@ -11,6 +11,7 @@ use super::{
     task_error::TaskError,
     terms::{Call, Terms},
     text::clip,
+    unrelayed::Unrelayed,
 };
 
 /// An `option` is the name of a request's field. A `fixed` value is the one that was evidently meant.
@@ -152,6 +153,13 @@ pub enum BadInput {
     NotRelayed {
         agent: String,
     },
+    /// The answer of `to`, which has this `home`, could not reach the `sender`.
+    NoWayBack {
+        sender: Box<Unrelayed>,
+        to: String,
+        home: Option<String>,
+    },
+    OutOfReach(Unrelayed),
     RelayReplaced,
     Task(TaskError),
     Path {
@@ -484,6 +492,8 @@ impl BadInput {
                 format!("{agent} is in no relayed project, so it has no home and works on any machine. To relay its \
                  project, add it to --project in: agent-mail relay init")
             }
+            Self::NoWayBack { sender, to, home } => sender.no_way_back(to, home.as_deref()),
+            Self::OutOfReach(recipient) => recipient.out_of_reach("nothing was sent"),
             Self::Role { length, limit } => {
                 format!("A role is one line of at most {limit} characters, with no control characters; this one has {length}. \
                  Say in a few words what the agent is for.")

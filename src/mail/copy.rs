@@ -267,6 +267,10 @@ pub enum CopyEvent<'a> {
         reason: &'a str,
     },
     Retry,
+    /// It gets a reason, and stays as it is.
+    Explain {
+        reason: &'a str,
+    },
     Archive,
     Delete,
     /// The sender takes the message back. Unless it `is_seen`, it is hidden too. It gets both stamps either way,
@@ -325,6 +329,7 @@ impl RecipientCopy {
                 next.forget_presentations();
                 next.deliver(DeliveryState::Released, Some(now));
             }
+            CopyEvent::Explain { reason } => next.reason = Some(reason.into()),
             CopyEvent::Archive => next.move_to(Folder::Archive),
             CopyEvent::Delete => next.move_to(Folder::Deleted),
             CopyEvent::Recall { is_seen } => {

@@ -10,6 +10,7 @@ use super::{
     attachment::{self, Hash, Ticket},
     copy::{Folder, Stamps, parse_place},
     message::{Envelope, Headers, Message, usual_kind},
+    notice_id::is_derived,
     refs,
     task::{Notice, TaskState},
     text::clip,
@@ -248,6 +249,10 @@ impl Record {
             ]
             .map(String::clone)
         };
+        // Each machine that raises a notice words and dates it for itself.
+        if self.headers.notice.is_some() && is_derived(&self.id) {
+            return self.headers.notice == other.headers.notice;
+        }
         // A relay marks refs with their machine.
         let has_same_refs = self.origin != other.origin || self.plain_refs() == other.plain_refs();
         words(self) == words(other) && self.reply_to == other.reply_to && has_same_refs

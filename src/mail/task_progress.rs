@@ -47,11 +47,15 @@ pub struct TaskProgress {
     pub check_at: Option<i64>,
     /// The id of the reply that finished it.
     pub reply: Option<String>,
-    /// The task that `reassign` made this one from.
+    /// The task that `reassign` made this one from, or 0 if that has not arrived.
     pub predecessor: Option<Seq>,
     /// The task that `reassign` has made from this one.
     pub successor: Option<Seq>,
     pub told: Told,
+    /// Those of `told` that were another machine's to post, and have not come from it.
+    pub unposted: Vec<Notice>,
+    /// Its reply does not cross to the other machines, so they are told the outcome without it.
+    pub reply_stays: bool,
     /// Its recipient has been reminded of it.
     pub reminded: bool,
 }
@@ -85,6 +89,13 @@ pub enum TaskEvent<'a> {
     ReassignedFrom(Seq),
     ReassignedTo(Seq),
     Told(Notice),
+    /// The notice is due, and is for another machine to post.
+    LeftToHome(Notice),
+    /// This machine has become the sender's home.
+    TakenOver,
+    /// Another machine reports the failure of a later delivery, and its `retry` has not arrived.
+    FailedAgain,
+    ReplyStays,
     /// The recipient has made progress since the last notice.
     Recovered,
     Reminded,
@@ -160,14 +171,31 @@ impl TaskProgress {
                 next.reply = record.reply.clone().filter(|_| !record.state.is_open());
                 next.reminded = record.reminded;
                 next.told = Told::default();
+                next.unposted.clear();
                 record
                     .told
                     .iter()
-                    .for_each(|notice| next.note_told(*notice));
+                    .for_each(|notice| next.set_told(*notice, true));
             }
             TaskEvent::ReassignedFrom(predecessor) => next.predecessor = Some(predecessor),
             TaskEvent::ReassignedTo(successor) => next.successor = Some(successor),
-            TaskEvent::Told(notice) => next.note_told(notice),
+            TaskEvent::Told(notice) => {
+                next.set_told(notice, true);
+                next.unposted.retain(|unposted| *unposted != notice);
+            }
+            TaskEvent::LeftToHome(notice) => {
+                next.set_told(notice, true);
+                next.unposted.push(notice);
+            }
+            TaskEvent::TakenOver => {
+                for notice in &self.unposted {
+                    next.set_told(*notice, false);
+                }
+                next.check_at = Some(0);
+            }
+            TaskEvent::FailedAgain if self.reply.is_none() => next.set_told(Notice::Failed, false),
+            TaskEvent::FailedAgain => {}
+            TaskEvent::ReplyStays => next.reply_stays = true,
             TaskEvent::Recovered => next.end_episode(),
             TaskEvent::Reminded => next.reminded = true,
             TaskEvent::DueBySpan => next.due_is_span = true,
@@ -194,7 +222,20 @@ impl TaskProgress {
             next.check_at = Some(0);
             next.end_episode();
         }
+        next.forget_needless_notices();
         next
+    }
+
+    /// An unposted notice is owed only while what it tells is so, and no reply has said it.
+    fn forget_needless_notices(&mut self) {
+        for notice in std::mem::take(&mut self.unposted) {
+            let is_outcome = matches!(notice, Notice::Done | Notice::Failed);
+            if !is_outcome && !self.state.is_open() {
+                self.set_told(notice, false);
+            } else if self.was_told(notice) && self.reply.is_none() {
+                self.unposted.push(notice);
+            }
+        }
     }
 
     fn end_episode(&mut self) {
@@ -237,13 +278,17 @@ impl TaskProgress {
         }
     }
 
-    fn note_told(&mut self, notice: Notice) {
+    fn set_told(&mut self, notice: Notice, is_told: bool) {
         match notice {
-            Notice::Late => self.told.late = true,
-            Notice::Gone => self.told.gone = true,
-            Notice::Quiet => self.told.quiet = true,
-            Notice::Done | Notice::Failed => self.told.outcome = !self.state.is_open(),
-            Notice::Escalated => self.told.escalated = true,
+            Notice::Late => self.told.late = is_told,
+            Notice::Gone => self.told.gone = is_told,
+            Notice::Quiet => self.told.quiet = is_told,
+            Notice::Done | Notice::Failed if self.outcome() == Some(notice) => {
+                self.told.outcome = is_told
+            }
+            // It has come late, or early, and is not about the present outcome.
+            Notice::Done | Notice::Failed => {}
+            Notice::Escalated => self.told.escalated = is_told,
             Notice::Unanswered | Notice::Cancelled | Notice::Undelivered => {}
         }
     }
@@ -281,10 +326,10 @@ impl TaskProgress {
         self.state.is_open() && self.due.is_some_and(|due| due <= now)
     }
 
-    /// What other machines are told along with a change to the copy. A reply carries its own outcome.
+    /// What other machines are told along with a change to the copy. A reply that crosses carries its own outcome.
     pub fn reported_state(&self) -> TaskState {
         match self.outcome() {
-            Some(_) if self.reply.is_none() => self.state,
+            Some(_) if self.reply.is_none() || self.reply_stays => self.state,
             _ => TaskState::Started,
         }
     }

@@ -223,6 +223,13 @@ impl Agents<'_> {
         )
     }
 
+    /// Whether the last message that the agent sent came from another machine.
+    pub fn last_sent_elsewhere(&self, name: &str) -> Result<bool> {
+        let sql =
+            "SELECT from_machine NOT NULL FROM messages WHERE sender = ? ORDER BY seq DESC LIMIT 1";
+        Ok(self.number(sql, [name])? == 1)
+    }
+
     /// The known agents, by name.
     pub fn known(&self, scope: Scope) -> Result<Vec<String>> {
         self.names(

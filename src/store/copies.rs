@@ -241,6 +241,10 @@ impl Copies<'_> {
                 let check = TaskEvent::CheckBy(Stall::of_lease(lease_ends).at);
                 self.tasks().apply(message.seq, check)?;
             }
+            let has_failed_twice = before.state.is_failed() && after.state.is_failed();
+            if has_failed_twice && before.first_presented != after.first_presented {
+                self.tasks().apply(message.seq, TaskEvent::FailedAgain)?;
+            }
             self.tasks().apply(message.seq, change)?
         } else {
             None

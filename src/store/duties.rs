@@ -273,14 +273,18 @@ impl Duties<'_> {
         } else if before.told.is_stalled() && !after.told.is_stalled() {
             self.remove(&Duty::of_sender(after, DutyKind::Stall, 0))?;
         }
-        let Some(kind) = after.new_duty(before) else {
-            return Ok(());
-        };
+        after
+            .new_duty(before)
+            .map_or(Ok(()), |kind| self.start(after, kind))
+    }
+
+    /// Starts a duty of the task's sender, as of now.
+    pub(super) fn start(&self, task: &TaskProgress, kind: DutyKind) -> Result<()> {
         // An outcome is escalated only if its sender is gone, which an agent with no session never is.
-        let may_escalate = !is_person(&after.sender)
-            && (kind != DutyKind::Outcome || self.sessions().has_had_any(&after.sender)?);
+        let may_escalate = !is_person(&task.sender)
+            && (kind != DutyKind::Outcome || self.sessions().has_had_any(&task.sender)?);
         if may_escalate {
-            self.put(&Duty::of_sender(after, kind, self.now_ms()))?;
+            self.put(&Duty::of_sender(task, kind, self.now_ms()))?;
         }
         Ok(())
     }

@@ -20,6 +20,7 @@ mod lock_guard;
 pub mod long_job;
 pub mod messages;
 mod migrations;
+mod notices;
 mod open;
 mod outside;
 mod private_copy;

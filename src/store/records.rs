@@ -107,6 +107,12 @@ impl Records<'_> {
         Ok(())
     }
 
+    /// Links a task that came before the one that it replies to, if `reassign` made it.
+    pub fn link_early_successor(&self, task: &Message) -> Result<()> {
+        let row = self.tasks().get(task.seq)?;
+        self.link_predecessor(task, Some(row.is_some_and(|row| row.predecessor.is_some())))
+    }
+
     /// Links `task` to the task that `reassign` made it from. Where nothing says whether it `is_reassigned`, it is if
     /// it repeats the sender and the words of the task that it replies to.
     pub(super) fn link_predecessor(
@@ -119,6 +125,9 @@ impl Records<'_> {
             .as_deref()
             .filter(|_| task.headers.task.is_some() && is_reassigned != Some(false));
         let Some(above) = id.map_or(Ok(None), |id| self.find(id))? else {
+            if is_reassigned == Some(true) {
+                self.tasks().apply(task.seq, TaskEvent::ReassignedFrom(0))?;
+            }
             return Ok(());
         };
         let Some(above) = self.stored_message(above.seq)? else {

@@ -68,6 +68,10 @@ impl Tasks<'_> {
                 },
                 reminded: row.get(15)?,
                 due_is_span: row.get(17)?,
+                unposted: maybe_text(row, 18)?
+                    .and_then(|json| serde_json::from_str(&json).ok())
+                    .unwrap_or_default(),
+                reply_stays: row.get(19)?,
             })
         })
     }
@@ -83,7 +87,8 @@ impl Tasks<'_> {
         };
         let after = before.after(event);
         // The row outlives its message only until there is nothing more to tell of it.
-        let is_spent = !after.state.is_open() && after.check_at.is_none();
+        let is_spent =
+            !after.state.is_open() && after.check_at.is_none() && after.unposted.is_empty();
         if is_spent && !self.exists("SELECT 1 FROM messages WHERE seq = ?", [seq])? {
             self.run("DELETE FROM tasks WHERE message = ?", [seq])?;
         } else if after != before {
@@ -139,9 +144,11 @@ impl Tasks<'_> {
             task.reminded,
             task.told.escalated,
             task.due_is_span,
+            (!task.unposted.is_empty()).then(|| serde_json::json!(task.unposted).to_string()),
+            task.reply_stays,
         ];
         self.run(
-            "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             values,
         )
         .map(drop)
@@ -158,19 +165,17 @@ impl Tasks<'_> {
     }
 
     /// Does what `reply` means to the task that it answers, whether it was sent here, relayed or imported.
-    pub(super) fn follow_reply(&self, reply: &Message) -> Result<()> {
+    pub fn follow_reply(&self, reply: &Message) -> Result<()> {
         let event = match (reply.headers.outcome, reply.headers.notice) {
             (Some(outcome), _) => TaskEvent::Replied {
                 outcome,
                 reply: &reply.id,
             },
-            (_, Some(notice)) => TaskEvent::Told(notice),
+            (_, Some(notice)) => return self.notices().follow(reply, notice),
             _ => return Ok(()),
         };
-        let sql =
-            "SELECT seq FROM messages WHERE id = ? AND recipient IN (ifnull(?, recipient), '*')";
-        let finisher = reply.headers.outcome.map(|_| &reply.from);
-        match self.first(sql, params![reply.reply_to, finisher], |row| row.get(0))? {
+        let sql = "SELECT seq FROM messages WHERE id = ? AND recipient IN (?, '*')";
+        match self.first(sql, params![reply.reply_to, reply.from], |row| row.get(0))? {
             Some(seq) => self.apply(seq, event).map(drop),
             None => Ok(()),
         }
@@ -202,6 +207,22 @@ impl Tasks<'_> {
     /// The open tasks that `agent` has to do.
     pub fn open_for(&self, agent: &str) -> Result<Vec<TaskProgress>> {
         self.select(&format!("WHERE recipient = ? AND {IS_OPEN}"), [agent])
+    }
+
+    /// The open tasks that `agent` has given.
+    pub(super) fn open_from(&self, agent: &str) -> Result<Vec<TaskProgress>> {
+        self.select(
+            &format!("INDEXED BY tasks_open WHERE sender = ? AND {IS_OPEN}"),
+            [agent],
+        )
+    }
+
+    /// The tasks of `sender` with notices that were left to another machine, and have not come.
+    pub(super) fn with_unposted(&self, sender: &str) -> Result<Vec<TaskProgress>> {
+        self.select(
+            "INDEXED BY tasks_unposted WHERE sender = ? AND unposted NOT NULL",
+            [sender],
+        )
     }
 
     /// Up to `limit` of the newest tasks in each open state that `agent` has given.

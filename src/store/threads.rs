@@ -67,6 +67,13 @@ impl Tx<'_> {
         Ok(copies)
     }
 
+    pub fn has_replies(&self, id: &str) -> Result<bool> {
+        self.exists(
+            "SELECT 1 FROM messages INDEXED BY messages_by_reply WHERE reply_to = ?",
+            [id],
+        )
+    }
+
     /// The direct replies to `id`, oldest first.
     pub fn replies(&self, id: &str) -> Result<Vec<Message>> {
         let sql = format!(

@@ -13,7 +13,7 @@ use crate::{
         record::Record,
         task_progress::TaskEvent,
     },
-    mailbox::tasks::cancel::obey_notice,
+    mailbox::tasks::{cancel::obey_notice, earlier_replies::follow_earlier_replies},
     store::{Tx, relay::Home},
 };
 
@@ -242,9 +242,15 @@ impl Intake<'_> {
             self.tx.agents().note_progress(&sent.from)?;
         }
         self.tx.ring_after_commit(&sent.to);
-        self.tx
-            .inbound()
-            .take_early(&sent.id)?
+        // A reply may be from a party's new address. A task that was deleted before its outcome would count as failed.
+        let (deletions, others): (Vec<_>, Vec<_>) = (self.tx.inbound().take_early(&sent.id)?)
+            .into_iter()
+            .partition(|early| matches!(early.change, Change::Deleted { .. }));
+        others
+            .iter()
+            .try_for_each(|change| self.update(&sent.id, change))?;
+        follow_earlier_replies(self.tx, &sent.id)?;
+        deletions
             .iter()
             .try_for_each(|change| self.update(&sent.id, change))
     }

@@ -1,5 +1,7 @@
 //! Withdrawing a task or a message, and giving a task to another agent.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -112,12 +114,16 @@ fn own_message(tx: &Tx, agent: &str, id: &str) -> Result<Message> {
 fn latest_successor(tx: &Tx, task: &TaskProgress) -> Result<Option<Envelope>> {
     let mut latest = None;
     let mut next = task.successor;
-    while let Some(successor) = next.map_or(Ok(None), |seq| tx.find_seq(seq))? {
+    // A relay may bring the tasks of a chain in any order, and another writer may make it a circle.
+    let mut seen = HashSet::from([task.seq]);
+    while let Some(successor) = next
+        .filter(|seq| seen.insert(*seq))
+        .map_or(Ok(None), |seq| tx.find_seq(seq))?
+    {
         next = tx
             .tasks()
             .get(successor.seq)?
-            .and_then(|task| task.successor)
-            .filter(|seq| *seq > successor.seq);
+            .and_then(|task| task.successor);
         latest = Some(successor);
     }
     Ok(latest)

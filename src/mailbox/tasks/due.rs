@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, time::Instant};
 
 use super::{
     escalations::{duties_of_the_gone, examine_duties},
-    notices::{tell_late, tell_of_outcome, tell_stalled},
+    notices::{Occurrence, tell_late, tell_of_outcome, tell_stalled},
     stalls::Stalls,
 };
 use crate::{
@@ -33,6 +33,8 @@ use crate::{
 const BATCH: i64 = 25;
 /// The most recipients that a hook or a read polls, so that its cost does not grow with the team.
 const POLLED_IN_PASSING: usize = 50;
+/// How soon a wait looks again while the relay catches up.
+const WHILE_CATCHING_UP_MS: i64 = 250;
 
 /// Whose recipients a look polls. Every look covers all the tasks that are due to be examined.
 #[derive(Clone, Copy)]
@@ -78,6 +80,10 @@ impl DueNotices {
             ..Self::default()
         };
         if !tx.tasks().has_any()? {
+            return Ok(due);
+        }
+        if tx.notices().must_wait_for_relay()? {
+            due.next_check = Some(tx.now_ms() + WHILE_CATCHING_UP_MS);
             return Ok(due);
         }
         due.has_clock_jumped = tx.clock().has_jumped();
@@ -213,7 +219,7 @@ fn examine(stalls: &mut Stalls, seq: Seq, recipient: &str) -> Result<()> {
         return Ok(());
     };
     if !task.state.is_open() {
-        tell_of_outcome(tx, task)?;
+        tell_of_outcome(tx, task, Occurrence::First)?;
         return tx
             .tasks()
             .apply(seq, TaskEvent::Checked { next: None })

@@ -1,8 +1,13 @@
 //! The message that tells the person of tasks that are being neglected.
 
+use std::collections::BTreeSet;
+
 use super::{
     escalations::{Neglect, Neglected},
-    notices::{command, headers_of, moves, notice_to, post, reply_command, stall_text},
+    notices::{
+        Occurrence, command, headers_of, moves, notice_about, notice_to, post_once, reply_command,
+        stall_text,
+    },
     stalls::Stalls,
 };
 use crate::mail::{
@@ -10,6 +15,7 @@ use crate::mail::{
     duty::DutyKind,
     error::Result,
     message::Message,
+    notice_id::Topic,
     task::Notice,
     task_error::finish_call,
     terms::Call,
@@ -56,22 +62,24 @@ pub(super) fn tell_person(stalls: &mut Stalls, project: &str, tasks: &[Neglected
     let to = format!("{project}:human");
     let headers = headers_of(Notice::Escalated);
     let body = lines.join("\n");
-    if tasks.len() == 1 {
-        post(
+    let notice = if tasks.len() == 1 {
+        notice_about(
             tx,
             &to,
             (&task.id, tx.find_message(task.seq)?.as_ref()),
             headers,
             body,
-        )?;
+        )
     } else {
         let subject = format!("{} tasks need you", tasks.len());
-        tx.insert(&Message {
+        Message {
             reply_to: Some(task.id.clone()),
             ..notice_to(tx, &to, subject, headers, body)
-        })?;
-    }
-    Ok(())
+        }
+    };
+    let others = BTreeSet::from_iter(tasks[1..].iter().map(|other| &other.task.id));
+    let topic = Topic::new(Notice::Escalated, [&task.id].into_iter().chain(others));
+    post_once(tx, notice, &topic, Occurrence::Next)
 }
 
 /// What has become of the task, and why nobody else will deal with that.

@@ -2,6 +2,7 @@
 
 pub mod cancel;
 pub(super) mod due;
+pub(super) mod earlier_replies;
 mod escalation_text;
 mod escalations;
 mod excuses;

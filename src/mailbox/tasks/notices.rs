@@ -13,27 +13,61 @@ use crate::{
         duty::Duty,
         error::Result,
         message::{Envelope, Headers, Message, Seq, usual_kind},
+        notice_id::Topic,
         stall::{MINUTE_MS, Stall, StallKind},
-        task::{Notice, POSTMASTER, Priority, QuietCause},
+        task::{Notice, POSTMASTER, Priority, QuietCause, TaskState},
         task_progress::{TaskEvent, TaskProgress},
         terms::{Call, Shell, Terms},
         text::{clip, quotation, shell_word},
+        unrelayed::REPLY_NOT_RELAYED,
     },
     mailbox::messages::send::Receipt,
     platform::local_time::{stamp, stamp_millis},
     store::Tx,
 };
 
-/// Every machine of a relay has the task, and only its sender's home speaks of it.
+/// Which of the notices on one topic is meant.
+#[derive(Clone, Copy)]
+pub(super) enum Occurrence {
+    /// There is only ever one.
+    First,
+    /// The one after those that have been posted.
+    Next,
+}
+
+/// Stores `notice`, unless another machine has posted it, or this one did before it was restored.
+pub(super) fn post_once(
+    tx: &Tx,
+    mut notice: Message,
+    topic: &Topic,
+    occurrence: Occurrence,
+) -> Result<()> {
+    if tx.relay().has_address(&notice.to)? {
+        let mut earlier = 0;
+        while tx.notices().is_posted(&topic.id(earlier))? {
+            match occurrence {
+                Occurrence::First => return Ok(()),
+                Occurrence::Next => earlier += 1,
+            }
+        }
+        notice.envelope.id = topic.id(earlier);
+    }
+    tx.insert(&notice).map(drop)
+}
+
+/// Of a task that every machine of a relay has, only its sender's home speaks.
 pub(super) fn is_told_here(tx: &Tx, task: &TaskProgress) -> Result<bool> {
     let Some(machine) = tx.machine() else {
         return Ok(true);
     };
+    let message = tx.find_seq(task.seq)?;
+    let is_shared = match &message {
+        Some(message) => tx.relay().has_message(message)?,
+        None => tx.relay().has_address(&task.recipient)?,
+    };
     Ok(match tx.homes().get(&task.sender)? {
-        Some(home) if tx.relay().has_address(&task.sender)? => home.machine == machine,
-        _ => tx
-            .find_seq(task.seq)?
-            .is_none_or(|message| message.origin.is_none()),
+        Some(home) if is_shared && tx.relay().has_address(&task.sender)? => home.machine == machine,
+        _ => message.is_none_or(|message| message.origin.is_none()),
     })
 }
 
@@ -99,31 +133,35 @@ pub(super) fn stall_text(stalls: &mut Stalls, task: &TaskProgress, stall: Stall)
     ))
 }
 
-/// Gives the task's sender a notice with these `headers`, and records that it has.
+/// Gives the task's sender a notice, or leaves that to its home, and records which.
 fn tell(
     tx: &Tx,
     task: &TaskProgress,
-    notice: Notice,
+    (notice, occurrence): (Notice, Occurrence),
     cause: Option<QuietCause>,
     body: String,
 ) -> Result<()> {
+    let topic = tx.notices().topic(task, notice)?;
+    let mut event = TaskEvent::Told(notice);
     if is_told_here(tx, task)? {
         let headers = Headers {
             cause,
             ..headers_of(notice)
         };
         let message = tx.find_message(task.seq)?;
-        post(
+        let about = (&*task.id, message.as_ref());
+        post_once(
             tx,
-            &task.sender,
-            (&task.id, message.as_ref()),
-            headers,
-            body,
+            notice_about(tx, &task.sender, about, headers, body),
+            &topic,
+            occurrence,
         )?;
+    } else if tx.relay().has_address(&task.sender)?
+        && (matches!(occurrence, Occurrence::Next) || !tx.notices().is_posted(&topic.id(0))?)
+    {
+        event = TaskEvent::LeftToHome(notice);
     }
-    tx.tasks()
-        .apply(task.seq, TaskEvent::Told(notice))
-        .map(drop)
+    tx.tasks().apply(task.seq, event).map(drop)
 }
 
 pub(super) fn tell_late(stalls: &mut Stalls, task: &TaskProgress) -> Result<()> {
@@ -136,7 +174,13 @@ pub(super) fn tell_late(stalls: &mut Stalls, task: &TaskProgress) -> Result<()> 
         reply_command(&task.sender, &task.id),
         moves(task)
     );
-    tell(stalls.tx, task, Notice::Late, None, body)
+    tell(
+        stalls.tx,
+        task,
+        (Notice::Late, Occurrence::First),
+        None,
+        body,
+    )
 }
 
 pub(super) fn tell_stalled(stalls: &mut Stalls, task: &TaskProgress, stall: Stall) -> Result<()> {
@@ -157,7 +201,13 @@ pub(super) fn tell_stalled(stalls: &mut Stalls, task: &TaskProgress, stall: Stal
         stall_text(stalls, task, stall)?,
         moves(task)
     );
-    tell(stalls.tx, task, stall.notice(), stall.cause(), body)
+    tell(
+        stalls.tx,
+        task,
+        (stall.notice(), Occurrence::Next),
+        stall.cause(),
+        body,
+    )
 }
 
 /// Reminds an agent of the question that it has been asked by the recipient of `task`.
@@ -189,14 +239,18 @@ pub(super) fn tell_unanswered(tx: &Tx, task: &TaskProgress, duty: &Duty) -> Resu
         shell_word(&task.id),
     );
     // It has the question's subject, since the task's may be none of this agent's business.
-    post(
+    let about = (&*task.id, question.as_ref());
+    let notice = notice_about(tx, &duty.agent, about, headers_of(Notice::Unanswered), body);
+    let (id, occurrence) = match &question {
+        Some(question) => (&question.id, Occurrence::First),
+        None => (&task.id, Occurrence::Next),
+    };
+    post_once(
         tx,
-        &duty.agent,
-        (&task.id, question.as_ref()),
-        headers_of(Notice::Unanswered),
-        body,
+        notice,
+        &Topic::new(Notice::Unanswered, [id]),
+        occurrence,
     )
-    .map(drop)
 }
 
 /// If `message` is a task that has just got an outcome and no reply, tells its sender.
@@ -206,16 +260,29 @@ pub(in crate::mailbox) fn tell_outcome(tx: &Tx, message: &Envelope) -> Result<()
         .task
         .as_ref()
         .map_or(Ok(None), |_| tx.tasks().get(message.seq))?;
-    task.map_or(Ok(()), |task| tell_of_outcome(tx, &task))
+    // A failure here is news, even if its delivery began in the same millisecond as the one before.
+    task.map_or(Ok(()), |task| match task.state {
+        TaskState::Failed => tell_of_outcome(tx, &task, Occurrence::Next),
+        _ => tell_of_outcome(tx, &task, Occurrence::First),
+    })
 }
 
-pub(super) fn tell_of_outcome(tx: &Tx, task: &TaskProgress) -> Result<()> {
+pub(super) fn tell_of_outcome(tx: &Tx, task: &TaskProgress, occurrence: Occurrence) -> Result<()> {
     let Some(notice) = task.untold_outcome() else {
         return Ok(());
     };
     let id = shell_word(&task.id);
     let recipient = shell_word(&task.recipient);
-    let body = if notice == Notice::Done {
+    let reason = tx.copies().get(task.seq, &task.recipient)?.reason;
+    let body = if reason.as_deref() == Some(REPLY_NOT_RELAYED) {
+        let project = shell_word(project_of(&task.sender));
+        format!(
+            "Task {id} has ended as {} at {recipient}, whose machine does not relay {project}, so the reply has stayed there. \
+             To read it, run there: {}. To get later replies, add {project} to --project in `agent-mail relay init` on both machines.",
+            task.state.name(),
+            command(Call::by(&task.sender, "read").option("thread", task.id.as_str()))
+        )
+    } else if notice == Notice::Done {
         format!("Task {id} is done: {recipient} completed it without a reply.")
     } else if tx.find_seq(task.seq)?.is_none() {
         format!(
@@ -223,7 +290,6 @@ pub(super) fn tell_of_outcome(tx: &Tx, task: &TaskProgress) -> Result<()> {
         )
     } else {
         let retry = command(Call::by(&task.recipient, "retry").argument("ids", [task.id.as_str()]));
-        let reason = tx.copies().get(task.seq, &task.recipient)?.reason;
         format!(
             "Task {id} has failed at {recipient}. To deliver it there again: {retry}. To give it to whoever is free: \
              {}. {recipient} gave this reason: {}",
@@ -231,7 +297,7 @@ pub(super) fn tell_of_outcome(tx: &Tx, task: &TaskProgress) -> Result<()> {
             quotation(reason.as_deref().unwrap_or("none"))
         )
     };
-    tell(tx, task, notice, None, body)
+    tell(tx, task, (notice, occurrence), None, body)
 }
 
 /// Tells the person that mail has stopped waking a conversation of `agent`.
@@ -369,14 +435,25 @@ pub(super) fn notice_to(
     }
 }
 
-/// `id` is what the notice follows in its thread. It takes its subject from `about`, unless that has been deleted.
+/// Stores a notice that only this machine can raise, and only once.
 pub(super) fn post(
+    tx: &Tx,
+    to: &str,
+    about: (&str, Option<&Message>),
+    headers: Headers,
+    body: String,
+) -> Result<Seq> {
+    tx.insert(&notice_about(tx, to, about, headers, body))
+}
+
+/// `id` is what the notice follows in its thread. It takes its subject from `about`, unless that has been deleted.
+pub(super) fn notice_about(
     tx: &Tx,
     to: &str,
     (id, about): (&str, Option<&Message>),
     mut headers: Headers,
     body: String,
-) -> Result<Seq> {
+) -> Message {
     // A notice must not start the count of a chain of handlers afresh.
     headers.hops = about.and_then(|message| message.headers.hops);
     let deleted = if headers.notice == Some(Notice::Unanswered) {
@@ -387,9 +464,9 @@ pub(super) fn post(
     let subject = about.map_or(deleted.into(), |message| {
         inherited_subject(&message.subject)
     });
-    tx.insert(&Message {
+    Message {
         reply_to: Some(id.into()),
         from_handler: about.is_some_and(|message| message.from_handler),
         ..notice_to(tx, to, subject, headers, body)
-    })
+    }
 }

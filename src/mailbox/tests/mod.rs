@@ -15,6 +15,7 @@ mod next;
 mod outside;
 mod person;
 mod relay_model;
+mod relayed_notices;
 mod renaming;
 mod silence_model;
 mod spacing;

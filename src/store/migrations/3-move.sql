@@ -31,7 +31,7 @@ INSERT INTO tasks
 SELECT message, id, sender, recipient, state, opened, due,
   iif(state IN ('pending', 'started'), iif(told & 1, NULL, due), iif(state <> 'cancelled' AND alarm NOT NULL, 0, NULL)),
   iif(state IN ('pending', 'started'), NULL, reply), NULL, NULL,
-  told & 1 > 0, told & 2 > 0, told & 4 > 0, state IN ('done', 'failed') AND alarm ISNULL, told & 8 > 0, 0, 0
+  told & 1 > 0, told & 2 > 0, told & 4 > 0, state IN ('done', 'failed') AND alarm ISNULL, told & 8 > 0, 0, 0, NULL, 0
 FROM old_tasks;
 -- A lease may run out.
 UPDATE tasks SET check_at = 0 WHERE state IN ('pending', 'started')
@@ -59,6 +59,8 @@ CREATE INDEX tasks_by_check ON tasks (check_at) WHERE check_at NOT NULL;
 CREATE INDEX tasks_open ON tasks (sender, recipient, told_gone, told_quiet, opened) WHERE state IN ('pending', 'started');
 -- A sample of a sender's open tasks.
 CREATE INDEX tasks_open_by_id ON tasks (sender, id) WHERE state IN ('pending', 'started');
+-- The tasks with notices that their sender's next home would have to post.
+CREATE INDEX tasks_unposted ON tasks (sender, id) WHERE unposted NOT NULL;
 
 -- Sessions. A conversation that had left an address had the id `left ADDRESS` there, and a watch's id named its process.
 INSERT INTO sessions
@@ -99,7 +101,7 @@ ON CONFLICT DO UPDATE SET progress = excluded.progress, reported = excluded.repo
 INSERT INTO relay
 SELECT since, joined, (SELECT json_group_array(name) FROM old_relay_projects), (SELECT path FROM old_settings_folder), published,
   position, position_time, furthest, judged_time, incoming, missed, missed_at, problem, (SELECT at FROM old_own_heartbeat),
-  (SELECT json_group_object(reason, n) FROM old_relay_rejections), (SELECT json_group_object(owner, id) FROM old_missing_keys), '{}'
+  (SELECT json_group_object(reason, n) FROM old_relay_rejections), (SELECT json_group_object(owner, id) FROM old_missing_keys), '{}', NULL
 FROM old_relay;
 INSERT INTO relay_homes SELECT agent, machine, rank FROM old_relay_homes;
 INSERT INTO relay_sources SELECT NULL, key, json_group_array(json_array(after, through)), '[]', '[]', max(through), 0

@@ -28,7 +28,7 @@ CREATE INDEX tally_waiting ON tally (agent) WHERE folder = 'inbox' AND (stamps %
 
 CREATE TABLE completions (token TEXT PRIMARY KEY, receipts TEXT NOT NULL, at INTEGER NOT NULL) WITHOUT ROWID;
 
-CREATE TABLE tasks (message INTEGER PRIMARY KEY, id TEXT NOT NULL, sender TEXT NOT NULL, recipient TEXT NOT NULL, state TEXT NOT NULL, opened INTEGER NOT NULL, due, check_at, reply, predecessor, successor, told_late NOT NULL, told_gone NOT NULL, told_quiet NOT NULL, told_outcome NOT NULL, reminded NOT NULL, escalated NOT NULL, due_is_span NOT NULL,
+CREATE TABLE tasks (message INTEGER PRIMARY KEY, id TEXT NOT NULL, sender TEXT NOT NULL, recipient TEXT NOT NULL, state TEXT NOT NULL, opened INTEGER NOT NULL, due, check_at, reply, predecessor, successor, told_late NOT NULL, told_gone NOT NULL, told_quiet NOT NULL, told_outcome NOT NULL, reminded NOT NULL, escalated NOT NULL, due_is_span NOT NULL, unposted, reply_stays NOT NULL,
 CHECK (CASE WHEN state IN ('pending', 'started') THEN reply ISNULL ELSE state IN ('done', 'failed') OR state = 'cancelled' END));
 
 -- `task` is 0 for a question that is about no one task.
@@ -60,7 +60,7 @@ CREATE INDEX reservations_by_path ON reservations (path);
 CREATE INDEX reservations_on_disk ON reservations (on_disk);
 
 -- The relay. It has one row from the first `relay init` on.
-CREATE TABLE relay (since NOT NULL, joined DEFAULT 0, projects DEFAULT '[]', settings_folder, published DEFAULT 0, position DEFAULT 0, position_time, furthest DEFAULT 0, judged_time DEFAULT 0, incoming DEFAULT 0, missed DEFAULT 0, missed_at, problem, heartbeat, rejections DEFAULT '{}', missing_keys DEFAULT '{}', bids DEFAULT '{}');
+CREATE TABLE relay (since NOT NULL, joined DEFAULT 0, projects DEFAULT '[]', settings_folder, published DEFAULT 0, position DEFAULT 0, position_time, furthest DEFAULT 0, judged_time DEFAULT 0, incoming DEFAULT 0, missed DEFAULT 0, missed_at, problem, heartbeat, rejections DEFAULT '{}', missing_keys DEFAULT '{}', bids DEFAULT '{}', behind_since);
 CREATE TABLE relay_homes (agent TEXT PRIMARY KEY, machine TEXT NOT NULL, rank INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE relay_sources (id INTEGER PRIMARY KEY, key TEXT UNIQUE, seen, passed_on, wanted, highest, lost);
 CREATE TABLE relay_log (source INTEGER, n INTEGER, after NOT NULL, at NOT NULL, message, change, PRIMARY KEY (source, n)) WITHOUT ROWID;

@@ -58,6 +58,10 @@ impl Homes<'_> {
     }
 
     pub fn put(&self, agent: &str, home: &Home) -> Result<()> {
+        let former = self.get(agent)?.map(|former| former.machine);
+        if Some(&home.machine) == self.machine().as_ref() && former != self.machine() {
+            self.notices().take_over(agent, former.is_some())?;
+        }
         self.run(
             "INSERT OR REPLACE INTO relay_homes VALUES (?, ?, ?)",
             params![agent, home.machine, home.rank],

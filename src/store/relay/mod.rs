@@ -135,8 +135,10 @@ impl Relay<'_> {
     pub fn put_position(&self, Position { seq, time }: Position, incoming: i64) -> Result<()> {
         let sql =
             "UPDATE relay SET position = ?1, position_time = ?2, furthest = max(furthest, ?1),
-                     judged_time = max(judged_time, ifnull(?2, 0)), incoming = ?3";
-        self.run(sql, params![seq, time, incoming]).map(drop)
+                     judged_time = max(judged_time, ifnull(?2, 0)), incoming = ?3,
+                     behind_since = iif(?3 > 0, ifnull(behind_since, ?4), NULL)";
+        self.run(sql, params![seq, time, incoming, self.now_ms()])
+            .map(drop)
     }
 
     pub fn forget_furthest(&self) -> Result<()> {

@@ -3,6 +3,7 @@
 mod prepared;
 mod reach;
 mod recipients;
+mod unrelayed;
 mod warnings;
 
 use std::collections::HashSet;

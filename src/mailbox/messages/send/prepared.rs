@@ -305,6 +305,7 @@ impl Prepared {
                 tx.tasks().apply(message.seq, TaskEvent::DueBySpan)?;
             }
             warnings.extend(brake_warning(tx, &message)?);
+            warnings.extend(self.follow_unrelayed(tx, &message)?);
             receipts.push(Receipt {
                 warnings,
                 acked: acked.clone(),

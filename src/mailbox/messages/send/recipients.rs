@@ -49,6 +49,7 @@ impl Prepared {
             self.problems.push(TaskError::ForPostmaster.into());
         }
         self.guard_against_loops(&mut recipients);
+        self.check_projects(tx, &mut recipients)?;
         if !self.draft.any {
             gather(&mut self.problems, check_recipient_count(recipients.len()));
         } else if self.problems.is_empty() && !recipients.is_empty() {
