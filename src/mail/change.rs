@@ -29,6 +29,9 @@ pub enum Change {
     },
     Deleted {
         id: String,
+        /// For a task, how it had ended. The change that said so may come later, or never.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ending: Option<Ending>,
     },
     /// The message's party `former` has taken the address `agent`.
     Renamed {
@@ -49,6 +52,13 @@ pub enum Change {
     Tick,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ending {
+    pub state: TaskState,
+    /// The id of the reply that finished the task, if that crosses too.
+    pub reply: Option<String>,
+}
+
 impl Change {
     /// Whether both record the same act. What is looked up at the time of publishing is not compared.
     pub fn is_same_act(&self, other: &Self) -> bool {
@@ -65,7 +75,7 @@ impl Change {
                     ..
                 },
             ) => (id, copy, rank) == (other_id, other_copy, other_rank),
-            (Self::Deleted { id }, Self::Deleted { id: other }) => id == other,
+            (Self::Deleted { id, .. }, Self::Deleted { id: other, .. }) => id == other,
             (
                 Self::Renamed { id, agent, .. },
                 Self::Renamed {

@@ -1,6 +1,7 @@
 //! How far a task has come and what has been said of it, and the one function that changes that.
 
 use super::{
+    change::Ending,
     copy::{CopyEvent, State},
     duty::DutyKind,
     message::{Envelope, Seq},
@@ -85,6 +86,8 @@ pub enum TaskEvent<'a> {
         wins: bool,
         copy: State,
     },
+    /// Another machine has deleted it, when it had ended so.
+    Ended(&'a Ending),
     Restored(&'a TaskRecord),
     ReassignedFrom(Seq),
     ReassignedTo(Seq),
@@ -165,6 +168,20 @@ impl TaskProgress {
             }
             TaskEvent::Reported { state, wins, copy } => {
                 next.enter(self.merged_state(state, wins, copy))
+            }
+            TaskEvent::Ended(Ending {
+                state,
+                reply: Some(reply),
+            }) => {
+                next = self.after(TaskEvent::Replied {
+                    outcome: *state,
+                    reply,
+                })
+            }
+            TaskEvent::Ended(Ending { state, .. }) => {
+                if self.state.is_open() || *state == TaskState::Done {
+                    next.enter(*state)
+                }
             }
             TaskEvent::Restored(record) => {
                 next.state = record.state;
@@ -331,6 +348,13 @@ impl TaskProgress {
         match self.outcome() {
             Some(_) if self.reply.is_none() || self.reply_stays => self.state,
             _ => TaskState::Started,
+        }
+    }
+
+    pub fn ending(&self) -> Ending {
+        Ending {
+            state: self.state,
+            reply: self.reply.clone().filter(|_| !self.reply_stays),
         }
     }
 

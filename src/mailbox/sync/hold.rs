@@ -135,7 +135,7 @@ impl Intake<'_> {
                         released.extend((!self.is_held(&message.id)?).then(|| message.id.clone()));
                     }
                     Change::State { id, .. }
-                    | Change::Deleted { id }
+                    | Change::Deleted { id, .. }
                     | Change::Renamed { id, .. } => self.update(id, &numbered)?,
                     _ => {}
                 }

@@ -182,7 +182,7 @@ impl Intake<'_> {
                 }
                 self.update(id, numbered)
             }
-            Change::Deleted { id } | Change::Renamed { id, .. } => self.update(id, numbered),
+            Change::Deleted { id, .. } | Change::Renamed { id, .. } => self.update(id, numbered),
             Change::Bid { agent } => bid::note(self.tx, agent, origin.unwrap_or(&self.machine)),
             Change::Home { agent, rank } if is_address(agent) => {
                 let machine = origin.unwrap_or(&self.machine).into();
@@ -309,7 +309,11 @@ impl Intake<'_> {
             Change::Renamed { former, agent, .. } if is_for_conversation(agent) => {
                 tx.rename_party(&message, former, agent)
             }
-            Change::Deleted { .. } if !message.is_broadcast() => {
+            Change::Deleted { ending, .. } if !message.is_broadcast() => {
+                if let Some(ending) = ending {
+                    tx.tasks().apply(message.seq, TaskEvent::Ended(ending))?;
+                    tx.ring_after_commit(&message.from);
+                }
                 self.outcome.has_deleted = true;
                 tx.delete_for_everyone(&message)
             }

@@ -103,7 +103,7 @@ pub(super) fn may_publish(tx: &Tx, change: &Change, projects: &[String]) -> Resu
                     .is_some_and(|message| is_relayed(&message.from, &message.to))
         }
         Change::Home { agent, .. } | Change::Bid { agent } => is_in_projects(agent, projects),
-        // A deletion names no project, and holds nothing but a random id.
+        // A deletion names no project, and holds nothing but ids and the state of a task.
         Change::Deleted { .. } | Change::Tick => true,
     })
 }

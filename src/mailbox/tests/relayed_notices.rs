@@ -32,10 +32,10 @@ impl Fixture {
 
     fn publish(&self) -> Vec<Made> {
         let machine = self.mail.machine().unwrap().unwrap();
-        let Some(batch) = self.mail.outgoing(0, &[]).unwrap() else {
+        let Some(batch) = self.mail.outgoing(&[]).unwrap() else {
             return Vec::new();
         };
-        self.mail.published(batch.through).unwrap();
+        self.mail.log_outgoing(&batch).unwrap();
         let changes = batch.changes.into_iter();
         changes.map(|change| (machine.clone(), change)).collect()
     }
@@ -50,6 +50,7 @@ impl Fixture {
             after: change.n - 1,
             through: change.n,
             changes: vec![change.clone()],
+            ..Batch::default()
         };
         let seq = self.mail.stream_position().unwrap().seq + 1;
         let arrived = Arrived {
@@ -396,4 +397,32 @@ fn notices_wait_for_a_relay_that_is_catching_up_but_not_for_long() {
     assert_eq!(a.notices(&trio.task), []);
     a.pass("1s");
     assert_eq!(a.notices(&trio.task), [Notice::Done]);
+}
+
+#[test]
+fn a_deletion_that_comes_before_the_outcome_of_its_task_brings_no_failure() {
+    for has_reply in [false, true] {
+        let [a, b] = ["a", "b"].map(Fixture::on);
+        a.become_home(LEAD);
+        let id = a.give(LEAD, WORKER, None);
+        b.receive(&a.publish());
+        if has_reply {
+            let request = FinishRequest {
+                body: Some("b".into()),
+                ..FinishRequest::default()
+            };
+            b.mail.finish(&address(WORKER), &id, request).unwrap();
+        } else {
+            b.complete_next();
+        }
+        let outcome = b.publish();
+        b.mail.delete(&address(WORKER), vec![id]).unwrap();
+        for changes in [b.publish(), outcome] {
+            a.receive(&changes);
+            a.look();
+        }
+        let heard =
+            "SELECT ifnull(headers ->> 'notice', headers ->> 'outcome') FROM message_headers";
+        assert_eq!(a.column(heard), ["done"]);
+    }
 }

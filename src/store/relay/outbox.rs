@@ -58,12 +58,14 @@ impl Outbox<'_> {
             .is_to_queue(message)?
             .then(|| self.next_number())
             .transpose()?;
-        let deletion = number.filter(|_| kind == EventKind::Deleted);
-        let change = deletion.map(|_| {
-            json(&Change::Deleted {
+        let change = if number.is_some() && kind == EventKind::Deleted {
+            Some(json(&Change::Deleted {
                 id: message.id.clone(),
-            })
-        });
+                ending: self.tasks().get(message.seq)?.map(|task| task.ending()),
+            }))
+        } else {
+            None
+        };
         self.events().record_queued(
             kind,
             Some(agent),

@@ -23,6 +23,14 @@ use crate::{
 const LEAD: &str = "p:lead";
 const WORKER: &str = "p:worker";
 
+/// The tasks with more than one `done` notice.
+const HEARD_TWICE: &str = "SELECT reply_to FROM messages JOIN message_headers ON message = seq
+    WHERE headers ->> 'notice' = 'done' GROUP BY 1 HAVING count(*) > 1";
+/// The tasks whose outcome no reply or notice has told.
+const UNHEARD: &str = "SELECT id FROM tasks AS t WHERE state IN ('done', 'failed') AND NOT EXISTS (
+    SELECT 1 FROM messages JOIN message_headers ON message = seq
+    WHERE reply_to = t.id AND t.state IN (headers ->> 'notice', headers ->> 'outcome'))";
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Operation {
     Send,
@@ -38,7 +46,10 @@ enum Operation {
     Retry,
     Finish(bool),
     Cancel,
-    MoveHome,
+    /// The worker's home, or if true the lead's.
+    MoveHome(bool),
+    /// The lead reads, which also raises the notices that are due.
+    Hear,
     /// The Python tool's `ack`, in its own SQL.
     ForeignAck,
     StepClock(i64),
@@ -77,7 +88,7 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
         Cancel,
         ForeignAck,
     ];
-    let homes = [MoveHome, MoveHome];
+    let homes = [MoveHome(false), MoveHome(false), MoveHome(true), Hear, Hear];
     let link = [
         Sync,
         Sync,
@@ -188,7 +199,12 @@ impl Model {
             Operation::Cancel => {
                 drop(mail.cancel(&address(LEAD), &id, &CancelRequest::default())?)
             }
-            Operation::MoveHome => drop(mail.move_home(&worker, NAMES[at])?),
+            Operation::MoveHome(false) => drop(mail.move_home(&worker, NAMES[at])?),
+            Operation::MoveHome(true) => drop(mail.move_home(&address(LEAD), NAMES[at])?),
+            Operation::Hear => {
+                let reading = mail.peek(&address(LEAD), &ReadRequest::default())?;
+                mail.mark(&reading, reading.messages().len())?;
+            }
             Operation::ForeignAck => {
                 mail.store.read(|tx| tx.homes().check(WORKER))?;
                 let seq =
@@ -219,6 +235,11 @@ impl Model {
 
     fn check(&mut self) {
         self.fleet.settle();
+        self.fleet
+            .machines
+            .iter()
+            .for_each(|machine| machine.f.look());
+        self.fleet.settle();
         let machines = &self.fleet.machines;
         for machine in machines {
             let ids = machine.ids("SELECT id FROM messages");
@@ -231,6 +252,8 @@ impl Model {
             assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), ids.len());
             assert_eq!(machine.view(), machines[0].view());
             assert_eq!(machine.f.mail.count_waiting().unwrap(), 0);
+            assert_eq!(machine.ids(HEARD_TWICE), [""; 0]);
+            assert_eq!(machine.ids(UNHEARD), [""; 0]);
             machine.f.assert_consistent();
         }
     }
