@@ -1,5 +1,5 @@
 'use strict'
-// Attachments that are forged, altered, refused or never come.
+// Attachments that are forged, refused or held up.
 
 const assert = require('node:assert/strict')
 const { randomBytes, randomUUID } = require('node:crypto')
@@ -9,55 +9,17 @@ const { test } = require('node:test')
 const { until } = require('../support.js')
 const {
   CHUNK,
+  DAY_MS,
   FILES,
   asOperator,
   contentOf,
   held,
   holds,
   linkedFleet,
+  published,
   transfers,
-  uploaded,
 } = require('./files-support.js')
 const { fleet } = require('./support.js')
-
-const DAY_MS = 24 * 60 * 60 * 1000
-
-/** A file of three chunks that `a` has published, and `b`, which is down, has not seen. */
-async function published(t) {
-  const [server, a, b] = await fleet(t, ['a', 'b'])
-  await b.down()
-  const content = randomBytes(3 * CHUNK)
-  const id = a.send('s', '--attach', a.write('data.zip', content))
-  await uploaded(a)
-  const chunks = await asOperator(server, ({ all }) => all(FILES))
-  /** Puts these in the place of the stream's chunks. */
-  const replace = (others) =>
-    asOperator(server, async ({ streams, publish }) => {
-      await streams.purge(FILES)
-      for (const { subject, data } of others) await publish(subject, data)
-    })
-  return { server, a, b, id, content, chunks, replace }
-}
-
-async function assertShownAsMissing({ a, b, id }, reason) {
-  await b.has(id)
-  const shown = b.run(['show', id])
-  assert.deepEqual(
-    [shown.attachments[0].missing, shown.refs],
-    [true, [`a:${a.run(['show', id]).refs[0]}`]],
-  )
-  assert.match(b.exec(['show', id, '--text']).stdout, /missing\s+here/)
-  assert.deepEqual(
-    [
-      b.sql('SELECT 1 FROM attachment_chunks'),
-      transfers(b),
-      fs.existsSync(`${b.path}-files`),
-    ],
-    [[], [], false],
-  )
-  await b.down()
-  assert.match(await b.relay.stderrText, reason)
-}
 
 test('forged chunks beside the real ones do no harm', async (t) => {
   const { b, id, content, chunks, replace } = await published(t)
@@ -69,39 +31,6 @@ test('forged chunks beside the real ones do no harm', async (t) => {
   await b.up()
   await b.has(id)
   assert.ok(contentOf(b, id).equals(content))
-})
-
-test('an altered chunk ends the wait at once', async (t) => {
-  const sent = await published(t)
-  const [first, second, last] = sent.chunks
-  await sent.replace([
-    first,
-    {
-      subject: second.subject,
-      data: second.data.map((byte, at) => (at === 99 ? byte ^ 1 : byte)),
-    },
-    last,
-  ])
-  await sent.b.up()
-  await assertShownAsMissing(
-    sent,
-    /from a is lost: part of it has been dropped from the stream, or altered/,
-  )
-})
-
-test('a file that never comes is given up after a day of asking, and can be sent again', async (t) => {
-  const sent = await published(t)
-  const { a, b, content } = sent
-  await sent.replace([])
-  await b.up()
-  await until(() => transfers(b)[0]?.stalled_ms > 0)
-  assert.deepEqual(b.subjects(), [])
-  b.sql(`UPDATE attachment_transfers SET stalled_ms = ${DAY_MS}`)
-  await assertShownAsMissing(sent, /nothing more of it has come for a day/)
-  await b.up()
-  const again = a.send('again', '--attach', 'data.zip')
-  await b.has(again)
-  assert.ok(contentOf(b, again).equals(content))
 })
 
 test('a trusted machine chooses no path, and passes off no other content', async (t) => {
@@ -179,12 +108,23 @@ test('a stream that refuses chunks holds up no mail, and the file goes once it h
   assert.ok(contentOf(b, id).equals(content))
 })
 
+test('a sender whose server takes no message as large as a chunk names the limit and the fix', async (t) => {
+  const [, a, b] = await fleet(t, ['a', 'b'], 'max_payload: 16384')
+  a.send('s', '--attach', a.write('file', randomBytes(CHUNK)))
+  const { files } = await a.reports(({ files }) => files?.sending[0]?.error)
+  assert.match(files.sending[0].error, /16384 bytes.*Raise max_payload/)
+  await b.has(a.send('passes'))
+  assert.match((await a.log()).stderr, /Raise max_payload/)
+})
+
 test('relay remove is refused while a file is on its way; forced, it shows what has waited and counts what never left', async (t) => {
   const [, a, b] = await linkedFleet(t, ['a', 'b'])
   a.link.allowance = 0
   const id = a.send('s', '--attach', a.write('file', 'x'))
   await holds(b, id)
-  await a.drained()
+  // A request for the file would count as a change.
+  b.sql(`UPDATE wanted_files SET ask_at = ask_at + ${DAY_MS}`)
+  for (const machine of [a, b]) await machine.drained()
   for (const machine of [a, b]) await machine.down()
   for (const machine of [a, b])
     assert.match(

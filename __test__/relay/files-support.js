@@ -1,15 +1,17 @@
 'use strict'
 // A link that can hold files back, and the means to look at them on both sides of it.
 
+const { randomBytes } = require('node:crypto')
 const { once } = require('node:events')
 const fs = require('node:fs')
 const net = require('node:net')
 const { setTimeout: sleep } = require('node:timers/promises')
 const { until } = require('../support.js')
-const { Machine, Server, enlist, peer } = require('./support.js')
+const { Machine, Server, enlist, fleet, peer } = require('./support.js')
 
 const FILES = 'AGENT_MAIL_FILES'
 const CHUNK = 32 << 10
+const DAY_MS = 24 * 60 * 60 * 1000
 
 /** A proxy on loopback between one machine and the server. */
 class Link {
@@ -106,14 +108,33 @@ const uploaded = async (machine) => (
 const contentOf = (machine, id) =>
   fs.readFileSync(machine.run(['show', id]).refs.at(-1))
 
+/** A file of three chunks that `a` has published, and `b`, which is down, has not seen. */
+async function published(t, names = ['a', 'b']) {
+  const [server, a, b, c] = await fleet(t, names)
+  await b.down()
+  const content = randomBytes(3 * CHUNK)
+  const id = a.send('s', '--attach', a.write('data.zip', content))
+  await uploaded(a)
+  const chunks = await asOperator(server, ({ all }) => all(FILES))
+  /** Puts these in the place of the stream's chunks. */
+  const replace = (others) =>
+    asOperator(server, async ({ streams, publish }) => {
+      await streams.purge(FILES)
+      for (const { subject, data } of others) await publish(subject, data)
+    })
+  return { server, a, b, c, id, content, chunks, replace }
+}
+
 module.exports = {
   CHUNK,
+  DAY_MS,
   FILES,
   asOperator,
   contentOf,
   held,
   holds,
   linkedFleet,
+  published,
   transfers,
   uploaded,
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{
+    address::check_machine,
     error::{Error, Result},
     text::{clip, disturbs_line},
 };
@@ -190,11 +191,48 @@ pub fn chunk_count(size: u32) -> u32 {
 }
 
 /// Where a relay finds one file's chunks, and what opens them. Both are random, and new for each send.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ticket {
     pub sha256: Hash,
     pub id: Hex<16>,
     pub key: Hex<32>,
+    /// The machine that uploads the file. Tickets that earlier releases have stored name none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
+}
+
+impl Ticket {
+    pub fn new(sha256: &Hash) -> Result<Self> {
+        Ok(Self {
+            sha256: sha256.clone(),
+            id: Hex::random()?,
+            key: Hex::random()?,
+            machine: None,
+        })
+    }
+
+    /// Takes the place of a ticket that has yet to be offered, so that its message waits as for any download.
+    pub fn stand_in(sha256: &Hash) -> Self {
+        Self {
+            sha256: sha256.clone(),
+            id: Hex(sha256[..32].into()),
+            key: sha256.clone(),
+            machine: None,
+        }
+    }
+
+    pub fn is_stand_in(&self) -> bool {
+        self.key == self.sha256
+    }
+
+    pub fn uploaded_by(self, machine: Option<String>) -> Self {
+        Self { machine, ..self }
+    }
+
+    /// Who uploads the file of a ticket in a change of `origin`. A name that is not safe in a subject gives None.
+    pub fn uploader<'a>(&'a self, origin: &'a str) -> Option<&'a str> {
+        Some(self.machine.as_deref().unwrap_or(origin)).filter(|name| check_machine(name).is_ok())
+    }
 }
 
 #[test]

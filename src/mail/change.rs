@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     address::EVERYONE,
+    file_change::FileChange,
     ranges::Ranges,
     record::{CopyRecord, Record},
     task::TaskState,
@@ -48,6 +49,7 @@ pub enum Change {
     Bid {
         agent: String,
     },
+    File(FileChange),
     /// It only uses up a number.
     Tick,
 }
@@ -92,6 +94,7 @@ impl Change {
                 },
             ) => (agent, rank) == (other_agent, other_rank),
             (Self::Bid { agent }, Self::Bid { agent: other }) => agent == other,
+            (Self::File(one), Self::File(other)) => one == other,
             (one, other) => matches!((one, other), (Self::Tick, Self::Tick)),
         }
     }

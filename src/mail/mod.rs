@@ -14,6 +14,7 @@ pub mod draft;
 pub mod duty;
 pub mod error;
 pub mod event;
+pub mod file_change;
 pub mod json;
 pub mod message;
 pub mod notice_id;

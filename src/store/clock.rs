@@ -24,7 +24,7 @@ const RENEW_AFTER_MS: i64 = 5000;
 const GAP_MS: i64 = 15_000;
 
 /// The columns whose times are compared with the clock, by table, and which rows may have any.
-const TIMED: [(&str, &[&str], &str); 6] = [
+const TIMED: [(&str, &[&str], &str); 8] = [
     (
         "agents",
         &[
@@ -46,6 +46,8 @@ const TIMED: [(&str, &[&str], &str); 6] = [
     ("duties", &["since", "told_at", "check_at"], "1"),
     ("reservations", &["since", "expires"], "1"),
     ("edits", &["expires"], "1"),
+    ("wanted_files", &["ask_at"], "1"),
+    ("file_requests", &["since"], "since NOT NULL"),
 ];
 
 queries!(Clock from clock);

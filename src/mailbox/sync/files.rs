@@ -8,7 +8,7 @@ pub use crate::store::attachments::transfers::Transfer;
 use crate::{
     mail::{
         address::Address,
-        attachment::{CHUNK_BYTES, Hash, Hex, Ticket},
+        attachment::{CHUNK_BYTES, Hash, Ticket},
         change::{Change, Numbered, is_in_projects, owner},
         error::Result,
         record::Record,
@@ -74,8 +74,11 @@ pub(super) fn report(tx: &Tx) -> Result<Option<FilesReport>> {
     }))
 }
 
-/// Gives the message a ticket for each content that is here, starting an upload unless another copy of its send has.
+/// Gives the message the tickets of this machine's uploads for its send, in place of any that it has for those files.
+/// Only its sender starts an upload here, and only once. Other machines wait to be asked.
 fn add_tickets(tx: &Tx, message: &mut Record) -> Result<()> {
+    let stored = tx.find(&message.id)?;
+    let is_own = stored.is_some_and(|stored| stored.origin.is_none());
     for attachment in message
         .headers
         .attachments
@@ -83,16 +86,14 @@ fn add_tickets(tx: &Tx, message: &mut Record) -> Result<()> {
         .filter(|attachment| !attachment.missing)
     {
         let sha256 = &attachment.sha256;
-        if let Some(upload) = tx.transfers().upload(sha256, &message.date)? {
-            message.tickets.push(upload.ticket);
-        } else if let Some(size) = tx.attachments().content_size(sha256)? {
-            let ticket = Ticket {
-                sha256: sha256.clone(),
-                id: Hex::random()?,
-                key: Hex::random()?,
-            };
-            tx.transfers().add_upload(&ticket, size, &message.date)?;
-            message.tickets.push(ticket);
+        let ticket = match tx.transfers().upload(sha256, &message.date)? {
+            Some(upload) => Some(upload.ticket),
+            None if is_own => tx.transfers().start_upload(sha256, &message.date)?,
+            None => None,
+        };
+        if let Some(ticket) = ticket {
+            message.tickets.retain(|former| former.sha256 != *sha256);
+            message.tickets.push(ticket.uploaded_by(tx.machine()));
         }
     }
     Ok(())
@@ -100,15 +101,15 @@ fn add_tickets(tx: &Tx, message: &mut Record) -> Result<()> {
 
 /// Whether a message of `projects` has the content of `upload`.
 pub(super) fn may_upload(tx: &Tx, upload: &Transfer, projects: &[String]) -> Result<bool> {
-    let parties = tx.transfers().parties_to_content(&upload.ticket.sha256)?;
-    Ok(parties
+    let messages = tx.attachments().messages_having(&upload.ticket.sha256)?;
+    Ok(messages
         .iter()
-        .any(|(from, to)| is_in_projects(owner(from, to), projects)))
+        .any(|message| is_in_projects(owner(&message.from, &message.to), projects)))
 }
 
 impl Mailbox {
     /// Completes the messages among `changes` for publishing. The tickets are synced before any of them leaves.
-    pub(super) fn issue_tickets(&self, changes: &mut [Numbered]) -> Result<()> {
+    pub(in crate::mailbox) fn issue_tickets(&self, changes: &mut [Numbered]) -> Result<()> {
         let attaching = changes
             .iter_mut()
             .filter_map(|numbered| match &mut numbered.change {
@@ -182,11 +183,14 @@ impl Mailbox {
     pub fn chunks_received(&self, download: &Transfer, chunks: &[Vec<u8>]) -> Result<bool> {
         let (Ticket { id, sha256, .. }, count) = (&download.ticket, chunks.len() as u32);
         if count < download.remaining {
-            let store = |tx: &Tx| match tx.transfers().advance(id, count)? {
-                true => (download.next_chunk()..)
+            let store = |tx: &Tx| {
+                if !tx.transfers().advance(id, count)? {
+                    return Ok(());
+                }
+                tx.wanted_files().note_chunk(sha256)?;
+                (download.next_chunk()..)
                     .zip(chunks)
-                    .try_for_each(|(n, chunk)| tx.attachments().put_chunk(id, n, chunk)),
-                false => Ok(()),
+                    .try_for_each(|(n, chunk)| tx.attachments().put_chunk(id, n, chunk))
             };
             return self.store.write_derived(store).map(|()| true);
         }
@@ -198,8 +202,7 @@ impl Mailbox {
         if content.len() != download.size as usize || Hash::of(&content) != *sha256 {
             return Ok(false);
         }
-        // This is synced along with the message, which comes next.
-        self.store.write_derived(|tx| {
+        self.change(|tx| {
             let is_wanted = tx.transfers().advance(id, count)?;
             tx.transfers().remove(id)?;
             if is_wanted {
@@ -234,7 +237,7 @@ impl Mailbox {
         })
     }
 
-    /// The messages that wait for this file will be shown without it.
+    /// The messages that wait for this file will be shown without it, until a request brings it.
     pub fn give_up(&self, transfer: &Transfer) -> Result<()> {
         self.store
             .write_derived(|tx| tx.transfers().remove(&transfer.ticket.id))

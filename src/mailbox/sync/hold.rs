@@ -7,7 +7,8 @@ use std::collections::VecDeque;
 use super::{files::BELL, intake::Intake};
 use crate::{
     mail::{
-        change::{Change, Numbered},
+        attachment::Ticket,
+        change::{Change, Numbered, owner},
         error::Result,
         record::Record,
     },
@@ -54,24 +55,24 @@ impl Intake<'_> {
     }
 
     fn request_files(&mut self, origin: Option<&str>, sent: &Record) -> Result<()> {
+        let (tx, origin) = (self.tx, origin.unwrap_or(&self.machine));
         for attachment in &sent.headers.attachments {
-            self.tx.attachments().use_content(&sent.id, attachment)?;
-            let ticket = sent
-                .tickets
-                .iter()
-                .find(|ticket| ticket.sha256 == attachment.sha256);
-            if let Some(ticket) = ticket.filter(|_| !attachment.missing)
-                && self
-                    .tx
-                    .attachments()
-                    .content_size(&attachment.sha256)?
-                    .is_none()
+            let (sha256, size) = (&attachment.sha256, attachment.size);
+            tx.attachments().use_content(&sent.id, attachment)?;
+            // What the publishing machine lacks too is not waited for, but is asked for once the message is shown.
+            if attachment.missing || tx.attachments().content_size(sha256)?.is_some() {
+                continue;
+            }
+            tx.wanted_files()
+                .add(attachment, owner(&sent.from, &sent.to))?;
+            let ticket = sent.tickets.iter().find(|ticket| ticket.sha256 == *sha256);
+            if let Some(ticket) = ticket
+                && let Some(uploader) = ticket.uploader(origin)
             {
-                self.tx.transfers().add_download(
-                    ticket,
-                    attachment.size,
-                    origin.unwrap_or(&self.machine),
-                )?;
+                tx.transfers().add_download(ticket, size, uploader)?;
+            } else if tx.transfers().downloads(sha256)?.is_empty() {
+                tx.transfers()
+                    .add_download(&Ticket::stand_in(sha256), size, origin)?;
             }
         }
         self.tx.ring_after_commit(BELL);

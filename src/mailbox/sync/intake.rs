@@ -184,6 +184,7 @@ impl Intake<'_> {
             }
             Change::Deleted { id, .. } | Change::Renamed { id, .. } => self.update(id, numbered),
             Change::Bid { agent } => bid::note(self.tx, agent, origin.unwrap_or(&self.machine)),
+            Change::File(file) => self.follow_file(origin, numbered.n, file),
             Change::Home { agent, rank } if is_address(agent) => {
                 let machine = origin.unwrap_or(&self.machine).into();
                 self.tx.ring_after_commit(agent);

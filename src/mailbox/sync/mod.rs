@@ -1,6 +1,7 @@
 //! The mailbox's side of the relay: what it publishes, what it takes in, and where each address is at home.
 
 pub(super) mod bid;
+pub mod file_requests;
 pub mod files;
 mod hold;
 pub mod home;

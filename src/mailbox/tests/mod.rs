@@ -8,6 +8,7 @@ mod delivery;
 mod escalations;
 mod events;
 mod excuses;
+mod file_requests;
 mod fuzz;
 mod import;
 mod model;

@@ -30,7 +30,7 @@ pub struct Imported {
     pub incomplete: Vec<String>,
 }
 
-/// A record whose id is new, or that ends a task, with the content of its attachments.
+/// A record that `find_new` has chosen, with the content of its attachments.
 struct Arrival<'a> {
     record: &'a Record,
     contents: Vec<(&'a Hash, Vec<u8>)>,
@@ -46,8 +46,14 @@ impl Mailbox {
                 "{} messages had been imported by then; run the import again for the rest.",
                 outcome.imported
             ))),
-            ended => ended.map(|()| outcome),
-        }
+            ended => ended,
+        }?;
+        // A later line may have brought what an earlier one lacked.
+        outcome.incomplete.retain(|id| {
+            let lacks = self.store.read(|tx| lacks_content(tx, id));
+            lacks.unwrap_or(true)
+        });
+        Ok(outcome)
     }
 
     fn import_batches(
@@ -127,13 +133,9 @@ fn json_bytes(record: &Record) -> usize {
     serde_json::to_vec(record).map_or(0, |json| json.len())
 }
 
-/// Whether the record, which has been stored, is missing an attachment.
-fn lacks_content(tx: &Tx, record: &Record) -> Result<bool> {
-    let stored = if record.headers.attachments.is_empty() {
-        None
-    } else {
-        tx.find(&record.id)?
-    };
+/// Whether the message `id` is missing an attachment.
+fn lacks_content(tx: &Tx, id: &str) -> Result<bool> {
+    let stored = tx.find(id)?;
     Ok(stored.is_some_and(|stored| {
         stored
             .headers
@@ -143,7 +145,15 @@ fn lacks_content(tx: &Tx, record: &Record) -> Result<bool> {
     }))
 }
 
-/// The records that are new or that end a task, and the ids of those that are here with other content.
+/// Whether the record has a content that a message here lacks.
+fn brings_content(tx: &Tx, record: &Record) -> Result<bool> {
+    let mut hashes = record.contents.keys();
+    hashes.try_fold(false, |brings, sha256| {
+        Ok(brings || tx.attachments().is_lacked(sha256)?)
+    })
+}
+
+/// The records that are new, end a task or bring a content, and the ids of those that are here with other words.
 fn find_new<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<String>)> {
     let mut new = Vec::new();
     let mut differing = Vec::new();
@@ -160,8 +170,14 @@ fn find_new<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<St
         {
             None => new.push(record),
             Some(present) if record.ends_task_of(&present) => new.push(record),
-            Some(present) if !present.says_the_same(record) => differing.push(record.id.clone()),
-            Some(_) => {}
+            Some(present) => {
+                if !present.says_the_same(record) {
+                    differing.push(record.id.clone());
+                }
+                if brings_content(tx, record)? {
+                    new.push(record);
+                }
+            }
         }
     }
     Ok((new, differing))
@@ -171,18 +187,24 @@ fn find_new<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<St
 fn add_chunk(tx: &Tx, arrivals: &[Arrival], incomplete: &mut Vec<String>) -> Result<i64> {
     let mut added = 0;
     for Arrival { record, contents } in arrivals {
-        if tx.has_message(&record.id)? {
+        let is_known = tx.has_message(&record.id)?;
+        for (sha256, content) in contents {
+            if !is_known || tx.attachments().is_lacked(sha256)? {
+                tx.attachments().put_content(sha256, content)?;
+            }
+        }
+        if is_known {
             tx.records().take_ending(record)?;
             continue;
         }
-        contents
-            .iter()
-            .try_for_each(|(sha256, content)| tx.attachments().put_content(sha256, content))?;
         tx.records().insert(record)?;
         tx.records().complete_answered_task(record)?;
         tx.write_files_after_commit(&record.headers.attachments);
         tx.ring_after_commit(&record.to);
-        if incomplete.len() < MAX_DIFFERING && lacks_content(tx, record)? {
+        if incomplete.len() < MAX_DIFFERING
+            && !record.headers.attachments.is_empty()
+            && lacks_content(tx, &record.id)?
+        {
             incomplete.push(record.id.clone());
         }
         added += 1;

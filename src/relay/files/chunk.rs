@@ -55,14 +55,10 @@ pub fn open(fleet: &str, ticket: &Ticket, n: u32, payload: &[u8]) -> Option<Vec<
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::mail::attachment::{Hash, Hex};
+    use crate::mail::attachment::Hash;
 
     fn new_ticket() -> Ticket {
-        Ticket {
-            sha256: Hash::of(b""),
-            id: Hex::random().unwrap(),
-            key: Hex::random().unwrap(),
-        }
+        Ticket::new(&Hash::of(b"")).unwrap()
     }
 
     /// A ticket, and chunk 1 of its file in the fleet `f`.

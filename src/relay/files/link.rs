@@ -1,6 +1,6 @@
 //! The connection that files have to themselves, and moving a few chunks over it.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use async_nats::jetstream::{self, Context, stream::Stream};
 use futures_util::future::try_join_all;
@@ -22,14 +22,6 @@ const STREAM: &str = "AGENT_MAIL_FILES";
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// How many messages on a chunk's subject are tried, so that a flood of forged ones holds up no other file.
 const MAX_CANDIDATES: usize = 16;
-
-pub enum Fetched {
-    /// The next chunks in order, at least one.
-    Chunks(Vec<Vec<u8>>),
-    NotYet,
-    /// The next chunk was published, but the stream no longer has it intact.
-    Lost,
-}
 
 pub struct Link {
     pub settings: Settings,
@@ -62,47 +54,69 @@ impl Link {
         self.settings.fleet.as_deref().unwrap_or_default()
     }
 
+    fn check_size(&self, bytes: usize) -> Result<(), Disconnect> {
+        let limit = self.jetstream.client().server_info().max_payload;
+        if bytes <= limit {
+            return Ok(());
+        }
+        Err(Disconnect::Network(format!(
+            "the server takes messages of {limit} bytes, and a chunk of a file has {bytes}. \
+             Raise max_payload in its configuration to 64KB or more, and restart it"
+        )))
+    }
+
     /// Returns once the server has stored all of `chunks`, which are the upload's next.
     pub async fn publish(&self, upload: &Transfer, chunks: &[Vec<u8>]) -> Result<(), Disconnect> {
-        let publish = async |(n, bytes): (u32, &Vec<u8>)| {
+        let seal = |(n, bytes): (u32, &Vec<u8>)| {
+            let sealed = chunk::seal(self.fleet(), &upload.ticket, n, bytes);
+            self.check_size(sealed.len()).map(|()| (n, sealed))
+        };
+        let sealed = (upload.next_chunk()..).zip(chunks).map(seal);
+        let sealed = sealed.collect::<Result<Vec<_>, _>>()?;
+        let publish = async |(n, sealed): (u32, Vec<u8>)| {
             let subject = chunk::subject(&self.settings.name, &upload.ticket, n);
             Ok(self
                 .jetstream
-                .publish(
-                    subject,
-                    chunk::seal(self.fleet(), &upload.ticket, n, bytes).into(),
-                )
+                .publish(subject, sealed.into())
                 .await?
                 .await?)
         };
-        let stored = try_join_all((upload.next_chunk()..).zip(chunks).map(publish)).await;
+        let stored = try_join_all(sealed.into_iter().map(publish)).await;
         stored
             .map(drop)
             .map_err(network_error("it did not store a chunk of a file"))
     }
 
-    /// Asks for up to `limit` of the chunks that `machine` publishes for a download.
+    /// Whether the stream has each of these chunks of an upload, intact.
+    pub async fn has_all(
+        &self,
+        upload: &Transfer,
+        chunks: BTreeSet<u32>,
+    ) -> Result<bool, Disconnect> {
+        for n in chunks {
+            if self
+                .chunk(&self.settings.name, &upload.ticket, n)
+                .await?
+                .is_none()
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The next chunks that `machine` has published for a download, in order, and `limit` at most.
     pub async fn fetch(
         &self,
         machine: &str,
         download: &Transfer,
         limit: u32,
-    ) -> Result<Fetched, Disconnect> {
+    ) -> Result<Vec<Vec<u8>>, Disconnect> {
         let next = download.next_chunk();
         let last = chunk_count(download.size) - 1;
         let get = |n| self.chunk(machine, &download.ticket, n);
         let found = try_join_all((next..=last).take(limit as usize).map(get)).await?;
-        let chunks: Vec<_> = found.into_iter().map_while(|chunk| chunk).collect();
-        if !chunks.is_empty() {
-            return Ok(Fetched::Chunks(chunks));
-        }
-        // The last chunk is published only when the server has stored all the others.
-        if next == last || get(last).await?.is_none() {
-            return Ok(Fetched::NotYet);
-        }
-        Ok(get(next)
-            .await?
-            .map_or(Fetched::Lost, |chunk| Fetched::Chunks(vec![chunk])))
+        Ok(found.into_iter().map_while(|chunk| chunk).collect())
     }
 
     /// The first message on the chunk's subject that its key opens. Asking by subject needs no consumer on the server.

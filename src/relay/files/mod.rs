@@ -19,7 +19,7 @@ use tokio::{
     time::timeout,
 };
 
-use self::link::{Fetched, Link};
+use self::link::Link;
 use super::{
     runner::{Disconnect, POLL_INTERVAL},
     settings::{Folder, Settings},
@@ -29,7 +29,10 @@ use crate::{
         attachment::Hex,
         error::{Error, Result},
     },
-    mailbox::{Mailbox, sync::files::Transfer},
+    mailbox::{
+        Mailbox,
+        sync::{file_requests::DueAnswer, files::Transfer},
+    },
     process::output,
 };
 
@@ -47,7 +50,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(10);
 enum Turn {
     Moved,
     Stalled,
-    /// The file will never be whole, for this reason.
+    /// The transfer cannot succeed, for this reason.
     Failed(&'static str),
 }
 
@@ -78,7 +81,7 @@ impl Pace {
     }
 }
 
-/// Holds uploads back whenever mail is held. It stores the settings under which the relay has found another member
+/// Holds uploads, requests and offers back whenever mail is held. It stores the settings under which the relay has found another member
 /// that can read them.
 #[derive(Clone, Default)]
 pub(super) struct UploadGate(Arc<Mutex<Option<Settings>>>);
@@ -88,21 +91,25 @@ impl UploadGate {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = settings.cloned();
     }
 
-    fn allows(&self, settings: &Settings) -> bool {
+    fn settings(&self) -> Option<Settings> {
         self.0
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .as_ref()
-            == Some(settings)
+            .clone()
     }
 }
+
+/// The receiver is told why the connection has broken.
+type OpenLink = (Link, mpsc::UnboundedReceiver<String>);
 
 struct TransferWorker {
     uploads: UploadGate,
     folder: Folder,
     mailbox: Mailbox,
-    /// Open only while there is a file to move. The receiver is told why the connection has broken.
-    link: Option<(Link, mpsc::UnboundedReceiver<String>)>,
+    /// Open only while there is a file to move.
+    link: Option<OpenLink>,
+    /// No request is answered before then, since the stream could not be checked for the last.
+    answers_due: Instant,
     paces: BTreeMap<Hex<16>, Pace>,
     /// As in `Runner`, no warning is repeated.
     warned: HashSet<String>,
@@ -131,6 +138,7 @@ impl FileThread {
                 folder,
                 mailbox,
                 link: None,
+                answers_due: Instant::now(),
                 paces: BTreeMap::new(),
                 warned: HashSet::new(),
             };
@@ -177,8 +185,56 @@ impl TransferWorker {
         }
     }
 
-    /// Gives a turn to each transfer that is due, and says how long it is until the next.
+    /// Does all that is due, and says how long it is until the next turn.
     async fn round(&mut self) -> Result<Duration> {
+        self.answer_requests().await?;
+        let until_next = self.move_files().await?;
+        // This follows the turns, so that after a pause nothing is asked for that is waiting in the stream.
+        if self.uploads.settings().is_some() {
+            self.mailbox.ask_for_files()?;
+        }
+        Ok(until_next)
+    }
+
+    async fn answer_requests(&mut self) -> Result<()> {
+        let is_due = self.answers_due <= Instant::now();
+        let Some(settings) = self.uploads.settings().filter(|_| is_due) else {
+            return Ok(());
+        };
+        let members = settings.members.current();
+        let names: Vec<_> = members.map(|member| member.machine.clone()).collect();
+        for answer in self.mailbox.due_answers(&names)? {
+            match self.is_lost(&answer, &settings).await {
+                Ok(is_lost) => self.mailbox.answer(&answer, is_lost)?,
+                Err(Disconnect::Busy(error) | Disconnect::Fatal(error)) => return Err(error),
+                Err(disconnect) => {
+                    self.warn_held_up(&disconnect.into_problem());
+                    self.answers_due = Instant::now() + MAX_PAUSE;
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the stream lacks a chunk that this machine has published, and that those who ask still need.
+    async fn is_lost(
+        &mut self,
+        answer: &DueAnswer,
+        settings: &Settings,
+    ) -> Result<bool, Disconnect> {
+        let Some(upload) = &answer.upload else {
+            return Ok(false);
+        };
+        let (link, mut disconnects) = self.take_link(settings.clone()).await?;
+        let check = link.has_all(upload, answer.chunks_to_check(upload));
+        let has_all = unless_disconnected(check, &mut disconnects).await?;
+        self.link = Some((link, disconnects));
+        Ok(!has_all)
+    }
+
+    /// Gives a turn to each transfer that is due, and says how long it is until the next.
+    async fn move_files(&mut self) -> Result<Duration> {
         let mut former = std::mem::take(&mut self.paces);
         let transfers = self.mailbox.tend_transfers()?;
         // Until the machine is in a fleet with others, no chunk could be opened, so none is sent or waited for.
@@ -210,9 +266,7 @@ impl TransferWorker {
             Ok(turn) => (turn, None),
             Err(Disconnect::Network(problem)) => {
                 let problem = problem.trim_end_matches('.').to_owned();
-                self.warn_once(format!(
-                    "An attachment is held up, and the relay keeps trying: {problem}."
-                ));
+                self.warn_held_up(&problem);
                 (Turn::Stalled, Some(problem))
             }
             Err(Disconnect::Busy(error) | Disconnect::Fatal(error)) => return Err(error),
@@ -240,32 +294,36 @@ impl TransferWorker {
         self.mailbox.give_up(transfer)?;
         if let Some(machine) = &transfer.machine {
             self.warn_once(format!(
-                "An attachment from {machine} is lost: {reason}. Its message is shown with the file marked as missing; \
-                 ask its sender to attach it again. For the ids: agent-mail relay status"
+                "An attachment from {machine} is missing: {reason}. Its message is shown without it, until a machine \
+                 that has the file is on. For the ids: agent-mail relay status"
             ));
         }
         Ok(pace)
     }
 
-    /// Connects if need be. A connection on which anything has failed is not used again.
+    /// Connects if need be. The caller puts the link back if all goes well, so one that has failed is not used again.
+    async fn take_link(&mut self, settings: Settings) -> Result<OpenLink, Disconnect> {
+        if let Some((link, disconnects)) = self.link.take()
+            && link.settings == settings
+            && disconnects.is_empty()
+        {
+            return Ok((link, disconnects));
+        }
+        let (on_disconnect, mut disconnects) = mpsc::unbounded_channel();
+        let link =
+            unless_disconnected(Link::open(settings, on_disconnect), &mut disconnects).await?;
+        Ok((link, disconnects))
+    }
+
     async fn over_link(&mut self, transfer: &Transfer, window: u32) -> Result<Turn, Disconnect> {
+        if transfer.ticket.is_stand_in() {
+            return Ok(Turn::Stalled);
+        }
         let settings = self.folder.load()?;
-        if transfer.machine.is_none() && !self.uploads.allows(&settings) {
+        if transfer.machine.is_none() && self.uploads.settings().as_ref() != Some(&settings) {
             return Err(Disconnect::SettingsChanged);
         }
-        let (link, mut disconnects) = match self.link.take() {
-            Some((link, disconnects)) if link.settings == settings && disconnects.is_empty() => {
-                (link, disconnects)
-            }
-            _ => {
-                let (on_disconnect, mut disconnects) = mpsc::unbounded_channel();
-                (
-                    unless_disconnected(Link::open(settings, on_disconnect), &mut disconnects)
-                        .await?,
-                    disconnects,
-                )
-            }
-        };
+        let (link, mut disconnects) = self.take_link(settings).await?;
         let turn = match &transfer.machine {
             None => {
                 unless_disconnected(self.upload(&link, transfer, window), &mut disconnects).await?
@@ -288,11 +346,9 @@ impl TransferWorker {
         upload: &Transfer,
         window: u32,
     ) -> Result<Turn, Disconnect> {
-        // The last chunk goes alone, since it tells receivers that the server has had all the others.
-        let count = window.min(upload.remaining - 1).max(1);
         let chunks = self
             .mailbox
-            .chunks_to_send(upload, count, &link.settings.projects)?;
+            .chunks_to_send(upload, window, &link.settings.projects)?;
         if chunks.is_empty() {
             return Ok(Turn::Failed(
                 "it has been deleted, or is in no relayed project",
@@ -310,18 +366,20 @@ impl TransferWorker {
         download: &Transfer,
         window: u32,
     ) -> Result<Turn, Disconnect> {
-        Ok(match link.fetch(machine, download, window).await? {
-            Fetched::Chunks(chunks) if self.mailbox.chunks_received(download, &chunks)? => {
-                Turn::Moved
-            }
-            Fetched::Chunks(_) => {
-                Turn::Failed("its content does not match the hash in its message")
-            }
-            Fetched::NotYet => Turn::Stalled,
-            Fetched::Lost => {
-                Turn::Failed("part of it has been dropped from the stream, or altered")
-            }
+        let chunks = link.fetch(machine, download, window).await?;
+        Ok(if chunks.is_empty() {
+            Turn::Stalled
+        } else if self.mailbox.chunks_received(download, &chunks)? {
+            Turn::Moved
+        } else {
+            Turn::Failed("its content does not match the hash in its message")
         })
+    }
+
+    fn warn_held_up(&mut self, problem: &str) {
+        self.warn_once(format!(
+            "An attachment is held up, and the relay keeps trying: {problem}."
+        ));
     }
 
     fn warn_once(&mut self, notice: String) {

@@ -64,7 +64,7 @@ impl HeldChanges<'_> {
     pub fn first_releasable(&self) -> Result<Option<String>> {
         let sql = "SELECT message FROM held_changes AS h WHERE behind ISNULL AND NOT EXISTS (
                      SELECT 1 FROM attachment_uses AS u CROSS JOIN attachment_transfers USING (sha256)
-                     WHERE u.message = h.message AND send ISNULL)
+                     WHERE u.message = h.message AND file <> '' AND send ISNULL)
                    ORDER BY n LIMIT 1";
         self.first(sql, [], |row| text(row, 0))
     }

@@ -3,18 +3,24 @@
 
 pub mod folder;
 pub mod held;
+pub mod requests;
 pub mod transfers;
+pub mod wanted;
 
 use std::collections::HashSet;
 
 use rusqlite::{Row, params};
 
 use self::folder::{Folder, Obstacle};
-use super::tx::{queries, text};
+use super::{
+    messages::{ENVELOPE, envelope},
+    tx::{queries, text},
+};
 use crate::mail::{
     attachment::{Attachment, CHUNK_BYTES, Hash, Hex, NAME_DIGITS, chunk_count, shown_name},
+    change::owner,
     error::Result,
-    message::Message,
+    message::{Envelope, Message},
     refs,
 };
 
@@ -24,6 +30,10 @@ fn hex<const BYTES: usize>(row: &Row, column: usize) -> rusqlite::Result<Hex<BYT
     };
     text(row, column)?.try_into().map_err(damaged)
 }
+
+/// Finds the uses of a content by the start of its hash, and the whole. Every name of its files has that start, and
+/// '/' sorts right after '.'.
+const NAMES_CONTENT: &str = "file >= ?1 AND file < ?1 || '/' AND sha256 = ?2";
 
 queries!(Attachments from attachments);
 
@@ -61,16 +71,76 @@ impl Attachments<'_> {
         .map(drop)
     }
 
-    /// Stores content that has this hash, for a message that the same transaction adds.
+    /// Stores content that has this hash, for a message that lacks it or that the same transaction adds.
     pub fn put_content(&self, sha256: &Hash, content: &[u8]) -> Result<()> {
-        if self.content_size(sha256)?.is_some() {
-            return Ok(());
+        if self.content_size(sha256)?.is_none() {
+            let mut chunks = content.chunks(CHUNK_BYTES);
+            for n in 0..chunk_count(content.len() as u32) {
+                self.put_chunk(sha256, n, chunks.next().unwrap_or_default())?;
+            }
+            self.file_requests().restart(sha256)?;
         }
-        let mut chunks = content.chunks(CHUNK_BYTES);
-        for n in 0..chunk_count(content.len() as u32) {
-            self.put_chunk(sha256, n, chunks.next().unwrap_or_default())?;
+        self.follow_content(sha256)
+    }
+
+    /// Ends every wait for a content that is here, and gives it to the stored messages that lack it.
+    pub fn follow_content(&self, sha256: &Hash) -> Result<()> {
+        self.transfers().drop_downloads(sha256)?;
+        self.wanted_files().fulfil(sha256)?;
+        let size = self.content_size(sha256)?;
+        let sql = "SELECT seq FROM attachment_uses CROSS JOIN messages ON id = message WHERE file = '' AND sha256 = ?";
+        for seq in self.all(sql, [&**sha256], |row| row.get(0))? {
+            let is_mended = |attachment: &Attachment| {
+                attachment.sha256 == *sha256 && Some(attachment.size) == size
+            };
+            if let Some(message) = self.stored_message(seq)?
+                && message.headers.attachments.iter().any(is_mended)
+            {
+                self.link_again(&message)?;
+            }
         }
-        self.transfers().drop_downloads(sha256)
+        Ok(())
+    }
+
+    fn link_again(&self, stored: &Message) -> Result<()> {
+        let linked = self.link(stored)?;
+        let attachments = &linked.headers.attachments;
+        self.run(
+            "UPDATE messages SET refs = ? WHERE seq = ?",
+            params![linked.refs, linked.seq],
+        )?;
+        self.run(
+            "UPDATE message_headers SET headers = json_set(headers, '$.attachments', json(?)) WHERE message = ?",
+            params![serde_json::json!(attachments).to_string(), linked.seq],
+        )?;
+        self.write_files_after_commit(attachments);
+        Ok(())
+    }
+
+    /// Whether a message that is stored or held has yet to get this content.
+    pub fn is_lacked(&self, sha256: &Hash) -> Result<bool> {
+        let sql = "SELECT 1 FROM attachment_uses WHERE file = '' AND sha256 = ?";
+        Ok(self.exists(sql, [&**sha256])?
+            || (self.content_size(sha256)?.is_none() && self.is_kept(sha256)?))
+    }
+
+    /// Whether a message has this content, or is held for it.
+    fn is_kept(&self, sha256: &Hash) -> Result<bool> {
+        let sql = format!("SELECT 1 FROM attachment_uses WHERE {NAMES_CONTENT}");
+        self.exists(&sql, [&sha256[..NAME_DIGITS], sha256])
+    }
+
+    /// Whether any message that is stored or held names this content.
+    pub fn is_used(&self, sha256: &Hash) -> Result<bool> {
+        Ok(self.is_kept(sha256)? || self.is_lacked(sha256)?)
+    }
+
+    /// The stored messages that have this content.
+    pub fn messages_having(&self, sha256: &Hash) -> Result<Vec<Envelope>> {
+        let sql = format!(
+            "SELECT {ENVELOPE} FROM messages WHERE id IN (SELECT message FROM attachment_uses WHERE {NAMES_CONTENT})"
+        );
+        self.all(&sql, [&sha256[..NAME_DIGITS], sha256], envelope)
     }
 
     /// Keeps the attachment's content for as long as the message `id` is stored or held.
@@ -88,13 +158,21 @@ impl Attachments<'_> {
     }
 
     /// The message as it is to be stored: an attachment has its local path if its content is here, and is otherwise
-    /// marked as missing.
+    /// marked as missing. A relay asks for what is missing.
     pub(in crate::store) fn link(&self, message: &Message) -> Result<Message> {
         let held_uses = self.take_uses(&message.id)?;
+        let agent = owner(&message.from, &message.to);
         let mut message = message.clone();
         for attachment in &mut message.envelope.headers.attachments {
             attachment.name = shown_name(&attachment.name);
-            attachment.missing = self.content_size(&attachment.sha256)? != Some(attachment.size);
+            let size = self.content_size(&attachment.sha256)?;
+            attachment.missing = size != Some(attachment.size);
+            if size.is_none()
+                && self.relay().has_address(agent)?
+                && self.wanted_files().get(&attachment.sha256)?.is_none()
+            {
+                self.wanted_files().add(attachment, agent)?;
+            }
             self.use_content(&message.envelope.id, attachment)?;
         }
         self.drop_unused(held_uses)?;
@@ -163,12 +241,14 @@ impl Attachments<'_> {
             if !self.is_file_used(&file)? {
                 self.folder().remove(&file);
             }
-            // Every name of a content starts with the same digits, and '/' sorts right after '.'.
-            let sql = "SELECT 1 FROM attachment_uses WHERE file >= ?1 AND file < ?1 || '/' LIMIT 1";
-            if self.number(sql, [&sha256[..NAME_DIGITS]])? == 0 {
+            if !self.is_used(&sha256)? {
                 self.transfers().drop_downloads(&sha256)?;
+                self.wanted_files().remove(&sha256)?;
+                self.file_requests().remove(&sha256)?;
+            }
+            if !self.is_kept(&sha256)? {
                 self.run(
-                    "DELETE FROM attachment_transfers WHERE sha256 = ?",
+                    "DELETE FROM attachment_transfers WHERE sha256 = ? AND send NOT NULL",
                     [&*sha256],
                 )?;
                 self.run(

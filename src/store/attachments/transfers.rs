@@ -5,7 +5,7 @@ use rusqlite::{Params, params};
 use super::hex;
 use crate::{
     mail::{
-        attachment::{Hash, NAME_DIGITS, Ticket, chunk_count},
+        attachment::{Hash, Ticket, chunk_count},
         error::Result,
     },
     store::tx::{maybe_text, queries, text},
@@ -42,6 +42,7 @@ impl Transfers<'_> {
                     sha256: hex(row, 0)?,
                     id: hex(row, 1)?,
                     key: hex(row, 2)?,
+                    machine: None,
                 },
                 size: row.get(3)?,
                 machine: maybe_text(row, 4)?,
@@ -67,11 +68,40 @@ impl Transfers<'_> {
             .pop())
     }
 
-    pub fn add_upload(&self, ticket: &Ticket, size: u32, send: &str) -> Result<()> {
-        self.add_transfer(ticket, size, None, Some(send))
+    pub fn latest_upload(&self, sha256: &Hash) -> Result<Option<Transfer>> {
+        let which = "WHERE sha256 = ? AND send NOT NULL ORDER BY rowid DESC LIMIT 1";
+        Ok(self.select(which, [&**sha256])?.pop())
     }
 
+    /// The downloads of this content, oldest first.
+    pub fn downloads(&self, sha256: &Hash) -> Result<Vec<Transfer>> {
+        self.select(
+            "WHERE sha256 = ? AND send ISNULL ORDER BY rowid",
+            [&**sha256],
+        )
+    }
+
+    /// Gives None if the content is not here.
+    pub fn start_upload(&self, sha256: &Hash, send: &str) -> Result<Option<Ticket>> {
+        let Some(size) = self.attachments().content_size(sha256)? else {
+            return Ok(None);
+        };
+        let ticket = Ticket::new(sha256)?;
+        self.add_transfer(&ticket, size, None, Some(send))?;
+        Ok(Some(ticket))
+    }
+
+    /// Makes an upload go on from `chunk`, unless it has not come so far.
+    pub fn rewind(&self, upload: &Transfer, chunk: u32) -> Result<()> {
+        let remaining = chunk_count(upload.size).saturating_sub(chunk);
+        let sql = "UPDATE attachment_transfers SET remaining = max(remaining, ?) WHERE id = ?";
+        self.run(sql, params![remaining, &*upload.ticket.id])
+            .map(drop)
+    }
+
+    /// A download that has this ticket already goes on where it is.
     pub fn add_download(&self, ticket: &Ticket, size: u32, machine: &str) -> Result<()> {
+        self.remove(&Ticket::stand_in(&ticket.sha256).id)?;
         self.add_transfer(ticket, size, Some(machine), None)
     }
 
@@ -98,16 +128,6 @@ impl Transfers<'_> {
         .map(drop)
     }
 
-    /// The sender and the recipient of the messages that have this content.
-    pub fn parties_to_content(&self, sha256: &Hash) -> Result<Vec<(String, String)>> {
-        // Every name of a content starts with the same digits, and '/' sorts right after '.'.
-        let sql = "SELECT DISTINCT sender, recipient FROM attachment_uses CROSS JOIN messages ON id = message
-                   WHERE file >= ?1 AND file < ?1 || '/' AND sha256 = ?2";
-        self.all(sql, [&sha256[..NAME_DIGITS], sha256], |row| {
-            Ok((text(row, 0)?, text(row, 1)?))
-        })
-    }
-
     /// Records that `chunks` more have moved. Gives false if the transfer has been dropped meanwhile.
     pub fn advance(&self, id: &str, chunks: u32) -> Result<bool> {
         let sql = "UPDATE attachment_transfers SET remaining = remaining - ?, stalled_ms = 0, problem = NULL WHERE id = ?";
@@ -128,8 +148,7 @@ impl Transfers<'_> {
     }
 
     pub(super) fn drop_downloads(&self, sha256: &Hash) -> Result<()> {
-        let downloads = self.select("WHERE sha256 = ? AND send ISNULL", [&**sha256])?;
-        downloads
+        self.downloads(sha256)?
             .iter()
             .try_for_each(|download| self.remove(&download.ticket.id))
     }

@@ -120,6 +120,16 @@ WHERE send NOT NULL AND (remaining > 0 OR send IN (SELECT created FROM old_relay
   AND EXISTS (SELECT 1 FROM relay, mailbox WHERE settings_folder ISNULL AND mailbox.machine NOT NULL);
 UPDATE relay SET position = 0, position_time = NULL, incoming = 0 WHERE settings_folder ISNULL AND (SELECT machine FROM mailbox) NOT NULL;
 
+-- Format 2 never asked for a file. These are the ones that held messages wait for, and those that were given up.
+INSERT OR IGNORE INTO wanted_files (sha256, size, agent, ask_at)
+SELECT sha256, size, change ->> iif(change ->> '$.message.to' = '*', '$.message.from', '$.message.to'), 0
+FROM held_changes JOIN attachment_uses USING (message) JOIN attachment_transfers USING (sha256) WHERE send ISNULL AND json_valid(change);
+INSERT OR IGNORE INTO wanted_files (sha256, size, agent, ask_at)
+SELECT u.sha256, a.value ->> 'size', iif(m.recipient = '*', m.sender, m.recipient), 0
+FROM attachment_uses AS u CROSS JOIN messages AS m ON m.id = u.message CROSS JOIN message_headers AS h ON h.message = m.seq,
+  json_each(iif(json_valid(h.headers), h.headers, '{}'), '$.attachments') AS a
+WHERE u.file = '' AND m.from_machine NOT NULL AND a.value ->> 'sha256' = u.sha256;
+
 -- The outbox had its own copy of each message. Only a message that has since been deleted still needs that, and one
 -- whose deletion is queued too crosses with no words.
 UPDATE old_relay_outbox SET subject = '', body = '', refs = NULL, reason = NULL

@@ -75,7 +75,7 @@ CREATE TABLE remote_agents (agent TEXT, machine TEXT, report TEXT NOT NULL, PRIM
 -- `content` is a file's hash, or the id of a download that is not yet whole and verified.
 CREATE TABLE IF NOT EXISTS attachment_chunks (content TEXT, n INTEGER, bytes BLOB NOT NULL, UNIQUE (content, n));
 -- The contents that each message needs, whether it is stored or held. `file` is the name on disk, or '' if the
--- content never came.
+-- content has not come.
 CREATE TABLE IF NOT EXISTS attachment_uses (message TEXT, sha256 TEXT, file TEXT, PRIMARY KEY (message, sha256, file)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS attachment_uses_by_file ON attachment_uses (file);
 -- A download names the `machine` that publishes it. An upload has none, but has the date of its `send`, and stays
@@ -83,6 +83,11 @@ CREATE INDEX IF NOT EXISTS attachment_uses_by_file ON attachment_uses (file);
 CREATE TABLE IF NOT EXISTS attachment_transfers (id TEXT UNIQUE, key TEXT NOT NULL, sha256 TEXT NOT NULL, size INTEGER NOT NULL, machine TEXT, send TEXT, remaining INTEGER NOT NULL, stalled_ms INTEGER NOT NULL DEFAULT 0, problem TEXT);
 CREATE INDEX IF NOT EXISTS attachment_transfers_by_hash ON attachment_transfers (sha256, send);
 CREATE INDEX IF NOT EXISTS attachment_transfers_open ON attachment_transfers (id) WHERE remaining > 0;
+-- The contents that relayed messages lack, and when to ask other machines for each. `agent` gives the project.
+CREATE TABLE wanted_files (sha256 TEXT PRIMARY KEY, size INTEGER NOT NULL, agent TEXT NOT NULL, ask_at INTEGER NOT NULL, answered INTEGER NOT NULL DEFAULT 0, unanswered INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;
+-- Each other machine's latest change `n` about a content. It is an open request if it has a time in `since`.
+CREATE TABLE file_requests (sha256 TEXT, machine TEXT, n INTEGER NOT NULL, stuck TEXT NOT NULL, since INTEGER, PRIMARY KEY (sha256, machine)) WITHOUT ROWID;
+CREATE INDEX file_requests_open ON file_requests (since) WHERE since NOT NULL;
 -- Relayed changes that wait, in their order of arrival. A `message` waits for its files, or else is `behind` the
 -- message that it answers. Other changes are only ever behind one. `finishes` is the task whose outcome it gives.
 CREATE TABLE IF NOT EXISTS held_changes (n INTEGER PRIMARY KEY, message TEXT UNIQUE, behind TEXT, finishes TEXT, origin TEXT, change TEXT NOT NULL);

@@ -76,7 +76,7 @@ impl Outbox<'_> {
     }
 
     /// Gives the change's number.
-    pub(super) fn queue(
+    pub(in crate::store) fn queue(
         &self,
         agent: Option<&str>,
         about: Option<&Envelope>,
