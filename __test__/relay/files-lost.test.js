@@ -115,6 +115,11 @@ test('a sender whose server takes no message as large as a chunk names the limit
   assert.match(files.sending[0].error, /16384 bytes.*Raise max_payload/)
   await b.has(a.send('passes'))
   assert.match((await a.log()).stderr, /Raise max_payload/)
+  const { messages } = a.run(['read', 'app:a'])
+  assert.deepEqual(
+    messages.map(({ notice, subject }) => [notice, subject]),
+    [['undelivered', 's']],
+  )
 })
 
 test('relay remove is refused while a file is on its way; forced, it shows what has waited and counts what never left', async (t) => {

@@ -2,15 +2,19 @@
 // Changes that the server has lost come again from a mailbox that has them.
 
 const assert = require('node:assert/strict')
+const { randomBytes } = require('node:crypto')
 const fs = require('node:fs')
 const path = require('node:path')
 const { describe, test } = require('node:test')
 const { until } = require('../support.js')
+const { CHUNK, contentOf, uploaded } = require('./files-support.js')
 const { invite, joining, join, trusts } = require('./fleet-support.js')
 const { fleet, settled } = require('./support.js')
 
 const purge = (server) =>
-  server.stream(({ streams }) => streams.purge('AGENT_MAIL'))
+  server.stream(async ({ streams }) => {
+    for await (const name of streams.names()) await streams.purge(name)
+  })
 
 /** Each prepares the server, and gives the function that makes it lose what it has stored since. */
 const LOSSES = {
@@ -68,11 +72,15 @@ describe('mail for a machine that is off', () => {
       const task = a.send('task', '--task', '--ref', '.')
       a.send('read', '--to', 'app:local')
       a.run(['read', 'app:local', '--ack'])
+      const content = randomBytes(2 * CHUNK)
+      const file = a.send('file', '--attach', a.write('file', content))
       await a.drained()
+      await uploaded(a)
       await lose()
       await b.up()
       await converged(a, b)
-      assert.deepEqual(b.subjects(), ['before', 'task', 'read'])
+      assert.deepEqual(b.subjects(), ['before', 'task', 'read', 'file'])
+      assert.ok(contentOf(b, file).equals(content))
       assert.deepEqual(b.run(['show', task]).refs, [`a:${a.home}`])
       const { missed, rejected } = await b.reports(({ warnings }) => !warnings)
       assert.deepEqual([missed, rejected.replay], [undefined, 0])
@@ -121,11 +129,13 @@ describe('mail for a machine that is off', () => {
     const [server, a, b, c] = await fleet(t, ['a', 'b', 'c'])
     await b.down()
     const id = a.send('task', '--task', '--ref', '.', '--ref', `c:${c.home}`)
-    await settled(a, c)
+    const file = a.send('file', '--attach', a.write('file', 'content'))
+    await c.has(file)
     await a.down()
     await purge(server)
     await b.up()
-    await b.has(id)
+    await b.has(file)
+    assert.equal(`${contentOf(b, file)}`, 'content')
     const { origin, refs } = b.run(['show', id])
     assert.deepEqual([origin, refs], ['a', [`a:${a.home}`, `c:${c.home}`]])
   })

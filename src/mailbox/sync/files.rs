@@ -13,7 +13,7 @@ use crate::{
         error::Result,
         record::Record,
     },
-    mailbox::Mailbox,
+    mailbox::{Mailbox, tasks::undelivered},
     platform::wake::{self, Subscription},
     store::Tx,
 };
@@ -170,6 +170,17 @@ impl Mailbox {
             } else {
                 Ok(Vec::new())
             }
+        })
+    }
+
+    /// Tells those who have sent the file of `upload` from here that its chunks are over the server's `limit`.
+    pub fn report_large_file(&self, upload: &Transfer, limit: usize) -> Result<()> {
+        self.change(|tx| {
+            let messages = tx.attachments().messages_having(&upload.ticket.sha256)?;
+            messages
+                .iter()
+                .filter(|message| message.origin.is_none())
+                .try_for_each(|message| undelivered::tell_of_file(tx, &message.id, limit))
         })
     }
 

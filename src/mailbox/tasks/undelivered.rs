@@ -73,6 +73,18 @@ pub(in crate::mailbox) fn tell_of_size(tx: &Tx, id: &str, limit: usize) -> Resul
     tell(tx, &message, &problem, &fix)
 }
 
+/// A file of the message `id` cannot be cut small enough for the `limit` bytes that the server takes.
+pub(in crate::mailbox) fn tell_of_file(tx: &Tx, id: &str, limit: usize) -> Result<()> {
+    let Some(message) = awaited(tx, id)? else {
+        return Ok(());
+    };
+    let problem = format!(
+        "is held up by an attachment: the relay's server takes only {limit} bytes at a time"
+    );
+    let fix = "Send it again without the file, or ask its person to raise max_payload on the server to 64KB.";
+    tell(tx, &message, &problem, fix)
+}
+
 /// What crosses in the place of a reply that is too large, if it has finished a task.
 pub(in crate::mailbox) fn outcome_alone(reply: Record) -> Option<Record> {
     (reply.headers.outcome.is_some() && reply.body != OUTCOME_ALONE).then(|| Record {

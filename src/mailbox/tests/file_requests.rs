@@ -61,10 +61,10 @@ impl Machine {
     }
 
     fn publish(&self) -> Published {
-        let Some(batch) = self.f.mail.outgoing(0, &[]).unwrap() else {
+        let Some(batch) = self.f.mail.outgoing(&[]).unwrap() else {
             return Published(self.name, Vec::new());
         };
-        self.f.mail.published(batch.through).unwrap();
+        self.f.mail.log_outgoing(&batch).unwrap();
         let changes = batch.changes.iter().map(|change| json!(change));
         Published(self.name, changes.collect())
     }
@@ -76,6 +76,7 @@ impl Machine {
                 after: change.n - 1,
                 through: change.n,
                 changes: vec![change],
+                ..Batch::default()
             };
             let signer = Signer {
                 machine: (*name).into(),
@@ -338,7 +339,7 @@ fn a_request_does_not_leave_for_a_project_that_is_not_relayed() {
     b.f.pass("5s");
     b.f.mail.ask_for_files().unwrap();
     let leaving = |project: &str| {
-        let batch = b.f.mail.outgoing(0, &[project.into()]).unwrap();
+        let batch = b.f.mail.outgoing(&[project.into()]).unwrap();
         batch.unwrap().changes.len()
     };
     assert_eq!((leaving("p"), leaving("other")), (1, 0));

@@ -9,6 +9,8 @@ use crate::mail::attachment::Ticket;
 
 pub const PREFIX: &str = "agent-mail-files";
 const NONCE_BYTES: usize = 24;
+/// The nonce and the tag.
+pub const OVERHEAD_BYTES: usize = NONCE_BYTES + 16;
 
 pub fn subject(machine: &str, ticket: &Ticket, n: u32) -> String {
     format!("{PREFIX}.{machine}.{}.{n}", ticket.id)

@@ -54,26 +54,16 @@ impl Link {
         self.settings.fleet.as_deref().unwrap_or_default()
     }
 
-    fn check_size(&self, bytes: usize) -> Result<(), Disconnect> {
+    /// The server's limit on one message, if that is too low for `chunk`.
+    pub fn exceeded_limit(&self, chunk: &[u8]) -> Option<usize> {
         let limit = self.jetstream.client().server_info().max_payload;
-        if bytes <= limit {
-            return Ok(());
-        }
-        Err(Disconnect::Network(format!(
-            "the server takes messages of {limit} bytes, and a chunk of a file has {bytes}. \
-             Raise max_payload in its configuration to 64KB or more, and restart it"
-        )))
+        (chunk.len() + chunk::OVERHEAD_BYTES > limit).then_some(limit)
     }
 
     /// Returns once the server has stored all of `chunks`, which are the upload's next.
     pub async fn publish(&self, upload: &Transfer, chunks: &[Vec<u8>]) -> Result<(), Disconnect> {
-        let seal = |(n, bytes): (u32, &Vec<u8>)| {
+        let publish = async |(n, bytes): (u32, &Vec<u8>)| {
             let sealed = chunk::seal(self.fleet(), &upload.ticket, n, bytes);
-            self.check_size(sealed.len()).map(|()| (n, sealed))
-        };
-        let sealed = (upload.next_chunk()..).zip(chunks).map(seal);
-        let sealed = sealed.collect::<Result<Vec<_>, _>>()?;
-        let publish = async |(n, sealed): (u32, Vec<u8>)| {
             let subject = chunk::subject(&self.settings.name, &upload.ticket, n);
             Ok(self
                 .jetstream
@@ -81,7 +71,7 @@ impl Link {
                 .await?
                 .await?)
         };
-        let stored = try_join_all(sealed.into_iter().map(publish)).await;
+        let stored = try_join_all((upload.next_chunk()..).zip(chunks).map(publish)).await;
         stored
             .map(drop)
             .map_err(network_error("it did not store a chunk of a file"))

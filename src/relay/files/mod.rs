@@ -354,6 +354,15 @@ impl TransferWorker {
                 "it has been deleted, or is in no relayed project",
             ));
         }
+        if let Some(limit) = link.exceeded_limit(&chunks[0]) {
+            if upload.problem.is_none() {
+                self.mailbox.report_large_file(upload, limit)?;
+            }
+            return Err(Disconnect::Network(format!(
+                "the server takes messages of {limit} bytes, which is less than a chunk of a file. Raise max_payload \
+                 in its configuration to 64KB or more, and restart it"
+            )));
+        }
         link.publish(upload, &chunks).await?;
         self.mailbox.chunks_sent(upload, chunks.len() as u32)?;
         Ok(Turn::Moved)
