@@ -192,7 +192,7 @@ test('untrust on any member removes a machine for all, and keeps what it sent be
   )
 })
 
-test('a member from which the server withholds a removal goes on trusting that machine', async (t) => {
+test('a member from which the server withholds a removal learns of it from the one that made it', async (t) => {
   const [server, a, b, c] = await chain(t, ['a', 'b', 'c'])
   await b.down()
   a.run(['relay', 'untrust', 'c'])

@@ -95,7 +95,7 @@ test('a machine that is removed and joins again gets what was sent meanwhile, an
   await r.drained()
   r.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'")
   r.run(['cleanup', '--older-than', '1', '--unread'])
-  q.run(['relay', 'untrust', 'r'])
+  q.run(['relay', 'untrust', 'r', '--keep', 's'])
   const id = q.send('meanwhile')
   await until(
     () => r.sql('SELECT 1 FROM relay, json_each(missing_keys)').length,
@@ -116,7 +116,7 @@ for (const hasHeard of [true, false]) {
     const [, q, r, s] = await chain(t, ['q', 'r', 's'])
     await q.has(r.send('before'))
     if (!hasHeard) await r.down()
-    q.run(['relay', 'untrust', 'r'])
+    q.run(['relay', 'untrust', 'r', '--keep', 's'])
     await trusts(s, 'q')
     if (hasHeard) {
       await until(() =>

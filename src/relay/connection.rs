@@ -101,6 +101,8 @@ impl Runner<'_> {
                 reading.caught_up.notified().await;
                 let used = LastNumber::open(self.folder)?.at_start;
                 self.mailbox.skip_used_numbers(used)?;
+                self.check_gap_at_end(&jetstream, &stream, &keyring, settings)
+                    .await?;
                 self.publish_statement(&jetstream, &keyring, settings, &transfers)
                     .await?;
                 let changes = async {

@@ -51,6 +51,7 @@ impl Runner<'_> {
             let found = stored_at(stream, &keyring.own, seq as u64).await?;
             is_rewritten = found.is_some() && found != time;
         }
+        self.check_gap_at_start(stream, is_rewritten, keyring)?;
         if is_rewritten {
             self.mailbox.rewind(true)?;
             seq = 0;
@@ -88,6 +89,7 @@ impl Runner<'_> {
             }
             // The settings are checked before each group, so that `untrust` holds from the moment that it returns.
             self.check_settings(settings)?;
+            self.check_gap_in(&group, keyring)?;
             let mut envelopes = Vec::new();
             let mut lacks_new_key = false;
             for message in &group {

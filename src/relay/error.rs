@@ -87,11 +87,10 @@ pub enum RelayError {
     },
 
     #[error(
-        "The key {} is missing or damaged. Restore it; or run `agent-mail relay untrust` with this machine's name on a \
-         member. {REJOIN}",
+        "The key {} is missing or damaged. Restore it; or run `{untrust}` on a member. {REJOIN}",
         file.display()
     )]
-    SecretKeyUnusable { file: PathBuf },
+    SecretKeyUnusable { file: PathBuf, untrust: String },
 
     #[error(
         "The key {} is missing or damaged. Restore it; or delete what is left of it, and for a new one run: agent-mail \
@@ -141,6 +140,18 @@ pub enum RelayError {
 
     #[error("'{}' is not trusted. {}", clip(name), choices(trusted))]
     NotTrusted { name: String, trusted: Vec<String> },
+
+    #[error(
+        "'{}' is not trusted, as far as this machine has read. {} If it has joined since, keep the relay stopped, and run \
+         this command again once the server can be asked: {problem}.",
+        clip(name),
+        choices(trusted)
+    )]
+    NotTrustedYet {
+        name: String,
+        trusted: Vec<String>,
+        problem: String,
+    },
 }
 
 impl From<RelayError> for Error {

@@ -2,7 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 
+use tokio::sync::Notify;
+
 use super::{
+    fleet::roll_call::RollCall,
     mail_keys::{Context, HeldKeys, KeysByOwner, MailKey, Purpose},
     signing::SecretKey,
 };
@@ -16,6 +19,11 @@ pub struct Keyring {
     pub trusted: Vec<Signer>,
     /// The removed members, each with the time of its removal.
     pub(super) former: Vec<(Signer, i64)>,
+    /// The server's time since which this machine has shared the fleet with another, in Unix milliseconds.
+    pub(super) joined: Option<i64>,
+    pub(super) roll_call: RefCell<RollCall>,
+    /// Notified when another machine's roll call asks for this one's statement.
+    pub(super) challenged: Notify,
     pub(super) secret: SecretKey,
     /// A running relay sets this to the key that it shares with the members. Until then nobody else has it.
     pub(super) sending_key: MailKey,
@@ -39,6 +47,9 @@ impl Keyring {
             own,
             trusted: Vec::new(),
             former: Vec::new(),
+            joined: None,
+            roll_call: RefCell::default(),
+            challenged: Notify::new(),
             secret,
             sending_key: MailKey::generate(),
             held: RefCell::default(),

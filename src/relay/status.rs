@@ -7,11 +7,12 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::{
-    fleet,
+    Keyring,
+    fleet::{self, roll_call::about_waiting},
     settings::{Folder, INIT, Settings, check_unserved},
 };
 use crate::{
-    mail::{change::Signer, error::Result},
+    mail::{change::Signer, error::Result, text::clip},
     mailbox::{
         Mailbox,
         sync::{
@@ -41,6 +42,8 @@ pub(super) fn lost() -> [String; 2] {
 pub struct Status {
     settings: Option<Settings>,
     own: Option<Signer>,
+    /// The members that have yet to answer this machine's roll call.
+    waiting_for: Vec<String>,
     report: Option<RelayReport>,
     is_running: bool,
     secrets: Vec<PathBuf>,
@@ -64,6 +67,7 @@ impl Status {
             .zip(settings.as_ref())
             .and_then(|(folder, settings)| folder.keyring(settings).ok());
         Ok(Self {
+            waiting_for: keyring.iter().flat_map(Keyring::waiting_for).collect(),
             own: keyring.map(|keyring| keyring.own),
             report: mailbox
                 .relay_report(&settings.as_ref().map(Settings::signers).unwrap_or_default())?,
@@ -95,9 +99,21 @@ impl Status {
                 || self.problem_is(NO_MEMBER_HERE))
     }
 
+    /// The problem that a roll call is open, and its fix.
+    fn about_waiting(&self) -> Option<(String, String)> {
+        let members = &self.settings.as_ref()?.members;
+        (!self.waiting_for.is_empty()).then(|| about_waiting(&self.waiting_for, members))
+    }
+
     /// What keeps mail from crossing, in a few words.
-    pub fn alarm(&self) -> Option<&'static str> {
-        match (&self.settings, &self.report) {
+    pub fn alarm(&self) -> Option<String> {
+        if self.is_connected() && !self.problem_is(STORE_FULL) && !self.waiting_for.is_empty() {
+            return Some(format!(
+                "relay waits for {}",
+                clip(&self.waiting_for.join(", "))
+            ));
+        }
+        let alarm = match (&self.settings, &self.report) {
             (None, None) => None,
             _ if !self.is_running => Some("relay stopped"),
             (Some(settings), _) if !settings.paired.is_empty() => Some("relay needs an invitation"),
@@ -108,7 +124,8 @@ impl Status {
                 .as_ref()
                 .filter(|report| report.has_missed_lately)
                 .map(|_| "relay missed mail"),
-        }
+        };
+        alarm.map(Into::into)
     }
 
     pub fn findings(&self) -> Vec<Finding> {
@@ -163,6 +180,9 @@ impl Status {
             ),
             None => {}
         }
+        if let Some((problem, fix)) = self.about_waiting() {
+            warn(problem, &fix);
+        }
         match self
             .report
             .as_ref()
@@ -205,7 +225,11 @@ impl Status {
                 Some(_) if !self.is_connected() => "disconnected",
                 _ => "connected",
             },
-            error: self.problem(),
+            error: self.problem().map(Into::into).or_else(|| {
+                let (problem, fix) = self.about_waiting().filter(|_| self.is_running)?;
+                Some(format!("{problem} {fix}"))
+            }),
+            waiting_for: &self.waiting_for,
             traffic: self.report.as_ref().map(Traffic::new),
             warnings: findings
                 .map(|finding| format!("{} {}", finding.problem, finding.fix))
@@ -235,7 +259,9 @@ impl Connected {
 pub struct ShownStatus<'a> {
     connection: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a str>,
+    error: Option<String>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    waiting_for: &'a [String],
     /// None if the mailbox queues nothing for the relay.
     #[serde(flatten)]
     traffic: Option<Traffic<'a>>,

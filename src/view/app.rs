@@ -68,7 +68,7 @@ pub struct App<'a> {
     /// None while there is no mailbox.
     pub overview: Option<Overview>,
     /// What is wrong with the relay.
-    pub alarm: Option<&'static str>,
+    pub alarm: Option<String>,
     pub top: Layer,
     /// The screens to go back to, each with its chosen row.
     back_stack: Vec<(Layer, Option<Anchor>)>,

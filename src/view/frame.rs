@@ -31,7 +31,7 @@ fn verdict(painter: Painter, app: &App) -> Line<'static> {
         (_, Some(overview)) => {
             let alarm = app.alarm.iter().flat_map(|alarm| {
                 [
-                    Span::styled(*alarm, BAD),
+                    Span::styled(alarm.clone(), BAD),
                     Span::styled(painter.dot(), QUIET),
                 ]
             });

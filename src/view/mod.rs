@@ -52,7 +52,7 @@ pub struct Options {
     pub ascii: bool,
     pub color: bool,
     /// What is wrong with the mailbox's relay, in a few words.
-    pub relay_alarm: fn(&Mailbox) -> Option<&'static str>,
+    pub relay_alarm: fn(&Mailbox) -> Option<String>,
 }
 
 pub fn run(mailbox: &Mailbox, options: Options, once: bool) -> Result<()> {

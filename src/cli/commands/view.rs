@@ -97,7 +97,7 @@ fn run(args: &Args) -> Result<()> {
             Panel::Recent
         },
         relay_alarm: |mailbox| {
-            Status::of(mailbox).map_or(Some("relay broken"), |relay| relay.alarm())
+            Status::of(mailbox).map_or(Some("relay broken".into()), |relay| relay.alarm())
         },
         ascii: args.is_given("ascii"),
         color: !args.is_given("no-color")

@@ -1,4 +1,4 @@
-//! Holding the queue while no other member could read it, since a change is forgotten here once the server has it.
+//! Holding the queue until it is known who would read it: that this is the fleet's server, and who is a member.
 
 use async_nats::jetstream::Context;
 use tokio::time::sleep;
@@ -12,9 +12,28 @@ use crate::relay::{
 };
 
 impl Runner<'_> {
-    /// Returns once this machine is a member, and another has shown that it uses this server. That one may be switched
-    /// off, since its statement or its request to join stays in the stream.
+    /// Returns once mail may be published on this connection.
     pub(in crate::relay) async fn wait_for_other_member(
+        &self,
+        jetstream: &Context,
+        keyring: &Keyring,
+        settings: &Settings,
+    ) -> Result<(), Disconnect> {
+        let sign = self.wait_for_sign_of_member(jetstream, keyring, settings);
+        if !keyring.is_in_doubt() {
+            return sign.await;
+        }
+        // The first only reports a server that may be the wrong one.
+        tokio::select! {
+            Err(end) = sign => Err(end),
+            Err(end) = self.wait_for_answers(keyring, settings) => Err(end),
+        }
+    }
+
+    /// Returns once this machine is a member, and another has shown that it uses this server. That one may be switched
+    /// off, since its statement or its request to join stays in the stream. Without this wait, mail that is published
+    /// to the wrong server would seem to have been sent.
+    async fn wait_for_sign_of_member(
         &self,
         jetstream: &Context,
         keyring: &Keyring,

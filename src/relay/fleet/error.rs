@@ -1,7 +1,7 @@
-//! The ways in which inviting or joining fails. No message here may show an invitation.
+//! The ways in which inviting, joining or removing fails. No message here may show an invitation.
 
 use super::members::{MAX_ENTRIES, MAX_MEMBERS};
-use crate::mail::error::Error;
+use crate::mail::{error::Error, text::clip};
 
 const ASK_AGAIN: &str = "For a new one, run on a member: agent-mail relay invite";
 pub(in crate::relay) const REJOIN: &str = "To come back with its queue, stop its relay, run `agent-mail relay invite` on a \
@@ -39,15 +39,33 @@ pub enum FleetError {
 
     #[error(
         "The fleet already has a machine named {name}. To replace it, first run on a member whose relay is running: \
-         agent-mail relay untrust {name}. Or choose another --name, after `agent-mail relay remove` if this machine has one."
+         {untrust}. Or choose another --name, after `agent-mail relay remove` if this machine has one."
     )]
-    NameTaken { name: String },
+    NameTaken { name: String, untrust: String },
 
     #[error(
-        "The fleet still knows {name} by its former key. Restore relay.key; or run `agent-mail relay untrust {name}` on a \
+        "The fleet still knows {name} by its former key. Restore relay.key; or run `{untrust}` on a \
          member whose relay is running, and then this command again."
     )]
-    StillMember { name: String },
+    StillMember { name: String, untrust: String },
+
+    #[error(
+        "Nothing was removed, because {name} brought other machines into the fleet, which would go with it: {list}. To \
+         remove {name} alone, run `agent-mail relay untrust {name} --keep {list}`, and leave out any that is not yours. To \
+         remove them all, run `agent-mail relay untrust {name} --keep {own}`.",
+        list = guests.join(" ")
+    )]
+    WouldRemoveGuests {
+        name: String,
+        guests: Vec<String>,
+        own: String,
+    },
+
+    #[error(
+        "Nothing was removed, because --keep '{}' names no member that could stay. Use any of {}.",
+        clip(name), choices.join(", ")
+    )]
+    CannotKeep { name: String, choices: Vec<String> },
 
     #[error(
         "{inviter} has removed a machine, and has not told the fleet which. Run `agent-mail relay run` on {inviter}, and \

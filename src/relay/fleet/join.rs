@@ -90,7 +90,9 @@ pub fn join(
     }
     let mut members = tracker.members;
     if is_same_fleet && settings.members.has(&keyring.own) {
-        members.merge(&settings.members, i64::MAX);
+        // This machine keeps the time of its first joining, since its list may be stale by any gap after that.
+        let told = std::mem::replace(&mut members, settings.members.clone());
+        members.merge(&told, i64::MAX);
     }
     settings.fleet = Some(invitation.fleet.clone());
     settings.members = members;

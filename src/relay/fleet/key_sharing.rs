@@ -29,8 +29,8 @@ impl Statement {
     ) -> Vec<(String, Vec<MailKey>)> {
         let given = self
             .grant
-            .open(signer, keyring)
-            .into_iter()
+            .iter()
+            .filter_map(|grant| grant.open(signer, keyring))
             .flat_map(|keys| keys.0);
         let may_give = |owner: &str| {
             owner == signer.key || (members.has(signer) && members.get(owner).is_some())

@@ -1,5 +1,7 @@
 //! Who belongs to a fleet. The list only grows and a removal is final, so lists merge to the same result in any order.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{FleetError, invitation::JoinRequest};
@@ -24,10 +26,16 @@ pub struct Member {
     /// The public key of the invitation that it used up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     invitation: Option<String>,
+    /// The public key of the member that made that invitation. Versions 0.6 and 0.7 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    inviter: Option<String>,
     /// When the member was removed. The envelopes that the server stored before then are still accepted, however
     /// late they are read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     removed: Option<i64>,
+    /// The public keys of the machines that it invited and that outlast its removal. Any other goes with it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    kept: BTreeSet<String>,
 }
 
 /// The members in the order of joining. The list is empty until the machine invites or joins.
@@ -88,6 +96,27 @@ impl Members {
         self.current().any(|member| member == signer)
     }
 
+    /// Whether this list has a current member that `former` has not.
+    pub fn adds_to(&self, former: &Self) -> bool {
+        self.current().any(|member| !former.has(member))
+    }
+
+    pub fn is_current(&self, key: &str) -> bool {
+        self.current().any(|member| member.key == key)
+    }
+
+    pub fn inviter_of(&self, key: &str) -> Option<&Signer> {
+        let inviter = self.get(self.get(key)?.inviter.as_ref()?)?;
+        Some(&inviter.signer)
+    }
+
+    /// The server's time since which the member has shared the fleet with another, if it ever has.
+    pub fn joined(&self, key: &str) -> Option<i64> {
+        let own = self.get(key)?.at;
+        let mut times = self.0.iter().map(|member| member.at);
+        times.find(|at| *at > 0 && *at >= own)
+    }
+
     pub fn is_removed(&self, key: &str) -> bool {
         self.get(key).is_some_and(|member| member.removed.is_some())
     }
@@ -103,7 +132,9 @@ impl Members {
                 signer: own.clone(),
                 at: 0,
                 invitation: None,
+                inviter: None,
                 removed: None,
+                kept: BTreeSet::new(),
             });
         }
         self.get(&own.key)
@@ -112,11 +143,40 @@ impl Members {
             .ok_or(FleetError::Removed)
     }
 
-    /// Of several removals, the earliest counts.
-    pub fn remove(&mut self, key: &str, at: i64) {
+    /// Of several removals, the earliest counts, and a guest stays only if each has `kept` it.
+    fn remove(&mut self, key: &str, at: i64, kept: &BTreeSet<String>) {
         for member in self.0.iter_mut().filter(|member| member.signer.key == key) {
+            member.kept = match member.removed {
+                Some(_) => &member.kept & kept,
+                None => kept.clone(),
+            };
             member.removed = Some(member.removed.map_or(at, |known| known.min(at)));
         }
+    }
+
+    /// Removes a member, those that it invited, and so on. Those in `kept` stay.
+    pub(super) fn remove_with_guests(&mut self, key: &str, at: i64, kept: &BTreeSet<String>) {
+        let (staying, leaving): (BTreeSet<_>, BTreeSet<_>) = self
+            .0
+            .iter()
+            .filter(|member| member.removed.is_none() && member.inviter.as_deref() == Some(key))
+            .map(|member| member.signer.key.clone())
+            .partition(|guest| kept.contains(guest));
+        self.remove(key, at, &staying);
+        for guest in leaving {
+            self.remove_with_guests(&guest, at, kept);
+        }
+    }
+
+    /// A current member whose inviter was removed without keeping it, and the time of that removal.
+    fn stray_guest(&self) -> Option<(String, i64)> {
+        let mut current = self.0.iter().filter(|member| member.removed.is_none());
+        current.find_map(|guest| {
+            let inviter = self.get(guest.inviter.as_ref()?)?;
+            let key = &guest.signer.key;
+            let at = inviter.removed.filter(|_| !inviter.kept.contains(key))?;
+            Some((key.clone(), at))
+        })
     }
 
     /// Judges a request whose signatures are sound, which the server stored at `at`.
@@ -165,6 +225,7 @@ impl Members {
         {
             Some(FleetError::NameTaken {
                 name: joiner.machine.clone(),
+                untrust: self.untrust_command(&joiner.machine),
             })
         } else {
             (self.current().count() >= MAX_MEMBERS).then_some(FleetError::Full)
@@ -178,7 +239,9 @@ impl Members {
                 signer: joiner.clone(),
                 at,
                 invitation,
+                inviter: Some(ticket.inviter.key.clone()),
                 removed,
+                kept: BTreeSet::new(),
             }
             .into(),
             at,
@@ -195,7 +258,7 @@ impl Members {
                 self.0.push(member.clone());
             }
             if let Some(removed) = member.removed {
-                self.remove(&member.signer.key, removed.min(at));
+                self.remove(&member.signer.key, removed.min(at), &member.kept);
             }
         }
         self.0
@@ -211,6 +274,10 @@ impl Members {
             if member.removed.is_none() && earlier.iter().any(is_rival) {
                 self.0[index].removed = Some(NEVER_ADMITTED);
             }
+        }
+        // The machine that made a removal may not have known of every guest.
+        while let Some((guest, at)) = self.stray_guest() {
+            self.remove(&guest, at, &BTreeSet::new());
         }
     }
 }
@@ -228,7 +295,9 @@ fn lists_that_disagree_merge_to_the_first_user_of_a_name_or_an_invitation() {
             },
             at,
             invitation: Some(invitation.into()),
+            inviter: None,
             removed: None,
+            kept: BTreeSet::new(),
         }
     };
     let mut one = Members(vec![
@@ -241,7 +310,7 @@ fn lists_that_disagree_merge_to_the_first_user_of_a_name_or_an_invitation() {
         member("b", 3, "y"),
         member("c", 5, "w"),
     ]);
-    other.remove(&member("c", 5, "w").signer.key, 6);
+    other.remove(&member("c", 5, "w").signer.key, 6, &BTreeSet::new());
     let before = one.clone();
     one.merge(&other, 9);
     other.merge(&before, 9);

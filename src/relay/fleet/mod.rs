@@ -2,6 +2,7 @@
 
 mod audience;
 mod error;
+mod gap;
 pub(super) mod heartbeat;
 pub mod invitation;
 pub mod join;
@@ -10,6 +11,8 @@ pub mod leave;
 mod lookup;
 pub mod members;
 mod one_shot;
+pub mod removal;
+pub(super) mod roll_call;
 pub(super) mod statement;
 mod tracker;
 pub(super) mod warnings;

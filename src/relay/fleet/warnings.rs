@@ -1,6 +1,6 @@
 //! What keeps mail from crossing between this machine and another, though the relay runs.
 
-use super::REJOIN;
+use super::{REJOIN, members::Members};
 use crate::{
     mail::change::Signer,
     mailbox::sync::{machines::MachineReport, relay::RelayReport},
@@ -36,7 +36,7 @@ pub(in crate::relay) fn warnings(
         report
             .machines
             .iter()
-            .filter_map(|machine| about_machine(machine, is_connected)),
+            .filter_map(|machine| about_machine(machine, members, is_connected)),
     );
     let strangers = report
         .strangers
@@ -95,7 +95,11 @@ pub(in crate::relay) fn about_pairings(settings: &Settings) -> Vec<Warning> {
     partners.map(invite).collect()
 }
 
-fn about_machine(machine: &MachineReport, is_connected: bool) -> Option<Warning> {
+fn about_machine(
+    machine: &MachineReport,
+    members: &Members,
+    is_connected: bool,
+) -> Option<Warning> {
     let name = &machine.name;
     let run_there = format!("On {name}, run: agent-mail relay run");
     Some(if machine.trusts_us == Some(false) {
@@ -118,8 +122,8 @@ fn about_machine(machine: &MachineReport, is_connected: bool) -> Option<Warning>
         (
             format!("Nothing has been heard from {name}{since}."),
             format!(
-                "{run_there}, and see that it has this version and this server. If it has gone for good: agent-mail \
-                 relay untrust {name}"
+                "{run_there}, and see that it has this version and this server. If it has gone for good: {}",
+                members.untrust_command(name)
             ),
         )
     } else {

@@ -18,7 +18,7 @@ use crate::{
     },
     platform::user_folders,
     process::{text::decode, unopened_mailbox},
-    relay::{Keyring, RelayError, signing::SecretKey},
+    relay::{Keyring, RelayError, fleet::roll_call::RollCall, signing::SecretKey},
     store::open_private,
 };
 
@@ -27,6 +27,7 @@ const KEY: &str = "relay.key";
 /// The key with which a machine is asking to join again. It replaces the other once the machine is admitted.
 const NEXT_KEY: &str = "relay.key.next";
 const MAIL_KEYS: &str = "relay.keys";
+const ROLL_CALL: &str = "relay.roll-call";
 /// The authority's certificate that came in an invitation.
 const AUTHORITY: &str = "relay-ca.pem";
 pub(in crate::relay) const LAST_NUMBER: &str = "relay.number";
@@ -118,6 +119,11 @@ impl Folder {
         self.write_json(MAIL_KEYS, &*keyring.held.borrow())
     }
 
+    /// Only the running relay writes this too.
+    pub(in crate::relay) fn save_roll_call(&self, call: &RollCall) -> Result<()> {
+        self.write_json(ROLL_CALL, call)
+    }
+
     /// Gives the file's path.
     pub fn save_authority(&self, pem: &str) -> Result<PathBuf> {
         self.write(AUTHORITY, pem).map(|()| self.0.join(AUTHORITY))
@@ -147,7 +153,7 @@ impl Folder {
     }
 
     pub fn replace_key(&self, keyring: &Keyring) -> Result<()> {
-        self.remove_files(&[MAIL_KEYS])?;
+        self.remove_files(&[MAIL_KEYS, ROLL_CALL])?;
         self.write(KEY, &keyring.secret.reveal())?;
         self.remove_next_key()
     }
@@ -157,18 +163,26 @@ impl Folder {
         let file = self.0.join(KEY);
         let secret = secret.ok_or_else(|| match settings.is_alone() {
             true => RelayError::LoneKeyUnusable { file },
-            false => RelayError::SecretKeyUnusable { file },
+            false => RelayError::SecretKeyUnusable {
+                file,
+                untrust: settings.members.untrust_command(&settings.name),
+            },
         })?;
         let held = self
             .read_json(MAIL_KEYS)
             .map_err(|_| RelayError::MailKeysUnusable {
                 file: self.0.join(MAIL_KEYS),
             })?;
+        let roll_call = self
+            .read_json(ROLL_CALL)
+            .map_or_else(|_| RollCall::opened(), Option::unwrap_or_default);
         let alone = Keyring::new(&settings.name, secret);
         Ok(Keyring {
             fleet: settings.fleet.clone().unwrap_or(alone.fleet),
             trusted: settings.signers(),
             former: settings.members.former(),
+            joined: settings.members.joined(&alone.own.key),
+            roll_call: roll_call.into(),
             held: held.unwrap_or_default(),
             ..alone
         })
@@ -185,7 +199,15 @@ impl Folder {
     }
 
     pub fn remove(&self) -> Result<()> {
-        self.remove_files(&[SETTINGS, KEY, NEXT_KEY, MAIL_KEYS, LAST_NUMBER, AUTHORITY])
+        self.remove_files(&[
+            SETTINGS,
+            KEY,
+            NEXT_KEY,
+            MAIL_KEYS,
+            ROLL_CALL,
+            LAST_NUMBER,
+            AUTHORITY,
+        ])
     }
 
     fn remove_files(&self, names: &[&str]) -> Result<()> {

@@ -115,11 +115,11 @@ fn join_with_some_key(
         Err(error @ (FleetError::Unreachable { .. } | FleetError::JoinedAs { .. })) => {
             return Err(error.into());
         }
-        Err(FleetError::NameTaken { name })
+        Err(FleetError::NameTaken { name, untrust })
             if settings.fleet.as_ref() == Some(&invitation.fleet)
                 && settings.members.named(&name).is_some() =>
         {
-            FleetError::StillMember { name }
+            FleetError::StillMember { name, untrust }
         }
         Err(refusal) => refusal,
     };

@@ -66,8 +66,8 @@ fn run(args: &Args) -> Result<()> {
     }
     warnings.extend(member.map(|settings| {
         format!(
-            "The other members still count on this machine. On one of them, run: agent-mail relay untrust {}",
-            settings.name
+            "The other members still count on this machine. On one of them, run: {}",
+            settings.members.untrust_command(&settings.name)
         )
     }));
     let unsent = mailbox.leave_relay(keyring.as_ref().map(|keyring| &*keyring.own.key), check)?;
