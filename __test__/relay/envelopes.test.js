@@ -81,6 +81,10 @@ test('mail from a member that is learnt of later arrives in order, with what oth
   await c.up()
   await c.has(fromB)
   assert.deepEqual([c.subjects(), c.report().kept], [['from b'], 3])
+  assert.match(
+    c.report().warnings.join(),
+    /signs as a sends mail, and is no member/,
+  )
 
   await Promise.all([b.up(), a.up()])
   await trusts(c, 'a,b')

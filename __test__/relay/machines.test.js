@@ -128,9 +128,10 @@ test('a member that has not heard of this machine shows in status, doctor and se
     sendWarnings(a, 'app:new'),
     /app:new may live on b, which does not trust this machine/,
   )
-  await until(() => /signs as a sends mail, and is no member/.test(findings(b)))
 
   await a.join(b)
+  // The purge was a gap, so b grants no key until c has answered.
+  await c.up()
   await until(
     () => a.report().machines[0].trusts_us && a.status('app:worker')?.home,
   )
