@@ -117,6 +117,8 @@ test('a wait after a gap', async (t) => {
     assert.match(warnings(b), told)
     assert.match(b.exec(['doctor']).stdout, told)
     assert.match(b.exec(['view']).stdout, /^relay waits for a ·/)
+    const send = 'send --from app:b --to app:new --subject s'.split(' ')
+    await until(() => /has heard from a\./.test(b.run(send).warnings))
   })
 
   await t.test('outlasts a kill, and a damaged record', async () => {

@@ -39,7 +39,7 @@ fn next_step(tx: &Tx, agent: &str) -> Result<Step> {
     Ok(match tx.homes().bid(agent)? {
         None => Step::Bid,
         Some(bid) if bid.machine == Some(here) => Step::Act,
-        Some(bid) if (0..PATIENCE_MS).contains(&(tx.now_ms() - bid.at)) => Step::Wait,
+        Some(bid) if (tx.now_ms() - bid.at).abs() < PATIENCE_MS => Step::Wait,
         Some(_) => Step::Act,
     })
 }
@@ -84,8 +84,9 @@ impl Mailbox {
         Ok(())
     }
 
-    /// Whether a first use of `agent` here has to wait for a bid.
+    /// Whether a first use of `agent` here has to wait for a bid. One that has lost is refused.
     pub(in crate::mailbox) fn is_contested(&self, agent: &str) -> Result<bool> {
-        Ok(self.store.read(|tx| next_step(tx, agent))? != Step::Act)
+        self.store
+            .read(|tx| Ok(tx.homes().check(agent)?.is_some() && next_step(tx, agent)? != Step::Act))
     }
 }

@@ -59,7 +59,10 @@ fn is_stale(at: i64, now: i64) -> bool {
 /// Whether this machine's relay is running and can publish, as far as the mailbox shows.
 pub(super) fn is_relay_connected(tx: &Tx) -> Result<bool> {
     let since_heartbeat = (tx.now_ms() - tx.relay().last_heartbeat()?).abs();
-    Ok(since_heartbeat < 2 * HEARTBEAT.as_millis() as i64 && tx.relay().state()?.problem.is_none())
+    let state = tx.relay().state()?;
+    Ok(since_heartbeat < 2 * HEARTBEAT.as_millis() as i64
+        && state.problem.is_none()
+        && state.waiting_for.is_none())
 }
 
 impl MachineReport {

@@ -332,6 +332,22 @@ impl Mailbox {
         })
     }
 
+    /// Records whom a roll call waits for, so that `send` can warn.
+    pub fn note_waiting_for(&self, names: &[String]) -> Result<()> {
+        let names = (!names.is_empty()).then(|| names.join(", "));
+        if self.store.read(|tx| tx.relay().state())?.waiting_for == names {
+            return Ok(());
+        }
+        self.store
+            .write_derived(|tx| tx.relay().put_waiting_for(names))
+    }
+
+    /// The last place in the stream that has ever been read. The position is before it while the stream is read again.
+    pub fn furthest_read(&self) -> Result<u64> {
+        self.store
+            .read(|tx| Ok(tx.relay().state()?.furthest as u64))
+    }
+
     /// Records why the relay is not connected, or None when it is.
     pub fn note_connection(&self, problem: Option<&str>) -> Result<()> {
         self.store

@@ -116,7 +116,7 @@ pub(in crate::mailbox) fn tell_of_expiry(tx: &Tx, expired: &[LogEntry]) -> Resul
             );
             let fix = format!(
                 "If it is still needed, send it again once {machine} is back. If {machine} has gone for good, its person \
-                 should run `agent-mail relay untrust {machine}`."
+                 should see `agent-mail relay status`."
             );
             tell(tx, &message, &problem, &fix)?;
         }

@@ -20,6 +20,7 @@ impl Runner<'_> {
         settings: &Settings,
     ) -> Result<(), Disconnect> {
         let sign = self.wait_for_sign_of_member(jetstream, keyring, settings);
+        self.mailbox.note_waiting_for(&keyring.waiting_for())?;
         if !keyring.is_in_doubt() {
             return sign.await;
         }

@@ -21,12 +21,6 @@ fn millis(nanoseconds: i128) -> i64 {
 }
 
 impl Runner<'_> {
-    /// The last place in the stream that has ever been read. The position is before it while the stream is read again.
-    fn furthest_read(&self) -> Result<u64> {
-        let report = self.mailbox.relay_report(&[])?;
-        Ok(report.map_or(0, |report| report.state.furthest as u64))
-    }
-
     fn reopen_roll_call(&self, stream: &Stream, keyring: &Keyring) -> Result<()> {
         let end = stream.cached_info().state.last_timestamp;
         self.change_roll_call(keyring, |call| {
@@ -48,7 +42,7 @@ impl Runner<'_> {
         let [start, end] = [state.first_timestamp, state.last_timestamp]
             .map(|time| millis(time.unix_timestamp_nanos()));
         let has_all_since_joining = state.messages > 0 && (start..=end).contains(&joined);
-        let furthest = self.furthest_read()?;
+        let furthest = self.mailbox.furthest_read()?;
         let read_until = self.mailbox.stream_position()?.time;
         let is_gap = if is_rewritten {
             !has_all_since_joining || read_until.is_some_and(|time| millis(time.into()) >= joined)
@@ -77,7 +71,7 @@ impl Runner<'_> {
             let info = message.info().map_err(network_error(UNREADABLE))?;
             let seq = info.stream_sequence;
             let time = millis(info.published.unix_timestamp_nanos());
-            if seq > previous + 1 && time > covered && seq > self.furthest_read()? + 1 {
+            if seq > previous + 1 && time > covered && seq > self.mailbox.furthest_read()? + 1 {
                 gap_end = gap_end.max(Some(time));
             }
             previous = seq;
@@ -106,7 +100,7 @@ impl Runner<'_> {
         let subjects = format!("{SUBJECT}.>");
         let last = stream.cached_info().state.last_sequence;
         loop {
-            let furthest = self.furthest_read()?;
+            let furthest = self.mailbox.furthest_read()?;
             if furthest >= last {
                 break;
             }

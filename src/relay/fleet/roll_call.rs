@@ -204,6 +204,7 @@ impl Runner<'_> {
                 return Err(Disconnect::SettingsChanged);
             }
             let names = keyring.waiting_for();
+            self.mailbox.note_waiting_for(&names)?;
             if !names.is_empty() {
                 let (problem, fix) = about_waiting(&names, &settings.members);
                 self.warn_once(format!("{problem} {fix}"));

@@ -44,6 +44,8 @@ pub struct RelayState {
     pub missed_at: Option<i64>,
     /// Why the relay is not connected, if it is running.
     pub problem: Option<String>,
+    /// The names of the members whose answers to a roll call hold up this machine's mail, with commas.
+    pub waiting_for: Option<String>,
 }
 
 impl Relay<'_> {
@@ -68,7 +70,7 @@ impl Relay<'_> {
     pub fn remove(&self) -> Result<()> {
         self.connection
             .execute_batch("UPDATE relay SET position = 0, position_time = NULL WHERE missing_keys <> '{}';
-             UPDATE relay SET projects = '[]', settings_folder = NULL, heartbeat = NULL, rejections = '{}', missing_keys = '{}';
+             UPDATE relay SET projects = '[]', settings_folder = NULL, heartbeat = NULL, waiting_for = NULL, rejections = '{}', missing_keys = '{}';
              UPDATE events SET queued = NULL, change = NULL WHERE queued NOT NULL;
              UPDATE copies SET relay_rank = NULL, relay_number = NULL WHERE seq > (SELECT since FROM relay) AND relay_number NOT NULL;
              UPDATE relay_sources SET wanted = '[]'; UPDATE removed SET blank = NULL WHERE blank NOT NULL;
@@ -115,11 +117,22 @@ impl Relay<'_> {
     }
 
     pub fn state(&self) -> Result<RelayState> {
-        let sql = "SELECT joined, position, position_time, furthest, judged_time, incoming, missed, missed_at, problem FROM relay";
+        let sql = "SELECT joined, position, position_time, furthest, judged_time, incoming, missed, missed_at, problem, waiting_for FROM relay";
         let row = self
             .first(sql, [], |row| row.try_into())?
             .ok_or(rusqlite::Error::QueryReturnedNoRows)?;
-        let (joined, seq, time, furthest, judged_time, incoming, missed, missed_at, problem) = row;
+        let (
+            joined,
+            seq,
+            time,
+            furthest,
+            judged_time,
+            incoming,
+            missed,
+            missed_at,
+            problem,
+            waiting_for,
+        ) = row;
         Ok(RelayState {
             joined,
             position: Position { seq, time },
@@ -129,6 +142,7 @@ impl Relay<'_> {
             missed,
             missed_at,
             problem,
+            waiting_for,
         })
     }
 
@@ -156,6 +170,11 @@ impl Relay<'_> {
 
     pub fn put_problem(&self, problem: Option<&str>) -> Result<()> {
         self.run("UPDATE relay SET problem = ?", [problem])
+            .map(drop)
+    }
+
+    pub fn put_waiting_for(&self, names: Option<String>) -> Result<()> {
+        self.run("UPDATE relay SET waiting_for = ?", [names])
             .map(drop)
     }
 

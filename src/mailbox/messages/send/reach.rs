@@ -1,7 +1,11 @@
 //! Telling a sender that its mail may not reach the recipient's machine.
 
 use crate::{
-    mail::{address::is_person, error::Result},
+    mail::{
+        address::is_person,
+        error::Result,
+        text::{clip, visible_line},
+    },
     mailbox::sync::machines::{HEARTBEAT, MachineReport},
     platform::local_time::stamp_millis,
     store::{Tx, relay::Residence},
@@ -20,6 +24,12 @@ pub(super) fn about_machine(tx: &Tx, to: &str, now: i64) -> Result<Option<String
         Residence::Unclaimed(_) if !is_person(to) => None,
         _ => return Ok(None),
     };
+    if let Some(names) = tx.relay().state()?.waiting_for {
+        return Ok(Some(format!(
+            "The message is stored, but stays on this machine until its relay has heard from {}. For the fix: agent-mail relay status",
+            visible_line(&clip(&names))
+        )));
+    }
 
     let mut machines: Vec<_> = tx
         .machines()
