@@ -5,7 +5,10 @@
 
 use std::time::Duration;
 
-use super::machines::{MachineReport, is_relay_connected};
+use super::{
+    machines::{MachineReport, is_relay_connected},
+    relay::BELL,
+};
 use crate::{
     mail::error::Result,
     mailbox::Mailbox,
@@ -27,10 +30,17 @@ enum Step {
     Wait,
 }
 
+fn is_unclaimed(tx: &Tx, agent: &str) -> Result<bool> {
+    Ok(matches!(
+        tx.homes().residence(agent)?,
+        Residence::Unclaimed(_)
+    ))
+}
+
 fn next_step(tx: &Tx, agent: &str) -> Result<Step> {
-    let Residence::Unclaimed(here) = tx.homes().residence(agent)? else {
+    if !is_unclaimed(tx, agent)? {
         return Ok(Step::Act);
-    };
+    }
     let mut others = tx.machines().list()?.into_iter();
     let has_rival = others.any(|row| !MachineReport::new(row, tx.now_ms()).is_silent);
     if !has_rival || !is_relay_connected(tx)? {
@@ -38,7 +48,6 @@ fn next_step(tx: &Tx, agent: &str) -> Result<Step> {
     }
     Ok(match tx.homes().bid(agent)? {
         None => Step::Bid,
-        Some(bid) if bid.machine == Some(here) => Step::Act,
         Some(bid) if (tx.now_ms() - bid.at).abs() < PATIENCE_MS => Step::Wait,
         Some(_) => Step::Act,
     })
@@ -49,7 +58,7 @@ pub(in crate::mailbox) fn may_act(tx: &Tx, agent: &str) -> Result<bool> {
     let step = next_step(tx, agent)?;
     if step == Step::Bid {
         let on_its_way = Bid {
-            machine: None,
+            is_own: true,
             at: tx.now_ms(),
         };
         tx.homes().put_bid(agent, &on_its_way)?;
@@ -58,20 +67,24 @@ pub(in crate::mailbox) fn may_act(tx: &Tx, agent: &str) -> Result<bool> {
     Ok(step == Step::Act)
 }
 
-/// A bid of `machine` has been read from the stream.
-pub(super) fn note(tx: &Tx, agent: &str, machine: &str) -> Result<()> {
-    let is_first = matches!(tx.homes().residence(agent)?, Residence::Unclaimed(_))
-        && tx
-            .homes()
-            .bid(agent)?
-            .is_none_or(|bid| bid.machine.is_none());
-    if is_first {
+/// This machine's bid has come back. Unless another came first, the address is at home here.
+pub(super) fn note_own(tx: &Tx, agent: &str) -> Result<()> {
+    if is_unclaimed(tx, agent)? && tx.homes().bid(agent)?.is_some_and(|bid| bid.is_own) {
+        tx.act_as(agent)?;
+        tx.ring_after_commit(agent);
+        tx.ring_after_commit(BELL);
+    }
+    Ok(())
+}
+
+/// Another machine's bid has come, and its claim will follow.
+pub(super) fn note_rival(tx: &Tx, agent: &str) -> Result<()> {
+    if is_unclaimed(tx, agent)? && tx.homes().bid(agent)?.is_none_or(|bid| bid.is_own) {
         let bid = Bid {
-            machine: Some(machine.into()),
+            is_own: false,
             at: tx.now_ms(),
         };
         tx.homes().put_bid(agent, &bid)?;
-        tx.ring_after_commit(agent);
     }
     Ok(())
 }

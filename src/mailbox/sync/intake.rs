@@ -128,7 +128,7 @@ impl Intake<'_> {
     fn accept_own(&mut self, batch: &Batch) -> Result<()> {
         for numbered in &batch.changes {
             if let Change::Bid { agent } = &numbered.change {
-                bid::note(self.tx, agent, &self.machine)?;
+                bid::note_own(self.tx, agent)?;
             }
         }
         if self.accept(None, batch)? && batch.of.is_none() {
@@ -183,7 +183,7 @@ impl Intake<'_> {
                 self.update(id, numbered)
             }
             Change::Deleted { id, .. } | Change::Renamed { id, .. } => self.update(id, numbered),
-            Change::Bid { agent } => bid::note(self.tx, agent, origin.unwrap_or(&self.machine)),
+            Change::Bid { agent } if origin.is_some() => bid::note_rival(self.tx, agent),
             Change::File(file) => self.follow_file(origin, numbered.n, file),
             Change::Home { agent, rank } if is_address(agent) => {
                 let machine = origin.unwrap_or(&self.machine).into();

@@ -43,7 +43,7 @@ impl Mailbox {
         let outcome = if is_durable {
             self.change(run)?
         } else {
-            self.store.write_derived(run)?
+            self.write_derived_and_ring(run)?
         };
         if is_durable && outcome.has_deleted {
             // A failure must not hold up the mail, and the next deletion tries again.

@@ -29,8 +29,8 @@ impl Home {
 /// The first bid for an address that has no home.
 #[derive(Serialize, Deserialize)]
 pub struct Bid {
-    /// None while this machine's own is on its way, and no other has come.
-    pub machine: Option<String>,
+    /// It is this machine's and on its way, and no other has come.
+    pub is_own: bool,
     /// In Unix milliseconds.
     pub at: i64,
 }
