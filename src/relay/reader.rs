@@ -22,7 +22,8 @@ use futures_util::{FutureExt, StreamExt};
 use super::{
     pace::{IDLE_TIMEOUT, Pace, with_idle_timeout},
     runner::{Disconnect, network_error},
-    stream::{UNAVAILABLE, refusal},
+    server::LOST,
+    stream::{MAIL, UNAVAILABLE, refusal},
 };
 use crate::mail::change::Signer;
 
@@ -66,10 +67,17 @@ pub(super) struct Reader<'a> {
     pace: Pace,
     pull: Option<Pull>,
     pulls: u64,
+    /// The place in the stream after the last envelope that has come.
+    next_seq: u64,
+    /// Whether the server's last word was that it has nothing to send, although `incoming` counts some.
+    is_count_stale: bool,
     /// How many envelopes have come from this consumer.
     pub delivered: u64,
     /// How many envelopes the server last said were waiting.
     pub incoming: u64,
+    /// Whether the last group ended with the server saying that it has nothing to send. `incoming` is then 0. The
+    /// server says so after each `HEARTBEAT` without an envelope, so on a busy stream it may never.
+    pub is_idle: bool,
 }
 
 /// Replaces the consumer that an earlier connection left, since a consumer cannot be moved to another position.
@@ -149,6 +157,9 @@ impl<'a> Reader<'a> {
             pace: Pace::up_to(MAX_BYTES),
             pull: None,
             pulls: 0,
+            next_seq: seq,
+            is_count_stale: false,
+            is_idle: false,
             delivered: 0,
             client,
             consumer,
@@ -158,11 +169,16 @@ impl<'a> Reader<'a> {
     }
 
     /// Waits for the server, and gives the envelopes that have come, up to about `max_bytes`. It gives none if the
-    /// server had only news, which may have changed `incoming`.
+    /// server had only news, which may have changed `incoming` or `is_idle`.
     pub async fn next_group(
         &mut self,
         max_bytes: usize,
     ) -> Result<Vec<jetstream::Message>, Disconnect> {
+        // This waits for a call of its own, so that the envelopes which came before are applied.
+        if self.is_count_stale {
+            self.drop_stale_count().await?;
+            return Ok(Vec::new());
+        }
         let idle_timeout = self.keep_pulling().await?;
         let first = with_idle_timeout(&self.client, idle_timeout, self.replies.next()).await;
         let silent = || {
@@ -175,9 +191,9 @@ impl<'a> Reader<'a> {
         let mut bytes = 0;
         let mut next = Some(first.ok_or_else(silent)?);
         while let Some(reply) = next {
-            let reply =
-                reply.ok_or_else(|| Disconnect::Network("the connection was lost".into()))?;
+            let reply = reply.ok_or_else(|| Disconnect::Network(LOST.into()))?;
             bytes += reply.length;
+            self.is_idle = false;
             match reply.status {
                 None => group.push(self.take_envelope(reply)?),
                 Some(status) => self.take_status(status, &reply)?,
@@ -189,6 +205,20 @@ impl<'a> Reader<'a> {
                 .flatten();
         }
         Ok(group)
+    }
+
+    /// The envelopes that were counted have gone. If the stream has dropped its start, by a purge or by age, the work
+    /// starts afresh, which records the gap. A new consumer would not get past single deletions, and might count them
+    /// again, so those are left for the next envelope to show.
+    async fn drop_stale_count(&mut self) -> Result<(), Disconnect> {
+        let stream = self.jetstream.get_stream(MAIL).await;
+        if !stream.is_ok_and(|stream| stream.cached_info().state.first_sequence <= self.next_seq) {
+            return Err(Disconnect::SettingsChanged);
+        }
+        self.is_count_stale = false;
+        self.incoming = 0;
+        self.is_idle = true;
+        Ok(())
     }
 
     /// Sends a request unless one is open, and gives how long its next answer may take.
@@ -247,6 +277,8 @@ impl<'a> Reader<'a> {
         let info = message.info().map_err(network_error(UNREADABLE))?;
         self.delivered += 1;
         self.incoming = info.pending;
+        self.next_seq = info.stream_sequence + 1;
+        self.is_count_stale = false;
         self.check_delivered(info.consumer_sequence)?;
         if let Some(pull) = &mut self.pull {
             pull.envelopes += 1;
@@ -280,6 +312,8 @@ impl<'a> Reader<'a> {
                     .as_ref()
                     .and_then(|headers| headers.get(NATS_LAST_CONSUMER)?.as_str().parse().ok());
                 self.check_delivered(last.unwrap_or(self.delivered))?;
+                self.is_idle = self.incoming == 0;
+                self.is_count_stale = !self.is_idle;
             }
             (StatusCode::TIMEOUT, _) => self.end_pull(),
             (StatusCode::REQUEST_TERMINATED, "Message Size Exceeds MaxBytes") => {

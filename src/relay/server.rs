@@ -16,6 +16,7 @@ use crate::{
 /// The client gives up after three ping intervals with no whole message, so they must outlast the largest envelope
 /// on a slow link. A dead link is noticed much sooner, by `pace::with_idle_timeout`.
 const PING_INTERVAL: Duration = Duration::from_secs(120);
+pub(super) const LOST: &str = "the connection was lost";
 
 static NO_HEARTBEATS: Once = Once::new();
 
@@ -235,7 +236,7 @@ impl Server {
     ) -> Result<Client, String> {
         let on_event = move |event| {
             let _ = match event {
-                Event::Disconnected => on_disconnect.send("the connection was lost".into()),
+                Event::Disconnected => on_disconnect.send(LOST.into()),
                 // A user that was set up for mail alone may not use these subjects, and mail does not need them.
                 Event::ServerError(error) if error.to_string().contains(heartbeat::SUBJECT) => {
                     NO_HEARTBEATS.call_once(|| {
