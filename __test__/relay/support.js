@@ -184,19 +184,8 @@ class Machine extends Scratch {
   /** Joins the fleet of `inviter`. It does not block, since its link may run in this process. */
   async join(inviter) {
     const { invite } = inviter.run(['relay', 'invite'])
-    const { status, stdout, stderr } = await until(async () => {
-      const end = await this.start([
-        'relay',
-        'join',
-        invite,
-        '--url',
-        this.url,
-      ]).done()
-      // A cluster's new stream has no leader at first.
-      return !end.stderr.includes('JetStream is not answering') && end
-    })
-    assert.equal(status, 0, stderr)
-    this.key = JSON.parse(stdout).public_key
+    const joining = this.start(['relay', 'join', invite, '--url', this.url])
+    this.key = (await joining.answer()).public_key
   }
 
   configFile(name) {

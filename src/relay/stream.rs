@@ -80,12 +80,25 @@ pub(super) async fn open(
     Ok(stream)
 }
 
+pub(super) fn is_cluster(jetstream: &Context) -> bool {
+    jetstream.client().server_info().cluster.is_some()
+}
+
+/// Why `doing` got no answer. A cluster gives none while it has no leader.
+pub(super) fn unanswered(jetstream: &Context, doing: &str) -> Disconnect {
+    Disconnect::Network(if is_cluster(jetstream) {
+        UNAVAILABLE.into()
+    } else {
+        format!("{doing}: no answer came")
+    })
+}
+
 /// Warns of a stream that would not outlive one node of its cluster.
 pub(super) fn too_few_replicas(jetstream: &Context, stream: &Stream) -> Option<String> {
     let Config {
         name, num_replicas, ..
     } = &stream.cached_info().config;
-    (jetstream.client().server_info().cluster.is_some() && *num_replicas < REPLICAS)
+    (is_cluster(jetstream) && *num_replicas < REPLICAS)
         .then(|| format!("The stream {name} has {num_replicas} of {REPLICAS} replicas, so the loss of one node can stop all mail. \
              With three nodes up, run: nats stream edit {name} --replicas {REPLICAS}"))
 }

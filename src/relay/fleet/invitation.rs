@@ -22,7 +22,7 @@ const VERSION: &str = "2.";
 const CHECKSUM_BYTES: usize = 4;
 
 /// A member's signed promise that whoever holds the secret half of `key` may join.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(in crate::relay) struct Ticket {
     pub inviter: Signer,
     pub key: String,
@@ -32,7 +32,7 @@ pub(in crate::relay) struct Ticket {
 }
 
 /// A machine's request to join. It is published in the stream, and so holds no secret.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(in crate::relay) struct JoinRequest {
     pub ticket: Ticket,
     /// The joiner's name and key, signed with the invitation's secret.

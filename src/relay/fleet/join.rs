@@ -67,13 +67,22 @@ pub fn join(
     }
     // The request is judged by the stream alone, since the members may never have seen an earlier one.
     let joiner = keyring.in_fleet(&invitation.fleet);
-    let mut tracker = MemberTracker {
+    let unread = || MemberTracker {
         keyring: &joiner,
         members: Members::from(inviter.clone()),
         next: 1,
     };
+    let mut tracker = unread();
     let asking = async |jetstream: &Context| {
-        request_to_join(jetstream, invitation, request, &mut tracker, founded()).await
+        tracker = unread();
+        request_to_join(
+            jetstream,
+            invitation,
+            request.clone(),
+            &mut tracker,
+            founded(),
+        )
+        .await
     };
     let has_inviter =
         with_connection(&settings.server, &settings.name, asking).map_err(|problem| {

@@ -11,7 +11,7 @@ use crate::{
         pace::{IDLE_TIMEOUT, NO_TIMEOUT, with_idle_timeout},
         reader::UNREADABLE,
         runner::Disconnect,
-        stream::{MAIL, message_if_any, refusal},
+        stream::{MAIL, message_if_any, refusal, unanswered},
     },
 };
 
@@ -47,7 +47,7 @@ pub(super) async fn fetch(
     };
     match with_idle_timeout(&jetstream.client(), IDLE_TIMEOUT, answer).await {
         Some(answer) => message_if_any(UNREADABLE, answer),
-        None => Err(Disconnect::Network(format!("{UNREADABLE}: no answer came"))),
+        None => Err(unanswered(&jetstream, UNREADABLE)),
     }
 }
 
