@@ -1,5 +1,5 @@
 'use strict'
-// Commands that meet a cluster without a leader. A real election cannot be put at a chosen step, so a proxy makes a
+// Commands and relays that meet a cluster without a leader. A real election cannot be put at a chosen step, so a proxy makes a
 // lone server seem a cluster, and spoils its answers. These tests mostly wait, so they run at once.
 
 const assert = require('node:assert/strict')
@@ -141,4 +141,24 @@ test('relay join, in an election', { concurrency: true }, async (suite) => {
       },
     ),
   ])
+})
+
+test('a relay waits for its new consumer to get a leader', async (t) => {
+  const proxy = await seemingCluster(t, await Server.start(t), {
+    step: /consumer_create_response/,
+    fault: FAULTS['says nothing'],
+    times: 1,
+  })
+  const machine = new Machine(t, 'a', proxy.url)
+  await machine.up()
+  assert.equal(proxy.spoiled, 1)
+  assert.doesNotMatch((await machine.log()).stderr, /Not connected/)
+})
+
+test('a cluster that cannot hold three replicas gets one, and a warning', async (t) => {
+  const server = await Server.start(t)
+  const proxy = await seemingCluster(t, server, { step: /^/, times: 0 })
+  const machine = new Machine(t, 'a', proxy.url)
+  await machine.up()
+  assert.match((await machine.log()).stderr, /has 1 of 3 replicas/)
 })

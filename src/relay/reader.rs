@@ -31,6 +31,9 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 const PULL_LIFETIME: Duration = Duration::from_secs(5 * 60);
 /// How long the server keeps a consumer that nobody pulls from. It outlasts the largest envelope on a slow link.
 const CONSUMER_LIFETIME: Duration = Duration::from_secs(10 * 60);
+/// A cluster answers once the new consumer has a leader, which after a split vote outlasts a request. Asking again
+/// lets that election finish, whereas a new connection would delete the consumer and start another.
+const CREATE_TRIES: usize = 3;
 const MAX_ENVELOPES: usize = 256;
 const MAX_BYTES: usize = 8 << 20;
 pub(super) const UNREADABLE: &str = "its stream cannot be read";
@@ -103,14 +106,17 @@ async fn replace_consumer(
         headers_only,
         ..Default::default()
     };
-    stream
-        .create_consumer(config)
-        .await
-        .map_err(|error| match error.kind() {
-            ConsumerErrorKind::JetStream(answer) => refusal(UNREADABLE, &answer),
-            ConsumerErrorKind::TimedOut => Disconnect::Network(UNAVAILABLE.into()),
-            _ => refusal(UNREADABLE, &error),
-        })
+    for _ in 0..CREATE_TRIES {
+        match stream.create_consumer(config.clone()).await {
+            Ok(consumer) => return Ok(consumer),
+            Err(error) => match error.kind() {
+                ConsumerErrorKind::TimedOut => {}
+                ConsumerErrorKind::JetStream(answer) => return Err(refusal(UNREADABLE, &answer)),
+                _ => return Err(refusal(UNREADABLE, &error)),
+            },
+        }
+    }
+    Err(Disconnect::Network(UNAVAILABLE.into()))
 }
 
 /// When the envelope at `seq` was stored, if it is still there. The envelope itself may be large, and is not fetched.
