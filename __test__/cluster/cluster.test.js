@@ -1,10 +1,17 @@
 'use strict'
-// Clusters that lose nodes.
+// Real clusters. NATS sets no bound on its elections, so these tests run on a schedule, and not for each change.
 
 const assert = require('node:assert/strict')
 const { describe, test } = require('node:test')
 const { range, until } = require('../support.js')
-const { SERVERS, Server, freePort, joined, settled } = require('./support.js')
+const {
+  Machine,
+  SERVERS,
+  Server,
+  freePort,
+  joined,
+  settled,
+} = require('../relay/support.js')
 
 const FORMING_MS = 10_000
 const ELECTION_MS = 30_000
@@ -104,6 +111,20 @@ describe('a cluster', { concurrency: true }, () => {
         [['three', 'two', 'one'], undefined],
       )
       assert.doesNotMatch((await a.log()).stderr, /-js/)
+    })
+
+    test(`a machine joins as soon as the first relay has made the stream (${version} server)`, async (t) => {
+      const { nodes, url } = await cluster(t, 3, file)
+      const [a, b] = ['a', 'b'].map((name) => new Machine(t, name, url))
+      const { invite } = a.run(['relay', 'invite'])
+      a.start(['relay', 'run'])
+      await nodes[0].stream(({ streams }) =>
+        until(async () =>
+          (await streams.names().next()).includes('AGENT_MAIL'),
+        ),
+      )
+      const { trusted } = b.run(['relay', 'join', invite])
+      assert.equal(trusted.length, 1)
     })
 
     test(`a cluster of two gets one replica, and a warning (${version} server)`, async (t) => {
