@@ -58,6 +58,7 @@ export type Notice =
   | 'done'
   | 'failed'
   | 'cancelled'
+  | 'undelivered'
 
 export interface Envelope {
   id: string

@@ -22,8 +22,8 @@ test('unsigned, altered, forged and repeated envelopes reach no inbox and block 
   await b.has(a.send('genuine'))
   b.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'")
   b.run(['cleanup', '--older-than', '1', '--unread'])
-  await server.stream(async ({ publish, last }) => {
-    const envelope = (await last()).toString('latin1')
+  await server.stream(async ({ publish, firstBatch }) => {
+    const envelope = (await firstBatch()).toString('latin1')
     const flipped =
       envelope.slice(0, -1) +
       String.fromCharCode(envelope.charCodeAt(envelope.length - 1) ^ 1)

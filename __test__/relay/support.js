@@ -113,15 +113,13 @@ class Server extends Scratch {
     ).jetstreamManager(connection, { checkAPI: false })
     const publish = (data) =>
       connection.request('agent-mail.someone', data, { timeout: 60_000 })
-    const last = async () =>
-      Buffer.from(
-        (
-          await streams.getMessage('AGENT_MAIL', {
-            last_by_subj: 'agent-mail.>',
-          })
-        ).data,
-      )
-    return job({ streams, consumers, publish, last }).finally(() =>
+    const firstBatch = async () => {
+      for (let seq = 1; ; seq++) {
+        const { data } = await streams.getMessage('AGENT_MAIL', { seq })
+        if (Buffer.from(data).includes('"batch":{')) return Buffer.from(data)
+      }
+    }
+    return job({ streams, consumers, publish, firstBatch }).finally(() =>
       connection.close(),
     )
   }

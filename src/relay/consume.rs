@@ -84,6 +84,9 @@ impl Runner<'_> {
             reading.is_behind.set(reader.incoming > 0);
             let incoming = reader.incoming;
             let group = reader.next_group(BATCH_BYTES).await?;
+            if reader.is_idle {
+                reading.must_send_again.set(true);
+            }
             if group.is_empty() && reader.incoming == incoming {
                 continue;
             }
