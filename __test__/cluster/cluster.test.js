@@ -124,7 +124,7 @@ describe('a cluster', { concurrency: true }, () => {
         ),
       )
       const { trusted } = b.run(['relay', 'join', invite])
-      assert.equal(trusted.length, 1)
+      assert.deepEqual(Object.keys(trusted), ['a'])
     })
 
     test(`a cluster of two gets one replica, and a warning (${version} server)`, async (t) => {
