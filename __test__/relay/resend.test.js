@@ -83,7 +83,7 @@ describe('mail for a machine that is off', () => {
       assert.ok(contentOf(b, file).equals(content))
       assert.deepEqual(b.run(['show', task]).refs, [`a:${a.home}`])
       const { missed, rejected } = await b.reports(({ warnings }) => !warnings)
-      assert.deepEqual([missed, rejected.replay], [undefined, 0])
+      assert.deepEqual([missed?.from ?? [], rejected.replay], [[], 0])
     })
   }
 
@@ -134,6 +134,9 @@ describe('mail for a machine that is off', () => {
     await a.down()
     await purge(server)
     await b.up()
+    await b.has(id)
+    // The roll call holds up the request for the file.
+    b.run(['relay', 'untrust', 'a', '--keep', 'c'])
     await b.has(file)
     assert.equal(`${contentOf(b, file)}`, 'content')
     const { origin, refs } = b.run(['show', id])
@@ -151,8 +154,7 @@ describe('mail for a machine that is off', () => {
     await purge(server)
     await b.up()
     await b.has(id)
-    await until(() => isConfirmed(a, b))
-    assert.equal(cleanUp(a), 1)
+    await until(() => cleanUp(a) === 1)
   })
 
   test('comes without the words of what has been deleted since', async (t) => {

@@ -335,7 +335,7 @@ impl<'a> Traffic<'a> {
             missed: report
                 .state
                 .missed_at
-                .filter(|_| !report.incomplete.is_empty())
+                .filter(|_| report.state.had_gap || !report.incomplete.is_empty())
                 .map(|at| Missed {
                     envelopes: report.state.missed,
                     from: &report.incomplete,

@@ -14,6 +14,7 @@ use super::{
 use crate::mail::{
     error::Result,
     message::{Envelope, Seq},
+    ranges::Ranges,
     task::POSTMASTER,
 };
 
@@ -45,9 +46,9 @@ pub struct Progress {
     /// The messages that have a change in the relay's outbox, up to the number `queued_through`.
     queued: HashSet<Seq>,
     queued_through: i64,
-    /// The ids of the messages from here that a member has not confirmed, up to the number `unconfirmed_through`.
+    /// The ids of the messages from here that a member has not confirmed, and the numbers of their changes.
     unconfirmed: HashSet<String>,
-    unconfirmed_through: i64,
+    unconfirmed_numbers: Ranges,
 }
 
 /// The UTC date `hours` after `at`, as a bound on the text of `created`. Callers choose `hours` to leave
@@ -127,9 +128,11 @@ impl Cleanup<'_> {
         progress.queued_through = self
             .outbox()
             .add_queued_messages(progress.queued_through, &mut progress.queued)?;
-        progress.unconfirmed_through = self
-            .relay_log()
-            .add_unconfirmed(progress.unconfirmed_through, &mut progress.unconfirmed)?;
+        let numbers = self.relay_log().unconfirmed(&self.machines().list()?)?;
+        let unread = numbers.without(&progress.unconfirmed_numbers);
+        let ids = self.relay_log().own_messages(&unread)?;
+        progress.unconfirmed.extend(ids);
+        progress.unconfirmed_numbers = progress.unconfirmed_numbers.with(&unread);
         old.retain(|Old { envelope, .. }| {
             !progress.queued.contains(&envelope.seq) && !progress.unconfirmed.contains(&envelope.id)
         });

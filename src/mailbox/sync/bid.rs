@@ -5,10 +5,7 @@
 
 use std::time::Duration;
 
-use super::{
-    machines::{MachineReport, is_relay_connected},
-    relay::BELL,
-};
+use super::{machines::is_relay_connected, relay::BELL};
 use crate::{
     mail::error::Result,
     mailbox::Mailbox,
@@ -42,7 +39,7 @@ fn next_step(tx: &Tx, agent: &str) -> Result<Step> {
         return Ok(Step::Act);
     }
     let mut others = tx.machines().list()?.into_iter();
-    let has_rival = others.any(|row| !MachineReport::new(row, tx.now_ms()).is_silent);
+    let has_rival = others.any(|row| !row.is_silent(tx.now_ms()));
     if !has_rival || !is_relay_connected(tx)? {
         return Ok(Step::Act);
     }

@@ -95,7 +95,7 @@ impl Intake<'_> {
         };
         let is_news = !batch.numbers().without(&known).is_empty();
         if batch.after > source.highest {
-            self.note_missed(0)?;
+            self.note_missed()?;
         }
         for change in batch.changes.iter().filter(|change| !known.has(change.n)) {
             if maker.is_some() || !tx.outbox().unqueue(change)? {
@@ -111,7 +111,7 @@ impl Intake<'_> {
             if !lost.is_empty() {
                 source.has_lost = true;
                 self.outcome.has_lost = true;
-                tx.relay().note_missed(0)?;
+                tx.relay().note_missed()?;
             }
         }
         source.take(batch);
@@ -152,18 +152,18 @@ impl Intake<'_> {
         Ok(())
     }
 
-    pub fn note_missed(&mut self, envelopes: i64) -> Result<()> {
+    pub fn note_missed(&mut self) -> Result<()> {
         self.outcome.has_missed = true;
-        self.tx.relay().note_missed(envelopes)
+        self.tx.relay().note_missed()
     }
 
-    /// Records as missed any envelopes between the `furthest` one read and the one at `seq`.
+    /// Records a gap if there were envelopes between the `furthest` one read and the one at `seq`.
     pub fn note_gap(&mut self, furthest: i64, seq: i64) -> Result<()> {
         if seq > furthest + 1 {
-            self.note_missed(seq - furthest - 1)
-        } else {
-            Ok(())
+            self.tx.relay().note_gap(seq - furthest - 1)?;
+            self.note_missed()?;
         }
+        Ok(())
     }
 
     /// `origin` is None for this machine.

@@ -1,16 +1,43 @@
 //! Saying which changes this machine has, and comparing that with what another member says.
 
-use super::intake::Intake;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::{intake::Intake, machines::is_relay_connected};
 use crate::{
     mail::{
         change::{Inventory, OWN_KEY, Signer},
         error::Result,
+        time::millis,
     },
     mailbox::Mailbox,
+    store::Tx,
 };
 
 /// The most ranges that an inventory lists for one key. Leaving some out only makes them come again.
 const MAX_RANGES: usize = 100;
+
+/// A member that is on confirms what has come within two seconds of the last change.
+const CONFIRMATION_WAIT: Duration = Duration::from_secs(4);
+const CONFIRMATION_POLL: Duration = Duration::from_millis(100);
+
+/// Whether a member that is on has yet to confirm a message from here that is older than `cutoff`.
+fn awaits_confirmation(tx: &Tx, cutoff: Timestamp) -> Result<bool> {
+    if tx.machine().is_none() || !is_relay_connected(tx)? {
+        return Ok(false);
+    }
+    let mut members = tx.machines().list()?;
+    members.retain(|row| !row.is_silent(tx.now_ms()));
+    let numbers = tx.relay_log().unconfirmed(&members)?;
+    for id in tx.relay_log().own_messages(&numbers)? {
+        let sent = tx.find(&id)?.and_then(|message| millis(&message.date));
+        if sent.is_some_and(|sent| sent < cutoff.as_millisecond()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
 
 impl Intake<'_> {
     /// The member had all of `theirs` from earlier in the stream, so whatever of that is not here has been missed. An
@@ -26,7 +53,7 @@ impl Intake<'_> {
             let mut source = tx.sources().get(key)?;
             let here = source.here();
             if !numbers.without(&here).is_empty() {
-                self.note_missed(0)?;
+                self.note_missed()?;
             }
             source.highest = source.highest.max(numbers.highest());
             source.wanted = source.wanted.with(&here.without(numbers));
@@ -41,6 +68,15 @@ impl Intake<'_> {
 }
 
 impl Mailbox {
+    /// Old mail may only just have been published, as after a time offline. `cleanup` would spare it for want of a moment.
+    pub(in crate::mailbox) fn wait_for_confirmations(&self, cutoff: Timestamp) -> Result<()> {
+        let deadline = Instant::now() + CONFIRMATION_WAIT;
+        while Instant::now() < deadline && self.store.read(|tx| awaits_confirmation(tx, cutoff))? {
+            std::thread::sleep(CONFIRMATION_POLL);
+        }
+        Ok(())
+    }
+
     pub fn inventory(&self) -> Result<Inventory> {
         let sources = self.store.read(|tx| tx.sources().list())?;
         Ok(sources

@@ -65,18 +65,23 @@ pub(super) fn is_relay_connected(tx: &Tx) -> Result<bool> {
         && state.waiting_for.is_none())
 }
 
+impl MachineRow {
+    pub(super) fn is_silent(&self, now: i64) -> bool {
+        // A machine whose NATS user may not send heartbeats is heard only when it has mail.
+        let sends_no_heartbeats = self.heard.is_some() && self.version.is_none();
+        !sends_no_heartbeats
+            && is_stale(self.heard.unwrap_or(self.added), now)
+            && is_stale(self.added, now)
+    }
+}
+
 impl MachineReport {
     pub(in crate::mailbox) fn new(row: MachineRow, now: i64) -> Self {
-        // A machine whose NATS user may not send heartbeats is heard only when it has mail.
-        let sends_no_heartbeats =
-            row.heard.is_some() && row.version.is_none() && is_stale(row.added, now);
         Self {
+            is_silent: row.is_silent(now),
             name: row.signer.machine,
             last_heard: row.heard,
             trusts_us: row.trusts_us,
-            is_silent: !sends_no_heartbeats
-                && is_stale(row.heard.unwrap_or(row.added), now)
-                && is_stale(row.added, now),
             is_locked: row.is_locked,
             version: row.version,
         }
@@ -248,9 +253,7 @@ fn remote_on(tx: &Tx, machine: String, report: Option<RemoteAgent>) -> Result<Re
     let is_reported = report
         .as_ref()
         .is_some_and(|agent| agent.state != AgentState::Unknown);
-    let is_heard = |row: MachineRow| {
-        row.signer.machine == machine && !MachineReport::new(row, tx.now_ms()).is_silent
-    };
+    let is_heard = |row: MachineRow| row.signer.machine == machine && !row.is_silent(tx.now_ms());
     let is_silent = !is_reported && !tx.machines().list()?.into_iter().any(is_heard);
     Ok(Remote {
         machine,

@@ -99,7 +99,8 @@ impl Mailbox {
     pub fn rewind(&self, is_rewritten: bool) -> Result<Received> {
         self.intake(false, |intake| {
             if is_rewritten {
-                intake.note_missed(0)?;
+                intake.tx.relay().note_gap(0)?;
+                intake.note_missed()?;
                 intake.tx.relay().forget_furthest()?;
             }
             intake.tx.relay().put_position(Position::default(), 0)

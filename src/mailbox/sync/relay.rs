@@ -212,11 +212,13 @@ impl Mailbox {
     /// Keeps the queue, to be published under a new key. `own_key` is the public key that is given up.
     pub fn change_relay_key(&self, own_key: Option<&str>) -> Result<()> {
         self.change(|tx| {
-            if tx.machine().is_some() {
-                tx.sources().retire_own(own_key)
-            } else {
-                Ok(())
+            if tx.machine().is_none() {
+                return Ok(());
             }
+            // Later changes must still outrank earlier ones, even if the clock has been set back.
+            let published = tx.outbox().published()?;
+            tx.sources().retire_own(own_key)?;
+            tx.outbox().count_past(published)
         })
     }
 

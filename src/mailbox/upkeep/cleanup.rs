@@ -177,6 +177,7 @@ impl Mailbox {
             Some(days) if days >= 1 => days,
             given => return Err(BadInput::CleanupAge { given }.into()),
         };
+        self.wait_for_confirmations(days_before(self.now(), days))?;
         let mut cleaned = Cleaned::default();
         let mut progress = Progress::default();
         if options.dry_run {

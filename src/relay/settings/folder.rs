@@ -153,7 +153,7 @@ impl Folder {
     }
 
     pub fn replace_key(&self, keyring: &Keyring) -> Result<()> {
-        self.remove_files(&[MAIL_KEYS, ROLL_CALL])?;
+        self.remove_files(&[MAIL_KEYS, ROLL_CALL, LAST_NUMBER])?;
         self.write(KEY, &keyring.secret.reveal())?;
         self.remove_next_key()
     }

@@ -101,7 +101,7 @@ ON CONFLICT DO UPDATE SET progress = excluded.progress, reported = excluded.repo
 INSERT INTO relay
 SELECT since, joined, (SELECT json_group_array(name) FROM old_relay_projects), (SELECT path FROM old_settings_folder), published,
   position, position_time, furthest, judged_time, incoming, missed, missed_at, problem, (SELECT at FROM old_own_heartbeat),
-  (SELECT json_group_object(reason, n) FROM old_relay_rejections), (SELECT json_group_object(owner, id) FROM old_missing_keys), '{}', NULL, NULL
+  (SELECT json_group_object(reason, n) FROM old_relay_rejections), (SELECT json_group_object(owner, id) FROM old_missing_keys), '{}', NULL, NULL, missed_at NOT NULL
 FROM old_relay;
 INSERT INTO relay_homes SELECT agent, machine, rank FROM old_relay_homes;
 INSERT INTO relay_sources SELECT NULL, key, json_group_array(json_array(after, through)), '[]', '[]', max(through), 0

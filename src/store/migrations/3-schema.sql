@@ -60,7 +60,7 @@ CREATE INDEX reservations_by_path ON reservations (path);
 CREATE INDEX reservations_on_disk ON reservations (on_disk);
 
 -- The relay. It has one row from the first `relay init` on.
-CREATE TABLE relay (since NOT NULL, joined DEFAULT 0, projects DEFAULT '[]', settings_folder, published DEFAULT 0, position DEFAULT 0, position_time, furthest DEFAULT 0, judged_time DEFAULT 0, incoming DEFAULT 0, missed DEFAULT 0, missed_at, problem, heartbeat, rejections DEFAULT '{}', missing_keys DEFAULT '{}', bids DEFAULT '{}', behind_since, waiting_for);
+CREATE TABLE relay (since NOT NULL, joined DEFAULT 0, projects DEFAULT '[]', settings_folder, published DEFAULT 0, position DEFAULT 0, position_time, furthest DEFAULT 0, judged_time DEFAULT 0, incoming DEFAULT 0, missed DEFAULT 0, missed_at, problem, heartbeat, rejections DEFAULT '{}', missing_keys DEFAULT '{}', bids DEFAULT '{}', behind_since, waiting_for, had_gap DEFAULT 0);
 CREATE TABLE relay_homes (agent TEXT PRIMARY KEY, machine TEXT NOT NULL, rank INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE relay_sources (id INTEGER PRIMARY KEY, key TEXT UNIQUE, seen, passed_on, wanted, highest, lost);
 CREATE TABLE relay_log (source INTEGER, n INTEGER, after NOT NULL, at NOT NULL, message, change, PRIMARY KEY (source, n)) WITHOUT ROWID;

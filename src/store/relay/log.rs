@@ -3,11 +3,9 @@
 //! It holds nobody's words. A message and a consumer's reason are read from the mailbox when they are needed, so
 //! deleting mail deletes them.
 
-use std::collections::HashSet;
-
 use rusqlite::params;
 
-use super::sources::Source;
+use super::{machines::MachineRow, sources::Source};
 use crate::{
     mail::{
         change::{Batch, Change, Numbered, OWN_KEY},
@@ -96,24 +94,23 @@ impl RelayLog<'_> {
             .sum()
     }
 
-    /// Adds to `ids` the messages from here, numbered above `after`, that some member has not confirmed. Gives the
-    /// highest number that has been used.
-    pub(in crate::store) fn add_unconfirmed(
-        &self,
-        after: i64,
-        ids: &mut HashSet<String>,
-    ) -> Result<i64> {
+    /// The ids of the messages from here that have any of these `numbers`.
+    pub fn own_messages(&self, numbers: &Ranges) -> Result<Vec<String>> {
+        let sql = "SELECT message FROM relay_log WHERE source = (SELECT id FROM relay_sources WHERE key = ?)
+                     AND n > ? AND n <= ? AND message NOT NULL";
+        let mut ids = Vec::new();
+        for (after, through) in numbers.iter() {
+            ids.extend(self.all(sql, params![OWN_KEY, after, through], |row| text(row, 0))?);
+        }
+        Ok(ids)
+    }
+
+    /// The numbers of this machine's changes that are wanted, or that one of `members` has not confirmed.
+    pub fn unconfirmed(&self, members: &[MachineRow]) -> Result<Ranges> {
         let own = self.sources().get(OWN_KEY)?;
-        let all = Ranges::from((after, own.highest));
-        let mut unconfirmed = own.wanted.without(&(0, after).into());
-        for machine in self.machines().list()? {
-            unconfirmed = unconfirmed.with(&all.without(&machine.confirmed));
-        }
-        let sql = "SELECT message FROM relay_log WHERE source = ? AND n > ? AND n <= ? AND message NOT NULL";
-        for (after, through) in unconfirmed.iter() {
-            ids.extend(self.all(sql, params![own.id, after, through], |row| text(row, 0))?);
-        }
-        Ok(own.highest)
+        Ok(members.iter().fold(own.wanted.clone(), |numbers, member| {
+            numbers.with(&own.here().without(&member.confirmed))
+        }))
     }
 
     /// Up to `limit` of the first entries, as far as they are past the log's age.

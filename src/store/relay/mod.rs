@@ -40,7 +40,10 @@ pub struct RelayState {
     /// The server's time of the latest envelope ever read. Reading up to it again rejects nothing anew.
     pub judged_time: i64,
     pub incoming: i64,
+    /// Whether the stream has ever had a gap, and how many unread envelopes are known to have gone.
+    pub had_gap: bool,
     pub missed: i64,
+    /// When a gap or a lacking change was last noticed.
     pub missed_at: Option<i64>,
     /// Why the relay is not connected, if it is running.
     pub problem: Option<String>,
@@ -117,33 +120,26 @@ impl Relay<'_> {
     }
 
     pub fn state(&self) -> Result<RelayState> {
-        let sql = "SELECT joined, position, position_time, furthest, judged_time, incoming, missed, missed_at, problem, waiting_for FROM relay";
-        let row = self
-            .first(sql, [], |row| row.try_into())?
-            .ok_or(rusqlite::Error::QueryReturnedNoRows)?;
-        let (
-            joined,
-            seq,
-            time,
-            furthest,
-            judged_time,
-            incoming,
-            missed,
-            missed_at,
-            problem,
-            waiting_for,
-        ) = row;
-        Ok(RelayState {
-            joined,
-            position: Position { seq, time },
-            furthest,
-            judged_time,
-            incoming,
-            missed,
-            missed_at,
-            problem,
-            waiting_for,
-        })
+        let sql = "SELECT joined, position, position_time, furthest, judged_time, incoming, had_gap, missed, missed_at, problem,
+                     waiting_for FROM relay";
+        let state = self.first(sql, [], |row| {
+            Ok(RelayState {
+                joined: row.get(0)?,
+                position: Position {
+                    seq: row.get(1)?,
+                    time: row.get(2)?,
+                },
+                furthest: row.get(3)?,
+                judged_time: row.get(4)?,
+                incoming: row.get(5)?,
+                had_gap: row.get(6)?,
+                missed: row.get(7)?,
+                missed_at: row.get(8)?,
+                problem: row.get(9)?,
+                waiting_for: row.get(10)?,
+            })
+        })?;
+        Ok(state.ok_or(rusqlite::Error::QueryReturnedNoRows)?)
     }
 
     pub fn put_position(&self, Position { seq, time }: Position, incoming: i64) -> Result<()> {
@@ -160,12 +156,17 @@ impl Relay<'_> {
     }
 
     /// `envelopes` is 0 where their number is not known.
-    pub fn note_missed(&self, envelopes: i64) -> Result<()> {
+    pub fn note_gap(&self, envelopes: i64) -> Result<()> {
         self.run(
-            "UPDATE relay SET missed = missed + ?, missed_at = ?",
-            [envelopes, self.now_ms()],
+            "UPDATE relay SET had_gap = 1, missed = missed + ?",
+            [envelopes],
         )
         .map(drop)
+    }
+
+    pub fn note_missed(&self) -> Result<()> {
+        self.run("UPDATE relay SET missed_at = ?", [self.now_ms()])
+            .map(drop)
     }
 
     pub fn put_problem(&self, problem: Option<&str>) -> Result<()> {

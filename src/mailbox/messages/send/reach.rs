@@ -24,12 +24,6 @@ pub(super) fn about_machine(tx: &Tx, to: &str, now: i64) -> Result<Option<String
         Residence::Unclaimed(_) if !is_person(to) => None,
         _ => return Ok(None),
     };
-    if let Some(names) = tx.relay().state()?.waiting_for {
-        return Ok(Some(format!(
-            "The message is stored, but stays on this machine until its relay has heard from {}. For the fix: agent-mail relay status",
-            visible_line(&clip(&names))
-        )));
-    }
 
     let mut machines: Vec<_> = tx
         .machines()
@@ -48,7 +42,12 @@ pub(super) fn about_machine(tx: &Tx, to: &str, now: i64) -> Result<Option<String
     }
     machines.retain(|machine| machine.trusts_us == Some(false) || machine.is_silent);
     if machines.is_empty() {
-        return Ok(None);
+        return Ok(tx.relay().state()?.waiting_for.map(|names| {
+            format!(
+                "The message is stored, but stays on this machine until its relay has heard from {}. For the fix: agent-mail relay status",
+                visible_line(&clip(&names))
+            )
+        }));
     }
     let verb = if home.is_some() { "lives" } else { "may live" };
     let obstacle =
