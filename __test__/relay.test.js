@@ -239,8 +239,8 @@ test('delete takes the words of a message out of the queue, and archive does not
   for (const command of ['delete', 'archive'])
     box.run([command, 'a:b', box.run([...SEND, '--body', command]).id])
   assert.deepEqual(
-    box.sql(`SELECT ifnull(change ->> '$.message.subject', subject) AS subject, ifnull(change ->> '$.message.body', body) AS body
-      FROM events LEFT JOIN messages ON seq = message WHERE kind = 'message' AND queued NOT NULL ORDER BY queued`),
+    box.sql(`SELECT ifnull(blank ->> 'subject', subject) AS subject, ifnull(blank ->> 'body', body) AS body
+      FROM events LEFT JOIN messages ON messages.seq = message LEFT JOIN removed ON removed.id = events.id WHERE kind = 'message' AND queued NOT NULL ORDER BY queued`),
     [
       { subject: '', body: '' },
       { subject: 's', body: 'archive' },

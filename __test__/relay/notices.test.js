@@ -23,7 +23,7 @@ async function team(t, ...names) {
 
 const give = (machine, ...flags) =>
   machine.run([
-    ...['send', '--from', LEAD, '--to', WORKER, '--task', '--subject', 's'],
+    ...`send --from ${LEAD} --to ${WORKER} --task --subject s`.split(' '),
     ...flags,
   ]).id
 

@@ -9,12 +9,8 @@ const { describe, test } = require('node:test')
 const { until } = require('../support.js')
 const { CHUNK, contentOf, uploaded } = require('./files-support.js')
 const { invite, joining, join, trusts } = require('./fleet-support.js')
+const { age, cleanUp, purge } = require('./resend-support.js')
 const { fleet, settled } = require('./support.js')
-
-const purge = (server) =>
-  server.stream(async ({ streams }) => {
-    for await (const name of streams.names()) await streams.purge(name)
-  })
 
 /** Each prepares the server, and gives the function that makes it lose what it has stored since. */
 const LOSSES = {
@@ -56,11 +52,6 @@ const isConfirmed = (sender, by) =>
   sender.sql(
     `SELECT 1 FROM machines, relay WHERE name = '${by.name}' AND confirmed ->> '$[#-1][1]' = published`,
   ).length
-
-const age = (machine) =>
-  machine.sql("UPDATE messages SET created = '2001-01-01T00:00:00Z'")
-const cleanUp = (machine) =>
-  machine.run(['cleanup', '--older-than', '1']).deleted_count
 
 describe('mail for a machine that is off', () => {
   for (const [loss, prepare] of Object.entries(LOSSES)) {
@@ -248,6 +239,19 @@ test('changes that are queued offline keep all that they need through a cleanup'
       .messages.map(({ outcome, body }) => [outcome, body]),
     [['done', 'result']],
   )
+})
+
+test('a flood that is larger than the stream arrives whole', async (t) => {
+  const [server, a, b] = await fleet(t, ['a', 'b'])
+  await server.stream(({ streams }) =>
+    streams.update('AGENT_MAIL', { max_bytes: 50_000 }),
+  )
+  for (const machine of [a, b]) await machine.down()
+  a.fill(1000, { body: 'x'.repeat(1000) })
+  await a.up()
+  await a.drained()
+  await b.up()
+  await b.reports(() => b.subjects().length === 1000)
 })
 
 describe('a sender is told', () => {

@@ -3,8 +3,8 @@
 
 const assert = require('node:assert/strict')
 const { test } = require('node:test')
-const { assertHas } = require('../support.js')
-const { Machine, Server, enlist, settled } = require('./support.js')
+const { assertHas, until } = require('../support.js')
+const { Machine, Server, enlist, fleet, settled } = require('./support.js')
 
 const [LEAD, WORKER, LOCAL] = ['ops:lead', 'app:worker', 'app:local']
 const FIX = /agent-mail relay init --project app ops/
@@ -115,4 +115,19 @@ test('the notice of a task that is not relayed reaches a sender on another machi
   here.completeDelivery(here.deliverNext('ops:worker').token)
   await settled(a, b)
   assertHas(there.read(WORKER).messages[0], { replyTo: id, notice: 'done' })
+})
+
+test("mail for a project that its recipient's home has dropped is refused, with a fix that works", async (t) => {
+  const [, a, b] = await fleet(t, ['a', 'b'])
+  b.run(['read', 'ops:worker'])
+  await settled(a, b)
+  b.run(['relay', 'init', '--project', 'app'])
+  const send = 'send --from ops:lead --to ops:worker --subject s'.split(' ')
+  await until(() => a.exec(send).status !== 0)
+  const [, fix] = a.fail(send).match(/run on b: `agent-mail (.*?)`/)
+  b.run(fix.split(' '))
+  const { stdout } = await until(() =>
+    [a.exec(send)].find(({ status }) => status === 0),
+  )
+  await b.has(JSON.parse(stdout).id)
 })

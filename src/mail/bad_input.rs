@@ -160,6 +160,11 @@ pub enum BadInput {
         home: Option<String>,
     },
     OutOfReach(Unrelayed),
+    /// The recipient's `home` no longer relays its project.
+    DroppedAtHome {
+        recipient: Box<Unrelayed>,
+        home: String,
+    },
     RelayReplaced,
     Task(TaskError),
     Path {
@@ -493,6 +498,7 @@ impl BadInput {
                  project, add it to --project in: agent-mail relay init")
             }
             Self::NoWayBack { sender, to, home } => sender.no_way_back(to, home.as_deref()),
+            Self::DroppedAtHome { recipient, home } => recipient.dropped_at(home),
             Self::OutOfReach(recipient) => recipient.out_of_reach("nothing was sent"),
             Self::Role { length, limit } => {
                 format!("A role is one line of at most {limit} characters, with no control characters; this one has {length}. \

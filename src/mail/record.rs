@@ -207,7 +207,7 @@ impl Record {
     }
 
     /// The message as the machine that sent it has published it, given how it stands on the machine `here`.
-    pub fn as_published(self, here: &str) -> Self {
+    pub fn into_published(self, here: &str) -> Self {
         let Some(origin) = &self.origin else {
             return self;
         };

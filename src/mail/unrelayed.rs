@@ -5,11 +5,11 @@ use super::{address::project_of, text::shell_word};
 /// The `reason` of a task's copy when the reply that finished it has stayed on its machine.
 pub const REPLY_NOT_RELAYED: &str = "Its reply was not relayed.";
 
-/// An address whose mail does not leave this machine.
+/// An address whose mail a machine does not relay.
 #[derive(Debug)]
 pub struct Unrelayed {
     pub agent: String,
-    /// The projects whose mail does.
+    /// The projects whose mail it does.
     pub relayed: Vec<String>,
 }
 
@@ -18,13 +18,30 @@ impl Unrelayed {
         shell_word(project_of(&self.agent)).into()
     }
 
-    fn fix(&self) -> String {
+    fn command(&self) -> String {
         let relayed: Vec<_> = self.relayed.iter().map(|name| shell_word(name)).collect();
         format!(
-            "To relay it, run this here, and add it likewise on any other machine that lacks it: \
-             `agent-mail relay init --project {} {}`.",
+            "`agent-mail relay init --project {} {}`",
             relayed.join(" "),
             self.project()
+        )
+    }
+
+    fn fix(&self) -> String {
+        format!(
+            "To relay it, run this here, and add it likewise on any other machine that lacks it: {}.",
+            self.command()
+        )
+    }
+
+    /// For mail to it, if the machine that does not relay it is its `home`.
+    pub fn dropped_at(&self, home: &str) -> String {
+        let (agent, home) = (shell_word(&self.agent), shell_word(home));
+        format!(
+            "{agent} lives on {home}, which no longer relays the project {}; nothing was sent. To relay it, run on {home}: {}. \
+             Or, if it is to work on this machine: `agent-mail relay home {agent}`.",
+            self.project(),
+            self.command()
         )
     }
 

@@ -200,7 +200,7 @@ impl Mailbox {
         self.change_then(job, |_| ())
     }
 
-    /// One change that `agent` makes to its own mail. On a relayed mailbox, its very first waits for a bid.
+    /// One change that `agent` makes to its own mail. On a relayed mailbox it may have to wait: see `sync::bid`.
     fn change_as<T>(&self, agent: &str, job: impl FnOnce(&Acting) -> Result<T>) -> Result<T> {
         let attempt = self.change(|tx| {
             if !sync::bid::may_act(tx, agent)? {
@@ -210,7 +210,7 @@ impl Mailbox {
             job(&tx.act_as(agent)?).map(Ok)
         })?;
         attempt.or_else(|job| {
-            self.wait_for_bid(agent)?;
+            self.wait_to_act(agent)?;
             self.change_as(agent, job)
         })
     }

@@ -183,7 +183,7 @@ impl<G: WaitCondition> Wait<G> {
             self.has_unrecorded_use && !mailbox.try_to_bring_back(self.condition.agent())?;
         let is_claimed =
             !self.condition.is_watch() || mailbox.try_to_claim_home(self.condition.agent())?;
-        if !is_claimed && mailbox.is_contested(self.condition.agent())? {
+        if !is_claimed && mailbox.must_wait_to_act(self.condition.agent())? {
             return Ok(Check::Nothing(
                 mailbox.now().checked_add(TICK_WITHOUT_BELL).ok(),
             ));

@@ -12,8 +12,9 @@ use tokio::{sync::mpsc, time::sleep};
 use super::{
     inventory::Reading,
     last_number::LastNumber,
+    publish::Sizes,
     reader::Transfers,
-    runner::{Disconnect, HEADER_BYTES, POLL_INTERVAL, Runner, SUBJECT},
+    runner::{Disconnect, POLL_INTERVAL, Runner, SUBJECT},
     settings::Settings,
     stream,
 };
@@ -71,19 +72,20 @@ impl Runner<'_> {
             .connect(&settings.name, on_disconnect)
             .await
             .map_err(Disconnect::Network)?;
-        let limit = client.server_info().max_payload;
+        let max_payload = client.server_info().max_payload;
         let jetstream = jetstream::new(client);
         let transfers = Transfers::default();
         self.uploads.allow(None);
         let work = async {
             let stream = stream::open(&jetstream, stream::MAIL, SUBJECT).await?;
-            let limit = usize::try_from(stream.cached_info().config.max_message_size)
-                .map_or(limit, |max_bytes| max_bytes.min(limit));
+            let sizes = Sizes::of(&stream, max_payload);
             self.preview_keys(&jetstream, &keyring, settings).await?;
             let is_up_to_date = Cell::new(false);
             if let Some(warning) = stream::too_few_replicas(&jetstream, &stream) {
                 self.warn_once(warning);
             }
+            let used = LastNumber::open(self.folder)?.at_start;
+            self.mailbox.note_used_numbers(used)?;
             let reader = self
                 .resume(&jetstream, &stream, &keyring, &transfers)
                 .await?;
@@ -99,7 +101,6 @@ impl Runner<'_> {
                 // A restored mailbox must first get its own later changes back from the stream, or it would
                 // publish those that it has in its queue a second time.
                 reading.caught_up.notified().await;
-                let used = LastNumber::open(self.folder)?.at_start;
                 self.mailbox.skip_used_numbers(used)?;
                 self.check_gap_at_end(&jetstream, &stream, &keyring, settings)
                     .await?;
@@ -110,8 +111,7 @@ impl Runner<'_> {
                         .await?;
                     is_up_to_date.set(true);
                     self.uploads.allow(Some(settings));
-                    let limit = limit.saturating_sub(HEADER_BYTES);
-                    self.publish(&jetstream, &keyring, settings, limit, &transfers, &reading)
+                    self.publish(&jetstream, &keyring, settings, sizes, &transfers, &reading)
                         .await
                 };
                 tokio::select! {

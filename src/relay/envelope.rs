@@ -180,7 +180,12 @@ fn is_well_formed(batch: &Batch) -> bool {
         .is_some();
     let is_named =
         |maker: &Signer| check_machine(&maker.machine).is_ok() && is_public_key(&maker.key);
-    is_rising && !batch.numbers().is_empty() && batch.of.as_ref().is_none_or(is_named)
+    is_rising
+        && !batch.numbers().is_empty()
+        && batch
+            .of
+            .as_ref()
+            .is_none_or(|maker| is_named(maker) && !batch.expired)
 }
 
 #[cfg(test)]

@@ -5,7 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use async_nats::jetstream::{Context, context::PublishErrorKind, message::PublishMessage};
+use async_nats::jetstream::{
+    Context, context::PublishErrorKind, message::PublishMessage, stream::Stream,
+};
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -15,7 +17,7 @@ use super::{
     pace::{IDLE_TIMEOUT, NO_TIMEOUT, Pace, with_idle_timeout},
     reader::Transfers,
     resend::Batches,
-    runner::{BATCH_BYTES, Disconnect, POLL_INTERVAL, Runner, SUBJECT},
+    runner::{BATCH_BYTES, Disconnect, HEADER_BYTES, POLL_INTERVAL, Runner, SUBJECT},
     settings::Settings,
     status::STORE_FULL,
     stream,
@@ -31,7 +33,29 @@ const FULL_STORE_PAUSE: Duration = Duration::from_secs(2);
 /// After one that held several changes and had room for more, the next waits this long for each but the first.
 const LINGER_PER_CHANGE: Duration = Duration::from_millis(2);
 const LONGEST_LINGER: Duration = Duration::from_millis(40);
+const READ_BACK_POLL: Duration = Duration::from_millis(20);
 const NOT_STORED: &str = "it did not store an envelope";
+
+/// In bytes.
+pub(super) struct Sizes {
+    /// The largest envelope that the server takes.
+    limit: usize,
+    /// How much may be published before it has been read back.
+    window: usize,
+}
+
+impl Sizes {
+    /// A limit of the stream's that is not positive is none.
+    pub fn of(stream: &Stream, max_payload: usize) -> Self {
+        let config = &stream.cached_info().config;
+        let limit_of = |bytes: i64| usize::try_from(bytes).ok().filter(|bytes| *bytes > 0);
+        let max_message = limit_of(config.max_message_size.into()).unwrap_or(max_payload);
+        Self {
+            limit: max_message.min(max_payload).saturating_sub(HEADER_BYTES),
+            window: limit_of(config.max_bytes).map_or(usize::MAX, |bytes| bytes.div_ceil(8)),
+        }
+    }
+}
 
 enum PublishOutcome {
     Stored,
@@ -80,12 +104,12 @@ impl Runner<'_> {
         jetstream: &Context,
         keyring: &Keyring,
         settings: &Settings,
-        limit: usize,
+        Sizes { limit, window }: Sizes,
         transfers: &Transfers,
         reading: &Reading,
     ) -> Result<Infallible, Disconnect> {
         let mut last_number = LastNumber::open(self.folder)?;
-        let mut batches = Batches::new(self.mailbox, keyring, &settings.projects);
+        let mut batches = Batches::new(self.mailbox, keyring, &settings.projects, window);
         let mut pace = Pace::up_to(BATCH_BYTES);
         let mut is_full = false;
         loop {
@@ -93,6 +117,10 @@ impl Runner<'_> {
                 batches.forget_sent();
             }
             let Some(mut batch) = batches.next()? else {
+                if batches.is_ahead() {
+                    sleep(READ_BACK_POLL).await;
+                    continue;
+                }
                 // The queue is empty, so if the server's store fills again, that is worth a new warning.
                 self.warned
                     .borrow_mut()
@@ -111,7 +139,9 @@ impl Runner<'_> {
             // Mail that is sent after `untrust` or `init` has returned must not go out as before.
             self.check_settings(settings)?;
             let through = batch.through;
-            let Some(envelope) = self.seal_within(keyring, &mut batch, pace.bytes, limit)? else {
+            let Some(envelope) =
+                self.seal_within(keyring, &mut batch, pace.bytes.min(window), limit)?
+            else {
                 continue;
             };
             let has_room = batch.through == through && batch.changes.len() < MAX_CHANGES;
@@ -137,7 +167,7 @@ impl Runner<'_> {
                 self.wait_for_room(&cause, start, settings).await?;
                 continue;
             }
-            batches.note_stored(&batch);
+            batches.note_stored(&batch, bytes);
             if std::mem::take(&mut is_full) {
                 self.mailbox.note_connection(None)?;
             }

@@ -22,27 +22,51 @@ pub(super) struct Batches<'a> {
     projects: &'a [String],
     /// What the server has stored on this connection. It is still wanted until it has been read back.
     sent: Inventory,
+    /// How many bytes have been stored since all had been read back, and how many may be. With more, a stream that has
+    /// a size would drop envelopes before anybody has read them.
+    unread_bytes: usize,
+    window: usize,
     /// The other machines' changes that are wanted or that this one has sent, and since when nobody else has given any.
     unanswered: (Inventory, Instant),
 }
 
 impl<'a> Batches<'a> {
-    pub fn new(mailbox: &'a Mailbox, keyring: &'a Keyring, projects: &'a [String]) -> Self {
+    pub fn new(
+        mailbox: &'a Mailbox,
+        keyring: &'a Keyring,
+        projects: &'a [String],
+        window: usize,
+    ) -> Self {
         Self {
             mailbox,
             keyring,
             projects,
             sent: Inventory::new(),
+            unread_bytes: 0,
+            window,
             unanswered: (Inventory::new(), Instant::now()),
         }
     }
 
-    /// This machine's older changes go before its new ones, which keeps their order where that can be done.
+    /// A restored machine's own changes go first, since they may settle the mail that follows. Then this machine's older
+    /// changes go before its new ones, which keeps their order where that can be done.
     pub fn next(&mut self) -> Result<Option<Batch>> {
         let mut wanted = self.mailbox.wanted()?;
+        if !self.is_unread(&wanted) {
+            self.unread_bytes = 0;
+        } else if self.is_ahead() {
+            return Ok(None);
+        }
         let own = Inventory::from_iter(wanted.remove_entry(OWN_KEY));
-        if let Some(batch) = self.again(own)? {
-            return Ok(Some(batch));
+        let mut restored = Inventory::new();
+        if !wanted.is_empty() {
+            let keys = self.mailbox.restored_machines()?;
+            restored.extend(keys.iter().filter_map(|key| wanted.remove_entry(key)));
+        }
+        for urgent in [restored, own] {
+            if let Some(batch) = self.again(urgent)? {
+                return Ok(Some(batch));
+            }
         }
         if let Some(batch) = self.mailbox.outgoing(self.projects)? {
             return Ok(Some(batch));
@@ -54,7 +78,8 @@ impl<'a> Batches<'a> {
         }
     }
 
-    pub fn note_stored(&mut self, batch: &Batch) {
+    pub fn note_stored(&mut self, batch: &Batch, bytes: usize) {
+        self.unread_bytes += bytes;
         let key = batch.of.as_ref().map_or(OWN_KEY, |maker| &maker.key);
         let sent = self.sent.entry(key.into()).or_default();
         *sent = sent.with(&batch.numbers());
@@ -62,6 +87,20 @@ impl<'a> Batches<'a> {
 
     pub fn forget_sent(&mut self) {
         self.sent.clear();
+    }
+
+    /// Whether anything that has been sent has yet to be read back.
+    fn is_unread(&self, wanted: &Inventory) -> bool {
+        self.sent.iter().any(|(key, sent)| {
+            wanted
+                .get(key)
+                .is_some_and(|numbers| numbers.without(sent) != *numbers)
+        })
+    }
+
+    /// Whether the next batch waits for the last ones to be read back.
+    pub fn is_ahead(&self) -> bool {
+        self.unread_bytes >= self.window
     }
 
     fn again(&self, wanted: Inventory) -> Result<Option<Batch>> {

@@ -17,6 +17,7 @@ use crate::{
     },
     mailbox::{
         Mailbox, count_or,
+        sync::restore::is_recovering,
         tasks::{cancel::Why, due::Poll, notices::tell_cancelled},
         team::membership::{is_use_unrecorded, record_use},
     },
@@ -217,8 +218,9 @@ impl Mailbox {
                     .iter_mut()
                     .for_each(|(stamped, _)| stamped.message.envelope.show_as_started());
             }
-            let is_unclaimed = (marks.read || marks.acked) && tx.homes().check(agent)?.is_some();
-            let known = !is_use_unrecorded(tx, agent)? && !is_unclaimed;
+            let may_wait = (marks.read || marks.acked)
+                && (tx.homes().check(agent)?.is_some() || is_recovering(tx)?);
+            let known = !is_use_unrecorded(tx, agent)? && !may_wait;
             Ok(Reading {
                 agent: agent.clone(),
                 found,
@@ -230,9 +232,10 @@ impl Mailbox {
             })
         };
         let reading = self.read_with_notices(Poll::for_reader(agent), look)?;
-        // Mail is shown before it is marked, so a first reader must have won its home by then.
-        if !reading.known && (reading.marks.read || options.ack) && self.is_contested(agent)? {
+        // Mail is shown before it is marked, so any wait for the right to mark it comes now.
+        if !reading.known && (reading.marks.read || options.ack) && self.must_wait_to_act(agent)? {
             self.change_as(agent, |_| Ok(()))?;
+            return self.peek(agent, options);
         }
         Ok(reading)
     }

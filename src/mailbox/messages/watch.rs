@@ -82,8 +82,8 @@ impl Mailbox {
     /// A watch that ends at once. Its row is left for `release_watches` if the mailbox is busy.
     pub fn watch_once(&self, agent: &Address) -> Result<Unread> {
         self.with_busy_timeout(crate::mailbox::wait::RELEASE_TIMEOUT, || {
-            if !self.try_to_claim_home(agent)? && self.is_contested(agent)? {
-                self.wait_for_bid(agent)?;
+            if !self.try_to_claim_home(agent)? && self.must_wait_to_act(agent)? {
+                self.wait_to_act(agent)?;
                 self.try_to_claim_home(agent)?;
             }
             self.try_to_bring_back(agent)

@@ -2,10 +2,12 @@
 //!
 //! Such a machine publishes a bid, and claims the address once it has read that back with no other's before it. A bid
 //! binds nobody: if it is lost or late, the claims are weighed as during a partition.
+//!
+//! Every use waits in the same way while a restored mailbox is getting its own changes back.
 
 use std::time::Duration;
 
-use super::{machines::is_relay_connected, relay::BELL};
+use super::{machines::is_relay_connected, relay::BELL, restore::is_recovering};
 use crate::{
     mail::error::Result,
     mailbox::Mailbox,
@@ -35,6 +37,9 @@ fn is_unclaimed(tx: &Tx, agent: &str) -> Result<bool> {
 }
 
 fn next_step(tx: &Tx, agent: &str) -> Result<Step> {
+    if is_recovering(tx)? {
+        return Ok(Step::Wait);
+    }
     if !is_unclaimed(tx, agent)? {
         return Ok(Step::Act);
     }
@@ -87,16 +92,18 @@ pub(super) fn note_rival(tx: &Tx, agent: &str) -> Result<()> {
 }
 
 impl Mailbox {
-    pub(in crate::mailbox) fn wait_for_bid(&self, agent: &str) -> Result<()> {
+    pub(in crate::mailbox) fn wait_to_act(&self, agent: &str) -> Result<()> {
         while self.store.read(|tx| next_step(tx, agent))? == Step::Wait {
             std::thread::sleep(POLL);
         }
         Ok(())
     }
 
-    /// Whether a first use of `agent` here has to wait for a bid. One that has lost is refused.
-    pub(in crate::mailbox) fn is_contested(&self, agent: &str) -> Result<bool> {
-        self.store
-            .read(|tx| Ok(tx.homes().check(agent)?.is_some() && next_step(tx, agent)? != Step::Act))
+    /// Whether a use of `agent` here has to wait. One whose bid has lost is refused.
+    pub(in crate::mailbox) fn must_wait_to_act(&self, agent: &str) -> Result<bool> {
+        self.store.read(|tx| {
+            tx.homes().check(agent)?;
+            Ok(next_step(tx, agent)? != Step::Act)
+        })
     }
 }

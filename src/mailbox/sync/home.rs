@@ -1,6 +1,6 @@
 //! Which machine is an address's home, when several claim it. `store::acting` enforces the outcome.
 
-use super::bid;
+use super::{bid, restore::is_recovering};
 use crate::{
     mail::{address::Address, bad_input::BadInput, error::Result},
     mailbox::Mailbox,
@@ -65,7 +65,8 @@ impl Mailbox {
     /// Makes this machine the home of an agent that starts to watch here, if it has none. Gives false if that has to
     /// wait for a bid, or the mailbox was too busy, which must not keep the agent from seeing its mail.
     pub(in crate::mailbox) fn try_to_claim_home(&self, agent: &str) -> Result<bool> {
-        if self.store.read(|tx| tx.homes().check(agent))?.is_none() {
+        let is_ready = |tx: &Tx| Ok(tx.homes().check(agent)?.is_none() && !is_recovering(tx)?);
+        if self.store.read(is_ready)? {
             return Ok(true);
         }
         let claim = |tx: &Tx| Ok(bid::may_act(tx, agent)? && tx.act_as(agent).map(|_| true)?);

@@ -6,7 +6,7 @@ use super::{bid, home};
 use crate::{
     mail::{
         address::{is_address, is_for_conversation},
-        change::{Batch, Change, Numbered, OWN_KEY, Opened, Rejection, Signer, owner},
+        change::{Change, Numbered, Opened, Rejection, owner},
         copy::CopyEvent,
         error::Result,
         message::Headers,
@@ -82,61 +82,6 @@ impl Intake<'_> {
         Ok(())
     }
 
-    /// Applies and logs the changes that are not here yet, and gives false if the whole batch is. `maker` is None for
-    /// this machine.
-    fn accept(&mut self, maker: Option<&Signer>, batch: &Batch) -> Result<bool> {
-        let tx = self.tx;
-        let mut source = tx
-            .sources()
-            .get(maker.map_or(OWN_KEY, |maker| &maker.key))?;
-        let known = match batch.of {
-            Some(_) => source.here(),
-            None => source.seen.clone(),
-        };
-        let is_news = !batch.numbers().without(&known).is_empty();
-        if batch.after > source.highest {
-            self.note_missed()?;
-        }
-        for change in batch.changes.iter().filter(|change| !known.has(change.n)) {
-            if maker.is_some() || !tx.outbox().unqueue(change)? {
-                self.apply(maker.map(|maker| &*maker.machine), change)?;
-            }
-        }
-        if batch.expired {
-            // Change numbers follow the clock, so they show what dates from before this machine joined.
-            let before_joining = (0, tx.relay().state()?.joined).into();
-            let lost = batch
-                .numbers()
-                .without(&source.here().with(&before_joining));
-            if !lost.is_empty() {
-                source.has_lost = true;
-                self.outcome.has_lost = true;
-                tx.relay().note_missed()?;
-            }
-        }
-        source.take(batch);
-        // Whoever asked for these reads them in the stream too.
-        source.wanted = source.wanted.without(&batch.numbers());
-        let id = tx.sources().put(&source)?;
-        if is_news && !batch.expired {
-            tx.relay_log().add(id, batch)?;
-        }
-        Ok(is_news)
-    }
-
-    /// This machine's own changes are news only to a mailbox that has been restored or replaced.
-    fn accept_own(&mut self, batch: &Batch) -> Result<()> {
-        for numbered in &batch.changes {
-            if let Change::Bid { agent } = &numbered.change {
-                bid::note_own(self.tx, agent)?;
-            }
-        }
-        if self.accept(None, batch)? && batch.of.is_none() {
-            self.tx.outbox().raise_published(batch.through)?;
-        }
-        Ok(())
-    }
-
     /// Gives new numbers to queued changes that have ones up to `used`, which other machines would take for replays.
     pub fn renumber_outbox(&mut self, used: i64) -> Result<()> {
         for n in self.tx.outbox().renumber_above(used)? {
@@ -167,7 +112,7 @@ impl Intake<'_> {
     }
 
     /// `origin` is None for this machine.
-    fn apply(&mut self, origin: Option<&str>, numbered: &Numbered) -> Result<()> {
+    pub(super) fn apply(&mut self, origin: Option<&str>, numbered: &Numbered) -> Result<()> {
         match &numbered.change {
             Change::Message { message } => self.add(origin, message),
             Change::State { id, copy, rank, .. } => {
@@ -201,9 +146,9 @@ impl Intake<'_> {
         }
     }
 
-    /// A restored mailbox may publish a message a second time.
+    /// A message may come under two numbers, as from a restored mailbox.
     pub(super) fn is_known(&self, id: &str) -> Result<bool> {
-        Ok(self.tx.find(id)?.is_some() || self.tx.was_deleted(id)?)
+        Ok(self.tx.has_message(id)? || self.tx.was_deleted(id)?)
     }
 
     pub(super) fn add(&mut self, origin: Option<&str>, sent: &Record) -> Result<()> {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::{intake::Intake, machines::is_relay_connected};
+use super::{intake::Intake, machines::is_relay_connected, restore::note_confirmed};
 use crate::{
     mail::{
         change::{Inventory, OWN_KEY, Signer},
@@ -51,15 +51,18 @@ impl Intake<'_> {
         let tx = self.tx;
         for (key, numbers) in theirs {
             let mut source = tx.sources().get(key)?;
-            let here = source.here();
-            if !numbers.without(&here).is_empty() {
+            if !numbers.without(&source.seen).is_empty() {
                 self.note_missed()?;
             }
             source.highest = source.highest.max(numbers.highest());
-            source.wanted = source.wanted.with(&here.without(numbers));
+            let asked_for = source.seen.without(numbers);
+            source.wanted = source.wanted.with(&asked_for);
+            if *key == member.key {
+                source.maker_lacks = !asked_for.is_empty();
+            }
             tx.sources().put(&source)?;
             if is_new && key == OWN_KEY {
-                tx.machines().put_confirmed(&member.machine, numbers)?;
+                note_confirmed(tx, &member.machine, numbers)?;
             }
         }
         self.outcome.is_asked = true;
@@ -81,7 +84,7 @@ impl Mailbox {
         let sources = self.store.read(|tx| tx.sources().list())?;
         Ok(sources
             .into_iter()
-            .map(|source| (source.key.clone(), source.here().shortened(MAX_RANGES)))
+            .map(|source| (source.key, source.seen.shortened(MAX_RANGES)))
             .collect())
     }
 

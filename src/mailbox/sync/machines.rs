@@ -36,6 +36,8 @@ pub struct MachineNews {
     /// That machine's clock, in Unix milliseconds.
     pub now: i64,
     pub agents: Option<Vec<RemoteAgent>>,
+    /// The projects that it relays, or none for all.
+    pub projects: Option<Vec<String>>,
     /// The numbers of this machine's changes that it has.
     pub confirmed: Option<Ranges>,
 }
@@ -177,7 +179,10 @@ impl Mailbox {
                 news.trusts_us,
             )?;
             if let Some(numbers) = &news.confirmed {
-                tx.machines().put_confirmed(machine, numbers)?;
+                super::restore::note_confirmed(tx, machine, numbers)?;
+            }
+            if let Some(projects) = &news.projects {
+                tx.machines().put_projects(machine, projects)?;
             }
             let Some(agents) = &news.agents else {
                 return Ok(());

@@ -11,12 +11,13 @@ use super::{
     files::{self, FilesReport, may_upload},
     machines::{MachineReport, machine_reports},
     resend,
+    restore::is_recovering,
 };
 pub use crate::store::relay::{LOG_DAYS, RelayState};
 use crate::{
     mail::{
         address::Address,
-        change::{Batch, Change, Numbered, OWN_KEY, Rejection, Signer, is_in_projects, owner},
+        change::{Batch, Change, Numbered, Rejection, Signer, is_in_projects, owner},
         error::Result,
     },
     mailbox::{Mailbox, tasks::undelivered},
@@ -57,14 +58,15 @@ fn report(tx: &Tx, trusted: &[Signer], now: Timestamp) -> Result<Option<RelayRep
     let state = tx.relay().state()?;
     let mut incomplete = Vec::new();
     let mut has_lost = false;
+    let is_recent = |at: i64| now.as_millisecond() - at < MISSED_NOTICE_MS;
     for peer in trusted {
         let source = tx.sources().get(&peer.key)?;
-        has_lost |= source.has_lost;
-        if source.has_lost || !source.lacking_after(state.joined).is_empty() {
+        let is_lost = source.lost_at.is_some_and(is_recent);
+        has_lost |= is_lost;
+        if is_lost || !source.lacking_after(state.joined).is_empty() {
             incomplete.push(peer.machine.clone());
         }
     }
-    let is_recent = |at: i64| now.as_millisecond() - at < MISSED_NOTICE_MS;
     Ok(Some(RelayReport {
         machine,
         backlog: tx.outbox().backlog()?,
@@ -253,20 +255,6 @@ impl Mailbox {
         wake::subscribe(self.bells(), &Address::parse(BELL).ok()?, Box::new(on_ring))
     }
 
-    /// `used` is the highest number that may have left this machine, which a restored mailbox does not know by itself.
-    /// It lacks what it published in between, so its next batch starts after that and does not vouch for it.
-    pub fn skip_used_numbers(&self, used: i64) -> Result<()> {
-        if self.store.read(|tx| tx.outbox().published())? >= used {
-            return Ok(());
-        }
-        self.store.write_derived(|tx| {
-            let mut own = tx.sources().get(OWN_KEY)?;
-            own.highest = own.highest.max(used);
-            tx.sources().put(&own)?;
-            tx.outbox().raise_published(used)
-        })
-    }
-
     /// The oldest changes that have never been published, without any that are outside `projects`.
     pub fn outgoing(&self, projects: &[String]) -> Result<Option<Batch>> {
         loop {
@@ -297,6 +285,10 @@ impl Mailbox {
                     changes,
                     ..Batch::default()
                 }));
+            }
+            // These may be among the changes that are coming back, and would then be stale under new numbers.
+            if self.store.read(is_recovering)? {
+                return Ok(None);
             }
             self.intake(true, |intake| {
                 intake.renumber_outbox(intake.tx.outbox().published()?)

@@ -133,6 +133,13 @@ impl Mailbox {
             .collect())
     }
 
+    /// The keys of the machines that are waiting for their own changes.
+    pub fn restored_machines(&self) -> Result<Vec<String>> {
+        let sources = self.store.read(|tx| tx.sources().wanted())?;
+        let restored = sources.into_iter().filter(|source| source.maker_lacks);
+        Ok(restored.map(|source| source.key).collect())
+    }
+
     /// A batch of the changes of `key` from the start of `range`. If this machine cannot give those, they are no longer
     /// wanted of it, and this gives None.
     pub fn resend(&self, key: &str, range: Range, projects: &[String]) -> Result<Option<Batch>> {

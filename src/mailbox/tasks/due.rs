@@ -24,6 +24,7 @@ use crate::{
     },
     mailbox::{
         Mailbox, let_others_write,
+        sync::restore::is_recovering,
         team::unwoken::{report_unwoken, unwoken_conversations},
     },
     store::{Tx, tasks::Pair},
@@ -82,7 +83,7 @@ impl DueNotices {
         if !tx.tasks().has_any()? {
             return Ok(due);
         }
-        if tx.notices().must_wait_for_relay()? {
+        if tx.notices().must_wait_for_relay()? || is_recovering(tx)? {
             due.next_check = Some(tx.now_ms() + WHILE_CATCHING_UP_MS);
             return Ok(due);
         }

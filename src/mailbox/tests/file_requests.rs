@@ -19,7 +19,7 @@ use crate::{
 };
 
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];
-const CONTENT: [u8; 2 * CHUNK_BYTES + 1] = [7; _];
+static CONTENT: [u8; 2 * CHUNK_BYTES + 1] = [7; _];
 
 struct Machine {
     f: Fixture,

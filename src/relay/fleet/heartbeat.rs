@@ -3,6 +3,7 @@
 //! They go over plain NATS subjects, outside the stream, so the server stores none of them.
 
 use std::{
+    borrow::Cow,
     cell::Cell,
     convert::Infallible,
     time::{Duration, Instant},
@@ -44,11 +45,18 @@ pub(in crate::relay) struct Heartbeat {
     hello: bool,
     /// The machine's clock, in Unix milliseconds, by which the times in the roster are to be read.
     now: i64,
-    /// A list of `RemoteAgent`.
+    /// A `Roster`.
     roster: Option<Encrypted>,
     /// It only confirms what has come, and asks for nothing. It is left out while it is as it was.
     #[serde(skip_serializing_if = "Option::is_none")]
     inventory: Option<Inventory>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Roster<'a> {
+    agents: Cow<'a, [RemoteAgent]>,
+    /// The projects that the machine relays, or none for all.
+    projects: Cow<'a, [String]>,
 }
 
 fn key_prefix(key: &str) -> String {
@@ -126,7 +134,7 @@ impl Runner<'_> {
                 inventory = self.mailbox.inventory()?;
                 let is_news = confirmed.replace(inventory.clone()).as_ref() != Some(&inventory);
                 let news = is_news.then(|| keyring.inventory_for_fleet(inventory.clone()));
-                let envelope = heartbeat(keyring, roster.as_deref(), news, hello, limit);
+                let envelope = heartbeat(keyring, settings, roster.as_deref(), news, hello, limit);
                 pause = Duration::from_secs_f64(envelope.len() as f64 / BYTES_PER_SECOND);
                 let subject = format!("{SUBJECT}.{}", keyring.own.machine);
                 client
@@ -158,7 +166,7 @@ impl Runner<'_> {
         }
         keyring.note_seen(&signer);
         unopened.retain(|(owner, _)| *owner != signer.key);
-        let agents = beat.roster.and_then(|roster| {
+        let roster: Option<Roster> = beat.roster.and_then(|roster| {
             let key = keyring.mail_key(&signer.key, &roster.key_id);
             unopened.extend(
                 key.is_none()
@@ -166,12 +174,16 @@ impl Runner<'_> {
             );
             roster.open(&key?, &keyring.context(Purpose::Roster, &signer))
         });
+        let (agents, projects) = roster
+            .map(|roster| (roster.agents.into_owned(), roster.projects.into_owned()))
+            .unzip();
         let trusts_us = beat.trusts.contains(&key_prefix(&keyring.own.key));
         let news = MachineNews {
             version: beat.program,
             trusts_us,
             now: beat.now,
             agents,
+            projects,
             confirmed: beat
                 .inventory
                 .map(|mut theirs| theirs.remove(&keyring.own.key).unwrap_or_default()),
@@ -185,6 +197,7 @@ impl Runner<'_> {
 /// A roster that does not fit in `limit` bytes loses its end, which has the agents that matter least.
 fn heartbeat(
     keyring: &Keyring,
+    settings: &Settings,
     mut roster: Option<&[RemoteAgent]>,
     inventory: Option<Inventory>,
     hello: bool,
@@ -201,7 +214,13 @@ fn heartbeat(
                 .collect(),
             hello,
             now: jiff::Timestamp::now().as_millisecond(),
-            roster: roster.map(|agents| Encrypted::new(&keyring.sending_key, &agents, &context)),
+            roster: roster.map(|agents| {
+                let roster = Roster {
+                    agents: agents.into(),
+                    projects: settings.projects.as_slice().into(),
+                };
+                Encrypted::new(&keyring.sending_key, &roster, &context)
+            }),
             inventory: inventory.clone(),
         }));
         match roster {

@@ -8,7 +8,7 @@ use crate::{
         attachment::{Hash, Ticket, chunk_count},
         error::Result,
     },
-    store::tx::{maybe_text, queries, text},
+    store::tx::{maybe_text, queries},
 };
 
 pub struct Transfer {

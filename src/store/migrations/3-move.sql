@@ -101,13 +101,13 @@ ON CONFLICT DO UPDATE SET progress = excluded.progress, reported = excluded.repo
 INSERT INTO relay
 SELECT since, joined, (SELECT json_group_array(name) FROM old_relay_projects), (SELECT path FROM old_settings_folder), published,
   position, position_time, furthest, judged_time, incoming, missed, missed_at, problem, (SELECT at FROM old_own_heartbeat),
-  (SELECT json_group_object(reason, n) FROM old_relay_rejections), (SELECT json_group_object(owner, id) FROM old_missing_keys), '{}', NULL, NULL, missed_at NOT NULL
+  (SELECT json_group_object(reason, n) FROM old_relay_rejections), (SELECT json_group_object(owner, id) FROM old_missing_keys), '{}', NULL, NULL, missed_at NOT NULL, NULL
 FROM old_relay;
 INSERT INTO relay_homes SELECT agent, machine, rank FROM old_relay_homes;
-INSERT INTO relay_sources SELECT NULL, key, json_group_array(json_array(after, through)), '[]', '[]', max(through), 0
+INSERT INTO relay_sources SELECT NULL, key, json_group_array(json_array(after, through)), '[]', max(through), NULL, 0
 FROM (SELECT key, after, through FROM old_relay_seen UNION ALL SELECT '', 0, published FROM old_relay WHERE published > 0) GROUP BY key;
 INSERT INTO relay_early SELECT id, change FROM old_relay_early ORDER BY rowid;
-INSERT INTO machines SELECT name, key, added, heard, version, trusts_us, locked, roster_at, NULL FROM old_machines;
+INSERT INTO machines SELECT name, key, added, heard, version, trusts_us, locked, roster_at, NULL, NULL FROM old_machines;
 INSERT INTO remote_agents SELECT agent, machine, report FROM old_remote_agents;
 -- Versions 0.6 and 0.7 kept envelopes that may hold mail in clear, and that no later version can apply.
 INSERT INTO relay_untrusted SELECT id, machine, key, stream_time, digest, payload FROM old_relay_rejected

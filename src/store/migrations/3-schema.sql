@@ -60,15 +60,15 @@ CREATE INDEX reservations_by_path ON reservations (path);
 CREATE INDEX reservations_on_disk ON reservations (on_disk);
 
 -- The relay. It has one row from the first `relay init` on.
-CREATE TABLE relay (since NOT NULL, joined DEFAULT 0, projects DEFAULT '[]', settings_folder, published DEFAULT 0, position DEFAULT 0, position_time, furthest DEFAULT 0, judged_time DEFAULT 0, incoming DEFAULT 0, missed DEFAULT 0, missed_at, problem, heartbeat, rejections DEFAULT '{}', missing_keys DEFAULT '{}', bids DEFAULT '{}', behind_since, waiting_for, had_gap DEFAULT 0);
+CREATE TABLE relay (since NOT NULL, joined DEFAULT 0, projects DEFAULT '[]', settings_folder, published DEFAULT 0, position DEFAULT 0, position_time, furthest DEFAULT 0, judged_time DEFAULT 0, incoming DEFAULT 0, missed DEFAULT 0, missed_at, problem, heartbeat, rejections DEFAULT '{}', missing_keys DEFAULT '{}', bids DEFAULT '{}', behind_since, waiting_for, had_gap DEFAULT 0, restored_at);
 CREATE TABLE relay_homes (agent TEXT PRIMARY KEY, machine TEXT NOT NULL, rank INTEGER NOT NULL) WITHOUT ROWID;
-CREATE TABLE relay_sources (id INTEGER PRIMARY KEY, key TEXT UNIQUE, seen, passed_on, wanted, highest, lost);
+CREATE TABLE relay_sources (id INTEGER PRIMARY KEY, key TEXT UNIQUE, seen, wanted, highest, lost_at, maker_lacks);
 CREATE TABLE relay_log (source INTEGER, n INTEGER, after NOT NULL, at NOT NULL, message, change, PRIMARY KEY (source, n)) WITHOUT ROWID;
 ALTER TABLE removed ADD blank;
 CREATE TABLE relay_early (id TEXT NOT NULL, change TEXT NOT NULL);
 CREATE INDEX relay_early_by_id ON relay_early (id);
 CREATE TABLE relay_untrusted (id INTEGER PRIMARY KEY, machine, key, stream_time, digest UNIQUE, payload NOT NULL);
-CREATE TABLE machines (name TEXT PRIMARY KEY, key TEXT NOT NULL, added INTEGER NOT NULL, heard, version, trusts_us, locked NOT NULL DEFAULT 0, roster_at, confirmed) WITHOUT ROWID;
+CREATE TABLE machines (name TEXT PRIMARY KEY, key TEXT NOT NULL, added INTEGER NOT NULL, heard, version, trusts_us, locked NOT NULL DEFAULT 0, roster_at, confirmed, projects) WITHOUT ROWID;
 CREATE TABLE remote_agents (agent TEXT, machine TEXT, report TEXT NOT NULL, PRIMARY KEY (agent, machine)) WITHOUT ROWID;
 
 -- Attachments. A file of format 2 may have these tables already, and they may be large, so they are kept as they are.

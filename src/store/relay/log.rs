@@ -10,7 +10,7 @@ use crate::{
     mail::{
         change::{Batch, Change, Numbered, OWN_KEY},
         error::Result,
-        ranges::Ranges,
+        ranges::{Range, Ranges},
     },
     store::tx::{maybe_text, queries, text},
 };
@@ -18,6 +18,8 @@ use crate::{
 /// For how long a machine can give a change again.
 pub const LOG_DAYS: i64 = 90;
 pub(in crate::store) const LOG_MS: i64 = LOG_DAYS * 24 * 60 * 60 * 1000;
+
+const TICK: &str = r#"{"kind":"tick"}"#;
 
 queries!(RelayLog from relay_log);
 
@@ -33,7 +35,14 @@ pub struct LogEntry {
     json: Option<String>,
 }
 
+impl LogEntry {
+    pub fn is_tick(&self) -> bool {
+        self.json.as_deref() == Some(TICK)
+    }
+}
+
 impl RelayLog<'_> {
+    /// An entry that is there stays, unless it is a tick.
     pub fn add(&self, source: i64, batch: &Batch) -> Result<()> {
         let is_short = batch.changes.last().map(|last| last.n) < Some(batch.through);
         let end = is_short.then_some(Numbered {
@@ -47,8 +56,9 @@ impl RelayLog<'_> {
                 _ => (None, without_reason(change)),
             };
             self.run(
-                "INSERT OR IGNORE INTO relay_log VALUES (?, ?, ?, ?, ?, ?)",
-                params![source, n, after, self.now_ms(), message, json],
+                "INSERT INTO relay_log VALUES (?, ?, ?, ?, ?5, ?6)
+                 ON CONFLICT DO UPDATE SET message = ?5, change = ?6 WHERE change = ?7",
+                params![source, n, after, self.now_ms(), message, json, TICK],
             )?;
             after = *n;
         }
@@ -67,6 +77,33 @@ impl RelayLog<'_> {
                 json: maybe_text(row, 4)?,
             })
         })
+    }
+
+    /// Whether the log vouches for the number of `change`, and yet has nothing or another message there.
+    pub fn has_passed_over(&self, source: &Source, change: &Numbered) -> Result<bool> {
+        let next = self.entries(source, change.n - 1, 1)?.pop();
+        let Some(entry) = next.filter(|entry| entry.after < change.n) else {
+            return Ok(false);
+        };
+        Ok(match &change.change {
+            Change::Tick => false,
+            _ if entry.n != change.n || entry.is_tick() => true,
+            Change::Message { message } => entry.message.as_ref() != Some(&message.id),
+            _ => false,
+        })
+    }
+
+    /// The numbers of the logged changes that `batch` vouches for, and yet leaves out.
+    pub fn left_out_of(&self, source: &Source, batch: &Batch) -> Result<Ranges> {
+        let is_given = |n: i64| {
+            let at = batch.changes.binary_search_by_key(&n, |change| change.n);
+            at.is_ok_and(|at| !matches!(batch.changes[at].change, Change::Tick))
+        };
+        let sql = "SELECT after, n FROM relay_log WHERE source = ? AND n > ? AND n <= ? AND change IS NOT ?";
+        let within = params![source.id, batch.after, batch.through, TICK];
+        let mut logged: Vec<Range> = self.all(sql, within, |row| row.try_into())?;
+        logged.retain(|(_, n)| !is_given(*n));
+        Ok(logged.into())
     }
 
     /// The change as it is to be published, or None if it is the arrival of a message that is not here.
@@ -109,7 +146,7 @@ impl RelayLog<'_> {
     pub fn unconfirmed(&self, members: &[MachineRow]) -> Result<Ranges> {
         let own = self.sources().get(OWN_KEY)?;
         Ok(members.iter().fold(own.wanted.clone(), |numbers, member| {
-            numbers.with(&own.here().without(&member.confirmed))
+            numbers.with(&own.seen.without(&member.confirmed))
         }))
     }
 

@@ -65,6 +65,18 @@ impl Machines<'_> {
         self.run(sql, [&json(numbers), machine]).map(drop)
     }
 
+    /// The projects that `machine` has last said it relays. None are listed if it relays all, or has not said.
+    pub fn projects(&self, machine: &str) -> Result<Vec<String>> {
+        let sql = "SELECT value FROM machines, json_each(projects) WHERE name = ?";
+        self.all(sql, [machine], |row| text(row, 0))
+    }
+
+    pub fn put_projects(&self, machine: &str, projects: &[String]) -> Result<()> {
+        let sql = "UPDATE machines SET projects = ? WHERE name = ?";
+        self.run(sql, [&serde_json::json!(projects).to_string(), machine])
+            .map(drop)
+    }
+
     /// An envelope of `at` has come. It could not be opened if it has a `missing_key`.
     pub fn note_envelope(&self, signer: &Signer, at: i64, missing_key: Option<&str>) -> Result<()> {
         if let Some(id) = missing_key {

@@ -174,6 +174,17 @@ impl Relay<'_> {
             .map(drop)
     }
 
+    /// When the relay last found that the mailbox had been restored, and how many envelopes wait now.
+    pub fn restored(&self) -> Result<Option<(i64, i64)>> {
+        let sql = "SELECT restored_at, incoming FROM relay WHERE restored_at NOT NULL";
+        self.first(sql, [], |row| row.try_into())
+    }
+
+    pub fn note_restored(&self) -> Result<()> {
+        self.run("UPDATE relay SET restored_at = ?", [self.now_ms()])
+            .map(drop)
+    }
+
     pub fn put_waiting_for(&self, names: Option<String>) -> Result<()> {
         self.run("UPDATE relay SET waiting_for = ?", [names])
             .map(drop)

@@ -5,8 +5,6 @@
 
 use std::collections::HashSet;
 
-use rusqlite::params;
-
 use crate::{
     mail::{
         address::EVERYONE,
@@ -225,7 +223,7 @@ impl Outbox<'_> {
             ..message.into()
         };
         let here = self.machine().unwrap_or_default();
-        Ok(Some(record.as_published(&here)))
+        Ok(Some(record.into_published(&here)))
     }
 
     /// The arrival of the message `id`, unless `cleanup` or another program has removed it.

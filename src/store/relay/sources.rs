@@ -18,34 +18,25 @@ pub struct Source {
     /// What the log calls it. It is None until the row is stored.
     pub id: Option<i64>,
     pub key: String,
-    /// The numbers that came under the machine's own signature.
+    /// The numbers that are here, whoever published them.
     pub seen: Ranges,
-    /// The numbers for which there is only the word of a member that passed them on. That word never keeps out the
-    /// machine's own, so no member can silence another.
-    pub passed_on: Ranges,
-    /// The numbers that are here and that the stream is to be given: a member lacks them, or the server may.
+    /// Those of them that the stream is to be given: a member lacks them, or the server may.
     pub wanted: Ranges,
     /// The highest number that is known to have been used.
     pub highest: i64,
-    /// Some changes were asked for too late.
-    pub has_lost: bool,
+    /// When it last turned out that some changes were asked for too late, in Unix milliseconds.
+    pub lost_at: Option<i64>,
+    /// The machine has been restored, and lacks some of its own changes.
+    pub maker_lacks: bool,
 }
 
 impl Source {
-    pub fn here(&self) -> Ranges {
-        self.seen.with(&self.passed_on)
-    }
-
     pub fn lacking_after(&self, after: i64) -> Ranges {
-        Ranges::from((after, self.highest)).without(&self.here())
+        Ranges::from((after, self.highest)).without(&self.seen)
     }
 
     pub fn take(&mut self, batch: &Batch) {
-        let numbers = batch.numbers();
-        if batch.of.is_none() {
-            self.seen = self.seen.with(&numbers);
-        }
-        self.passed_on = self.passed_on.with(&numbers).without(&self.seen);
+        self.seen = self.seen.with(&batch.numbers());
         self.highest = self.highest.max(batch.through);
     }
 }
@@ -67,10 +58,10 @@ impl Sources<'_> {
                 id: row.get(0)?,
                 key: text(row, 1)?,
                 seen: ranges(row, 2)?,
-                passed_on: ranges(row, 3)?,
-                wanted: ranges(row, 4)?,
-                highest: row.get(5)?,
-                has_lost: row.get(6)?,
+                wanted: ranges(row, 3)?,
+                highest: row.get(4)?,
+                lost_at: row.get(5)?,
+                maker_lacks: row.get(6)?,
             })
         })
     }
@@ -87,25 +78,25 @@ impl Sources<'_> {
         self.select("", [])
     }
 
-    /// Those of which anything is wanted, with this machine first.
+    /// Those of which anything is wanted.
     pub fn wanted(&self) -> Result<Vec<Source>> {
-        self.select("WHERE wanted <> '[]' ORDER BY key", [])
+        self.select("WHERE wanted <> '[]'", [])
     }
 
     /// Gives its id.
     pub fn put(&self, source: &Source) -> Result<i64> {
         let sql = "INSERT INTO relay_sources VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
-                   ON CONFLICT (id) DO UPDATE SET seen = ?3, passed_on = ?4, wanted = ?5, highest = ?6, lost = ?7";
+                   ON CONFLICT (id) DO UPDATE SET seen = ?3, wanted = ?4, highest = ?5, lost_at = ?6, maker_lacks = ?7";
         self.run(
             sql,
             params![
                 source.id,
                 source.key,
                 json(&source.seen),
-                json(&source.passed_on),
                 json(&source.wanted),
                 source.highest,
-                source.has_lost
+                source.lost_at,
+                source.maker_lacks
             ],
         )?;
         Ok(source.id.unwrap_or(self.connection.last_insert_rowid()))

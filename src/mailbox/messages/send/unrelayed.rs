@@ -5,6 +5,7 @@ use crate::{
     mail::{
         address::{EVERYONE, project_of},
         bad_input::BadInput,
+        change::is_in_projects,
         copy::CopyEvent,
         error::Result,
         message::Message,
@@ -39,11 +40,7 @@ impl Prepared {
     /// are only left out, as long as another remains.
     pub(super) fn check_projects(&mut self, tx: &Tx, recipients: &mut Vec<String>) -> Result<()> {
         // The answer to a piece of work is stored in any case, with a warning.
-        if tx.machine().is_none()
-            || self.settles_original()
-            || self.checked.from.is_none()
-            || tx.relay().projects()?.is_empty()
-        {
+        if tx.machine().is_none() || self.settles_original() || self.checked.from.is_none() {
             return Ok(());
         }
         let mut reachable = Vec::new();
@@ -64,6 +61,17 @@ impl Prepared {
     }
 
     fn obstacle(&self, tx: &Tx, to: &str) -> Result<Option<BadInput>> {
+        let residence = tx.homes().residence(to)?;
+        if let Residence::Away(home) = &residence {
+            let relayed = tx.machines().projects(home)?;
+            if !is_in_projects(to, &relayed) {
+                let agent = to.into();
+                return Ok(Some(BadInput::DroppedAtHome {
+                    recipient: Unrelayed { agent, relayed }.into(),
+                    home: home.clone(),
+                }));
+            }
+        }
         if let Some(recipient) = self.out_of_reach(tx, to)? {
             return Ok(Some(BadInput::OutOfReach(recipient)));
         }
@@ -71,7 +79,7 @@ impl Prepared {
         let Some(sender) = unrelayed(tx, self.sender())?.filter(|_| awaits_answer) else {
             return Ok(None);
         };
-        let home = match tx.homes().residence(to)? {
+        let home = match residence {
             Residence::Here => return Ok(None),
             Residence::Unclaimed(_) => None,
             Residence::Away(home) => Some(home),

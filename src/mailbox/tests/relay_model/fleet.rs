@@ -17,7 +17,8 @@ pub const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 
 pub struct Machine {
     pub f: Fixture,
-    backup: Connection,
+    /// The mailbox, and `last_number`.
+    backup: (Connection, i64),
     /// As in the file `relay.number`.
     last_number: i64,
     pub token: String,
@@ -33,7 +34,7 @@ impl Machine {
             .unwrap();
         let mut machine = Self {
             f,
-            backup: Connection::open_in_memory().unwrap(),
+            backup: (Connection::open_in_memory().unwrap(), 0),
             last_number: 0,
             token: String::new(),
         };
@@ -47,11 +48,15 @@ impl Machine {
     }
 
     pub fn back_up(&mut self) {
-        copy_database(&self.f.outsider, &mut self.backup);
+        copy_database(&self.f.outsider, &mut self.backup.0);
+        self.backup.1 = self.last_number;
     }
 
-    pub fn restore(&mut self) {
-        copy_database(&self.backup, &mut self.f.outsider);
+    pub fn restore(&mut self, with_settings: bool) {
+        copy_database(&self.backup.0, &mut self.f.outsider);
+        if with_settings {
+            self.last_number = self.backup.1;
+        }
     }
 
     fn rows(&self, sql: &str) -> Vec<Vec<Value>> {
@@ -231,8 +236,11 @@ impl Fleet {
     /// The relay connects, and runs until it has nothing to do. Gives whether it has published a batch. If it `dies`,
     /// that is while it publishes its first, which the server then has or has not stored.
     pub fn sync(&mut self, at: usize, dies: Option<bool>) -> bool {
-        while self.receive(at) {}
         let Machine { f, last_number, .. } = &self.machines[at];
+        f.mail.note_used_numbers(*last_number).unwrap();
+        // No use is to wait for the clock, which stands still here.
+        f.sql("UPDATE relay SET restored_at = NULL");
+        while self.receive(at) {}
         f.mail.skip_used_numbers(*last_number).unwrap();
         let inventory = f.mail.inventory().unwrap();
         self.server.store(at, Content::Inventory(inventory));

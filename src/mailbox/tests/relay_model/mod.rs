@@ -69,6 +69,8 @@ enum Operation {
     Replace,
     BackUp,
     Restore,
+    /// The relay's settings go back with the mailbox, as with a snapshot of the whole machine.
+    RestoreAll,
 }
 
 /// The machine, which of its messages, and the operation.
@@ -222,8 +224,8 @@ impl Model {
             Operation::LoseTail(count) => self.fleet.server.lose_tail(count),
             Operation::Replace => self.fleet.server.lose_tail(usize::MAX),
             Operation::BackUp => machine.back_up(),
-            Operation::Restore => {
-                machine.restore();
+            Operation::Restore | Operation::RestoreAll => {
+                machine.restore(operation == Operation::RestoreAll);
                 self.has_restored = true;
             }
         }
@@ -282,6 +284,20 @@ proptest! {
     #[test]
     fn machines_lose_nothing_and_converge(skews in [-1..2i64, -1..2i64, -1..2i64, -1..2i64], moves in moves()) {
         play(skews, &moves);
+    }
+
+    /// Nothing on such a machine knows which numbers it has used, so this relies on a clock that goes on.
+    #[test]
+    fn machines_converge_when_one_is_restored_with_its_settings(moves in moves()) {
+        let whole = moves.into_iter().flat_map(|(at, pick, operation)| {
+            let operation = match operation {
+                Operation::Restore | Operation::StepClock(_) => Operation::RestoreAll,
+                other => other,
+            };
+            let ticks = (0..NAMES.len()).map(|at| (at, 0, Operation::StepClock(1)));
+            ticks.chain([(at, pick, operation)])
+        });
+        play([0; 4], &Vec::from_iter(whole));
     }
 }
 
