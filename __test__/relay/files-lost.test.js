@@ -176,3 +176,21 @@ test('relay status shows the files that are on their way, and those that are mis
     missing: [id],
   })
 })
+
+test('a file that is larger than its stream brings a notice, and goes once there is room', async (t) => {
+  const [server, a, b] = await fleet(t, ['a', 'b'])
+  await asOperator(server, ({ streams }) =>
+    streams.add({
+      name: FILES,
+      subjects: ['agent-mail-files.>'],
+      max_bytes: 2 * CHUNK,
+    }),
+  )
+  const id = a.send('s', '--attach', a.write('file', randomBytes(5 * CHUNK)))
+  const { body } = await until(() => a.run(['read', 'app:a']).messages[0])
+  assert.match(body, /keeps 65536 bytes of files.*nats stream edit/)
+  await asOperator(server, ({ streams }) =>
+    streams.update(FILES, { max_bytes: -1 }),
+  )
+  await b.has(id)
+})

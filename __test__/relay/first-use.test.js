@@ -6,7 +6,13 @@ const { test } = require('node:test')
 const { range } = require('../support.js')
 const { fleet, settled } = require('./support.js')
 
-const COMMANDS = [['claim'], ['claim', '--wait'], ['read'], ['watch']]
+const COMMANDS = [
+  ['claim'],
+  ['claim', '--wait'],
+  ['read'],
+  ['watch'],
+  ['watch', '--once'],
+]
 
 test('of connected machines that first use an address together, one gets its task', async (t) => {
   const [, ...machines] = await fleet(t, ['a', 'b', 'c'])
@@ -35,4 +41,11 @@ test('a first use goes ahead although its relay has just been killed', async (t)
   const id = a.send('task', '--task')
   await a.down()
   assert.equal(a.run(['claim', 'app:worker']).delivery.message.id, id)
+})
+
+test('a first use that waits for no mail still waits for its bid', async (t) => {
+  const [, a, b] = await fleet(t, ['a', 'b'])
+  await b.has(a.send('task', '--task'))
+  const drain = ['consume', 'app:worker', '--drain', '--', 'true']
+  assert.equal(b.run(drain).completed, 1)
 })

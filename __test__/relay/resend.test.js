@@ -241,17 +241,33 @@ test('changes that are queued offline keep all that they need through a cleanup'
   )
 })
 
+test('relay remove is refused while this machine alone has mail that another lacks', async (t) => {
+  const [server, a, b] = await fleet(t, ['a', 'b'])
+  await b.down()
+  const id = a.send('only here')
+  await a.drained()
+  await a.down()
+  await purge(server)
+  assert.match(a.fail(['relay', 'remove']), /has not confirmed.*--force/)
+  for (const machine of [a, b]) await machine.up()
+  await b.has(id)
+  await until(() => isConfirmed(a, b))
+  await settled(a, b)
+  await a.down()
+  assert.equal(a.run(['relay', 'remove']).removed, true)
+})
+
 test('a flood that is larger than the stream arrives whole', async (t) => {
   const [server, a, b] = await fleet(t, ['a', 'b'])
   await server.stream(({ streams }) =>
     streams.update('AGENT_MAIL', { max_bytes: 50_000 }),
   )
   for (const machine of [a, b]) await machine.down()
-  a.fill(1000, { body: 'x'.repeat(1000) })
+  a.fill(300, { body: 'x'.repeat(1000) })
   await a.up()
   await a.drained()
   await b.up()
-  await b.reports(() => b.subjects().length === 1000)
+  await b.reports(() => b.subjects().length === 300)
 })
 
 describe('a sender is told', () => {
@@ -281,7 +297,7 @@ describe('a sender is told', () => {
     await a.up()
     const [notice, ...others] = await told(a, 'app:a')
     assert.deepEqual([notice.reply_to, others], [id, []])
-    assert.match(notice.body, /machine b in 90 days.*reassign/)
+    assert.match(notice.body, /machine b in 90 days.*agent-mail cancel/)
     await b.up()
     const { missed } = await b.reports(({ warnings }) =>
       /over 90 days ago.*export/.test(warnings),

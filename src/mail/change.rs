@@ -144,9 +144,10 @@ impl Batch {
         (self.after, self.through).into()
     }
 
-    /// Leaves the later half of the changes to another batch.
-    pub fn halve(&mut self) {
-        self.changes.truncate(self.changes.len() / 2);
+    /// Keeps about `fraction` of the changes, and at least one. The later ones are left to another batch.
+    pub fn shorten(&mut self, fraction: f64) {
+        let count = (self.changes.len() as f64 * fraction) as usize;
+        self.changes.truncate(count.max(1));
         self.through = self.changes.last().map_or(self.through, |last| last.n);
     }
 }

@@ -184,9 +184,7 @@ impl<G: WaitCondition> Wait<G> {
         let is_claimed =
             !self.condition.is_watch() || mailbox.try_to_claim_home(self.condition.agent())?;
         if !is_claimed && mailbox.must_wait_to_act(self.condition.agent())? {
-            return Ok(Check::Nothing(
-                mailbox.now().checked_add(TICK_WITHOUT_BELL).ok(),
-            ));
+            return Err(mailbox.waiting_for_relay());
         }
         let unrecorded = self
             .presence

@@ -131,6 +131,13 @@ pub enum RelayError {
     UnreadInStream,
 
     #[error(
+        "Nothing was removed, because a member has not confirmed mail from here that the server no longer has. Run \
+         `agent-mail relay run` here and on the members that are off, and then try again. To give that mail up: \
+         agent-mail relay remove --force"
+    )]
+    OnlyHere,
+
+    #[error(
         "Nothing was changed, because {} yet to cross for projects other than {}, and would never be sent. To keep \
          that mail on this machine only, add --force. To send it, relay those projects too, with --project or `--unset \
          project`, until `agent-mail relay status` shows no backlog and no files.",

@@ -190,7 +190,7 @@ impl Runner<'_> {
         loop {
             let envelope = keyring.seal(batch);
             if batch.changes.len() > 1 && envelope.len() > limit.min(target) {
-                batch.halve();
+                batch.shorten(0.9 * limit.min(target) as f64 / envelope.len() as f64);
             } else if batch.changes.is_empty() || envelope.len() <= limit {
                 return Ok(Some(envelope));
             } else if let Some(maker) = &batch.of {

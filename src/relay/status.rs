@@ -99,6 +99,11 @@ impl Status {
                 || self.problem_is(NO_MEMBER_HERE))
     }
 
+    fn is_removed(&self) -> bool {
+        let both = self.settings.as_ref().zip(self.own.as_ref());
+        both.is_some_and(|(settings, own)| settings.members.is_removed(&own.key))
+    }
+
     /// The problem that a roll call is open, and its fix.
     fn about_waiting(&self) -> Option<(String, String)> {
         let members = &self.settings.as_ref()?.members;
@@ -192,6 +197,7 @@ impl Status {
                 let [problem, fix] = lost();
                 warn(problem, &fix);
             }
+            Some(_) if self.is_removed() => {}
             Some(report) => warn(
                 format!(
                     "Some mail from {} has not come, and the relay has asked for it again.",

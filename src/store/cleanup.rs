@@ -130,8 +130,8 @@ impl Cleanup<'_> {
             .add_queued_messages(progress.queued_through, &mut progress.queued)?;
         let numbers = self.relay_log().unconfirmed(&self.machines().list()?)?;
         let unread = numbers.without(&progress.unconfirmed_numbers);
-        let ids = self.relay_log().own_messages(&unread)?;
-        progress.unconfirmed.extend(ids);
+        let messages = self.relay_log().own_messages(&unread)?.into_iter();
+        progress.unconfirmed.extend(messages.map(|(_, id)| id));
         progress.unconfirmed_numbers = progress.unconfirmed_numbers.with(&unread);
         old.retain(|Old { envelope, .. }| {
             !progress.queued.contains(&envelope.seq) && !progress.unconfirmed.contains(&envelope.id)

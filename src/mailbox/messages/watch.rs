@@ -81,13 +81,14 @@ fn unread(tx: &Tx, agent: &str) -> Result<Unread> {
 impl Mailbox {
     /// A watch that ends at once. Its row is left for `release_watches` if the mailbox is busy.
     pub fn watch_once(&self, agent: &Address) -> Result<Unread> {
-        self.with_busy_timeout(crate::mailbox::wait::RELEASE_TIMEOUT, || {
-            if !self.try_to_claim_home(agent)? && self.must_wait_to_act(agent)? {
-                self.wait_to_act(agent)?;
-                self.try_to_claim_home(agent)?;
-            }
-            self.try_to_bring_back(agent)
-        })?;
+        let briefly = |job: fn(&Self, &str) -> Result<bool>| {
+            self.with_busy_timeout(crate::mailbox::wait::RELEASE_TIMEOUT, || job(self, agent))
+        };
+        if !briefly(Self::try_to_claim_home)? {
+            self.wait_to_act(agent)?;
+            briefly(Self::try_to_claim_home)?;
+        }
+        briefly(Self::try_to_bring_back)?;
         let presence = Presence::new(
             uuid::Uuid::new_v4().to_string(),
             agent,

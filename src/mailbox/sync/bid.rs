@@ -5,11 +5,11 @@
 //!
 //! Every use waits in the same way while a restored mailbox is getting its own changes back.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{machines::is_relay_connected, relay::BELL, restore::is_recovering};
 use crate::{
-    mail::error::Result,
+    mail::error::{Error, Result},
     mailbox::Mailbox,
     store::{
         Tx,
@@ -92,11 +92,24 @@ pub(super) fn note_rival(tx: &Tx, agent: &str) -> Result<()> {
 }
 
 impl Mailbox {
+    /// Waits as for a busy mailbox, and for no longer.
     pub(in crate::mailbox) fn wait_to_act(&self, agent: &str) -> Result<()> {
+        let start = Instant::now();
         while self.store.read(|tx| next_step(tx, agent))? == Step::Wait {
+            if start.elapsed() >= self.store.busy_timeout.get() {
+                return Err(self.waiting_for_relay());
+            }
             std::thread::sleep(POLL);
         }
         Ok(())
+    }
+
+    pub(in crate::mailbox) fn waiting_for_relay(&self) -> Error {
+        Error::Busy {
+            path: self.path().into(),
+            cause: "its relay is finding out whether this mail is handled elsewhere, or has been"
+                .into(),
+        }
     }
 
     /// Whether a use of `agent` here has to wait. One whose bid has lost is refused.

@@ -173,14 +173,14 @@ impl Mailbox {
         })
     }
 
-    /// Tells those who have sent the file of `upload` from here that its chunks are over the server's `limit`.
-    pub fn report_large_file(&self, upload: &Transfer, limit: usize) -> Result<()> {
+    /// Tells those who have sent the file of `upload` from here of the `problem` that it is too large.
+    pub fn report_large_file(&self, upload: &Transfer, problem: &str) -> Result<()> {
         self.change(|tx| {
             let messages = tx.attachments().messages_having(&upload.ticket.sha256)?;
             messages
                 .iter()
                 .filter(|message| message.origin.is_none())
-                .try_for_each(|message| undelivered::tell_of_file(tx, &message.id, limit))
+                .try_for_each(|message| undelivered::tell_of_file(tx, &message.id, problem))
         })
     }
 

@@ -30,7 +30,7 @@ fn awaits_confirmation(tx: &Tx, cutoff: Timestamp) -> Result<bool> {
     let mut members = tx.machines().list()?;
     members.retain(|row| !row.is_silent(tx.now_ms()));
     let numbers = tx.relay_log().unconfirmed(&members)?;
-    for id in tx.relay_log().own_messages(&numbers)? {
+    for (_, id) in tx.relay_log().own_messages(&numbers)? {
         let sent = tx.find(&id)?.and_then(|message| millis(&message.date));
         if sent.is_some_and(|sent| sent < cutoff.as_millisecond()) {
             return Ok(true);
@@ -78,6 +78,15 @@ impl Mailbox {
             std::thread::sleep(CONFIRMATION_POLL);
         }
         Ok(())
+    }
+
+    /// The number of the first message from here that a member has not confirmed.
+    pub fn first_unconfirmed(&self) -> Result<Option<i64>> {
+        self.store.read(|tx| {
+            let numbers = tx.relay_log().unconfirmed(&tx.machines().list()?)?;
+            let messages = tx.relay_log().own_messages(&numbers)?;
+            Ok(messages.first().map(|(n, _)| *n))
+        })
     }
 
     pub fn inventory(&self) -> Result<Inventory> {

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// For how long delivery waits for those changes, and for how long if the relay is still reading a backlog.
-const RECOVERY_MS: i64 = 10_000;
+const RECOVERY_MS: i64 = 8000;
 const LONG_RECOVERY_MS: i64 = 60_000;
 /// Another member's word for this machine's highest number counts only up to this far ahead of the clock.
 const MAX_SKEW_US: i64 = 24 * 60 * 60 * 1_000_000;

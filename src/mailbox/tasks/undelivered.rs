@@ -1,6 +1,6 @@
 //! Telling a sender that the relay cannot deliver its message.
 
-use super::notices::{command, headers_of, moves, post};
+use super::notices::{command, headers_of, post};
 use crate::{
     mail::{
         error::Result,
@@ -35,16 +35,16 @@ fn awaited(tx: &Tx, id: &str) -> Result<Option<Message>> {
 
 /// `problem` follows the message's name in a sentence, and `fix` is a sentence.
 fn tell(tx: &Tx, message: &Message, problem: &str, fix: &str) -> Result<()> {
-    let task = tx.tasks().get(message.seq)?;
-    let moves = task
-        .filter(|task| task.state.is_open())
-        .map(|task| format!(" The task is still open. {}", moves(&task)));
+    let cancel = Call::by(&message.from, "cancel").argument("id", message.id.as_str());
+    let still_open = message
+        .is_open_task()
+        .then(|| format!(" The task stays open until: {}.", command(cancel)));
     let body = format!(
         "Your message {} to {} {problem}. {fix} To see it: {}.{}",
         shell_word(&message.id),
         shell_word(&message.to),
         command(Call::new("show").argument("id", message.id.as_str())),
-        moves.unwrap_or_default()
+        still_open.unwrap_or_default()
     );
     let about = (message.id.as_str(), Some(message));
     post(
@@ -73,15 +73,13 @@ pub(in crate::mailbox) fn tell_of_size(tx: &Tx, id: &str, limit: usize) -> Resul
     tell(tx, &message, &problem, &fix)
 }
 
-/// A file of the message `id` cannot be cut small enough for the `limit` bytes that the server takes.
-pub(in crate::mailbox) fn tell_of_file(tx: &Tx, id: &str, limit: usize) -> Result<()> {
+/// A file of the message `id` is over a limit of the relay's server. `limit` is a clause that says which, with its fix.
+pub(in crate::mailbox) fn tell_of_file(tx: &Tx, id: &str, limit: &str) -> Result<()> {
     let Some(message) = awaited(tx, id)? else {
         return Ok(());
     };
-    let problem = format!(
-        "is held up by an attachment: the relay's server takes only {limit} bytes at a time"
-    );
-    let fix = "Send it again without the file, or ask its person to raise max_payload on the server to 64KB.";
+    let problem = format!("is held up by an attachment: {limit}");
+    let fix = "That is for a person to do. Or send it again without the file.";
     tell(tx, &message, &problem, fix)
 }
 

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use async_nats::jetstream::{self, Context, stream::Stream};
+use async_nats::jetstream::{
+    self, Context,
+    stream::{Config, DiscardPolicy, Stream},
+};
 use futures_util::future::try_join_all;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -54,10 +57,26 @@ impl Link {
         self.settings.fleet.as_deref().unwrap_or_default()
     }
 
-    /// The server's limit on one message, if that is too low for `chunk`.
-    pub fn exceeded_limit(&self, chunk: &[u8]) -> Option<usize> {
-        let limit = self.jetstream.client().server_info().max_payload;
-        (chunk.len() + chunk::OVERHEAD_BYTES > limit).then_some(limit)
+    /// Which of the server's limits keeps `upload` from ever crossing, as a clause with its fix. `chunk` is its next.
+    pub fn exceeded_limit(&self, upload: &Transfer, chunk: &[u8]) -> Option<String> {
+        let max_payload = self.jetstream.client().server_info().max_payload;
+        let Config {
+            max_bytes, discard, ..
+        } = self.stream.cached_info().config;
+        if chunk.len() + chunk::OVERHEAD_BYTES > max_payload {
+            Some(format!(
+                "the server takes messages of {max_payload} bytes, which is less than a chunk of a file. Raise max_payload \
+                 in its configuration to 64KB or more, and restart it"
+            ))
+        } else if discard == DiscardPolicy::Old && (1..i64::from(upload.size)).contains(&max_bytes)
+        {
+            Some(format!(
+                "the server keeps {max_bytes} bytes of files, and this one has {}. Raise that with `nats stream edit {STREAM}`",
+                upload.size
+            ))
+        } else {
+            None
+        }
     }
 
     /// Returns once the server has stored all of `chunks`, which are the upload's next.

@@ -354,14 +354,11 @@ impl TransferWorker {
                 "it has been deleted, or is in no relayed project",
             ));
         }
-        if let Some(limit) = link.exceeded_limit(&chunks[0]) {
+        if let Some(problem) = link.exceeded_limit(upload, &chunks[0]) {
             if upload.problem.is_none() {
-                self.mailbox.report_large_file(upload, limit)?;
+                self.mailbox.report_large_file(upload, &problem)?;
             }
-            return Err(Disconnect::Network(format!(
-                "the server takes messages of {limit} bytes, which is less than a chunk of a file. Raise max_payload \
-                 in its configuration to 64KB or more, and restart it"
-            )));
+            return Err(Disconnect::Network(problem));
         }
         link.publish(upload, &chunks).await?;
         self.mailbox.chunks_sent(upload, chunks.len() as u32)?;

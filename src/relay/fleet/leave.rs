@@ -4,13 +4,13 @@ use async_nats::jetstream::Context;
 
 use super::{
     FleetError,
-    lookup::has_envelope_of_member,
+    lookup::{Query, fetch, has_envelope_of_member},
     one_shot::{publish_to_fleet, with_connection},
     statement::Statement,
     tracker::{MemberTracker, Verdict},
 };
 use crate::{
-    mail::change::Signer,
+    mail::change::{Opened, Signer},
     relay::{
         Keyring,
         envelope::Body,
@@ -19,18 +19,42 @@ use crate::{
     },
 };
 
-/// Whether the stream has mail from another member past `position`. None means that the server cannot be asked.
-pub fn has_unread_mail(settings: &Settings, keyring: &Keyring, position: u64) -> Option<bool> {
+/// What would be lost if this machine left.
+pub enum Loss {
+    /// The stream has mail that it has not read.
+    Unread,
+    /// A member has not confirmed mail from here that the stream no longer has.
+    Unconfirmed,
+}
+
+/// `position` is how far the stream has been read, and `unconfirmed` the lowest number of a message from here that a
+/// member may lack. The error is why the server could not be asked.
+pub fn find_loss(
+    settings: &Settings,
+    keyring: &Keyring,
+    position: u64,
+    unconfirmed: Option<i64>,
+) -> Result<Option<Loss>, String> {
+    let subject_of = |name: &str| format!("{SUBJECT}.{name}");
     let look = async |jetstream: &Context| {
-        has_envelope_of_member(
-            jetstream,
-            keyring,
-            |name| format!("{SUBJECT}.{name}"),
-            position + 1,
-        )
-        .await
+        if has_envelope_of_member(jetstream, keyring, subject_of, position + 1).await? {
+            return Ok(Some(Loss::Unread));
+        }
+        let Some(n) = unconfirmed else {
+            return Ok(None);
+        };
+        // A stream loses its start first, so the later ones are there if this one is.
+        let subject = subject_of(&settings.name);
+        let mut next = 1;
+        while let Some(message) = fetch(jetstream, Query::FirstFrom(&subject, next)).await? {
+            if matches!(keyring.open(&message.payload), Opened::Echo(batch) if batch.after < n) {
+                return Ok(None);
+            }
+            next = message.sequence + 1;
+        }
+        Ok(Some(Loss::Unconfirmed))
     };
-    with_connection(&settings.server, &settings.name, look).ok()
+    with_connection(&settings.server, &settings.name, look)
 }
 
 /// These methods are for a fleet that this machine has founded, and is about to leave for another.

@@ -131,15 +131,16 @@ impl RelayLog<'_> {
             .sum()
     }
 
-    /// The ids of the messages from here that have any of these `numbers`.
-    pub fn own_messages(&self, numbers: &Ranges) -> Result<Vec<String>> {
-        let sql = "SELECT message FROM relay_log WHERE source = (SELECT id FROM relay_sources WHERE key = ?)
-                     AND n > ? AND n <= ? AND message NOT NULL";
-        let mut ids = Vec::new();
+    /// The number and the id of each message from here that has one of these `numbers`, in order.
+    pub fn own_messages(&self, numbers: &Ranges) -> Result<Vec<(i64, String)>> {
+        let sql = "SELECT n, message FROM relay_log WHERE source = (SELECT id FROM relay_sources WHERE key = ?)
+                     AND n > ? AND n <= ? AND message NOT NULL ORDER BY n";
+        let mut found = Vec::new();
         for (after, through) in numbers.iter() {
-            ids.extend(self.all(sql, params![OWN_KEY, after, through], |row| text(row, 0))?);
+            let within = params![OWN_KEY, after, through];
+            found.extend(self.all(sql, within, |row| Ok((row.get(0)?, text(row, 1)?)))?);
         }
-        Ok(ids)
+        Ok(found)
     }
 
     /// The numbers of this machine's changes that are wanted, or that one of `members` has not confirmed.

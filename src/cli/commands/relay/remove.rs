@@ -6,7 +6,11 @@ use crate::{
     cli::spec::{Args, Spec, switch},
     mail::error::Result,
     process::keys,
-    relay::{RelayError, fleet::leave::has_unread_mail, settings::Folder},
+    relay::{
+        RelayError,
+        fleet::leave::{Loss, find_loss},
+        settings::Folder,
+    },
 };
 
 pub const SPEC: Spec = Spec {
@@ -58,10 +62,12 @@ fn run(args: &Args) -> Result<()> {
     if let (Some(settings), Some(keyring), Some(_)) = (member, &keyring, mailbox.machine()?)
         && !args.is_given("force")
     {
-        match has_unread_mail(settings, keyring, mailbox.stream_position()?.seq as u64) {
-            Some(true) => return Err(RelayError::UnreadInStream.into()),
-            Some(false) => {}
-            None => warnings.push("The server could not be asked for unread mail. Any that it has comes if this machine joins again.".into()),
+        let position = mailbox.stream_position()?.seq as u64;
+        match find_loss(settings, keyring, position, mailbox.first_unconfirmed()?) {
+            Ok(Some(Loss::Unread)) => return Err(RelayError::UnreadInStream.into()),
+            Ok(Some(Loss::Unconfirmed)) => return Err(RelayError::OnlyHere.into()),
+            Ok(None) => {}
+            Err(_) => warnings.push("The server could not be asked for unread mail. Any that it has comes if this machine joins again.".into()),
         }
     }
     warnings.extend(member.map(|settings| {
