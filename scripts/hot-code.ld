@@ -78,7 +78,7 @@ SECTIONS { .text.hot : { *(
 .text._RNvXs4_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core5clone5Clone5clone .text.unlikely._RNvXs4_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core5clone5Clone5clone
 .text._RNvXsB_NtCsgEmfK2I1SDS_4core4charNtB5_11ToLowercaseNtNtB7_3fmt7Display3fmt .text.unlikely._RNvXsB_NtCsgEmfK2I1SDS_4core4charNtB5_11ToLowercaseNtNtB7_3fmt7Display3fmt
 .text._RNvXsP_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringINtNtCsgEmfK2I1SDS_4core7convert4FromINtNtB7_6borrow3CoweEE4from .text.unlikely._RNvXsP_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringINtNtCsgEmfK2I1SDS_4core7convert4FromINtNtB7_6borrow3CoweEE4from
-.text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char.2104 .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char.2104
+.text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char.2102 .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char.2102
 .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str
 .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str.34 .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str.34
 .text._RNvXs_NtCsjrHSEGnQ3l9_3std4timeNtB4_7InstantINtNtNtCsgEmfK2I1SDS_4core3ops5arith3AddNtNtBN_4time8DurationE3add .text.unlikely._RNvXs_NtCsjrHSEGnQ3l9_3std4timeNtB4_7InstantINtNtNtCsgEmfK2I1SDS_4core3ops5arith3AddNtNtBN_4time8DurationE3add
@@ -209,6 +209,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail5store5relay6outbox6Outbox10queue_copy17h* .text.unlikely._ZN10agent_mail5store5relay6outbox6Outbox10queue_copy17h*
 .text._ZN10agent_mail5store5relay6outbox6Outbox6record17h* .text.unlikely._ZN10agent_mail5store5relay6outbox6Outbox6record17h*
 .text._ZN10agent_mail5store5tasks5Tasks10count_open17h* .text.unlikely._ZN10agent_mail5store5tasks5Tasks10count_open17h*
+.text._ZN10agent_mail5store5tasks5Tasks12follow_reply17h* .text.unlikely._ZN10agent_mail5store5tasks5Tasks12follow_reply17h*
 .text._ZN10agent_mail5store5tasks5Tasks8has_open17h* .text.unlikely._ZN10agent_mail5store5tasks5Tasks8has_open17h*
 .text._ZN10agent_mail5store6acting43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$6act_as17h* .text.unlikely._ZN10agent_mail5store6acting43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$6act_as17h*
 .text._ZN10agent_mail5store6agents5Scope6bounds17h* .text.unlikely._ZN10agent_mail5store6agents5Scope6bounds17h*
@@ -245,6 +246,10 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail5store8sessions8Sessions18live_conversations17h* .text.unlikely._ZN10agent_mail5store8sessions8Sessions18live_conversations17h*
 .text._ZN10agent_mail5store8sessions8Sessions3put17h* .text.unlikely._ZN10agent_mail5store8sessions8Sessions3put17h*
 .text._ZN10agent_mail5store8sessions8Sessions7has_any17h* .text.unlikely._ZN10agent_mail5store8sessions8Sessions7has_any17h*
+.text._ZN10agent_mail7mailbox4sync3bid12is_unclaimed17h* .text.unlikely._ZN10agent_mail7mailbox4sync3bid12is_unclaimed17h*
+.text._ZN10agent_mail7mailbox4sync3bid7may_act17h* .text.unlikely._ZN10agent_mail7mailbox4sync3bid7may_act17h*
+.text._ZN10agent_mail7mailbox4sync3bid9next_step17h* .text.unlikely._ZN10agent_mail7mailbox4sync3bid9next_step17h*
+.text._ZN10agent_mail7mailbox4sync7restore13is_recovering17h* .text.unlikely._ZN10agent_mail7mailbox4sync7restore13is_recovering17h*
 .text._ZN10agent_mail7mailbox4sync8machines10is_retired17h* .text.unlikely._ZN10agent_mail7mailbox4sync8machines10is_retired17h*
 .text._ZN10agent_mail7mailbox4sync8machines6remote17h* .text.unlikely._ZN10agent_mail7mailbox4sync8machines6remote17h*
 .text._ZN10agent_mail7mailbox4team10membership10record_use17h* .text.unlikely._ZN10agent_mail7mailbox4team10membership10record_use17h*
@@ -262,10 +267,12 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail7mailbox5tasks3due10DueNotices4find17h* .text.unlikely._ZN10agent_mail7mailbox5tasks3due10DueNotices4find17h*
 .text._ZN10agent_mail7mailbox5tasks6stalls6Stalls3new17h* .text.unlikely._ZN10agent_mail7mailbox5tasks6stalls6Stalls3new17h*
 .text._ZN10agent_mail7mailbox7Mailbox11write_files17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox11write_files17h*
+.text._ZN10agent_mail7mailbox7Mailbox14write_and_ring17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox14write_and_ring17h*
 .text._ZN10agent_mail7mailbox7Mailbox14write_and_ring28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox14write_and_ring28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN10agent_mail7mailbox7Mailbox22write_derived_and_ring28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox22write_derived_and_ring28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN10agent_mail7mailbox7Mailbox3new17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox3new17h*
 .text._ZN10agent_mail7mailbox7Mailbox4ring17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox4ring17h*
+.text._ZN10agent_mail7mailbox7Mailbox9change_as17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox9change_as17h*
 .text._ZN10agent_mail7mailbox7Mailbox9ring_each17h* .text.unlikely._ZN10agent_mail7mailbox7Mailbox9ring_each17h*
 .text._ZN10agent_mail7mailbox8location12default_path17h* .text.unlikely._ZN10agent_mail7mailbox8location12default_path17h*
 .text._ZN10agent_mail7mailbox8location8Location5usual17h* .text.unlikely._ZN10agent_mail7mailbox8location8Location5usual17h*
@@ -732,6 +739,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN99_$LT$clap_builder..builder..styled_str..StyledStr$u20$as$u20$core..convert..From$LT$$RF$str$GT$$GT$4from17h* .text.unlikely._ZN99_$LT$clap_builder..builder..styled_str..StyledStr$u20$as$u20$core..convert..From$LT$$RF$str$GT$$GT$4from17h*
 .text._ZN99_$LT$core..str..iter..SplitInclusive$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h* .text.unlikely._ZN99_$LT$core..str..iter..SplitInclusive$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
 .text._ZN9getrandom8backends27linux_android_with_fallback4init17h* .text.unlikely._ZN9getrandom8backends27linux_android_with_fallback4init17h*
+.text._ZN9getrandom8backends8use_file5utils14sys_fill_exact17h* .text.unlikely._ZN9getrandom8backends8use_file5utils14sys_fill_exact17h*
 .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$12contains_key17h* .text.unlikely._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$12contains_key17h*
 .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h* .text.unlikely._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
 .text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h* .text.unlikely._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*

@@ -5,7 +5,7 @@ use std::{cell::Cell, convert::Infallible, time::Duration};
 use async_nats::jetstream::Context;
 use tokio::{
     sync::Notify,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
 use super::{
@@ -109,7 +109,12 @@ impl Runner<'_> {
                 true => LONGEST_PAUSE.min(pause * 2),
                 false => SHORTEST_PAUSE,
             };
-            sleep(pause).await;
+            // Only the same request waits for the whole pause.
+            let due = Instant::now() + pause;
+            sleep(SHORTEST_PAUSE).await;
+            while self.mailbox.lacking()? == asked_for
+                && timeout_at(due, reading.missed.notified()).await.is_ok()
+            {}
         }
     }
 }
