@@ -85,7 +85,7 @@ impl Runner<'_> {
             let incoming = reader.incoming;
             let group = reader.next_group(BATCH_BYTES).await?;
             if reader.is_idle {
-                reading.must_send_again.set(true);
+                reading.was_idle.set(true);
             }
             if group.is_empty() && reader.incoming == incoming {
                 continue;
@@ -142,11 +142,13 @@ impl Runner<'_> {
     ) -> Result<(), Disconnect> {
         let received = self.mailbox.receive(envelopes, reader.incoming as i64)?;
         self.warn_about(&received);
+        if let Some(last) = envelopes.last() {
+            reading.position.set(last.position.seq as u64);
+        }
         if received.has_missed {
             reading.missed.notify_one();
         }
         if received.has_missed || received.is_asked {
-            reading.must_send_again.set(true);
             self.changed.notify_one();
         }
         Ok(())

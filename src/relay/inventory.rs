@@ -24,6 +24,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60 * 60);
 /// Mail that only lacks its key is in the stream, and the relay connects afresh when the key comes.
 const WAIT_FOR_KEY: Duration = Duration::from_secs(30);
 
+/// How often an inventory is made afresh because the stream has moved on, before it goes out all the same.
+const EXACT_TRIES: u32 = 10;
+
 /// What the reading of the stream tells the other work of a connection.
 #[derive(Default)]
 pub(super) struct Reading {
@@ -33,8 +36,10 @@ pub(super) struct Reading {
     pub missed: Notify,
     /// More envelopes are known to be waiting.
     pub is_behind: Cell<bool>,
-    /// What has been published and is still wanted may have been lost, or has been asked for anew.
-    pub must_send_again: Cell<bool>,
+    /// The place of the last envelope that this connection has read.
+    pub position: Cell<u64>,
+    /// The server has had nothing more to give, so what has not been read back is lost.
+    pub was_idle: Cell<bool>,
 }
 
 impl Keyring {
@@ -82,19 +87,25 @@ impl Runner<'_> {
             if !self.mailbox.missing_keys()?.is_empty() {
                 sleep(WAIT_FOR_KEY).await;
             }
-            // What waits in the stream is not to be asked for.
-            while reading.is_behind.get() {
-                sleep(SHORTEST_PAUSE).await;
-            }
-            let inventory = self.mailbox.inventory()?;
-            let asked_for = self.mailbox.lacking()?;
-            if has_fleet {
+            let mut tries = 0;
+            let (inventory, asked_for) = loop {
+                // What waits in the stream, or comes before the inventory does, is not to be asked for.
+                while reading.is_behind.get() {
+                    sleep(SHORTEST_PAUSE).await;
+                }
+                let (inventory, lacking) = (self.mailbox.inventory()?, self.mailbox.lacking()?);
+                let position = self.mailbox.stream_position()?.seq as u64;
                 let body = Body::Inventory(keyring.inventory_for_fleet(inventory.clone()));
                 let subject = format!("{SUBJECT}.{}", settings.name);
                 let envelope = (subject, keyring.seal_body(&body));
-                self.publish_other(jetstream, envelope, settings, transfers)
-                    .await?;
-            }
+                let after = (tries < EXACT_TRIES).then_some(position);
+                let publish = self.publish_other(jetstream, envelope, after, settings, transfers);
+                if !has_fleet || publish.await? {
+                    break (inventory, lacking);
+                }
+                tries += 1;
+                sleep(SHORTEST_PAUSE / 4 * tries).await;
+            };
             loop {
                 self.mailbox.trim_relay_log()?;
                 let missed = timeout(LONGEST_PAUSE, reading.missed.notified());

@@ -58,7 +58,10 @@ impl Sizes {
 }
 
 enum PublishOutcome {
-    Stored,
+    /// At this place in the stream.
+    Stored(u64),
+    /// It was to be stored only after a given envelope, and another has come since.
+    Overtaken,
     /// The server's store is full. The text has the cause and its fix.
     NoRoom(String),
 }
@@ -81,7 +84,10 @@ async fn try_publish(
     untimed.set_timeout(NO_TIMEOUT);
     let sent = async { untimed.send_publish(subject, message).await?.await };
     match with_idle_timeout(&jetstream.client(), IDLE_TIMEOUT + upload, sent).await {
-        Some(Ok(_)) => Ok(PublishOutcome::Stored),
+        Some(Ok(stored)) => Ok(PublishOutcome::Stored(stored.sequence)),
+        Some(Err(error)) if error.kind() == PublishErrorKind::WrongLastSequence => {
+            Ok(PublishOutcome::Overtaken)
+        }
         Some(Err(error)) if error.kind() == PublishErrorKind::StreamNotFound => {
             Err(Disconnect::Network(format!(
                 "{NOT_STORED}: its stream is choosing a leader, or was deleted"
@@ -113,9 +119,12 @@ impl Runner<'_> {
         let mut pace = Pace::up_to(BATCH_BYTES);
         let mut is_full = false;
         loop {
-            if reading.must_send_again.take() {
-                batches.forget_sent();
-            }
+            let is_idle = reading.was_idle.take();
+            batches.note_read(if is_idle {
+                u64::MAX
+            } else {
+                reading.position.get()
+            });
             let Some(mut batch) = batches.next()? else {
                 if batches.is_ahead() {
                     sleep(READ_BACK_POLL).await;
@@ -167,7 +176,9 @@ impl Runner<'_> {
                 self.wait_for_room(&cause, start, settings).await?;
                 continue;
             }
-            batches.note_stored(&batch, bytes);
+            if let PublishOutcome::Stored(seq) = outcome {
+                batches.note_stored(&batch, seq, bytes);
+            }
             if std::mem::take(&mut is_full) {
                 self.mailbox.note_connection(None)?;
             }
@@ -203,28 +214,32 @@ impl Runner<'_> {
         }
     }
 
-    /// Publishes an envelope that is not mail, waiting for as long as the store is full.
+    /// Publishes an envelope that is not mail, waiting for as long as the store is full. If it must come straight
+    /// `after` a place in the stream, and another has, this gives false.
     pub(super) async fn publish_other(
         &self,
         jetstream: &Context,
         (subject, envelope): (String, Vec<u8>),
+        after: Option<u64>,
         settings: &Settings,
         transfers: &Transfers,
-    ) -> Result<(), Disconnect> {
+    ) -> Result<bool, Disconnect> {
         let upload = Pace::up_to(BATCH_BYTES).time_for(envelope.len());
         let mut was_full = false;
         loop {
-            let message = PublishMessage::build().payload(envelope.clone().into());
+            let mut message = PublishMessage::build().payload(envelope.clone().into());
+            if let Some(seq) = after {
+                message = message.expected_last_sequence(seq);
+            }
             let start = Instant::now();
             transfers.upload.set(upload);
             let outcome = try_publish(jetstream, subject.clone(), message, upload).await?;
             transfers.upload.take();
             let PublishOutcome::NoRoom(cause) = outcome else {
-                return if was_full {
-                    Ok(self.mailbox.note_connection(None)?)
-                } else {
-                    Ok(())
-                };
+                if was_full {
+                    self.mailbox.note_connection(None)?;
+                }
+                return Ok(matches!(outcome, PublishOutcome::Stored(_)));
             };
             was_full = true;
             self.wait_for_room(&cause, start, settings).await?;

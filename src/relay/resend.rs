@@ -7,6 +7,7 @@ use crate::{
     mail::{
         change::{Batch, Inventory, OWN_KEY},
         error::Result,
+        ranges::Ranges,
     },
     mailbox::Mailbox,
 };
@@ -15,17 +16,25 @@ use crate::{
 /// answers only if nobody has meanwhile.
 const TURN: Duration = Duration::from_secs(1);
 
+/// A batch that the server has stored at `seq`.
+struct Unread {
+    seq: u64,
+    key: String,
+    numbers: Ranges,
+    bytes: usize,
+}
+
 /// What one connection is to publish.
 pub(super) struct Batches<'a> {
     mailbox: &'a Mailbox,
     keyring: &'a Keyring,
     projects: &'a [String],
-    /// What the server has stored on this connection. It is still wanted until it has been read back.
-    sent: Inventory,
-    /// How many bytes have been stored since all had been read back, and how many may be. With more, a stream that has
-    /// a size would drop envelopes before anybody has read them.
-    unread_bytes: usize,
+    /// What is still wanted only because it has yet to be read back.
+    unread: Vec<Unread>,
+    /// How many bytes that may have. With more, a stream that has a size would drop envelopes before anybody has read them.
     window: usize,
+    /// The other machines' changes that this connection has passed on.
+    passed_on: Inventory,
     /// The other machines' changes that are wanted or that this one has sent, and since when nobody else has given any.
     unanswered: (Inventory, Instant),
 }
@@ -41,8 +50,8 @@ impl<'a> Batches<'a> {
             mailbox,
             keyring,
             projects,
-            sent: Inventory::new(),
-            unread_bytes: 0,
+            unread: Vec::new(),
+            passed_on: Inventory::new(),
             window,
             unanswered: (Inventory::new(), Instant::now()),
         }
@@ -51,12 +60,10 @@ impl<'a> Batches<'a> {
     /// A restored machine's own changes go first, since they may settle the mail that follows. Then this machine's older
     /// changes go before its new ones, which keeps their order where that can be done.
     pub fn next(&mut self) -> Result<Option<Batch>> {
-        let mut wanted = self.mailbox.wanted()?;
-        if !self.is_unread(&wanted) {
-            self.unread_bytes = 0;
-        } else if self.is_ahead() {
+        if self.is_ahead() {
             return Ok(None);
         }
+        let mut wanted = self.mailbox.wanted()?;
         let own = Inventory::from_iter(wanted.remove_entry(OWN_KEY));
         let mut restored = Inventory::new();
         if !wanted.is_empty() {
@@ -78,29 +85,28 @@ impl<'a> Batches<'a> {
         }
     }
 
-    pub fn note_stored(&mut self, batch: &Batch, bytes: usize) {
-        self.unread_bytes += bytes;
+    pub fn note_stored(&mut self, batch: &Batch, seq: u64, bytes: usize) {
         let key = batch.of.as_ref().map_or(OWN_KEY, |maker| &maker.key);
-        let sent = self.sent.entry(key.into()).or_default();
-        *sent = sent.with(&batch.numbers());
+        if batch.of.is_some() {
+            let passed_on = self.passed_on.entry(key.into()).or_default();
+            *passed_on = passed_on.with(&batch.numbers());
+        }
+        self.unread.push(Unread {
+            seq,
+            key: key.into(),
+            numbers: batch.numbers(),
+            bytes,
+        });
     }
 
-    pub fn forget_sent(&mut self) {
-        self.sent.clear();
-    }
-
-    /// Whether anything that has been sent has yet to be read back.
-    fn is_unread(&self, wanted: &Inventory) -> bool {
-        self.sent.iter().any(|(key, sent)| {
-            wanted
-                .get(key)
-                .is_some_and(|numbers| numbers.without(sent) != *numbers)
-        })
+    /// The stream has been read up to `seq`. What was stored by then and is still wanted is lost, or asked for anew.
+    pub fn note_read(&mut self, seq: u64) {
+        self.unread.retain(|batch| batch.seq > seq);
     }
 
     /// Whether the next batch waits for the last ones to be read back.
     pub fn is_ahead(&self) -> bool {
-        self.unread_bytes >= self.window
+        self.unread.iter().map(|batch| batch.bytes).sum::<usize>() >= self.window
     }
 
     fn again(&self, wanted: Inventory) -> Result<Option<Batch>> {
@@ -108,7 +114,8 @@ impl<'a> Batches<'a> {
             let Some((maker, _)) = self.keyring.sources().find(|source| source.1 == key) else {
                 continue;
             };
-            let sent = self.sent.get(key).cloned().unwrap_or_default();
+            let unread = self.unread.iter().filter(|batch| batch.key == *key);
+            let sent = unread.fold(Ranges::default(), |sent, batch| sent.with(&batch.numbers));
             let mut due = wanted[key].without(&sent);
             while let Some(range) = due.first() {
                 if let Some(batch) = self.mailbox.resend(key, *range, self.projects)? {
@@ -124,7 +131,7 @@ impl<'a> Batches<'a> {
 
     fn is_our_turn(&mut self, wanted: &Inventory) -> bool {
         let mut open = wanted.clone();
-        for (key, sent) in self.sent.iter().filter(|(key, _)| *key != OWN_KEY) {
+        for (key, sent) in &self.passed_on {
             let numbers = open.entry(key.clone()).or_default();
             *numbers = numbers.with(sent);
         }

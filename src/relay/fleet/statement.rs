@@ -106,10 +106,12 @@ impl Runner<'_> {
         self.publish_other(
             jetstream,
             (subject(&settings.name), envelope),
+            None,
             settings,
             transfers,
         )
         .await
+        .map(drop)
     }
 
     /// Publishes the statement again whenever the stream has dropped it, or it has a challenge to answer.
