@@ -10,6 +10,7 @@ use super::{
     attachment::Attachment,
     refs,
     task::{Notice, Priority, QuietCause, Task, TaskState},
+    work::{PassedCheck, Work},
 };
 
 /// Arrival order. A number is never reused.
@@ -30,6 +31,12 @@ pub struct Headers {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String", extend("enum" = ["done", "failed"]))]
     pub outcome: Option<TaskState>,
+    /// On an outcome, or on a `gone` or `quiet` notice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work: Option<Work>,
+    /// On an outcome.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checked: Option<PassedCheck>,
     /// The mailbox itself wrote the message. No sender can set this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notice: Option<Notice>,

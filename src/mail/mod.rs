@@ -36,3 +36,4 @@ pub mod time;
 pub mod token;
 pub mod unrelayed;
 pub mod words;
+pub mod work;

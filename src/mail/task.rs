@@ -57,6 +57,9 @@ pub struct Task {
     pub state: TaskState,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub due: Option<String>,
+    /// The command that must pass for the task to be done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
 }
 
 /// Why the mailbox has written about a task or a message. Later releases may add causes.

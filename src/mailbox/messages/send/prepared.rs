@@ -261,6 +261,7 @@ impl Prepared {
         self.headers.task = self.draft.task.then(|| Task {
             state: TaskState::Pending,
             due: due.map(stamp),
+            ..Task::default()
         });
 
         let from = self.sender();
