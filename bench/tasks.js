@@ -1,5 +1,5 @@
 'use strict'
-// What tasks cost: a long history of them, and a wait with many open.
+// What tasks cost: a long history of them, many released at once, and a wait with many open.
 
 const assert = require('node:assert/strict')
 const { randomUUID } = require('node:crypto')
@@ -30,8 +30,9 @@ const {
 
 const WORKERS = numbered('app:', 50)
 const FEW = 1000
-const MANY = 100_000
+const MANY = 1_000_000
 const OPEN = 10_000
+const WAITING = 1000
 /** Long enough to cover several of a wait's checks on the workers. */
 const WAIT_SECONDS = 60
 
@@ -63,24 +64,27 @@ function settled(count) {
   const { reply } = answer(original('finish', DRAFT.to, id))
   run(original('read', LEAD, '--ack'))
   const [header, ...records] = run(original('export')).trim().split('\n')
-  const template = records.join('\n')
-  const copies = Array.from({ length: count }, (_, at) =>
-    template
-      .replaceAll(id, randomUUID())
-      .replaceAll(reply, randomUUID())
-      .replaceAll(DRAFT.to, WORKERS[at % WORKERS.length]),
-  )
+  const template = `${records.join('\n')}\n`
   const messages = count * records.length
   const lines = path.join(SCRATCH, 'tasks.jsonl')
   fs.writeFileSync(
     lines,
-    [JSON.stringify({ ...JSON.parse(header), messages }), ...copies, ''].join(
-      '\n',
-    ),
+    `${JSON.stringify({ ...JSON.parse(header), messages })}\n`,
   )
+  // The whole file would be more than one string can hold.
+  for (let written = 0; written < count; written += FEW) {
+    const copies = Array.from({ length: FEW }, (_, at) =>
+      template
+        .replaceAll(id, randomUUID())
+        .replaceAll(reply, randomUUID())
+        .replaceAll(DRAFT.to, WORKERS[at % WORKERS.length]),
+    )
+    fs.appendFileSync(lines, copies.join(''))
+  }
   const file = newMailbox()
   const tool = ours(file)
   assert.equal(answer(tool('import', lines)).imported, messages)
+  fs.rmSync(lines)
   assert.equal(answer(tool('tasks', '--all'))[0].state, 'done')
   assert.deepEqual(answer(tool('tasks')), [])
   return file
@@ -122,6 +126,54 @@ async function longHistory() {
 }
 
 /**
+ * How long the `finish` takes that releases `count` waiting tasks.
+ * @param {number} count
+ * @param {{to: string, any?: boolean}} whom
+ */
+function release(count, whom) {
+  const file = newMailbox()
+  const mail = new Mailbox({ path: file })
+  for (const worker of WORKERS) mail.join(worker)
+  const { id } = mail.send({ ...DRAFT, task: true })
+  mail.sendMany(
+    Array.from({ length: count }, () => ({
+      ...DRAFT,
+      ...whom,
+      task: true,
+      after: [id],
+    })),
+  )
+  mail.close()
+  const tool = ours(file)
+  return time(tool('finish', DRAFT.to, id)).finally(() =>
+    assert.equal(answer(tool('tasks', '--limit', '1'))[0].state, 'pending'),
+  )
+}
+
+/** @returns {Promise<Row[]>} */
+async function manyWaiting() {
+  const rows = []
+  for (const [name, whom] of Object.entries({
+    'one agent': { to: WORKERS[0] },
+    [`any of ${WORKERS.length}`]: { to: 'app:*', any: true },
+  })) {
+    const { few, many } = await medians(5, {
+      few: () => release(WAITING / 10, whom),
+      many: () => release(WAITING, whom),
+    })
+    rows.push(
+      compared(
+        `A \`finish\` that releases ${figure(WAITING)} tasks to ${name}`,
+        many,
+        `that releases ${WAITING / 10}`,
+        few,
+      ),
+    )
+  }
+  return rows
+}
+
+/**
  * The share of a core that the lead's `watch` uses.
  * @param {Tool} tool
  * @param {string} setting
@@ -154,4 +206,8 @@ async function manyOpen() {
 }
 
 /** @returns {Promise<Row[]>} */
-exports.tasks = async () => [...(await longHistory()), ...(await manyOpen())]
+exports.tasks = async () => [
+  ...(await longHistory()),
+  ...(await manyWaiting()),
+  ...(await manyOpen()),
+]

@@ -35,6 +35,8 @@ export interface Draft {
   task?: boolean | undefined
   /** For a task: 30m, 2h or an instant */
   due?: string | Date | undefined
+  /** For a task: the ids of up to 50 tasks. It waits until all are done, and its recipient then gets their results. */
+  after?: readonly string[] | undefined
   /** `urgent` comes first; `fyi` wakes nobody. */
   priority?: Priority | undefined
   /** With `project:*` or a list in `to`: goes to one of them, whoever is free. */
@@ -45,8 +47,9 @@ export interface Draft {
 
 export type Priority = 'urgent' | 'normal' | 'fyi'
 
-/** A task is open while it is `pending` or `started`. */
-export type TaskState = 'pending' | 'done' | 'failed' | 'cancelled' | 'started'
+/** A task is open while it is `waiting`, `pending` or `started`. */
+export type TaskState =
+  'pending' | 'done' | 'failed' | 'cancelled' | 'waiting' | 'started'
 
 /** Why the mailbox has written about a task or a message. Later releases may add causes. */
 export type Notice =
@@ -54,6 +57,7 @@ export type Notice =
   | 'gone'
   | 'quiet'
   | 'unanswered'
+  | 'stranded'
   | 'escalated'
   | 'done'
   | 'failed'
@@ -76,9 +80,70 @@ export interface Envelope {
   task?: {
     state: TaskState
     due?: string
+    /** While it waits: the span that it will have from its release. */
+    dueIn?: string
+    /** While it waits: those among whom its recipient will be chosen. Until then, `to` is `project:*`. */
+    any?: string[]
+    /** For a task with `after`: when its recipient got it. */
+    released?: string
+    /** The command that must pass for the task to be done. */
+    check?: string
+  }
+  /** The tasks that this one waits for, or has waited for, with their results. */
+  after?: {
+    id: string
+    /** The id of the reply that has its result. Null until it is done, or if it was done with no reply. */
+    reply: string | null
+    /** Where its code is. */
+    work?: {
+      /** The top of its git working tree. */
+      folder: string
+      /** There is none on a detached HEAD. */
+      branch?: string
+      commit: string
+      /** How many paths are changed or untracked, and so are not in the commit. */
+      dirty: number
+    }
+    /** Absent once it is done. */
+    state?: 'open' | 'failed' | 'cancelled' | 'missing' | null
+  }[]
+  /** The id of the task whose outcome this task answers, as when a review asks for changes. */
+  follows?: string
+  reassignedFrom?: {
+    id: string
+    /** Who had it. */
+    agent: string
+    /** What its sender has to say to the new recipient. */
+    note?: string
+    /** How far that agent had come. */
+    work?: {
+      /** The top of its git working tree. */
+      folder: string
+      /** There is none on a detached HEAD. */
+      branch?: string
+      commit: string
+      /** How many paths are changed or untracked, and so are not in the commit. */
+      dirty: number
+    }
   }
   /** The message is the reply that finished a task. */
   outcome?: 'done' | 'failed'
+  /** On an outcome, or on a `gone` or `quiet` notice. */
+  work?: {
+    /** The top of its git working tree. */
+    folder: string
+    /** There is none on a detached HEAD. */
+    branch?: string
+    commit: string
+    /** How many paths are changed or untracked, and so are not in the commit. */
+    dirty: number
+  }
+  /** On an outcome. */
+  checked?: {
+    command: string
+    /** The commit that it ran on. */
+    commit?: string
+  }
   /** The mailbox itself wrote the message. No sender can set this. */
   notice?: Notice
   /** Present on a `quiet` notice. */
@@ -130,9 +195,70 @@ export interface Receipt {
   task?: {
     state: TaskState
     due?: string
+    /** While it waits: the span that it will have from its release. */
+    dueIn?: string
+    /** While it waits: those among whom its recipient will be chosen. Until then, `to` is `project:*`. */
+    any?: string[]
+    /** For a task with `after`: when its recipient got it. */
+    released?: string
+    /** The command that must pass for the task to be done. */
+    check?: string
+  }
+  /** The tasks that this one waits for, or has waited for, with their results. */
+  after?: {
+    id: string
+    /** The id of the reply that has its result. Null until it is done, or if it was done with no reply. */
+    reply: string | null
+    /** Where its code is. */
+    work?: {
+      /** The top of its git working tree. */
+      folder: string
+      /** There is none on a detached HEAD. */
+      branch?: string
+      commit: string
+      /** How many paths are changed or untracked, and so are not in the commit. */
+      dirty: number
+    }
+    /** Absent once it is done. */
+    state?: 'open' | 'failed' | 'cancelled' | 'missing' | null
+  }[]
+  /** The id of the task whose outcome this task answers, as when a review asks for changes. */
+  follows?: string
+  reassignedFrom?: {
+    id: string
+    /** Who had it. */
+    agent: string
+    /** What its sender has to say to the new recipient. */
+    note?: string
+    /** How far that agent had come. */
+    work?: {
+      /** The top of its git working tree. */
+      folder: string
+      /** There is none on a detached HEAD. */
+      branch?: string
+      commit: string
+      /** How many paths are changed or untracked, and so are not in the commit. */
+      dirty: number
+    }
   }
   /** The message is the reply that finished a task. */
   outcome?: 'done' | 'failed'
+  /** On an outcome, or on a `gone` or `quiet` notice. */
+  work?: {
+    /** The top of its git working tree. */
+    folder: string
+    /** There is none on a detached HEAD. */
+    branch?: string
+    commit: string
+    /** How many paths are changed or untracked, and so are not in the commit. */
+    dirty: number
+  }
+  /** On an outcome. */
+  checked?: {
+    command: string
+    /** The commit that it ran on. */
+    commit?: string
+  }
   /** The mailbox itself wrote the message. No sender can set this. */
   notice?: Notice
   /** Present on a `quiet` notice. */
@@ -167,6 +293,7 @@ export interface Message extends Envelope {
 
 /** How far a recipient has got with a message. Later releases may add statuses. */
 export type DeliveryStatus =
+  | 'waiting'
   | 'pending'
   | 'read'
   | 'in_progress'
@@ -182,12 +309,118 @@ export interface ReadReceipt {
   ackedAt: string | null
 }
 
-export interface ShownMessage extends Envelope {
+export interface ShownMessage {
+  id: string
+  from: string
+  /** `*` for a broadcast. */
+  to: string
+  subject: string
   body: string
   refs: string[]
   /** Present if another tool stored refs that are not a JSON array of strings. */
   refsRaw?: string
   replyTo: string | null
+  /** RFC 3339, with the sender's offset. */
+  date: string
+  /** The machine that it was sent on, if a relay brought it. Its `refs` are then `machine:path`, except for attachments. */
+  origin?: string
+  /** How many handlers in a row have passed the message on, if that is two or more. */
+  hops?: number
+  /** Present if the message is a task. The state is the one that it had when the message was loaded. */
+  task?: {
+    state: TaskState
+    due?: string
+    /** While it waits: the span that it will have from its release. */
+    dueIn?: string
+    /** While it waits: those among whom its recipient will be chosen. Until then, `to` is `project:*`. */
+    any?: string[]
+    /** For a task with `after`: when its recipient got it. */
+    released?: string
+    /** The command that must pass for the task to be done. */
+    check?: string
+  }
+  /** The tasks that this one waits for, or has waited for, with their results. */
+  after?: {
+    id: string
+    /** The id of the reply that has its result. Null until it is done, or if it was done with no reply. */
+    reply: string | null
+    /** Where its code is. */
+    work?: {
+      /** The top of its git working tree. */
+      folder: string
+      /** There is none on a detached HEAD. */
+      branch?: string
+      commit: string
+      /** How many paths are changed or untracked, and so are not in the commit. */
+      dirty: number
+    }
+    /** Absent once it is done. */
+    state?: 'open' | 'failed' | 'cancelled' | 'missing' | null
+  }[]
+  /** The id of the task whose outcome this task answers, as when a review asks for changes. */
+  follows?: string
+  reassignedFrom?: {
+    id: string
+    /** Who had it. */
+    agent: string
+    /** What its sender has to say to the new recipient. */
+    note?: string
+    /** How far that agent had come. */
+    work?: {
+      /** The top of its git working tree. */
+      folder: string
+      /** There is none on a detached HEAD. */
+      branch?: string
+      commit: string
+      /** How many paths are changed or untracked, and so are not in the commit. */
+      dirty: number
+    }
+  }
+  /** The message is the reply that finished a task. */
+  outcome?: 'done' | 'failed'
+  work?: {
+    /** The top of its git working tree. */
+    folder: string
+    /** There is none on a detached HEAD. */
+    branch?: string
+    commit: string
+    /** How many paths are changed or untracked, and so are not in the commit. */
+    dirty: number
+  }
+  checked?: {
+    command: string
+    /** The commit that it ran on. */
+    commit?: string
+  }
+  /** The mailbox itself wrote the message. No sender can set this. */
+  notice?: Notice
+  /** Present on a `quiet` notice. */
+  cause?:
+    | 'idle'
+    | 'permission'
+    | 'question'
+    | 'error'
+    | 'limit'
+    | 'machine'
+    | 'no_sign'
+  priority?: 'urgent' | 'fyi'
+  /** The other recipients of the list that it went to, up to 50. */
+  alsoTo?: string[]
+  /** How many more recipients that list had. */
+  alsoToMore?: number
+  /** It answers all the recipients of a list, which joins their threads. */
+  replyAll?: true
+  /** Its sender has withdrawn it. For a task, the state says so instead. */
+  cancelled?: true
+  /** The files whose content travels with it. They are its last refs. */
+  attachments?: Attachment[]
+  /** Of a task that has ended: the id of the reply with its outcome, if there was one. */
+  reply?: string
+  endedAt?: string
+  reassignedTo?: {
+    id: string
+    agent: string
+  }
   receipts: ReadReceipt[]
 }
 
@@ -320,6 +553,63 @@ export interface TaskRow {
   late?: true
   /** The recipient's state. */
   agentState: AgentState
+  /** The tasks that it waits for, or has waited for. */
+  after?: {
+    id: string
+    /** The id of the reply that has its result. Null until it is done, or if it was done with no reply. */
+    reply: string | null
+    /** Where its code is. */
+    work?: {
+      /** The top of its git working tree. */
+      folder: string
+      /** There is none on a detached HEAD. */
+      branch?: string
+      commit: string
+      /** How many paths are changed or untracked, and so are not in the commit. */
+      dirty: number
+    }
+    /** Absent once it is done. */
+    state?: 'open' | 'failed' | 'cancelled' | 'missing' | null
+  }[]
+  follows?: string
+  reassignedFrom?: {
+    id: string
+    /** Who had it. */
+    agent: string
+    /** What its sender has to say to the new recipient. */
+    note?: string
+    /** How far that agent had come. */
+    work?: {
+      /** The top of its git working tree. */
+      folder: string
+      /** There is none on a detached HEAD. */
+      branch?: string
+      commit: string
+      /** How many paths are changed or untracked, and so are not in the commit. */
+      dirty: number
+    }
+  }
+  /** Of a task that has ended: the id of the reply with its outcome, if there was one. */
+  reply?: string
+  endedAt?: string
+  work?: {
+    /** The top of its git working tree. */
+    folder: string
+    /** There is none on a detached HEAD. */
+    branch?: string
+    commit: string
+    /** How many paths are changed or untracked, and so are not in the commit. */
+    dirty: number
+  }
+  checked?: {
+    command: string
+    /** The commit that it ran on. */
+    commit?: string
+  }
+  reassignedTo?: {
+    id: string
+    agent: string
+  }
 }
 
 export interface CancelOptions {
@@ -337,6 +627,10 @@ export interface ReassignOptions {
   /** An address, or with `any`, `project:*` or a list. */
   to: string | readonly string[]
   any?: boolean | undefined
+  /** For the new recipient: at most 500 code points. The former one gets it as the reason. */
+  note?: string | undefined
+  /** A new deadline, as in `Draft`. */
+  due?: string | Date | undefined
 }
 
 /** What an agent is doing. Later releases may add states. */

@@ -26,9 +26,9 @@ const told = {
 /** Another agent may have taken over a short lease, retired the recipient or reserved the path, and a `join` may have been killed. */
 const EXPECTED =
   /no longer holds its message|is retired, so nothing was sent|has reserved .* so nothing was reserved|has never used this mailbox/
-/** Another agent may have ended or moved a task first. */
+/** Another agent may have ended or moved a task first, or it may still be waiting. */
 const LOST_RACE =
-  /was cancelled by|so it was not cancelled|has already been reassigned/
+  /was cancelled by|so it was not cancelled|has already been reassigned|has not been delivered/
 
 let state = Number(process.env.SEED ?? 1) * 7919 + Number(slot) * 104_729
 const random = () =>
@@ -132,6 +132,15 @@ function deliver(worker) {
     told.outcomes.push([message.id, 'failed'])
 }
 
+/** Some of the latest tasks that are not waiting themselves, as flags for a task that is to wait for them. */
+function someToWaitFor() {
+  const open = run(['tasks', '--limit', '8']) ?? []
+  const ids = open
+    .filter(({ state }) => state !== 'waiting')
+    .map(({ id }) => id)
+  return ids.slice(0, random() < 0.7 ? 1 : 2).flatMap((id) => ['--after', id])
+}
+
 /** Gives a task, and then tries both ways of ending one. All agents choose among the same few, so that they race. */
 function delegate(name) {
   const due = random() < 0.5 ? ['--due', '1s'] : []
@@ -148,11 +157,14 @@ function delegate(name) {
       name,
       '--task',
       ...due,
+      ...(random() < 0.4 ? someToWaitFor() : []),
     ],
     true,
   )
   deliver(anyWorker())
-  const [task] = run(['tasks', '--limit', '1']) ?? []
+  const open = run(['tasks', '--limit', '8']) ?? []
+  // Most waiting tasks are left to be released.
+  const task = open.find(({ state }) => state !== 'waiting' || random() < 0.1)
   if (task) settle(task)
 }
 

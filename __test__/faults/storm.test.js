@@ -55,7 +55,7 @@ function checkTasks(t, box, told) {
   )
 
   const counts = {}
-  for (const { id, from, state, late } of tasks) {
+  for (const { id, from, state, late, reassignedTo } of tasks) {
     const replies = mail.thread(id).filter(({ replyTo }) => replyTo === id)
     const notices = replies.flatMap(({ notice }) => notice ?? [])
     const heard = replies
@@ -63,11 +63,13 @@ function checkTasks(t, box, told) {
       .map(({ outcome, notice }) => outcome ?? notice)
     const isOutcome = (word) => word === 'done' || word === 'failed'
     assert.deepEqual(heard.filter(isOutcome), [state].filter(isOutcome), id)
-    assert.deepEqual(notices, [...new Set(notices)], id)
+    const once = notices.filter((notice) => notice !== 'stranded')
+    assert.deepEqual(once, [...new Set(once)], id)
     assert.ok(!late || notices.includes('late'), id)
     // A reassignment is whole: it never leaves both tasks open, nor cancels one and sends none.
-    const isReassigned = replies.some(({ task }) => task)
-    if (isReassigned) assert.ok(state !== 'pending' && state !== 'started', id)
+    const isReassigned = tasks.some((task) => task.reassignedFrom?.id === id)
+    assert.equal(reassignedTo !== undefined, isReassigned, id)
+    if (isReassigned) assert.ok(isOutcome(state) || state === 'cancelled', id)
     else if (state === 'cancelled')
       assert.ok(told('cancelling').includes(id), id)
     for (const kind of [
@@ -85,6 +87,52 @@ function checkTasks(t, box, told) {
   assert.ok(
     counts.done && counts.failed && counts.cancelled && counts.reassigned,
   )
+  checkPlans(t, box, tasks)
+}
+
+/** A waiting task is released once, after all that it waits for are done, and its sender hears of each dead end. */
+function checkPlans(t, box, tasks) {
+  const mail = box.open()
+  const states = new Map(tasks.map(({ id, state }) => [id, state]))
+  const events = box.sql(
+    'SELECT n, kind, id FROM events WHERE id IN (SELECT id FROM tasks)',
+  )
+  const times = (id, kind) =>
+    events
+      .filter((event) => event.id === id && event.kind === kind)
+      .map(({ n }) => n)
+  const counts = { released: 0, stranded: 0 }
+  for (const { id, state, after } of tasks.filter((task) => task.after)) {
+    const arrivals = times(id, 'message')
+    if (mail.show(id).task.released) {
+      // It is logged once if it is given at once, and once more if it has waited.
+      assert.ok(arrivals.length <= 2, id)
+      counts.released += arrivals.length - 1
+      for (const earlier of after)
+        assert.ok(times(earlier.id, 'task_done')[0] < arrivals.at(-1), id)
+      continue
+    }
+    assert.deepEqual([arrivals.length, times(id, 'task_started')], [1, []], id)
+    if (state !== 'waiting') continue
+    assert.ok(
+      after.some((earlier) => states.get(earlier.id) !== 'done'),
+      id,
+    )
+    const notices = mail
+      .thread(id)
+      .filter(({ replyTo, notice }) => replyTo === id && notice === 'stranded')
+    for (const earlier of after)
+      if (['failed', 'cancelled'].includes(states.get(earlier.id)))
+        assert.ok(
+          notices.some(({ body }) => body.includes(earlier.id)),
+          id,
+        )
+    counts.stranded += notices.length
+  }
+  t.diagnostic(
+    `${counts.released} released after waiting, ${counts.stranded} notices of stranded tasks`,
+  )
+  assert.ok(counts.released > 0 && counts.stranded > 0)
 }
 
 test(`nothing is lost or doubled through ${KILLS} kills`, async (t) => {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     address::EVERYONE,
     file_change::FileChange,
+    plan::Release,
     ranges::Ranges,
     record::{CopyRecord, Record},
     task::TaskState,
@@ -33,6 +34,11 @@ pub enum Change {
         /// For a task, how it had ended. The change that said so may come later, or never.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         ending: Option<Ending>,
+    },
+    /// The task waits no more. Several machines may say so, and the first that is heard counts.
+    Released {
+        id: String,
+        release: Release,
     },
     /// The message's party `former` has taken the address `agent`.
     Renamed {
@@ -77,7 +83,8 @@ impl Change {
                     ..
                 },
             ) => (id, copy, rank) == (other_id, other_copy, other_rank),
-            (Self::Deleted { id, .. }, Self::Deleted { id: other, .. }) => id == other,
+            (Self::Deleted { id, .. }, Self::Deleted { id: other, .. })
+            | (Self::Released { id, .. }, Self::Released { id: other, .. }) => id == other,
             (
                 Self::Renamed { id, agent, .. },
                 Self::Renamed {

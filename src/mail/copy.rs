@@ -17,6 +17,9 @@ pub enum Folder {
     Deleted,
     /// The sender cancelled the message before its recipient saw it.
     Withdrawn,
+    /// The message is a task that waits for others. The copy has both stamps, which keeps the Python tool from
+    /// taking it for new mail, and is replaced when the task is released.
+    Waiting,
 }
 
 impl Folder {
@@ -27,12 +30,13 @@ impl Folder {
             Self::Sent => "sent",
             Self::Deleted => "deleted",
             Self::Withdrawn => "withdrawn",
+            Self::Waiting => "waiting",
         }
     }
 
     pub fn parse(name: &str) -> Option<Self> {
         use Folder::*;
-        [Inbox, Archive, Sent, Deleted, Withdrawn]
+        [Inbox, Archive, Sent, Deleted, Withdrawn, Waiting]
             .into_iter()
             .find(|folder| folder.name() == name)
     }
@@ -72,6 +76,7 @@ impl DeliveryState {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DeliveryStatus {
+    Waiting,
     Pending,
     Read,
     InProgress,
@@ -84,6 +89,7 @@ pub enum DeliveryStatus {
 impl DeliveryStatus {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Waiting => "waiting",
             Self::Pending => "pending",
             Self::Read => "read",
             Self::InProgress => "in_progress",
@@ -193,20 +199,30 @@ impl State {
         self.folder == Folder::Withdrawn
     }
 
+    pub fn is_waiting(&self) -> bool {
+        self.folder == Folder::Waiting
+    }
+
+    /// Whether its recipient has never had the copy, and so has not made its stamps.
+    pub fn is_kept_back(&self) -> bool {
+        self.is_withdrawn() || self.is_waiting()
+    }
+
     /// Whether the copy is as if it did not exist, to its recipient.
     pub fn is_hidden(&self) -> bool {
-        matches!(self.folder, Folder::Deleted | Folder::Withdrawn)
+        self.folder == Folder::Deleted || self.is_kept_back()
     }
 
     /// Whether the recipient has done anything with the copy.
     pub fn is_seen(&self) -> bool {
         let is_moved = self.folder == Folder::Archive || self.delivery != DeliveryState::None;
-        !self.is_withdrawn() && (self.read || self.acked || is_moved)
+        !self.is_kept_back() && (self.read || self.acked || is_moved)
     }
 
     pub fn status(&self) -> DeliveryStatus {
         match (self.folder, self.delivery) {
             (Folder::Withdrawn, _) => DeliveryStatus::Cancelled,
+            (Folder::Waiting, _) => DeliveryStatus::Waiting,
             (Folder::Archive, _) => DeliveryStatus::Archived,
             (_, DeliveryState::Failed) => DeliveryStatus::Failed,
             (_, DeliveryState::Leased) => DeliveryStatus::InProgress,
@@ -359,7 +375,7 @@ impl RecipientCopy {
         }
         // The message alone says whose own mail it is.
         match next.state.folder {
-            Folder::Archive => {}
+            Folder::Archive | Folder::Waiting => {}
             _ if is_own => next.move_to(Folder::Sent),
             Folder::Sent => next.move_to(Folder::Inbox),
             _ => {}

@@ -11,6 +11,7 @@ use super::{
     address::{Address, Audience, EVERYONE, MAX_RECIPIENTS},
     bad_input::BadInput,
     error::{Error, Result},
+    plan::MAX_PREREQUISITES,
     task::{Priority, TaskState},
     task_error::{TaskError, finish_call},
     terms::Call,
@@ -73,6 +74,10 @@ pub struct Draft {
     /// For a task: 30m, 2h or an instant
     #[schemars(extend("tsType" = "string | Date"))]
     pub due: Option<String>,
+    /// For a task: ids of tasks that must be done first; it is delivered then, with their commits
+    ///
+    /// For a task: the ids of up to 50 tasks. It waits until all are done, and its recipient then gets their results.
+    pub after: Vec<String>,
     /// urgent, or fyi (wakes nobody)
     ///
     /// `urgent` comes first; `fyi` wakes nobody.
@@ -141,6 +146,18 @@ impl Draft {
             .flat_map(|entry| entry.split(','))
             .map(str::trim)
             .collect()
+    }
+
+    /// The ids in `after`, unless there are too many to look up. Like addresses, they may be joined by commas.
+    pub fn prerequisites(&self) -> Vec<&str> {
+        let ids = Some(self.all_prerequisites());
+        ids.filter(|ids| ids.len() <= MAX_PREREQUISITES)
+            .unwrap_or_default()
+    }
+
+    fn all_prerequisites(&self) -> Vec<&str> {
+        let entries = self.after.iter().flat_map(|entry| entry.split(','));
+        entries.map(str::trim).collect()
     }
 
     /// Whether the draft is for all of a list or a project, however few agents that turns out to be.
@@ -220,10 +237,15 @@ impl Draft {
         let is_reply = self.reply_to.is_some() || self.complete.is_some();
         let lacking = [
             (self.due.is_some() && !self.task, "due", "task"),
+            (!self.after.is_empty() && !self.task, "after", "task"),
             (self.reply_all && !is_reply, "reply_all", "reply_to"),
         ];
         for (_, option, needs) in lacking.into_iter().filter(|(lacks, ..)| *lacks) {
             problems.push(TaskError::Needs { option, needs }.into());
+        }
+        let count = self.all_prerequisites().len();
+        if count > MAX_PREREQUISITES {
+            problems.push(TaskError::TooManyPrerequisites { count }.into());
         }
         if self.task && priority == Priority::Fyi {
             problems.push(TaskError::FyiTask.into());
@@ -327,6 +349,10 @@ impl Draft {
             .option("ack", self.ack.filter(|ack| !ack))
             .option("task", self.task.then_some(true))
             .option("due", short(&self.due, MAX_SUBJECT))
+            .option(
+                "after",
+                Some(paths(&self.after)).filter(|ids| !ids.is_empty()),
+            )
             .option("priority", short(&self.priority, MAX_SUBJECT))
             .option("any", self.any.then_some(true))
             .option("reply_all", self.reply_all.then_some(true));
@@ -380,6 +406,9 @@ impl Draft {
         }
         if !self.attach.is_empty() {
             parts.push(json!({ "attach": self.attach }));
+        }
+        if !self.after.is_empty() {
+            parts.push(json!({ "after": self.after }));
         }
         Sha256::digest(json!(parts).to_string()).to_vec()
     }

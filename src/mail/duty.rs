@@ -22,6 +22,8 @@ pub enum DutyKind {
     Late,
     /// To act on a `gone` or a `quiet` notice.
     Stall,
+    /// To act on a `stranded` notice.
+    Stranded,
     /// To read an outcome.
     Outcome,
 }
@@ -32,14 +34,21 @@ impl DutyKind {
             Self::Answer => "answer",
             Self::Late => "late",
             Self::Stall => "stall",
+            Self::Stranded => "stranded",
             Self::Outcome => "outcome",
         }
     }
 
     pub fn parse(name: &str) -> Option<Self> {
-        [Self::Answer, Self::Late, Self::Stall, Self::Outcome]
-            .into_iter()
-            .find(|kind| kind.name() == name)
+        [
+            Self::Answer,
+            Self::Late,
+            Self::Stall,
+            Self::Stranded,
+            Self::Outcome,
+        ]
+        .into_iter()
+        .find(|kind| kind.name() == name)
     }
 }
 

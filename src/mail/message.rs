@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::{
     address::EVERYONE,
     attachment::Attachment,
+    plan::{Prerequisite, ReassignedFrom},
     refs,
     task::{Notice, Priority, QuietCause, Task, TaskState},
     work::{PassedCheck, Work},
@@ -27,6 +28,14 @@ pub struct Headers {
     /// Present if the message is a task. The state is the one that it had when the message was loaded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
+    /// The tasks that this one waits for, or has waited for, with their results.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<Prerequisite>,
+    /// The id of the task whose outcome this task answers, as when a review asks for changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follows: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reassigned_from: Option<ReassignedFrom>,
     /// The message is the reply that finished a task.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String", extend("enum" = ["done", "failed"]))]
@@ -111,6 +120,22 @@ impl Envelope {
 
     pub fn is_open_task(&self) -> bool {
         self.task_state().is_some_and(TaskState::is_open)
+    }
+
+    /// Whether it is a task that its recipient has never had, since it waits or has ended while it did.
+    pub fn is_unreleased(&self) -> bool {
+        let task = self.headers.task.as_ref();
+        !self.headers.after.is_empty() && task.is_some_and(|task| task.released.is_none())
+    }
+
+    /// Whether it is a task whose recipient is still to be chosen.
+    pub fn is_for_any(&self) -> bool {
+        let task = self.headers.task.as_ref();
+        task.is_some_and(|task| !task.any.is_empty())
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.task_state() == Some(TaskState::Waiting)
     }
 
     pub fn is_cancelled(&self) -> bool {

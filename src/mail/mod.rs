@@ -20,6 +20,7 @@ pub mod message;
 pub mod notice_id;
 pub mod page;
 pub mod path_fault;
+pub mod plan;
 pub mod ranges;
 pub mod record;
 pub mod refs;

@@ -65,6 +65,8 @@ pub struct TaskRecord {
     pub reminded: bool,
     /// The id of the reply that finished it.
     pub reply: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<String>,
 }
 
 /// One recipient's copy of the message. It omits the token, which is valid in one mailbox only.
@@ -229,6 +231,7 @@ impl Record {
         self.subject.clear();
         self.body.clear();
         self.headers.attachments.clear();
+        self.headers.reassigned_from = None;
         self.tickets.clear();
         Self {
             refs: None,
@@ -258,6 +261,20 @@ impl Record {
         words(self) == words(other) && self.reply_to == other.reply_to && has_same_refs
     }
 
+    /// Whether this is a later record of the task `earlier`, which has been released since.
+    pub fn releases_task_of(&self, earlier: &Self) -> bool {
+        let is_released = |record: &Self| {
+            let task = record.headers.task.as_ref();
+            task.is_some_and(|task| task.released.is_some())
+        };
+        is_released(self) && !is_released(earlier) && self.has_words_of(earlier)
+    }
+
+    /// Either party may have taken another address since.
+    fn has_words_of(&self, earlier: &Self) -> bool {
+        (&self.subject, &self.body, &self.date) == (&earlier.subject, &earlier.body, &earlier.date)
+    }
+
     /// Whether this is a later record of the task `earlier`, which has ended since, or is done after having failed.
     pub fn ends_task_of(&self, earlier: &Self) -> bool {
         let (Some(now), Some(then)) = (&self.task, &earlier.task) else {
@@ -265,10 +282,7 @@ impl Record {
         };
         let is_later = (then.state.is_open() && !now.state.is_open())
             || (then.state, now.state) == (TaskState::Failed, TaskState::Done);
-        // Either party may have taken another address since.
-        is_later
-            && (&self.subject, &self.body, &self.date)
-                == (&earlier.subject, &earlier.body, &earlier.date)
+        is_later && self.has_words_of(earlier)
     }
 
     /// The refs, with each attachment's hash in place of its path, which differs between mailboxes.
@@ -313,6 +327,13 @@ impl Record {
     pub fn check(&self) -> Result<(), String> {
         self.check_attachments()?;
         self.decoded_contents()?;
+        let is_waiting = self
+            .task
+            .as_ref()
+            .is_some_and(|task| task.state == TaskState::Waiting);
+        if is_waiting && (!self.copies.is_empty() || !self.message().is_unreleased()) {
+            return Err("a waiting task has `after`, and has neither `released` nor a copy".into());
+        }
         self.copies.iter().try_for_each(|copy| copy.check(&self.to))
     }
 }

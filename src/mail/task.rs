@@ -8,10 +8,12 @@ use super::conversation::Activity;
 /// The sender of the notices that the mailbox itself writes.
 pub const POSTMASTER: &str = "agent-mail:postmaster";
 
-/// A task is open while it is `pending` or `started`.
+/// A task is open while it is `waiting`, `pending` or `started`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum TaskState {
+    /// It waits for other tasks, and its recipient does not have it yet.
+    Waiting,
     #[default]
     Pending,
     /// Its recipient has read or claimed it.
@@ -23,7 +25,8 @@ pub enum TaskState {
 
 impl TaskState {
     /// The open states come first.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
+        Self::Waiting,
         Self::Pending,
         Self::Started,
         Self::Done,
@@ -33,6 +36,7 @@ impl TaskState {
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::Waiting => "waiting",
             Self::Pending => "pending",
             Self::Started => "started",
             Self::Done => "done",
@@ -46,17 +50,26 @@ impl TaskState {
     }
 
     pub fn is_open(self) -> bool {
-        matches!(self, Self::Pending | Self::Started)
+        matches!(self, Self::Waiting | Self::Pending | Self::Started)
     }
 }
 
 /// What a message shows of its task.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Task {
     pub state: TaskState,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub due: Option<String>,
+    /// While it waits: the span that it will have from its release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due_in: Option<String>,
+    /// While it waits: those among whom its recipient will be chosen. Until then, `to` is `project:*`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub any: Vec<String>,
+    /// For a task with `after`: when its recipient got it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub released: Option<String>,
     /// The command that must pass for the task to be done.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
@@ -70,6 +83,7 @@ pub enum Notice {
     Gone,
     Quiet,
     Unanswered,
+    Stranded,
     Escalated,
     Done,
     Failed,

@@ -3,6 +3,7 @@
 use super::{
     bad_input::BadInput,
     error::Error,
+    plan::MAX_PREREQUISITES,
     task::{POSTMASTER, TaskState},
     terms::{Call, Terms},
     text::clip,
@@ -32,7 +33,9 @@ pub enum TaskError {
         more: usize,
     },
     FailWithoutBody,
-    ReasonTooLong {
+    /// `name` is the reason of a cancellation, or the note of a reassignment.
+    RemarkTooLong {
+        name: &'static str,
         length: usize,
         limit: usize,
     },
@@ -70,6 +73,20 @@ pub enum TaskError {
     DeliveryEnded {
         id: String,
         instead: Box<Call>,
+    },
+    TooManyPrerequisites {
+        count: usize,
+    },
+    AfterNoTask {
+        id: String,
+    },
+    /// A waiting task with `any` could go to either, and only the project of one is relayed.
+    AnyAcrossRelay {
+        agents: [String; 2],
+    },
+    /// Its recipient does not have the task, so that can be neither finished nor answered.
+    Unreleased {
+        id: String,
     },
     ReassignToMany,
     AlreadyReassigned {
@@ -145,9 +162,14 @@ impl TaskError {
                     option("body")
                 )
             }
-            Self::ReasonTooLong { length, limit } => {
+            Self::RemarkTooLong {
+                name,
+                length,
+                limit,
+            } => {
                 format!(
-                    "The reason is {length} characters; the limit is {limit}. Give it in a sentence or two."
+                    "The {} is {length} characters; the limit is {limit}. Give it in a sentence or two.",
+                    name.to_lowercase()
                 )
             }
             Self::NotATask { id, instead } => format!(
@@ -197,6 +219,27 @@ impl TaskError {
             Self::DeliveryEnded { id, instead } => format!(
                 "An acknowledgement has ended the delivery of {id}, but the task is still open. Finish it with: {}",
                 terms.call(instead)
+            ),
+            Self::TooManyPrerequisites { count } => format!(
+                "{} names {count} tasks; the limit is {MAX_PREREQUISITES}. Leave out those that the others wait for, \
+                 or wait for tasks that each wait for some.",
+                option("after")
+            ),
+            Self::AfterNoTask { id } => format!(
+                "{} takes tasks, and {id} is not one; nothing was sent. {} lists the ids of tasks.",
+                option("after"),
+                terms.call(&Call::new("tasks").option("all", true))
+            ),
+            Self::AnyAcrossRelay {
+                agents: [one, other],
+            } => format!(
+                "A waiting task cannot leave the choice between {one} and {other} open, since only the project of one \
+                 is relayed. Name agents of one project in {}.",
+                option("to")
+            ),
+            Self::Unreleased { id } => format!(
+                "Task {id} has not been delivered, since the tasks that it waits for were not done; nothing was sent. \
+                 Its recipient gets it once they are. To change it, its sender cancels it and gives a new one."
             ),
             Self::ReassignToMany => {
                 format!(

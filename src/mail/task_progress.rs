@@ -1,5 +1,7 @@
 //! How far a task has come and what has been said of it, and the one function that changes that.
 
+use jiff::Timestamp;
+
 use super::{
     change::Ending,
     copy::{CopyEvent, State},
@@ -18,6 +20,8 @@ pub struct Told {
     pub gone: bool,
     pub quiet: bool,
     pub escalated: bool,
+    /// While it waits, the episode is that of being stranded. It ends when the tasks that it waits for change.
+    pub stranded: bool,
     /// Of its present outcome, whether by a reply or by a notice.
     pub outcome: bool,
 }
@@ -40,7 +44,9 @@ pub struct TaskProgress {
     pub sender: String,
     pub recipient: String,
     pub state: TaskState,
+    /// When its recipient got it, or while it waits, when it was sent.
     pub opened: i64,
+    pub ended: Option<i64>,
     pub due: Option<i64>,
     /// The deadline was given as a span, and so is to stay that far off whatever is done to the clock.
     pub due_is_span: bool,
@@ -76,6 +82,8 @@ pub enum TaskEvent<'a> {
         reply: &'a str,
     },
     Cancelled,
+    /// It waits no more, and is as this one, which has just been given.
+    Released(&'a TaskProgress),
     /// Its message has been deleted, which only another program does to an open task.
     Erased,
     /// One of its parties has taken another address, or another program has changed the id or the parties of its message.
@@ -99,7 +107,7 @@ pub enum TaskEvent<'a> {
     /// Another machine reports the failure of a later delivery, and its `retry` has not arrived.
     FailedAgain,
     ReplyStays,
-    /// The recipient has made progress since the last notice.
+    /// What its sender was last told of is over: the recipient has made progress, or what it waits for has changed.
     Recovered,
     Reminded,
     /// Its deadline was given as a span.
@@ -117,15 +125,16 @@ pub enum TaskEvent<'a> {
 impl TaskProgress {
     /// The task that `message` gives, which arrives at the time `now`. Its sender's clock may be ahead of that.
     pub fn opened_by(message: &Envelope, now: i64) -> Self {
-        let due = message
-            .headers
-            .task
-            .as_ref()
-            .and_then(|task| task.due.as_deref());
+        let shown = message.headers.task.clone().unwrap_or_default();
+        let given = shown.released.as_ref().unwrap_or(&message.date);
         let task = Self {
             seq: message.seq,
-            opened: millis(&message.date).unwrap_or(0).min(now),
-            due: due.and_then(millis),
+            state: match message.is_unreleased() {
+                true => TaskState::Waiting,
+                false => TaskState::Pending,
+            },
+            opened: millis(given).unwrap_or(0).min(now),
+            due: shown.due.as_deref().and_then(millis),
             ..Self::default()
         };
         task.after(TaskEvent::Readdressed(message))
@@ -159,6 +168,17 @@ impl TaskProgress {
                 }
             }
             TaskEvent::Cancelled => next.enter(TaskState::Cancelled),
+            TaskEvent::Released(given) => {
+                next.recipient = given.recipient.clone();
+                next.opened = given.opened;
+                next.due = given.due;
+                next.due_is_span = given.due_is_span;
+                if self.state == TaskState::Waiting {
+                    next.enter(TaskState::Pending);
+                    next.end_episode();
+                    next = next.after(TaskEvent::Checked { next: None });
+                }
+            }
             TaskEvent::Erased if self.state.is_open() => next.enter(TaskState::Failed),
             TaskEvent::Erased => {}
             TaskEvent::Readdressed(message) => {
@@ -187,6 +207,7 @@ impl TaskProgress {
                 next.state = record.state;
                 next.reply = record.reply.clone().filter(|_| !record.state.is_open());
                 next.reminded = record.reminded;
+                next.ended = record.ended_at.as_deref().and_then(millis);
                 next.told = Told::default();
                 next.unposted.clear();
                 record
@@ -236,6 +257,7 @@ impl TaskProgress {
         if !next.state.is_open() {
             next.check_at = next.untold_outcome().map(|_| 0);
         } else if !self.state.is_open() {
+            next.ended = None;
             next.check_at = Some(0);
             next.end_episode();
         }
@@ -258,6 +280,7 @@ impl TaskProgress {
     fn end_episode(&mut self) {
         self.told.gone = false;
         self.told.quiet = false;
+        self.told.stranded = false;
         self.told.escalated = false;
     }
 
@@ -270,6 +293,8 @@ impl TaskProgress {
             None
         } else if (told.gone && !earlier.gone) || (told.quiet && !earlier.quiet) {
             Some(DutyKind::Stall)
+        } else if told.stranded && !earlier.stranded {
+            Some(DutyKind::Stranded)
         } else {
             (told.late && !earlier.late).then_some(DutyKind::Late)
         }
@@ -300,6 +325,7 @@ impl TaskProgress {
             Notice::Late => self.told.late = is_told,
             Notice::Gone => self.told.gone = is_told,
             Notice::Quiet => self.told.quiet = is_told,
+            Notice::Stranded => self.told.stranded = is_told && self.state == TaskState::Waiting,
             Notice::Done | Notice::Failed if self.outcome() == Some(notice) => {
                 self.told.outcome = is_told
             }
@@ -315,6 +341,7 @@ impl TaskProgress {
             Notice::Late => self.told.late,
             Notice::Gone => self.told.gone,
             Notice::Quiet => self.told.quiet,
+            Notice::Stranded => self.told.stranded,
             Notice::Done | Notice::Failed => self.told.outcome && self.outcome() == Some(notice),
             Notice::Escalated => self.told.escalated,
             Notice::Unanswered | Notice::Cancelled | Notice::Undelivered => false,
@@ -363,6 +390,7 @@ impl TaskProgress {
             Notice::Late,
             Notice::Gone,
             Notice::Quiet,
+            Notice::Stranded,
             Notice::Escalated,
             Notice::Done,
             Notice::Failed,
@@ -375,6 +403,10 @@ impl TaskProgress {
                 .collect(),
             reminded: self.reminded,
             reply: self.reply.clone(),
+            ended_at: self
+                .ended
+                .and_then(|at| Timestamp::from_millisecond(at).ok())
+                .map(|at| at.to_string()),
         }
     }
 }
@@ -385,6 +417,8 @@ fn state_by_copy(cause: CopyEvent, before: State, after: State) -> TaskState {
     let completes = matches!(cause, CopyEvent::Complete | CopyEvent::Observe(_));
     if after.is_withdrawn() {
         TaskState::Cancelled
+    } else if after.is_waiting() {
+        TaskState::Waiting
     } else if after.is_failed() {
         TaskState::Failed
     } else if completes && before.is_leased() && after.acked {

@@ -236,7 +236,9 @@ impl Mailbox {
             if tx.machine().is_some() {
                 tx.ring_after_commit(sync::relay::BELL);
             }
-            Ok((job(tx)?, tx.take_after_commit()))
+            let answer = job(tx)?;
+            tasks::waiting::follow_moved(tx, tx.prerequisites().take_moved())?;
+            Ok((answer, tx.take_after_commit()))
         };
         let (answer, _) = self.store.write_then(change, |(answer, after_commit)| {
             self.write_files(&after_commit.files);

@@ -26,10 +26,7 @@ use crate::{
             ack::SelectionRequest, list::ListRequest, read::ReadRequest, search::SearchRequest,
             send::Sent, show::ShowRequest, watch::UnreadMail,
         },
-        tasks::{
-            cancel::{CancelRequest, ReassignRequest},
-            finish::FinishRequest,
-        },
+        tasks::{cancel::CancelRequest, finish::FinishRequest, reassign::ReassignRequest},
         team::{
             membership::JoinRequest,
             reservations::{ReserveRequest, UnreserveRequest},
@@ -114,6 +111,8 @@ pub struct ReassignArguments {
     reassign_to: String,
     /// Pick whoever of them is free
     any: bool,
+    /// Its new deadline
+    due: String,
 }
 
 impl Call {
@@ -236,10 +235,11 @@ pub fn cancel(mut call: Call) -> Result<Answer> {
     } = call;
     let to = arguments.take_text("reassignTo").map(To::One);
     let any = arguments.take_switch("any");
+    let due = arguments.take_text("due");
     let request: CancelRequest = arguments.request()?;
     match to {
-        None if any => Err(TaskError::Needs {
-            option: "any",
+        None if any || due.is_some() => Err(TaskError::Needs {
+            option: if any { "any" } else { "due" },
             needs: "reassign_to",
         }
         .into()),
@@ -248,7 +248,8 @@ pub fn cancel(mut call: Call) -> Result<Answer> {
             let request = ReassignRequest {
                 to,
                 any,
-                reason: request.reason,
+                note: request.reason,
+                due,
                 by: None,
             };
             answer_sent(&mailbox, &mailbox.reassign(&agent, &id, request)?.into())

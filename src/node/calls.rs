@@ -24,9 +24,8 @@ use crate::{
         },
         messages::{ack::Selection, list::ListRequest, read::ReadRequest, search::SearchRequest},
         tasks::{
-            cancel::{CancelRequest, ReassignRequest},
-            finish::FinishRequest,
-            list::TasksRequest,
+            cancel::CancelRequest, finish::FinishRequest, list::TasksRequest,
+            reassign::ReassignRequest,
         },
         team::{
             membership::JoinRequest,

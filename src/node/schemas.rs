@@ -32,9 +32,10 @@ use crate::{
             watch::Unread,
         },
         tasks::{
-            cancel::{CancelRequest, Cancelled, ReassignRequest},
+            cancel::{CancelRequest, Cancelled},
             finish::{FinishRequest, Finished},
             list::{ListedTask, TasksRequest},
+            reassign::ReassignRequest,
         },
         team::{
             membership::{JoinRequest, Joined, Retired},

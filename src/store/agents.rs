@@ -269,10 +269,10 @@ impl Agents<'_> {
         Ok(names.into_iter().collect())
     }
 
-    /// The postmaster sends mail, and broadcasts have copies, but neither is an agent.
+    /// The postmaster sends mail, and `*` and `project:*` have copies, but none of them is an agent.
     fn names(&self, sql: &str, params: impl Params) -> Result<Vec<String>> {
         let mut names = self.all(sql, params, |row| text(row, 0))?;
-        names.retain(|name| name != POSTMASTER && name != crate::mail::address::EVERYONE);
+        names.retain(|name| name != POSTMASTER && !name.ends_with('*'));
         names.sort_unstable();
         names.dedup();
         Ok(names)

@@ -65,6 +65,7 @@ queries!(Cleanup from cleanup);
 impl Cleanup<'_> {
     /// Looks at the next `batch` messages and returns those older than `cutoff`, sparing any with an
     /// unfinished or failed delivery, an open task, an outcome that is still to be told, or a time that cannot be parsed.
+    /// It also spares each task that another waits for, with its replies.
     pub fn old_messages(
         &self,
         cutoff: Timestamp,
@@ -76,7 +77,8 @@ impl Cleanup<'_> {
         let columns = format!("{ENVELOPE}, julianday(created),
              created GLOB '[0-9][0-9][0-9][0-9]-*' AND julianday(created) < julianday(?4) AND NOT EXISTS (
                SELECT 1 FROM copies WHERE seq = m.seq AND delivery <> 'none') AND NOT EXISTS (
-               SELECT 1 FROM tasks WHERE message = m.seq AND ({IS_OPEN} OR check_at NOT NULL)),
+               SELECT 1 FROM tasks WHERE message = m.seq AND ({IS_OPEN} OR state = 'waiting' OR check_at NOT NULL))
+               AND NOT EXISTS (SELECT 1 FROM prerequisites WHERE id IN (m.id, m.reply_to)),
              CASE recipient
                WHEN ?6 THEN 0
                WHEN '*' THEN {IS_UNREAD_BROADCAST}

@@ -41,7 +41,9 @@ pub(super) fn stamp_bits(state: State) -> i64 {
 
 /// The copy that `agent` has of `message` before anything has been done with it.
 pub(super) fn untouched(message: &Envelope, agent: &str) -> RecipientCopy {
-    let folder = if message.is_own_mail_of(agent) {
+    let folder = if message.is_unreleased() {
+        Folder::Waiting
+    } else if message.is_own_mail_of(agent) {
         Folder::Sent
     } else {
         Folder::Inbox
@@ -360,7 +362,7 @@ impl Copies<'_> {
             };
             self.run(sql, params![copy.seq, copy.agent, read, read_at, acked_at])?;
         }
-        if read {
+        if read && !copy.state.is_kept_back() {
             let at = acked_at.or(read_at).as_deref().and_then(millis);
             self.agents().note_sign(&copy.agent, at)?;
             // Our own calls record their progress themselves.

@@ -119,7 +119,7 @@ impl Duties<'_> {
         if message.is_broadcast() || message.from == message.to || !self.tasks().has_open()? {
             return Ok(());
         }
-        if message.headers.notice.is_none() {
+        if message.headers.notice.is_none() && !message.is_unreleased() {
             self.take_as_answer(message)?;
         }
         if is_question(message) && !self.is_for_no_person(message)? {
@@ -268,10 +268,12 @@ impl Duties<'_> {
     /// Starts the duties that a task's sender has just been told of, and ends those that no longer matter.
     pub(super) fn follow_task(&self, before: &TaskProgress, after: &TaskProgress) -> Result<()> {
         if before.state.is_open() != after.state.is_open() {
-            let sql = "DELETE FROM duties WHERE worker = ? AND kind IN ('answer', 'late', 'stall', 'outcome') AND task = ?";
+            let sql = "DELETE FROM duties WHERE worker = ? AND kind IN ('answer', 'late', 'stall', 'stranded', 'outcome') AND task = ?";
             self.run(sql, params![after.recipient, after.seq])?;
         } else if before.told.is_stalled() && !after.told.is_stalled() {
             self.remove(&Duty::of_sender(after, DutyKind::Stall, 0))?;
+        } else if before.told.stranded && !after.told.stranded {
+            self.remove(&Duty::of_sender(after, DutyKind::Stranded, 0))?;
         }
         after
             .new_duty(before)

@@ -134,7 +134,7 @@ impl Health<'_> {
     fn vanished_messages(&self) -> Result<Vec<Seq>> {
         let sql = "SELECT DISTINCT seq FROM (
                      SELECT seq FROM copies INDEXED BY sqlite_autoindex_copies_1
-                     UNION ALL SELECT message FROM tasks WHERE state IN ('pending', 'started')
+                     UNION ALL SELECT message FROM tasks WHERE state IN ('waiting', 'pending', 'started')
                    ) AS ours WHERE NOT EXISTS (SELECT 1 FROM messages WHERE seq = ours.seq)";
         self.all(sql, [], |row| row.get(0))
     }

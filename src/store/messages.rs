@@ -30,6 +30,10 @@ pub(super) const AFTER_ENVELOPE: usize = 10;
 pub(super) const CONTENT: &str = "body, refs, reply_to, from_handler IS 1";
 pub(super) const AFTER_MESSAGE: usize = AFTER_ENVELOPE + 4;
 
+/// A condition on a row of `messages`.
+pub(super) const IS_NOT_WAITING: &str =
+    "NOT EXISTS (SELECT 1 FROM prerequisites WHERE waiting = seq)";
+
 pub(super) fn envelope(row: &Row) -> rusqlite::Result<Envelope> {
     let mut headers: Headers = maybe_text(row, 8)?
         .and_then(|json| serde_json::from_str(&json).ok())
@@ -113,8 +117,12 @@ impl Tx<'_> {
             .into_iter()
             .filter(|agent| !stored.contains_key(agent))
         {
+            let stamps = match new.is_unreleased() {
+                true => Stamps::BOTH,
+                false => Stamps::NONE,
+            };
             self.copies()
-                .apply_to(&new, agent, None, CopyEvent::Mark(Stamps::NONE))?;
+                .apply_to(&new, agent, None, CopyEvent::Mark(stamps))?;
         }
         Ok(new)
     }
@@ -125,7 +133,7 @@ impl Tx<'_> {
     }
 
     /// The row's `ttl_hours` is a century, since the Python tool's 0.1 deletes whatever is older than that.
-    fn insert_row(&self, new: &Message) -> Result<Seq> {
+    pub(super) fn insert_row(&self, new: &Message) -> Result<Seq> {
         let Envelope {
             id,
             from,
@@ -310,7 +318,7 @@ impl Tx<'_> {
         self.run(sql, params![stamp_millis(due), seq]).map(drop)
     }
 
-    fn put_headers(&self, seq: Seq, headers: &Headers) -> Result<()> {
+    pub(super) fn put_headers(&self, seq: Seq, headers: &Headers) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO message_headers VALUES (?, ?)";
         self.run(sql, params![seq, serde_json::json!(headers).to_string()])
             .map(drop)

@@ -82,7 +82,7 @@ impl Notices<'_> {
         for task in self.tasks().with_unposted(sender)? {
             self.tasks().apply(task.seq, TaskEvent::TakenOver)?;
         }
-        for task in self.tasks().open_from(sender)? {
+        for task in self.tasks().given_by(sender, i64::MAX)? {
             let was_ours = !had_home
                 && self
                     .find_seq(task.seq)?
@@ -100,6 +100,7 @@ impl Notices<'_> {
         let told = [
             (DutyKind::Late, task.told.late),
             (DutyKind::Stall, task.told.is_stalled()),
+            (DutyKind::Stranded, task.told.stranded),
         ];
         for (kind, _) in told.into_iter().filter(|(_, is_told)| *is_told) {
             self.duties().start(task, kind)?;

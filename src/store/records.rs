@@ -6,6 +6,7 @@ use crate::mail::{
     copy::{CopyEvent, Folder, RecipientCopy},
     error::Result,
     message::{Envelope, Message, Seq},
+    plan::Release,
     record::Record,
     task::{Notice, TaskState},
     task_progress::TaskEvent,
@@ -23,9 +24,10 @@ impl Records<'_> {
             .task
             .as_ref()
             .map_or(Ok(None), |_| self.tasks().get(seq))?;
-        // Every broadcast has these two copies, so they say nothing.
+        // Every broadcast has two such copies, and every waiting task one, so they say nothing.
         let is_implied = |copy: &RecipientCopy| {
             copy.agent == EVERYONE
+                || copy.state.is_waiting()
                 || (copy.is_broadcast && copy.state.folder == Folder::Sent && !copy.state.is_seen())
         };
         let mut copies = Vec::new();
@@ -52,6 +54,16 @@ impl Records<'_> {
             self.tasks().apply(message.seq, TaskEvent::Restored(task))?;
         }
         self.link_predecessor(&message, record.reassigned)
+    }
+
+    /// Releases the task that has the id of `record`, if that has been released. Otherwise it could go to a second agent.
+    pub fn take_release(&self, record: &Record) -> Result<()> {
+        match (Release::of(&record.message()), self.find(&record.id)?) {
+            (Some(release), Some(waiting)) if waiting.is_unreleased() => {
+                self.release_task(waiting.seq, &release)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Ends the task that has the id of `record`, if that says that it has ended. Otherwise it would be done again.

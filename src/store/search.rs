@@ -190,7 +190,7 @@ impl SearchIndex<'_> {
         };
         let sql = format!(
             "SELECT {}, m.body FROM {source} AND {key} >= :floor AND {key} < :before AND {} AND {} AND {IS_VISIBLE}
-               AND NOT EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND agent = m.recipient AND folder = 'withdrawn')
+               AND NOT EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND agent = m.recipient AND folder IN ('withdrawn', 'waiting'))
                AND (:since ISNULL OR julianday(created) >= julianday(:since))
              ORDER BY {key} DESC LIMIT +:limit",
             ENVELOPE.replace("subject", "m.subject"),

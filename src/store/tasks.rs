@@ -1,5 +1,7 @@
 //! Rows of `tasks`. `Tasks::apply` is the one place that changes a task.
 
+use std::collections::HashSet;
+
 use rusqlite::{Params, params};
 
 use super::{
@@ -10,13 +12,15 @@ use crate::mail::{
     error::Result,
     event::EventKind,
     message::{Envelope, Message, Seq},
+    plan::NotDone,
     task::TaskState,
     task_progress::{TaskEvent, TaskProgress, Told},
 };
 
 queries!(Tasks from tasks);
 
-/// SQLite uses the index `tasks_open` only for a query that repeats this condition.
+/// Of an open task that its recipient has, and so of none that is waiting. SQLite uses the index `tasks_open` only for
+/// a query that repeats this condition.
 pub(super) const IS_OPEN: &str = "state IN ('pending', 'started')";
 
 /// An agent's open tasks.
@@ -65,6 +69,7 @@ impl Tasks<'_> {
                     quiet: row.get(13)?,
                     outcome: row.get(14)?,
                     escalated: row.get(16)?,
+                    stranded: row.get(20)?,
                 },
                 reminded: row.get(15)?,
                 due_is_span: row.get(17)?,
@@ -72,6 +77,7 @@ impl Tasks<'_> {
                     .and_then(|json| serde_json::from_str(&json).ok())
                     .unwrap_or_default(),
                 reply_stays: row.get(19)?,
+                ended: row.get(21)?,
             })
         })
     }
@@ -80,12 +86,37 @@ impl Tasks<'_> {
         Ok(self.select("WHERE message = ?", [seq])?.pop())
     }
 
+    /// The task whose message has exactly this id.
+    pub fn find(&self, id: &str) -> Result<Option<TaskProgress>> {
+        let which = "WHERE message = (SELECT seq FROM messages WHERE id = ?)";
+        Ok(self.select(which, [id])?.pop())
+    }
+
+    /// The latest of the tasks that `reassign` has made from `task`.
+    pub fn latest_successor(&self, task: &TaskProgress) -> Result<Option<TaskProgress>> {
+        let mut latest = None;
+        let mut next = task.successor;
+        // A relay may bring the tasks of a chain in any order, and another writer may make it a circle.
+        let mut seen = HashSet::from([task.seq]);
+        while let Some(seq) = next.filter(|seq| seen.insert(*seq))
+            && let Some(successor) = self.get(seq)?
+        {
+            next = successor.successor;
+            latest = Some(successor);
+        }
+        Ok(latest)
+    }
+
     /// Does what `event` means to the task `seq`, if there is one, and gives the task as it then is.
     pub fn apply(&self, seq: Seq, event: TaskEvent) -> Result<Option<TaskProgress>> {
         let Some(before) = self.get(seq)? else {
             return Ok(None);
         };
-        let after = before.after(event);
+        let mut after = before.after(event);
+        let has_ended = after.state != before.state && !after.state.is_open();
+        if has_ended && !matches!(event, TaskEvent::Restored(_)) {
+            after.ended = Some(self.now_ms());
+        }
         // The row outlives its message only until there is nothing more to tell of it.
         let is_spent =
             !after.state.is_open() && after.check_at.is_none() && after.unposted.is_empty();
@@ -111,8 +142,18 @@ impl Tasks<'_> {
             self.release_brakes(after)?;
             self.agents().note_wait_ended(&after.sender)?;
         }
+        if before.state == TaskState::Waiting && after.state != TaskState::Waiting {
+            self.prerequisites().end_wait(after.seq)?;
+            self.release_brakes(after)?;
+        }
+        let result =
+            |task: &TaskProgress| (NotDone::of(task.state), task.successor, task.reply.clone());
+        if result(before) != result(after) {
+            self.prerequisites().follow_change(after)?;
+        }
+        let is_with_recipient = matches!(after.state, TaskState::Pending | TaskState::Started);
         let is_new = (after.told, &after.recipient) != (before.told, &before.recipient);
-        if is_new && after.state.is_open() && after.told.has_episode() {
+        if is_new && is_with_recipient && after.told.has_episode() {
             self.agents().set_reported(&after.recipient, true)?;
         }
         self.duties().follow_task(before, after)
@@ -146,9 +187,11 @@ impl Tasks<'_> {
             task.due_is_span,
             (!task.unposted.is_empty()).then(|| serde_json::json!(task.unposted).to_string()),
             task.reply_stays,
+            task.told.stranded,
+            task.ended,
         ];
         self.run(
-            "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             values,
         )
         .map(drop)
@@ -161,6 +204,11 @@ impl Tasks<'_> {
         }
         let task = TaskProgress::opened_by(message, self.now_ms());
         self.put(&task)?;
+        self.prerequisites().follow_arrival(&task)?;
+        if task.state == TaskState::Waiting {
+            self.sessions().release_brake(&task.sender)?;
+            return self.prerequisites().start_wait(message);
+        }
         self.release_brakes(&task)
     }
 
@@ -209,12 +257,9 @@ impl Tasks<'_> {
         self.select(&format!("WHERE recipient = ? AND {IS_OPEN}"), [agent])
     }
 
-    /// The open tasks that `agent` has given.
-    pub(super) fn open_from(&self, agent: &str) -> Result<Vec<TaskProgress>> {
-        self.select(
-            &format!("INDEXED BY tasks_open WHERE sender = ? AND {IS_OPEN}"),
-            [agent],
-        )
+    /// The tasks that `agent` is to get once they have waited.
+    pub fn waiting_for(&self, agent: &str) -> Result<Vec<TaskProgress>> {
+        self.select("WHERE recipient = ? AND state = 'waiting'", [agent])
     }
 
     /// The tasks of `sender` with notices that were left to another machine, and have not come.
@@ -231,7 +276,12 @@ impl Tasks<'_> {
             let which = "INDEXED BY tasks_by_sender WHERE sender = ? AND state = ? ORDER BY message DESC LIMIT +?";
             self.select(which, params![agent, state.name(), limit])
         };
-        Ok([newest(TaskState::Started)?, newest(TaskState::Pending)?].concat())
+        let states = [TaskState::Started, TaskState::Pending, TaskState::Waiting];
+        Ok(states
+            .into_iter()
+            .map(newest)
+            .collect::<Result<Vec<_>>>()?
+            .concat())
     }
 
     pub(super) fn newest_open(&self, agent: &str) -> Result<Option<Seq>> {
@@ -406,7 +456,9 @@ impl Tasks<'_> {
             found.extend::<Vec<Seq>>(match party {
                 Party::Anyone if with_settled => return page("WHERE 1", &[]),
                 Party::Anyone => {
-                    return page(&format!("INDEXED BY tasks_open WHERE {IS_OPEN}"), &[]);
+                    let waiting = page("WHERE message IN (SELECT waiting FROM prerequisites)", &[])?;
+                    let others = page(&format!("INDEXED BY tasks_open WHERE {IS_OPEN}"), &[])?;
+                    return Ok([waiting, others].concat());
                 }
                 Party::Sender(from) => {
                     page("WHERE sender = ? AND state = ?", params![from, state])?

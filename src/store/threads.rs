@@ -88,7 +88,7 @@ impl Tx<'_> {
     pub fn first_reply(&self, id: &str, asker: &str) -> Result<Option<Seq>> {
         let sql = "SELECT seq FROM messages AS m INDEXED BY messages_by_reply
                    WHERE reply_to IN (?1, upper(?1)) AND recipient IN (?2, '*') AND sender <> ?2
-                     AND NOT EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND agent = m.recipient AND folder = 'withdrawn')
+                     AND NOT EXISTS (SELECT 1 FROM copies WHERE seq = m.seq AND agent = m.recipient AND folder IN ('withdrawn', 'waiting'))
                    ORDER BY seq LIMIT 1";
         self.first(sql, [id, asker], |row| row.get(0))
     }

@@ -7,7 +7,7 @@ use rusqlite::params;
 
 use super::{
     cleanup::text_bound,
-    messages::{AFTER_ENVELOPE, ENVELOPE, envelope},
+    messages::{AFTER_ENVELOPE, ENVELOPE, IS_NOT_WAITING, envelope},
     tasks::IS_OPEN,
     tx::{queries, text},
 };
@@ -27,7 +27,7 @@ impl Traffic<'_> {
     pub fn latest_since(&self, since: Timestamp, limit: i64) -> Result<Vec<Envelope>> {
         let sql = format!(
             "SELECT {ENVELOPE} FROM messages INDEXED BY idx_messages_created
-             WHERE created >= ? AND created < ':' ORDER BY created DESC LIMIT +?"
+             WHERE created >= ? AND created < ':' AND {IS_NOT_WAITING} ORDER BY created DESC LIMIT +?"
         );
         self.all(&sql, params![text_bound(since, -24), limit], envelope)
     }
@@ -81,7 +81,7 @@ impl Traffic<'_> {
     /// The `limit` messages before `before`, newest first, with their bodies.
     pub fn texts_before(&self, before: Seq, limit: i64) -> Result<Vec<(Envelope, String)>> {
         let sql = format!(
-            "SELECT {ENVELOPE}, body FROM messages WHERE seq < ? ORDER BY seq DESC LIMIT +?"
+            "SELECT {ENVELOPE}, body FROM messages WHERE seq < ? AND {IS_NOT_WAITING} ORDER BY seq DESC LIMIT +?"
         );
         self.all(&sql, [before, limit], |row| {
             Ok((envelope(row)?, text(row, AFTER_ENVELOPE)?))
@@ -109,7 +109,7 @@ impl Traffic<'_> {
         let mut found = BTreeSet::new();
         let mut add = |condition: &str, party: &str| {
             let sql = format!("SELECT seq FROM messages WHERE {condition} = ?1 AND seq >= ?2 AND (?3 ISNULL OR julianday(created) >= julianday(?3))
-                 ORDER BY seq DESC LIMIT +?4");
+                 AND {IS_NOT_WAITING} ORDER BY seq DESC LIMIT +?4");
             found.extend(self.all(&sql, params![party, floor, since, limit], |row| {
                 row.get::<_, Seq>(0)
             })?);

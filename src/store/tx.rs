@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Row, types::ValueRef};
 
 use super::clock::ClockRecord;
-use crate::mail::{attachment::Attachment, clock::Uptime, error::Result};
+use crate::mail::{attachment::Attachment, clock::Uptime, error::Result, message::Seq};
 
 /// Declares a type that holds the queries of one table or a few, and the method of `Tx` that gives it.
 macro_rules! queries {
@@ -67,6 +67,8 @@ pub struct Tx<'a> {
     pub(super) machine: RefCell<Option<String>>,
     /// See `Outbox::unrelayed`.
     pub(super) is_unrelayed: Cell<bool>,
+    /// See `Prerequisites::take_moved`.
+    pub(super) moved_waits: RefCell<BTreeSet<Seq>>,
     after_commit: RefCell<AfterCommit>,
 }
 
@@ -82,6 +84,7 @@ impl<'a> Tx<'a> {
             clock_record: Cell::default(),
             machine: RefCell::default(),
             is_unrelayed: Cell::new(false),
+            moved_waits: RefCell::default(),
             after_commit: RefCell::default(),
         })
     }
@@ -122,6 +125,11 @@ impl<'a> Tx<'a> {
 
     pub(super) fn commit(self) -> Result<()> {
         self.run("COMMIT", []).map(drop)
+    }
+
+    /// The mailbox's real path.
+    pub fn file(&self) -> &Path {
+        self.file
     }
 
     /// `now` in Unix milliseconds.

@@ -15,10 +15,7 @@ use crate::{
     },
     mailbox::{
         Mailbox,
-        tasks::{
-            cancel::{CancelRequest, ReassignRequest},
-            finish::FinishRequest,
-        },
+        tasks::{cancel::CancelRequest, finish::FinishRequest, reassign::ReassignRequest},
     },
 };
 
@@ -84,8 +81,8 @@ pub fn submit(mailbox: &Mailbox, form: &Form) -> Result<Done> {
                 ReassignRequest {
                     to: to.map(To::One),
                     any,
-                    reason: None,
                     by,
+                    ..ReassignRequest::default()
                 },
             )?;
             Ok((

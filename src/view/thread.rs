@@ -137,7 +137,10 @@ pub struct Page {
 pub fn page(painter: Painter, thread: &[Shown], id: &str, now: Timestamp) -> Page {
     let mut lines = Vec::new();
     let mut start = 0;
-    for Shown { message, receipts } in thread {
+    for Shown {
+        message, receipts, ..
+    } in thread
+    {
         if message.id == id {
             start = lines.len();
         }

@@ -6,7 +6,7 @@ use crate::{
         spec::{Args, Spec, agent, id, switch, text},
     },
     mail::{draft::To, error::Result, terms::Shell},
-    mailbox::tasks::cancel::ReassignRequest,
+    mailbox::tasks::reassign::ReassignRequest,
     process::{answer::changing_mailbox, keys, render::SendAnswer},
 };
 
@@ -25,6 +25,12 @@ pub const SPEC: Spec = Spec {
             )
             .action(ArgAction::Append),
             switch("any", "Pick whoever is free"),
+            text(
+                "note",
+                "TEXT",
+                "For the new recipient; at most 500 characters",
+            ),
+            text("due", "WHEN", "A new deadline"),
         ]
     },
     needs: &["agent", "message_id", "to"],
@@ -39,7 +45,9 @@ fn run(args: &Args) -> Result<()> {
     let request = ReassignRequest {
         to: args.texts("to").map(To::Many),
         any: args.is_given("any"),
-        ..ReassignRequest::default()
+        note: args.text("note"),
+        due: args.text("due"),
+        by: None,
     };
     let (mailbox, pending) = changing_mailbox()?;
     let receipt = mailbox.reassign(&agent, &id, request)?;

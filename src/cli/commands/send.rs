@@ -96,6 +96,14 @@ pub fn args() -> Vec<Arg> {
             "WHEN",
             "With --task: 30m, 1h30m, a date or an instant",
         ),
+        text(
+            "after",
+            "ID",
+            "With --task: it waits until these tasks are done",
+        )
+        .action(ArgAction::Append)
+        .num_args(1..)
+        .allow_hyphen_values(false),
         text("priority", "LEVEL", "urgent, or fyi (wakes nobody)"),
         switch("any", "To just one of the recipients, whoever is free"),
         switch("reply-all", "With --reply-to: also to its other recipients"),
@@ -136,6 +144,7 @@ pub fn draft(args: &Args) -> Result<Draft> {
         body,
         refs,
         attach: args.texts("attach").unwrap_or_default(),
+        after: args.texts("after").unwrap_or_default(),
         complete: args.text("complete"),
         from_handler: args
             .text("complete")
@@ -153,6 +162,7 @@ pub fn draft(args: &Args) -> Result<Draft> {
             "ref",
             "refs",
             "attach",
+            "after",
             "complete",
             "timeout-minutes",
         ])?

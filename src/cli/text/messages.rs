@@ -34,7 +34,7 @@ pub(super) fn task_style(state: TaskState) -> Style {
         TaskState::Started => BUSY,
         TaskState::Done => GOOD,
         TaskState::Failed => BAD,
-        TaskState::Cancelled => QUIET,
+        TaskState::Waiting | TaskState::Cancelled => QUIET,
     }
 }
 
@@ -171,7 +171,12 @@ impl Printer {
         parts.join("\n")
     }
 
-    pub fn shown(&self, Shown { message, receipts }: &Shown) -> String {
+    pub fn shown(
+        &self,
+        Shown {
+            message, receipts, ..
+        }: &Shown,
+    ) -> String {
         let when = |stamp: &Option<String>| {
             Span::raw(stamp.as_deref().map(|at| self.when(at)).unwrap_or_default())
         };

@@ -283,7 +283,7 @@ impl Mailbox {
                 } else {
                     theirs
                 };
-                if !state.is_withdrawn() {
+                if !state.is_withdrawn() && !message.message.is_waiting() {
                     found.push((message, state));
                 }
             }

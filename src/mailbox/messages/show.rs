@@ -9,7 +9,7 @@ use crate::{
         error::{Error, Result},
         message::{Envelope, Message, Stamped},
     },
-    mailbox::Mailbox,
+    mailbox::{Mailbox, tasks::result::TaskResult},
     store::Tx,
 };
 
@@ -23,6 +23,8 @@ pub struct ShowRequest {
 pub struct Shown {
     #[serde(flatten)]
     pub message: Message,
+    #[serde(flatten)]
+    pub result: TaskResult,
     pub receipts: Vec<ReadReceipt>,
 }
 
@@ -57,7 +59,7 @@ impl Shown {
             let Stamped {
                 read_at, acked_at, ..
             } = tx.stamped(seq, &agent)?;
-            let (read_at, acked_at) = if state.is_withdrawn() {
+            let (read_at, acked_at) = if state.is_kept_back() {
                 (None, None)
             } else {
                 (read_at, acked_at)
@@ -74,6 +76,7 @@ impl Shown {
         let receipts = copies.into_iter().map(receipt).collect::<Result<_>>()?;
         Ok(Self {
             message: tx.message(found.seq)?,
+            result: TaskResult::of(tx, found)?,
             receipts,
         })
     }
@@ -87,7 +90,12 @@ impl Mailbox {
     pub fn thread(&self, id: &str) -> Result<Vec<Message>> {
         self.store.read(|tx| match tx.thread(id)? {
             none if none.is_empty() => Err(Error::no_message(id)),
-            thread => thread.into_iter().map(|seq| tx.message(seq)).collect(),
+            thread => {
+                let messages = thread.into_iter().map(|seq| tx.message(seq));
+                let mut messages = messages.collect::<Result<Vec<_>>>()?;
+                messages.retain(|message| !message.is_waiting());
+                Ok(messages)
+            }
         })
     }
 }

@@ -137,6 +137,7 @@ impl Intake<'_> {
                     }
                     Change::State { id, .. }
                     | Change::Deleted { id, .. }
+                    | Change::Released { id, .. }
                     | Change::Renamed { id, .. } => self.update(id, &numbered)?,
                     _ => {}
                 }

@@ -127,7 +127,9 @@ impl Intake<'_> {
                 }
                 self.update(id, numbered)
             }
-            Change::Deleted { id, .. } | Change::Renamed { id, .. } => self.update(id, numbered),
+            Change::Deleted { id, .. }
+            | Change::Released { id, .. }
+            | Change::Renamed { id, .. } => self.update(id, numbered),
             Change::Bid { agent } if origin.is_some() => bid::note_rival(self.tx, agent),
             Change::File(file) => self.follow_file(origin, numbered.n, file),
             Change::Home { agent, rank } if is_address(agent) => {
@@ -188,20 +190,25 @@ impl Intake<'_> {
             self.tx.agents().note_progress(&sent.from)?;
         }
         self.tx.ring_after_commit(&sent.to);
+        self.follow_early(&sent.id)
+    }
+
+    /// Applies what has come before the message `id`, or before its release.
+    fn follow_early(&mut self, id: &str) -> Result<()> {
         // A reply may be from a party's new address. A task that was deleted before its outcome would count as failed.
-        let (deletions, others): (Vec<_>, Vec<_>) = (self.tx.inbound().take_early(&sent.id)?)
+        let (deletions, others): (Vec<_>, Vec<_>) = (self.tx.inbound().take_early(id)?)
             .into_iter()
             .partition(|early| matches!(early.change, Change::Deleted { .. }));
         others
             .iter()
-            .try_for_each(|change| self.update(&sent.id, change))?;
-        follow_earlier_replies(self.tx, &sent.id)?;
+            .try_for_each(|change| self.update(id, change))?;
+        follow_earlier_replies(self.tx, id)?;
         deletions
             .iter()
-            .try_for_each(|change| self.update(&sent.id, change))
+            .try_for_each(|change| self.update(id, change))
     }
 
-    /// Applies a change of state, a renaming or a deletion. The order of arrival does not matter: read and acknowledgement
+    /// Applies a change of state, a release, a renaming or a deletion. The order of arrival does not matter: read and acknowledgement
     /// times are only ever added, and when two changes move the same copy, the higher version wins.
     pub(super) fn update(&mut self, id: &str, numbered: &Numbered) -> Result<()> {
         if self.hold_update(id, numbered)? {
@@ -215,6 +222,17 @@ impl Intake<'_> {
             return Ok(());
         }
         match &numbered.change {
+            Change::Released { release, .. } if is_address(&release.to) => {
+                tx.release_task(message.seq, release)?;
+                self.follow_early(id)
+            }
+            // The release that this follows is still to come.
+            Change::State { .. } if message.is_unreleased() => {
+                tx.inbound().keep_early(id, numbered)
+            }
+            Change::Renamed { former, .. } if message.is_for_any() && *former != message.from => {
+                tx.inbound().keep_early(id, numbered)
+            }
             Change::State {
                 copy: record,
                 rank,

@@ -104,6 +104,7 @@ pub(super) fn may_publish(tx: &Tx, change: &Change, projects: &[String]) -> Resu
                     .find(id)?
                     .is_some_and(|message| is_relayed(&message.from, &message.to))
         }
+        Change::Released { release, .. } => is_in_projects(&release.to, projects),
         Change::File(file) => is_in_projects(&file.agent, projects),
         Change::Home { agent, .. } | Change::Bid { agent } => is_in_projects(agent, projects),
         // A deletion names no project, and holds nothing but ids and the state of a task.

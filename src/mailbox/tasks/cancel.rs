@@ -1,6 +1,4 @@
-//! Withdrawing a task or a message, and giving a task to another agent.
-
-use std::collections::HashSet;
+//! Withdrawing a task or a message.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,23 +6,19 @@ use serde::{Deserialize, Serialize};
 use super::notices::{tell_cancelled, tell_overruled};
 use crate::{
     mail::{
-        address::{Address, EVERYONE},
-        bad_input::BadInput,
+        address::Address,
         copy::CopyEvent,
-        draft::{Draft, To, check_characters},
+        draft::check_characters,
         error::{Error, Result},
         message::{Envelope, Message},
-        task::{Notice, Priority, TaskState},
+        task::{Notice, TaskState},
         task_error::TaskError,
-        task_progress::{TaskEvent, TaskProgress},
-        terms::Call,
+        task_progress::TaskEvent,
     },
     mailbox::{
         Mailbox,
-        messages::send::{Prepared, Receipt},
         wait::{Check, WaitCondition},
     },
-    platform::{local_time::stamp_millis, snapshot::SnapshotReader},
     store::Tx,
 };
 
@@ -34,26 +28,11 @@ pub const MAX_REASON: usize = 500;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CancelRequest {
-    /// Why
+    /// Why. With reassign_to, a note that the new worker gets
     ///
     /// At most 500 code points.
     pub reason: Option<String>,
     // The person who acts in the sender's place. Only the dashboard has this.
-    #[serde(skip)]
-    pub by: Option<Address>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(extend("required" = ["to"]))]
-pub struct ReassignRequest {
-    /// An address, or with `any`, `project:*` or a list.
-    pub to: Option<To>,
-    pub any: bool,
-    /// Only MCP has this, where one tool both cancels and reassigns.
-    #[serde(skip)]
-    pub reason: Option<String>,
-    /// As in `CancelRequest`.
     #[serde(skip)]
     pub by: Option<Address>,
 }
@@ -73,21 +52,27 @@ pub struct Cancelled {
     pub seen: bool,
 }
 
-fn checked_reason(given: &Option<String>) -> Result<Option<&str>> {
-    let reason = given.as_deref().unwrap_or_default().trim();
-    let length = reason.chars().count();
+/// The reason of a cancellation or the note of a reassignment, which errors call `name`.
+pub(super) fn checked_remark<'a>(
+    name: &'static str,
+    given: &'a Option<String>,
+) -> Result<Option<&'a str>> {
+    let remark = given.as_deref().unwrap_or_default().trim();
+    let length = remark.chars().count();
     if length > MAX_REASON {
-        return Err(TaskError::ReasonTooLong {
+        let limit = MAX_REASON;
+        return Err(TaskError::RemarkTooLong {
+            name,
             length,
-            limit: MAX_REASON,
+            limit,
         }
         .into());
     }
-    check_characters("Reason", reason).map(|()| Some(reason).filter(|reason| !reason.is_empty()))
+    check_characters(name, remark).map(|()| Some(remark).filter(|remark| !remark.is_empty()))
 }
 
 /// The direct message `id`, if `agent` sent it.
-fn own_message(tx: &Tx, agent: &str, id: &str) -> Result<Message> {
+pub(super) fn own_message(tx: &Tx, agent: &str, id: &str) -> Result<Message> {
     let message = tx.message(tx.get(id)?.seq)?;
     let Envelope { id, from, .. } = message.envelope.clone();
     if from != agent {
@@ -110,31 +95,12 @@ fn own_message(tx: &Tx, agent: &str, id: &str) -> Result<Message> {
     Ok(message)
 }
 
-/// The latest of the tasks that `reassign` has made from `task`.
-fn latest_successor(tx: &Tx, task: &TaskProgress) -> Result<Option<Envelope>> {
-    let mut latest = None;
-    let mut next = task.successor;
-    // A relay may bring the tasks of a chain in any order, and another writer may make it a circle.
-    let mut seen = HashSet::from([task.seq]);
-    while let Some(successor) = next
-        .filter(|seq| seen.insert(*seq))
-        .map_or(Ok(None), |seq| tx.find_seq(seq))?
-    {
-        next = tx
-            .tasks()
-            .get(successor.seq)?
-            .and_then(|task| task.successor);
-        latest = Some(successor);
-    }
-    Ok(latest)
-}
-
 fn is_seen(tx: &Tx, message: &Envelope) -> Result<bool> {
     Ok(tx.copies().get(message.seq, &message.to)?.state.is_seen())
 }
 
 /// Ends a direct message's delivery on behalf of its sender.
-fn recall(tx: &Tx, message: &Envelope, is_seen: bool) -> Result<()> {
+pub(super) fn recall(tx: &Tx, message: &Envelope, is_seen: bool) -> Result<()> {
     tx.copies()
         .apply(message, &message.to, CopyEvent::Recall { is_seen })
         .map(drop)
@@ -153,12 +119,12 @@ fn record_cancellation(tx: &Tx, message: &Envelope, is_seen: bool) -> Result<()>
 
 /// If `task` has been reassigned and its former worker has no other, ends that worker's reservations. They would stand
 /// in the new one's way.
-fn free_paths_of(tx: &Tx, task: &Envelope) -> Result<()> {
+pub(super) fn free_paths_of(tx: &Tx, task: &Envelope) -> Result<()> {
     let is_reassigned = tx
         .tasks()
         .get(task.seq)?
         .is_some_and(|task| task.successor.is_some());
-    if is_reassigned && tx.tasks().oldest_open(&task.to)?.is_none() {
+    if is_reassigned && !task.is_unreleased() && tx.tasks().oldest_open(&task.to)?.is_none() {
         tx.reservations().end_all_of(&task.to)?;
     }
     Ok(())
@@ -166,7 +132,7 @@ fn free_paths_of(tx: &Tx, task: &Envelope) -> Result<()> {
 
 /// The call is progress unless it comes from the dashboard. It does not bring back an agent that is gone, since the
 /// person makes it in a shell too.
-fn note_call(tx: &Tx, agent: &str, why: Why) -> Result<()> {
+pub(super) fn note_call(tx: &Tx, agent: &str, why: Why) -> Result<()> {
     why.by
         .map_or_else(|| tx.agents().note_progress(agent), |_| Ok(()))
 }
@@ -212,7 +178,7 @@ impl Mailbox {
     pub fn cancel(&self, agent: &Address, id: &str, request: &CancelRequest) -> Result<Cancelled> {
         let why = Why {
             by: request.by.as_deref(),
-            reason: checked_reason(&request.reason)?,
+            reason: checked_remark("Reason", &request.reason)?,
         };
         self.change(|tx| {
             let message = own_message(tx, agent, id)?;
@@ -233,143 +199,12 @@ impl Mailbox {
         })
     }
 
-    /// Sends the task again in its thread, and cancels it if it is open. While the new task is open, a repeat gives
-    /// its receipt again.
-    pub fn reassign(&self, agent: &Address, id: &str, request: ReassignRequest) -> Result<Receipt> {
-        let ReassignRequest {
-            to,
-            any,
-            reason,
-            by,
-        } = request;
-        let why = Why {
-            by: by.as_deref(),
-            reason: checked_reason(&reason)?,
-        };
-        let draft = Draft {
-            from: Some(agent.to_string()),
-            to,
-            any,
-            task: true,
-            ack: Some(false),
-            ..Draft::default()
-        };
-        if draft.recipients().is_empty() {
-            return Err(BadInput::Incomplete {
-                options: vec![("to", " (who is to do it now)")],
-            }
-            .into());
-        }
-        if draft.is_for_many() || draft.recipients() == [EVERYONE] {
-            return Err(TaskError::ReassignToMany.into());
-        }
-        let mut receipt = self.change(|tx| {
-            let message = own_message(tx, agent, id)?;
-            note_call(tx, agent, why)?;
-            let Some(task) = tx.tasks().get(message.seq)? else {
-                let instead = Call::by(agent, "cancel")
-                    .argument("id", message.id.as_str())
-                    .into();
-                return Err(TaskError::NotATask {
-                    id: message.id.clone(),
-                    instead,
-                }
-                .into());
-            };
-            let successor = if task.state.is_open() {
-                None
-            } else {
-                latest_successor(tx, &task)?
-            };
-            let latest = successor.as_ref().unwrap_or(&message.envelope).clone();
-            if let Some(successor) = successor.filter(Envelope::is_open_task) {
-                let Envelope { id, to, .. } = successor.clone();
-                if !any && draft.recipients() != [&to] {
-                    return Err(TaskError::AlreadyReassigned {
-                        id: task.id,
-                        to,
-                        successor: id,
-                    }
-                    .into());
-                }
-                tx.force_sync()?;
-                return Ok(Receipt {
-                    duplicate: true,
-                    ..Receipt::of(successor)
-                });
-            }
-            let draft = Draft {
-                subject: Some(message.subject.clone()),
-                body: Some(message.body.clone()),
-                reply_to: Some(latest.id.clone()),
-                due: next_due(&task, tx.now_ms()).map(stamp_millis),
-                priority: (message.headers.priority == Priority::Urgent).then(|| "urgent".into()),
-                ..draft
-            };
-            let mut again = Prepared::new(draft, &mut SnapshotReader::new(self.path()));
-            again.resend(&message);
-            let mut receipt = again.commit(tx)?.remove(0);
-            let new = tx.get(&receipt.id)?.seq;
-            tx.tasks().link(latest.seq, new)?;
-            if task.due_is_span {
-                tx.tasks().apply(new, TaskEvent::DueBySpan)?;
-            }
-            if latest.task_state() == Some(TaskState::Done) {
-                receipt.warnings.push(format!(
-                    "{} has already done this task, so it will be done again. If you do not want that, cancel {}.",
-                    latest.to, receipt.id
-                ));
-            }
-            // Otherwise `retry` would open it beside the new one.
-            if tx.copies().get(message.seq, &message.to)?.state.is_failed()
-                && tx.homes().elsewhere(&message.to)?.is_none()
-            {
-                recall(tx, &message, true)?;
-            }
-            if task.state.is_open() {
-                let usual = format!("It was reassigned to {}.", receipt.to);
-                withdraw(
-                    tx,
-                    &message,
-                    Why {
-                        reason: why.reason.or(Some(&usual)),
-                        ..why
-                    },
-                )?;
-            }
-            free_paths_of(tx, &latest)?;
-            if latest.to != receipt.to && !tx.reservations().of(&latest.to)?.is_empty() {
-                receipt.warnings.push(format!(
-                    "{0} has other tasks, so it keeps its reservations. If they are in the way: `agent-mail unreserve {0} --all`.",
-                    latest.to
-                ));
-            }
-            tell_overruled(tx, &message, why, Some(&receipt))?;
-            Ok(receipt)
-        })?;
-        receipt
-            .warnings
-            .extend(self.write_files(&receipt.headers.attachments));
-        self.warn_of_closed_refs([(&*receipt.id, &mut receipt.warnings)]);
-        Ok(receipt)
-    }
-
     /// Whether the sender of the message has withdrawn it.
     pub fn is_cancelled(&self, id: &str) -> Result<bool> {
         Ok(self
             .store
             .read(|tx| tx.find(id))?
             .is_some_and(|message| message.is_cancelled()))
-    }
-}
-
-/// A deadline that has passed would make the new task late at once, so that gets the time that the first one had.
-fn next_due(task: &TaskProgress, now: i64) -> Option<i64> {
-    let due = task.due?;
-    if due > now {
-        Some(due)
-    } else {
-        Some(now + due - task.opened).filter(|due| *due > now)
     }
 }
 
@@ -399,7 +234,7 @@ impl WaitCondition for Cancellation {
     }
 }
 
-fn withdraw(tx: &Tx, message: &Message, why: Why) -> Result<()> {
+pub(super) fn withdraw(tx: &Tx, message: &Message, why: Why) -> Result<()> {
     // An `ask` of the sender's may be waiting for the outcome.
     tx.ring_after_commit(&message.from);
     if tx.relay().has_address(&message.to)? {

@@ -12,6 +12,7 @@ use super::{
     escalations::{duties_of_the_gone, examine_duties},
     notices::{Occurrence, tell_late, tell_of_outcome, tell_stalled},
     stalls::Stalls,
+    waiting::Waits,
 };
 use crate::{
     mail::{
@@ -20,6 +21,7 @@ use crate::{
         error::Result,
         message::Seq,
         stall::StallKind,
+        task::TaskState,
         task_progress::{TaskEvent, TaskProgress},
     },
     mailbox::{
@@ -185,8 +187,12 @@ pub(in crate::mailbox) fn raise_notices(tx: &Tx, poll: Poll) -> Result<bool> {
         }
         due = DueNotices::find(&mut stalls, poll)?;
     }
+    let mut waits = Waits::new(tx);
     for task in due.tasks.values() {
-        examine(&mut stalls, task.seq, &task.recipient)?;
+        match task.state {
+            TaskState::Waiting => waits.examine(task.seq)?,
+            _ => examine(&mut stalls, task.seq, &task.recipient)?,
+        }
     }
     // The person hears only once all the senders have, and so hears of it all together.
     if due.room() <= 0 {

@@ -9,12 +9,13 @@ use super::{
         stall_text,
     },
     stalls::Stalls,
+    stranded::{hold_up_text, moves_while_waiting},
 };
 use crate::mail::{
     address::{is_person, project_of},
     duty::DutyKind,
     error::Result,
-    message::Message,
+    message::{Envelope, Message},
     notice_id::Topic,
     task::Notice,
     task_error::finish_call,
@@ -93,7 +94,11 @@ fn line(
 ) -> Result<String> {
     let agent = shell_word(&duty.agent);
     let worker = shell_word(&duty.worker);
+    let waiting = stalls.tx.find_seq(task.seq)?.filter(Envelope::is_waiting);
+    let hold_up = waiting.as_ref().map(hold_up_text).unwrap_or_default();
     let trouble = match (duty.kind, stalls.of_task(task)?) {
+        (DutyKind::Stranded, _) => format!("cannot start: it {hold_up}"),
+        (DutyKind::Late, _) if waiting.is_some() => format!("is late, and {hold_up}"),
         (DutyKind::Outcome, _) => format!("has ended as {} at {worker}", task.state.name()),
         (DutyKind::Late, _) => format!("is late at {worker}"),
         (DutyKind::Answer, _) => format!("waits for {agent} to answer a question from {worker}"),
@@ -119,6 +124,11 @@ fn line(
 
 /// The commands that deal with the task.
 fn advice(stalls: &Stalls, Neglected { task, duty, .. }: &Neglected) -> Result<String> {
+    if let Some(waiting) = stalls.tx.find_seq(task.seq)?.filter(Envelope::is_waiting) {
+        let show = command(Call::new("show").argument("id", task.id.as_str()));
+        let moves = moves_while_waiting(stalls.tx, task, &waiting)?;
+        return Ok(format!("To read the task: {show}. {moves}"));
+    }
     let question = duty
         .question
         .map_or(Ok(None), |seq| stalls.tx.find_seq(seq))?;

@@ -13,7 +13,7 @@ use crate::mail::{
     error::Result,
     message::Envelope,
     stall::{MINUTE_MS, NEVER, QUIET_AFTER_MS},
-    task::Notice,
+    task::{Notice, TaskState},
     task_progress::{TaskEvent, TaskProgress},
 };
 
@@ -150,7 +150,7 @@ fn escalation_of(stalls: &mut Stalls, duty: &Duty) -> Result<Option<Escalation>>
         DutyKind::Answer => tx
             .clock()
             .after_sleep(progress.saturating_add(QUIET_AFTER_MS)),
-        DutyKind::Late | DutyKind::Outcome => i64::MIN,
+        DutyKind::Late | DutyKind::Stranded | DutyKind::Outcome => i64::MIN,
     };
     Ok(Some(Escalation {
         tasks,
@@ -180,7 +180,7 @@ fn first_neglect(
     let told_at = duty.told_at.unwrap_or(duty.since);
     let unread = is_unread.then_some((told_at + UNREAD_FOR_MS, Neglect::Unread));
     // Progress that ends a stall ends its duty too. Any other is that of an orphan, or of another consumer.
-    let last_sign = if duty.kind == DutyKind::Stall {
+    let last_sign = if duty.kind == DutyKind::Stall || task.state == TaskState::Waiting {
         told_at
     } else {
         told_at.max(progress)
@@ -218,6 +218,7 @@ fn tells_of(message: &Envelope, kind: DutyKind) -> bool {
         Some(Notice::Unanswered) => Some(DutyKind::Answer),
         Some(Notice::Late) => Some(DutyKind::Late),
         Some(Notice::Gone | Notice::Quiet) => Some(DutyKind::Stall),
+        Some(Notice::Stranded) => Some(DutyKind::Stranded),
         Some(Notice::Done | Notice::Failed) => Some(DutyKind::Outcome),
         _ => message.headers.outcome.map(|_| DutyKind::Outcome),
     };

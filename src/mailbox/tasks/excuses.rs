@@ -12,6 +12,7 @@ use crate::mail::{
     error::Result,
     message::Seq,
     stall::{MINUTE_MS, NEVER},
+    task::TaskState,
     task_progress::TaskProgress,
 };
 
@@ -167,11 +168,28 @@ impl Stalls<'_> {
         Ok(until)
     }
 
+    /// The wait for a waiting task is as good as the best wait for a task before it.
+    fn good_while_waiting(&mut self, task: &TaskProgress, depth: usize) -> Result<i64> {
+        // Such a task may be older than this one, so the chain can come back here.
+        self.excuses.good_until.insert(task.seq, LONG_AGO);
+        let mut until = LONG_AGO;
+        for earlier in self.tx.prerequisites().open_before(task)? {
+            if depth < MAX_CHAIN && until <= self.tx.now_ms() && earlier.recipient != task.sender {
+                until = until.max(self.good_until(&Awaited::Outcome(earlier), depth + 1)?);
+            }
+        }
+        self.excuses.good_until.insert(task.seq, until);
+        Ok(until)
+    }
+
     fn good_until(&mut self, awaited: &Awaited, depth: usize) -> Result<i64> {
         if let Some(known) = self.excuses.good_until.get(&awaited.seq()) {
             return Ok(*known);
         }
         let (since, grace) = match awaited {
+            Awaited::Outcome(task) if task.state == TaskState::Waiting => {
+                return self.good_while_waiting(task, depth);
+            }
             Awaited::Answer(duty) => {
                 // A look records only the deaths of agents that have a task, or have been told of a duty.
                 if self.standing(&duty.agent)?.report.has_unrecorded_death {

@@ -158,6 +158,7 @@ fn own_task(tx: &Tx, agent: &str, message: &Envelope) -> Result<TaskProgress> {
         Some(task) if task.state == TaskState::Cancelled => {
             Err(TaskError::Cancelled { id, by: from }.into())
         }
+        Some(task) if task.state == TaskState::Waiting => Err(TaskError::Unreleased { id }.into()),
         Some(task) => Ok(task),
     }
 }

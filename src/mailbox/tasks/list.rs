@@ -5,12 +5,13 @@ use std::collections::{BTreeSet, HashMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::due::Poll;
+use super::{due::Poll, result::TaskResult};
 use crate::{
     mail::{
         address::{check_address, check_project, project_of},
         error::Result,
         message::{Envelope, Seq},
+        plan::{Prerequisite, ReassignedFrom},
         task::TaskState,
         time::millis,
     },
@@ -59,6 +60,15 @@ pub struct ListedTask {
     pub late: bool,
     /// The recipient's state.
     pub agent_state: AgentState,
+    /// The tasks that it waits for, or has waited for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<Prerequisite>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follows: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reassigned_from: Option<ReassignedFrom>,
+    #[serde(flatten)]
+    pub result: TaskResult,
 }
 
 impl TasksRequest {
@@ -78,9 +88,11 @@ impl TasksRequest {
             .as_deref()
             .or(tx.project())
             .filter(|project| !is_implied(project));
-        let members = project
-            .map(|project| tx.agents().known_or_addressed(Scope::Project(project)))
-            .transpose()?;
+        let with_unchosen = |project: &str| {
+            let members = tx.agents().known_or_addressed(Scope::Project(project));
+            members.map(|members| [members, vec![format!("{project}:*")]].concat())
+        };
+        let members = project.map(with_unchosen).transpose()?;
         let members = members
             .as_ref()
             .map(|members| members.iter().map(String::as_str));
@@ -129,6 +141,8 @@ pub(in crate::mailbox) fn list_tasks(tx: &Tx, request: &TasksRequest) -> Result<
     let mut states = HashMap::new();
     let mut rows = Vec::new();
     for seq in request.page(tx)? {
+        let message = tx.envelope(seq)?;
+        let result = TaskResult::of(tx, &message)?;
         let Envelope {
             id,
             from,
@@ -137,7 +151,7 @@ pub(in crate::mailbox) fn list_tasks(tx: &Tx, request: &TasksRequest) -> Result<
             date,
             headers,
             ..
-        } = tx.envelope(seq)?;
+        } = message;
         if !states.contains_key(&to) {
             states.insert(to.clone(), state_of(tx, &to)?.state);
         }
@@ -159,6 +173,10 @@ pub(in crate::mailbox) fn list_tasks(tx: &Tx, request: &TasksRequest) -> Result<
             due: task.due,
             late,
             agent_state,
+            after: headers.after,
+            follows: headers.follows,
+            reassigned_from: headers.reassigned_from,
+            result,
         });
     }
     Ok(rows)

@@ -134,7 +134,7 @@ pub(super) fn stall_text(stalls: &mut Stalls, task: &TaskProgress, stall: Stall)
 }
 
 /// Gives the task's sender a notice, or leaves that to its home, and records which.
-fn tell(
+pub(super) fn tell(
     tx: &Tx,
     task: &TaskProgress,
     (notice, occurrence): (Notice, Occurrence),

@@ -17,6 +17,7 @@ pub(super) fn hand_over_work(tx: &Tx, former: &str, agent: &str) -> Result<()> {
     }
     let tasks = [
         tx.tasks().open_for(former)?,
+        tx.tasks().waiting_for(former)?,
         tx.tasks().given_by(former, i64::MAX)?,
     ]
     .concat();

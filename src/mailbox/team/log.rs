@@ -170,7 +170,9 @@ impl Mailbox {
             {
                 // A notice of a cancellation is itself withdrawn where it has nothing to tell.
                 let is_wanted = |message: &Message| {
-                    cursor.covers(message) && (!is_withdrawal || message.is_cancelled())
+                    cursor.covers(message)
+                        && !message.is_waiting()
+                        && (!is_withdrawal || message.is_cancelled())
                 };
                 if let Some(message) = tx.find_message(seq)?.filter(is_wanted) {
                     let at = if is_withdrawal {

@@ -4,7 +4,7 @@
 use super::{stalls::started_task, *};
 use crate::{
     mail::{conversation::TurnEvent, task::Notice::*},
-    mailbox::tasks::{cancel::ReassignRequest, finish::FinishRequest},
+    mailbox::tasks::{finish::FinishRequest, reassign::ReassignRequest},
 };
 
 impl Fixture {

@@ -15,6 +15,8 @@ mod model;
 mod next;
 mod outside;
 mod person;
+mod plan_model;
+mod plans;
 mod relay_model;
 mod relayed_notices;
 mod renaming;

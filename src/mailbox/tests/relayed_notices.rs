@@ -10,10 +10,7 @@ use crate::{
         delivery::lease::ReleaseRequest,
         messages::ack::Selection,
         sync::receive::{Arrived, Position},
-        tasks::{
-            cancel::{CancelRequest, ReassignRequest},
-            finish::FinishRequest,
-        },
+        tasks::{cancel::CancelRequest, finish::FinishRequest, reassign::ReassignRequest},
     },
 };
 
@@ -424,5 +421,87 @@ fn a_deletion_that_comes_before_the_outcome_of_its_task_brings_no_failure() {
         let heard =
             "SELECT ifnull(headers ->> 'notice', headers ->> 'outcome') FROM message_headers";
         assert_eq!(a.column(heard), ["done"]);
+    }
+}
+
+impl Trio {
+    /// Its `task` waits for one that the worker has. Gives that one's id too.
+    fn with_plan(any: bool) -> (Self, String) {
+        let mut trio = Self::with_task(None);
+        let first = trio.task.clone();
+        trio.task = trio.machines[0].post(Draft {
+            any,
+            ..plans::waiting(LEAD, WORKER, &[&first])
+        });
+        trio.sync(&[0, 1, 2]);
+        (trio, first)
+    }
+}
+
+#[test]
+fn a_plan_goes_on_while_the_machine_of_its_sender_is_off() {
+    let (mut trio, first) = Trio::with_plan(false);
+    let worker = &trio.machines[1];
+    let reply = worker.end_task(&first, false);
+    assert_eq!(worker.read(WORKER, ReadRequest::default()), [&*trio.task]);
+    trio.sync(&[1, 0, 2]);
+    trio.sync(&[0, 1, 2]);
+    for f in &trio.machines {
+        let task = f.task(&trio.task);
+        assert_eq!(task.task_state(), Some(TaskState::Started));
+        assert_eq!(task.headers.after[0].reply.as_ref(), Some(&reply));
+    }
+}
+
+#[test]
+fn only_the_senders_home_chooses_who_gets_a_task() {
+    let (mut trio, first) = Trio::with_plan(true);
+    trio.machines[1].end_task(&first, false);
+    assert!(trio.machines[1].task(&trio.task).is_waiting());
+    trio.sync(&[1, 0, 2]);
+    trio.pass("2m");
+    for f in &trio.machines {
+        assert_eq!(f.task(&trio.task).to, WORKER);
+        assert_eq!(f.notice_ids(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_task_is_released_and_finished_in_any_order() {
+    let (mut trio, first) = Trio::with_plan(true);
+    trio.machines[1].end_task(&first, false);
+    trio.sync(&[1, 0]);
+    trio.machines[1].end_task(&trio.task, false);
+    trio.sync(&[1, 0]);
+    let is_home = |made: &Made| matches!(made.1.change, Change::Home { .. });
+    let is_first = |made: &Made| match &made.1.change {
+        Change::State { id, .. } => *id == first,
+        Change::Message { message } => message.id == first,
+        _ => false,
+    };
+    let (start, rest): (Vec<_>, Vec<_>) =
+        (trio.log.iter().cloned()).partition(|made| is_home(made) || is_first(made));
+    assert_eq!(rest.len(), 5);
+    for order in orders(&rest) {
+        let f = Fixture::on("d");
+        f.receive(&start);
+        f.receive(&order);
+        assert_eq!(f.tasks_now(), trio.machines[0].tasks_now(), "{order:?}");
+        f.assert_consistent();
+    }
+}
+
+#[test]
+fn a_cancellation_stands_against_a_release_that_crossed_it() {
+    let (mut trio, first) = Trio::with_plan(false);
+    let request = CancelRequest::default();
+    let lead = &trio.machines[0].mail;
+    lead.cancel(&address(LEAD), &trio.task, &request).unwrap();
+    trio.machines[1].end_task(&first, false);
+    trio.sync(&[1, 0, 2]);
+    trio.sync(&[0, 1, 2]);
+    for f in &trio.machines {
+        assert_eq!(f.task(&trio.task).task_state(), Some(TaskState::Cancelled));
+        assert_eq!(f.tasks_now(), trio.machines[1].tasks_now());
     }
 }

@@ -20,10 +20,7 @@ use crate::{
     },
     mailbox::{
         messages::{ack::Selection, watch::UnreadMail},
-        tasks::{
-            cancel::{CancelRequest, ReassignRequest},
-            finish::FinishRequest,
-        },
+        tasks::{cancel::CancelRequest, finish::FinishRequest, reassign::ReassignRequest},
         team::state::state_of,
         wait::Wait,
     },
@@ -40,6 +37,8 @@ const MAX_OPEN: usize = 5;
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Operation {
     Give(Option<&'static str>),
+    /// After the newest open task, and for whoever is free if true.
+    GiveAfter(bool),
     Ask,
     Chat,
     Read,
@@ -74,6 +73,9 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
     let frequent = [Give(None), Ask, Read, Begin, Tool, Stop, Pass(4), Pass(11)];
     let others = [
         Give(Some("20m")),
+        GiveAfter(false),
+        GiveAfter(false),
+        GiveAfter(true),
         Chat,
         AckAll,
         Claim,
@@ -219,6 +221,13 @@ impl Model {
                     ..draft(&name, to)
                 }])?;
             }
+            GiveAfter(any) if (1..MAX_OPEN).contains(&open.len()) && to != STEADY => {
+                let after = [&*open[open.len() - 1].id];
+                mail.send(vec![Draft {
+                    any,
+                    ..plans::waiting(&name, to, &after)
+                }])?;
+            }
             Ask => drop(mail.send(vec![Draft {
                 body: Some("Well?".into()),
                 ..draft(&name, to)
@@ -303,16 +312,36 @@ impl Model {
                 || tx.copies().get(task.seq, &task.to)?.state.is_leased())
         };
         // What an orphan or another consumer does is no progress on a task whose holder is gone.
-        let since = match self.f.mail.store.read(has_left).unwrap() {
+        let since = match task.is_waiting() || self.f.mail.store.read(has_left).unwrap() {
             true => 0,
             false => self.progress.get(&task.to).copied().unwrap_or(0),
         };
         let tells =
             |message: &Message| message.headers.notice.is_some() && message.body.contains(&task.id);
-        task.to == PERSON
+        (task.to == PERSON && !task.is_waiting())
             || all
                 .iter()
                 .any(|message| is_person(&message.to) && message.seq > since && tells(message))
+    }
+
+    /// Whether the person has heard of the open task, or of something that it waits on. Through waiting tasks,
+    /// waits can go in a circle, so a task counts once on the way.
+    fn is_heard(&self, task: &Message, all: &[Message]) -> bool {
+        let all = &Vec::from_iter(
+            all.iter()
+                .filter(|other| !(task.is_waiting() && other.id == task.id))
+                .cloned(),
+        );
+        let is_awaited = |other: &&Message| {
+            other.is_open_task() && task.headers.after.iter().any(|known| known.id == other.id)
+        };
+        let mut awaited = all.iter().filter(is_awaited);
+        let is_stranded = task.headers.after.iter().any(|known| known.is_dead_end());
+        self.is_known_to_person(task, all)
+            || match task.is_waiting() {
+                true => !is_stranded && awaited.any(|other| self.is_heard(other, all)),
+                false => self.waits_on_person(&task.to, task.seq, all),
+            }
     }
 
     /// Whether `agent`, since the message `after`, has come to wait on the person, or on a task that they know of.
@@ -321,6 +350,11 @@ impl Model {
             .iter()
             .filter(|message| message.from == agent && message.seq > after);
         sent.any(|wait| {
+            if wait.is_waiting() {
+                let is_own = |id: &str| all.iter().any(|task| task.id == id && task.to == agent);
+                return !wait.headers.after.iter().all(|known| is_own(&known.id))
+                    && self.is_heard(wait, all);
+            }
             let answers = |later: &Message| {
                 later.seq > wait.seq && later.from == wait.to && later.to == agent
             };
@@ -364,8 +398,7 @@ proptest! {
         (0..90).for_each(|_| model.wait("1m"));
         let all = model.messages();
         for task in model.open_tasks() {
-            let is_heard = model.is_known_to_person(&task, &all) || model.waits_on_person(&task.to, task.seq, &all);
-            prop_assert!(is_heard, "message {} to {} is silent", task.seq, task.to);
+            prop_assert!(model.is_heard(&task, &all), "message {} to {} is silent", task.seq, task.to);
         }
         model.f.assert_consistent();
     }

@@ -13,10 +13,7 @@ use crate::{
     mailbox::{
         delivery::lease::ExtendRequest,
         messages::ack::Selection,
-        tasks::{
-            cancel::{CancelRequest, ReassignRequest},
-            finish::FinishRequest,
-        },
+        tasks::{cancel::CancelRequest, finish::FinishRequest, reassign::ReassignRequest},
         team::state::AgentState,
         wait::Wait,
     },

@@ -16,9 +16,8 @@ use crate::{
         delivery::lease::ReleaseRequest,
         messages::{ack::Selection, next::Next},
         tasks::{
-            cancel::{CancelRequest, ReassignRequest},
-            finish::FinishRequest,
-            list::TasksRequest,
+            cancel::CancelRequest, finish::FinishRequest, list::TasksRequest,
+            reassign::ReassignRequest,
         },
     },
 };

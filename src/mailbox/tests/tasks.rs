@@ -15,10 +15,8 @@ use crate::{
     mailbox::{
         messages::ask::Reply,
         tasks::{
-            cancel::{CancelRequest, ReassignRequest},
-            due::Poll,
-            finish::FinishRequest,
-            list::TasksRequest,
+            cancel::CancelRequest, due::Poll, finish::FinishRequest, list::TasksRequest,
+            reassign::ReassignRequest,
         },
         team::conversation::News,
         wait::Wait,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{import::exported, *};
-use crate::{mailbox::tasks::cancel::ReassignRequest, store::copy_of_empty_mailbox};
+use crate::{mailbox::tasks::reassign::ReassignRequest, store::copy_of_empty_mailbox};
 
 /// Every pairing of recipient, stamps, place and task state occurs, since their periods have no common factor.
 const HISTORY: &str = r#"

@@ -1,14 +1,15 @@
 //! Adding the messages of an export.
 
-use std::{thread, time::Instant};
+use std::{collections::BTreeSet, thread, time::Instant};
 
 use crate::{
     mail::{
         attachment::Hash,
         error::{Error, Result},
+        message::Seq,
         record::Record,
     },
-    mailbox::{Mailbox, pause_after},
+    mailbox::{Mailbox, pause_after, tasks::waiting::follow_moved},
     store::Tx,
 };
 
@@ -28,6 +29,8 @@ pub struct Imported {
     pub differing: Vec<String>,
     /// The first few imported ids whose message lacks the content of an attachment.
     pub incomplete: Vec<String>,
+    /// The waiting tasks for which there has been news. They are examined last, since a later line may release them.
+    moved_waits: BTreeSet<Seq>,
 }
 
 /// A record that `find_new` has chosen, with the content of its attachments.
@@ -48,6 +51,10 @@ impl Mailbox {
             ))),
             ended => ended,
         }?;
+        let moved = std::mem::take(&mut outcome.moved_waits);
+        if !moved.is_empty() {
+            self.change(|tx| follow_moved(tx, moved))?;
+        }
         // A later line may have brought what an earlier one lacked.
         outcome.incomplete.retain(|id| {
             let lacks = self.store.read(|tx| lacks_content(tx, id));
@@ -116,6 +123,7 @@ impl Mailbox {
                         break;
                     }
                 }
+                outcome.moved_waits.extend(tx.prerequisites().take_moved());
                 Ok((done, added, locked_at))
             })
         };
@@ -153,7 +161,7 @@ fn brings_content(tx: &Tx, record: &Record) -> Result<bool> {
     })
 }
 
-/// The records that are new, end a task or bring a content, and the ids of those that are here with other words.
+/// The records that are new, release or end a task, or bring a content, and the ids of those that are here with other words.
 fn find_new<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<String>)> {
     let mut new = Vec::new();
     let mut differing = Vec::new();
@@ -169,7 +177,10 @@ fn find_new<'a>(tx: &Tx, batch: &'a [Record]) -> Result<(Vec<&'a Record>, Vec<St
             .flatten()
         {
             None => new.push(record),
-            Some(present) if record.ends_task_of(&present) => new.push(record),
+            Some(present) if record.ends_task_of(&present) || record.releases_task_of(&present) => {
+                new.push(record)
+            }
+            Some(present) if present.releases_task_of(record) => {}
             Some(present) => {
                 if !present.says_the_same(record) {
                     differing.push(record.id.clone());
@@ -194,6 +205,7 @@ fn add_chunk(tx: &Tx, arrivals: &[Arrival], incomplete: &mut Vec<String>) -> Res
             }
         }
         if is_known {
+            tx.records().take_release(record)?;
             tx.records().take_ending(record)?;
             continue;
         }

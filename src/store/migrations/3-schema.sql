@@ -28,12 +28,15 @@ CREATE INDEX tally_waiting ON tally (agent) WHERE folder = 'inbox' AND (stamps %
 
 CREATE TABLE completions (token TEXT PRIMARY KEY, receipts TEXT NOT NULL, at INTEGER NOT NULL) WITHOUT ROWID;
 
-CREATE TABLE tasks (message INTEGER PRIMARY KEY, id TEXT NOT NULL, sender TEXT NOT NULL, recipient TEXT NOT NULL, state TEXT NOT NULL, opened INTEGER NOT NULL, due, check_at, reply, predecessor, successor, told_late NOT NULL, told_gone NOT NULL, told_quiet NOT NULL, told_outcome NOT NULL, reminded NOT NULL, escalated NOT NULL, due_is_span NOT NULL, unposted, reply_stays NOT NULL,
-CHECK (CASE WHEN state IN ('pending', 'started') THEN reply ISNULL ELSE state IN ('done', 'failed') OR state = 'cancelled' END));
+CREATE TABLE tasks (message INTEGER PRIMARY KEY, id TEXT NOT NULL, sender TEXT NOT NULL, recipient TEXT NOT NULL, state TEXT NOT NULL, opened INTEGER NOT NULL, due, check_at, reply, predecessor, successor, told_late NOT NULL, told_gone NOT NULL, told_quiet NOT NULL, told_outcome NOT NULL, reminded NOT NULL, escalated NOT NULL, due_is_span NOT NULL, unposted, reply_stays NOT NULL, stranded NOT NULL, ended,
+CHECK (CASE WHEN state IN ('pending', 'started') OR state = 'waiting' THEN reply ISNULL ELSE state IN ('done', 'failed') OR state = 'cancelled' END));
+
+-- The task `waiting` waits for the task `id`.
+CREATE TABLE prerequisites (waiting INTEGER, id TEXT, PRIMARY KEY (waiting, id), UNIQUE (id, waiting)) WITHOUT ROWID;
 
 -- `task` is 0 for a question that is about no one task.
 CREATE TABLE duties (worker TEXT, kind TEXT, task INTEGER, agent TEXT, question, told_at, since NOT NULL, check_at, PRIMARY KEY (worker, kind, task, agent),
-CHECK (kind = 'answer' OR kind = 'late' OR kind = 'stall' OR kind = 'outcome')) WITHOUT ROWID;
+CHECK (kind = 'answer' OR kind = 'late' OR kind = 'stall' OR kind = 'stranded' OR kind = 'outcome')) WITHOUT ROWID;
 -- The duties that are due to be examined.
 CREATE INDEX duties_by_check ON duties (check_at) WHERE check_at NOT NULL;
 -- Those that the person is to hear of if their agent is gone.

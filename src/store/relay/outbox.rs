@@ -17,7 +17,7 @@ use crate::{
         task_progress::TaskProgress,
     },
     platform::local_time::stamp,
-    store::tx::{maybe_text, queries},
+    store::tx::{maybe_text, queries, text},
 };
 
 queries!(Outbox from outbox);
@@ -117,7 +117,8 @@ impl Outbox<'_> {
         copy: &RecipientCopy,
         task: Option<&TaskProgress>,
     ) -> Result<()> {
-        if copy.agent == EVERYONE || !self.is_to_queue(message)? {
+        // An unreleased task's copy is the same everywhere, and its stamps must not reach the one that replaces it.
+        if copy.agent == EVERYONE || message.is_unreleased() || !self.is_to_queue(message)? {
             return Ok(());
         }
         let home = self.homes().get(&copy.agent)?;
@@ -229,10 +230,6 @@ impl Outbox<'_> {
     /// The arrival of the message `id`, unless `cleanup` or another program has removed it.
     pub(super) fn arrival(&self, id: &str) -> Result<Option<Change>> {
         let seq = self.number("SELECT seq FROM messages WHERE id = ?", [id])?;
-        self.arrival_at(seq, id)
-    }
-
-    fn arrival_at(&self, seq: Seq, id: &str) -> Result<Option<Change>> {
         let record = match self.published_form(seq)? {
             None => {
                 let sql = "SELECT blank FROM removed WHERE id = lower(?)";
@@ -249,16 +246,15 @@ impl Outbox<'_> {
     /// The oldest queued changes whose numbers are `first` or higher. A message that another program has deleted
     /// meanwhile only uses up its number.
     pub fn changes(&self, first: i64, limit: i64) -> Result<Vec<Numbered>> {
-        let sql = "SELECT queued, message, id, change FROM events WHERE queued >= ? ORDER BY queued LIMIT +?";
+        let sql =
+            "SELECT queued, id, change FROM events WHERE queued >= ? ORDER BY queued LIMIT +?";
         let entries = self.all(sql, [first, limit], |row| {
-            let seq: Option<Seq> = row.get(1)?;
-            let about = seq.zip(maybe_text(row, 2)?).unwrap_or_default();
-            Ok((row.get(0)?, about, maybe_text(row, 3)?))
+            Ok((row.get(0)?, text(row, 1)?, maybe_text(row, 2)?))
         })?;
-        let numbered = |(n, (seq, id), json): (i64, (Seq, String), Option<String>)| {
+        let numbered = |(n, id, json): (i64, String, Option<String>)| {
             let change = match json {
                 Some(json) => serde_json::from_str(&json).ok(),
-                None => self.arrival_at(seq, &id)?,
+                None => self.arrival(&id)?,
             };
             Ok(Numbered {
                 n,

@@ -1,5 +1,7 @@
 //! Sending: checking a draft against the mailbox, storing a copy per recipient, and ringing.
 
+mod free_agents;
+mod plan;
 mod prepared;
 mod reach;
 mod recipients;
@@ -11,7 +13,7 @@ use std::collections::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(in crate::mailbox) use self::prepared::Prepared;
+pub(in crate::mailbox) use self::{free_agents::FreeAgents, prepared::Prepared};
 use crate::{
     mail::{
         address::Audience,
@@ -195,7 +197,8 @@ impl Mailbox {
     /// Reports all the problems of a draft that has some, opening the mailbox only if it may add more.
     fn refuse(&self, draft: &mut Prepared) -> Result<()> {
         let is_project = |audience: &Audience| matches!(audience, Audience::Project(_));
-        if draft.draft.reply_to.is_some() || draft.checked.to.iter().any(is_project) {
+        let names_mail = draft.draft.reply_to.is_some() || !draft.draft.after.is_empty();
+        if names_mail || draft.checked.to.iter().any(is_project) {
             // This takes no lock and migrates nothing. If the mailbox cannot be asked, what we know will do.
             let _ = self.inspect_if_upgraded(|tx| draft.resolve(tx));
         }

@@ -9,6 +9,7 @@ use crate::{
         draft::{Checked, Draft, inherited_subject},
         error::{Error, Result},
         message::{Envelope, Headers, Message, usual_kind},
+        plan::{Prerequisite, ReassignedFrom},
         refs,
         task::{Priority, Task, TaskState},
         task_progress::TaskEvent,
@@ -48,6 +49,10 @@ pub(in crate::mailbox) struct Prepared {
     pub(super) excluded: Option<String>,
     /// Of a task that is being reassigned.
     pub(super) former_recipient: Option<String>,
+    /// What such a task was still waiting for.
+    pub(super) still_awaited: Vec<Prerequisite>,
+    /// Among whom `any` is to choose once the task has waited.
+    pub(super) choice: Vec<String>,
     pub(super) withheld: Option<String>,
     pub(super) problems: Vec<Error>,
     /// Problems with refs and attachments are kept apart, because they do not stop a retry.
@@ -88,6 +93,8 @@ impl Prepared {
             original: None,
             excluded: None,
             former_recipient: None,
+            still_awaited: Vec::new(),
+            choice: Vec::new(),
             withheld: None,
             problems,
             ref_problems,
@@ -99,6 +106,17 @@ impl Prepared {
         self.refs = task.refs.clone();
         self.former_recipient = Some(task.to.clone());
         self.headers.attachments = task.headers.attachments.clone();
+    }
+
+    /// Takes the place of `latest` in a plan. It is the last task that was made from the one that is sent again.
+    pub fn take_over(&mut self, latest: &Envelope, from: ReassignedFrom) {
+        let after = latest.headers.after.clone();
+        match latest.is_unreleased() {
+            true => self.still_awaited = after,
+            false => self.headers.after = after,
+        }
+        self.headers.follows = latest.headers.follows.clone();
+        self.headers.reassigned_from = Some(from);
     }
 
     pub(super) fn sender(&self) -> &str {
@@ -258,11 +276,16 @@ impl Prepared {
                 stamp(past)
             ));
         }
-        self.headers.task = self.draft.task.then(|| Task {
+        let mut task = self.draft.task.then(|| Task {
             state: TaskState::Pending,
             due: due.map(stamp),
             ..Task::default()
         });
+        if let Some(task) = &mut task {
+            self.place_in_plan(tx, task);
+        }
+        self.headers.task = task;
+        self.headers.follows = self.followed_task(tx)?.or(self.headers.follows.take());
 
         let from = self.sender();
         let answered = self.original.as_ref().filter(|original| {
@@ -292,20 +315,24 @@ impl Prepared {
         let is_due_by_span = self.draft.due.as_deref().and_then(parse_span).is_some();
         for to in &recipients {
             let mut warnings = std::mem::take(&mut first_warnings);
-            warnings.extend(warnings::about_recipient(
-                tx,
-                self.sender(),
-                to,
-                &mut hints,
-            )?);
-            warnings.extend(super::reach::about_machine(tx, to, tx.now_ms())?);
+            if self.choice.is_empty() {
+                warnings.extend(warnings::about_recipient(
+                    tx,
+                    self.sender(),
+                    to,
+                    &mut hints,
+                )?);
+                warnings.extend(super::reach::about_machine(tx, to, tx.now_ms())?);
+            }
             let mut message = self.copy_for(to, &recipients, &date);
             message.envelope.seq = tx.insert(&message)?;
-            tx.ring_after_commit(to);
-            if is_due_by_span {
-                tx.tasks().apply(message.seq, TaskEvent::DueBySpan)?;
+            if !message.is_waiting() {
+                tx.ring_after_commit(to);
+                if is_due_by_span {
+                    tx.tasks().apply(message.seq, TaskEvent::DueBySpan)?;
+                }
+                warnings.extend(brake_warning(tx, &message)?);
             }
-            warnings.extend(brake_warning(tx, &message)?);
             warnings.extend(self.follow_unrelayed(tx, &message)?);
             receipts.push(Receipt {
                 warnings,

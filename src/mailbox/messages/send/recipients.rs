@@ -2,33 +2,23 @@
 
 use std::collections::HashSet;
 
-use super::{MAX_NAME_HINTS, Prepared};
+use super::{FreeAgents, MAX_NAME_HINTS, Prepared};
 use crate::{
     mail::{
         address::{Audience, EVERYONE, MAX_RECIPIENTS, is_person, project_of},
         bad_input::BadInput,
-        copy::State,
         draft::{check_recipient_count, gather},
         error::{Error, Result},
         message::Envelope,
         task::POSTMASTER,
         task_error::TaskError,
     },
-    mailbox::{
-        sync::machines::is_retired,
-        team::{
-            state::{AgentState, state_of},
-            who::{LISTED_FOR_MS, live_agents},
-        },
-    },
+    mailbox::{sync::machines::is_retired, team::who::live_agents},
     store::{Tx, agents::Scope},
 };
 
 /// Later in a chain, a handler's reply may have only one recipient.
 const MAX_SPREADING_HOPS: u32 = 2;
-/// The states of the agents that `any` may choose, the best first.
-const AVAILABLE: [AgentState; 3] = [AgentState::Idle, AgentState::Working, AgentState::Unknown];
-const MAX_STATES_SHOWN: usize = 30;
 
 impl Prepared {
     /// Checks the draft against the mailbox. If it passes, this finds the original and the recipients.
@@ -39,17 +29,15 @@ impl Prepared {
                 found => gather(&mut self.problems, found),
             };
         }
-        let mut recipients = self.addressed(tx)?;
-        let mut seen = HashSet::new();
-        recipients.retain(|recipient| seen.insert(recipient.clone()));
-        if seen.contains(EVERYONE) && self.draft.to.is_none() {
-            self.problems.extend(self.draft.refusal_for_everyone());
+        if let Some(original) = &self.original
+            && original.is_unreleased()
+            && self.draft.to.is_none()
+        {
+            let id = original.id.clone();
+            self.problems.push(TaskError::Unreleased { id }.into());
         }
-        if self.draft.task && seen.contains(POSTMASTER) {
-            self.problems.push(TaskError::ForPostmaster.into());
-        }
-        self.guard_against_loops(&mut recipients);
-        self.check_projects(tx, &mut recipients)?;
+        self.resolve_prerequisites(tx)?;
+        let recipients = self.candidates(tx)?;
         if !self.draft.any {
             gather(&mut self.problems, check_recipient_count(recipients.len()));
         } else if self.problems.is_empty() && !recipients.is_empty() {
@@ -72,6 +60,22 @@ impl Prepared {
                 );
             }
         }
+        Ok(recipients)
+    }
+
+    /// All who get the draft, or with `any`, all who may.
+    pub(super) fn candidates(&mut self, tx: &Tx) -> Result<Vec<String>> {
+        let mut recipients = self.addressed(tx)?;
+        let mut seen = HashSet::new();
+        recipients.retain(|recipient| seen.insert(recipient.clone()));
+        if seen.contains(EVERYONE) && self.draft.to.is_none() {
+            self.problems.extend(self.draft.refusal_for_everyone());
+        }
+        if self.draft.task && seen.contains(POSTMASTER) {
+            self.problems.push(TaskError::ForPostmaster.into());
+        }
+        self.guard_against_loops(&mut recipients);
+        self.check_projects(tx, &mut recipients)?;
         Ok(recipients)
     }
 
@@ -144,43 +148,15 @@ impl Prepared {
     }
 
     /// The one of `candidates` that is most likely to start soonest.
-    fn whoever_is_free(&mut self, tx: &Tx, mut candidates: Vec<String>) -> Result<Vec<String>> {
-        // A project keeps every name that it has ever had. Those that have left the roster are the last resort.
-        let roster = tx
-            .agents()
-            .current(Scope::All, tx.now_ms() - LISTED_FOR_MS)?;
-        let is_forgotten = |agent: &String| roster.binary_search(agent).is_err();
-        candidates.sort_by_cached_key(is_forgotten);
-        let mut ranked = Vec::new();
-        let mut agents = Vec::new();
-        for agent in candidates {
-            if is_forgotten(&agent) && !ranked.is_empty() {
-                break;
-            }
-            let state = state_of(tx, &agent)?.state;
-            match AVAILABLE.iter().position(|available| *available == state) {
-                Some(_) if agent == self.sender() => agents.push((agent, "the sender")),
-                Some(_) if Some(&agent) == self.former_recipient.as_ref() => {
-                    agents.push((agent, "the one that had it"))
-                }
-                Some(rank) => {
-                    let unread = tx.inbox(&agent)?.addressed().count(State::is_unread);
-                    ranked.push(((rank, tx.tasks().count_open(&agent)?, unread), agent));
-                }
-                None => agents.push((agent, state.name())),
-            }
+    fn whoever_is_free(&mut self, tx: &Tx, candidates: Vec<String>) -> Result<Vec<String>> {
+        if self.must_wait() {
+            return Ok(vec![self.leave_choice_open(tx, &candidates)?]);
         }
-        if ranked.is_empty() {
-            let more = agents.drain(MAX_STATES_SHOWN.min(agents.len())..).count();
-            self.problems
-                .push(TaskError::NobodyFree { agents, more }.into());
-        }
-        Ok(ranked
-            .into_iter()
-            .min_by_key(|(rank, _)| *rank)
-            .map(|(_, agent)| agent)
-            .into_iter()
-            .collect())
+        let mut free = FreeAgents::among(tx, self, candidates)?;
+        let chosen = free.choose();
+        self.problems
+            .extend(chosen.is_none().then(|| free.refusal().into()));
+        Ok(Vec::from_iter(chosen))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Machines that share a stream, under skewed and stepping clocks, partitions, restores, duplicates, home moves and a
 //! server that loses envelopes: no message that any machine has is lost or doubled, in the end every machine says the
-//! same of each, and each task has one outcome, heard once.
+//! same of each, each task has one outcome, heard once, and a task waits for just as long as it has to.
 
 mod fleet;
 
@@ -31,11 +31,22 @@ const UNHEARD: &str = "SELECT id FROM tasks AS t WHERE state IN ('done', 'failed
     SELECT 1 FROM messages JOIN message_headers ON message = seq
     WHERE reply_to = t.id AND t.state IN (headers ->> 'notice', headers ->> 'outcome'))";
 
+/// The tasks that were released although one that they waited for is not done, or that wait although all are.
+const OUT_OF_TURN: &str = "SELECT t.id FROM tasks AS t JOIN message_headers AS h USING (message)
+    JOIN tasks AS earlier ON earlier.id = headers ->> '$.after[0].id'
+    WHERE iif(earlier.state = 'done', t.state = 'waiting', headers ->> '$.task.released' NOT NULL AND earlier.reply ISNULL)";
+/// The tasks that wait for one that has failed or been cancelled, with no notice of that.
+const STRANDED_UNHEARD: &str = "SELECT t.id FROM tasks AS t JOIN prerequisites AS p ON waiting = t.message
+    JOIN tasks AS earlier ON earlier.id = p.id WHERE earlier.state IN ('failed', 'cancelled') AND NOT EXISTS (
+    SELECT 1 FROM messages JOIN message_headers ON message = seq WHERE reply_to = t.id AND headers ->> 'notice' = 'stranded')";
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Operation {
     Send,
     Broadcast,
     Give,
+    /// A task that waits for one of the latest, and is for whoever is free if true.
+    GiveAfter(bool),
     Read,
     Ack,
     Archive,
@@ -87,6 +98,10 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
         Retry,
         Finish(false),
         Finish(true),
+        Finish(false),
+        GiveAfter(false),
+        GiveAfter(false),
+        GiveAfter(true),
         Cancel,
         ForeignAck,
     ];
@@ -157,6 +172,14 @@ impl Model {
                 let task = Draft {
                     task: true,
                     ..draft(LEAD, WORKER)
+                };
+                self.sent
+                    .insert(mail.send(vec![task])?.receipts.remove(0).id);
+            }
+            Operation::GiveAfter(any) => {
+                let task = Draft {
+                    any,
+                    ..plans::waiting(LEAD, WORKER, &[&id])
                 };
                 self.sent
                     .insert(mail.send(vec![task])?.receipts.remove(0).id);
@@ -256,6 +279,8 @@ impl Model {
             assert_eq!(machine.f.mail.count_waiting().unwrap(), 0);
             assert_eq!(machine.ids(HEARD_TWICE), [""; 0]);
             assert_eq!(machine.ids(UNHEARD), [""; 0]);
+            assert_eq!(machine.ids(OUT_OF_TURN), [""; 0]);
+            assert_eq!(machine.ids(STRANDED_UNHEARD), [""; 0]);
             machine.f.assert_consistent();
         }
     }
