@@ -90,7 +90,14 @@ const TOOLS = {
   finish: ['mail_finish'],
   tasks: ['mail_tasks'],
   cancel: ['mail_cancel'],
-  reassign: ['mail_cancel', ({ to, ...rest }) => ({ reassignTo: to, ...rest })],
+  reassign: [
+    'mail_cancel',
+    ({ to, note, ...rest }) => ({
+      reassignTo: to,
+      ...(note && { reason: note }),
+      ...rest,
+    }),
+  ],
   sendMany: ['mail_send', ({ from, ...draft }) => ({ agent: from, ...draft })],
   who: ['mail_who'],
   join: ['mail_join'],

@@ -132,39 +132,29 @@ function deliver(worker) {
     told.outcomes.push([message.id, 'failed'])
 }
 
-/** Some of the latest tasks that are not waiting themselves, as flags for a task that is to wait for them. */
-function someToWaitFor() {
-  const open = run(['tasks', '--limit', '8']) ?? []
-  const ids = open
-    .filter(({ state }) => state !== 'waiting')
-    .map(({ id }) => id)
-  return ids.slice(0, random() < 0.7 ? 1 : 2).flatMap((id) => ['--after', id])
+function give(name, flags) {
+  const task = ['--task', '--from', 'job:lead', '--to', anyWorker()]
+  return send(
+    ['send', ...task, '--subject', name, '--key', name, ...flags],
+    true,
+  )
+}
+
+/** Gives a task that waits for a new one, and perhaps for another agent's, and then ends the new one. */
+function plan(name) {
+  const first = give(`${name} first`, [])
+  if (!first) return
+  const others = random() < 0.3 ? run(['tasks', '--limit', '1']) : []
+  give(name, ['--after', ...[first, ...(others ?? [])].map(({ id }) => id)])
+  if (random() < 0.5) settle(first)
+  else insist(['finish', first.to, first.id])
 }
 
 /** Gives a task, and then tries both ways of ending one. All agents choose among the same few, so that they race. */
 function delegate(name) {
-  const due = random() < 0.5 ? ['--due', '1s'] : []
-  send(
-    [
-      'send',
-      '--from',
-      'job:lead',
-      '--to',
-      anyWorker(),
-      '--subject',
-      name,
-      '--key',
-      name,
-      '--task',
-      ...due,
-      ...(random() < 0.4 ? someToWaitFor() : []),
-    ],
-    true,
-  )
+  give(name, random() < 0.5 ? ['--due', '1s'] : [])
   deliver(anyWorker())
-  const open = run(['tasks', '--limit', '8']) ?? []
-  // Most waiting tasks are left to be released.
-  const task = open.find(({ state }) => state !== 'waiting' || random() < 0.1)
+  const [task] = run(['tasks', '--limit', '1']) ?? []
   if (task) settle(task)
 }
 
@@ -179,6 +169,8 @@ for (
     else run(['retire', me])
   } else if (!isPython && random() < 0.25) {
     delegate(name)
+  } else if (!isPython && random() < 0.3) {
+    plan(name)
   } else if (choice < 0.4) {
     const key = !isPython && random() < 0.5 ? ['--key', name] : []
     send(

@@ -334,3 +334,37 @@ test('a cancellation that crosses a renaming still reaches the worker', async (t
   await agree('cancelled')
   assert.equal(worker.read('app:parser').messages[0].notice, 'cancelled')
 })
+
+test('a plan crosses, is stranded and mended, and releases its task once', async (t) => {
+  const { lead, worker, give, agree } = await team(t)
+  const first = give('first')
+  const named = give('named', { after: [first] })
+  const chosen = give('chosen', { after: [first], to: 'app:*', any: true })
+  await agree('pending', 'waiting', 'waiting')
+  assert.deepEqual(ids(worker.read(WORKER).messages), [first])
+  worker.finish(WORKER, first, { fail: true, body: 'No' })
+  await agree('failed', 'waiting', 'waiting')
+  assert.deepEqual(
+    lead.read(LEAD).messages.map(({ notice }) => notice),
+    [undefined, 'stranded', 'stranded'],
+  )
+
+  const again = lead.reassign(LEAD, first, { to: WORKER, note: 'Try harder' })
+  await agree('failed', 'waiting', 'waiting', 'pending')
+  assert.equal(
+    worker.read(WORKER).messages[0].reassignedFrom.note,
+    'Try harder',
+  )
+  const listening = worker.watch(WORKER, { timeoutMs: 30_000 })
+  const { reply } = worker.finish(WORKER, again.id)
+  await listening
+  await agree('failed', 'done', 'pending', 'pending')
+  const { messages } = worker.read(WORKER)
+  assert.deepEqual(ids(messages), [named, chosen])
+  for (const { after } of messages) assertHas(after[0], { id: again.id, reply })
+  await agree('failed', 'done', 'started', 'started')
+  assert.deepEqual(
+    lead.read(LEAD).messages.map(({ id }) => id),
+    [reply],
+  )
+})

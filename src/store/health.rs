@@ -14,6 +14,7 @@ use crate::mail::{
     message::{Envelope, Seq},
     task::{Notice, TaskState},
     task_progress::{TaskEvent, TaskProgress},
+    time::millis,
 };
 
 /// How many messages' numbers are held in memory during a pass over all of them.
@@ -215,7 +216,11 @@ impl Health<'_> {
             task = events
                 .into_iter()
                 .fold(task, |task, event| task.after(event));
+            if !task.state.is_open() {
+                task.ended = task.ended.or(millis(&reply.date));
+            }
         }
+        task = task.after(self.copy_as_it_is(message)?);
         self.tasks().open(message)?;
         self.tasks()
             .apply(message.seq, TaskEvent::Restored(&task.record()))?;
