@@ -146,8 +146,9 @@ function plan(name) {
   if (!first) return
   const others = random() < 0.3 ? run(['tasks', '--limit', '1']) : []
   give(name, ['--after', ...[first, ...(others ?? [])].map(({ id }) => id)])
-  if (random() < 0.5) settle(first)
-  else insist(['finish', first.to, first.id])
+  if (random() < 0.5)
+    settle({ id: first.id, from: first.sender, to: first.recipient })
+  else insist(['finish', first.recipient, first.id])
 }
 
 /** Gives a task, and then tries both ways of ending one. All agents choose among the same few, so that they race. */
