@@ -16,7 +16,6 @@ import type {
   ExtendOptions,
   Extended,
   FailedRow,
-  FinishOptions,
   Finished,
   IdsResult,
   InboxRow,
@@ -82,8 +81,12 @@ export class Mailbox {
   /** Removes mail for good. A broadcast goes for this agent only. */
   delete(agent: string, ids: readonly string[]): IdsResult
 
-  /** Ends a task with its outcome: replies to the sender and acknowledges. A repeat gives the first answer. */
-  finish(agent: string, id: string, options?: FinishOptions): Finished
+  /** Ends a task with its outcome: replies to the sender and acknowledges. A repeat gives the first answer. With `check` it is a wait. */
+  finish<C extends string | undefined = undefined>(
+    agent: string,
+    id: string,
+    options?: FinishOptions<C>,
+  ): C extends string ? Promise<Finished> : Finished
   /** Gives a page of open tasks, newest first. */
   tasks(filter?: TasksFilter): TaskRow[]
   /** Withdraws a task or a direct message that `agent` sent. A recipient that has seen it is told. */
@@ -132,6 +135,8 @@ export class Mailbox {
   watch(agent: string, options?: WaitOptions): Promise<WatchResult>
   /** Sends to one agent and waits for the reply, by default for 5 minutes. An abort or `close()` rejects. */
   ask(draft: Draft, options?: WaitOptions): Promise<AskResult>
+  /** Waits as `ask` does for a task that exists, and follows it through reassignments. */
+  outcome(id: string, options?: WaitOptions): Promise<AskResult>
   /** Yields what is unread, then each arrival. Marks nothing. An abort, a timeout or `close()` ends it. */
   listen(agent: string, options?: ListenOptions): AsyncIterableIterator<Arrival>
   /** Runs `handler` for each message. After an abort, a timeout or `close()` it resolves once running handlers end. */
@@ -204,6 +209,12 @@ export interface CleanupOptions<D extends boolean = boolean>
   dryRun?: D | undefined
 }
 
+export interface FinishOptions<C extends string | undefined = undefined>
+  extends core.FinishOptions {
+  /** The task's check, which is then run with no shell. The promise rejects unless it passes, and `close()` stops it. */
+  check?: C
+}
+
 export interface Delivery extends core.Delivery {
   /** Present if this consumer already held the message under a live lease. */
   warnings?: string[]
@@ -231,8 +242,6 @@ export interface WatchResult extends core.WatchResult {
 }
 
 export interface AskResult extends core.AskResult {
-  /** Of the question. */
-  id: string
   timeout: boolean
 }
 

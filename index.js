@@ -1,7 +1,7 @@
 'use strict'
 // index.d.ts documents this module, and `tsc` checks the two against each other.
 
-const { checkWaitOptions } = require('./lib/arguments.js')
+const { checkObject, checkWaitOptions } = require('./lib/arguments.js')
 const {
   consume,
   isHandling,
@@ -92,12 +92,30 @@ class Mailbox {
     return this.#link.call('delete', { agent, ids })
   }
 
-  /** @type {api.Mailbox['finish']} */
+  /**
+   * @template {string | undefined} [C=undefined]
+   * @param {string} agent
+   * @param {string} id
+   * @param {api.FinishOptions<C>} [options]
+   * @returns {C extends string ? Promise<api.Finished> : api.Finished}
+   */
   finish(agent, id, options = {}) {
-    /** @type {api.Finished} */
-    const finished = this.#link.call('finish', { agent, id, options })
-    noteFinished(finished.id)
-    return finished
+    checkObject('options', options)
+    const { check, ...rest } = options
+    const request = { agent, id, options: rest }
+    const finished =
+      check === undefined
+        ? noteFinished(this.#link.call('finish', request))
+        : this.#finishByCheck({ ...request, check })
+    return /** @type {C extends string ? Promise<api.Finished> : api.Finished} */ (
+      finished
+    )
+  }
+
+  /** @param {Record<string, unknown>} request */
+  async #finishByCheck(request) {
+    const wait = new Wait(this.#link, 'check', request, {})
+    return noteFinished(/** @type {api.Finished} */ (await wait.finish()))
   }
 
   /** @type {api.Mailbox['tasks']} */
@@ -236,10 +254,27 @@ class Mailbox {
       { signal, timeoutMs: deadline - performance.now() },
     )
     const ending = await wait.finish()
+    if (!ending && !task) return { id, reply: null, timeout: true }
+    return this.#answer(ending, { id, follows: false })
+  }
+
+  /** @type {api.Mailbox['outcome']} */
+  async outcome(id, options = {}) {
+    checkWaitOptions(options)
+    const { signal, timeoutMs = ASK_TIMEOUT_MS } = options
+    /** @type {Wait<core.AskResult>} */
+    const wait = new Wait(this.#link, 'outcome', { id }, { signal, timeoutMs })
+    return this.#answer(await wait.finish(), { id, follows: true })
+  }
+
+  /**
+   * @param {core.AskResult | undefined} ending there is none after a timeout
+   * @param {{ id: string, follows: boolean }} request
+   * @returns {api.AskResult}
+   */
+  #answer(ending, request) {
     return {
-      id,
-      ...(ending ??
-        (task ? this.#link.call('unanswered', { id }) : { reply: null })),
+      ...(ending ?? this.#link.call('unanswered', request)),
       timeout: !ending,
     }
   }

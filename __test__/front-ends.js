@@ -26,6 +26,8 @@ const COMMANDS = {
   release: ['release', 'token'],
   retry: ['retry', 'agent', 'ids'],
   finish: ['finish', 'agent', 'id'],
+  finishByCheck: ['finish', 'agent', 'id'],
+  outcome: ['outcome', 'id'],
   tasks: ['tasks'],
   cancel: ['cancel', 'agent', 'id'],
   reassign: ['reassign', 'agent', 'id'],
@@ -36,6 +38,10 @@ const COMMANDS = {
   reserve: ['reserve', 'agent', 'paths'],
   unreserve: ['unreserve', 'agent', 'paths'],
 }
+
+/** The words as a POSIX shell reads them. */
+const commandOf = (words) =>
+  words.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(' ')
 
 const METHODS = {
   send: (mail, draft) => mail.send(draft),
@@ -58,7 +64,12 @@ const METHODS = {
   release: (mail, { token, ...options }) =>
     mail.releaseDelivery(token, options),
   retry: (mail, { agent, ids, all }) => mail.retry(agent, all ? 'all' : ids),
-  finish: (mail, { agent, id, ...options }) => mail.finish(agent, id, options),
+  finish: (mail, { agent, id, ...options }, cwd) =>
+    mail.finish(agent, id, { cwd, ...options }),
+  finishByCheck: (mail, { agent, id, words, ...options }, cwd) =>
+    mail.finish(agent, id, { cwd, check: commandOf(words), ...options }),
+  outcome: (mail, { id, timeoutMinutes = 5 }) =>
+    mail.outcome(id, { timeoutMs: timeoutMinutes * 60_000 }),
   tasks: (mail, filter) => mail.tasks(filter),
   cancel: (mail, { agent, id, ...options }) => mail.cancel(agent, id, options),
   reassign: (mail, { agent, id, ...options }) =>
@@ -168,7 +179,7 @@ class Cli extends Driver {
   static open = (box) => Object.assign(new Cli(), { box })
   spell = flag
 
-  perform(operation, given) {
+  perform(operation, { words: check, ...given }) {
     const [command, ...positional] = COMMANDS[operation]
     const words = ([key, value]) => {
       if (typeof value === 'boolean')
@@ -182,6 +193,7 @@ class Cli extends Driver {
       command,
       ...positional.flatMap((key) => given[key] ?? []),
       ...flags,
+      ...(check ? ['--', ...check] : []),
     ])
     return status === 0
       ? { answer: JSON.parse(stdout) }
@@ -205,12 +217,12 @@ class Cli extends Driver {
 
 class TypeScript extends Driver {
   static operations = METHODS
-  static open = (box) => Object.assign(new TypeScript(), { mail: box.open() })
+  static open = (box) => Object.assign(new TypeScript(), { mail: box.open(), home: box.home })
   spell = (name) => name
 
   async perform(operation, given) {
     try {
-      return { answer: await METHODS[operation](this.mail, given) }
+      return { answer: await METHODS[operation](this.mail, given, this.home) }
     } catch (thrown) {
       if (thrown.name !== 'MailError') throw thrown
       return { error: thrown.message, code: thrown.code }
@@ -281,4 +293,4 @@ const frontEndsWith = (operations = []) =>
     operations.every((name) => name in known),
   )
 
-module.exports = { frontEndsWith }
+module.exports = { commandOf, frontEndsWith }

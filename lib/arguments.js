@@ -99,4 +99,4 @@ function checkWaitOptions(options, more) {
   }
 }
 
-module.exports = { checkWaitOptions, encode }
+module.exports = { checkObject, checkWaitOptions, encode }

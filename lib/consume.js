@@ -65,9 +65,11 @@ function noteSettled(token) {
   if (run) run.isSettled = true
 }
 
-/** @param {string} id of a task that a call has just finished */
-const noteFinished = (id) =>
-  handling.forEach((run) => (run.isSettled ||= run.id === id))
+/** @param {api.Finished} finished the answer of a call that has just finished a task */
+function noteFinished(finished) {
+  handling.forEach((run) => (run.isSettled ||= run.id === finished.id))
+  return finished
+}
 
 /** @param {string} token */
 const isHandling = (token) => handling.has(token)
@@ -190,11 +192,14 @@ class Consumer {
         !hasCode(error, 'invalid_input', 'not_found', 'not_recipient', 'replay')
       )
         throw error
-      // Running the handler again would give the same reply.
+      // Running the handler again would end in the same way.
       this.#report(error, message)
       await this.#release(token, {
         fail: true,
-        reason: `invalid reply: ${describe(error)}`,
+        reason:
+          message.task?.check === undefined
+            ? `invalid reply: ${describe(error)}`
+            : "the handler ended without passing the task's check",
       })
     }
   }

@@ -347,3 +347,26 @@ test('of a patch with a thousand very deep paths, only the first count', (t) => 
     { edits: 64 },
   ])
 })
+
+test('a huge check, or huge words in its place, give a short error', (t) => {
+  const box = new Scratch(t)
+  const huge = 'x '.repeat(60_000)
+  const tooLong = box.fail([...SEND, '--task', '--check', huge])
+  assert.match(tooLong, /120000 characters; the limit is 200/)
+  assertShort(tooLong)
+  const { id } = box.run([...SEND, '--task', '--check', 'true'])
+  assertShort(box.fail(['finish', 'a:b', id, '--', ...huge.split(' ')]))
+  assertShort(box.fail(['outcome', huge]))
+  assertSmall(box)
+})
+
+test('a check that prints a gigabyte keeps finish within the cap', (t) => {
+  const box = new Scratch(t)
+  const script = 'head -c 1100000000 /dev/zero; exit 1'
+  const { id } = box.run([...SEND, '--task', '--check', `sh -c '${script}'`])
+  const { stdout } = box.shell(
+    `${CAPS}; "$0" finish a:b ${id} -- sh -c '${script}' 2>&1 | tail -c 300`,
+  )
+  assert.match(stdout, /failed \(exit status: 1\), so the task is still open/)
+  assertSmall(box)
+})

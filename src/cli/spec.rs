@@ -275,19 +275,31 @@ impl Args {
         }
     }
 
-    /// Parses `AGENT ID…`. If the first word is a message id, the caller has left AGENT out.
+    /// The words that stand for `AGENT ID…`.
+    fn positionals(&self) -> Vec<String> {
+        let ids = self.texts("message_id").unwrap_or_default();
+        self.text("agent").into_iter().chain(ids).collect()
+    }
+
+    /// Parses `AGENT ID…`.
     pub fn agent_and_ids(&self) -> Result<(Address, Vec<String>)> {
-        let mut first = self.text("agent");
-        let mut ids = self.texts("message_id").unwrap_or_default();
-        if let Some(id) = first.take_if(|word| check_id(word).is_ok()) {
-            ids.insert(0, id);
-        }
-        Ok((self.agent_or_default(first)?, ids))
+        self.agent_and_ids_in(self.positionals())
+    }
+
+    /// If the first word is a message id, the caller has left AGENT out.
+    fn agent_and_ids_in(&self, mut words: Vec<String>) -> Result<(Address, Vec<String>)> {
+        let has_agent = words.first().is_some_and(|word| check_id(word).is_err());
+        let agent = has_agent.then(|| words.remove(0));
+        Ok((self.agent_or_default(agent)?, words))
     }
 
     /// Parses `AGENT ID`.
     pub fn agent_and_id(&self) -> Result<(Address, String)> {
-        let (agent, ids) = self.agent_and_ids()?;
+        self.agent_and_id_in(self.positionals())
+    }
+
+    pub fn agent_and_id_in(&self, words: Vec<String>) -> Result<(Address, String)> {
+        let (agent, ids) = self.agent_and_ids_in(words)?;
         let [id] = ids.try_into().map_err(|_| {
             Error::Missing(format!(
                 "{0} takes one id: agent-mail {0} {agent} ID",

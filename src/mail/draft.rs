@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::{
     address::{Address, Audience, EVERYONE, MAX_RECIPIENTS},
     bad_input::BadInput,
+    check,
     error::{Error, Result},
     task::{Priority, TaskState},
     task_error::{TaskError, finish_call},
@@ -73,6 +74,10 @@ pub struct Draft {
     /// For a task: 30m, 2h or an instant
     #[schemars(extend("tsType" = "string | Date"))]
     pub due: Option<String>,
+    /// For a task: a command (no shell) that must pass for it to be done
+    ///
+    /// For a task: a command that must pass for it to be done. It has at most 200 code points, and is run with no shell.
+    pub check: Option<String>,
     /// urgent, or fyi (wakes nobody)
     ///
     /// `urgent` comes first; `fyi` wakes nobody.
@@ -217,9 +222,13 @@ impl Draft {
         if let Some(due) = &self.due {
             gather(problems, check_due(due));
         }
+        if let Some(check) = &self.check {
+            gather(problems, check::validate(check));
+        }
         let is_reply = self.reply_to.is_some() || self.complete.is_some();
         let lacking = [
             (self.due.is_some() && !self.task, "due", "task"),
+            (self.check.is_some() && !self.task, "check", "task"),
             (self.reply_all && !is_reply, "reply_all", "reply_to"),
         ];
         for (_, option, needs) in lacking.into_iter().filter(|(lacks, ..)| *lacks) {
@@ -327,6 +336,7 @@ impl Draft {
             .option("ack", self.ack.filter(|ack| !ack))
             .option("task", self.task.then_some(true))
             .option("due", short(&self.due, MAX_SUBJECT))
+            .option("check", short(&self.check, 4 * check::MAX_CHECK))
             .option("priority", short(&self.priority, MAX_SUBJECT))
             .option("any", self.any.then_some(true))
             .option("reply_all", self.reply_all.then_some(true));
@@ -380,6 +390,9 @@ impl Draft {
         }
         if !self.attach.is_empty() {
             parts.push(json!({ "attach": self.attach }));
+        }
+        if let Some(check) = &self.check {
+            parts.push(json!({ "check": check }));
         }
         Sha256::digest(json!(parts).to_string()).to_vec()
     }

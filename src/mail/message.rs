@@ -109,6 +109,11 @@ impl Envelope {
         self.headers.task.as_ref().map(|task| task.state)
     }
 
+    /// The command that must pass for the task to be done.
+    pub fn check(&self) -> Option<&str> {
+        self.headers.task.as_ref()?.check.as_deref()
+    }
+
     pub fn is_open_task(&self) -> bool {
         self.task_state().is_some_and(TaskState::is_open)
     }

@@ -6,6 +6,7 @@ pub mod attach_error;
 pub mod attachment;
 pub mod bad_input;
 pub mod change;
+pub mod check;
 pub mod clock;
 pub mod conversation;
 pub mod copy;

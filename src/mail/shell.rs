@@ -23,7 +23,7 @@ pub fn shell_path(path: &str) -> String {
     }
 }
 
-fn posix_word(value: &str) -> Cow<'_, str> {
+pub fn posix_word(value: &str) -> Cow<'_, str> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:,@+".contains(c);
     if !value.is_empty() && value.chars().all(plain) {
         value.into()

@@ -2,10 +2,12 @@
 
 use super::{
     bad_input::BadInput,
+    check::MAX_CHECK,
     error::Error,
+    shell::posix_word,
     task::{POSTMASTER, TaskState},
     terms::{Call, Terms},
-    text::clip,
+    text::{clip, quotation},
     time::has_ambiguous_unit,
 };
 
@@ -30,6 +32,32 @@ pub enum TaskError {
     NobodyFree {
         agents: Vec<(String, &'static str)>,
         more: usize,
+    },
+    CheckEmpty,
+    CheckTooLong {
+        length: usize,
+    },
+    CheckUnclosed {
+        check: String,
+    },
+    CheckNeedsShell {
+        check: String,
+        syntax: String,
+    },
+    /// The task would be done without its check. Only `command` runs that.
+    Unchecked {
+        command: String,
+    },
+    /// `finish` was given other words than those of the task's check.
+    NotTheCheck {
+        has_check: bool,
+        command: String,
+    },
+    CheckFailed {
+        check: String,
+        how: String,
+        agent: String,
+        id: String,
     },
     FailWithoutBody,
     ReasonTooLong {
@@ -138,6 +166,51 @@ impl TaskError {
                     option("any")
                 )
             }
+            Self::CheckEmpty => format!(
+                "{} names no program. Give a command, such as 'npm test', or leave it out.",
+                option("check")
+            ),
+            Self::CheckTooLong { length } => format!(
+                "{} is {length} characters; the limit is {MAX_CHECK}. Put the command in a script, and name that.",
+                option("check")
+            ),
+            Self::CheckUnclosed { check } => format!(
+                "Invalid {}: {} ends inside quotes or after a backslash. Close the quote, or double the backslash.",
+                option("check"),
+                quotation(check)
+            ),
+            Self::CheckNeedsShell { check, syntax } => format!(
+                "A check runs with no shell, and {} needs one. Quote it if it is plain text. Otherwise name a script, or \
+                 make {} this: sh -c {}",
+                quotation(syntax),
+                option("check"),
+                posix_word(check)
+            ),
+            Self::Unchecked { command } => format!(
+                "The task is done only when its check passes, so nothing was changed. Run in your shell: {command}"
+            ),
+            Self::NotTheCheck { has_check, command } => format!(
+                "{}, so nothing was run or changed. Run: {command}",
+                if *has_check {
+                    "That is not the task's check"
+                } else {
+                    "The task has no check"
+                }
+            ),
+            Self::CheckFailed {
+                check,
+                how,
+                agent,
+                id,
+            } => format!(
+                "The check {} {how}, so the task is still open. Fix the cause and finish again, or give up with: {}",
+                quotation(&clip(check)),
+                terms.call(
+                    &finish_call(agent, id)
+                        .option("fail", true)
+                        .option("body", "WHY")
+                )
+            ),
             Self::FailWithoutBody => {
                 format!(
                     "{} needs {}: say why, so that the sender can act.",

@@ -69,6 +69,8 @@ pub enum TaskEvent<'a> {
         cause: CopyEvent<'a>,
         before: State,
         after: State,
+        /// Only a reply makes a task with a check done.
+        has_check: bool,
     },
     /// The reply with this id gives the outcome.
     Replied {
@@ -140,12 +142,13 @@ impl TaskProgress {
                 cause,
                 before,
                 after,
+                has_check,
             } => {
                 // `retry` is the one way back from an outcome.
                 let is_retried =
                     self.state == TaskState::Failed && before.is_failed() && after.is_released();
                 if self.state.is_open() || is_retried {
-                    next.enter(state_by_copy(cause, before, after));
+                    next.enter(state_by_copy(cause, before, after, has_check));
                 }
             }
             // A reply from another machine overrides a cancellation that had not reached it: the work was done.
@@ -380,9 +383,9 @@ impl TaskProgress {
 }
 
 /// The state of a task that follows its copy.
-fn state_by_copy(cause: CopyEvent, before: State, after: State) -> TaskState {
+fn state_by_copy(cause: CopyEvent, before: State, after: State, has_check: bool) -> TaskState {
     // Another program has no way to complete a delivery but to acknowledge the message.
-    let completes = matches!(cause, CopyEvent::Complete | CopyEvent::Observe(_));
+    let completes = !has_check && matches!(cause, CopyEvent::Complete | CopyEvent::Observe(_));
     if after.is_withdrawn() {
         TaskState::Cancelled
     } else if after.is_failed() {

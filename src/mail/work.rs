@@ -1,5 +1,7 @@
 //! What ties an outcome to code: where a worker's tree stands, and the check that it has passed.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +22,31 @@ pub struct Work {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PassedCheck {
     pub command: String,
-    /// The commit that it ran on.
+    /// The commit that it ran on. There is none if the tree was dirty when it began, or HEAD moved meanwhile.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+}
+
+/// For people, as in `3f2a1c9e on main in /src/app, 2 uncommitted`.
+impl fmt::Display for Work {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:.8}", self.commit)?;
+        if let Some(branch) = &self.branch {
+            write!(out, " on {branch}")?;
+        }
+        write!(out, " in {}", self.folder)?;
+        match self.dirty {
+            0 => Ok(()),
+            dirty => write!(out, ", {dirty} uncommitted"),
+        }
+    }
+}
+
+impl fmt::Display for PassedCheck {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match &self.commit {
+            Some(commit) => write!(out, "{}, on {commit:.8}", self.command),
+            None => write!(out, "{}", self.command),
+        }
+    }
 }

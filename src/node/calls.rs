@@ -52,6 +52,13 @@ pub fn encode(answer: impl Serialize) -> Result<String> {
     serde_json::to_string(&answer).map_err(|error| Error::Output(error.to_string()))
 }
 
+pub fn in_working_folder(request: FinishRequest) -> FinishRequest {
+    FinishRequest {
+        cwd: request.cwd.or_else(|| std::env::current_dir().ok()),
+        ..request
+    }
+}
+
 pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
     match name {
         "send" => {
@@ -79,7 +86,7 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
         }
         "finish" => {
             arguments!(request => agent: String, id: String, options: FinishRequest);
-            encode(mailbox.finish(&Address::parse(&agent)?, &id, options)?)
+            encode(mailbox.finish(&Address::parse(&agent)?, &id, in_working_folder(options))?)
         }
         "tasks" => {
             arguments!(request => filter: TasksRequest);
@@ -178,8 +185,8 @@ pub fn call(mailbox: &Mailbox, name: &str, request: &str) -> Result<String> {
             encode(mailbox.ask(draft)?)
         }
         "unanswered" => {
-            arguments!(request => id: String);
-            encode(mailbox.unanswered(&id))
+            arguments!(request => id: String, follows: bool);
+            encode(mailbox.unanswered(&id, follows))
         }
         "deliverNext" => {
             arguments!(request => agent: String, options: ClaimRequest);

@@ -11,6 +11,7 @@ use crate::{
         draft::Draft,
         message::{Envelope, Message},
         task::{Notice, Priority, TaskState},
+        work::{PassedCheck, Work},
     },
     mailbox::{
         delivery::{
@@ -76,6 +77,8 @@ fn print() {
         answer::<Notice>("Notice"),
         answer::<Envelope>("Envelope"),
         answer::<Attachment>("Attachment"),
+        answer::<Work>("Work"),
+        answer::<PassedCheck>("PassedCheck"),
         answer::<Receipt>("Receipt"),
         answer::<Message>("Message"),
         answer::<DeliveryStatus>("DeliveryStatus"),

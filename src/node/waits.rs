@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::calls::{arguments, encode};
+use super::calls::{arguments, encode, in_working_folder};
 use crate::{
-    mail::{address::Address, error::Result},
+    mail::{address::Address, check::words_of, error::Result},
     mailbox::{
         Mailbox,
         delivery::claim::{ClaimRequest, Claimant},
         messages::{ask::Reply, watch::UnreadMail},
-        tasks::cancel::Cancellation,
+        tasks::{cancel::Cancellation, finish::FinishRequest},
         wait::{Step, Wait, WaitCondition},
     },
 };
@@ -53,6 +53,14 @@ pub fn start(
     request: &str,
     on_ring: impl Fn() + Send + 'static,
 ) -> Result<Box<dyn AnyWait>> {
+    if name == "outcome" {
+        arguments!(request => id: String);
+        return Ok(Box::new(Wait::new(
+            mailbox,
+            mailbox.outcome(&id, None)?,
+            on_ring,
+        )));
+    }
     arguments!(request => agent: String);
     let agent = Address::parse(&agent)?;
     Ok(match name {
@@ -76,6 +84,12 @@ pub fn start(
         "reply" => {
             arguments!(request => id: String, task: bool);
             Box::new(Wait::new(mailbox, Reply::to(id, agent, task), on_ring))
+        }
+        "check" => {
+            arguments!(request => id: String, options: FinishRequest, check: String);
+            let check =
+                mailbox.start_check(agent, &id, in_working_folder(options), &words_of(&check))?;
+            Box::new(Wait::new(mailbox, check, on_ring))
         }
         "cancellation" => {
             arguments!(request => id: String);

@@ -2,16 +2,33 @@
 //! from running any program that they name.
 
 use std::{
-    io::Read,
+    io::{self, Read},
     path::Path,
-    process::{Command, Stdio},
+    process::{ChildStdout, Command, Stdio},
     sync::mpsc,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-const TIMEOUT: Duration = Duration::from_secs(2);
+pub const TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum GitFailure {
+    #[error("git cannot be run")]
+    CannotStart,
+    #[error("git took over two seconds")]
+    TooSlow,
+    /// The status 1, with which git answers a look-up that has no result.
+    #[error("git found nothing")]
+    NothingFound,
+    #[error("the repository has none yet")]
+    NoCommit,
+    #[error("no temporary folder can be written")]
+    NoScratchFolder,
+    #[error("git cannot read the repository")]
+    Failed,
+}
 
 /// Whether `file` is tracked in the working tree `top`, or is there and not ignored. False if git cannot say.
 pub fn is_unignored(top: &Path, file: &Path) -> bool {
@@ -28,12 +45,12 @@ pub fn is_unignored(top: &Path, file: &Path) -> bool {
         "--",
     ])
     .arg(relative);
-    let listed = output(git).unwrap_or_default();
+    let listed = output(git, Instant::now() + TIMEOUT).unwrap_or_default();
     let listed = String::from_utf8_lossy(&listed);
     listed.split('\0').any(|name| Path::new(name) == relative)
 }
 
-fn git(top: &Path) -> Command {
+pub(super) fn git(top: &Path) -> Command {
     let mut git = Command::new("git");
     git.args(["--literal-pathspecs", "-c", "core.fsmonitor=false", "-C"])
         .arg(top)
@@ -49,25 +66,40 @@ fn git(top: &Path) -> Command {
     git
 }
 
-/// What `git` prints, unless it fails or takes too long.
-fn output(mut git: Command) -> Option<Vec<u8>> {
+/// The start of what `git` prints.
+pub(super) fn output(git: Command, deadline: Instant) -> Result<Vec<u8>, GitFailure> {
+    run(git, deadline, |stdout| {
+        let mut bytes = Vec::new();
+        let read = stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes);
+        read.map(|_| bytes)
+    })
+}
+
+/// What `read` makes of the output of `git`, which is killed at `deadline`.
+pub(super) fn run<T: Send + 'static>(
+    mut git: Command,
+    deadline: Instant,
+    read: impl FnOnce(ChildStdout) -> io::Result<T> + Send + 'static,
+) -> Result<T, GitFailure> {
+    let time_left = deadline.checked_duration_since(Instant::now());
+    let time_left = time_left.ok_or(GitFailure::TooSlow)?;
     let mut child = git
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .spawn()
-        .ok()?;
-    let stdout = child.stdout.take()?;
+        .map_err(|_| GitFailure::CannotStart)?;
+    let stdout = child.stdout.take().ok_or(GitFailure::Failed)?;
     let (sender, printed) = mpsc::channel();
-    let _ = thread::Builder::new().spawn(move || {
-        let mut bytes = Vec::new();
-        let read = stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes);
-        sender.send(read.map(|_| bytes))
-    });
-    let printed = printed.recv_timeout(TIMEOUT);
+    let _ = thread::Builder::new().spawn(move || sender.send(read(stdout)));
+    let printed = printed.recv_timeout(time_left);
     if printed.is_err() {
         let _ = child.kill();
     }
-    child.wait().ok().filter(|status| status.success())?;
-    printed.ok()?.ok()
+    match (printed, child.wait().ok().and_then(|status| status.code())) {
+        (Err(_), _) => Err(GitFailure::TooSlow),
+        (Ok(Ok(answer)), Some(0)) => Ok(answer),
+        (_, Some(1)) => Err(GitFailure::NothingFound),
+        _ => Err(GitFailure::Failed),
+    }
 }

@@ -3,7 +3,11 @@
 //! The parser is our own, because gix-config 0.63 brings 25 more crates for those few keys and takes nearly three times
 //! as long. Its file reader also waits for ever on a pipe, which a sandboxed agent can put in the place of the file.
 
-use std::{iter::Peekable, path::Path, str::Chars};
+use std::{
+    iter::Peekable,
+    path::{Path, PathBuf},
+    str::Chars,
+};
 
 use super::{git_file, paths::locate};
 
@@ -19,14 +23,14 @@ pub fn read(file: &Path) -> Vec<(String, String)> {
     settings
 }
 
-/// Whether the working tree at `top` has a submodule at `path`. As in git, that list can include no other file.
-pub fn lists_submodule(top: &Path, path: &Path) -> bool {
+/// The paths of the submodules of the working tree at `top`. As in git, that list can include no other file.
+pub fn submodules(top: &Path) -> Vec<PathBuf> {
     let list = git_file::start(&top.join(".gitmodules"), MAX_SUBMODULES_BYTES).unwrap_or_default();
     parse(&encoding_rs::UTF_8.decode(&list).0)
-        .iter()
-        .any(|(name, value)| {
-            name.starts_with("submodule.") && name.ends_with(".path") && Path::new(value) == path
-        })
+        .into_iter()
+        .filter(|(name, _)| name.starts_with("submodule.") && name.ends_with(".path"))
+        .map(|(_, path)| path.into())
+        .collect()
 }
 
 fn read_into(

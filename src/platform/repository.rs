@@ -87,7 +87,8 @@ impl Checkout {
         let top = self.main_top()?;
         let outer = top.ancestors().skip(1).find_map(Self::at)?;
         let path = top.strip_prefix(&outer.top).ok()?;
-        git_config::lists_submodule(&outer.top, path).then(|| (outer, path.into()))
+        let is_listed = git_config::submodules(&outer.top).contains(&path.into());
+        is_listed.then(|| (outer, path.into()))
     }
 
     /// The top of the repository's first working tree. A submodule's git folder is elsewhere, and names it.

@@ -7,8 +7,7 @@ use std::sync::{
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-/// Set by the npm launcher to its process id, where it must stay on as our parent.
-pub const LAUNCHER_VARIABLE: &str = "AGENT_MAIL_LAUNCHER";
+pub use crate::platform::program::LAUNCHER_VARIABLE;
 
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 

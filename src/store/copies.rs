@@ -236,6 +236,7 @@ impl Copies<'_> {
                 cause: event,
                 before: before.state,
                 after: after.state,
+                has_check: message.check().is_some(),
             };
             if let Some(lease_ends) = after.due.filter(|_| after.state.is_leased()) {
                 let check = TaskEvent::CheckBy(Stall::of_lease(lease_ends).at);

@@ -146,6 +146,7 @@ impl Health<'_> {
             cause: CopyEvent::Mark(Stamps::NONE),
             before: State::default(),
             after,
+            has_check: message.check().is_some(),
         })
     }
 

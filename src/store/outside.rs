@@ -100,6 +100,7 @@ impl Outside<'_> {
                     cause,
                     before: before.state,
                     after: after.state,
+                    has_check: self.had_check(seq)?,
                 };
                 let message = Envelope {
                     seq,
@@ -121,6 +122,13 @@ impl Outside<'_> {
         }
         self.search_index().note_if_edited(seq)?;
         self.correct_copies(&message)
+    }
+
+    /// Whether the task `seq`, whose message has just been deleted, had a check.
+    fn had_check(&self, seq: Seq) -> Result<bool> {
+        let sql = "SELECT 1 FROM message_headers
+                   WHERE message = ? AND json_valid(headers) AND json_extract(headers, '$.task.check') NOT NULL";
+        self.exists(sql, [seq])
     }
 
     fn follow_arrival(&self, message: &Envelope) -> Result<()> {

@@ -90,6 +90,21 @@ pub fn content(painter: Painter, message: &Message) -> Vec<Line<'static>> {
             .chain(&unparsed)
             .flat_map(|path| wrapped(painter, "ref     ", path, BUSY)),
     );
+    let headers = &message.headers;
+    let facts = [
+        ("check   ", message.check().map(Into::into)),
+        ("work    ", headers.work.as_ref().map(ToString::to_string)),
+        (
+            "passed  ",
+            headers.checked.as_ref().map(ToString::to_string),
+        ),
+    ];
+    for (label, fact) in facts {
+        lines.extend(
+            fact.iter()
+                .flat_map(|fact| wrapped(painter, label, fact, Style::new())),
+        );
+    }
     lines
 }
 

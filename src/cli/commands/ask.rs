@@ -1,14 +1,16 @@
 use std::time::{Duration, Instant};
 
+use clap::Arg;
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::send;
 use crate::{
     cli::spec::{Args, Spec, minutes, number},
     mail::{address::Address, error::Result, message::Message, terms::Shell},
     mailbox::{
-        BUSY_TIMEOUT,
+        BUSY_TIMEOUT, Mailbox,
         messages::ask::{DEFAULT_TIMEOUT, Ending, Reply},
     },
     process::{
@@ -35,7 +37,7 @@ pub const SPEC: Spec = Spec {
                 }
             })
             .collect();
-        args.push(number("timeout-minutes", "How long to wait, up to 240").default_value("5"));
+        args.push(timeout_arg());
         args
     },
     needs: send::SPEC.needs,
@@ -57,11 +59,19 @@ struct Answer<'a> {
 }
 
 impl Reworded for Ending {
-    const KEYS: &'static [&'static str] = &["reply"];
+    const KEYS: &'static [&'static str] = &["id", "reply"];
+}
+
+pub(super) fn timeout_arg() -> Arg {
+    number("timeout-minutes", "How long to wait, up to 240").default_value("5")
+}
+
+pub(super) fn timeout(args: &Args) -> Result<Duration> {
+    Ok(minutes(args, "timeout-minutes", 0.0..=240.0)?.unwrap_or(DEFAULT_TIMEOUT))
 }
 
 fn run(args: &Args) -> Result<()> {
-    let timeout = minutes(args, "timeout-minutes", 0.0..=240.0)?.unwrap_or(DEFAULT_TIMEOUT);
+    let timeout = timeout(args)?;
     let draft = send::draft(args)?;
     let (mailbox, pending) = changing_mailbox()?;
     let start = Instant::now();
@@ -82,26 +92,28 @@ fn run(args: &Args) -> Result<()> {
         sent.id
     ));
     let is_task = sent.headers.task.is_some();
-    let mut waiting = Waiting::start(
-        &mailbox,
-        Reply::to(sent.id.clone(), Address::parse(&sent.from)?, is_task),
-    );
-    let ending = waiting
-        .finish(timeout.saturating_sub(start.elapsed()))
+    let reply = Reply::to(sent.id.clone(), Address::parse(&sent.from)?, is_task);
+    let answer = wait_for(&mailbox, reply, timeout.saturating_sub(start.elapsed()))
         .map_err(|error| error.noting(format!("The question was sent: {}.", sent.id)))?;
+    pending.finish(&answer, || match answer["reply"]["id"].as_str() {
+        Some(reply) => format!("sent {}, and marked its reply {reply} read", sent.id),
+        None => format!("sent {}", sent.id),
+    })
+}
+
+/// Waits, and gives the command's answer.
+pub(super) fn wait_for(mailbox: &Mailbox, reply: Reply, timeout: Duration) -> Result<Value> {
+    let mut waiting = Waiting::start(mailbox, reply);
+    let ending = waiting.finish(timeout)?;
     let is_timeout = ending.is_none();
-    let ending = ending.unwrap_or_else(|| mailbox.unanswered(&sent.id));
+    let ending = ending.unwrap_or_else(|| waiting.wait.condition.unanswered(mailbox));
     let reply = ending.reply.as_ref();
     let answer = Answer {
-        id: &sent.id,
+        id: &ending.id,
         note: note_if(reply.is_some()),
         reply,
         timeout: is_timeout,
         others: OtherKeys(&ending),
     };
-    let answer = parts::with_warning(output::snake(answer), reply, &Shell);
-    pending.finish(&answer, || match reply {
-        Some(reply) => format!("sent {}, and marked its reply {} read", sent.id, reply.id),
-        None => format!("sent {}", sent.id),
-    })
+    Ok(parts::with_warning(output::snake(answer), reply, &Shell))
 }

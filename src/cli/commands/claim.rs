@@ -8,8 +8,8 @@ use serde_json::json;
 use crate::{
     cli::spec::{Args, Spec, agent, minutes, number, switch, text},
     mail::{
+        check::finish_command,
         error::Result,
-        task_error::finish_call,
         terms::{Shell, Terms},
         text::shell_word,
     },
@@ -124,8 +124,7 @@ fn run(args: &Args) -> Result<()> {
         .as_ref()
         .filter(|_| next.is_none())
         .map(|delivery| {
-            let finish =
-                Shell.call(&finish_call(&agent, &delivery.message.id).option("body", "RESULT"));
+            let finish = finish_command(&delivery.message, &delivery.message.id, "RESULT");
             format!("Do the task, and then: {finish} (with --fail if it cannot be done).")
         });
     let answer = Answer {

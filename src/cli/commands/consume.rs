@@ -18,8 +18,10 @@ use crate::{
         spec::{Args, Spec, agent, positional, switch, text},
     },
     mail::{
+        bad_input::BadInput,
         error::{Error, Result, StaleCause},
         json::is_zero,
+        task_error::TaskError,
     },
     mailbox::{
         Mailbox,
@@ -28,6 +30,7 @@ use crate::{
             lease::{ExtendRequest, ReleaseRequest},
         },
     },
+    platform::program,
     process::{
         child, keys, output, signals,
         waiting::{Waiting, persistently},
@@ -155,13 +158,13 @@ fn run(args: &Args) -> Result<()> {
 }
 
 fn start(command: &[&OsString], delivery: &Delivery) -> io::Result<Child> {
-    let mut program = child::command(command[0]);
-    program
+    let mut handler = program::command(command[0]);
+    handler
         .args(&command[1..])
         .env(TOKEN_VARIABLE, &delivery.token)
         .stdout(io::stderr());
     child::start(
-        &mut program,
+        &mut handler,
         output::render_line(&output::snake(&delivery.message)),
     )
 }
@@ -245,13 +248,24 @@ fn record_outcome(
         ..ReleaseRequest::default()
     };
     let token = &delivery.token;
-    match persistently(|| {
-        if status.success() {
-            mailbox.complete(token)
-        } else {
-            mailbox.release(token, &options)
+    let outcome = match status.success() {
+        true => persistently(|| mailbox.complete(token)),
+        false => persistently(|| mailbox.release(token, &options)),
+    };
+    let outcome = match outcome {
+        // Running the command again would end in the same way.
+        Err(refusal @ Error::Input(BadInput::Task(TaskError::Unchecked { .. }))) => {
+            output::warning(&refusal.to_string());
+            let failure = ReleaseRequest {
+                fail: true,
+                reason: Some("the command ended without passing the task's check".into()),
+                ..ReleaseRequest::default()
+            };
+            persistently(|| mailbox.release(token, &failure))
         }
-    }) {
+        outcome => outcome,
+    };
+    match outcome {
         Err(Error::StaleDelivery {
             cause: StaleCause::Cancelled,
             ..

@@ -1,14 +1,21 @@
+use std::time::Duration;
+
 use clap::ArgAction;
 
 use super::send;
 use crate::{
     cli::{
         body,
-        spec::{Args, Spec, agent, id, switch, text},
+        spec::{Args, Spec, agent, id, positional, switch, text},
     },
-    mail::{draft::Given, error::Result, terms::Shell},
+    mail::{
+        address::Address,
+        draft::Given,
+        error::{Result, check_id},
+        terms::Shell,
+    },
     mailbox::tasks::finish::FinishRequest,
-    process::{answer::changing_mailbox, keys, render::FinishAnswer},
+    process::{answer::changing_mailbox, keys, render::FinishAnswer, waiting::Waiting},
 };
 
 pub const SPEC: Spec = Spec {
@@ -28,6 +35,14 @@ pub const SPEC: Spec = Spec {
             text("body-file", "FILE", "The body from a file or - (stdin)"),
             text("ref", "PATH", "An existing file or folder").action(ArgAction::Append),
             send::attach(),
+            positional(
+                "command",
+                "COMMAND",
+                "After --: the task's check, if it has one. It is run, and must pass",
+            )
+            .num_args(1..)
+            .action(ArgAction::Append)
+            .last(true),
         ]
     },
     needs: &["agent", "message_id"],
@@ -40,8 +55,31 @@ pub const SPEC: Spec = Spec {
     run,
 };
 
+/// Parses `AGENT ID -- COMMAND…`. An id that starts with a dash comes after a `--` of its own.
+fn agent_id_and_check(args: &Args) -> Result<(Address, String, Vec<String>)> {
+    let mut named = Vec::from_iter(
+        args.text("agent")
+            .into_iter()
+            .chain(args.text("message_id")),
+    );
+    let mut words = args
+        .texts("command")
+        .unwrap_or_default()
+        .into_iter()
+        .peekable();
+    while named.len() < 2
+        && named.first().is_none_or(|first| check_id(first).is_err())
+        && let Some(word) = words.next()
+    {
+        named.push(word);
+        words.next_if_eq("--");
+    }
+    let (agent, id) = args.agent_and_id_in(named)?;
+    Ok((agent, id, words.collect()))
+}
+
 fn run(args: &Args) -> Result<()> {
-    let (agent, id) = args.agent_and_id()?;
+    let (agent, id, check) = agent_id_and_check(args)?;
     let mut problems = Vec::new();
     let (body, body_file) = body::from_flags(args, &mut problems);
     let given = Given {
@@ -55,11 +93,21 @@ fn run(args: &Args) -> Result<()> {
         fail: args.is_given("fail"),
         refs: args.texts("ref"),
         attach,
-        cwd: None,
+        cwd: std::env::current_dir().ok(),
         given,
     };
     let (mailbox, pending) = changing_mailbox()?;
-    let finished = mailbox.finish(&agent, &id, request)?;
+    let finished = if check.is_empty() {
+        mailbox.finish(&agent, &id, request)?
+    } else {
+        let check = mailbox.start_check(agent.clone(), &id, request, &check)?;
+        let mut waiting = Waiting::start(&mailbox, check);
+        loop {
+            if let Some(finished) = waiting.next(Duration::MAX)? {
+                break finished;
+            }
+        }
+    };
     let answer = FinishAnswer::new(&mailbox, &agent, &finished, &Shell);
     pending.finish(&answer, || {
         format!("task {} is {}", finished.id, finished.state.name())

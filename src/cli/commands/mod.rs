@@ -24,6 +24,7 @@ pub mod listen;
 pub mod log;
 pub mod mcp;
 pub mod notify;
+pub mod outcome;
 pub mod read;
 pub mod reassign;
 pub mod relay;
@@ -67,6 +68,7 @@ pub const MORE: &[&Spec] = &[
     &archive::SPEC,
     &delete::SPEC,
     &ask::SPEC,
+    &outcome::SPEC,
     &listen::SPEC,
     &claim::SPEC,
     &complete::SPEC,

@@ -11,6 +11,7 @@ use crate::{
     },
     mail::error::Result,
     mailbox::team::alerts::Alert,
+    platform::program,
     process::{self, advice::Noted, child, output, waiting::Waiting},
 };
 
@@ -84,7 +85,7 @@ fn hand_over(program: &OsString, arguments: &[&OsString], alert: &Alert) -> Resu
     };
     let name = program.to_string_lossy();
     match child::run(
-        child::command(program).args(arguments),
+        program::command(program).args(arguments),
         output::render_line(&event),
         COMMAND_TIMEOUT,
     ) {

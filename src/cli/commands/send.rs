@@ -96,6 +96,11 @@ pub fn args() -> Vec<Arg> {
             "WHEN",
             "With --task: 30m, 1h30m, a date or an instant",
         ),
+        text(
+            "check",
+            "COMMAND",
+            "With --task: must pass for it to be done; no shell",
+        ),
         text("priority", "LEVEL", "urgent, or fyi (wakes nobody)"),
         switch("any", "To just one of the recipients, whoever is free"),
         switch("reply-all", "With --reply-to: also to its other recipients"),

@@ -9,11 +9,12 @@ use super::{Printer, counted, short_id, table::Column::*};
 use crate::{
     mail::{
         attachment,
+        check::finish_command,
         message::{Envelope, Message},
         refs,
         task::{Notice, Priority, TaskState},
-        task_error::finish_call,
         terms::{Call, Shell, Terms},
+        text::visible_line,
     },
     mailbox::{
         messages::{
@@ -101,6 +102,14 @@ impl Printer {
         );
         let facts = due
             .into_iter()
+            .chain(message.check().map(|check| format!("Check: {check}")))
+            .chain(headers.work.iter().map(|work| format!("Work: {work}")))
+            .chain(
+                headers
+                    .checked
+                    .iter()
+                    .map(|check| format!("Passed: {check}")),
+            )
             .chain(
                 message
                     .reply_to
@@ -143,19 +152,17 @@ impl Printer {
             .rfind(|message| message.is_for(agent) && message.headers.notice.is_none())
         {
             let id = short_id(&last.id).content;
-            let (purpose, call) = match last.is_open_task() {
-                true => ("When it is done", finish_call(agent, &id)),
-                false => (
-                    "To answer",
-                    Call::new("send")
-                        .option("from", agent)
-                        .option("reply_to", &*id),
+            let answer = Call::new("send")
+                .option("from", agent)
+                .option("reply_to", &*id)
+                .option("body", "TEXT");
+            remarks.push(match last.is_open_task() {
+                true => format!(
+                    "When it is done: {}",
+                    visible_line(&finish_command(last, &id, "TEXT"))
                 ),
-            };
-            remarks.push(format!(
-                "{purpose}: {}",
-                Shell.call(&call.option("body", "TEXT"))
-            ));
+                false => format!("To answer: {}", Shell.call(&answer)),
+            });
         }
         if reading.open_tasks() > 0 {
             remarks.push(format!(

@@ -24,6 +24,7 @@ fn after_copy(events: &[CopyEvent]) -> TaskProgress {
             cause,
             before,
             after: copy.state,
+            has_check: false,
         });
     }
     task

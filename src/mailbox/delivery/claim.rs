@@ -20,7 +20,7 @@ use crate::{
     mailbox::{
         Mailbox,
         tasks::{
-            due::{Poll, raise_notices},
+            due::{Poll, raise_notices_with},
             notices::tell_outcome,
         },
         team::membership::{is_use_unrecorded, record_use},
@@ -305,12 +305,14 @@ impl WaitCondition for Claimant {
 
 impl Mailbox {
     pub fn claim(&self, claimant: &Claimant) -> Result<Claim> {
+        let poll = Poll::SomeRecipientsOf(&claimant.agent);
+        let work = self.work_for_notices(poll)?;
         self.change_as(&claimant.agent, |acting| {
             let tx = acting.tx;
             if is_use_unrecorded(tx, &claimant.agent)? {
                 record_use(tx, &claimant.agent)?;
             }
-            raise_notices(tx, Poll::SomeRecipientsOf(&claimant.agent))?;
+            raise_notices_with(tx, poll, Some(&work))?;
             let now_ms = tx.now_ms();
             let mut claim = Claim::default();
             while let Some(copy) = claimant.candidate(tx, now_ms, Only::Any)? {

@@ -8,6 +8,7 @@ use crate::{
     mail::{
         address::Address,
         bad_input::BadInput,
+        check::refuse_unchecked,
         copy::{CopyEvent, DeliveryState, RecipientCopy, State},
         error::{Error, Result, StaleCause},
         message::Envelope,
@@ -116,6 +117,7 @@ impl<'a> Held<'a> {
 
     pub fn complete(&self) -> Result<()> {
         self.check_in_progress()?;
+        refuse_unchecked(&self.message)?;
         self.acting.apply(&self.message, CopyEvent::Complete)?;
         tell_outcome(self.acting.tx, &self.message)
     }
@@ -140,6 +142,7 @@ impl Mailbox {
             if !held.copy.state.acked || held.message.is_cancelled() {
                 held.complete()?
             } else if held.message.is_open_task() {
+                refuse_unchecked(&held.message)?;
                 // Its lease ran out, and then an `ack` ended its delivery.
                 let call = finish_call(&held.copy.agent, &held.message.id).into();
                 return Err(TaskError::DeliveryEnded {

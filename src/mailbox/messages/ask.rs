@@ -1,6 +1,6 @@
-//! Sending a question and waiting for its reply.
+//! Sending a question and waiting for its reply, or waiting for the outcome of a task that exists.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -13,9 +13,11 @@ use crate::{
         copy::{CopyEvent, Stamps, State},
         draft::Draft,
         error::Result,
-        message::{Message, Seq},
+        message::{Envelope, Message, Seq},
         task::{Notice, TaskState},
+        task_error::TaskError,
         task_progress::TaskProgress,
+        terms::Call,
     },
     mailbox::{
         Mailbox,
@@ -72,20 +74,67 @@ impl Mailbox {
         }
     }
 
-    /// What an `ask` reports when its time has run out. The question has been sent, so this does not fail.
-    pub fn unanswered(&self, id: &str) -> Ending {
-        let message = self.store.read(|tx| tx.find(id)).ok().flatten();
+    /// The wait for the outcome of the task `id`, or of the one that has taken its place.
+    ///
+    /// Mail that has been read wakes nobody. So the wait marks what it finds only if the `caller` is the task's sender, or
+    /// is not known and the sender is no conversation.
+    pub fn outcome(&self, id: &str, caller: Option<&str>) -> Result<Reply> {
+        self.store.read(|tx| {
+            let Envelope {
+                id, from, headers, ..
+            } = tx.get(id)?;
+            if headers.task.is_none() {
+                let instead = Call::new("show").argument("id", id.as_str()).into();
+                return Err(TaskError::NotATask { id, instead }.into());
+            }
+            let is_sender = match caller {
+                Some(caller) => caller == from,
+                None => !tx.sessions().has_conversed(&from)?,
+            };
+            Ok(Reply {
+                follows_reassignments: true,
+                marks_read: is_sender,
+                ..Reply::to(id, Address::parse(&from)?, true)
+            })
+        })
+    }
+
+    /// What a wait for `id` reports when its time has run out. The question has been sent, so this does not fail.
+    pub fn unanswered(&self, id: &str, follows_reassignments: bool) -> Ending {
+        let latest = |tx: &Tx| match follows_reassignments {
+            true => tx.find(&latest_id(tx, &tx.whole_id(id)?)?),
+            false => tx.find(id),
+        };
+        let message = self.store.read(latest).ok().flatten();
         Ending {
+            state: message.as_ref().and_then(Envelope::task_state),
+            id: message.map_or(id.into(), |message| message.id),
             reply: None,
-            state: message.and_then(|message| message.task_state()),
             notice: None,
         }
     }
 }
 
+/// The id of the last task that `reassign` has made from the task `id`, or else `id` itself.
+fn latest_id(tx: &Tx, id: &str) -> Result<String> {
+    let mut latest = id.to_owned();
+    let mut next = tx.find(id)?.map(|message| message.seq);
+    // Another writer may have made the chain a circle.
+    let mut seen = HashSet::new();
+    while let Some(seq) = next.filter(|seq| seen.insert(*seq))
+        && let Some(task) = tx.tasks().get(seq)?
+    {
+        next = task.successor.filter(|_| !task.state.is_open());
+        latest = task.id;
+    }
+    Ok(latest)
+}
+
 /// What has ended the wait of an `ask`.
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct Ending {
+    /// Of the question or the task. `outcome` gives that of the last task in a chain of reassignments.
+    pub id: String,
     /// For a task: the message with its outcome, a `gone` notice, or an urgent question. A cancelled task has none.
     pub reply: Option<Message>,
     /// The task's state, if the question was a task.
@@ -102,6 +151,8 @@ pub struct Reply {
     asker: Address,
     id: String,
     is_task: bool,
+    follows_reassignments: bool,
+    marks_read: bool,
     /// The last message at the first check. A rerun is not ended by an earlier message that has been read.
     start: Option<Seq>,
     /// What has arrived while the mailbox has been too busy to mark it read.
@@ -114,9 +165,16 @@ impl Reply {
             asker,
             id,
             is_task,
+            follows_reassignments: false,
+            marks_read: true,
             start: None,
             unmarked: None,
         }
+    }
+
+    /// What the wait reports when its time has run out.
+    pub fn unanswered(&self, mailbox: &Mailbox) -> Ending {
+        mailbox.unanswered(&self.id, self.follows_reassignments)
     }
 
     fn first_reply(&self, tx: &Tx) -> Result<Option<Ending>> {
@@ -125,6 +183,7 @@ impl Reply {
             .map(|seq| tx.message(seq))
             .transpose()?;
         Ok(reply.map(|reply| Ending {
+            id: self.id.clone(),
             reply: Some(reply),
             state: None,
             notice: None,
@@ -141,6 +200,7 @@ impl Reply {
         replies.retain(|reply| reply.to == sender || reply.to == *self.asker);
         let ending = |reply: Option<Message>, state| {
             Some(Ending {
+                id: self.id.clone(),
                 notice: reply.as_ref().and_then(|message| message.headers.notice),
                 reply,
                 state: Some(state),
@@ -219,6 +279,9 @@ impl WaitCondition for Reply {
             self.start = Some(mailbox.store.read(|tx| tx.last_seq())?);
         }
         let found = mailbox.store.read(|tx| {
+            if self.follows_reassignments {
+                self.id = latest_id(tx, &self.id)?;
+            }
             self.start
                 .map_or_else(|| self.first_reply(tx), |start| self.outcome(tx, start))
         })?;
@@ -232,7 +295,8 @@ impl WaitCondition for Reply {
                 && reply.is_for(asker)
                 && tx.copies().get(reply.seq, asker)?.state.is_unread())
         };
-        if let Some(reply) = &ending.reply
+        if self.marks_read
+            && let Some(reply) = &ending.reply
             && mailbox.store.read(|tx| is_to_mark(tx, reply))?
         {
             mailbox.change(|tx| match is_to_mark(tx, reply)? {

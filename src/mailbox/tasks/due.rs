@@ -5,13 +5,19 @@
 //!
 //! A task or a duty that is known to need attention says in `check_at` when. Nothing is written when a process is killed or time
 //! passes, so a look also polls the states of recipients.
+//!
+//! The notice of a stall says where the recipient's code stands. Git is asked about that between the two looks.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use super::{
     escalations::{duties_of_the_gone, examine_duties},
     notices::{Occurrence, tell_late, tell_of_outcome, tell_stalled},
     stalls::Stalls,
+    work::WorkByFolder,
 };
 use crate::{
     mail::{
@@ -67,6 +73,10 @@ pub(super) struct DueNotices {
     /// The agents whose death or recovery is not on record yet.
     changed: Vec<String>,
     has_clock_jumped: bool,
+    /// The recipients that were polled by a clock that has jumped, and so may turn out to have stalled.
+    mistimed: Vec<String>,
+    /// The folders of the agents that may be about to be reported. Only `look` fills this.
+    folders: BTreeSet<String>,
     pub next_check: Option<i64>,
     /// When a polled recipient will have been gone or quiet for long enough, if nothing changes.
     pub next_stall: Option<i64>,
@@ -74,6 +84,25 @@ pub(super) struct DueNotices {
 }
 
 impl DueNotices {
+    /// The look that is made without the lock.
+    fn look(tx: &Tx, poll: Poll) -> Result<Self> {
+        let stalls = &mut Stalls::new(tx);
+        let mut due = Self::find(stalls, poll)?;
+        let unsure = due.changed.iter().chain(&due.mistimed);
+        let mut agents = Vec::from_iter(unsure.take(BATCH as usize));
+        for task in due.tasks.values() {
+            let is_stalled = stalls
+                .unreported(task)?
+                .is_some_and(|stall| stall.at <= tx.now_ms());
+            agents.extend(is_stalled.then_some(&task.recipient));
+        }
+        for agent in agents {
+            due.folders
+                .extend(stalls.standing(agent)?.folder().map(Into::into));
+        }
+        Ok(due)
+    }
+
     fn find(stalls: &mut Stalls, poll: Poll) -> Result<Self> {
         let tx = stalls.tx;
         let mut due = Self {
@@ -105,6 +134,8 @@ impl DueNotices {
         };
         due.polled = pairs.len();
         for pair in pairs {
+            due.mistimed
+                .extend(due.has_clock_jumped.then(|| pair.recipient.clone()));
             if due.room() > 0 && due.is_up_to_date(stalls, &pair.recipient)? {
                 due.add_stalled(stalls, &pair)?;
             }
@@ -171,6 +202,15 @@ impl DueNotices {
 
 /// Raises one batch of the notices that are due, as part of a change, and says whether more may remain.
 pub(in crate::mailbox) fn raise_notices(tx: &Tx, poll: Poll) -> Result<bool> {
+    raise_notices_with(tx, poll, None)
+}
+
+/// With `work`, a stall whose folder has not been read is left to the next look.
+pub(in crate::mailbox) fn raise_notices_with(
+    tx: &Tx,
+    poll: Poll,
+    work: Option<&WorkByFolder>,
+) -> Result<bool> {
     let mut stalls = Stalls::new(tx);
     let mut due = DueNotices::find(&mut stalls, poll)?;
     if due.is_empty() {
@@ -185,12 +225,13 @@ pub(in crate::mailbox) fn raise_notices(tx: &Tx, poll: Poll) -> Result<bool> {
         }
         due = DueNotices::find(&mut stalls, poll)?;
     }
+    let before = tx.rows_changed();
     for task in due.tasks.values() {
-        examine(&mut stalls, task.seq, &task.recipient)?;
+        examine(&mut stalls, task.seq, &task.recipient, work)?;
     }
     // The person hears only once all the senders have, and so hears of it all together.
     if due.room() <= 0 {
-        return Ok(true);
+        return Ok(tx.rows_changed() > before);
     }
     let duties = due_duties(&mut stalls, poll)?;
     let may_remain = duties.len() as i64 >= BATCH;
@@ -212,7 +253,12 @@ fn due_duties(stalls: &mut Stalls, poll: Poll) -> Result<Vec<Duty>> {
 }
 
 /// Raises the notices of the task `seq`, and sets when it is next to be examined.
-fn examine(stalls: &mut Stalls, seq: Seq, recipient: &str) -> Result<()> {
+fn examine(
+    stalls: &mut Stalls,
+    seq: Seq,
+    recipient: &str,
+    work: Option<&WorkByFolder>,
+) -> Result<()> {
     let tx = stalls.tx;
     let now = tx.now_ms();
     stalls.catch_up(recipient)?;
@@ -231,7 +277,12 @@ fn examine(stalls: &mut Stalls, seq: Seq, recipient: &str) -> Result<()> {
     }
     let stall = stalls.unreported(task)?;
     if let Some(stall) = stall.filter(|stall| stall.at <= now) {
-        tell_stalled(stalls, task, stall)?;
+        let standing = stalls.standing(recipient)?;
+        let work = match work.zip(standing.folder()) {
+            Some((work, folder)) if !work.has_read(folder) => return Ok(()),
+            place => place.and_then(|(work, folder)| work.get(folder)),
+        };
+        tell_stalled(stalls, task, stall, work)?;
     }
     let coming = stall.into_iter().chain(stalls.of_lease(task)?);
     let next = coming.map(|stall| stall.at).filter(|at| *at > now).min();
@@ -239,27 +290,33 @@ fn examine(stalls: &mut Stalls, seq: Seq, recipient: &str) -> Result<()> {
 }
 
 impl Mailbox {
+    /// What a change that is about to call `raise_notices_with` needs to know.
+    pub(in crate::mailbox) fn work_for_notices(&self, poll: Poll) -> Result<WorkByFolder> {
+        let due = self.store.read(|tx| DueNotices::look(tx, poll))?;
+        Ok(WorkByFolder::of(&due.folders))
+    }
+
     /// Says whether it has changed anything.
-    fn raise_one_batch(&self, poll: Poll) -> Result<bool> {
+    fn raise_one_batch(&self, poll: Poll, work: &WorkByFolder) -> Result<bool> {
         let raise = |tx: &Tx| {
             let before = tx.rows_changed();
-            raise_notices(tx, poll).map(|_| tx.rows_changed() > before)
+            raise_notices_with(tx, poll, Some(work)).map(|_| tx.rows_changed() > before)
         };
         self.in_passing(|| self.write_and_ring(raise, |_| ()))
     }
 
     /// Raises the notices that are due, in changes of their own, and gives what is left to look out for.
     pub(super) fn raise_all_notices(&self, poll: Poll) -> Result<DueNotices> {
+        let mut work = WorkByFolder::default();
         loop {
-            let due = self
-                .store
-                .read(|tx| DueNotices::find(&mut Stalls::new(tx), poll))?;
+            let due = self.store.read(|tx| DueNotices::look(tx, poll))?;
             if due.is_empty() {
                 return Ok(due);
             }
+            work.read(&due.folders);
             let started = Instant::now();
             // Another process may have done it all. Or a row that another program has stored may be due for ever.
-            if !self.raise_one_batch(poll)? {
+            if !self.raise_one_batch(poll, &work)? {
                 return Ok(DueNotices::default());
             }
             if due.room() <= 0 || due.has_duties {
@@ -275,7 +332,7 @@ impl Mailbox {
         poll: Poll,
         job: impl Fn(&Tx) -> Result<T>,
     ) -> Result<T> {
-        self.read_after(poll, || self.raise_all_notices(poll).map(drop), job)
+        self.read_after(poll, |_| self.raise_all_notices(poll).map(drop), job)
     }
 
     /// The same for a hook, which holds up its agent, and so leaves all but one batch to later looks.
@@ -284,23 +341,31 @@ impl Mailbox {
         poll: Poll,
         job: impl Fn(&Tx) -> Result<T>,
     ) -> Result<T> {
-        self.read_after(poll, || self.raise_one_batch(poll).map(drop), job)
+        let raise = |due: DueNotices| {
+            self.raise_one_batch(poll, &WorkByFolder::of(&due.folders))
+                .map(drop)
+        };
+        self.read_after(poll, raise, job)
     }
 
     fn read_after<T>(
         &self,
         poll: Poll,
-        raise: impl FnOnce() -> Result<()>,
+        raise: impl FnOnce(DueNotices) -> Result<()>,
         job: impl Fn(&Tx) -> Result<T>,
     ) -> Result<T> {
         let if_none_is_due = |tx: &Tx| {
-            let due = DueNotices::find(&mut Stalls::new(tx), poll)?;
-            due.is_empty().then(|| job(tx)).transpose()
+            let due = DueNotices::look(tx, poll)?;
+            Ok(if due.is_empty() {
+                Ok(job(tx)?)
+            } else {
+                Err(due)
+            })
         };
         match self.store.read(if_none_is_due)? {
-            Some(answer) => Ok(answer),
-            None => {
-                let _ = raise();
+            Ok(answer) => Ok(answer),
+            Err(due) => {
+                let _ = raise(due);
                 self.store.read(&job)
             }
         }

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::work::{own_work, work_warning};
 use crate::{
     mail::{
         address::Address,
+        check::refuse_unchecked,
         copy::CopyEvent,
         draft::{Draft, Given},
         error::{Error, Result},
@@ -16,9 +18,10 @@ use crate::{
         task_error::TaskError,
         task_progress::TaskProgress,
         terms::Call,
+        work::{PassedCheck, Work},
     },
     mailbox::{Mailbox, messages::send::Prepared},
-    platform::snapshot::SnapshotReader,
+    platform::{git::GitFailure, snapshot::SnapshotReader},
     store::Tx,
 };
 
@@ -37,7 +40,8 @@ pub struct FinishRequest {
     /// As in `Draft`.
     #[schemars(extend("mcp" = false))]
     pub attach: Vec<String>,
-    /// As in `Draft`.
+    /// Where the work was done: relative paths start there, and a check runs there. Default: the working directory.
+    // The front end supplies that default. Without a folder, the outcome has no `work`.
     #[schemars(extend("mcp" = false))]
     pub cwd: Option<PathBuf>,
     #[serde(skip)]
@@ -57,54 +61,108 @@ pub struct Finished {
     pub warnings: Vec<String>,
 }
 
+/// What ties an outcome to code.
+#[derive(Default)]
+pub(super) struct Proof {
+    /// None outside a working tree.
+    pub work: Option<Result<Work, GitFailure>>,
+    pub checked: Option<PassedCheck>,
+}
+
+impl Proof {
+    fn warning(&self) -> Option<String> {
+        let work = self.work.as_ref()?;
+        let is_on_no_commit = self
+            .checked
+            .as_ref()
+            .is_some_and(|check| check.commit.is_none());
+        work_warning(work).or(is_on_no_commit.then(|| {
+            "The tree changed while the check ran, so the outcome does not say that this commit passed it.".into()
+        }))
+    }
+}
+
+impl FinishRequest {
+    fn outcome(&self) -> TaskState {
+        if self.fail {
+            TaskState::Failed
+        } else {
+            TaskState::Done
+        }
+    }
+}
+
 impl Mailbox {
     /// A lease does not stand in the way, since its holder is usually the one who finishes.
-    pub fn finish(&self, agent: &Address, id: &str, request: FinishRequest) -> Result<Finished> {
-        let FinishRequest {
-            body,
-            fail,
-            refs,
-            attach,
-            cwd,
-            mut given,
-        } = request;
-        if fail
+    pub fn finish(
+        &self,
+        agent: &Address,
+        id: &str,
+        mut request: FinishRequest,
+    ) -> Result<Finished> {
+        let reply = self.outcome_reply(agent, id, &mut request)?;
+        let proof = Proof {
+            work: own_work(request.cwd.as_deref()),
+            checked: None,
+        };
+        self.record_outcome(agent, id, &request, reply, &proof)
+    }
+
+    /// The reply that `request` asks for, unless something is wrong with it that needs no mailbox to tell.
+    pub(super) fn outcome_reply(
+        &self,
+        agent: &Address,
+        id: &str,
+        request: &mut FinishRequest,
+    ) -> Result<Prepared> {
+        let mut given = std::mem::take(&mut request.given);
+        let body = request.body.clone();
+        if request.fail
             && body.as_deref().is_none_or(|body| body.trim().is_empty())
             && given.problems.is_empty()
         {
             given.problems.push(TaskError::FailWithoutBody.into());
         }
-        let state = if fail {
-            TaskState::Failed
-        } else {
-            TaskState::Done
-        };
-        let from = Some(agent.to_string());
-        let reply_to = Some(id.into());
-        let said = body.clone().unwrap_or_default();
         let draft = Draft {
-            from,
-            reply_to,
+            from: Some(agent.to_string()),
+            reply_to: Some(id.into()),
             body,
-            refs,
-            attach,
-            cwd,
+            refs: request.refs.clone(),
+            attach: request.attach.clone(),
+            cwd: request.cwd.clone(),
             given,
-            outcome: Some(state),
+            outcome: Some(request.outcome()),
             ..Draft::default()
         };
-        let has_files = draft.has_files();
         let mut reply = Prepared::new(draft, &mut SnapshotReader::new(self.path()));
         if reply.is_invalid() {
             reply.verdict()?;
         }
+        Ok(reply)
+    }
+
+    pub(super) fn record_outcome(
+        &self,
+        agent: &Address,
+        id: &str,
+        request: &FinishRequest,
+        mut reply: Prepared,
+        proof: &Proof,
+    ) -> Result<Finished> {
+        let state = request.outcome();
+        let has_files = request.refs.is_some() || !request.attach.is_empty();
+        let work = proof.work.iter().flatten().next();
+        reply.attest(work.cloned(), proof.checked.clone());
         let mut files = Vec::new();
         let mut finished = self.change_as(agent, |acting| {
             let tx = acting.tx;
             let message = acting.tx.get(id)?;
             let task = own_task(tx, agent, &message)?;
             if !task.state.is_open() {
-                return repeated(tx, task, state, &said);
+                return repeated(tx, task, state, request.body.as_deref().unwrap_or_default());
+            }
+            if state == TaskState::Done && proof.checked.is_none() {
+                refuse_unchecked(&message)?;
             }
             let receipt = reply.commit(tx)?.pop();
             acting.apply(&message, CopyEvent::Complete)?;
@@ -121,7 +179,11 @@ impl Mailbox {
                 state,
                 reply,
                 duplicate: false,
-                warnings: warnings.unwrap_or_default(),
+                warnings: warnings
+                    .into_iter()
+                    .flatten()
+                    .chain(proof.warning())
+                    .collect(),
             })
         })?;
         finished.warnings.extend(self.write_files(&files));
@@ -133,7 +195,7 @@ impl Mailbox {
 }
 
 /// The task that `message` is, if `agent` may finish it.
-fn own_task(tx: &Tx, agent: &str, message: &Envelope) -> Result<TaskProgress> {
+pub(super) fn own_task(tx: &Tx, agent: &str, message: &Envelope) -> Result<TaskProgress> {
     let Envelope { id, from, to, .. } = message.clone();
     if !message.is_for(agent) {
         return Err(Error::NotRecipient {

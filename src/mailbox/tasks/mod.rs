@@ -1,6 +1,7 @@
 //! Tasks: finishing, cancelling and listing them, and telling their senders what becomes of them.
 
 pub mod cancel;
+pub mod check;
 pub(super) mod due;
 pub(super) mod earlier_replies;
 mod escalation_text;
@@ -13,3 +14,4 @@ pub(super) mod reminders;
 pub(super) mod stalls;
 pub(super) mod timer;
 pub(super) mod undelivered;
+mod work;

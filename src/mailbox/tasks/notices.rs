@@ -20,6 +20,7 @@ use crate::{
         terms::{Call, Shell, Terms},
         text::{clip, quotation, shell_word},
         unrelayed::REPLY_NOT_RELAYED,
+        work::Work,
     },
     mailbox::messages::send::Receipt,
     platform::local_time::{stamp, stamp_millis},
@@ -138,7 +139,7 @@ fn tell(
     tx: &Tx,
     task: &TaskProgress,
     (notice, occurrence): (Notice, Occurrence),
-    cause: Option<QuietCause>,
+    (cause, work): (Option<QuietCause>, Option<Work>),
     body: String,
 ) -> Result<()> {
     let topic = tx.notices().topic(task, notice)?;
@@ -146,6 +147,7 @@ fn tell(
     if is_told_here(tx, task)? {
         let headers = Headers {
             cause,
+            work,
             ..headers_of(notice)
         };
         let message = tx.find_message(task.seq)?;
@@ -178,12 +180,17 @@ pub(super) fn tell_late(stalls: &mut Stalls, task: &TaskProgress) -> Result<()> 
         stalls.tx,
         task,
         (Notice::Late, Occurrence::First),
-        None,
+        (None, None),
         body,
     )
 }
 
-pub(super) fn tell_stalled(stalls: &mut Stalls, task: &TaskProgress, stall: Stall) -> Result<()> {
+pub(super) fn tell_stalled(
+    stalls: &mut Stalls,
+    task: &TaskProgress,
+    stall: Stall,
+    work: Option<Work>,
+) -> Result<()> {
     let advice = match stall.cause() {
         None => String::new(),
         Some(QuietCause::Permission | QuietCause::Question) => format!(
@@ -205,7 +212,7 @@ pub(super) fn tell_stalled(stalls: &mut Stalls, task: &TaskProgress, stall: Stal
         stalls.tx,
         task,
         (stall.notice(), Occurrence::Next),
-        stall.cause(),
+        (stall.cause(), work),
         body,
     )
 }
@@ -297,7 +304,7 @@ pub(super) fn tell_of_outcome(tx: &Tx, task: &TaskProgress, occurrence: Occurren
             quotation(reason.as_deref().unwrap_or("none"))
         )
     };
-    tell(tx, task, (notice, occurrence), None, body)
+    tell(tx, task, (notice, occurrence), (None, None), body)
 }
 
 /// Tells the person that mail has stopped waking a conversation of `agent`.

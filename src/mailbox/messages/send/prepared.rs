@@ -14,6 +14,7 @@ use crate::{
         task_progress::TaskEvent,
         text::clip,
         time::parse_span,
+        work::{PassedCheck, Work},
     },
     mailbox::{
         delivery::lease::Held,
@@ -99,6 +100,19 @@ impl Prepared {
         self.refs = task.refs.clone();
         self.former_recipient = Some(task.to.clone());
         self.headers.attachments = task.headers.attachments.clone();
+        self.draft.check = task.check().map(Into::into);
+    }
+
+    /// Puts on an outcome where the code stands, and the check that it has passed.
+    pub fn attest(&mut self, work: Option<Work>, checked: Option<PassedCheck>) {
+        self.headers.work = work;
+        self.headers.checked = checked;
+    }
+
+    /// Reports the problems that `commit` would, and changes nothing.
+    pub fn vet(&mut self, tx: &Tx) -> Result<()> {
+        self.resolve(tx)?;
+        self.verdict()
     }
 
     pub(super) fn sender(&self) -> &str {
@@ -261,7 +275,7 @@ impl Prepared {
         self.headers.task = self.draft.task.then(|| Task {
             state: TaskState::Pending,
             due: due.map(stamp),
-            ..Task::default()
+            check: self.draft.check.clone(),
         });
 
         let from = self.sender();
