@@ -62,13 +62,14 @@ test('finish takes a check without AGENT, or after a second --', POSIX, (t) => {
 })
 
 test('a check names the commit only if it ran on that', POSIX, async (t) => {
-  const commit = 'git -c user.name=t -c user.email=t@t commit -qm m --allow-empty'
+  const commit =
+    'git -c user.name=t -c user.email=t@t commit -qm m --allow-empty'
   for (const [name, script, isDirty, isNamed, warning] of [
     ['a clean tree', 'true', false, true, /^$/],
     ['a file that the check leaves', ': > log', false, true, /lacks 1/],
     ['a dirty tree', 'true', true, false, /lacks 1/],
-    ['a tree that the check cleans', 'rm new', true, false, /tree changed/],
-    ['a HEAD that moves', commit, false, false, /tree changed/],
+    ['a tree that the check cleans', 'rm new', true, false, /did not begin/],
+    ['a HEAD that moves', commit, false, false, /did not begin/],
   ])
     await t.test(name, (subtest) => {
       const { box, check, finish, outcome } = checkedTask(subtest, script)
@@ -118,25 +119,29 @@ test('reassigning a task stops its check', POSIX, async (t) => {
   assert.match(stderr, /was cancelled by a:lead/)
 })
 
-test('a long check is progress, and keeps its lease', POSIX, async (t) => {
+test('a long check keeps its worker from being quiet', POSIX, async (t) => {
   const { box, mail, finish, started, outcome } = checkedTask(t, LONG)
-  mail.deliverNext('a:w', { leaseMs: 25 * 60_000 })
   const child = box.start(finish)
   await started()
-  const isFresh = () =>
-    box.sql(
-      `SELECT progress > ${Date.now() - 60_000} AND due > ${Date.now()} AS fresh
-       FROM agents JOIN copies ON agent = name WHERE name = 'a:w'`,
-    )[0].fresh
-  for (const minutes of [24.9, 24.9]) {
+  const progress = () =>
+    box.sql("SELECT progress FROM agents WHERE name = 'a:w'")[0].progress
+  for (const minutes of [25, 25]) {
     box.pass(minutes)
     mail.join('a:other')
-    await until(isFresh)
+    await until(() => progress() > Date.now() - 60_000)
   }
   mail.tasks()
   box.write('go', '')
   await child.answer()
   assertHas(outcome(), { outcome: 'done' })
+})
+
+test('a long check renews the lease on its task', POSIX, async (t) => {
+  const { box, mail, finish } = checkedTask(t, LONG)
+  const { leaseExpiresAt } = mail.deliverNext('a:w', { leaseMs: 5000 })
+  box.start(finish)
+  const due = () => box.sql('SELECT due FROM copies')[0].due
+  await until(() => due() > Date.parse(leaseExpiresAt) + 1000)
 })
 
 test('a check that has passed outlasts a busy mailbox', POSIX, async (t) => {
@@ -207,7 +212,8 @@ test('a handler may pass the check itself', POSIX, async (t) => {
     const stop = new AbortController()
     const consumer = mail.consume(
       'a:w',
-      ({ task }) => mail.finish('a:w', id, { check: task.check, cwd: box.home }),
+      ({ task }) =>
+        mail.finish('a:w', id, { check: task.check, cwd: box.home }),
       { signal: stop.signal },
     )
     const { state } = await mail.outcome(id)

@@ -217,7 +217,8 @@ class Cli extends Driver {
 
 class TypeScript extends Driver {
   static operations = METHODS
-  static open = (box) => Object.assign(new TypeScript(), { mail: box.open(), home: box.home })
+  static open = (box) =>
+    Object.assign(new TypeScript(), { mail: box.open(), home: box.home })
   spell = (name) => name
 
   async perform(operation, given) {

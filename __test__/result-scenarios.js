@@ -34,6 +34,9 @@ const RESULT_SCENARIOS = {
   'finish in a working tree tells the sender where the code stands': {
     async play(front, box, t) {
       if (NOT_WINE.skip) return t.skip()
+      // The API runs in this process, and makes its temporary git folder there.
+      process.env.XDG_CONFIG_HOME = path.join(box.home, '.config')
+      t.after(() => delete process.env.XDG_CONFIG_HOME)
       box.write('.gitignore', '/*\n!/kept\n!/new\n')
       const work = repository(box, '.')
       const finish = async (options) => {
@@ -187,18 +190,23 @@ const RESULT_SCENARIOS = {
     needs: ['outcome'],
     async play(front, _, t) {
       const { id } = await front.call('send', TASK)
-      await front.call('reassign', { ...LEAD, id, to: 'a:x' }).then((second) =>
-        front.call('reassign', { ...LEAD, id: second.id, to: 'a:y' }),
-      )
+      await front
+        .call('reassign', { ...LEAD, id, to: 'a:x' })
+        .then((second) =>
+          front.call('reassign', { ...LEAD, id: second.id, to: 'a:y' }),
+        )
       const [last] = await front.call('tasks')
       const start = { id: id.slice(0, 8) }
       await t.test('to a timeout', async () =>
-        assertHas(await front.call('outcome', { ...start, timeoutMinutes: 0 }), {
-          id: last.id,
-          state: 'pending',
-          reply: null,
-          timeout: true,
-        }),
+        assertHas(
+          await front.call('outcome', { ...start, timeoutMinutes: 0 }),
+          {
+            id: last.id,
+            state: 'pending',
+            reply: null,
+            timeout: true,
+          },
+        ),
       )
       await t.test('to its outcome, which it marks read', async () => {
         await front.call('finish', { agent: 'a:y', id: last.id, body: 'Done' })

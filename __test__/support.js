@@ -33,6 +33,9 @@ const NOTE =
 /** The flags of a plain send from a:a to a:b. */
 const SEND = ['send', '--from', 'a:a', '--to', 'a:b', '--subject', 's']
 
+// The API's `finish` looks at the working tree that it runs in, which must not be this project's.
+process.chdir(os.tmpdir())
+
 const quote = (value) =>
   value === null
     ? 'NULL'

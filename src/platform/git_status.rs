@@ -86,7 +86,9 @@ fn count_own_dirty(
         .env("GIT_OBJECT_DIRECTORY", common.join("objects"))
         // The repository's attributes can choose one of the user's own filters too, which would run among the agent's files.
         .env("GIT_CONFIG_GLOBAL", private.path().join("none"))
-        .env("GIT_CONFIG_NOSYSTEM", "1");
+        .env("GIT_CONFIG_NOSYSTEM", "1")
+        .env_remove("GIT_CONFIG_COUNT")
+        .env_remove("GIT_CONFIG_PARAMETERS");
     run(git, deadline, |paths| {
         BufReader::new(paths)
             .split(0)

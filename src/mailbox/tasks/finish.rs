@@ -77,7 +77,7 @@ impl Proof {
             .as_ref()
             .is_some_and(|check| check.commit.is_none());
         work_warning(work).or(is_on_no_commit.then(|| {
-            "The tree changed while the check ran, so the outcome does not say that this commit passed it.".into()
+            "The check did not begin on a tree known to be clean at this commit, so the outcome does not say that it passed there.".into()
         }))
     }
 }

@@ -131,6 +131,20 @@ fn a_task_for_the_person_stays_until_it_is_finished() {
 }
 
 #[test]
+fn a_task_with_a_check_is_refused_with_the_command() {
+    let fixture = Fixture::new();
+    let draft = serde_json::json!({
+        "from": "shop:api", "to": "shop:human", "subject": "s", "task": true, "check": "make"
+    });
+    let draft = serde_json::from_value(draft).unwrap();
+    fixture.mail.send(vec![draft]).unwrap();
+    let mut app = App::new(&fixture.mail, as_person()).unwrap();
+    let screen = press(&mut app, "fDone\n", SIZE);
+    assert!(screen.contains("-- make"), "{screen}");
+    assert_eq!(typed(&app, FieldName::Body), "Done");
+}
+
+#[test]
 fn words_for_a_task_that_was_finished_meanwhile_stay_a_draft() {
     let fixture = Fixture::new();
     let id = give(&fixture, "shop:api", "shop:human", None);
