@@ -253,3 +253,10 @@ test('claim and --text show how to pass the check', POSIX, (t) => {
   const shown = box.exec(['show', box.run(finish).reply, '--text']).stdout
   assert.ok(shown.includes(`Passed: ${check}\n`), shown)
 })
+
+test('ask --task takes a check', (t) => {
+  const box = new Scratch(t)
+  const flags = '--from a:a --to a:b --subject s --task --check make'
+  const { id } = box.run(['ask', ...flags.split(' '), '--timeout-minutes=0'])
+  assert.equal(box.run(['show', id]).task.check, 'make')
+})

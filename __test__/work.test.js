@@ -206,10 +206,20 @@ function converse(box, agent, cwd) {
   return hook
 }
 
+/** This raises no notice itself. */
+function lastMessage(box) {
+  const [{ id }] = box.sql('SELECT id FROM messages ORDER BY seq DESC LIMIT 1')
+  return box.run(['show', id])
+}
+
 test("a notice of a stall has the recipient's work", NOT_WINE, async (t) => {
   const looks = {
     read: (box) => box.run(['read', 'a:lead']).messages[0],
     claim: (box) => box.run(['claim', 'a:lead']).delivery.message,
+    hook(box, hook) {
+      hook('UserPromptSubmit')
+      return lastMessage(box)
+    },
   }
   const stalls = { gone: 'SessionEnd', quiet: 'Stop' }
   for (const [notice, event] of Object.entries(stalls))
@@ -217,11 +227,12 @@ test("a notice of a stall has the recipient's work", NOT_WINE, async (t) => {
       await t.test(`${notice}, raised by ${command}`, (subtest) => {
         const box = new Scratch(subtest)
         const work = repository(box)
+        const hook = converse(box, 'a:lead', box.home)
         converse(box, 'a:w', work.folder)(event)
         box.run([...TASK, '--to', 'a:w'])
         box.write('app/half-done', '')
         box.pass(31)
-        const message = look(box)
+        const message = look(box, hook)
         assertHas(message, { notice, work: { ...work, dirty: 1 } })
         assert.ok(!message.body.includes(work.folder))
       })
