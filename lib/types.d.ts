@@ -37,6 +37,8 @@ export interface Draft {
   due?: string | Date | undefined
   /** For a task: the ids of up to 50 tasks. It waits until all are done, and its recipient then gets their results. */
   after?: readonly string[] | undefined
+  /** For a task: a command that must pass for it to be done. It has at most 200 code points, and is run with no shell. */
+  check?: string | undefined
   /** `urgent` comes first; `fyi` wakes nobody. */
   priority?: Priority | undefined
   /** With `project:*` or a list in `to`: goes to one of them, whoever is free. */
@@ -95,15 +97,7 @@ export interface Envelope {
     /** The id of the reply that has its result. Null until it is done, or if it was done with no reply. */
     reply: string | null
     /** Where its code is. */
-    work?: {
-      /** The top of its git working tree. */
-      folder: string
-      /** There is none on a detached HEAD. */
-      branch?: string
-      commit: string
-      /** How many paths are changed or untracked, and so are not in the commit. */
-      dirty: number
-    }
+    work?: Work
     /** Absent once it is done. */
     state?: 'open' | 'failed' | 'cancelled' | 'missing' | null
   }[]
@@ -116,34 +110,14 @@ export interface Envelope {
     /** What its sender has to say to the new recipient. */
     note?: string
     /** How far that agent had come. */
-    work?: {
-      /** The top of its git working tree. */
-      folder: string
-      /** There is none on a detached HEAD. */
-      branch?: string
-      commit: string
-      /** How many paths are changed or untracked, and so are not in the commit. */
-      dirty: number
-    }
+    work?: Work
   }
   /** The message is the reply that finished a task. */
   outcome?: 'done' | 'failed'
   /** On an outcome, or on a `gone` or `quiet` notice. */
-  work?: {
-    /** The top of its git working tree. */
-    folder: string
-    /** There is none on a detached HEAD. */
-    branch?: string
-    commit: string
-    /** How many paths are changed or untracked, and so are not in the commit. */
-    dirty: number
-  }
+  work?: Work
   /** On an outcome. */
-  checked?: {
-    command: string
-    /** The commit that it ran on. */
-    commit?: string
-  }
+  checked?: PassedCheck
   /** The mailbox itself wrote the message. No sender can set this. */
   notice?: Notice
   /** Present on a `quiet` notice. */
@@ -178,6 +152,22 @@ export interface Attachment {
   missing?: true
 }
 
+export interface Work {
+  /** The top of its git working tree. */
+  folder: string
+  /** There is none on a detached HEAD. */
+  branch?: string
+  commit: string
+  /** How many paths are changed or untracked, and so are not in the commit. */
+  dirty: number
+}
+
+export interface PassedCheck {
+  command: string
+  /** The commit that it ran on. There is none if the tree was dirty when it began, or HEAD moved meanwhile. */
+  commit?: string
+}
+
 export interface Receipt {
   id: string
   from: string
@@ -210,15 +200,7 @@ export interface Receipt {
     /** The id of the reply that has its result. Null until it is done, or if it was done with no reply. */
     reply: string | null
     /** Where its code is. */
-    work?: {
-      /** The top of its git working tree. */
-      folder: string
-      /** There is none on a detached HEAD. */
-      branch?: string
-      commit: string
-      /** How many paths are changed or untracked, and so are not in the commit. */
-      dirty: number
-    }
+    work?: Work
     /** Absent once it is done. */
     state?: 'open' | 'failed' | 'cancelled' | 'missing' | null
   }[]
@@ -231,34 +213,14 @@ export interface Receipt {
     /** What its sender has to say to the new recipient. */
     note?: string
     /** How far that agent had come. */
-    work?: {
-      /** The top of its git working tree. */
-      folder: string
-      /** There is none on a detached HEAD. */
-      branch?: string
-      commit: string
-      /** How many paths are changed or untracked, and so are not in the commit. */
-      dirty: number
-    }
+    work?: Work
   }
   /** The message is the reply that finished a task. */
   outcome?: 'done' | 'failed'
   /** On an outcome, or on a `gone` or `quiet` notice. */
-  work?: {
-    /** The top of its git working tree. */
-    folder: string
-    /** There is none on a detached HEAD. */
-    branch?: string
-    commit: string
-    /** How many paths are changed or untracked, and so are not in the commit. */
-    dirty: number
-  }
+  work?: Work
   /** On an outcome. */
-  checked?: {
-    command: string
-    /** The commit that it ran on. */
-    commit?: string
-  }
+  checked?: PassedCheck
   /** The mailbox itself wrote the message. No sender can set this. */
   notice?: Notice
   /** Present on a `quiet` notice. */
@@ -345,15 +307,7 @@ export interface ShownMessage {
     /** The id of the reply that has its result. Null until it is done, or if it was done with no reply. */
     reply: string | null
     /** Where its code is. */
-    work?: {
-      /** The top of its git working tree. */
-      folder: string
-      /** There is none on a detached HEAD. */
-      branch?: string
-      commit: string
-      /** How many paths are changed or untracked, and so are not in the commit. */
-      dirty: number
-    }
+    work?: Work
     /** Absent once it is done. */
     state?: 'open' | 'failed' | 'cancelled' | 'missing' | null
   }[]
@@ -366,32 +320,12 @@ export interface ShownMessage {
     /** What its sender has to say to the new recipient. */
     note?: string
     /** How far that agent had come. */
-    work?: {
-      /** The top of its git working tree. */
-      folder: string
-      /** There is none on a detached HEAD. */
-      branch?: string
-      commit: string
-      /** How many paths are changed or untracked, and so are not in the commit. */
-      dirty: number
-    }
+    work?: Work
   }
   /** The message is the reply that finished a task. */
   outcome?: 'done' | 'failed'
-  work?: {
-    /** The top of its git working tree. */
-    folder: string
-    /** There is none on a detached HEAD. */
-    branch?: string
-    commit: string
-    /** How many paths are changed or untracked, and so are not in the commit. */
-    dirty: number
-  }
-  checked?: {
-    command: string
-    /** The commit that it ran on. */
-    commit?: string
-  }
+  work?: Work
+  checked?: PassedCheck
   /** The mailbox itself wrote the message. No sender can set this. */
   notice?: Notice
   /** Present on a `quiet` notice. */
@@ -514,7 +448,7 @@ export interface FinishOptions {
   refs?: readonly string[] | undefined
   /** As in `Draft`. */
   attach?: readonly string[] | undefined
-  /** As in `Draft`. */
+  /** Where the work was done: relative paths start there, and a check runs there. Default: the working directory. */
   cwd?: string | undefined
 }
 
@@ -559,15 +493,7 @@ export interface TaskRow {
     /** The id of the reply that has its result. Null until it is done, or if it was done with no reply. */
     reply: string | null
     /** Where its code is. */
-    work?: {
-      /** The top of its git working tree. */
-      folder: string
-      /** There is none on a detached HEAD. */
-      branch?: string
-      commit: string
-      /** How many paths are changed or untracked, and so are not in the commit. */
-      dirty: number
-    }
+    work?: Work
     /** Absent once it is done. */
     state?: 'open' | 'failed' | 'cancelled' | 'missing' | null
   }[]
@@ -579,33 +505,13 @@ export interface TaskRow {
     /** What its sender has to say to the new recipient. */
     note?: string
     /** How far that agent had come. */
-    work?: {
-      /** The top of its git working tree. */
-      folder: string
-      /** There is none on a detached HEAD. */
-      branch?: string
-      commit: string
-      /** How many paths are changed or untracked, and so are not in the commit. */
-      dirty: number
-    }
+    work?: Work
   }
   /** Of a task that has ended: the id of the reply with its outcome, if there was one. */
   reply?: string
   endedAt?: string
-  work?: {
-    /** The top of its git working tree. */
-    folder: string
-    /** There is none on a detached HEAD. */
-    branch?: string
-    commit: string
-    /** How many paths are changed or untracked, and so are not in the commit. */
-    dirty: number
-  }
-  checked?: {
-    command: string
-    /** The commit that it ran on. */
-    commit?: string
-  }
+  work?: Work
+  checked?: PassedCheck
   reassignedTo?: {
     id: string
     agent: string
@@ -848,7 +754,9 @@ export interface WatchResult {
 }
 
 export interface AskResult {
-  /** For a task: the message with its outcome, a `gone` notice, or an urgent question. A cancelled task has none. */
+  /** Of the question or the task. `outcome` gives that of the last task in a chain of reassignments. */
+  id: string
+  /** For a task: the message with its outcome, a `gone` or `stranded` notice, or an urgent question. A cancelled task has none. */
   reply: Message | null
   /** The task's state, if the question was a task. */
   state?: TaskState

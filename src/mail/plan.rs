@@ -34,6 +34,16 @@ pub enum NotDone {
 }
 
 impl NotDone {
+    /// What a sentence says of a task in this state.
+    pub fn clause(self) -> &'static str {
+        match self {
+            Self::Open => "is still open",
+            Self::Failed => "has failed",
+            Self::Cancelled => "was cancelled",
+            Self::Missing => "is not in this mailbox",
+        }
+    }
+
     pub fn of(state: TaskState) -> Option<Self> {
         match state {
             TaskState::Done => None,

@@ -11,6 +11,7 @@ use crate::{
         draft::Draft,
         message::{Envelope, Message},
         task::{Notice, Priority, TaskState},
+        work::{PassedCheck, Work},
     },
     mailbox::{
         delivery::{
@@ -77,6 +78,8 @@ fn print() {
         answer::<Notice>("Notice"),
         answer::<Envelope>("Envelope"),
         answer::<Attachment>("Attachment"),
+        answer::<Work>("Work"),
+        answer::<PassedCheck>("PassedCheck"),
         answer::<Receipt>("Receipt"),
         answer::<Message>("Message"),
         answer::<DeliveryStatus>("DeliveryStatus"),

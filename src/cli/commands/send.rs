@@ -104,6 +104,11 @@ pub fn args() -> Vec<Arg> {
         .action(ArgAction::Append)
         .num_args(1..)
         .allow_hyphen_values(false),
+        text(
+            "check",
+            "COMMAND",
+            "With --task: must pass for it to be done; no shell",
+        ),
         text("priority", "LEVEL", "urgent, or fyi (wakes nobody)"),
         switch("any", "To just one of the recipients, whoever is free"),
         switch("reply-all", "With --reply-to: also to its other recipients"),

@@ -9,11 +9,14 @@ use super::{Printer, counted, short_id, table::Column::*};
 use crate::{
     mail::{
         attachment,
-        message::{Envelope, Message},
+        check::finish_command,
+        message::{Envelope, Headers, Message},
+        plan::Prerequisite,
         refs,
         task::{Notice, Priority, TaskState},
-        task_error::finish_call,
         terms::{Call, Shell, Terms},
+        text::visible_line,
+        work::Work,
     },
     mailbox::{
         messages::{
@@ -77,6 +80,33 @@ fn status(name: &str) -> Span<'_> {
     Span::styled(text, style)
 }
 
+/// How a task hangs together with others.
+fn plan_facts(headers: &Headers) -> Vec<String> {
+    let short = |id: &str| short_id(id).content.into_owned();
+    let with_work = |work: &Option<Work>| work.as_ref().map(|work| format!(": {work}"));
+    let prerequisite = |known: &Prerequisite| match known.state {
+        Some(state) => format!("Waits for {}, which {}", short(&known.id), state.clause()),
+        None => format!(
+            "After {}{}",
+            short(&known.id),
+            with_work(&known.work).unwrap_or_default()
+        ),
+    };
+    let mut facts = Vec::from_iter(headers.after.iter().map(prerequisite));
+    facts.extend(
+        headers
+            .follows
+            .iter()
+            .map(|id| format!("Follows {}", short(id))),
+    );
+    if let Some(former) = &headers.reassigned_from {
+        let work = with_work(&former.work).unwrap_or_default();
+        facts.push(format!("Reassigned from {}{work}", former.agent));
+        facts.extend(former.note.iter().map(|note| format!("Note: {note}")));
+    }
+    facts
+}
+
 impl Printer {
     fn message(&self, message: &Message) -> String {
         let age = Span::styled(format!("  {}  ", self.when(&message.date)), QUIET);
@@ -101,6 +131,15 @@ impl Printer {
         );
         let facts = due
             .into_iter()
+            .chain(plan_facts(headers))
+            .chain(message.check().map(|check| format!("Check: {check}")))
+            .chain(headers.work.iter().map(|work| format!("Work: {work}")))
+            .chain(
+                headers
+                    .checked
+                    .iter()
+                    .map(|check| format!("Passed: {check}")),
+            )
             .chain(
                 message
                     .reply_to
@@ -143,19 +182,17 @@ impl Printer {
             .rfind(|message| message.is_for(agent) && message.headers.notice.is_none())
         {
             let id = short_id(&last.id).content;
-            let (purpose, call) = match last.is_open_task() {
-                true => ("When it is done", finish_call(agent, &id)),
-                false => (
-                    "To answer",
-                    Call::new("send")
-                        .option("from", agent)
-                        .option("reply_to", &*id),
+            let answer = Call::new("send")
+                .option("from", agent)
+                .option("reply_to", &*id)
+                .option("body", "TEXT");
+            remarks.push(match last.is_open_task() {
+                true => format!(
+                    "When it is done: {}",
+                    visible_line(&finish_command(last, &id, "TEXT"))
                 ),
-            };
-            remarks.push(format!(
-                "{purpose}: {}",
-                Shell.call(&call.option("body", "TEXT"))
-            ));
+                false => format!("To answer: {}", Shell.call(&answer)),
+            });
         }
         if reading.open_tasks() > 0 {
             remarks.push(format!(

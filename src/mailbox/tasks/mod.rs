@@ -1,6 +1,7 @@
 //! Tasks: finishing, cancelling and listing them, and telling their senders what becomes of them.
 
 pub mod cancel;
+pub mod check;
 pub(super) mod due;
 pub(super) mod earlier_replies;
 mod escalation_text;
@@ -17,3 +18,4 @@ mod stranded;
 pub(super) mod timer;
 pub(super) mod undelivered;
 pub(super) mod waiting;
+mod work;

@@ -252,6 +252,6 @@ impl Mailbox {
                 chain.reported_work(tx)?,
             ))
         })?;
-        Ok(worker.and_then(|_worker| None).or(reported))
+        Ok(worker.and_then(|worker| self.work_of(&worker)).or(reported))
     }
 }

@@ -3,13 +3,8 @@
 use super::notices::{Occurrence, command, tell};
 use crate::{
     mail::{
-        error::Result,
-        message::Envelope,
-        plan::{NotDone, Prerequisite},
-        task::Notice,
-        task_progress::TaskProgress,
-        terms::Call,
-        text::shell_word,
+        error::Result, message::Envelope, plan::Prerequisite, task::Notice,
+        task_progress::TaskProgress, terms::Call, text::shell_word,
     },
     platform::local_time::stamp_millis,
     store::Tx,
@@ -22,13 +17,10 @@ pub(super) fn hold_up_text(waiting: &Envelope) -> String {
     let after = waiting.headers.after.iter();
     let has_dead_end = after.clone().any(Prerequisite::is_dead_end);
     let clause = |known: &Prerequisite| {
-        let state = match known.state? {
-            NotDone::Open if has_dead_end => return None,
-            NotDone::Open => "is still open",
-            NotDone::Failed => "has failed",
-            NotDone::Cancelled => "was cancelled",
-            NotDone::Missing => "is not in this mailbox",
-        };
+        let state = known
+            .state
+            .filter(|_| known.is_dead_end() == has_dead_end)?
+            .clause();
         Some(format!("task {}, which {state}", shell_word(&known.id)))
     };
     let mut clauses: Vec<_> = after.filter_map(clause).collect();
@@ -82,7 +74,13 @@ pub(super) fn tell_stranded(tx: &Tx, task: &TaskProgress, waiting: &Envelope) ->
         hold_up_text(waiting),
         moves_while_waiting(tx, task, waiting)?
     );
-    tell(tx, task, (Notice::Stranded, Occurrence::Next), None, body)
+    tell(
+        tx,
+        task,
+        (Notice::Stranded, Occurrence::Next),
+        (None, None),
+        body,
+    )
 }
 
 pub(super) fn tell_late_while_waiting(
@@ -97,5 +95,11 @@ pub(super) fn tell_late_while_waiting(
         hold_up_text(waiting),
         moves_while_waiting(tx, task, waiting)?
     );
-    tell(tx, task, (Notice::Late, Occurrence::First), None, body)
+    tell(
+        tx,
+        task,
+        (Notice::Late, Occurrence::First),
+        (None, None),
+        body,
+    )
 }

@@ -15,6 +15,7 @@ use crate::{
         task_progress::TaskEvent,
         text::clip,
         time::parse_span,
+        work::{PassedCheck, Work},
     },
     mailbox::{
         delivery::lease::Held,
@@ -106,6 +107,19 @@ impl Prepared {
         self.refs = task.refs.clone();
         self.former_recipient = Some(task.to.clone());
         self.headers.attachments = task.headers.attachments.clone();
+        self.draft.check = task.check().map(Into::into);
+    }
+
+    /// Puts on an outcome where the code stands, and the check that it has passed.
+    pub fn attest(&mut self, work: Option<Work>, checked: Option<PassedCheck>) {
+        self.headers.work = work;
+        self.headers.checked = checked;
+    }
+
+    /// Reports the problems that `commit` would, and changes nothing.
+    pub fn vet(&mut self, tx: &Tx) -> Result<()> {
+        self.resolve(tx)?;
+        self.verdict()
     }
 
     /// Takes the place of `latest` in a plan. It is the last task that was made from the one that is sent again.
@@ -279,6 +293,7 @@ impl Prepared {
         let mut task = self.draft.task.then(|| Task {
             state: TaskState::Pending,
             due: due.map(stamp),
+            check: self.draft.check.clone(),
             ..Task::default()
         });
         if let Some(task) = &mut task {
