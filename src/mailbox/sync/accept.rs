@@ -21,7 +21,8 @@ impl Intake<'_> {
         let mut source = tx.sources().get(key)?;
         let numbers = batch.numbers();
         let new_numbers = numbers.without(&source.seen);
-        let is_echo = maker.is_none() && batch.of.is_none();
+        // A restored mailbox may have given up on what it finds, further on in the stream, that it has sent again.
+        let is_echo = maker.is_none() && batch.of.is_none() && !batch.again;
         if batch.after > source.highest {
             self.note_missed()?;
         }

@@ -273,7 +273,11 @@ impl Model {
                 .iter()
                 .filter(|id| !ids.contains(id) && !self.deleted.contains(*id))
                 .collect();
-            assert!(lost.is_empty(), "lost: {lost:?}");
+            assert!(
+                lost.is_empty(),
+                "lost on {:?}: {lost:?}",
+                machine.f.mail.machine()
+            );
             assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), ids.len());
             assert_eq!(machine.view(), machines[0].view());
             assert_eq!(machine.f.mail.count_waiting().unwrap(), 0);
@@ -355,6 +359,15 @@ fn mail_sent_after_a_restore_arrives_whatever_the_clock_has_done() {
             count
         );
     }
+}
+
+#[test]
+fn a_restored_machine_takes_back_what_it_had_sent_again_after_the_others_asked() {
+    use Operation::*;
+    let missed = [Send, Sync, Send, Purge, Sync].map(|operation| (3, 0, operation));
+    let asked = [2, 1, 0, 3].map(|at| (at, 0, Sync));
+    let fleet = play([0; 4], &[&missed[..], &asked, &[(3, 0, Restore)]].concat());
+    assert_eq!(fleet.machines[3].ids("SELECT id FROM messages").len(), 2);
 }
 
 #[test]
