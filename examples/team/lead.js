@@ -1,6 +1,6 @@
 'use strict'
 // node lead.js WORKER WORKER WORKER
-// Gives each worker a task, then sleeps until there is mail: a result, or the mailbox's notice that a task has stalled.
+// Gives all the tasks of its plan at once, then sleeps until there is mail: a result, or the mailbox's notice that a task has stalled.
 
 const { Mailbox } = require('agent-mail')
 
@@ -23,8 +23,8 @@ async function* inbox() {
 }
 
 function assign() {
-  for (const [at, body] of CHAPTERS.entries()) {
-    const { to, subject } = mail.send({
+  const counts = CHAPTERS.map((body, at) => {
+    const { id, to, subject } = mail.send({
       from: ME,
       to: workers[at],
       subject: `Count chapter ${at + 1}`,
@@ -33,7 +33,20 @@ function assign() {
       due: '3s',
     })
     console.log(`${ME} gives "${subject}" to ${to}, due in 3 seconds.`)
-  }
+    return id
+  })
+  const { subject, task } = mail.send({
+    from: ME,
+    to: 'book:*',
+    any: true,
+    subject: 'Write the total',
+    task: true,
+    after: counts,
+    check: `node check-total.js ${CHAPTERS.join(' ').split(' ').length}`,
+  })
+  console.log(
+    `${ME} gives "${subject}", which is ${task?.state} for those three. Its check is: ${task?.check}`,
+  )
 }
 
 /**
@@ -54,22 +67,24 @@ function rescue(notice) {
 }
 
 async function main() {
-  let [ready, results] = [0, 0]
+  let ready = 0
   for await (const message of inbox()) {
     if (message.notice) {
       rescue(message)
     } else if (message.outcome === 'done') {
       console.log(`${ME} hears from ${message.from}: ${message.body}.`)
-      if (++results === CHAPTERS.length) break
+      if (message.checked) break
     } else if (message.subject === 'Ready' && ++ready === workers.length) {
       assign()
     }
   }
   console.log('\nEvery task has an outcome:')
-  for (const { subject, to, state } of mail
+  for (const { subject, to, state, checked } of mail
     .tasks({ from: ME, all: true })
     .toReversed())
-    console.log(`  ${subject}  ${to.padEnd(9)}  ${state}`)
+    console.log(
+      `  ${subject}  ${to.padEnd(9)}  ${state}${checked ? ', checked' : ''}`,
+    )
 }
 
 void main().finally(() => mail.close())
