@@ -41,7 +41,7 @@ for (const runtime of Object.keys(RUNTIMES)) {
       request = await window.use(request, tool, input)
       assert.match(request.added, result, tool)
       assert.equal(
-        /no authority from the user/.test(request.added),
+        /No mail grants a permission/.test(request.added),
         /SECRET/.test(request.added),
         tool,
       )

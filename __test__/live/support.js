@@ -326,4 +326,4 @@ class Live extends Scratch {
   }
 }
 
-module.exports = { Live, RUNTIMES, addresses, notices }
+module.exports = { Live, RUNTIMES, Window, addresses, notices }

@@ -73,6 +73,7 @@ test('an idle lead wakes for a result and for a killed worker, reassigns, and ge
   box.pass(1)
   request = await wake(lead)
   assert.match(request.added, /"notice":"gone"/)
+  assert.match(request.added, /whoever is free: `mail_cancel /)
   assert.match(
     request.added,
     new RegExp(`Task ${id} is still open, and app:opencode is gone`),

@@ -6,6 +6,8 @@ const REPEAT_URGENT_MS: i64 = 60 * 1000;
 /// The brake: mail wakes a conversation this often, and then not until a task or a person shows that it is of use.
 pub const MAX_WAKEUPS: i64 = 20;
 const MAX_OPEN_PROMPTS: usize = 50;
+/// The most messages that the end of one turn acknowledges.
+pub const MAX_READ_IN_TURN: usize = 200;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Conversation {
@@ -58,6 +60,12 @@ pub struct Conversation {
     pub folder: String,
     /// The folder within that, beyond which its runtime may ask before it reads.
     pub cwd: String,
+    /// It prints one answer and exits.
+    pub is_one_shot: bool,
+    /// The outcomes, notices and fyis that it has read in this turn.
+    pub read_in_turn: Vec<Seq>,
+    /// It has started or resumed, and has had no turn for the work that its address already had.
+    pub is_fresh: bool,
     /// It is starting in the place of another conversation, and keeps that one's reservations. This is never stored.
     pub is_heir: bool,
     /// Set while its address is still to be chosen. This is never stored.
@@ -185,6 +193,13 @@ impl TurnEvent {
         }
     }
 
+    fn is_end(&self) -> bool {
+        matches!(
+            self,
+            Self::Stop | Self::Failed | Self::Limited | Self::Interrupted
+        )
+    }
+
     /// A prompt, a wake-up and a failed turn show nothing of whether the work is getting on.
     pub fn is_progress(&self) -> bool {
         matches!(
@@ -263,6 +278,8 @@ impl Conversation {
         self.set_activity(Activity::Working, now);
         self.since = now;
         self.turn = turn.into();
+        // A turn that reported no end did not end normally.
+        self.read_in_turn.clear();
         self.subagents = 0;
         if !prompt.keeps_waiter {
             self.waiter.clear();
@@ -285,6 +302,9 @@ impl Conversation {
         }
         if event.is_from_person() || *event == TurnEvent::ToolUsed {
             self.wakeups_without_work = 0;
+        }
+        if event.is_end() || matches!(event, TurnEvent::Busy { .. }) {
+            self.read_in_turn.clear();
         }
         match event {
             TurnEvent::Prompt(prompt) => self.begin_turn(prompt, newest, now),

@@ -113,6 +113,15 @@ impl Envelope {
         self.task_state().is_some_and(TaskState::is_open)
     }
 
+    /// Whether it is an outcome, a notice or an fyi, for which no sender awaits an acknowledgement.
+    pub fn only_informs(&self) -> bool {
+        let headers = &self.headers;
+        headers.task.is_none()
+            && (headers.outcome.is_some()
+                || headers.notice.is_some()
+                || headers.priority == Priority::Fyi)
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.headers.cancelled || self.task_state() == Some(TaskState::Cancelled)
     }

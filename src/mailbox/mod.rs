@@ -21,7 +21,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use self::location::Location;
+use self::{location::Location, team::caller::Origin};
 pub use crate::store::{Durability, long_job::Event, sqlite_version};
 use crate::{
     mail::{attachment::Attachment, bad_input::BadInput, error::Result},
@@ -49,6 +49,7 @@ pub struct Mailbox {
     bells: PathBuf,
     /// Ended watches whose rows still say `armed`, because the mailbox was busy.
     unreleased: RefCell<Vec<OwnWatch>>,
+    origin: RefCell<Origin>,
 }
 
 impl Mailbox {
@@ -62,6 +63,7 @@ impl Mailbox {
             location,
             before_commit: None,
             unreleased: RefCell::default(),
+            origin: RefCell::default(),
         }
     }
 

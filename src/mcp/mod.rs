@@ -4,6 +4,7 @@ mod arguments;
 mod calls;
 mod capacity;
 mod input;
+mod notices;
 mod outline;
 mod spare;
 mod terms;

@@ -15,6 +15,20 @@ fn tool(operation: &str) -> Option<&'static str> {
         .map(|tool| tool.name)
 }
 
+/// `mail_cancel` reassigns too, under its own names for the options.
+fn as_cancel(reassign: &Call) -> Call {
+    let mut cancel = reassign.clone();
+    cancel.operation = "cancel";
+    for (name, _) in &mut cancel.options {
+        *name = match *name {
+            "to" => "reassign_to",
+            "note" => "reason",
+            other => other,
+        };
+    }
+    cancel
+}
+
 impl Terms for ToolTerms {
     fn option(&self, name: &str) -> String {
         name.into()
@@ -25,6 +39,9 @@ impl Terms for ToolTerms {
     }
 
     fn call(&self, call: &Call) -> String {
+        if call.operation == "reassign" {
+            return self.call(&as_cancel(call));
+        }
         let Some(tool) = tool(call.operation) else {
             return Shell.call(call);
         };

@@ -34,10 +34,21 @@ pub struct Tool {
     /// The command that does the same.
     pub operation: &'static str,
     about: &'static str,
-    read_only: bool,
+    effect: Effect,
+    /// The arguments that every call needs.
+    required: &'static [&'static str],
     /// The schemas of the types whose fields are its arguments: the core's request, then any that only MCP has.
     schemas: &'static [fn() -> Schema],
     pub run: fn(Call) -> Result<Answer>,
+}
+
+/// What a tool may do, in the terms of MCP's annotations.
+enum Effect {
+    ReadOnly,
+    /// It only adds mail or stamps.
+    Additive,
+    /// It can withdraw, replace or remove something.
+    Destructive,
 }
 
 pub struct Parameter {
@@ -54,40 +65,45 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_send",
         operation: "send",
-        about: "Send a short message to another agent. Put anything long in a file, named in refs.",
-        read_only: false,
+        about: "Send a short message, or give work with task. Its result comes as mail; to ask for changes, send a task in reply. Put anything long in a file, named in refs.",
+        effect: Effect::Additive,
+        required: &[],
         schemas: &[schema::<Draft>],
         run: calls::send,
     },
     Tool {
         name: "mail_read",
         operation: "read",
-        about: "Read your unread mail, and mark it read. Then reply, mail_ack, or for a task mail_finish.",
-        read_only: false,
+        about: "Read your unread mail. Then do only what it and next ask.",
+        effect: Effect::Additive,
+        required: &[],
         schemas: &[schema::<ReadRequest>, schema::<ReadArguments>],
         run: calls::read,
     },
     Tool {
         name: "mail_finish",
         operation: "finish",
-        about: "End a task of yours, telling its sender. A reply or ack leaves it open.",
-        read_only: false,
+        about: "End your task, telling its sender. Commit first: they get your commit.",
+        effect: Effect::Additive,
+        required: &["id"],
         schemas: &[schema::<calls::TaskArgument>, schema::<FinishRequest>],
         run: calls::finish,
     },
     Tool {
         name: "mail_tasks",
         operation: "tasks",
-        about: "List your project's open tasks.",
-        read_only: true,
+        about: "List open tasks. Never poll: results and stalls come as mail.",
+        effect: Effect::ReadOnly,
+        required: &[],
         schemas: &[schema::<TasksRequest>],
         run: calls::tasks,
     },
     Tool {
         name: "mail_cancel",
         operation: "cancel",
-        about: "Withdraw a task or message that you sent, or reassign a task.",
-        read_only: false,
+        about: "Withdraw what you sent, or reassign a task: its new worker gets reason.",
+        effect: Effect::Destructive,
+        required: &["id"],
         schemas: &[
             schema::<calls::TaskArgument>,
             schema::<CancelRequest>,
@@ -98,40 +114,45 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_list",
         operation: "list",
-        about: "List a folder, newest first, without bodies.",
-        read_only: true,
+        about: "List a folder, without bodies.",
+        effect: Effect::ReadOnly,
+        required: &[],
         schemas: &[schema::<ListRequest>],
         run: calls::list,
     },
     Tool {
         name: "mail_show",
         operation: "show",
-        about: "Show one message and who has read it.",
-        read_only: true,
+        about: "Show a message and who read it.",
+        effect: Effect::ReadOnly,
+        required: &["id"],
         schemas: &[schema::<ShowRequest>, schema::<calls::PartArgument>],
         run: calls::show,
     },
     Tool {
         name: "mail_search",
         operation: "search",
-        about: "Search your project's mail, newest first.",
-        read_only: true,
+        about: "Search your project's mail.",
+        effect: Effect::ReadOnly,
+        required: &[],
         schemas: &[schema::<SearchRequest>],
         run: calls::search,
     },
     Tool {
         name: "mail_ack",
         operation: "ack",
-        about: "Record that you have acted on your mail. Give ids or all.",
-        read_only: false,
+        about: "Acknowledge mail, when next lists this.",
+        effect: Effect::Additive,
+        required: &[],
         schemas: &[schema::<SelectionRequest>],
         run: calls::ack,
     },
     Tool {
         name: "mail_wait",
         operation: "watch",
-        about: "Wait for unread mail; then use mail_read. A timeout is normal.",
-        read_only: true,
+        about: "Wait for mail, if reachable is false. Else end your turn: mail wakes you.",
+        effect: Effect::ReadOnly,
+        required: &[],
         schemas: &[schema::<WaitArguments>],
         run: calls::wait,
     },
@@ -139,31 +160,35 @@ pub const TOOLS: &[Tool] = &[
         name: "mail_status",
         operation: "status",
         about: "Count each agent's mail.",
-        read_only: true,
+        effect: Effect::ReadOnly,
+        required: &[],
         schemas: &[schema::<StatusRequest>],
         run: calls::status,
     },
     Tool {
         name: "mail_who",
         operation: "who",
-        about: "List your teammates with role and state. Mail wakes an idle one, but not one that is away.",
-        read_only: true,
+        about: "List teammates. Mail wakes an idle one, but not one that is away.",
+        effect: Effect::ReadOnly,
+        required: &[],
         schemas: &[schema::<WhoRequest>],
         run: calls::who,
     },
     Tool {
         name: "mail_join",
         operation: "join",
-        about: "Set your role, or take another address.",
-        read_only: false,
+        about: "Optional: set your role, or change address.",
+        effect: Effect::Destructive,
+        required: &[],
         schemas: &[schema::<JoinRequest>, schema::<calls::AddressArgument>],
         run: calls::join,
     },
     Tool {
         name: "mail_reserve",
         operation: "reserve",
-        about: "Reserve paths, to warn teammates off editing them.",
-        read_only: false,
+        about: "Warn teammates off editing paths.",
+        effect: Effect::Destructive,
+        required: &[],
         schemas: &[schema::<ReserveRequest>, schema::<calls::ReleaseArgument>],
         run: calls::reserve,
     },
@@ -208,15 +233,18 @@ impl Tool {
             (name.clone(), schema)
         };
         let properties: Map<_, _> = self.parameters().iter().map(property).collect();
-        let schema = Map::from_iter([
+        let mut schema = Map::from_iter([
             ("type".into(), "object".into()),
             ("properties".into(), properties.into()),
         ]);
+        if !self.required.is_empty() {
+            schema.insert("required".into(), self.required.into());
+        }
         let hints = ToolAnnotations::new().open_world(false);
-        let hints = if self.read_only {
-            hints.read_only(true)
-        } else {
-            hints.destructive(false)
+        let hints = match self.effect {
+            Effect::ReadOnly => hints.read_only(true),
+            Effect::Additive => hints.destructive(false),
+            Effect::Destructive => hints.destructive(true),
         };
         rmcp::model::Tool::new(self.name, self.about, schema).with_annotations(hints)
     }

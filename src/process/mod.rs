@@ -16,15 +16,25 @@ pub mod signals;
 pub mod text;
 pub mod waiting;
 
+use std::sync::OnceLock;
+
 use crate::{
     mail::error::Result,
     mailbox::{
         BUSY_TIMEOUT, Durability, Mailbox,
         location::{self, Location},
+        team::caller::Origin,
     },
 };
 
 pub const AGENT_VARIABLE: &str = "AGENT_MAIL_AGENT";
+
+static FIND_ORIGIN: OnceLock<fn() -> Origin> = OnceLock::new();
+
+/// Has `find` say, for each mailbox that a command opens, which runtime has run the command.
+pub fn find_origin_with(find: fn() -> Origin) {
+    FIND_ORIGIN.get_or_init(|| find);
+}
 
 pub fn default_agent() -> Option<String> {
     std::env::var_os(AGENT_VARIABLE)
@@ -34,7 +44,9 @@ pub fn default_agent() -> Option<String> {
 
 /// The mailbox that the environment names. Its file is opened by the first valid request.
 pub fn unopened_mailbox() -> Result<Mailbox> {
-    Location::usual(std::env::var_os(location::VARIABLE)).map(unopened_mailbox_at)
+    let mailbox = unopened_mailbox_at(Location::usual(std::env::var_os(location::VARIABLE))?);
+    mailbox.set_origin(FIND_ORIGIN.get().map(|find| find()).unwrap_or_default());
+    Ok(mailbox)
 }
 
 /// The same for the MCP server, which runs outside its agent's sandbox.

@@ -121,6 +121,12 @@ impl<'a, Row> ReadAnswer<'a, Row> {
         terms: &dyn Terms,
     ) -> Self {
         let mut result = reading.result(rows.len());
+        let tasks = result.messages.iter();
+        let tasks = tasks.filter(|message| message.is_open_task() && message.to == agent);
+        let tasks = Vec::from_iter(tasks.filter_map(|message| message.headers.task.as_ref()));
+        let hint = result
+            .open_tasks
+            .map(|open| open_tasks_hint(agent, open, &tasks, terms));
         // The rows take the place of the messages, which would be serialised only to be left out.
         result.messages.clear();
         Self {
@@ -129,7 +135,7 @@ impl<'a, Row> ReadAnswer<'a, Row> {
             messages: rows,
             count: rows.len(),
             remaining: result.remaining,
-            hint: result.open_tasks.map(|_| open_tasks_hint(agent, terms)),
+            hint,
             others: OtherKeys(result),
             next: NextCalls::new(agent, &reading.next_steps(rows.len()), terms),
         }
@@ -233,7 +239,7 @@ impl<'a, Ids> AckAnswer<'a, Ids> {
             skipped_unread: acked.skipped_unread,
             skipped_busy: acked.skipped_busy,
             others: OtherKeys(acked),
-            hint: acked.open_tasks.map(|_| open_tasks_hint(agent, terms)),
+            hint: acked.open_tasks.map(|open| open_tasks_hint(agent, open, &[], terms)),
             next: NextCalls::new(agent, &acked.next_steps, terms),
         }
     }

@@ -219,6 +219,7 @@ impl Hook {
             host,
             is_heir,
             wakes: has_waker && attendance != Attendance::OneShot,
+            is_one_shot: attendance == Attendance::OneShot,
             needs_primer: *event == Event::Start && runtime.priming(input) == Priming::Repeated,
             ..conversation
         };
@@ -262,15 +263,7 @@ impl HookCall<'_> {
         Some(format!("{prefix} {}", shell_word(self.session()?)))
     }
 
-    fn primer(
-        &self,
-        Begun {
-            agent,
-            unread,
-            open_tasks,
-            is_shared,
-        }: Begun,
-    ) -> String {
+    fn primer(&self, begun: Begun) -> String {
         let waking = match self.waiter_command() {
             _ if self.is_intruding => Waking::ForAnother,
             _ if !self.gets_notices() => Waking::NotTold,
@@ -280,11 +273,16 @@ impl HookCall<'_> {
         };
         let primer = Primer {
             command: &self.command(),
-            agent: &agent,
             session: self.session(),
-            unread: if self.gets_notices() { unread } else { 0 },
-            open_tasks: if self.gets_notices() { open_tasks } else { 0 },
-            is_shared,
+            begun: if self.gets_notices() {
+                begun
+            } else {
+                Begun {
+                    agent: begun.agent,
+                    is_shared: begun.is_shared,
+                    ..Begun::default()
+                }
+            },
             waking,
         };
         primer.text()
@@ -316,9 +314,7 @@ impl HookCall<'_> {
     fn later_primer(&self) -> Result<String> {
         Ok(self.primer(Begun {
             agent: self.address()?,
-            unread: 0,
-            open_tasks: 0,
-            is_shared: false,
+            ..Begun::default()
         }))
     }
 
@@ -349,9 +345,10 @@ impl HookCall<'_> {
             .follow(&self.present, event, can_speak && self.gets_notices())?;
         let needs_primer = news.needs_primer || (news.is_heard && runtime.lacks_primer(self.input));
         let primer = needs_primer.then(|| self.later_primer()).transpose()?;
-        let notice = news
-            .unread
-            .map(|unread| notice(&self.command(), &news.agent, unread));
+        // A primer that has reached the model from the conversation's start has the same counts.
+        let is_counted = runtime.priming(self.input) == Priming::AtStart && !needs_primer;
+        let backlog = news.backlog.filter(|_| is_stop || !is_counted);
+        let notice = notice(|| self.command(), &news.agent, news.unread, backlog);
         let reminder = (!news.reminders.is_empty())
             .then(|| reminder(&self.command(), &news.agent, news.reminders.len()));
         let overlaps = has_edited.then(|| self.after_edit(&news.agent)).flatten();

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{ALL, Runtime, project::project, variable::Variable};
+use super::{ALL, Runtime, Waker, command_line::is_command_of, project::project, variable::Variable};
 use crate::{
     mail::{
         address::{MAX_ADDRESS, check_address, is_reserved},
         conversation::{Conversation, Naming},
         error::Result,
     },
-    mailbox::Mailbox,
+    mailbox::{Mailbox, team::caller::Origin},
     platform::{host, paths::real_path, repository::Checkout},
     process::signals::LAUNCHER_VARIABLE,
 };
@@ -117,6 +117,38 @@ pub fn chosen_address(
 pub fn is_models_shell() -> bool {
     ALL.iter()
         .any(|runtime| std::env::var_os(runtime.shell_variable()).is_some())
+}
+
+/// A call from the conversation `session` of `runtime`, whose process is `host`.
+pub fn origin(runtime: &dyn Runtime, session: Option<String>, host: String) -> Origin {
+    Origin {
+        session,
+        is_one_shot: runtime.is_one_shot(&host),
+        may_lack_hooks: runtime.is_recorded_without_hooks(),
+        needs_own_waiter: runtime.waker().is_some_and(Waker::is_started_by_model),
+        host,
+    }
+}
+
+/// Where this process comes from, if a model has run it in its shell.
+pub fn shell_origin() -> Origin {
+    let is_around = |runtime: &&dyn Runtime| std::env::var_os(runtime.shell_variable()).is_some();
+    match Vec::from_iter(ALL.into_iter().filter(is_around))[..] {
+        [] => Origin::default(),
+        [runtime] => origin(runtime, runtime.shell_session(), host(runtime)),
+        // One runtime is within another, whose variables it has inherited. Only the process tells them apart.
+        ref nested => {
+            let host = parent_host();
+            let words = host::arguments(&host);
+            match nested.iter().find(|runtime| is_command_of(**runtime, &words)) {
+                Some(runtime) => origin(*runtime, None, host),
+                None => Origin {
+                    host,
+                    ..Origin::default()
+                },
+            }
+        }
+    }
 }
 
 fn launcher() -> Option<i32> {

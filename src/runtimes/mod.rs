@@ -169,6 +169,16 @@ pub trait Runtime: Sync {
     /// Whether a person, a program or nobody attends the conversation. `host` names the runtime's process.
     fn attendance(&self, input: &Input, host: &str) -> Attendance;
 
+    /// Whether the process `host` is a one-shot run, as far as a command or the MCP server can tell without an event.
+    fn is_one_shot(&self, host: &str) -> bool {
+        self.attendance(&Input::default(), host) == Attendance::OneShot
+    }
+
+    /// Whether a conversation gets a record even if no hook runs, so that only a reported turn shows that they do.
+    fn is_recorded_without_hooks(&self) -> bool {
+        false
+    }
+
     fn priming(&self, input: &Input) -> Priming;
 
     /// Whether the primer has gone from what the model reads, or was never there, with no event that says so.

@@ -23,7 +23,7 @@ use crate::{
         conversation::TurnEvent,
         error::{Error, Result},
     },
-    platform::user_folders::path_from_env,
+    platform::{host, user_folders::path_from_env},
 };
 
 pub struct Qwen;
@@ -180,6 +180,15 @@ impl Runtime for Qwen {
         } else {
             Attendance::OneShot
         }
+    }
+
+    /// Each open session has a file named for its process.
+    fn is_one_shot(&self, host: &str) -> bool {
+        let sessions = qwen_folder(&env::home_dir().unwrap_or_default()).join("sessions");
+        let process = host::short_name(host);
+        process
+            .split_once('.')
+            .is_some_and(|(pid, _)| !sessions.join(format!("{pid}.json")).exists())
     }
 
     fn priming(&self, _: &Input) -> Priming {

@@ -21,7 +21,10 @@ use crate::{
     },
     mailbox::{
         Mailbox,
-        team::membership::{JoinRequest, Joined, ToolCaller},
+        team::{
+            caller::Origin,
+            membership::{JoinRequest, Joined, ToolCaller},
+        },
     },
     platform::{host, paths::real_path, repository::Checkout, running_lock::RunningLock},
 };
@@ -177,6 +180,17 @@ impl Caller {
         )
     }
 
+    /// Where only the folder links a server to its conversations, `stored` is a guess. Its process is not.
+    fn origin(&self, stored: Option<&Conversation>) -> Origin {
+        let Some(runtime) = self.runtime else {
+            return Origin::default();
+        };
+        let host = stored.map_or_else(identity::parent_host, |stored| stored.host.clone());
+        let known = stored.filter(|_| !runtime.starts_hooks_elsewhere());
+        let session = known.map(|known| known.id.clone()).or(self.session.clone());
+        identity::origin(runtime, session, host)
+    }
+
     /// The caller's address. The tools are approved in advance, so the address that a call has `named` must be that one.
     /// If the conversation has gone over to another working tree, `folder` follows it.
     pub fn agent(&mut self, mailbox: &Mailbox, named: Option<&str>) -> Result<Address> {
@@ -188,6 +202,7 @@ impl Caller {
         {
             self.folder = stored.folder.clone().into();
         }
+        mailbox.set_origin(self.origin(stored.as_ref()));
         let is_recorded = stored.is_some();
         let own = self.name_for(mailbox, stored)?;
         if is_recorded {

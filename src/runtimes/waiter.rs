@@ -110,20 +110,20 @@ impl HookCall<'_> {
         waiting.is_abandoned = Box::new(|| {
             is_ending() || is_closing() || host::is_running(&present.host) == Some(false)
         });
-        let (agent, unread) = loop {
+        let (agent, unread, backlog) = loop {
             // A waiter that outlives its runtime is the first to know that the conversation is gone.
             let is_dead = || host::is_running(&present.host) == Some(false);
             match waiting
                 .next(Duration::MAX)
                 .inspect_err(|_| drop(is_dead().then(|| mailbox.end(&present.id))))?
             {
-                Some(Waited::Mail { agent, unread }) => break (agent, unread),
+                Some(Waited::Mail { agent, unread, backlog }) => break (agent, unread, backlog),
                 Some(Waited::Changed(waiter)) => waiting.change_condition(waiter),
                 Some(Waited::Dismissed) | None => return Ok(Reply::Nothing),
             }
         };
         waiting.end("delivered");
-        let mut text = notice(&self.command(), &agent, unread);
+        let mut text = notice(|| self.command(), &agent, Some(unread), backlog).unwrap_or_default();
         text.extend(
             self.waiter_command()
                 .map(|again| format!(" To be woken again, rerun in the background: `{again}`")),

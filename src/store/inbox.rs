@@ -42,20 +42,24 @@ pub struct Inbox {
 
 /// A further condition on the messages of a page.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Only {
+pub enum Only<'a> {
     Any,
     Urgent,
     NotFyi,
-    NotOpenTasks,
+    /// Neither an open task nor one of these messages.
+    NotOpenTasksOr(&'a [Seq]),
 }
 
-impl Only {
+impl Only<'_> {
     fn condition(self) -> String {
         match self {
             Self::Any => String::new(),
             Self::Urgent => format!(" AND seq IN (SELECT seq FROM {URGENT} AND agent IN (?1, '*'))"),
             Self::NotFyi => " AND (SELECT headers ->> 'priority' FROM message_headers WHERE message = c.seq) IS NOT 'fyi'".into(),
-            Self::NotOpenTasks => format!(" AND NOT EXISTS (SELECT 1 FROM tasks WHERE message = c.seq AND {IS_OPEN})"),
+            Self::NotOpenTasksOr(others) => format!(
+                " AND NOT EXISTS (SELECT 1 FROM tasks WHERE message = c.seq AND {IS_OPEN}) AND seq NOT IN ({})",
+                Vec::from_iter(others.iter().map(Seq::to_string)).join(", ")
+            ),
         }
     }
 }
@@ -72,7 +76,7 @@ pub struct Due<'a> {
 /// Which part of the qualifying mail a page holds.
 #[derive(Clone, Copy)]
 pub struct Page<'a> {
-    pub only: Only,
+    pub only: Only<'a>,
     pub after: Seq,
     pub before: Seq,
     pub newest_first: bool,
@@ -248,6 +252,22 @@ impl Tx<'_> {
     pub fn may_have_urgent(&self, agent: &str) -> Result<bool> {
         let sql = format!("SELECT 1 FROM {URGENT} AND agent = ?");
         Ok(self.exists(&sql, [agent])? || self.exists(&sql, [EVERYONE])?)
+    }
+
+    /// How many started tasks are in the agent's inbox with no delivery, and how many of those are acknowledged.
+    pub fn count_started(&self, agent: &str) -> Result<(i64, i64)> {
+        let sql = "SELECT count(*), ifnull(sum(stamps > 1), 0) FROM tasks INDEXED BY tasks_by_recipient
+                   CROSS JOIN copies ON seq = message AND agent = recipient
+                   WHERE recipient = ? AND state = 'started' AND folder = 'inbox' AND delivery = 'none'";
+        let counts = self.first(sql, [agent], |row| row.try_into())?;
+        Ok(counts.unwrap_or_default())
+    }
+
+    /// How many open tasks the agent has given.
+    pub fn count_given(&self, agent: &str) -> Result<i64> {
+        let sql = "SELECT count(*) FROM tasks INDEXED BY tasks_by_sender
+                   WHERE sender = ? AND state IN ('waiting', 'pending', 'started')";
+        self.number(sql, [agent])
     }
 
     /// Unlike `Inbox::count`, this walks the lanes: there is no tally by sender.

@@ -80,6 +80,9 @@ impl Sessions<'_> {
                     inherited_address: row.get(24)?,
                     windows: serde_json::from_str(&text(row, 25)?).unwrap_or_default(),
                     cwd: text(row, 26)?,
+                    is_one_shot: row.get(27)?,
+                    read_in_turn: serde_json::from_str(&text(row, 28)?).unwrap_or_default(),
+                    is_fresh: row.get(29)?,
                     is_heir: false,
                     naming: None,
                 })
@@ -215,6 +218,9 @@ impl Sessions<'_> {
             conversation.inherited_address,
             serde_json::json!(conversation.windows).to_string(),
             conversation.cwd,
+            conversation.is_one_shot,
+            serde_json::json!(conversation.read_in_turn).to_string(),
+            conversation.is_fresh,
         ];
         let places = vec!["?"; values.len()].join(", ");
         self.run(

@@ -15,7 +15,7 @@ use crate::{
     },
     mailbox::messages::read::{ReadRequest, Reading},
     process::{keys, output, parts, render::ReadAnswer},
-    runtimes::identity::is_models_shell,
+    runtimes::identity::{is_models_shell, shell_origin},
 };
 
 pub const SPEC: Spec = Spec {
@@ -93,11 +93,16 @@ fn run(args: &Args) -> Result<()> {
     };
     let printer = args.printer()?;
     output::wait_until_writable()?;
+    crate::process::find_origin_with(shell_origin);
     let mailbox = crate::process::unopened_mailbox()?;
     let thread = args.text("thread");
     let reading = match &thread {
         Some(id) => mailbox.peek_thread(&agent, id, &request)?,
         None => mailbox.peek(&agent, &request)?,
+    };
+    let reading = match &fields {
+        Some(fields) if !fields.has("body") => reading.without_bodies(),
+        _ => reading,
     };
     let rows: Vec<_> = reading.messages().map(MessageRow::new).collect();
     // What a runtime cut from its model's output would be marked read unseen. Showing a thread marks nothing.

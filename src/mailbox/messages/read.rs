@@ -12,14 +12,17 @@ use crate::{
         bad_input::BadInput,
         copy::{CopyEvent, Folder, Stamps, State},
         error::{Result, check_id},
-        message::{Message, Stamped},
+        message::{Message, Seq, Stamped},
         page::PAGE_BYTES,
     },
     mailbox::{
         Mailbox, count_or,
         sync::restore::is_recovering,
         tasks::{cancel::Why, due::Poll, notices::tell_cancelled},
-        team::membership::{is_use_unrecorded, record_use},
+        team::{
+            membership::{is_use_unrecorded, record_use},
+            turn_mail,
+        },
     },
     store::{
         Tx,
@@ -39,7 +42,7 @@ pub struct ReadRequest {
     pub all: bool,
     /// Only from this sender
     pub from: Option<String>,
-    /// Default 20; output also stops before 10000 bytes
+    /// Default 20
     ///
     /// Default: 20.
     pub limit: Option<i64>,
@@ -105,10 +108,27 @@ impl Reading {
 
     /// The next steps if only the first `shown` are shown and marked.
     pub fn next_steps(&self, shown: usize) -> NextSteps {
+        let taken = self.left_to_turn(shown);
         let shown = self.found[..shown]
             .iter()
             .map(|(stamped, state)| (&stamped.message.envelope, state, self.marked(state)));
-        self.inbox_counts.after_showing(shown)
+        self.inbox_counts.clone().after_showing(shown, &taken)
+    }
+
+    /// Those of the first `shown` that the end of the reader's turn is to acknowledge, and was not to before.
+    fn left_to_turn(&self, shown: usize) -> Vec<Seq> {
+        let read = self.found[..shown]
+            .iter()
+            .filter(|(_, state)| self.marks.read && self.marked(state).is_settleable())
+            .map(|(stamped, _)| &stamped.message.envelope);
+        let turn = self.inbox_counts.turn.as_ref();
+        turn.map(|turn| turn.takes(read)).unwrap_or_default()
+    }
+
+    /// For a reader that is shown no bodies, so that the end of its turn acknowledges none of this mail.
+    pub fn without_bodies(mut self) -> Self {
+        self.inbox_counts.turn.iter_mut().for_each(|turn| turn.room = 0);
+        self
     }
 
     /// The message, if only the first `shown` are shown and that is one.
@@ -195,12 +215,15 @@ impl Mailbox {
             let mut order = Vec::from_iter(tx.may_have_urgent(agent)?.then_some(Only::Urgent));
             order.push(Only::Any);
             let mut found = fetch(tx, agent, &inbox, wanted, page, &order)?;
-            // An open task stays unacknowledged, so a page full of them would hide the other mail for ever.
+            // An open task stays unacknowledged, and so does what is left to the turn's end. A page full of those would
+            // hide the other mail for ever. A reader that gives an offset passes over the second kind itself.
+            let turn = inbox_counts.turn.as_ref().filter(|_| offset == 0);
+            let left_to_turn = turn.map_or(&[][..], |turn| &turn.read);
             if options.unacked
-                && inbox_counts.tasks.unacked > 0
+                && (inbox_counts.tasks.unacked > 0 || !left_to_turn.is_empty())
                 && (offset > 0 || is_crowded(&found, inbox.count(wanted)))
             {
-                order.insert(0, Only::NotOpenTasks);
+                order.insert(0, Only::NotOpenTasksOr(left_to_turn));
                 found = fetch(tx, agent, &inbox, wanted, page, &order)?;
             }
             let total = match page.from {
@@ -318,7 +341,8 @@ impl Mailbox {
         let changed: Vec<_> = changed.map(|(stamped, _)| &stamped.message).collect();
         // Reading an empty inbox makes the agent known, which takes a write only the first time.
         let newcomer = marks.read && !reading.known;
-        if changed.is_empty() && !newcomer {
+        let left_to_turn = reading.left_to_turn(shown);
+        if changed.is_empty() && left_to_turn.is_empty() && !newcomer {
             if reading.is_progress_unrecorded {
                 self.write_progress(agent);
             }
@@ -328,9 +352,14 @@ impl Mailbox {
             if newcomer {
                 record_use(acting.tx, agent)?;
             }
+            if let Some(turn) = &reading.inbox_counts.turn
+                && !left_to_turn.is_empty()
+            {
+                turn_mail::note_read(acting.tx, &turn.conversation, &left_to_turn)?;
+            }
             for message in changed {
                 // A consumer may have claimed the message since `peek`, and then this reader must not settle
-                // stamped.
+                // it.
                 let copy = acting.copy(message.seq)?;
                 if copy.state.is_readable() {
                     acting.apply(message, CopyEvent::Mark(*marks))?;

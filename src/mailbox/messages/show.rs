@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ShowRequest {
-    /// The message's id (required)
+    /// Its id
     pub id: String,
 }
 

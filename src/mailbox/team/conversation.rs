@@ -1,12 +1,14 @@
-//! Recording what happens in a runtime's conversation, and finding what to tell it. Nothing here marks mail.
+//! Recording what happens in a runtime's conversation, and finding what to tell it.
 
 use jiff::Timestamp;
 
 use super::{
+    backlog::{Backlog, Kinds, is_active_here},
     brake::tell_if_newly_braked,
     membership::record_use,
     names,
     state::{end_conversation, record_deaths},
+    turn_mail,
 };
 use crate::{
     mail::{
@@ -34,10 +36,12 @@ use crate::{
 /// How long a conversation counts as live after its last sign, if its process cannot be checked.
 const UNCHECKED_LIFE_MS: i64 = 60 * 60 * 1000;
 
+#[derive(Default)]
 pub struct Begun {
     pub agent: String,
     pub unread: i64,
     pub open_tasks: i64,
+    pub backlog: Backlog,
     /// Another live conversation has the same address.
     pub is_shared: bool,
 }
@@ -47,6 +51,8 @@ pub struct News {
     pub agent: String,
     /// Its unread mail, if some of that is new to the conversation, or is urgent and due to be repeated.
     pub unread: Option<UnreadCounts>,
+    /// What its address had in hand, at the first event after its start that can tell it.
+    pub backlog: Option<Backlog>,
     /// The started tasks of which it is reminded as it stops.
     pub reminders: Vec<Seq>,
     pub needs_primer: bool,
@@ -56,7 +62,7 @@ pub struct News {
 
 impl News {
     fn is_empty(&self) -> bool {
-        self.unread.is_none() && self.reminders.is_empty() && !self.needs_primer
+        self.unread.is_none() && self.backlog.is_none() && self.reminders.is_empty() && !self.needs_primer
     }
 }
 
@@ -86,17 +92,30 @@ impl Step {
         } else {
             Vec::new()
         };
-        if !reminders.is_empty() {
+        let is_heard = after.is_listening_after(event);
+        let backlog = (before.is_fresh && minds_mail && (is_heard || is_stopping))
+            .then(|| Backlog::of(tx, &after.agent))
+            .transpose()?
+            .filter(|backlog| {
+                is_heard || (backlog.needs_turn() && reminders.is_empty() && !before.is_braked())
+            });
+        after.is_fresh &= !is_heard && *event != TurnEvent::Stop;
+        let is_held_for_backlog = is_stopping && backlog.is_some();
+        after.wakeups += i64::from(is_held_for_backlog && !is_told);
+        if is_held_for_backlog || !reminders.is_empty() {
             after.set_activity(Activity::Continuing, now);
         }
-        let needs_primer = after.needs_primer && after.is_listening_after(event);
+        let needs_primer = after.needs_primer && is_heard;
         after.needs_primer &= !needs_primer;
         let news = News {
             agent: after.agent.clone(),
-            unread: is_told.then_some(mail),
+            unread: is_told
+                .then(|| mail.sorted(tx, &after.agent))
+                .transpose()?,
+            backlog,
             reminders,
             needs_primer,
-            is_heard: after.is_listening_after(event),
+            is_heard,
         };
         Ok(Self {
             is_progress_unrecorded: event.is_progress()
@@ -114,6 +133,15 @@ pub struct UnreadCounts {
     pub urgent: i64,
     /// The newest of the messages that may wake the agent.
     pub(in crate::mailbox) newest: Seq,
+    /// Empty until `sorted`, since most hooks have nothing to tell.
+    pub kinds: Kinds,
+}
+
+impl UnreadCounts {
+    pub(super) fn sorted(self, tx: &Tx, agent: &str) -> Result<Self> {
+        let kinds = Kinds::of(tx, agent, &State::is_unread)?;
+        Ok(Self { kinds, ..self })
+    }
 }
 
 pub(super) fn is_live(conversation: &Conversation, now: Timestamp) -> bool {
@@ -186,6 +214,7 @@ pub(in crate::mailbox) fn started(tx: &Tx, present: &Conversation) -> Result<Con
         .is_some_and(|conversation| conversation.live && conversation.host == present.host);
     let mut conversation = Conversation {
         wakes: present.wakes,
+        is_one_shot: present.is_one_shot,
         ..merged(tx, present)?
     };
     if stored.is_some_and(|stored| stored.agent != conversation.agent) {
@@ -201,6 +230,9 @@ pub(in crate::mailbox) fn started(tx: &Tx, present: &Conversation) -> Result<Con
             subagents: 0,
             wakeups: 0,
             wakeups_without_work: 0,
+            read_in_turn: Vec::new(),
+            // At a shared address, the work is the other conversation's.
+            is_fresh: !names::is_taken(tx, &conversation.agent, &conversation)?,
             ..conversation
         };
     }
@@ -214,11 +246,7 @@ pub(in crate::mailbox) fn started(tx: &Tx, present: &Conversation) -> Result<Con
 pub(in crate::mailbox) fn unread(tx: &Tx, agent: &str) -> Result<UnreadCounts> {
     let inbox = tx.inbox(agent)?;
     let count = inbox.count(State::is_unread);
-    // A notice would have a retired agent read, and so bring it back.
-    if count == 0
-        || tx.homes().elsewhere(agent)?.is_some()
-        || tx.agents().get(agent)?.retired.is_some()
-    {
+    if count == 0 || !is_active_here(tx, agent)? {
         return Ok(UnreadCounts::default());
     }
     let page = |only, limit| {
@@ -242,6 +270,7 @@ pub(in crate::mailbox) fn unread(tx: &Tx, agent: &str) -> Result<UnreadCounts> {
         count,
         urgent,
         newest,
+        kinds: Kinds::default(),
     })
 }
 
@@ -288,6 +317,7 @@ impl Mailbox {
             Ok(Begun {
                 unread,
                 open_tasks,
+                backlog: Backlog::of(tx, &conversation.agent)?,
                 is_shared,
                 agent: conversation.agent,
             })
@@ -357,8 +387,12 @@ impl Mailbox {
             return Ok(unlocked.news);
         }
         // The event is applied again under the lock, since the hooks of parallel tool calls run together.
-        let written = self.write_derived_and_ring(|tx| {
+        let settles_mail = *event == TurnEvent::Stop && !unlocked.before.read_in_turn.is_empty();
+        let record = |tx: &Tx| {
             let locked = step(tx)?;
+            if settles_mail {
+                turn_mail::acknowledge(tx, &locked.before)?;
+            }
             for task in &locked.news.reminders {
                 tx.tasks().apply(*task, TaskEvent::Reminded)?;
             }
@@ -370,7 +404,12 @@ impl Mailbox {
                 tx.agents().note_progress(&locked.after.agent)?;
             }
             save(tx, &locked.after).map(|()| locked)
-        });
+        };
+        let written = if settles_mail {
+            self.write_and_ring(record, |_| ())
+        } else {
+            self.write_derived_and_ring(record)
+        };
         let Step {
             news,
             before,
@@ -398,19 +437,17 @@ pub(in crate::mailbox) fn has_live_conversation(tx: &Tx, agent: &str) -> Result<
         .any(|conversation| is_live(conversation, tx.now)))
 }
 
-/// Whether a waiter will be armed when the present turn ends. Between turns, only an armed one counts.
-pub(in crate::mailbox) fn will_be_woken(tx: &Tx, agent: &str) -> Result<bool> {
+/// The conversations for which a waiter will be armed when the present turn ends. Between turns, only an armed one counts.
+pub(in crate::mailbox) fn soon_waiting(tx: &Tx, agent: &str) -> Result<Vec<Conversation>> {
     let now = tx.now;
     let has_turn = |conversation: &Conversation| match conversation.activity {
         Activity::Idle | Activity::Failed | Activity::Limited => false,
         Activity::Waking => now.as_millisecond() - conversation.since < WAKING_MS,
         _ => true,
     };
-    Ok(tx
-        .sessions()
-        .live_conversations(agent)?
-        .iter()
-        .any(|conversation| {
-            conversation.wakes && has_turn(conversation) && is_live(conversation, now)
-        }))
+    let mut conversations = tx.sessions().live_conversations(agent)?;
+    conversations.retain(|conversation| {
+        conversation.wakes && has_turn(conversation) && is_live(conversation, now)
+    });
+    Ok(conversations)
 }

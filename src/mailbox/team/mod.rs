@@ -1,7 +1,9 @@
 //! Who is there: conversations, watches, projects, and the views of a whole team.
 
 pub mod alerts;
+pub mod backlog;
 pub(super) mod brake;
+pub mod caller;
 pub mod conversation;
 pub mod edits;
 mod hand_over;
@@ -16,6 +18,7 @@ pub mod reservations;
 pub mod scan;
 pub mod state;
 pub mod status;
+pub(super) mod turn_mail;
 pub(super) mod unwoken;
 pub mod waiter;
 pub mod who;

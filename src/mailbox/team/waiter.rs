@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
+    backlog::Backlog,
     conversation::{UnreadCounts, merged, save, started, unread},
     membership::record_use,
     state::record_deaths,
@@ -23,6 +24,7 @@ use crate::{
         wait::{Check, WaitCondition},
     },
     platform::running_lock::RunningLock,
+    store::Tx,
 };
 
 const ASK_RUNTIME_EVERY: SignedDuration = SignedDuration::from_millis(400);
@@ -55,8 +57,12 @@ pub struct Waiter<'a> {
 }
 
 pub enum Waited<'a> {
-    /// The conversation is to be woken for its unread mail.
-    Mail { agent: String, unread: UnreadCounts },
+    /// The conversation is to be woken for its unread mail, or for the work that it has found at its start.
+    Mail {
+        agent: String,
+        unread: UnreadCounts,
+        backlog: Option<Backlog>,
+    },
     /// The conversation has another address, or a turn has begun or ended. The wait goes on with this waiter.
     Changed(Waiter<'a>),
     /// The conversation has ended, has another waiter, or cannot be woken.
@@ -184,20 +190,31 @@ impl<'a> Waiter<'a> {
         if !delay.is_zero() && mailbox.now() < earliest {
             return Ok(Check::Nothing(Some(earliest)));
         }
-        if !conversation.is_woken_by(mailbox.store.read(|tx| unread(tx, &self.agent))?.newest) {
+        let reasons = |tx: &Tx| {
+            let unread = unread(tx, &self.agent)?;
+            let backlog = conversation
+                .is_fresh
+                .then(|| Backlog::of(tx, &self.agent))
+                .transpose()?;
+            let is_due = conversation.is_woken_by(unread.newest)
+                || (backlog.is_some_and(Backlog::needs_turn) && !conversation.is_braked());
+            Ok(is_due.then_some((unread, backlog)))
+        };
+        if mailbox.store.read(reasons)?.is_none() {
             return self.renew(mailbox, conversation);
         }
         mailbox.write_derived_and_ring(|tx| {
             let now = mailbox.now();
-            let unread @ UnreadCounts { newest, .. } = unread(tx, &self.agent)?;
             let unchanged = tx
                 .sessions()
                 .conversation(&self.id)?
                 .filter(|stored| stored == conversation);
-            let Some(mut stored) = unchanged.filter(|stored| stored.is_woken_by(newest)) else {
+            let Some((mut stored, (unread, backlog))) = unchanged.zip(reasons(tx)?) else {
                 return Ok(Check::Nothing(Some(now)));
             };
-            stored.woken = newest;
+            let unread = unread.sorted(tx, &self.agent)?;
+            stored.woken = stored.woken.max(unread.newest);
+            stored.is_fresh = false;
             stored.wakeups += 1;
             stored.wakeups_without_work += i64::from(self.rules.spacing.is_some());
             stored.waiter.clear();
@@ -208,6 +225,7 @@ impl<'a> Waiter<'a> {
                 Check::Found(Waited::Mail {
                     agent: stored.agent,
                     unread,
+                    backlog,
                 })
             })
         })

@@ -93,6 +93,14 @@ impl Runtime for Codex {
         let config = &settings.join("config.toml");
         server["env_vars"] = json!(["AGENT_MAIL_AGENT", "CODEX_HOME"]);
         plan.edit(config, &["mcp_servers", "agent-mail"], Edit::Server(server));
+        // Left to itself, Codex asks before the tools that are marked as destructive, and before no others.
+        plan.allow_tools(
+            setup,
+            config,
+            &["mcp_servers", "agent-mail", "default_tools_approval_mode"],
+            |allows| Edit::Suggestion(Some(if allows { "approve" } else { "prompt" }.into())),
+        );
+        plan.records_refusal = true;
         plan.open_to_sandbox(
             setup,
             self,
@@ -183,6 +191,10 @@ impl Runtime for Codex {
         } else {
             Attendance::Interactive
         }
+    }
+
+    fn is_recorded_without_hooks(&self) -> bool {
+        true
     }
 
     fn priming(&self, _: &Input) -> Priming {

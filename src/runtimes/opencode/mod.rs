@@ -12,7 +12,7 @@ use super::{
     setup::{Edit, HooksOff, Plan, Setup},
     tool_path,
 };
-use crate::{mail::error::Result, platform::user_folders::path_from_env};
+use crate::{mail::error::Result, platform::{host, user_folders::path_from_env}};
 
 pub struct OpenCode;
 
@@ -80,6 +80,16 @@ impl Runtime for OpenCode {
 
     fn attendance(&self, input: &Input, _: &str) -> Attendance {
         plugin::attendance(input)
+    }
+
+    /// As `isOneShot` in `plugin.mjs`.
+    fn is_one_shot(&self, host: &str) -> bool {
+        let words = host::arguments(host);
+        let command = words.windows(2).find(|pair| {
+            ["run", "serve", "web", "acp"].contains(&&*pair[1])
+                && !["--prompt", "--agent"].contains(&&*pair[0])
+        });
+        command.is_some_and(|pair| pair[1] == "run")
     }
 
     fn priming(&self, _: &Input) -> Priming {

@@ -31,6 +31,11 @@ import { hook } from '../plugin/hook.mjs'
  */
 
 const EDIT_TOOLS = new Set(['edit', 'write'])
+/** What we report for a turn that has not ended normally. */
+const ENDS = new Map([
+  ['error', 'StopFailure'],
+  ['aborted', 'Interrupt'],
+])
 
 /** @type {(event: string, context: Context, more?: object, signal?: AbortSignal) => Promise<string | undefined>} */
 const report = (event, { sessionManager, cwd, mode }, more, signal) =>
@@ -127,6 +132,8 @@ export default function agentMail(pi) {
   }
 
   pi.on('session_start', async ({ reason }, context) => {
+    // Commands and the MCP server get no event, and a one-shot run may have no record.
+    process.env['AGENT_MAIL_PI_ONE_SHOT'] = String(context.mode !== 'tui')
     await report('SessionStart', context, {
       source: ['new', 'fork'].includes(reason) ? 'clear' : 'resume',
     })
@@ -179,10 +186,7 @@ export default function agentMail(pi) {
   )
 
   pi.on('agent_before_settle', async (event, context) => {
-    const refusal = await report(
-      event.outcome === 'error' ? 'StopFailure' : 'Stop',
-      context,
-    )
+    const refusal = await report(ENDS.get(event.outcome) ?? 'Stop', context)
     return refusal
       ? { entries: entriesWith(event, refusal), continue: true }
       : undefined

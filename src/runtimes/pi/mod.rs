@@ -73,6 +73,11 @@ impl Runtime for Pi {
         plugin::attendance(input)
     }
 
+    /// Pi overwrites its command line, so our extension says this.
+    fn is_one_shot(&self, _: &str) -> bool {
+        std::env::var_os("AGENT_MAIL_PI_ONE_SHOT").is_some_and(|value| value == "true")
+    }
+
     fn priming(&self, _: &Input) -> Priming {
         Priming::SystemPrompt
     }

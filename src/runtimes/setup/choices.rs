@@ -204,8 +204,10 @@ impl Setup {
                     .iter()
                     .find_map(|entry| entry.mailbox.clone().filter(|path| path.is_absolute())),
                 allows_tools: plan.permission().is_none_or(|change| {
-                    read_settings(&change.file)
-                        .is_some_and(|document| self.has_grant(&*document, runtime.name(), change))
+                    read_settings(&change.file).is_some_and(|document| {
+                        self.has_grant(&*document, runtime.name(), change)
+                            || (plan.records_refusal && document.get(&change.path).is_none())
+                    })
                 }),
                 wakes: entries.iter().any(|entry| entry.call.has("--wake")),
             })

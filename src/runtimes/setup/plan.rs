@@ -34,6 +34,8 @@ pub struct Plan {
     permission: Option<usize>,
     /// The grants that are not wanted. Setup takes back only its own, so the settings may still hold one.
     pub(super) withheld: Vec<Change>,
+    /// Refusing to allow our tools writes a value too, so settings that have none show no choice.
+    pub records_refusal: bool,
 }
 
 impl Plan {
