@@ -136,10 +136,19 @@ test('runtimes that are named together keep their own choices', (t) => {
       .runtimes.map((report) => report.choices),
     [
       { agent: null, mailbox: own, allow_tools: false },
-      { agent: 'a:b', mailbox: usual },
+      { agent: 'a:b', mailbox: usual, allow_tools: true },
       { agent: null, mailbox: usual, allow_tools: true },
     ],
   )
+})
+
+test("codex: a refusal of our tools is written down, and so is kept", (t) => {
+  const box = scratch(t)
+  const modes = [['--no-allow-tools'], [], ['--allow-tools']].map((flags) => {
+    box.setup(['codex', ...flags])
+    return /default_tools_approval_mode = "(\w+)"/.exec(box.tree()['.codex/config.toml'])[1]
+  })
+  assert.deepEqual(modes, ['prompt', 'prompt', 'approve'])
 })
 
 test('a flag and its opposite are refused together', (t) => {

@@ -30,13 +30,13 @@ const [LEAD, HELPER] = [
 ]
 const USUAL = { agent: null, mailbox: DEFAULT }
 
-/** The choices that each release made for the user's runtimes, and for Claude Code in the repository. The first never allowed the tools. */
+/** The choices that each release made for the user's runtimes, and for Claude Code in the repository. The first never allowed the tools, which Codex ran unasked in both. */
 const RELEASES = {
   'format-1': {
     runtimes: ALL,
     user: [
       { ...LEAD, allow_tools: false },
-      LEAD,
+      { ...LEAD, allow_tools: true },
       { ...USUAL, allow_tools: false, wake: false },
       HELPER,
       HELPER,
@@ -47,7 +47,7 @@ const RELEASES = {
     runtimes: EVERY,
     user: [
       { ...LEAD, allow_tools: false },
-      LEAD,
+      { ...LEAD, allow_tools: true },
       { ...USUAL, allow_tools: true, wake: true },
       HELPER,
       HELPER,

@@ -255,7 +255,7 @@ test('hooks count open tasks, remind of a started one once, and repeat none of i
   said.push(hook(box, 'a:w', 'Stop'), hook(box, 'a:w', 'Stop'))
   const expected = [
     /1 open task/,
-    /1 unread message for a:w \(1 urgent\)/,
+    /1 unread message for a:w \(1 task; 1 urgent\)/,
     /1 started task.*tasks --to a:w.*finish a:w ID/,
     /^\{\}\s*$/,
   ]

@@ -64,8 +64,8 @@ pub struct Conversation {
     pub is_one_shot: bool,
     /// The outcomes, notices and fyis that it has read in this turn.
     pub read_in_turn: Vec<Seq>,
-    /// It has started or resumed, and has had no turn for the work that its address already had.
-    pub is_fresh: bool,
+    /// Its address had work in hand when it started or resumed, and it has had no turn since.
+    pub owes_backlog: bool,
     /// It is starting in the place of another conversation, and keeps that one's reservations. This is never stored.
     pub is_heir: bool,
     /// Set while its address is still to be chosen. This is never stored.

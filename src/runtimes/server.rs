@@ -183,7 +183,11 @@ impl Caller {
     /// Where only the folder links a server to its conversations, `stored` is a guess. Its process is not.
     fn origin(&self, stored: Option<&Conversation>) -> Origin {
         let Some(runtime) = self.runtime else {
-            return Origin::default();
+            // A runtime that has been wired by hand runs its hooks from the same process.
+            return Origin {
+                host: identity::parent_host(),
+                ..Origin::default()
+            };
         };
         let host = stored.map_or_else(identity::parent_host, |stored| stored.host.clone());
         let known = stored.filter(|_| !runtime.starts_hooks_elsewhere());

@@ -82,7 +82,7 @@ impl Sessions<'_> {
                     cwd: text(row, 26)?,
                     is_one_shot: row.get(27)?,
                     read_in_turn: serde_json::from_str(&text(row, 28)?).unwrap_or_default(),
-                    is_fresh: row.get(29)?,
+                    owes_backlog: row.get(29)?,
                     is_heir: false,
                     naming: None,
                 })
@@ -220,7 +220,7 @@ impl Sessions<'_> {
             conversation.cwd,
             conversation.is_one_shot,
             serde_json::json!(conversation.read_in_turn).to_string(),
-            conversation.is_fresh,
+            conversation.owes_backlog,
         ];
         let places = vec!["?"; values.len()].join(", ");
         self.run(

@@ -73,6 +73,10 @@ impl Backlog {
         })
     }
 
+    pub(super) fn is_empty(self) -> bool {
+        !self.needs_turn() && self.given == 0
+    }
+
     /// The tasks that it has given need nothing from it until mail comes.
     pub fn needs_turn(self) -> bool {
         self.started + self.notices + self.outcomes > 0

@@ -93,13 +93,13 @@ impl Step {
             Vec::new()
         };
         let is_heard = after.is_listening_after(event);
-        let backlog = (before.is_fresh && minds_mail && (is_heard || is_stopping))
+        let backlog = (before.owes_backlog && minds_mail && (is_heard || is_stopping))
             .then(|| Backlog::of(tx, &after.agent))
             .transpose()?
             .filter(|backlog| {
                 is_heard || (backlog.needs_turn() && reminders.is_empty() && !before.is_braked())
             });
-        after.is_fresh &= !is_heard && *event != TurnEvent::Stop;
+        after.owes_backlog &= !is_heard && *event != TurnEvent::Stop;
         let is_held_for_backlog = is_stopping && backlog.is_some();
         after.wakeups += i64::from(is_held_for_backlog && !is_told);
         if is_held_for_backlog || !reminders.is_empty() {
@@ -232,7 +232,8 @@ pub(in crate::mailbox) fn started(tx: &Tx, present: &Conversation) -> Result<Con
             wakeups_without_work: 0,
             read_in_turn: Vec::new(),
             // At a shared address, the work is the other conversation's.
-            is_fresh: !names::is_taken(tx, &conversation.agent, &conversation)?,
+            owes_backlog: !Backlog::of(tx, &conversation.agent)?.is_empty()
+                && !names::is_taken(tx, &conversation.agent, &conversation)?,
             ..conversation
         };
     }

@@ -193,7 +193,7 @@ impl<'a> Waiter<'a> {
         let reasons = |tx: &Tx| {
             let unread = unread(tx, &self.agent)?;
             let backlog = conversation
-                .is_fresh
+                .owes_backlog
                 .then(|| Backlog::of(tx, &self.agent))
                 .transpose()?;
             let is_due = conversation.is_woken_by(unread.newest)
@@ -214,7 +214,7 @@ impl<'a> Waiter<'a> {
             };
             let unread = unread.sorted(tx, &self.agent)?;
             stored.woken = stored.woken.max(unread.newest);
-            stored.is_fresh = false;
+            stored.owes_backlog = false;
             stored.wakeups += 1;
             stored.wakeups_without_work += i64::from(self.rules.spacing.is_some());
             stored.waiter.clear();
