@@ -142,11 +142,13 @@ test('runtimes that are named together keep their own choices', (t) => {
   )
 })
 
-test("codex: a refusal of our tools is written down, and so is kept", (t) => {
+test('codex: a refusal of our tools is written down, and so is kept', (t) => {
   const box = scratch(t)
   const modes = [['--no-allow-tools'], [], ['--allow-tools']].map((flags) => {
     box.setup(['codex', ...flags])
-    return /default_tools_approval_mode = "(\w+)"/.exec(box.tree()['.codex/config.toml'])[1]
+    return /default_tools_approval_mode = "(\w+)"/.exec(
+      box.tree()['.codex/config.toml'],
+    )[1]
   })
   assert.deepEqual(modes, ['prompt', 'prompt', 'approve'])
 })

@@ -3,25 +3,52 @@
 
 const assert = require('node:assert/strict')
 const { test } = require('node:test')
-const { until } = require('../support.js')
+const { EXE, until } = require('../support.js')
 const { Live, RUNTIMES, Window } = require('./support.js')
 
 const WOKEN = ['claude', 'codex', 'opencode', 'pi', 'copilot', 'qwen']
 
 const send = (box, to, ...flags) =>
-  box.run(['send', '--from', 'app:lead', '--to', to, '--subject', 'SECRET', ...flags]).id
+  box.run([
+    'send',
+    '--from',
+    'app:lead',
+    '--to',
+    to,
+    '--subject',
+    'SECRET',
+    ...flags,
+  ]).id
 const sendFyi = (box, to) => send(box, to, '--priority', 'fyi')
 const statusOf = (box, id) => box.run(['show', id]).receipts[0].status
 
 /** For each runtime that can run a command unasked, its flags for that and the call. */
 const SHELLS = {
-  claude: [['--allowedTools=Bash'], (command) => ({ name: 'Bash', input: { command } })],
-  codex: [['--sandbox', 'workspace-write'], (cmd) => ({ name: 'exec_command', input: { cmd } })],
-  gemini: [['--yolo'], (command) => ({ name: 'run_shell_command', input: { command } })],
-  opencode: [[], (command) => ({ name: 'bash', input: { command, description: 'Read' } })],
+  claude: [
+    ['--permission-mode=default', '--allowedTools=Bash'],
+    (command) => ({ name: 'Bash', input: { command } }),
+  ],
+  codex: [
+    ['--sandbox', 'workspace-write'],
+    (cmd) => ({ name: 'exec_command', input: { cmd } }),
+  ],
+  gemini: [
+    ['--yolo'],
+    (command) => ({ name: 'run_shell_command', input: { command } }),
+  ],
+  opencode: [
+    [],
+    (command) => ({ name: 'bash', input: { command, description: 'Read' } }),
+  ],
   pi: [[], (command) => ({ name: 'bash', input: { command } })],
-  copilot: [['--allow-all-tools'], (command) => ({ name: 'bash', input: { command, description: 'Read' } })],
-  qwen: [['--yolo'], (command) => ({ name: 'run_shell_command', input: { command } })],
+  copilot: [
+    ['--allow-all-tools'],
+    (command) => ({ name: 'bash', input: { command, description: 'Read' } }),
+  ],
+  qwen: [
+    ['--yolo'],
+    (command) => ({ name: 'run_shell_command', input: { command } }),
+  ],
 }
 
 for (const runtime of Object.keys(RUNTIMES)) {
@@ -37,10 +64,10 @@ for (const runtime of Object.keys(RUNTIMES)) {
     if (WOKEN.includes(runtime))
       assert.match(request.added, /"reachable":true,"next":\[\]/)
     const byShell = sendFyi(box, agent)
-    request.call(shell(`agent-mail read ${agent}`))
+    request.call(shell(`${EXE} read ${agent}`))
     request = await window.model.next()
     assert.match(request.added, new RegExp(byShell))
-    assert.doesNotMatch(request.added, /agent-mail ack/)
+    assert.doesNotMatch(request.added, /agent-mail ack /)
     assert.equal(statusOf(box, byTool), 'read')
     await window.finish(request)
     await until(() => box.status(agent).unacked === 0)
@@ -76,7 +103,16 @@ for (const runtime of Object.keys(RUNTIMES)) {
     const box = await Live.with(t, [runtime])
     const window = await box.window(runtime)
     let request = await window.prompt('Change your mind')
-    const { id } = box.run(['send', '--from', agent, '--to', 'app:w', '--subject', 'S', '--task'])
+    const { id } = box.run([
+      'send',
+      '--from',
+      agent,
+      '--to',
+      'app:w',
+      '--subject',
+      'S',
+      '--task',
+    ])
     request = await window.use(request, 'mail_cancel', { id })
     request = await window.use(request, 'mail_join', { role: 'Tester' })
     await window.use(request, 'mail_reserve', { paths: ['README.md'] })
@@ -93,10 +129,17 @@ for (const runtime of Object.keys(RUNTIMES)) {
     if (runtime === 'codex') await (await box.window('codex')).quit()
     const model = box.models[runtime]
     for (const env of [{}, { AGENT_MAIL_AGENT: 'app:worker' }]) {
-      const run = box.headless(runtime, [...RUNTIMES[runtime].oneShot('hi'), ...args], { env })
-      let request = await new Window(box, runtime).use(await model.next(), 'mail_read')
+      const run = box.headless(
+        runtime,
+        [...RUNTIMES[runtime].oneShot('hi'), ...args],
+        { env },
+      )
+      let request = await new Window(box, runtime).use(
+        await model.next(),
+        'mail_read',
+      )
       assert.match(request.added, /"reachable":false,"next":\[\]/)
-      request.call(shell(`agent-mail read ${env.AGENT_MAIL_AGENT ?? agent}`))
+      request.call(shell(`${EXE} read ${env.AGENT_MAIL_AGENT ?? agent}`))
       request = await model.next()
       assert.match(request.added, /"next": \[\]/)
       request.say('THE ANSWER')
@@ -115,7 +158,9 @@ for (const runtime of WOKEN) {
     let request = await window.model.next()
     assert.match(
       request.added,
-      new RegExp(`1 started task for ${agent} from before this start.*mail_read with unacked`),
+      new RegExp(
+        `1 started task for ${agent} from before this start.*mail_read with unacked`,
+      ),
     )
     assert.doesNotMatch(request.text, /SECRET/)
     request = await window.use(request, 'mail_read', { unacked: true })
@@ -130,7 +175,6 @@ for (const runtime of WOKEN) {
 
 for (const [runtime, args] of Object.entries({
   claude: ['--continue'],
-  codex: ['resume', '--last'],
   opencode: ['--continue'],
   pi: ['--continue'],
 })) {
@@ -139,7 +183,18 @@ for (const [runtime, args] of Object.entries({
     const agent = `app:${runtime}`
     let window = await box.window(runtime)
     await window.finish(await window.prompt('Lead the team'))
-    box.run(['send', '--from', agent, '--to', 'app:w', '--subject', 'S', '--task', '--due', '2001-01-01'])
+    box.run([
+      'send',
+      '--from',
+      agent,
+      '--to',
+      'app:w',
+      '--subject',
+      'S',
+      '--task',
+      '--due',
+      '2001-01-01',
+    ])
     box.run(['tasks'])
     let request = await window.use(await window.model.next(), 'mail_read')
     assert.match(request.added, /"notice":"late"/)
@@ -148,8 +203,13 @@ for (const [runtime, args] of Object.entries({
 
     window = await box.window(runtime, { args })
     request = await window.model.next()
-    assert.match(request.added, /1 unhandled notice for .* You gave 1 open task/)
-    await window.finish(await window.use(request, 'mail_read', { unacked: true }))
+    assert.match(
+      request.added,
+      /1 unhandled notice for .* You gave 1 open task/,
+    )
+    await window.finish(
+      await window.use(request, 'mail_read', { unacked: true }),
+    )
     await window.model.staysIdle()
     assert.equal(box.status(agent).unacked, 0)
   })

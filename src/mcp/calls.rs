@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{arguments::Arguments, notices::for_tools, spare::Borrowed, terms::ToolTerms, transport::AfterWrite};
+use super::{
+    arguments::Arguments, notices::for_tools, spare::Borrowed, terms::ToolTerms,
+    transport::AfterWrite,
+};
 use crate::{
     mail::{
         address::Address,

@@ -23,7 +23,8 @@ fn parse(command: &str) -> Option<Call> {
     let words = command.strip_prefix("agent-mail ")?.split(' ');
     let mut words = words.map(|word| word.trim_matches(['\'', '"'])).peekable();
     let name = words.next()?;
-    let (operation, arguments, options) = COMMANDS.into_iter().find(|(known, ..)| *known == name)?;
+    let (operation, arguments, options) =
+        COMMANDS.into_iter().find(|(known, ..)| *known == name)?;
     let mut call = Call::new(operation);
     for name in arguments {
         call = call.argument(name, words.next()?);

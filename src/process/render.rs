@@ -239,7 +239,9 @@ impl<'a, Ids> AckAnswer<'a, Ids> {
             skipped_unread: acked.skipped_unread,
             skipped_busy: acked.skipped_busy,
             others: OtherKeys(acked),
-            hint: acked.open_tasks.map(|open| open_tasks_hint(agent, open, &[], terms)),
+            hint: acked
+                .open_tasks
+                .map(|open| open_tasks_hint(agent, open, &[], terms)),
             next: NextCalls::new(agent, &acked.next_steps, terms),
         }
     }

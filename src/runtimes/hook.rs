@@ -339,6 +339,9 @@ impl HookCall<'_> {
                 Reply::Json(runtime.context(self.input, text))
             }));
         }
+        if is_stop && runtime.is_stop_after_failure(self.input) {
+            self.mailbox.keep_turns_mail(&self.present.id)?;
+        }
         let can_speak = !is_stop || runtime.stop_refusal(self.input, String::new()).is_some();
         let news = self
             .mailbox

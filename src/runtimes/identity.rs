@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{ALL, Runtime, Waker, command_line::is_command_of, project::project, variable::Variable};
+use super::{
+    ALL, Runtime, Waker, command_line::is_command_of, project::project, variable::Variable,
+};
 use crate::{
     mail::{
         address::{MAX_ADDRESS, check_address, is_reserved},
@@ -140,7 +142,10 @@ pub fn shell_origin() -> Origin {
         ref nested => {
             let host = parent_host();
             let words = host::arguments(&host);
-            match nested.iter().find(|runtime| is_command_of(**runtime, &words)) {
+            match nested
+                .iter()
+                .find(|runtime| is_command_of(**runtime, &words))
+            {
                 Some(runtime) => origin(*runtime, None, host),
                 None => Origin {
                     host,

@@ -189,6 +189,11 @@ pub trait Runtime: Sync {
     /// The reply that adds `text` to what the model reads next.
     fn context(&self, input: &Input, text: String) -> Value;
 
+    /// Whether the stop that `input` reports follows a failed request, in a runtime that has no event for that.
+    fn is_stop_after_failure(&self, _input: &Input) -> bool {
+        false
+    }
+
     /// The reply to a stop that makes the turn go on with `text`. None if a stop cannot be refused.
     fn stop_refusal(&self, input: &Input, text: String) -> Option<Value>;
 

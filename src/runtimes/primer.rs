@@ -90,7 +90,9 @@ pub fn notice(
         ));
     }
     sentences.extend((backlog.acknowledged > 0).then(|| {
-        format!("That leaves out a task that was acknowledged: mail_tasks with to={agent} lists it.")
+        format!(
+            "That leaves out a task that was acknowledged: mail_tasks with to={agent} lists it."
+        )
     }));
     sentences.extend(given_sentence(agent, backlog.given));
     (!sentences.is_empty()).then(|| format!("{PREFIX}{}", sentences.join(" ")))
@@ -163,7 +165,9 @@ impl Primer<'_> {
             (backlog.outcomes, UNHANDLED_OUTCOME),
         ]);
         let how = match backlog {
-            Backlog { acknowledged: 1.., .. } => format!("mail_read with unacked, and mail_tasks with to={agent}"),
+            Backlog {
+                acknowledged: 1.., ..
+            } => format!("mail_read with unacked, and mail_tasks with to={agent}"),
             _ if backlog.needs_turn() => "mail_read with unacked".into(),
             _ => "mail_read".into(),
         };

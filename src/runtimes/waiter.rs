@@ -117,7 +117,11 @@ impl HookCall<'_> {
                 .next(Duration::MAX)
                 .inspect_err(|_| drop(is_dead().then(|| mailbox.end(&present.id))))?
             {
-                Some(Waited::Mail { agent, unread, backlog }) => break (agent, unread, backlog),
+                Some(Waited::Mail {
+                    agent,
+                    unread,
+                    backlog,
+                }) => break (agent, unread, backlog),
                 Some(Waited::Changed(waiter)) => waiting.change_condition(waiter),
                 Some(Waited::Dismissed) | None => return Ok(Reply::Nothing),
             }

@@ -57,7 +57,8 @@ pub(super) struct Turn {
 impl Turn {
     /// Those of the `messages`, which are being read, that are left to the turn's end from now on.
     pub fn takes<'a>(&self, messages: impl Iterator<Item = &'a Envelope>) -> Vec<Seq> {
-        let new = messages.filter(|message| message.only_informs() && !self.read.contains(&message.seq));
+        let new =
+            messages.filter(|message| message.only_informs() && !self.read.contains(&message.seq));
         new.map(|message| message.seq).take(self.room).collect()
     }
 }
@@ -145,7 +146,10 @@ impl InboxCounts {
             return self.next_steps();
         }
         let ack = (!ids.is_empty()).then_some(Next::Ack(ids));
-        self.steps(ack.into_iter().chain(has_unseen.then_some(Next::ReadUnacked)))
+        self.steps(
+            ack.into_iter()
+                .chain(has_unseen.then_some(Next::ReadUnacked)),
+        )
     }
 }
 

@@ -127,7 +127,10 @@ impl Reading {
 
     /// For a reader that is shown no bodies, so that the end of its turn acknowledges none of this mail.
     pub fn without_bodies(mut self) -> Self {
-        self.inbox_counts.turn.iter_mut().for_each(|turn| turn.room = 0);
+        self.inbox_counts
+            .turn
+            .iter_mut()
+            .for_each(|turn| turn.room = 0);
         self
     }
 

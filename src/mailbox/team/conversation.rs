@@ -62,7 +62,10 @@ pub struct News {
 
 impl News {
     fn is_empty(&self) -> bool {
-        self.unread.is_none() && self.backlog.is_none() && self.reminders.is_empty() && !self.needs_primer
+        self.unread.is_none()
+            && self.backlog.is_none()
+            && self.reminders.is_empty()
+            && !self.needs_primer
     }
 }
 
@@ -109,9 +112,7 @@ impl Step {
         after.needs_primer &= !needs_primer;
         let news = News {
             agent: after.agent.clone(),
-            unread: is_told
-                .then(|| mail.sorted(tx, &after.agent))
-                .transpose()?,
+            unread: is_told.then(|| mail.sorted(tx, &after.agent)).transpose()?,
             backlog,
             reminders,
             needs_primer,

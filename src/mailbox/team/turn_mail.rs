@@ -7,7 +7,7 @@ use crate::{
         error::Result,
         message::Seq,
     },
-    mailbox::sync::bid::may_act,
+    mailbox::{Mailbox, sync::bid::may_act},
     store::Tx,
 };
 
@@ -49,4 +49,16 @@ pub(super) fn acknowledge(tx: &Tx, conversation: &Conversation) -> Result<()> {
         }
     }
     Ok(())
+}
+
+impl Mailbox {
+    /// Keeps the end of the present turn of the conversation `id` from acknowledging anything.
+    pub fn keep_turns_mail(&self, id: &str) -> Result<()> {
+        match self.conversation(id)? {
+            Some(stored) if !stored.read_in_turn.is_empty() => {
+                self.amend(id, |stored| stored.read_in_turn.clear())
+            }
+            _ => Ok(()),
+        }
+    }
 }

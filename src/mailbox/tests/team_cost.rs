@@ -31,6 +31,8 @@ fn give_tasks(f: &Fixture, recipients: impl Iterator<Item = String>) {
     };
     f.mail.send(recipients.map(task).collect()).unwrap();
     f.begin("a:lead");
+    // Only the first event after a start counts the open tasks.
+    f.event("a:lead", TurnEvent::ToolUsed);
 }
 
 #[test]

@@ -193,6 +193,16 @@ impl Runtime for Codex {
         }
     }
 
+    /// The sandbox hides the process from a command, but not the thread's transcript.
+    fn is_one_shot(&self, host: &str) -> bool {
+        let home = std::env::home_dir().unwrap_or_default().join(".codex");
+        let sessions = path_from_env("CODEX_HOME", home).join("sessions");
+        self.attendance(&Input::default(), host) == Attendance::OneShot
+            || self
+                .shell_session()
+                .is_some_and(|id| transcript::is_from_exec(sessions, &id))
+    }
+
     fn is_recorded_without_hooks(&self) -> bool {
         true
     }

@@ -1,9 +1,10 @@
 //! What a thread's transcript says that no event does.
 
 use std::{
-    fs::File,
+    collections::BTreeSet,
+    fs::{self, File},
     io::{BufRead, BufReader, Read, Seek, SeekFrom},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use serde_json::Value;
@@ -69,4 +70,24 @@ fn is_limit(error: &Value) -> bool {
         .iter()
         .any(|limit| kind == limit)
         || details.any(|detail| detail["http_status_code"] == 429)
+}
+
+/// The entries of `folder`, the last by name first.
+fn last_first(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let paths = BTreeSet::from_iter(entries.map(|entry| entry.path()));
+    paths.into_iter().rev()
+}
+
+/// Whether `codex exec` began the thread `id`, on one of the last two days for which `sessions` has a folder.
+pub fn is_from_exec(sessions: PathBuf, id: &str) -> bool {
+    let days = last_first(sessions)
+        .flat_map(last_first)
+        .flat_map(last_first);
+    let ending = format!("{id}.jsonl");
+    days.take(2)
+        .flat_map(last_first)
+        .find(|file| file.to_string_lossy().ends_with(&ending))
+        .and_then(|transcript| header(&transcript))
+        .is_some_and(|thread| thread["source"] == "exec")
 }

@@ -1,6 +1,6 @@
-//! Whether the primer is still in what Gemini's model reads.
+//! Whether the primer is still in what Gemini's model reads, and whether the model has had the last word.
 //!
-//! No hook tells: `PreCompress` runs before every request, whether or not anything is then compressed, and under
+//! No hook tells: `AfterAgent` runs after a failed request too, `PreCompress` runs before every request, whether or not anything is then compressed, and under
 //! `--acp` no `SessionStart` runs. The transcript records each message, and each time that the history is rewritten.
 
 use std::{
@@ -8,6 +8,8 @@ use std::{
     io::{self, Read, Seek, SeekFrom},
     path::Path,
 };
+
+use serde_json::Value;
 
 use crate::runtimes::primer;
 
@@ -48,4 +50,23 @@ pub fn has_primer(transcript: &Path) -> io::Result<bool> {
         end = start;
     }
     Ok(false)
+}
+
+/// Whether `transcript` ends with something that the model was sent and never answered.
+pub fn ends_unanswered(transcript: &Path) -> io::Result<bool> {
+    let mut file = File::open(transcript)?;
+    let start = file.metadata()?.len().saturating_sub(4 * BLOCK_BYTES);
+    let mut tail = Vec::new();
+    file.seek(SeekFrom::Start(start))?;
+    file.take(4 * BLOCK_BYTES).read_to_end(&mut tail)?;
+    let is_users = |line: &[u8]| {
+        let record: Value = serde_json::from_slice(line).ok()?;
+        let author = record["type"].as_str()?;
+        ["user", "gemini"]
+            .contains(&author)
+            .then(|| author == "user")
+    };
+    // Only a tool's result is likely to fill the whole tail.
+    let last = tail.rsplit(|byte| *byte == b'\n').find_map(is_users);
+    Ok(last.unwrap_or(start > 0))
 }

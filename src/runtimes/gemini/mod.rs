@@ -232,6 +232,11 @@ impl Runtime for Gemini {
         hook_specific_context(input, text)
     }
 
+    fn is_stop_after_failure(&self, input: &Input) -> bool {
+        let transcript = input.transcript_path.as_ref();
+        transcript.is_some_and(|file| history::ends_unanswered(file).unwrap_or(false))
+    }
+
     fn stop_refusal(&self, _: &Input, text: String) -> Option<Value> {
         Some(json!({ "decision": "deny", "reason": text }))
     }

@@ -12,7 +12,10 @@ use super::{
     setup::{Edit, HooksOff, Plan, Setup},
     tool_path,
 };
-use crate::{mail::error::Result, platform::{host, user_folders::path_from_env}};
+use crate::{
+    mail::error::Result,
+    platform::{host, user_folders::path_from_env},
+};
 
 pub struct OpenCode;
 
