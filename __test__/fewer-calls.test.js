@@ -158,6 +158,20 @@ test('of two conversations at one address, only the reader acknowledges', (t) =>
   assert.deepEqual(statuses, ['read', 'acked'])
 })
 
+test('the end of a turn leaves the mail of an address whose home has moved to another machine', (t) => {
+  const box = new Scratch(t)
+  const chat = new Chat(box).begin()
+  const id = outcome(box.open())
+  chat.read()
+  box.sql(`UPDATE mailbox SET machine = 'here'; INSERT INTO relay (since) VALUES (0);
+    INSERT INTO relay_homes VALUES ('${LEAD}', 'there', 1)`)
+  chat.hook('Stop')
+  assert.deepEqual(
+    [statusOf(box, id), box.sql('SELECT activity FROM sessions')],
+    ['read', [{ activity: 'idle' }]],
+  )
+})
+
 test('following next comes to an end, with more earlier fyis than a page or a turn holds', (t) => {
   const box = new Scratch(t)
   const mail = box.open()

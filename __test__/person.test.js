@@ -51,7 +51,7 @@ test('the primer names the person', (t) => {
   })
   assert.match(
     box.exec(['hook', 'claude', '--agent', 'app:w'], { input }).stdout,
-    /decision, write to app:human/,
+    /decision, ask app:human/,
   )
 })
 
