@@ -257,7 +257,7 @@ test('pi: with no setup, the MCP settings and the consume command of docs/other-
   await box.reaches('app:other', 'idle')
   box.send('app:other')
   const request = await box.models.pi.next()
-  assert.match(request.added, /SECRET body[^]*Act on this mail/)
+  assert.match(request.added, /SECRET body[^]*Do the work in this mail/)
   request.call({
     ...RUNTIMES.pi.mcp('mail_send'),
     input: { to: 'app:lead', subject: 'Done' },
