@@ -169,6 +169,16 @@ pub trait Runtime: Sync {
     /// Whether a person, a program or nobody attends the conversation. `host` names the runtime's process.
     fn attendance(&self, input: &Input, host: &str) -> Attendance;
 
+    /// Whether the process `host` is a one-shot run, as far as a command or the MCP server can tell without an event.
+    fn is_one_shot(&self, host: &str) -> bool {
+        self.attendance(&Input::default(), host) == Attendance::OneShot
+    }
+
+    /// Whether a conversation gets a record even if no hook runs, so that only a reported turn shows that they do.
+    fn is_recorded_without_hooks(&self) -> bool {
+        false
+    }
+
     fn priming(&self, input: &Input) -> Priming;
 
     /// Whether the primer has gone from what the model reads, or was never there, with no event that says so.
@@ -178,6 +188,11 @@ pub trait Runtime: Sync {
 
     /// The reply that adds `text` to what the model reads next.
     fn context(&self, input: &Input, text: String) -> Value;
+
+    /// Whether the stop that `input` reports follows a failed request, in a runtime that has no event for that.
+    fn is_stop_after_failure(&self, _input: &Input) -> bool {
+        false
+    }
 
     /// The reply to a stop that makes the turn go on with `text`. None if a stop cannot be refused.
     fn stop_refusal(&self, input: &Input, text: String) -> Option<Value>;

@@ -93,6 +93,14 @@ impl Runtime for Codex {
         let config = &settings.join("config.toml");
         server["env_vars"] = json!(["AGENT_MAIL_AGENT", "CODEX_HOME"]);
         plan.edit(config, &["mcp_servers", "agent-mail"], Edit::Server(server));
+        // Left to itself, Codex asks before the tools that are marked as destructive, and before no others.
+        plan.allow_tools(
+            setup,
+            config,
+            &["mcp_servers", "agent-mail", "default_tools_approval_mode"],
+            |allows| Edit::Suggestion(Some(if allows { "approve" } else { "prompt" }.into())),
+        );
+        plan.records_refusal = true;
         plan.open_to_sandbox(
             setup,
             self,
@@ -183,6 +191,20 @@ impl Runtime for Codex {
         } else {
             Attendance::Interactive
         }
+    }
+
+    /// The sandbox hides the process from a command, but not the thread's transcript.
+    fn is_one_shot(&self, host: &str) -> bool {
+        let home = std::env::home_dir().unwrap_or_default().join(".codex");
+        let sessions = path_from_env("CODEX_HOME", home).join("sessions");
+        self.attendance(&Input::default(), host) == Attendance::OneShot
+            || self
+                .shell_session()
+                .is_some_and(|id| transcript::is_from_exec(sessions, &id))
+    }
+
+    fn is_recorded_without_hooks(&self) -> bool {
+        true
     }
 
     fn priming(&self, _: &Input) -> Priming {
