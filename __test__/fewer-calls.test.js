@@ -209,6 +209,19 @@ test('a one-shot run is not told to wait, with or without a record', async (t) =
   }
 })
 
+test("the shell's other commands know their conversation too", (t) => {
+  const box = new Scratch(t)
+  const { env } = new Chat(box, 's1', {
+    CLAUDE_CODE_SESSION_ATTENDED: '0',
+  }).begin()
+  outcome(box.open())
+  const next = (...args) => box.run(args, { env }).next
+  assert.deepEqual(next('watch', LEAD, '--once'), [`agent-mail read ${LEAD}`])
+  next('read', LEAD)
+  assert.deepEqual(next('watch', LEAD, '--once'), [])
+  assert.equal(next('send', '--to', 'a:w', '--subject', 'S'), undefined)
+})
+
 test('a conversation that the brake has stopped is not reachable', (t) => {
   const box = new Scratch(t)
   const chat = new Chat(box).begin()

@@ -105,7 +105,7 @@ exports.PLAN_SCENARIOS = {
       assert.match(
         notice.body,
         RegExp(
-          `waits for task ${first.id}, which has failed.*reassign.*${first.id}.*cancel.*${id}`,
+          `waits for task ${first.id}, which has failed.*(reassign|mail_cancel).*${first.id}.*cancel.*${id}`,
         ),
       )
       const again = await front.call('reassign', {

@@ -322,11 +322,14 @@ const TASK_SCENARIOS = {
           agentState: 'retired',
         })
       })
-      await t.test("is reassigned by the notice's command", () => {
-        const command = /`agent-mail (reassign [^`]+)`/.exec(notices[1].body)[1]
-        assertHas(box.run(command.replaceAll(/['"]/g, '').split(' ')), {
-          recipient: 'a:x',
-        })
+      await t.test("is reassigned by the notice's command", async () => {
+        const [, command] = /free: `([^`]+)`/.exec(notices[1].body)
+        if (command.startsWith('mail_')) {
+          await front.call(...front.parseStep(command))
+        } else {
+          box.run(command.replaceAll(/['"]/g, '').split(' ').slice(1))
+        }
+        assertHas((await front.call('tasks'))[0], { to: 'a:x' })
       })
     },
   },

@@ -216,6 +216,10 @@ test("a notice of a stall has the recipient's work", NOT_WINE, async (t) => {
   const looks = {
     read: (box) => box.run(['read', 'a:lead']).messages[0],
     claim: (box) => box.run(['claim', 'a:lead']).delivery.message,
+    start(box, hook) {
+      hook('SessionStart')
+      return lastMessage(box)
+    },
     hook(box, hook) {
       hook('UserPromptSubmit')
       return lastMessage(box)
@@ -236,6 +240,15 @@ test("a notice of a stall has the recipient's work", NOT_WINE, async (t) => {
         assertHas(message, { notice, work: { ...work, dirty: 1 } })
         assert.ok(!message.body.includes(work.folder))
       })
+})
+
+test('the notice of a retirement has work', NOT_WINE, (t) => {
+  const box = new Scratch(t)
+  const work = repository(box)
+  converse(box, 'a:w', work.folder)
+  box.run([...TASK, '--to', 'a:w'])
+  box.run(['retire', 'a:w'])
+  assertHas(lastMessage(box), { notice: 'gone', work })
 })
 
 test('many notices ask a hanging git once for each folder', POSIX, (t) => {

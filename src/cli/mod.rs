@@ -32,6 +32,7 @@ pub fn main() -> ExitCode {
     if args.first().is_some_and(|name| name == hook::SPEC.name) {
         return hook::never_failing(|| run(args));
     }
+    crate::process::find_origin_with(crate::runtimes::identity::shell_origin);
     std::panic::set_hook(Box::new(|panic| {
         output::error(&format!(
             "Internal error in agent-mail {}: {panic}. Please report it.",

@@ -15,7 +15,7 @@ use crate::{
     },
     mailbox::messages::read::{ReadRequest, Reading},
     process::{keys, output, parts, render::ReadAnswer},
-    runtimes::identity::{is_models_shell, shell_origin},
+    runtimes::identity::is_models_shell,
 };
 
 pub const SPEC: Spec = Spec {
@@ -93,7 +93,6 @@ fn run(args: &Args) -> Result<()> {
     };
     let printer = args.printer()?;
     output::wait_until_writable()?;
-    crate::process::find_origin_with(shell_origin);
     let mailbox = crate::process::unopened_mailbox()?;
     let thread = args.text("thread");
     let reading = match &thread {

@@ -20,7 +20,7 @@ use crate::{
     mailbox::{
         Mailbox,
         tasks::{
-            due::{Poll, raise_notices_with},
+            due::{Poll, raise_notices},
             notices::tell_outcome,
         },
         team::membership::{is_use_unrecorded, record_use},
@@ -312,7 +312,7 @@ impl Mailbox {
             if is_use_unrecorded(tx, &claimant.agent)? {
                 record_use(tx, &claimant.agent)?;
             }
-            raise_notices_with(tx, poll, Some(&work))?;
+            raise_notices(tx, poll, &work)?;
             let now_ms = tx.now_ms();
             let mut claim = Claim::default();
             while let Some(copy) = claimant.candidate(tx, now_ms, Only::Any)? {

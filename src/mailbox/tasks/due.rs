@@ -203,16 +203,8 @@ impl DueNotices {
 }
 
 /// Raises one batch of the notices that are due, as part of a change, and says whether more may remain.
-pub(in crate::mailbox) fn raise_notices(tx: &Tx, poll: Poll) -> Result<bool> {
-    raise_notices_with(tx, poll, None)
-}
-
-/// With `work`, a stall whose folder has not been read is left to the next look.
-pub(in crate::mailbox) fn raise_notices_with(
-    tx: &Tx,
-    poll: Poll,
-    work: Option<&WorkByFolder>,
-) -> Result<bool> {
+/// A stall whose folder `work` has not read is left to the next look.
+pub(in crate::mailbox) fn raise_notices(tx: &Tx, poll: Poll, work: &WorkByFolder) -> Result<bool> {
     let mut stalls = Stalls::new(tx);
     let mut due = DueNotices::find(&mut stalls, poll)?;
     if due.is_empty() {
@@ -259,12 +251,7 @@ fn due_duties(stalls: &mut Stalls, poll: Poll) -> Result<Vec<Duty>> {
 }
 
 /// Raises the notices of the task `seq`, and sets when it is next to be examined.
-fn examine(
-    stalls: &mut Stalls,
-    seq: Seq,
-    recipient: &str,
-    work: Option<&WorkByFolder>,
-) -> Result<()> {
+fn examine(stalls: &mut Stalls, seq: Seq, recipient: &str, work: &WorkByFolder) -> Result<()> {
     let tx = stalls.tx;
     let now = tx.now_ms();
     stalls.catch_up(recipient)?;
@@ -284,9 +271,9 @@ fn examine(
     let stall = stalls.unreported(task)?;
     if let Some(stall) = stall.filter(|stall| stall.at <= now) {
         let standing = stalls.standing(recipient)?;
-        let work = match work.zip(standing.folder()) {
-            Some((work, folder)) if !work.has_read(folder) => return Ok(()),
-            place => place.and_then(|(work, folder)| work.get(folder)),
+        let work = match standing.folder() {
+            Some(folder) if !work.has_read(folder) => return Ok(()),
+            folder => folder.and_then(|folder| work.get(folder)),
         };
         tell_stalled(stalls, task, stall, work)?;
     }
@@ -296,7 +283,7 @@ fn examine(
 }
 
 impl Mailbox {
-    /// What a change that is about to call `raise_notices_with` needs to know.
+    /// What a change that is about to call `raise_notices` needs to know.
     pub(in crate::mailbox) fn work_for_notices(&self, poll: Poll) -> Result<WorkByFolder> {
         let due = self.store.read(|tx| DueNotices::look(tx, poll))?;
         Ok(WorkByFolder::of(&due.folders))
@@ -306,7 +293,7 @@ impl Mailbox {
     fn raise_one_batch(&self, poll: Poll, work: &WorkByFolder) -> Result<bool> {
         let raise = |tx: &Tx| {
             let before = tx.rows_changed();
-            raise_notices_with(tx, poll, Some(work)).map(|_| tx.rows_changed() > before)
+            raise_notices(tx, poll, work).map(|_| tx.rows_changed() > before)
         };
         self.in_passing(|| self.write_and_ring(raise, |_| ()))
     }

@@ -50,7 +50,7 @@ pub(super) fn moves_while_waiting(
                     .argument("id", ended.id.as_str())
                     .option("to", ended.recipient.as_str())
                     .option("any", ended.recipient.ends_with('*').then_some(true))
-                    .option("note", "WHAT TO CHANGE")
+                    .option("note", "TEXT")
             )
         ),
         Some(ended) => format!(

@@ -89,6 +89,16 @@ impl WorkByFolder {
 }
 
 impl Mailbox {
+    /// What a change needs to know that is about to make `agent` gone.
+    pub(in crate::mailbox) fn work_left_by(&self, agent: &str) -> Result<WorkByFolder> {
+        let folder = self.store.read(|tx| {
+            let has_tasks = tx.tasks().oldest_open(agent)?.is_some();
+            let standing = Stalls::new(tx).standing(agent)?;
+            Ok(standing.folder().filter(|_| has_tasks).map(String::from))
+        })?;
+        Ok(WorkByFolder::of(&BTreeSet::from_iter(folder)))
+    }
+
     /// The work in the folder of `agent`, if that is on this machine. This may take two seconds, so call it before a change.
     pub fn work_of(&self, agent: &str) -> Option<Work> {
         let standing = self.store.read(|tx| Stalls::new(tx).standing(agent)).ok()?;

@@ -296,6 +296,8 @@ impl Mailbox {
 
     /// With `announces`, the caller tells the conversation how much is unread, and no notice repeats that.
     pub fn begin(&self, present: &Conversation, announces: bool) -> Result<Begun> {
+        let agent = self.store.read(|tx| merged(tx, present))?.agent;
+        let work = self.work_for_notices(Poll::SomeRecipientsOf(&agent))?;
         self.change(|tx| {
             let mut conversation = started(tx, present)?;
             record_deaths(tx, &conversation.agent)?;
@@ -305,7 +307,7 @@ impl Mailbox {
             {
                 record_use(tx, &conversation.agent)?;
             }
-            raise_notices(tx, Poll::SomeRecipientsOf(&conversation.agent))?;
+            raise_notices(tx, Poll::SomeRecipientsOf(&conversation.agent), &work)?;
             let UnreadCounts {
                 count: unread,
                 newest,

@@ -220,6 +220,7 @@ impl Mailbox {
 
     /// Takes `agent` out of the team. Its mail is kept.
     pub fn retire(&self, agent: &Address) -> Result<Retired> {
+        let work = self.work_left_by(agent)?;
         if is_person(agent) {
             return Err(BadInput::RetiringPerson {
                 agent: agent.to_string(),
@@ -250,7 +251,7 @@ impl Mailbox {
             })?;
             end_reservations_if_left(tx, agent)?;
             check_tasks_by(tx, agent, 0)?;
-            while raise_notices(tx, Poll::Nobody)? {}
+            while raise_notices(tx, Poll::Nobody, &work)? {}
             Ok(Retired {
                 agent: agent.to_string(),
                 unread: tx.inbox(agent)?.count(State::is_unread),

@@ -298,9 +298,12 @@ impl Model {
     fn apply(&mut self, next: Move) {
         let last = self.f.mail.store.read(|tx| tx.last_seq()).unwrap();
         let name = self.names[next.0].clone();
-        match self.act(next) {
-            Ok(true) => self.note_progress(&name, last),
-            Ok(false) => {}
+        let acted = self.act(next);
+        let standing = self.f.mail.store.read(|tx| state_of(tx, &name)).unwrap();
+        match acted {
+            // A call that leaves its agent gone is an orphan's, even if the agent comes back later.
+            Ok(true) if !standing.state.has_left() => self.note_progress(&name, last),
+            Ok(_) => {}
             Err(refusal) => assert_ne!(refusal.code(), "storage"),
         }
     }
