@@ -7,12 +7,7 @@ use serde_json::json;
 
 use crate::{
     cli::spec::{Args, Spec, agent, minutes, number, switch, text},
-    mail::{
-        check::finish_command,
-        error::Result,
-        terms::{Shell, Terms},
-        text::shell_word,
-    },
+    mail::{check::finish_command, error::Result, terms::Shell, text::shell_word},
     mailbox::{
         Mailbox,
         delivery::claim::{Claim, ClaimRequest, Claimant, Delivery, Failure},
