@@ -337,7 +337,7 @@ fn a_waiting_task_cannot_be_finished_answered_or_acknowledged() {
 }
 
 #[test]
-#[cfg_attr(windows, ignore = "a runtime's process cannot be seen there")]
+#[cfg(not(windows))]
 fn a_waiting_task_follows_its_recipient_to_another_address() {
     let (f, first, second) = plan("a:x");
     f.begin("a:x");
