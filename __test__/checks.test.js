@@ -86,7 +86,9 @@ test('a check names the commit only if it ran on that', POSIX, async (t) => {
 
 test('a check that is killed leaves the task open', POSIX, (t) => {
   const { box, finish, state } = checkedTask(t, 'kill -9 $$')
-  assert.match(box.fail(finish), /failed \(signal: 9.* still open/)
+  const { status, stderr } = box.exec(finish)
+  assert.equal(status, 1)
+  assert.match(stderr, /^\n{"error": .*failed \(signal: 9.* still open/)
   assert.equal(state(), 'pending')
 })
 

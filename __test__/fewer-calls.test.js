@@ -371,3 +371,39 @@ test('the tools say which arguments they need, and which of them are destructive
     ['cancel', 'join', 'reserve'],
   )
 })
+
+test('the end of a turn acknowledges an outcome that it has waited for', (t) => {
+  const box = new Scratch(t)
+  const chat = new Chat(box).begin()
+  const reply = outcome(box.open())
+  box.run(['outcome', box.run(['show', reply]).reply_to], { env: chat.env })
+  chat.hook('Stop')
+  assert.equal(statusOf(box, reply), 'acked')
+})
+
+test('the end of a turn leaves what a subagent has read', (t) => {
+  const box = new Scratch(t)
+  const chat = new Chat(box).begin()
+  const replies = [{}, { agent_id: 'helper' }].map((reader) => {
+    const reply = outcome(box.open())
+    chat.read()
+    chat.hook('PostToolUse', { tool_name: 'Bash', ...reader })
+    return reply
+  })
+  chat.hook('Stop')
+  assert.deepEqual(
+    replies.map((id) => statusOf(box, id)),
+    ['acked', 'read'],
+  )
+})
+
+test('the hint for a task with a check is the command that finishes it', async (t) => {
+  const box = new Scratch(t)
+  const { id } = box
+    .open()
+    .send({ ...TASK, to: 'a:b', check: 'node --version' })
+  const { hint } = await (await connect(box)).run('read')
+  const [, command] = /`agent-mail (.+?)`/.exec(hint)
+  assert.equal(box.exec(command.split(' ')).status, 0)
+  assert.equal(box.run(['show', id]).checked.command, 'node --version')
+})

@@ -50,3 +50,19 @@ test("an onlooker's outcome leaves the sender's mail unread", async (t) => {
     assert.equal(unreadAfter({ AGENT_MAIL_AGENT: 'a:lead' }), 0)
   })
 })
+
+test('a wait for a task ends when that is stranded', (t) => {
+  const box = new Scratch(t)
+  const mail = box.open()
+  const task = { from: 'a:lead', to: 'a:w', subject: 's', task: true }
+  const first = mail.send(task)
+  const { id } = mail.send({ ...task, after: [first.id] })
+  mail.cancel('a:lead', first.id)
+  const { state, notice, timeout } = box.run(['outcome', id])
+  assert.deepEqual([state, notice, timeout], ['waiting', 'stranded', false])
+  assert.match(box.exec(['tasks', '--text']).stdout, /stranded/)
+  assert.match(
+    box.exec(['show', id, '--text']).stdout,
+    /Waits for \w+, which was cancelled/,
+  )
+})

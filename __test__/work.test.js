@@ -5,6 +5,7 @@ const assert = require('node:assert/strict')
 const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
+const { connect } = require('./mcp-support.js')
 const { commitAll, git, repository } = require('./repository-support.js')
 const { NOT_WINE, POSIX, Scratch, assertHas, range } = require('./support.js')
 
@@ -278,3 +279,96 @@ test('git is asked while no lock is held', POSIX, (t) => {
   box.run(['claim', 'a:lead'], { env })
   assert.equal(box.status('a:log').unread, 2)
 })
+
+test(
+  'mail_finish names the commit in another worktree, and looks into no other repository',
+  NOT_WINE,
+  async (t) => {
+    const box = new Scratch(t)
+    const { folder } = repository(box)
+    const side = path.join(box.home, 'side')
+    git(box, folder, 'worktree', 'add', '-b', 'side', side)
+    const commit = commitAll(box, side)
+    const { id } = box.run([...TASK, '--to', 'a:b'])
+    const tools = await connect(box, { cwd: folder })
+    const cwd = repository(box, 'secret').folder
+    assert.match(
+      await tools.fail('finish', { id, cwd }),
+      /cwd must be a folder within yours/,
+    )
+    const { reply } = await tools.run('finish', { id, cwd: '../side' })
+    assertHas(box.run(['show', reply]).work, {
+      folder: side,
+      branch: 'side',
+      commit,
+    })
+  },
+)
+
+test("a project does not learn of another's work", NOT_WINE, async (t) => {
+  await t.test(
+    'by waiting for a task that has been reassigned there',
+    (subtest) => {
+      const box = new Scratch(subtest)
+      const mail = box.open()
+      const first = mail.send({
+        from: 'b:lead',
+        to: 'a:w',
+        subject: 's',
+        task: true,
+      })
+      const { id } = mail.reassign('b:lead', first.id, { to: 'b:w' })
+      const { reply } = mail.finish('b:w', id, { cwd: repository(box).folder })
+      assert.ok(mail.show(reply).work)
+      assert.deepEqual(
+        box.run([...TASK, '--to', 'a:w', '--after', first.id]).after,
+        [{ id, reply }],
+      )
+    },
+  )
+  await t.test('by giving a task that nobody takes up', (subtest) => {
+    const box = new Scratch(subtest)
+    converse(box, 'b:w', repository(box).folder)('SessionEnd')
+    box.run([...TASK, '--to', 'b:w'])
+    box.pass(2)
+    assertHas(box.run(['read', 'a:lead']).messages[0], {
+      notice: 'gone',
+      work: undefined,
+    })
+  })
+})
+
+test(
+  'a task says how far the tasks before it, and its former worker, had come',
+  NOT_WINE,
+  (t) => {
+    const box = new Scratch(t)
+    const work = repository(box)
+    converse(box, 'a:w', work.folder)
+    const first = box.run([...TASK, '--to', 'a:w'])
+    box.run([...TASK, '--to', 'a:y', '--after', first.id])
+    box.run(['read', 'a:w'])
+    box.write('app/half-done', '')
+    const { id, reassigned_from } = box.run([
+      'reassign',
+      'a:lead',
+      first.id,
+      '--to',
+      'a:x',
+    ])
+    assert.deepEqual(reassigned_from, {
+      id: first.id,
+      agent: 'a:w',
+      work: { ...work, dirty: 1 },
+    })
+    const done = { ...work, commit: commitAll(box, work.folder) }
+    const { reply } = box.run(['finish', 'a:x', id], { cwd: work.folder })
+    assert.deepEqual(box.run(['read', 'a:y']).messages[0].after, [
+      { id, reply, work: done },
+    ])
+    assertHas(box.run(['tasks', '--to', 'a:x', '--all'])[0], {
+      reply,
+      work: done,
+    })
+  },
+)

@@ -1,5 +1,7 @@
 //! A runtime's conversation: where it is in its turn, and which mail it has been told of.
 
+use serde::{Deserialize, Serialize};
+
 use super::message::Seq;
 
 const REPEAT_URGENT_MS: i64 = 60 * 1000;
@@ -8,6 +10,14 @@ pub const MAX_WAKEUPS: i64 = 20;
 const MAX_OPEN_PROMPTS: usize = 50;
 /// The most messages that the end of one turn acknowledges.
 pub const MAX_READ_IN_TURN: usize = 200;
+
+/// The outcomes, notices and fyis that a conversation has read in this turn.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReadInTurn {
+    pub messages: Vec<Seq>,
+    /// How many of the first were read by the main agent. A read passes for its own until its tool call has ended.
+    confirmed: usize,
+}
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Conversation {
@@ -62,8 +72,7 @@ pub struct Conversation {
     pub cwd: String,
     /// It prints one answer and exits.
     pub is_one_shot: bool,
-    /// The outcomes, notices and fyis that it has read in this turn.
-    pub read_in_turn: Vec<Seq>,
+    pub read_in_turn: ReadInTurn,
     /// Its address had work in hand when it started or resumed, and it has had no turn since.
     pub owes_backlog: bool,
     /// It is starting in the place of another conversation, and keeps that one's reservations. This is never stored.
@@ -250,6 +259,15 @@ impl Conversation {
         }
     }
 
+    /// How many more messages the end of its turn can acknowledge. It takes none while a subagent runs whose calls cannot
+    /// be told from its own.
+    pub fn room_in_turn(&self) -> usize {
+        match self.subagents {
+            0 => MAX_READ_IN_TURN.saturating_sub(self.read_in_turn.messages.len()),
+            _ => 0,
+        }
+    }
+
     pub fn is_braked(&self) -> bool {
         self.wakeups >= MAX_WAKEUPS
     }
@@ -279,7 +297,7 @@ impl Conversation {
         self.since = now;
         self.turn = turn.into();
         // A turn that reported no end did not end normally.
-        self.read_in_turn.clear();
+        self.read_in_turn = ReadInTurn::default();
         self.subagents = 0;
         if !prompt.keeps_waiter {
             self.waiter.clear();
@@ -303,8 +321,14 @@ impl Conversation {
         if event.is_from_person() || *event == TurnEvent::ToolUsed {
             self.wakeups_without_work = 0;
         }
-        if event.is_end() || matches!(event, TurnEvent::Busy { .. }) {
-            self.read_in_turn.clear();
+        let read = &mut self.read_in_turn;
+        match event {
+            TurnEvent::ToolUsed => read.confirmed = read.messages.len(),
+            TurnEvent::SubagentToolUsed(_) => read.messages.truncate(read.confirmed),
+            _ if event.is_end() || matches!(event, TurnEvent::Busy { .. }) => {
+                *read = ReadInTurn::default()
+            }
+            _ => {}
         }
         match event {
             TurnEvent::Prompt(prompt) => self.begin_turn(prompt, newest, now),

@@ -112,7 +112,7 @@ pub enum TaskError {
     AnyAcrossRelay {
         agents: [String; 2],
     },
-    /// Its recipient does not have the task, so that can be neither finished nor answered.
+    /// Its recipient does not have the task, so that cannot be finished, answered or marked.
     Unreleased {
         id: String,
     },
@@ -311,8 +311,8 @@ impl TaskError {
                 option("to")
             ),
             Self::Unreleased { id } => format!(
-                "Task {id} has not been delivered, since the tasks that it waits for were not done; nothing was sent. \
-                 Its recipient gets it once they are. To change it, its sender cancels it and gives a new one."
+                "Task {id} has not been delivered, so nothing was changed. A waiting task reaches its recipient once \
+                 the tasks before it are done. To change it, its sender cancels it and gives a new one."
             ),
             Self::ReassignToMany => {
                 format!(

@@ -1,5 +1,6 @@
 //! What each tool does.
 
+use std::path::{Path, PathBuf};
 use std::{
     sync::mpsc::{Receiver, SyncSender},
     time::Duration,
@@ -22,6 +23,7 @@ use crate::{
         error::{Error, Result},
         page,
         task_error::TaskError,
+        text::clip,
     },
     mailbox::{
         Mailbox,
@@ -37,6 +39,7 @@ use crate::{
         },
     },
     platform::paths,
+    platform::{paths::real_path, repository::Checkout},
     process::{
         advice::{NOTE, note_if, rest_of_list},
         output::{self, snake, without_empty},
@@ -200,13 +203,28 @@ fn answer_sent(mailbox: &Mailbox, sent: &Sent) -> Result<Answer> {
     answer(&SendAnswer::new(mailbox, sent, row, &ToolTerms))
 }
 
+/// The server runs outside the agent's sandbox, so it looks into no repository but the agent's own.
+fn own_worktree(own: PathBuf, given: Option<PathBuf>) -> Result<PathBuf> {
+    let Some(folder) = given.map(|given| own.join(given)) else {
+        return Ok(own);
+    };
+    let repository = |folder: &Path| Checkout::containing(folder).repository().to_owned();
+    let is_own =
+        real_path(&folder).starts_with(real_path(&own)) || repository(&folder) == repository(&own);
+    if folder.is_dir() && is_own {
+        return Ok(folder);
+    }
+    Err(Error::Missing(format!(
+        "cwd must be a folder within yours, or in another worktree of your repository, got {}. Leave it out, or run `agent-mail finish` in a shell there.",
+        clip(&folder.to_string_lossy())
+    )))
+}
+
 pub fn finish(mut call: Call) -> Result<Answer> {
     let id = call.id()?;
     let agent = call.agent;
-    let request = FinishRequest {
-        cwd: Some(call.caller.folder),
-        ..call.arguments.request()?
-    };
+    let mut request: FinishRequest = call.arguments.request()?;
+    request.cwd = Some(own_worktree(call.caller.folder, request.cwd)?);
     let finished = call.mailbox.finish(&agent, &id, request)?;
     answer(&FinishAnswer::new(
         &call.mailbox,

@@ -74,7 +74,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_read",
         operation: "read",
-        about: "Read your unread mail. Then do only what it and next ask.",
+        about: "Read your unread mail. Then do what it asks, and any calls in next.",
         effect: Effect::Additive,
         required: &[],
         schemas: &[schema::<ReadRequest>, schema::<ReadArguments>],
@@ -101,7 +101,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_cancel",
         operation: "cancel",
-        about: "Withdraw what you sent, or reassign a task: its new worker gets reason.",
+        about: "Withdraw what you sent, or reassign a task. Those that wait for it follow.",
         effect: Effect::Destructive,
         required: &["id"],
         schemas: &[

@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use crate::{
     mail::{
-        task::Task,
+        check::finish_command,
+        message::Envelope,
         task_error::finish_call,
         terms::{Call, Shell, Terms},
     },
@@ -36,16 +37,27 @@ impl<T> Noted<T> {
 
 /// Says how to end the agent's `open` tasks, of which the answer has those in `shown`. This is no part of `next`, whose
 /// calls can be made without doing any work.
-pub fn open_tasks_hint(agent: &str, open: i64, shown: &[&Task], terms: &dyn Terms) -> String {
+pub fn open_tasks_hint(agent: &str, open: i64, shown: &[&Envelope], terms: &dyn Terms) -> String {
     let finish = finish_call(agent, "ID").option("body", "RESULT");
-    let mut hint = format!(
-        "Do the task, commit any changes, then: {} (with {} if it cannot be done). It needs no other reply.",
-        terms.call(&finish),
-        terms.option("fail")
-    );
-    if shown.iter().any(|task| task.check.is_some()) {
+    let fail = terms.option("fail");
+    let mut hint = match shown {
+        [task] if task.check().is_some() => format!(
+            "Do the task, commit any changes, then finish it with its check in the shell: `{}`. If it cannot be done: {}. It needs no other reply.",
+            finish_command(task, &task.id, "RESULT"),
+            terms.call(
+                &finish_call(agent, "ID")
+                    .option("fail", true)
+                    .option("body", "WHY")
+            )
+        ),
+        _ => format!(
+            "Do the task, commit any changes, then: {} (with {fail} if it cannot be done). It needs no other reply.",
+            terms.call(&finish),
+        ),
+    };
+    if shown.len() > 1 && shown.iter().any(|task| task.check().is_some()) {
         hint += &format!(
-            " One with a check is done only in the shell, with its check last: {} -- CHECK",
+            " One with a check is finished only in the shell, with its check last: {} -- CHECK",
             Shell.call(&finish)
         );
     }

@@ -123,7 +123,7 @@ impl<'a, Row> ReadAnswer<'a, Row> {
         let mut result = reading.result(rows.len());
         let tasks = result.messages.iter();
         let tasks = tasks.filter(|message| message.is_open_task() && message.to == agent);
-        let tasks = Vec::from_iter(tasks.filter_map(|message| message.headers.task.as_ref()));
+        let tasks = Vec::from_iter(tasks.map(|message| &message.envelope));
         let hint = result
             .open_tasks
             .map(|open| open_tasks_hint(agent, open, &tasks, terms));

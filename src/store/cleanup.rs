@@ -9,7 +9,7 @@ use super::{
     messages::{AFTER_ENVELOPE, ENVELOPE, envelope},
     relay::log::LOG_MS,
     tasks::IS_OPEN,
-    tx::queries,
+    tx::{queries, text},
 };
 use crate::mail::{
     error::Result,
@@ -49,6 +49,8 @@ pub struct Progress {
     /// The ids of the messages from here that a member has not confirmed, and the numbers of their changes.
     unconfirmed: HashSet<String>,
     unconfirmed_numbers: Ranges,
+    /// The ids in the `after` of open tasks, once they have been read.
+    results: Option<HashSet<String>>,
 }
 
 /// The UTC date `hours` after `at`, as a bound on the text of `created`. Callers choose `hours` to leave
@@ -65,7 +67,7 @@ queries!(Cleanup from cleanup);
 impl Cleanup<'_> {
     /// Looks at the next `batch` messages and returns those older than `cutoff`, sparing any with an
     /// unfinished or failed delivery, an open task, an outcome that is still to be told, or a time that cannot be parsed.
-    /// It also spares each task that another waits for, with its replies.
+    /// It also spares each task that another waits for, with its replies, and the results that an open task has been given.
     pub fn old_messages(
         &self,
         cutoff: Timestamp,
@@ -117,9 +119,29 @@ impl Cleanup<'_> {
             progress.created = last.envelope.date.clone();
             progress.seq = last.envelope.seq;
         }
+        let results = match progress.results.take() {
+            Some(results) => results,
+            None => self.results_in_use()?,
+        };
+        let results = progress.results.insert(results);
         Ok(seen
             .into_iter()
-            .filter_map(|(old, is_old)| is_old.then_some(old))
+            .filter(|(old, is_old)| *is_old && !results.contains(&old.envelope.id))
+            .map(|(old, _)| old)
+            .collect())
+    }
+
+    /// It covers the waiting tasks too, since one may be released while the cleanup runs.
+    fn results_in_use(&self) -> Result<HashSet<String>> {
+        let sql = format!(
+            "SELECT atom FROM (
+               SELECT message FROM tasks INDEXED BY tasks_open WHERE {IS_OPEN} UNION SELECT waiting FROM prerequisites
+             ) CROSS JOIN message_headers USING (message), json_tree(headers, '$.after')
+             WHERE json_valid(headers) AND key IN ('id', 'reply') AND atom NOT NULL"
+        );
+        Ok(self
+            .all(&sql, [], |row| text(row, 0))?
+            .into_iter()
             .collect())
     }
 

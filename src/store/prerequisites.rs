@@ -7,6 +7,7 @@ use rusqlite::params;
 
 use super::tx::queries;
 use crate::mail::{
+    address::project_of,
     error::Result,
     message::{Envelope, Headers, Seq},
     plan::{NotDone, Prerequisite},
@@ -17,10 +18,10 @@ use crate::mail::{
 queries!(Prerequisites from prerequisites);
 
 impl Prerequisites<'_> {
-    /// `known` as it now stands. It stands for the latest task that `reassign` has made from it.
-    pub fn current(&self, known: &Prerequisite) -> Result<Prerequisite> {
+    /// `known` as it now stands, for a task of `sender` that waits for it.
+    pub fn current(&self, known: &Prerequisite, sender: &str) -> Result<Prerequisite> {
         match self.tasks().find(&known.id)? {
-            Some(task) => self.standing_for(known, &task),
+            Some(task) => self.updated(known, &task, sender),
             None if known.state == Some(NotDone::Open) => Ok(Prerequisite {
                 state: Some(NotDone::Missing),
                 ..known.clone()
@@ -29,19 +30,27 @@ impl Prerequisites<'_> {
         }
     }
 
-    fn standing_for(&self, known: &Prerequisite, task: &TaskProgress) -> Result<Prerequisite> {
-        let successor = self.tasks().latest_successor(task)?;
-        let task = successor.as_ref().unwrap_or(task);
+    fn updated(
+        &self,
+        known: &Prerequisite,
+        task: &TaskProgress,
+        sender: &str,
+    ) -> Result<Prerequisite> {
+        let task = self.tasks().standing_for(task)?;
         let state = NotDone::of(task.state);
         let reply = task.reply.clone().filter(|_| state.is_none());
         let work = match reply.as_deref().map_or(Ok(None), |id| self.find(id))? {
             Some(reply) => reply.headers.work,
             None => known.work.clone().filter(|_| known.reply == reply),
         };
+        // The sender could see the task that it named, but `reassign` may have taken that out of its project.
+        let is_ours = |party: &String| project_of(party) == project_of(sender);
+        let is_visible =
+            task.predecessor.is_none() || is_ours(&task.sender) || is_ours(&task.recipient);
         Ok(Prerequisite {
-            id: task.id.clone(),
+            id: task.id,
             reply,
-            work,
+            work: work.filter(|_| is_visible),
             state,
         })
     }
@@ -49,7 +58,7 @@ impl Prerequisites<'_> {
     /// For a waiting task that has just been given its row. What it waits for may have moved on since it was sent.
     pub(super) fn start_wait(&self, waiting: &Envelope) -> Result<()> {
         let after = waiting.headers.after.iter();
-        let after = after.map(|known| self.current(known));
+        let after = after.map(|known| self.current(known, &waiting.from));
         self.put(waiting, after.collect::<Result<_>>()?)?;
         self.note_moved(waiting.seq)
     }
@@ -67,7 +76,10 @@ impl Prerequisites<'_> {
 
     /// Passes on to those that wait for `task` that it has ended, been opened again or been reassigned.
     pub(super) fn follow_change(&self, task: &TaskProgress) -> Result<()> {
-        self.update(task, |_| true)
+        self.update(task, |_| true)?;
+        // They may have gone back to an earlier task, which was done.
+        let standing = self.tasks().done_before(task)?;
+        standing.map_or(Ok(()), |done| self.update(&done, |_| true))
     }
 
     fn update(&self, task: &TaskProgress, is_stale: fn(&Prerequisite) -> bool) -> Result<()> {
@@ -82,7 +94,7 @@ impl Prerequisites<'_> {
                 .iter_mut()
                 .filter(|known| known.id == task.id && is_stale(known))
             {
-                *known = self.standing_for(known, task)?;
+                *known = self.updated(known, task, &waiting.from)?;
             }
             // The sender is told of each new dead end, even if it has heard of another.
             let mut dead_ends = after.iter().filter(|known| known.is_dead_end());
@@ -117,6 +129,35 @@ impl Prerequisites<'_> {
     fn note_moved(&self, seq: Seq) -> Result<()> {
         self.moved_waits.borrow_mut().insert(seq);
         self.tasks().apply(seq, TaskEvent::CheckBy(0)).map(drop)
+    }
+
+    /// For an agent that has come back: it may be the one for whom a task with `any` has been looking.
+    pub fn offer_to(&self, agent: &str) -> Result<()> {
+        let sql = "SELECT message FROM tasks INDEXED BY tasks_by_recipient
+                   WHERE recipient = ? AND state = 'waiting' AND check_at NOT NULL";
+        let unchosen = format!("{}:*", project_of(agent));
+        let waiting = self.all(sql, [unchosen], |row| row.get(0))?;
+        waiting.into_iter().try_for_each(|seq| self.note_moved(seq))
+    }
+
+    /// Puts `agent` in the place of `former` among those for whom the waiting tasks of its project may be.
+    pub fn rename_candidate(&self, former: &str, agent: &str) -> Result<()> {
+        for task in self
+            .tasks()
+            .waiting_for(&format!("{}:*", project_of(former)))?
+        {
+            let mut headers = self.envelope(task.seq)?.headers;
+            let candidates = headers.task.iter_mut().flat_map(|task| &mut task.any);
+            candidates
+                .filter(|name| *name == former)
+                .for_each(|name| *name = agent.into());
+            self.put_headers(task.seq, &headers)?;
+        }
+        Ok(())
+    }
+
+    pub fn is_awaited(&self, id: &str) -> Result<bool> {
+        self.exists("SELECT 1 FROM prerequisites WHERE id = ?", [id])
     }
 
     /// The waiting tasks for which this transaction has had news.

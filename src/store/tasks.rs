@@ -107,6 +107,29 @@ impl Tasks<'_> {
         Ok(latest)
     }
 
+    /// The task whose outcome counts for `task`. That is the latest that `reassign` has made from it, unless that was
+    /// cancelled and the work had been done before.
+    pub fn standing_for(&self, task: &TaskProgress) -> Result<TaskProgress> {
+        let latest = self.latest_successor(task)?.unwrap_or_else(|| task.clone());
+        Ok(self.done_before(&latest)?.unwrap_or(latest))
+    }
+
+    /// The task that was done, if `reassign` has made `task` from one and all since have been cancelled.
+    pub(super) fn done_before(&self, task: &TaskProgress) -> Result<Option<TaskProgress>> {
+        let mut later = task.clone();
+        let mut seen = HashSet::new();
+        while later.state == TaskState::Cancelled
+            && let Some(seq) = later.predecessor.filter(|seq| seen.insert(*seq))
+            && let Some(earlier) = self.get(seq)?
+        {
+            if earlier.state == TaskState::Done {
+                return Ok(Some(earlier));
+            }
+            later = earlier;
+        }
+        Ok(None)
+    }
+
     /// Does what `event` means to the task `seq`, if there is one, and gives the task as it then is.
     pub fn apply(&self, seq: Seq, event: TaskEvent) -> Result<Option<TaskProgress>> {
         let Some(before) = self.get(seq)? else {
@@ -207,7 +230,11 @@ impl Tasks<'_> {
         self.prerequisites().follow_arrival(&task)?;
         if task.state == TaskState::Waiting {
             self.sessions().release_brake(&task.sender)?;
-            return self.prerequisites().start_wait(message);
+            // One that comes from elsewhere may have been cancelled there, and is then about to be here.
+            return match message.is_waiting() {
+                true => self.prerequisites().start_wait(message),
+                false => Ok(()),
+            };
         }
         self.release_brakes(&task)
     }

@@ -108,7 +108,7 @@ fn impossible_rows_are_refused() {
     };
     let task = |state: &str, reply: &str| {
         format!(
-            "tasks VALUES (1, 'id', 'a:a', 'a:b', '{state}', 0, NULL, NULL, {reply}, NULL, NULL, 0, 0, 0, 0, 0, 0, 0, NULL, 0)"
+            "tasks VALUES (1, 'id', 'a:a', 'a:b', '{state}', 0, NULL, NULL, {reply}, NULL, NULL, 0, 0, 0, 0, 0, 0, 0, NULL, 0, 0, NULL)"
         )
     };
     let is_stored = |row: &String| {
@@ -123,6 +123,7 @@ fn impossible_rows_are_refused() {
         copy("archive", "failed", 1, "NULL"),
         copy("inbox", "none", 1, "5"),
         task("started", "'reply'"),
+        task("waiting", "'reply'"),
         task("paused", "NULL"),
     ];
     assert!(possible.iter().all(is_stored));

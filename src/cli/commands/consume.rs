@@ -45,7 +45,8 @@ const LAST_GRACE: Duration = Duration::from_secs(30);
 pub const SPEC: Spec = Spec {
     name: "consume",
     about: "Run a command for each message. It gets the message as JSON on stdin, and the delivery's token in \
-            $AGENT_MAIL_TOKEN; its output goes to stderr. Exit 0 completes; anything else releases with a growing delay.",
+            $AGENT_MAIL_TOKEN; its output goes to stderr. Exit 0 completes; anything else releases with a growing delay. \
+            A task with a check fails unless the command has run finish with it.",
     mutating: true,
     args: || {
         vec![

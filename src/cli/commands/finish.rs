@@ -1,4 +1,7 @@
-use std::time::Duration;
+use std::{
+    io::{Write, stderr},
+    time::Duration,
+};
 
 use clap::ArgAction;
 
@@ -20,7 +23,8 @@ use crate::{
 
 pub const SPEC: Spec = Spec {
     name: "finish",
-    about: "End a task of yours, with its result or why it failed. It replies to the sender and acknowledges.",
+    about: "End a task of yours, with its result or why it failed. It replies to the sender and acknowledges. \
+            Commit first: the reply names the commit in your working directory.",
     mutating: true,
     args: || {
         vec![
@@ -38,7 +42,7 @@ pub const SPEC: Spec = Spec {
             positional(
                 "command",
                 "COMMAND",
-                "After --: the task's check, if it has one. It is run, and must pass",
+                "After --: the task's check, if it has one. It is run here, prints to stderr, and must pass",
             )
             .num_args(1..)
             .action(ArgAction::Append)
@@ -103,7 +107,11 @@ fn run(args: &Args) -> Result<()> {
         let check = mailbox.start_check(agent.clone(), &id, request, &check)?;
         let mut waiting = Waiting::start(&mailbox, check);
         loop {
-            if let Some(finished) = waiting.next(Duration::MAX)? {
+            // The check's output may not have ended its line, and the error needs one of its own.
+            let next = waiting
+                .next(Duration::MAX)
+                .inspect_err(|_| drop(writeln!(stderr())));
+            if let Some(finished) = next? {
                 break finished;
             }
         }

@@ -12,7 +12,8 @@ use crate::{
 
 pub const SPEC: Spec = Spec {
     name: "reassign",
-    about: "Give a task that you sent to another agent. It is cancelled if still open, and sent again in its thread.",
+    about: "Give a task that you sent to another agent. It is cancelled if still open, and sent again in its thread. \
+            Tasks that waited for it wait for the new one.",
     mutating: true,
     args: || {
         vec![

@@ -99,7 +99,7 @@ pub fn args() -> Vec<Arg> {
         text(
             "after",
             "ID",
-            "With --task: it waits until these tasks are done",
+            "With --task: it waits until these tasks are done; --any and --due count from then. You are told if one fails",
         )
         .action(ArgAction::Append)
         .num_args(1..)

@@ -5,6 +5,7 @@ use ratatui::{style::Style, text::Span};
 use super::{Printer, messages::task_style, short_id, table::Column::*};
 use crate::{
     mail::address::is_person,
+    mail::plan::Prerequisite,
     mailbox::{
         tasks::list::ListedTask,
         team::{presence::WatchState, state::AgentState, status::AgentStatus, who::WhoRow},
@@ -80,7 +81,10 @@ impl Printer {
             });
             [
                 short_id(&task.id),
-                Span::styled(task.state.name(), task_style(task.state)),
+                match is_open && task.after.iter().any(Prerequisite::is_dead_end) {
+                    true => Span::styled("stranded", BAD),
+                    false => Span::styled(task.state.name(), task_style(task.state)),
+                },
                 self.age(&task.date).into(),
                 Span::styled(
                     due.unwrap_or_default(),

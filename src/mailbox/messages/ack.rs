@@ -14,6 +14,7 @@ use crate::{
         copy::{CopyEvent, RecipientCopy, Stamps, State},
         error::{Error, Result},
         message::Envelope,
+        task_error::TaskError,
         terms::Call,
     },
     mailbox::Mailbox,
@@ -115,7 +116,9 @@ pub(in crate::mailbox) fn select(
             });
         }
         let copy = tx.copies().get(message.seq, agent)?;
-        if copy.state.is_hidden() {
+        if copy.state.is_waiting() {
+            return Err(TaskError::Unreleased { id: message.id }.into());
+        } else if copy.state.is_hidden() {
             return Err(Error::no_message(id));
         }
         check_free(&message.id, &copy, acting.tx.now)?;

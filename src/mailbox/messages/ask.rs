@@ -21,6 +21,7 @@ use crate::{
     },
     mailbox::{
         Mailbox,
+        team::turn_mail,
         wait::{Check, WaitCondition},
     },
     store::{
@@ -115,10 +116,10 @@ impl Mailbox {
     }
 }
 
-/// The id of the last task that `reassign` has made from the task `id`, or else `id` itself.
+/// The id of the task that has taken the place of the task `id`, or else `id` itself.
 fn latest_id(tx: &Tx, id: &str) -> Result<String> {
     let ended = tx.tasks().find(id)?.filter(|task| !task.state.is_open());
-    let latest = ended.map_or(Ok(None), |task| tx.tasks().latest_successor(&task))?;
+    let latest = ended.map_or(Ok(None), |task| tx.tasks().standing_for(&task).map(Some))?;
     Ok(latest.map_or(id.into(), |task| task.id))
 }
 
@@ -297,12 +298,17 @@ impl WaitCondition for Reply {
             && let Some(reply) = &ending.reply
             && mailbox.store.read(|tx| is_to_mark(tx, reply))?
         {
-            mailbox.change(|tx| match is_to_mark(tx, reply)? {
-                true => tx
-                    .act_as(asker)?
-                    .apply(reply, CopyEvent::Mark(Stamps::READ))
-                    .map(drop),
-                false => Ok(()),
+            mailbox.change(|tx| {
+                if !is_to_mark(tx, reply)? {
+                    return Ok(());
+                }
+                tx.act_as(asker)?
+                    .apply(reply, CopyEvent::Mark(Stamps::READ))?;
+                let caller = mailbox.origin.borrow().conversation(tx, asker)?;
+                match caller.filter(|caller| reply.only_informs() && caller.room_in_turn() > 0) {
+                    Some(caller) => turn_mail::note_read(tx, &caller.id, &[reply.seq]),
+                    None => Ok(()),
+                }
             })?;
         }
         Ok(Check::Found(ending))

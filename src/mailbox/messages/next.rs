@@ -3,7 +3,7 @@
 use crate::{
     mail::{
         address::Address,
-        conversation::{Conversation, MAX_READ_IN_TURN},
+        conversation::Conversation,
         copy::State,
         error::Result,
         message::{Envelope, Seq},
@@ -167,7 +167,7 @@ impl Mailbox {
         let turn = match caller {
             Some(caller) => Some(Turn {
                 read: turn_mail::unsettled(tx, &caller)?,
-                room: MAX_READ_IN_TURN.saturating_sub(caller.read_in_turn.len()),
+                room: caller.room_in_turn(),
                 conversation: caller.id,
             }),
             None => None,

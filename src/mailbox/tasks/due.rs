@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     mail::{
-        address::is_person,
+        address::{is_person, project_of},
         duty::Duty,
         error::Result,
         message::Seq,
@@ -275,7 +275,10 @@ fn examine(stalls: &mut Stalls, seq: Seq, recipient: &str, work: &WorkByFolder) 
             Some(folder) if !work.has_read(folder) => return Ok(()),
             folder => folder.and_then(|folder| work.get(folder)),
         };
-        tell_stalled(stalls, task, stall, work)?;
+        // Another project's code is none of the sender's business unless that agent has taken the task up.
+        let is_shown =
+            task.state == TaskState::Started || project_of(&task.sender) == project_of(recipient);
+        tell_stalled(stalls, task, stall, work.filter(|_| is_shown))?;
     }
     let coming = stall.into_iter().chain(stalls.of_lease(task)?);
     let next = coming.map(|stall| stall.at).filter(|at| *at > now).min();

@@ -158,10 +158,10 @@ impl Chain {
             ));
         }
         // Otherwise `retry` would open it beside the new one.
-        if tx.copies().get(first.seq, &first.to)?.state.is_failed()
-            && tx.homes().elsewhere(&first.to)?.is_none()
+        if tx.copies().get(latest.seq, &latest.to)?.state.is_failed()
+            && tx.homes().elsewhere(&latest.to)?.is_none()
         {
-            recall(tx, first, true)?;
+            recall(tx, latest, true)?;
         }
         if task.state.is_open() {
             let usual = format!("It was reassigned to {}.", receipt.to);

@@ -1,6 +1,6 @@
 //! What the sender of a waiting task is told.
 
-use super::notices::{Occurrence, command, tell};
+use super::notices::{Occurrence, command, is_told_here, tell};
 use crate::{
     mail::{
         error::Result, message::Envelope, plan::Prerequisite, task::Notice,
@@ -25,7 +25,7 @@ pub(super) fn hold_up_text(waiting: &Envelope) -> String {
     };
     let mut clauses: Vec<_> = after.filter_map(clause).collect();
     if clauses.is_empty() {
-        return "is ready, but nobody is free to take it".into();
+        return "is ready, but has no recipient yet".into();
     }
     let more = clauses.drain(MAX_NAMED.min(clauses.len())..).count();
     clauses.extend((more > 0).then(|| format!("{more} more")));
@@ -58,7 +58,11 @@ pub(super) fn moves_while_waiting(
             shell_word(&ended.sender)
         ),
         None if after.iter().all(Prerequisite::is_done) => format!(
-            "It goes to the first who is. To name an agent: {}. ",
+            "{} To name an agent: {}. ",
+            match is_told_here(tx, task)? {
+                true => "Nobody is free, and it goes to the first who is.",
+                false => "Its sender's machine is to choose one.",
+            },
             command(by_sender("reassign").option("to", "AGENT"))
         ),
         None => String::new(),

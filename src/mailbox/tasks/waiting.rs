@@ -21,7 +21,7 @@ use crate::{
     store::Tx,
 };
 
-/// Nothing is written when an agent becomes free, and a task that is missing may be on its way.
+/// An agent can become free with nothing written, and a task that is missing may be on its way.
 const LOOK_AGAIN_MS: i64 = MINUTE_MS;
 
 /// Examines the waiting tasks `moved`, as the last step of the change that has had news for them.
@@ -33,6 +33,21 @@ pub(in crate::mailbox) fn follow_moved(tx: &Tx, moved: BTreeSet<Seq>) -> Result<
     let mut waits = Waits::new(tx);
     waits.may_yet_arrive = true;
     moved.into_iter().try_for_each(|seq| waits.examine(seq))
+}
+
+/// Keeps looks from examining the waiting tasks `moved` for now, since more news for them may follow.
+pub(in crate::mailbox) fn put_off(tx: &Tx, moved: &BTreeSet<Seq>) -> Result<()> {
+    let next = Some(tx.now_ms() + LOOK_AGAIN_MS);
+    for seq in moved {
+        if tx
+            .tasks()
+            .get(*seq)?
+            .is_some_and(|task| task.state == TaskState::Waiting)
+        {
+            tx.tasks().apply(*seq, TaskEvent::Checked { next })?;
+        }
+    }
+    Ok(())
 }
 
 pub(super) struct Waits<'a> {
@@ -107,7 +122,7 @@ fn release(tx: &Tx, message: &Envelope, to: String) -> Result<()> {
     let counted = task.due_in.and_then(|span| parse_due(&span, tx.now).ok());
     // A reply may have come later than the news that its task is done.
     let with_result = |known: &Prerequisite| {
-        let current = tx.prerequisites().current(known)?;
+        let current = tx.prerequisites().current(known, &message.from)?;
         Ok(if current.is_done() {
             current
         } else {

@@ -231,7 +231,7 @@ pub(in crate::mailbox) fn started(tx: &Tx, present: &Conversation) -> Result<Con
             subagents: 0,
             wakeups: 0,
             wakeups_without_work: 0,
-            read_in_turn: Vec::new(),
+            read_in_turn: Default::default(),
             // At a shared address, the work is the other conversation's.
             owes_backlog: !Backlog::of(tx, &conversation.agent)?.is_empty()
                 && !names::is_taken(tx, &conversation.agent, &conversation)?,
@@ -391,7 +391,8 @@ impl Mailbox {
             return Ok(unlocked.news);
         }
         // The event is applied again under the lock, since the hooks of parallel tool calls run together.
-        let settles_mail = *event == TurnEvent::Stop && !unlocked.before.read_in_turn.is_empty();
+        let settles_mail =
+            *event == TurnEvent::Stop && !unlocked.before.read_in_turn.messages.is_empty();
         let record = |tx: &Tx| {
             let locked = step(tx)?;
             if settles_mail {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::state::has_lasting_watch;
 use crate::{
-    mail::{copy::State, error::Result},
+    mail::{copy::State, error::Result, task::TaskState},
     store::{Tx, inbox::Page},
 };
 
@@ -23,6 +23,18 @@ pub(super) fn hand_over_work(tx: &Tx, former: &str, agent: &str) -> Result<()> {
     .concat();
     let ids: HashSet<_> = tasks.iter().map(|task| &task.id).collect();
     let mut moving: Vec<_> = tasks.iter().map(|task| task.seq).collect();
+    // Only its sender can reassign the task that has stranded another.
+    for task in tasks.iter().filter(|task| task.state == TaskState::Waiting) {
+        let after = tx.envelope(task.seq)?.headers.after;
+        for known in after.iter().filter(|known| known.is_dead_end()) {
+            let ended = tx.tasks().find(&known.id)?;
+            moving.extend(
+                ended
+                    .filter(|ended| ended.sender == former)
+                    .map(|ended| ended.seq),
+            );
+        }
+    }
     moving.extend(tx.duties().questions_involving(former)?);
     let inbox = tx.inbox(former)?.addressed();
     for (seq, _) in tx.page(&inbox, &State::is_unread, &Page::oldest(i64::MAX))? {
@@ -37,6 +49,7 @@ pub(super) fn hand_over_work(tx: &Tx, former: &str, agent: &str) -> Result<()> {
             tx.rename_party(&message, former, agent)?;
         }
     }
+    tx.prerequisites().rename_candidate(former, agent)?;
     tx.duties().hand_over_outcomes(former, agent)?;
     tx.agents().note_progress(agent)
 }

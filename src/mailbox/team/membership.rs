@@ -310,6 +310,7 @@ pub(in crate::mailbox) fn record_use(tx: &Tx, agent: &str) -> Result<()> {
             .map(|ended| ended.seen);
         seen = seen.max(left_at.max(ended_at).map_or(0, |at| at + 1));
     }
+    tx.prerequisites().offer_to(agent)?;
     tx.agents().put(&Agent {
         is_known: true,
         retired: None,

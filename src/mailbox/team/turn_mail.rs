@@ -16,7 +16,7 @@ pub(in crate::mailbox) fn note_read(tx: &Tx, id: &str, messages: &[Seq]) -> Resu
     let Some(mut conversation) = tx.sessions().conversation(id)? else {
         return Ok(());
     };
-    let read = &mut conversation.read_in_turn;
+    let read = &mut conversation.read_in_turn.messages;
     for seq in messages {
         if !read.contains(seq) && read.len() < MAX_READ_IN_TURN {
             read.push(*seq);
@@ -28,7 +28,7 @@ pub(in crate::mailbox) fn note_read(tx: &Tx, id: &str, messages: &[Seq]) -> Resu
 /// What the conversation has read in this turn, less what has since been settled or claimed.
 pub(in crate::mailbox) fn unsettled(tx: &Tx, conversation: &Conversation) -> Result<Vec<Seq>> {
     let mut unsettled = Vec::new();
-    for &seq in &conversation.read_in_turn {
+    for &seq in &conversation.read_in_turn.messages {
         let copy = tx.copies().get(seq, &conversation.agent)?;
         unsettled.extend(copy.state.is_settleable().then_some(seq));
     }
@@ -55,8 +55,8 @@ impl Mailbox {
     /// Keeps the end of the present turn of the conversation `id` from acknowledging anything.
     pub fn keep_turns_mail(&self, id: &str) -> Result<()> {
         match self.conversation(id)? {
-            Some(stored) if !stored.read_in_turn.is_empty() => {
-                self.amend(id, |stored| stored.read_in_turn.clear())
+            Some(stored) if !stored.read_in_turn.messages.is_empty() => {
+                self.amend(id, |stored| stored.read_in_turn = Default::default())
             }
             _ => Ok(()),
         }

@@ -99,10 +99,25 @@ impl Model {
             .map_or(at, |next| self.latest(next))
     }
 
+    /// The latest of its chain, unless only cancellations have come after one that was done.
+    fn standing_for(&self, at: usize) -> &Task {
+        let before = |at: &usize| {
+            self.tasks
+                .iter()
+                .position(|task| task.successor == Some(*at))
+        };
+        let mut chain =
+            std::iter::successors(Some(self.latest(at)), before).map(|at| &self.tasks[at]);
+        let last_outcome = chain.find(|task| task.state != TaskState::Cancelled);
+        last_outcome
+            .filter(|task| task.state == TaskState::Done)
+            .unwrap_or(&self.tasks[self.latest(at)])
+    }
+
     /// The tasks that stand for those that the task `at` was to wait for.
     fn prerequisites(&self, at: usize) -> impl Iterator<Item = &Task> {
         let after = self.tasks[at].after.iter();
-        after.map(|earlier| &self.tasks[self.latest(*earlier)])
+        after.map(|earlier| self.standing_for(*earlier))
     }
 
     fn add(&mut self, id: String, after: Vec<usize>, is_released: bool) {

@@ -12,6 +12,7 @@ use crate::{
         time::millis,
     },
     mailbox::{
+        delivery::lease::ReleaseRequest,
         messages::ack::Selection,
         tasks::{cancel::CancelRequest, finish::FinishRequest, reassign::ReassignRequest},
         upkeep::cleanup::CleanupRequest,
@@ -215,10 +216,8 @@ fn a_task_for_whoever_is_free_waits_until_someone_is() {
     f.end_task(&first, false);
     f.pass("5m");
     assert_eq!(f.notices(&second), [Notice::Stranded]);
-    assert!(f.followers(&second)[0].body.contains("nobody is free"));
+    assert!(f.followers(&second)[0].body.contains("Nobody is free"));
     f.mail.join(&address("a:y"), &Default::default()).unwrap();
-    f.pass("1m");
-    f.look();
     let task = f.task(&second);
     assert_eq!(
         (&*task.to, task.task_state()),
@@ -278,7 +277,11 @@ fn cleanup_spares_a_waiting_task_and_the_results_that_it_will_need() {
     };
     assert_eq!(f.mail.cleanup(&request).unwrap().count, 2);
     let kept = f.column("SELECT id FROM messages ORDER BY seq");
-    assert_eq!(kept, [done, open, last, reply]);
+    assert_eq!(kept, [done, open.clone(), last.clone(), reply]);
+    f.end_task(&open, false);
+    assert_eq!(f.mail.cleanup(&request).unwrap().count, 0);
+    f.end_task(&last, false);
+    assert_eq!(f.mail.cleanup(&request).unwrap().count, 4);
 }
 
 #[test]
@@ -320,7 +323,13 @@ fn a_waiting_task_cannot_be_finished_answered_or_acknowledged() {
         ..Draft::default()
     };
     let finished = f.mail.finish(&agent, &second, FinishRequest::default());
-    for refusal in [finished.err(), f.mail.send(vec![reply]).err()] {
+    let answer = Draft {
+        reply_to: Some(second.clone()),
+        ..draft("a:x", LEAD)
+    };
+    let replies = [reply, answer].map(|reply| f.mail.send(vec![reply]).err());
+    let acked = f.mail.ack(&agent, &Selection::Ids(vec![second.clone()]));
+    for refusal in [finished.err(), acked.err()].into_iter().chain(replies) {
         assert!(
             refusal
                 .unwrap()
@@ -328,11 +337,6 @@ fn a_waiting_task_cannot_be_finished_answered_or_acknowledged() {
                 .contains("has not been delivered")
         );
     }
-    assert!(
-        f.mail
-            .ack(&agent, &Selection::Ids(vec![second.clone()]))
-            .is_err()
-    );
     assert_eq!(f.task_state(&second), TaskState::Waiting);
 }
 
@@ -399,4 +403,110 @@ fn releasing_ten_times_the_tasks_costs_about_ten_times() {
         });
         assert!(large < small * 11, "{to}: {small} steps, and then {large}");
     }
+}
+
+#[test]
+fn work_that_was_done_counts_again_once_its_reassignment_is_cancelled() {
+    let f = Fixture::new();
+    let [one, other] = ["a:v", "a:w"].map(|to| f.give(LEAD, to, None));
+    let last = f.post(waiting(LEAD, "a:x", &[&one, &other]));
+    let reply = f.end_task(&one, false);
+    let again = f.move_task(&one, "a:w");
+    f.end_task(&other, false);
+    assert_eq!(f.task_state(&last), TaskState::Waiting);
+    let request = CancelRequest::default();
+    f.mail.cancel(&address(LEAD), &again, &request).unwrap();
+    assert_eq!(f.task_state(&last), TaskState::Pending);
+    assert_eq!(f.task(&last).headers.after[0].reply, Some(reply));
+}
+
+#[test]
+fn only_the_latest_of_a_chain_of_reassignments_can_be_open() {
+    let f = Fixture::new();
+    let first = f.give(LEAD, "a:v", None);
+    let second = f.move_task(&first, "a:w");
+    let token = f.claim("a:w", "c").delivery.unwrap().token;
+    let failure = ReleaseRequest {
+        fail: true,
+        ..ReleaseRequest::default()
+    };
+    f.mail.release(&token, &failure).unwrap();
+    f.move_task(&first, "a:x");
+    assert!(
+        f.mail
+            .retry(&address("a:w"), &Selection::Ids(vec![second]))
+            .is_err()
+    );
+}
+
+#[test]
+fn a_sender_is_warned_of_a_wait_that_will_not_be_as_it_seems() {
+    let (f, first, _) = plan("a:x");
+    let follow_up = Draft {
+        task: true,
+        reply_to: Some(f.end_task(&first, true)),
+        ..draft(LEAD, "a:w")
+    };
+    let warning = |draft| {
+        f.mail
+            .send(vec![draft])
+            .unwrap()
+            .receipts
+            .remove(0)
+            .warnings
+            .concat()
+    };
+    assert!(warning(follow_up).contains("do not wait for this one"));
+    assert!(warning(waiting(LEAD, "a:w", &[&first])).contains("has failed, so this cannot start"));
+}
+
+#[test]
+#[cfg(not(windows))]
+fn a_lead_and_a_candidate_that_take_other_addresses_keep_their_parts_in_a_plan() {
+    let (f, first, second) = plan("a:x,a:y");
+    f.end_task(&first, true);
+    for (former, agent) in [(LEAD, "a:boss"), ("a:x", "a:docs")] {
+        f.begin(former);
+        f.rename(former, agent);
+    }
+    f.read("a:y", ReadRequest::default());
+    f.mail.retire(&address("a:y")).unwrap();
+    assert_eq!(f.task(&first).from, "a:boss");
+    f.end_task(&f.move_task(&first, "a:w"), false);
+    assert_eq!(f.task(&second).to, "a:docs");
+    f.assert_consistent();
+}
+
+#[test]
+fn a_look_during_an_import_leaves_a_release_to_a_later_line() {
+    let (there, first, second) = plan("a:x,a:y");
+    let here = Fixture::new();
+    here.mail
+        .import(exported(&there).into_iter().map(Ok))
+        .unwrap();
+    here.read("a:y", ReadRequest::default());
+    there.end_task(&first, false);
+    let mut records = exported(&there);
+    // Its size ends the import's first batch.
+    records[0].kind = Some("k".repeat(9 << 20));
+    let looking = records.into_iter().inspect(|_| here.look());
+    here.mail.import(looking.map(Ok)).unwrap();
+    assert_eq!(here.task(&second).to, "a:x");
+}
+
+#[test]
+fn a_task_that_was_cancelled_while_it_waited_is_imported_as_it_was() {
+    let (there, first, second) = plan("a:x");
+    let request = CancelRequest::default();
+    there
+        .mail
+        .cancel(&address(LEAD), &second, &request)
+        .unwrap();
+    there.end_task(&first, false);
+    let here = Fixture::new();
+    here.mail
+        .import(exported(&there).into_iter().map(Ok))
+        .unwrap();
+    assert_eq!(here.task(&second).headers, there.task(&second).headers);
+    here.assert_consistent();
 }

@@ -9,7 +9,10 @@ use crate::{
         message::Seq,
         record::Record,
     },
-    mailbox::{Mailbox, pause_after, tasks::waiting::follow_moved},
+    mailbox::{
+        Mailbox, pause_after,
+        tasks::waiting::{follow_moved, put_off},
+    },
     store::Tx,
 };
 
@@ -124,6 +127,7 @@ impl Mailbox {
                     }
                 }
                 outcome.moved_waits.extend(tx.prerequisites().take_moved());
+                put_off(tx, &outcome.moved_waits)?;
                 Ok((done, added, locked_at))
             })
         };

@@ -33,7 +33,7 @@ impl Prepared {
         }
         let mut seen = HashSet::new();
         for known in after {
-            let current = tx.prerequisites().current(&known)?;
+            let current = tx.prerequisites().current(&known, self.sender())?;
             if seen.insert(current.id.clone()) {
                 self.headers.after.push(current);
             }
@@ -81,6 +81,25 @@ impl Prepared {
             task.due = None;
             task.due_in = Some(format!("{span:#}"));
         }
+    }
+
+    /// What the sender of a task may take for granted of its place in a plan, and that is not so.
+    pub(super) fn plan_warnings(&self, tx: &Tx) -> Result<Vec<String>> {
+        let dead_end = self.headers.after.iter().find(|known| known.is_dead_end());
+        let mut warnings = Vec::from_iter(dead_end.and_then(|known| {
+            let (id, state) = (&known.id, known.state?.clause());
+            Some(format!(
+                "Task {id} {state}, so this cannot start until that is reassigned and done."
+            ))
+        }));
+        if let Some(followed) = self.followed_task(tx)?
+            && tx.prerequisites().is_awaited(&followed)?
+        {
+            warnings.push(format!(
+                "The tasks that wait for {followed} do not wait for this one. If they should, cancel this and reassign that, with a note."
+            ));
+        }
+        Ok(warnings)
     }
 
     /// The task that the draft follows, if it is a task in reply to that one's outcome.

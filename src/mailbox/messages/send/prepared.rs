@@ -301,6 +301,7 @@ impl Prepared {
         }
         self.headers.task = task;
         self.headers.follows = self.followed_task(tx)?.or(self.headers.follows.take());
+        first_warnings.extend(self.plan_warnings(tx)?);
 
         let from = self.sender();
         let answered = self.original.as_ref().filter(|original| {

@@ -31,7 +31,8 @@ impl Prepared {
         }
         if let Some(original) = &self.original
             && original.is_unreleased()
-            && self.draft.to.is_none()
+            && (self.draft.to.is_none()
+                || original.is_for(self.sender()) && self.former_recipient.is_none())
         {
             let id = original.id.clone();
             self.problems.push(TaskError::Unreleased { id }.into());

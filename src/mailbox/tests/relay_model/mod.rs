@@ -34,7 +34,7 @@ const UNHEARD: &str = "SELECT id FROM tasks AS t WHERE state IN ('done', 'failed
 /// The tasks that were released although one that they waited for is not done, or that wait although all are.
 const OUT_OF_TURN: &str = "SELECT t.id FROM tasks AS t JOIN message_headers AS h USING (message)
     JOIN tasks AS earlier ON earlier.id = headers ->> '$.after[0].id'
-    WHERE iif(earlier.state = 'done', t.state = 'waiting', headers ->> '$.task.released' NOT NULL AND earlier.reply ISNULL)";
+    WHERE iif(earlier.state = 'done', t.state = 'waiting', headers ->> '$.task.released' NOT NULL)";
 /// The tasks that wait for one that has failed or been cancelled, with no notice of that.
 const STRANDED_UNHEARD: &str = "SELECT t.id FROM tasks AS t JOIN prerequisites AS p ON waiting = t.message
     JOIN tasks AS earlier ON earlier.id = p.id WHERE earlier.state IN ('failed', 'cancelled') AND NOT EXISTS (
