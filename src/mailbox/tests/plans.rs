@@ -468,6 +468,7 @@ fn a_lead_and_a_candidate_that_take_other_addresses_keep_their_parts_in_a_plan()
     for (former, agent) in [(LEAD, "a:boss"), ("a:x", "a:docs")] {
         f.begin(former);
         f.rename(former, agent);
+        f.event(former, TurnEvent::ToolUsed);
     }
     f.read("a:y", ReadRequest::default());
     f.mail.retire(&address("a:y")).unwrap();
