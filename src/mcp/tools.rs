@@ -83,7 +83,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_finish",
         operation: "finish",
-        about: "End your task, telling its sender. Commit first: they get your commit.",
+        about: "End your task, telling its sender. Commit first: they get your commit. One with a check ends in the shell.",
         effect: Effect::Additive,
         required: &["id"],
         schemas: &[schema::<calls::TaskArgument>, schema::<FinishRequest>],

@@ -258,8 +258,9 @@ impl Tasks<'_> {
 
     /// Records that `reassign` has made the task `successor` from the task `predecessor`.
     pub fn link(&self, predecessor: Seq, successor: Seq) -> Result<()> {
-        self.apply(predecessor, TaskEvent::ReassignedTo(successor))?;
-        self.apply(successor, TaskEvent::ReassignedFrom(predecessor))
+        self.apply(successor, TaskEvent::ReassignedFrom(predecessor))?;
+        // This comes last, since the tasks that wait for `predecessor` then follow the link both ways.
+        self.apply(predecessor, TaskEvent::ReassignedTo(successor))
             .map(drop)
     }
 
@@ -287,6 +288,17 @@ impl Tasks<'_> {
     /// The tasks that `agent` is to get once they have waited.
     pub fn waiting_for(&self, agent: &str) -> Result<Vec<TaskProgress>> {
         self.select("WHERE recipient = ? AND state = 'waiting'", [agent])
+    }
+
+    /// The first `limit` of those that are from `sender`.
+    pub fn waiting_between(
+        &self,
+        sender: &str,
+        recipient: &str,
+        limit: i64,
+    ) -> Result<Vec<TaskProgress>> {
+        let which = "INDEXED BY tasks_by_recipient WHERE recipient = ? AND state = 'waiting' AND sender = ? LIMIT +?";
+        self.select(which, params![recipient, sender, limit])
     }
 
     /// The tasks of `sender` with notices that were left to another machine, and have not come.

@@ -27,6 +27,8 @@ use crate::{
     store::Tx,
 };
 
+const MAX_WAITING_NAMED: i64 = 10;
+
 /// Which of the notices on one topic is meant.
 #[derive(Clone, Copy)]
 pub(super) enum Occurrence {
@@ -185,6 +187,21 @@ pub(super) fn tell_late(stalls: &mut Stalls, task: &TaskProgress) -> Result<()> 
     )
 }
 
+/// Names the sender's waiting tasks for the recipient of `task`, which it may want to move too.
+fn waiting_for_same_agent(tx: &Tx, task: &TaskProgress) -> Result<String> {
+    let waiting = tx
+        .tasks()
+        .waiting_between(&task.sender, &task.recipient, MAX_WAITING_NAMED)?;
+    let ids = Vec::from_iter(waiting.iter().map(|waiting| shell_word(&waiting.id)));
+    Ok(match ids.is_empty() {
+        true => String::new(),
+        false => format!(
+            "Your waiting tasks for that agent include: {}. ",
+            ids.join(", ")
+        ),
+    })
+}
+
 pub(super) fn tell_stalled(
     stalls: &mut Stalls,
     task: &TaskProgress,
@@ -192,7 +209,7 @@ pub(super) fn tell_stalled(
     work: Option<Work>,
 ) -> Result<()> {
     let advice = match stall.cause() {
-        None => String::new(),
+        None => waiting_for_same_agent(stalls.tx, task)?,
         Some(QuietCause::Permission | QuietCause::Question) => format!(
             "Only a person can answer its prompt: write to {}:human. ",
             shell_word(project_of(&task.sender))

@@ -100,24 +100,38 @@ impl Model {
     }
 
     /// The latest of its chain, unless only cancellations have come after one that was done.
-    fn standing_for(&self, at: usize) -> &Task {
+    fn standing_for(&self, at: usize) -> usize {
         let before = |at: &usize| {
             self.tasks
                 .iter()
                 .position(|task| task.successor == Some(*at))
         };
-        let mut chain =
-            std::iter::successors(Some(self.latest(at)), before).map(|at| &self.tasks[at]);
-        let last_outcome = chain.find(|task| task.state != TaskState::Cancelled);
-        last_outcome
-            .filter(|task| task.state == TaskState::Done)
-            .unwrap_or(&self.tasks[self.latest(at)])
+        let mut chain = std::iter::successors(Some(self.latest(at)), before);
+        let last_outcome = chain.find(|at| self.tasks[*at].state != TaskState::Cancelled);
+        let done = last_outcome.filter(|at| self.tasks[*at].state == TaskState::Done);
+        done.unwrap_or(self.latest(at))
+    }
+
+    /// A task that has been cleaned up is in no chain.
+    fn forget_cleaned(&mut self) {
+        for at in 0..self.tasks.len() {
+            let after = self.tasks[at].after.iter();
+            self.tasks[at].after = after.map(|earlier| self.standing_for(*earlier)).collect();
+        }
+        let is_kept = Vec::from_iter(
+            self.tasks
+                .iter()
+                .map(|task| self.f.mail.show(&task.id).is_ok()),
+        );
+        for (at, task) in self.tasks.iter_mut().enumerate() {
+            task.successor = task.successor.filter(|next| is_kept[at] && is_kept[*next]);
+        }
     }
 
     /// The tasks that stand for those that the task `at` was to wait for.
     fn prerequisites(&self, at: usize) -> impl Iterator<Item = &Task> {
         let after = self.tasks[at].after.iter();
-        after.map(|earlier| self.standing_for(*earlier))
+        after.map(|earlier| &self.tasks[self.standing_for(*earlier)])
     }
 
     fn add(&mut self, id: String, after: Vec<usize>, is_released: bool) {
@@ -180,6 +194,7 @@ impl Model {
                     older_than_days: Some(1),
                     ..CleanupRequest::default()
                 })?;
+                self.forget_cleaned();
             }
             Operation::Move => {
                 let records = exported(&self.f);

@@ -421,6 +421,22 @@ fn work_that_was_done_counts_again_once_its_reassignment_is_cancelled() {
 }
 
 #[test]
+fn an_import_strands_nothing_for_a_reassignment_that_was_cancelled() {
+    let there = Fixture::new();
+    let [one, other] = ["a:v", "a:w"].map(|to| there.give(LEAD, to, None));
+    let last = there.post(waiting(LEAD, "a:x", &[&one, &other]));
+    there.end_task(&one, false);
+    let again = there.move_task(&one, "a:w");
+    let request = CancelRequest::default();
+    there.mail.cancel(&address(LEAD), &again, &request).unwrap();
+    let here = Fixture::new();
+    here.mail
+        .import(exported(&there).into_iter().map(Ok))
+        .unwrap();
+    assert_eq!(here.notices(&last), []);
+}
+
+#[test]
 fn only_the_latest_of_a_chain_of_reassignments_can_be_open() {
     let f = Fixture::new();
     let first = f.give(LEAD, "a:v", None);
@@ -510,4 +526,18 @@ fn a_task_that_was_cancelled_while_it_waited_is_imported_as_it_was() {
         .unwrap();
     assert_eq!(here.task(&second).headers, there.task(&second).headers);
     here.assert_consistent();
+}
+
+#[test]
+fn a_notice_that_an_agent_is_gone_names_the_waiting_tasks_for_it() {
+    let (f, first, second) = plan("a:w");
+    let elsewhere = f.post(waiting(LEAD, "a:x", &[&first]));
+    f.read("a:w", ReadRequest::default());
+    f.mail.retire(&address("a:w")).unwrap();
+    let body = f.followers(&first).remove(0).body;
+    assert!(
+        body.contains(&second) && !body.contains(&elsewhere),
+        "{body}"
+    );
+    assert_eq!(f.notices(&second), []);
 }
