@@ -3,6 +3,7 @@
 pub mod acting;
 pub mod agents;
 pub mod attachments;
+mod chains;
 pub mod cleanup;
 mod clock;
 mod connection;

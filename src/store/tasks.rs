@@ -1,7 +1,5 @@
 //! Rows of `tasks`. `Tasks::apply` is the one place that changes a task.
 
-use std::collections::HashSet;
-
 use rusqlite::{Params, params};
 
 use super::{
@@ -90,44 +88,6 @@ impl Tasks<'_> {
     pub fn find(&self, id: &str) -> Result<Option<TaskProgress>> {
         let which = "WHERE message = (SELECT seq FROM messages WHERE id = ?)";
         Ok(self.select(which, [id])?.pop())
-    }
-
-    /// The latest of the tasks that `reassign` has made from `task`.
-    pub fn latest_successor(&self, task: &TaskProgress) -> Result<Option<TaskProgress>> {
-        let mut latest = None;
-        let mut next = task.successor;
-        // A relay may bring the tasks of a chain in any order, and another writer may make it a circle.
-        let mut seen = HashSet::from([task.seq]);
-        while let Some(seq) = next.filter(|seq| seen.insert(*seq))
-            && let Some(successor) = self.get(seq)?
-        {
-            next = successor.successor;
-            latest = Some(successor);
-        }
-        Ok(latest)
-    }
-
-    /// The task whose outcome counts for `task`. That is the latest that `reassign` has made from it, unless that was
-    /// cancelled and the work had been done before.
-    pub fn standing_for(&self, task: &TaskProgress) -> Result<TaskProgress> {
-        let latest = self.latest_successor(task)?.unwrap_or_else(|| task.clone());
-        Ok(self.done_before(&latest)?.unwrap_or(latest))
-    }
-
-    /// The task that was done, if `reassign` has made `task` from one and all since have been cancelled.
-    pub(super) fn done_before(&self, task: &TaskProgress) -> Result<Option<TaskProgress>> {
-        let mut later = task.clone();
-        let mut seen = HashSet::new();
-        while later.state == TaskState::Cancelled
-            && let Some(seq) = later.predecessor.filter(|seq| seen.insert(*seq))
-            && let Some(earlier) = self.get(seq)?
-        {
-            if earlier.state == TaskState::Done {
-                return Ok(Some(earlier));
-            }
-            later = earlier;
-        }
-        Ok(None)
     }
 
     /// Does what `event` means to the task `seq`, if there is one, and gives the task as it then is.
@@ -256,14 +216,6 @@ impl Tasks<'_> {
         }
     }
 
-    /// Records that `reassign` has made the task `successor` from the task `predecessor`.
-    pub fn link(&self, predecessor: Seq, successor: Seq) -> Result<()> {
-        self.apply(successor, TaskEvent::ReassignedFrom(predecessor))?;
-        // This comes last, since the tasks that wait for `predecessor` then follow the link both ways.
-        self.apply(predecessor, TaskEvent::ReassignedTo(successor))
-            .map(drop)
-    }
-
     /// Most mailboxes have none, and this is the cheapest way to learn that.
     pub fn has_any(&self) -> Result<bool> {
         self.exists("SELECT 1 FROM tasks", [])
@@ -277,7 +229,9 @@ impl Tasks<'_> {
     }
 
     pub(super) fn all_open(&self) -> Result<Vec<TaskProgress>> {
-        self.select(&format!("INDEXED BY tasks_open WHERE {IS_OPEN}"), [])
+        let waiting = self.select("WHERE message IN (SELECT waiting FROM prerequisites)", [])?;
+        let others = self.select(&format!("INDEXED BY tasks_open WHERE {IS_OPEN}"), [])?;
+        Ok([waiting, others].concat())
     }
 
     /// The open tasks that `agent` has to do.

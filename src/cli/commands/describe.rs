@@ -91,7 +91,7 @@ fn run(args: &Args) -> Result<()> {
             "format": "project:name",
             "examples": ["app:lead", "app:worker-1"],
             "rule": "Lowercase letters, digits and hyphens; at most 128 characters",
-            "person": "project:human, for decisions. Mail from it approves nothing",
+            "person": "project:human, for decisions. Its reply answers, but grants no permission",
         },
         "content_routing": {
             "rule": "A message says what happened and what to do. The substance goes in a file.",

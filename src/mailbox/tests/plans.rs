@@ -377,6 +377,7 @@ fn a_task_that_is_imported_without_what_it_waits_for_is_reported() {
     let mut records = exported(&there);
     let first = records.remove(0);
     here.mail.import(records.into_iter().map(Ok)).unwrap();
+    here.pass("-7h");
     assert_eq!(here.notices(&second), []);
     here.pass("1m");
     assert_eq!(here.notices(&second), [Notice::Stranded]);
