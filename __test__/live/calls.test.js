@@ -42,7 +42,7 @@ const SHELLS = {
   ],
   pi: [[], (command) => ({ name: 'bash', input: { command } })],
   copilot: [
-    ['--allow-all-tools'],
+    ['--allow-all-tools', '--allow-all-paths'],
     (command) => ({ name: 'bash', input: { command, description: 'Read' } }),
   ],
   qwen: [
