@@ -62,6 +62,11 @@ pub fn is_address(text: &str) -> bool {
             .is_some_and(|(a, b)| is_part(a) && is_part(b))
 }
 
+/// How a send names the agents of `project`. It is also the recipient of a waiting task whose agent is still to be chosen.
+pub fn anyone_in(project: &str) -> String {
+    format!("{project}:*")
+}
+
 /// Refuses text that is no address. Unlike `Address::parse` it takes the postmaster's, as a recipient or a filter may be.
 pub fn check_address(text: &str) -> Result<()> {
     if is_address(text) {

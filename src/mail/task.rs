@@ -52,6 +52,11 @@ impl TaskState {
     pub fn is_open(self) -> bool {
         matches!(self, Self::Waiting | Self::Pending | Self::Started)
     }
+
+    /// Whether it is open and waits no more.
+    pub fn is_with_recipient(self) -> bool {
+        matches!(self, Self::Pending | Self::Started)
+    }
 }
 
 /// What a message shows of its task.

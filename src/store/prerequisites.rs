@@ -7,7 +7,7 @@ use rusqlite::params;
 
 use super::tx::queries;
 use crate::mail::{
-    address::project_of,
+    address::{anyone_in, project_of},
     error::Result,
     message::{Envelope, Headers, Seq},
     plan::{NotDone, Prerequisite},
@@ -135,17 +135,14 @@ impl Prerequisites<'_> {
     pub fn offer_to(&self, agent: &str) -> Result<()> {
         let sql = "SELECT message FROM tasks INDEXED BY tasks_by_recipient
                    WHERE recipient = ? AND state = 'waiting' AND check_at NOT NULL";
-        let unchosen = format!("{}:*", project_of(agent));
+        let unchosen = anyone_in(project_of(agent));
         let waiting = self.all(sql, [unchosen], |row| row.get(0))?;
         waiting.into_iter().try_for_each(|seq| self.note_moved(seq))
     }
 
     /// Puts `agent` in the place of `former` among those for whom the waiting tasks of its project may be.
     pub fn rename_candidate(&self, former: &str, agent: &str) -> Result<()> {
-        for task in self
-            .tasks()
-            .waiting_for(&format!("{}:*", project_of(former)))?
-        {
+        for task in self.tasks().waiting_for(&anyone_in(project_of(former)))? {
             let mut headers = self.envelope(task.seq)?.headers;
             let candidates = headers.task.iter_mut().flat_map(|task| &mut task.any);
             candidates

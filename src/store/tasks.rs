@@ -134,9 +134,8 @@ impl Tasks<'_> {
         if result(before) != result(after) {
             self.prerequisites().follow_change(after)?;
         }
-        let is_with_recipient = matches!(after.state, TaskState::Pending | TaskState::Started);
         let is_new = (after.told, &after.recipient) != (before.told, &before.recipient);
-        if is_new && is_with_recipient && after.told.has_episode() {
+        if is_new && after.state.is_with_recipient() && after.told.has_episode() {
             self.agents().set_reported(&after.recipient, true)?;
         }
         self.duties().follow_task(before, after)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{due::Poll, result::TaskResult};
 use crate::{
     mail::{
-        address::{check_address, check_project, project_of},
+        address::{anyone_in, check_address, check_project, project_of},
         error::Result,
         message::{Envelope, Seq},
         plan::{Prerequisite, ReassignedFrom},
@@ -90,7 +90,7 @@ impl TasksRequest {
             .filter(|project| !is_implied(project));
         let with_unchosen = |project: &str| {
             let members = tx.agents().known_or_addressed(Scope::Project(project));
-            members.map(|members| [members, vec![format!("{project}:*")]].concat())
+            members.map(|members| [members, vec![anyone_in(project)]].concat())
         };
         let members = project.map(with_unchosen).transpose()?;
         let members = members

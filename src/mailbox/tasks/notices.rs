@@ -6,7 +6,7 @@
 use super::{cancel::Why, stalls::Stalls};
 use crate::{
     mail::{
-        address::project_of,
+        address::{anyone_in, project_of},
         agent_state::StateReport,
         conversation::{Conversation, MAX_WAKEUPS},
         draft::inherited_subject,
@@ -87,7 +87,7 @@ fn closing(who: &str, reason: Option<&str>) -> String {
 fn reassign_command(task: &TaskProgress) -> String {
     let call = Call::by(&task.sender, "reassign").argument("id", task.id.as_str());
     command(
-        call.option("to", format!("{}:*", project_of(&task.recipient)))
+        call.option("to", anyone_in(project_of(&task.recipient)))
             .option("any", true),
     )
 }

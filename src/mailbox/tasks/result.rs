@@ -39,8 +39,8 @@ pub struct ReassignedTo {
 impl TaskResult {
     /// It is empty for any message but a task that has ended.
     pub(in crate::mailbox) fn of(tx: &Tx, message: &Envelope) -> Result<Self> {
-        let has_ended = message.task_state().is_some_and(|state| !state.is_open());
-        let Some(task) = tx.tasks().get(message.seq)?.filter(|_| has_ended) else {
+        let ended = message.task_state().filter(|state| !state.is_open());
+        let Some(task) = ended.map_or(Ok(None), |_| tx.tasks().get(message.seq))? else {
             return Ok(Self::default());
         };
         let reply = task.reply.as_deref().map_or(Ok(None), |id| tx.find(id))?;

@@ -9,7 +9,7 @@ use crate::{
         agent_state::{AgentState, StateReport},
         error::Result,
         stall::{NEVER, Stall, StallKind},
-        task::{Notice, TaskState},
+        task::Notice,
         task_progress::{TaskEvent, TaskProgress},
     },
     mailbox::team::state::{record_deaths, state_of},
@@ -88,8 +88,7 @@ impl<'a> Stalls<'a> {
     pub fn of_task(&mut self, task: &TaskProgress) -> Result<Option<Stall>> {
         let now = self.tx.now_ms();
         let stall = self.of_agent(&task.recipient, task.opened)?;
-        let is_with_recipient = matches!(task.state, TaskState::Pending | TaskState::Started);
-        let Some(mut stall) = stall.filter(|_| is_with_recipient) else {
+        let Some(mut stall) = stall.filter(|_| task.state.is_with_recipient()) else {
             return Ok(None);
         };
         if stall.kind == StallKind::Ended {

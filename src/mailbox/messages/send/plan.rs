@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::Prepared;
 use crate::{
     mail::{
-        address::project_of,
+        address::{anyone_in, project_of},
         draft::gather,
         error::{Error, Result},
         plan::Prerequisite,
@@ -66,7 +66,7 @@ impl Prepared {
                 .collect(),
             None => candidates.to_vec(),
         };
-        Ok(format!("{}:*", project_of(first)))
+        Ok(anyone_in(project_of(first)))
     }
 
     /// Makes `task` wait if it has to. A deadline that is a span then counts from its release.
@@ -84,7 +84,7 @@ impl Prepared {
     }
 
     /// What the sender of a task may take for granted of its place in a plan, and that is not so.
-    pub(super) fn plan_warnings(&self, tx: &Tx) -> Result<Vec<String>> {
+    pub(super) fn plan_warnings(&self, tx: &Tx, followed: Option<&str>) -> Result<Vec<String>> {
         let dead_end = self.headers.after.iter().find(|known| known.is_dead_end());
         let mut warnings = Vec::from_iter(dead_end.and_then(|known| {
             let (id, state) = (&known.id, known.state?.clause());
@@ -92,8 +92,8 @@ impl Prepared {
                 "Task {id} {state}, so this cannot start until that is reassigned and done."
             ))
         }));
-        if let Some(followed) = self.followed_task(tx)?
-            && tx.prerequisites().is_awaited(&followed)?
+        if let Some(followed) = followed
+            && tx.prerequisites().is_awaited(followed)?
         {
             warnings.push(format!(
                 "The tasks that wait for {followed} do not wait for this one. If they should, cancel this and reassign that, with a note."

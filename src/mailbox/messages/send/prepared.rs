@@ -300,8 +300,9 @@ impl Prepared {
             self.place_in_plan(tx, task);
         }
         self.headers.task = task;
-        self.headers.follows = self.followed_task(tx)?.or(self.headers.follows.take());
-        first_warnings.extend(self.plan_warnings(tx)?);
+        let followed = self.followed_task(tx)?;
+        first_warnings.extend(self.plan_warnings(tx, followed.as_deref())?);
+        self.headers.follows = followed.or(self.headers.follows.take());
 
         let from = self.sender();
         let answered = self.original.as_ref().filter(|original| {
