@@ -14,6 +14,7 @@ mod gemini;
 pub mod hook;
 pub mod identity;
 pub mod input;
+pub mod launch;
 mod lookup;
 mod opencode;
 mod patch;
@@ -40,6 +41,7 @@ use self::{
     error::RuntimeError,
     hook::Reply,
     input::Input,
+    launch::Launcher,
     server::Caller,
     setup::{Plan, Setup},
 };
@@ -138,6 +140,16 @@ pub trait Runtime: Sync {
 
     /// The id of the conversation whose shell has run this process, if the runtime gives that.
     fn shell_session(&self) -> Option<String> {
+        None
+    }
+
+    /// The other variables with which the runtime marks what a conversation starts. A worker inherits none of them.
+    fn conversation_variables(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// How the runtime is started as a worker, or None if it cannot be one.
+    fn launcher(&self) -> Option<&dyn Launcher> {
         None
     }
 
