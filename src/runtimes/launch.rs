@@ -1,6 +1,9 @@
 //! What a runtime is given in order to start as a worker.
 
-use std::{path::Path, process::Command};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use crate::mail::error::Result;
 
@@ -29,4 +32,15 @@ pub struct Launch<'a> {
 pub trait Launcher {
     /// Gives `command`, which runs the runtime in the worktree, the arguments and variables of the built-in profile.
     fn prepare(&self, command: &mut Command, launch: &Launch) -> Result<()>;
+}
+
+impl Launch<'_> {
+    /// The parts of the repository's git folder that a commit on a worker's branch writes.
+    pub(super) fn commit_folders(&self) -> Vec<PathBuf> {
+        ["objects", "refs/heads/agent", "logs/refs/heads/agent"]
+            .into_iter()
+            .map(|part| self.common_git_folder.join(part))
+            .chain([self.git_folder.into()])
+            .collect()
+    }
 }

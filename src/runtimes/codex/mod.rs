@@ -2,6 +2,7 @@
 
 mod command_line;
 mod daemon;
+mod launch;
 mod transcript;
 mod trust;
 mod unprompted;
@@ -19,6 +20,7 @@ use super::{
     hook::Reply,
     hook_specific_context, hook_specific_denial, identity,
     input::Input,
+    launch::Launcher,
     patch,
     server::Caller,
     setup::{
@@ -50,6 +52,14 @@ impl Runtime for Codex {
 
     fn shell_variable(&self) -> &'static str {
         "CODEX_THREAD_ID"
+    }
+
+    fn conversation_variables(&self) -> &'static [&'static str] {
+        &["CODEX_SESSION_ID", "CODEX_SANDBOX*", "CODEX_CI"]
+    }
+
+    fn launcher(&self) -> Option<&dyn Launcher> {
+        Some(self)
     }
 
     /// A subagent has a thread of its own, and its main agent's session.

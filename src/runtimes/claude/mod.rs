@@ -1,5 +1,7 @@
 //! Claude Code.
 
+mod launch;
+
 use std::{env, fs, path::PathBuf, thread, time::Duration};
 
 use serde_json::{Value, json};
@@ -11,6 +13,7 @@ use super::{
     hook::Reply,
     hook_specific_context, hook_specific_denial, identity,
     input::Input,
+    launch::Launcher,
     predecessor_in_process,
     server::Caller,
     setup::{
@@ -116,6 +119,22 @@ impl Runtime for Claude {
 
     fn shell_variable(&self) -> &'static str {
         SESSION_VARIABLE
+    }
+
+    fn conversation_variables(&self) -> &'static [&'static str] {
+        &[
+            "CLAUDECODE",
+            "CLAUDE_PID",
+            "CLAUDE_PROJECT_DIR",
+            "CLAUDE_JOB_DIR",
+            "CLAUDE_CODE_ENTRYPOINT",
+            "CLAUDE_CODE_SESSION_ATTENDED",
+            "CLAUDE_CODE_CHILD_SESSION",
+        ]
+    }
+
+    fn launcher(&self) -> Option<&dyn Launcher> {
+        Some(self)
     }
 
     fn shell_session(&self) -> Option<String> {
