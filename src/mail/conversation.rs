@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::message::Seq;
+use super::{message::Seq, usage_limit::UsageLimit};
 
 const REPEAT_URGENT_MS: i64 = 60 * 1000;
 /// The brake: mail wakes a conversation this often, and then not until a task or a person shows that it is of use.
@@ -75,6 +75,8 @@ pub struct Conversation {
     pub read_in_turn: ReadInTurn,
     /// Its address had work in hand when it started or resumed, and it has had no turn since.
     pub owes_backlog: bool,
+    /// The limit that it has met and not yet got past. It stays while a retry is under way.
+    pub limit: Option<UsageLimit>,
     /// It is starting in the place of another conversation, and keeps that one's reservations. This is never stored.
     pub is_heir: bool,
     /// Set while its address is still to be chosen. This is never stored.
@@ -186,7 +188,8 @@ pub enum TurnEvent {
     Compacting,
     Stop,
     Failed,
-    Limited,
+    /// The turn has ended at a rate or usage limit. This has the time at which that resets, if the runtime gives it.
+    Limited(Option<i64>),
     Interrupted,
     /// The runtime waits for a prompt. A turn that has reported no end was therefore interrupted.
     Settled,
@@ -205,8 +208,16 @@ impl TurnEvent {
     fn is_end(&self) -> bool {
         matches!(
             self,
-            Self::Stop | Self::Failed | Self::Limited | Self::Interrupted
+            Self::Stop | Self::Failed | Self::Limited(_) | Self::Interrupted
         )
+    }
+
+    fn shows_answer_from_model(&self) -> bool {
+        self.is_progress()
+            || matches!(
+                self,
+                Self::Stop | Self::CallingMail | Self::PermissionAsked(_) | Self::QuestionAsked(_)
+            )
     }
 
     /// A prompt, a wake-up and a failed turn show nothing of whether the work is getting on.
@@ -257,6 +268,21 @@ impl Conversation {
         } else if !self.activity.is_in_turn() {
             self.subagent_seen = Some(now);
         }
+    }
+
+    fn follow_limit(&mut self, event: &TurnEvent, now: i64) {
+        self.limit = match event {
+            TurnEvent::Limited(resets_at) => Some(UsageLimit::met(self.limit, *resets_at, now)),
+            // A subagent in the background may use another model. The main agent still needs its retry.
+            TurnEvent::SubagentToolUsed(_) if self.activity == Activity::Limited => {
+                self.limit.map(|limit| UsageLimit {
+                    since: now,
+                    ..limit
+                })
+            }
+            _ if event.shows_answer_from_model() => None,
+            _ => self.limit,
+        };
     }
 
     /// How many more messages the end of its turn can acknowledge. It takes none while a subagent runs whose calls cannot
@@ -321,6 +347,7 @@ impl Conversation {
         if event.is_from_person() || *event == TurnEvent::ToolUsed {
             self.wakeups_without_work = 0;
         }
+        self.follow_limit(event, now);
         let read = &mut self.read_in_turn;
         match event {
             TurnEvent::ToolUsed => read.confirmed = read.messages.len(),
@@ -364,14 +391,17 @@ impl Conversation {
                 self.set_activity(Activity::Continuing, now);
                 return true;
             }
-            TurnEvent::Stop | TurnEvent::Failed | TurnEvent::Limited | TurnEvent::Interrupted => {
+            TurnEvent::Stop
+            | TurnEvent::Failed
+            | TurnEvent::Limited(_)
+            | TurnEvent::Interrupted => {
                 // The user interrupted the turn knowing of this mail, so only newer mail may start another.
                 if *event == TurnEvent::Interrupted {
                     self.woken = self.woken.max(self.announced);
                 }
                 if *event == TurnEvent::Failed {
                     self.set_activity(Activity::Failed, now);
-                } else if *event == TurnEvent::Limited {
+                } else if matches!(event, TurnEvent::Limited(_)) {
                     self.set_activity(Activity::Limited, now);
                 } else if self.activity != Activity::Unreported {
                     self.set_activity(Activity::Idle, now);

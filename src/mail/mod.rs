@@ -37,5 +37,6 @@ pub mod text;
 pub mod time;
 pub mod token;
 pub mod unrelayed;
+pub mod usage_limit;
 pub mod words;
 pub mod work;

@@ -192,7 +192,7 @@ impl Input {
     /// This input as the failure of a turn, in the form that Claude Code began.
     pub fn as_failure(&self) -> TurnEvent {
         if parsed(&self.error) == "rate_limit" {
-            TurnEvent::Limited
+            TurnEvent::Limited(None)
         } else {
             TurnEvent::Failed
         }

@@ -13,6 +13,8 @@ const MAX_PRIMER_BYTES: usize = 800;
 pub const PREFIX: &str = "agent-mail: ";
 /// How every primer begins.
 pub const OPENING: &str = "agent-mail: your address for mail between coding agents is ";
+/// How the first prompt of a spawned worker begins.
+pub const WORKER_OPENING: &str = "agent-mail: you are the worker ";
 
 fn pluralize(count: i64, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
@@ -108,11 +110,12 @@ pub fn reminder(command: &str, agent: &str, count: usize) -> String {
     )
 }
 
-/// Whether `prompt` holds a notice or a reminder.
+/// Whether `prompt` holds a notice, a reminder or a worker's first prompt.
 pub fn contains_hook_text(prompt: &str) -> bool {
-    [UNREAD, STARTED, UNHANDLED_NOTICE, UNHANDLED_OUTCOME]
-        .iter()
-        .any(|things| contains_count_of(prompt, things))
+    prompt.starts_with(WORKER_OPENING)
+        || [UNREAD, STARTED, UNHANDLED_NOTICE, UNHANDLED_OUTCOME]
+            .iter()
+            .any(|things| contains_count_of(prompt, things))
 }
 
 /// Whether `prompt` holds a notice, around which a runtime may have put words of its own.

@@ -39,7 +39,14 @@ const TIMED: [(&str, &[&str], &str); 8] = [
     ),
     (
         "sessions",
-        &["since", "seen", "told_of_urgent", "subagent_seen"],
+        &[
+            "since",
+            "seen",
+            "told_of_urgent",
+            "subagent_seen",
+            "limit_since",
+            "limit_resets",
+        ],
         "1",
     ),
     ("copies", &["due", "first_presented"], "due NOT NULL"),

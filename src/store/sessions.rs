@@ -2,7 +2,7 @@
 //! The queries that are only about watches are in `watches.rs`.
 
 use jiff::Timestamp;
-use rusqlite::{Params, params};
+use rusqlite::{Params, Row, params};
 
 use super::tx::{queries, text};
 use crate::mail::{
@@ -11,9 +11,20 @@ use crate::mail::{
     conversation::{Activity, Conversation},
     error::Result,
     event::EventKind,
+    usage_limit::UsageLimit,
 };
 
 queries!(Sessions from sessions);
+
+/// The columns `limit_since, limit_resets, limit_retries`, which start at `column`.
+fn limit_at(row: &Row, column: usize) -> Option<UsageLimit> {
+    let number = |offset: usize| row.get::<_, Option<i64>>(column + offset).ok().flatten();
+    Some(UsageLimit {
+        since: number(0)?,
+        resets_at: number(1),
+        retries: number(2).unwrap_or_default(),
+    })
+}
 
 impl Sessions<'_> {
     pub fn has_conversed(&self, agent: &str) -> Result<bool> {
@@ -83,6 +94,7 @@ impl Sessions<'_> {
                     is_one_shot: row.get(27)?,
                     read_in_turn: serde_json::from_str(&text(row, 28)?).unwrap_or_default(),
                     owes_backlog: row.get(29)?,
+                    limit: limit_at(row, 30),
                     is_heir: false,
                     naming: None,
                 })
@@ -221,6 +233,9 @@ impl Sessions<'_> {
             conversation.is_one_shot,
             serde_json::json!(conversation.read_in_turn).to_string(),
             conversation.owes_backlog,
+            conversation.limit.map(|limit| limit.since),
+            conversation.limit.and_then(|limit| limit.resets_at),
+            conversation.limit.map(|limit| limit.retries),
         ];
         let places = vec!["?"; values.len()].join(", ");
         self.run(

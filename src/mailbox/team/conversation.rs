@@ -232,6 +232,7 @@ pub(in crate::mailbox) fn started(tx: &Tx, present: &Conversation) -> Result<Con
             wakeups: 0,
             wakeups_without_work: 0,
             read_in_turn: Default::default(),
+            limit: None,
             // At a shared address, the work is the other conversation's.
             owes_backlog: !Backlog::of(tx, &conversation.agent)?.is_empty()
                 && !names::is_taken(tx, &conversation.agent, &conversation)?,

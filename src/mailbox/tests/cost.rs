@@ -37,7 +37,7 @@ fn history(size: u32) -> Fixture {
          INSERT INTO watch_sessions (id, agent, started_at, last_seen, state)
          SELECT 'z' || id, 'a:done', created, created, iif(seq % 2, 'released', 'armed') FROM messages WHERE recipient = '*';
          INSERT INTO sessions SELECT 'conversation', id, 'a:done', '', 0, 0, seq, 'claude', '', 0, 0, '', '', 0, 0, 0, 0, 0, 0, '',
-           NULL, '[]', 0, 0, NULL, '[]', '', 0, '[]', 0, NULL, NULL
+           NULL, '[]', 0, 0, NULL, '[]', '', 0, '[]', 0, NULL, NULL, NULL, NULL, NULL
          FROM messages WHERE recipient = '*'");
     let mut archived: Vec<_> = (1..=size).map(|i| format!("broadcast{i}")).collect();
     fixture

@@ -190,7 +190,7 @@ impl Model {
             Operation::SubagentTool => TurnEvent::SubagentToolUsed("s".into()),
             Operation::Permission => TurnEvent::PermissionAsked(None),
             Operation::Stop => TurnEvent::Stop,
-            Operation::Fail => TurnEvent::Limited,
+            Operation::Fail => TurnEvent::Limited(None),
             _ => return false,
         };
         let conversation = self.f.mail.conversation(AGENTS[actor]).unwrap();

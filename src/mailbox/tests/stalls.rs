@@ -92,7 +92,7 @@ fn each_state_has_its_time_and_its_cause() {
         ),
         (TurnEvent::QuestionAsked(None), "10m", QuietCause::Question),
         (TurnEvent::Failed, "10m", QuietCause::Error),
-        (TurnEvent::Limited, "10m", QuietCause::Limit),
+        (TurnEvent::Limited(None), "10m", QuietCause::Limit),
     ];
     for (event, time, cause) in cases {
         let (f, id) = started_task();
@@ -146,7 +146,7 @@ fn wake_ups_and_failed_turns_are_no_progress() {
     let (f, id) = started_task();
     for _ in 0..2 {
         f.event("a:w", tasks::prompt(false));
-        f.event("a:w", TurnEvent::Limited);
+        f.event("a:w", TurnEvent::Limited(None));
         assert_eq!(f.notices(&id), []);
         f.pass("5m");
     }

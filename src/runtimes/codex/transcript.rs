@@ -55,7 +55,7 @@ pub fn end_of_turn(transcript: &Path, turn: &str) -> Option<TurnEvent> {
             match event["type"].as_str()? {
                 "turn_aborted" => Some(TurnEvent::Interrupted),
                 "task_complete" if event["error"].is_null() => Some(TurnEvent::Stop),
-                "task_complete" if is_limit(&event["error"]) => Some(TurnEvent::Limited),
+                "task_complete" if is_limit(&event["error"]) => Some(TurnEvent::Limited(None)),
                 "task_complete" => Some(TurnEvent::Failed),
                 _ => None,
             }

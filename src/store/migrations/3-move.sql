@@ -65,7 +65,7 @@ CREATE INDEX tasks_unposted ON tasks (sender, id) WHERE unposted NOT NULL;
 -- Sessions. A conversation that had left an address had the id `left ADDRESS` there, and a watch's id named its process.
 INSERT INTO sessions
 SELECT 'conversation', nullif(id, 'left ' || agent), agent, host, live, since, seen, runtime, folder, joined, wakes, activity, turn,
-  subagents, needs_primer, announced, refused, woken, urged, waiter, NULL, '[]', 0, 0, NULL, '[]', folder, 0, '{}', 0, NULL, NULL
+  subagents, needs_primer, announced, refused, woken, urged, waiter, NULL, '[]', 0, 0, NULL, '[]', folder, 0, '{}', 0, NULL, NULL, NULL, NULL, NULL
 FROM old_conversations;
 INSERT OR IGNORE INTO sessions (kind, id, agent, host, live, since, seen)
 SELECT 'watch', id, agent, iif(instr(id, '@'), substr(id, instr(id, '@') + 1), ''), state IS 'armed',

@@ -53,7 +53,7 @@ CREATE TABLE agents (name TEXT PRIMARY KEY, known NOT NULL DEFAULT 1, active NOT
 -- The agents that have given a sign lately.
 CREATE INDEX agents_by_activity ON agents (active);
 
-CREATE TABLE sessions (kind TEXT NOT NULL, id TEXT, agent TEXT NOT NULL, host TEXT NOT NULL, live INTEGER NOT NULL, since, seen, runtime, folder, joined, wakes, activity, turn, subagents, needs_primer, announced, refused, woken, told_of_urgent, waiter, subagent_seen, prompting, wakeups, wakeups_without_work, inherited_address, windows, cwd, one_shot, read_in_turn, owes_backlog, command, consumer, UNIQUE (kind, id),
+CREATE TABLE sessions (kind TEXT NOT NULL, id TEXT, agent TEXT NOT NULL, host TEXT NOT NULL, live INTEGER NOT NULL, since, seen, runtime, folder, joined, wakes, activity, turn, subagents, needs_primer, announced, refused, woken, told_of_urgent, waiter, subagent_seen, prompting, wakeups, wakeups_without_work, inherited_address, windows, cwd, one_shot, read_in_turn, owes_backlog, limit_since, limit_resets, limit_retries, command, consumer, UNIQUE (kind, id),
 CHECK (kind = 'watch' OR kind = 'conversation' AND seen NOT NULL));
 -- An agent's live sessions and its latest ended one, and every live conversation.
 CREATE INDEX sessions_by_agent ON sessions (kind, live, agent, seen);
