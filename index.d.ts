@@ -35,7 +35,11 @@ import type {
   SearchRow,
   SentRow,
   ShownMessage,
+  SpawnOptions,
+  Spawned,
   StatusFilter,
+  StopOptions,
+  Stopped,
   Storage,
   TaskRow,
   TasksFilter,
@@ -100,6 +104,10 @@ export class Mailbox {
   join(agent: string, options?: JoinOptions): Joined
   /** Takes an agent out of `who` and `project:*`. Mail to it is then refused; what it has is kept. */
   retire(agent: string): Retired
+  /** Starts or resumes a worker in tmux, in a worktree of the current folder's repository. Waits up to a minute for it to report in. */
+  spawn(agent: string, options?: SpawnOptions): Promise<Spawned>
+  /** Ends a worker and all that it started. */
+  stop(agent: string, options?: StopOptions): Promise<Stopped>
   /** Reserves all of these files or folders, or throws `busy` if one overlaps another agent's. Reserving again renews. */
   reserve(
     agent: string,

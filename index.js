@@ -13,6 +13,7 @@ const { MailError } = require('./lib/errors.js')
 const { listen } = require('./lib/listen.js')
 const { Link } = require('./lib/native.js')
 const { Wait } = require('./lib/wait.js')
+const { runWorkerCommand } = require('./lib/workers.js')
 
 /** @import * as api from './index' */
 /** @import * as core from './lib/types.js' */
@@ -146,6 +147,18 @@ class Mailbox {
   /** @type {api.Mailbox['retire']} */
   retire(agent) {
     return this.#link.call('retire', { agent })
+  }
+
+  /** @type {api.Mailbox['spawn']} */
+  async spawn(agent, options = {}) {
+    const mailbox = this.storage().path
+    return runWorkerCommand('spawn', { mailbox, agent, options })
+  }
+
+  /** @type {api.Mailbox['stop']} */
+  async stop(agent, options = {}) {
+    const mailbox = this.storage().path
+    return runWorkerCommand('stop', { mailbox, agent, options })
   }
 
   /** @type {api.Mailbox['reserve']} */

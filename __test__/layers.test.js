@@ -11,7 +11,7 @@ const SRC = path.join(__dirname, '..', 'src')
 const LAYERS = [
   ['main', 'lib'],
   ['cli'],
-  ['mcp', 'view', 'relay', 'runtimes'],
+  ['mcp', 'view', 'relay', 'workers', 'runtimes'],
   ['process'],
   ['mailbox'],
   ['store'],
@@ -23,7 +23,8 @@ const ALLOWED = Object.fromEntries(
     layer.map((name) => [name, LAYERS.slice(at + 1).flat()]),
   ),
 )
-ALLOWED.mcp.push('runtimes')
+ALLOWED.mcp.push('workers', 'runtimes')
+ALLOWED.workers.push('runtimes')
 ALLOWED.node = ['mailbox', 'platform', 'mail']
 
 const TEST_FILE = /(^|\/)tests(\/|\.rs$)/

@@ -84,8 +84,16 @@ const WAIT_RULES = {
  * @param {Record<string, Rule>} [more]
  */
 function checkWaitOptions(options, more) {
+  checkOptions(options, { ...WAIT_RULES, ...more })
+}
+
+/**
+ * @param {object} options
+ * @param {Record<string, Rule>} byName
+ */
+function checkOptions(options, byName) {
   checkObject('options', options)
-  const rules = new Map(Object.entries({ ...WAIT_RULES, ...more }))
+  const rules = new Map(Object.entries(byName))
   for (const [name, value] of Object.entries(options)) {
     const rule = rules.get(name)
     if (!rule) {
@@ -99,4 +107,4 @@ function checkWaitOptions(options, more) {
   }
 }
 
-module.exports = { checkObject, checkWaitOptions, encode }
+module.exports = { checkObject, checkOptions, checkWaitOptions, encode }

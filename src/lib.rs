@@ -36,6 +36,8 @@ mod runtimes;
 mod store;
 #[cfg(feature = "cli")]
 mod view;
+#[cfg(feature = "cli")]
+mod workers;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

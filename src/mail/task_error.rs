@@ -177,9 +177,10 @@ impl TaskError {
                     .collect();
                 states.extend((*more > 0).then(|| format!("and {more} more")));
                 format!(
-                    "Nobody is free, so nothing was sent: {}. Start an agent, or name one without {} to leave the \
-                     message waiting for it.",
+                    "Nobody is free, so nothing was sent: {}. Start a worker with {}, or name an agent without {} to \
+                     leave the message waiting for it.",
                     states.join(", "),
+                    terms.operation("spawn"),
                     option("any")
                 )
             }

@@ -8,6 +8,7 @@ pub mod tasks;
 pub mod team;
 pub mod upkeep;
 pub mod wait;
+pub mod workers;
 
 #[cfg(test)]
 pub mod tests;

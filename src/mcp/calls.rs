@@ -142,7 +142,7 @@ fn answer_blocks(blocks: Vec<String>) -> Result<Answer> {
     })
 }
 
-fn answer(result: &impl Serialize) -> Result<Answer> {
+pub fn answer(result: &impl Serialize) -> Result<Answer> {
     answer_blocks(vec![output::compact(result)])
 }
 

@@ -7,6 +7,7 @@ mod input;
 mod notices;
 mod outline;
 mod spare;
+mod spawn;
 mod terms;
 mod tools;
 mod transport;
@@ -188,11 +189,10 @@ impl ServerHandler for Server {
         if is_second_server() {
             return Ok(ListToolsResult::with_all_items(Vec::new()));
         }
-        self.companion
-            .get_or_init(|| self.start_companion(self.caller(&context)));
-        Ok(ListToolsResult::with_all_items(
-            TOOLS.iter().map(tools::Tool::describe).collect(),
-        ))
+        let caller = self.caller(&context);
+        let offered = tools::offered(caller.runtime).map(tools::Tool::describe);
+        self.companion.get_or_init(|| self.start_companion(caller));
+        Ok(ListToolsResult::with_all_items(offered.collect()))
     }
 
     async fn call_tool(
@@ -201,8 +201,7 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(tool) = TOOLS.iter().find(|tool| tool.name == request.name) else {
-            let names = TOOLS
-                .iter()
+            let names = tools::offered(self.caller(&context).runtime)
                 .map(|tool| tool.name)
                 .collect::<Vec<_>>()
                 .join(", ");

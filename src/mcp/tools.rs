@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 use super::{
     arguments::Kind,
     calls::{self, Answer, Call, ReadArguments, WaitArguments},
+    spawn,
 };
 use crate::{
     mail::{draft::Draft, error::Result},
@@ -26,7 +27,9 @@ use crate::{
             membership::JoinRequest, reservations::ReserveRequest, status::StatusRequest,
             who::WhoRequest,
         },
+        workers::SpawnRequest,
     },
+    runtimes::Runtime,
 };
 
 pub struct Tool {
@@ -192,7 +195,24 @@ pub const TOOLS: &[Tool] = &[
         schemas: &[schema::<ReserveRequest>, schema::<calls::ReleaseArgument>],
         run: calls::reserve,
     },
+    Tool {
+        name: spawn::NAME,
+        operation: "spawn",
+        about: "Start or resume a worker in its own worktree. Then send it tasks.",
+        effect: Effect::Destructive,
+        required: &["name"],
+        schemas: &[schema::<SpawnRequest>, schema::<spawn::WorkerArguments>],
+        run: spawn::spawn,
+    },
 ];
+
+/// The tools that a conversation of `runtime` is shown.
+pub fn offered(runtime: Option<&dyn Runtime>) -> impl Iterator<Item = &'static Tool> + use<> {
+    let may_spawn = spawn::is_allowed(runtime);
+    TOOLS
+        .iter()
+        .filter(move |tool| may_spawn || tool.name != spawn::NAME)
+}
 
 impl Tool {
     /// These are derived once, since building the schemas costs more than some calls do.

@@ -46,6 +46,7 @@ use crate::{
             who::{WhoRequest, WhoRow},
         },
         upkeep::cleanup::{CleanupPreview, CleanupRequest, CleanupResult},
+        workers::{SpawnRequest, Spawned, StopRequest, Stopped},
     },
 };
 
@@ -106,6 +107,10 @@ fn print() {
         request::<JoinRequest>("JoinOptions"),
         answer::<Joined>("Joined"),
         answer::<Retired>("Retired"),
+        request::<SpawnRequest>("SpawnOptions"),
+        answer::<Spawned>("Spawned"),
+        request::<StopRequest>("StopOptions"),
+        answer::<Stopped>("Stopped"),
         request::<ReserveOptions>("ReserveOptions"),
         answer::<Reserved>("Reserved"),
         request::<UnreserveRequest>("UnreserveOptions"),

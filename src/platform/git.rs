@@ -2,6 +2,8 @@
 //! from running any program that they name.
 
 use std::{
+    collections::BTreeMap,
+    ffi::OsString,
     io::{self, Read},
     path::Path,
     process::{ChildStdout, Command, Stdio},
@@ -11,6 +13,13 @@ use std::{
 };
 
 pub const TIMEOUT: Duration = Duration::from_secs(2);
+/// Each would turn git to another repository than that of its folder.
+pub const REPOSITORY_VARIABLES: [&str; 4] = [
+    "GIT_DIR",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_WORK_TREE",
+];
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -50,20 +59,80 @@ pub fn is_unignored(top: &Path, file: &Path) -> bool {
     listed.split('\0').any(|name| Path::new(name) == relative)
 }
 
+/// git, for the working tree at `top` whatever the settings say.
 pub(super) fn git(top: &Path) -> Command {
+    let mut git = git_in(top);
+    git.arg("--work-tree=.");
+    git
+}
+
+fn git_in(top: &Path) -> Command {
     let mut git = Command::new("git");
     git.args(["--literal-pathspecs", "-c", "core.fsmonitor=false", "-C"])
         .arg(top)
-        .arg("--work-tree=.")
         // A relative folder on PATH would otherwise lead to a `git` of the agent's.
         .current_dir(top.ancestors().last().unwrap_or(top))
         // A partial clone would otherwise fetch what it lacks, through a program that its settings choose.
         .env("GIT_ALLOW_PROTOCOL", "")
         .env("GIT_OPTIONAL_LOCKS", "0");
-    for variable in ["GIT_DIR", "GIT_COMMON_DIR", "GIT_INDEX_FILE"] {
+    for variable in REPOSITORY_VARIABLES {
         git.env_remove(variable);
     }
     git
+}
+
+/// git for a job that changes the repository of `folder`. It runs no hook, and no filter but those in the user's own settings.
+pub(super) fn git_for_change(folder: &Path) -> io::Result<Command> {
+    let mut git = git_in(folder);
+    git.args(["-c", "core.hooksPath=/dev/null"]);
+    // Unlike `-c`, this takes a name that has `=` in it.
+    for (at, (name, value)) in overridden_programs(folder)?.into_iter().enumerate() {
+        let variable = format!("AGENT_MAIL_GIT_SETTING_{at}");
+        let mut flag = OsString::from("--config-env=");
+        flag.extend([name.as_os_str(), "=".as_ref(), variable.as_ref()]);
+        git.arg(flag).env(variable, value);
+    }
+    Ok(git)
+}
+
+/// The settings of filters and hooks that the repository makes, each with the user's own value or else an empty one.
+pub(super) fn overridden_programs(folder: &Path) -> io::Result<BTreeMap<OsString, String>> {
+    let mut git = git_in(folder);
+    git.args(["config", "-z", "--show-scope", "--list"]);
+    let listed = complete(git)?;
+    let fields = Vec::from_iter(listed.split(|byte| *byte == 0));
+    let mut users = BTreeMap::new();
+    let mut overridden = BTreeMap::new();
+    for [scope, setting] in fields.as_chunks().0 {
+        let mut halves = setting.splitn(2, |byte| *byte == b'\n');
+        let name = halves.next().unwrap_or_default();
+        if matches!(*scope, b"system" | b"global") {
+            users.insert(name, halves.next().unwrap_or(b"true"));
+        } else if name.starts_with(b"filter.") || name.starts_with(b"hook.") {
+            let value = users.get(name).copied().unwrap_or_default();
+            overridden.insert(os_string(name), String::from_utf8_lossy(value).into());
+        }
+    }
+    Ok(overridden)
+}
+
+/// A name as git has printed it.
+pub(super) fn os_string(bytes: &[u8]) -> OsString {
+    #[cfg(unix)]
+    return std::os::unix::ffi::OsStringExt::from_vec(bytes.into());
+    #[cfg(not(unix))]
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+/// All that `git` prints, however long it takes. The error has git's own words.
+pub(super) fn complete(mut git: Command) -> io::Result<Vec<u8>> {
+    let done = git.output()?;
+    match done.status.success() {
+        true => Ok(done.stdout),
+        false => Err(io::Error::other(
+            String::from_utf8_lossy(&done.stderr).trim(),
+        )),
+    }
 }
 
 /// The start of what `git` prints.

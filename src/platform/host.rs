@@ -18,10 +18,11 @@
 )]
 mod system;
 
+pub mod family;
 mod inspect;
 
 pub use self::inspect::{
-    Stream, arguments, has_terminal, lineage, running, variable, working_folder,
+    Stream, arguments, has_terminal, lineage, running, variable, variables, working_folder,
 };
 #[cfg(windows)]
 use self::system::is_unused;

@@ -92,7 +92,7 @@ impl Checkout {
     }
 
     /// The top of the repository's first working tree. A submodule's git folder is elsewhere, and names it.
-    fn main_top(&self) -> Option<PathBuf> {
+    pub fn main_top(&self) -> Option<PathBuf> {
         let common = self.common_folder.as_ref()?;
         if !self.is_linked {
             return Some(self.top.clone());

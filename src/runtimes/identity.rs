@@ -121,6 +121,18 @@ pub fn is_models_shell() -> bool {
         .any(|runtime| std::env::var_os(runtime.shell_variable()).is_some())
 }
 
+/// The nearest ancestor of this process that is `runtime` itself.
+pub fn enclosing_process(runtime: &dyn Runtime) -> Option<String> {
+    let mut ancestors = host::lineage(host::own()).into_iter().skip(1);
+    // An interpreter and its options may come before the program, and any word after it.
+    ancestors.find(|process| {
+        let mut words = host::arguments(process);
+        words.retain(|word| !word.starts_with('-'));
+        words.truncate(2);
+        is_command_of(runtime, &words)
+    })
+}
+
 /// A call from the conversation `session` of `runtime`, whose process is `host`.
 pub fn origin(runtime: &dyn Runtime, session: Option<String>, host: String) -> Origin {
     Origin {

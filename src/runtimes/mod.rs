@@ -20,7 +20,7 @@ mod opencode;
 mod patch;
 mod pi;
 mod plugin;
-mod primer;
+pub mod primer;
 mod project;
 mod qwen;
 mod reads;

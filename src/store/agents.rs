@@ -57,6 +57,8 @@ pub struct Agent {
     pub wait_ended: Option<i64>,
     /// When one of its tasks was last reported as stalled or escalated, unless it has recovered since.
     pub reported: Option<i64>,
+    /// `spawn` has made it a worker. This only shapes advice, since any agent can write it.
+    pub is_spawned: bool,
 }
 
 impl Agent {
@@ -95,6 +97,7 @@ impl Agents<'_> {
                     progress: row.get(10)?,
                     wait_ended: row.get(11)?,
                     reported: row.get(12)?,
+                    is_spawned: row.get(13)?,
                 })
             },
         )
@@ -131,9 +134,10 @@ impl Agents<'_> {
             agent.progress,
             agent.wait_ended,
             agent.reported,
+            agent.is_spawned,
         ];
         self.run(
-            "INSERT OR REPLACE INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             values,
         )
         .map(drop)

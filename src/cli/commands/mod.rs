@@ -3,6 +3,7 @@
 pub mod ack;
 pub mod archive;
 pub mod ask;
+pub mod attach;
 pub mod backup;
 pub mod cancel;
 pub mod claim;
@@ -36,7 +37,10 @@ pub mod search;
 pub mod send;
 pub mod setup;
 pub mod show;
+pub mod spawn;
 pub mod status;
+pub mod stop;
+pub mod supervise;
 pub mod tasks;
 pub mod unreserve;
 pub mod view;
@@ -81,11 +85,14 @@ pub const MORE: &[&Spec] = &[
     &retire::SPEC,
     &reserve::SPEC,
     &unreserve::SPEC,
+    &spawn::SPEC,
+    &stop::SPEC,
 ];
 
 /// Those for people and runtimes, which `describe` leaves out.
 pub const UNLISTED: &[&Spec] = &[
     &view::SPEC,
+    &attach::SPEC,
     &log::SPEC,
     &notify::SPEC,
     &doctor::SPEC,
@@ -97,6 +104,7 @@ pub const UNLISTED: &[&Spec] = &[
     &setup::SPEC,
     &mcp::SPEC,
     &hook::SPEC,
+    &supervise::SPEC,
 ];
 
 pub fn specs() -> impl Iterator<Item = &'static Spec> {

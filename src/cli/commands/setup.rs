@@ -4,14 +4,18 @@ use clap::{ArgAction, ValueHint};
 
 use super::mcp::{agent_flag, checked_agent};
 use crate::{
-    cli::spec::{Args, Spec, positional, switch, text},
-    mail::error::{Error, Result},
+    cli::spec::{Args, Spec, integer, positional, switch, text},
+    mail::{
+        bad_input::BadInput,
+        error::{Error, Result},
+    },
     mailbox::location::{self, Location},
     process::output,
     runtimes::{
         self,
-        setup::{Flags, Setup},
+        setup::{Flags, MAX_CAP, Setup},
     },
+    workers,
 };
 
 pub const SPEC: Spec = Spec {
@@ -51,6 +55,10 @@ pub const SPEC: Spec = Spec {
                 "Let mail wake Gemini or Copilot, by experimental settings",
             ),
             switch("no-wake", "Take those settings back"),
+            integer(
+                "workers",
+                "Let agents start workers with mail_spawn, up to N live in a project; 0 takes that back",
+            ),
             switch("dry-run", "Only show what would change"),
             switch("remove", "Take out what setup added"),
         ]
@@ -81,6 +89,19 @@ fn mailbox_flag(args: &Args) -> Option<OsString> {
         .or_else(|| env::var_os(location::VARIABLE).filter(|_| is_before_command))
 }
 
+fn worker_cap(args: &Args) -> Result<Option<usize>> {
+    let Some(cap) = args.get::<i64>("workers") else {
+        return Ok(None);
+    };
+    let fix = "The cap is the user's, for every repository: leave out --project.";
+    args.exclude("workers", &["project"], fix)?;
+    BadInput::check_range("workers", cap as f64, 0.0..=MAX_CAP as f64)?;
+    if cap > 0 {
+        workers::check_is_person("setup --workers")?;
+    }
+    Ok(Some(cap as usize))
+}
+
 fn run(args: &Args) -> Result<()> {
     args.exclude(
         "remove",
@@ -92,6 +113,7 @@ fn run(args: &Args) -> Result<()> {
             "no-allow-tools",
             "wake",
             "no-wake",
+            "workers",
         ],
         "--remove takes out the set-up however it was made.",
     )?;
@@ -110,6 +132,7 @@ fn run(args: &Args) -> Result<()> {
             .map(|location| location.path),
         allows_tools: either(args, "allow-tools", "no-allow-tools")?,
         wakes: either(args, "wake", "no-wake")?,
+        workers: worker_cap(args)?,
     };
     let setup = Setup::new(args.is_given("project"))?;
     let dry_run = args.is_given("dry-run");

@@ -435,7 +435,7 @@ pub(super) fn headers_of(notice: Notice) -> Headers {
 }
 
 /// A message from the postmaster that is about to be stored. Its recipient will be rung.
-pub(super) fn notice_to(
+pub(in crate::mailbox) fn notice_to(
     tx: &Tx,
     to: &str,
     subject: String,

@@ -89,19 +89,28 @@ impl JoinRequest {
         {
             return Err(BadInput::Session { given: id.clone() }.into());
         }
-        let role = self.role.as_deref().unwrap_or_default().trim();
-        let length = role.chars().count();
-        if length > MAX_ROLE
-            || role.contains(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'))
-        {
-            return Err(BadInput::Role {
-                length,
-                limit: MAX_ROLE,
-            }
-            .into());
-        }
-        Ok(())
+        self.role.as_deref().map_or(Ok(()), check_role)
     }
+}
+
+pub(in crate::mailbox) fn check_role(role: &str) -> Result<()> {
+    let role = role.trim();
+    let length = role.chars().count();
+    if length > MAX_ROLE
+        || role.contains(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'))
+    {
+        return Err(BadInput::Role {
+            length,
+            limit: MAX_ROLE,
+        }
+        .into());
+    }
+    Ok(())
+}
+
+/// A role that has passed `check_role`, as it is stored. An empty one is none.
+pub(in crate::mailbox) fn stored_role(role: &str) -> Option<String> {
+    Some(role.trim().to_owned()).filter(|role| !role.is_empty())
 }
 
 impl Mailbox {
@@ -120,8 +129,8 @@ impl Mailbox {
             record_use(tx, agent)?;
             tx.agents().note_progress(agent)?;
             let mut member = tx.agents().get(agent)?;
-            if let Some(role) = request.role.as_deref().map(str::trim) {
-                member.role = Some(role.to_owned()).filter(|role| !role.is_empty());
+            if let Some(role) = &request.role {
+                member.role = stored_role(role);
                 tx.agents().put(&member)?;
             }
             let session = request.session.clone();

@@ -67,7 +67,7 @@ pub(in crate::mailbox) fn may_be_absent(tx: &Tx, agent: &str) -> Result<bool> {
 }
 
 /// Whether a `consume` or a `listen` is running for the agent.
-pub(super) fn has_lasting_watch(tx: &Tx, agent: &str) -> Result<bool> {
+pub(in crate::mailbox) fn has_lasting_watch(tx: &Tx, agent: &str) -> Result<bool> {
     let watches = tx.sessions().watches_seen_since(tx.now_ms() - FRESH_MS)?;
     Ok(watches.iter().any(|(watcher, watch)| {
         watcher == agent

@@ -55,6 +55,15 @@ pub fn variable(host: &str, name: &str) -> Option<String> {
     (!value.is_empty()).then(|| value.into())
 }
 
+/// All the variables with which `host` started.
+pub fn variables(host: &str) -> Vec<(String, String)> {
+    let entries = words(pid_of(host).and_then(system::environment));
+    let pairs = entries.iter().filter_map(|entry| entry.split_once('='));
+    pairs
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
+}
+
 pub fn working_folder(host: &str) -> Option<PathBuf> {
     system::working_folder(pid_of(host)?)
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{
     Setup,
-    change::{Edit, servers},
+    change::servers,
     document::{self, Document},
     files::Files,
     hooks,
@@ -80,7 +80,7 @@ pub fn audit(mailbox: &Path) -> Result<Vec<Finding>> {
                     .ok()
                     .flatten()
                     .filter(|text| text.contains("agent-mail"));
-                let Some(text) = text.filter(|_| !matches!(change.edit, Edit::File(_))) else {
+                let Some(text) = text.filter(|_| document::is_settings(file)) else {
                     continue;
                 };
                 match document::parse(file, &text) {
@@ -181,7 +181,12 @@ impl Setup {
             .collect()
     }
 
-    fn check_program(&self, runtime: &dyn Runtime, program: &Path, file: &Path) -> Option<Finding> {
+    pub(super) fn check_program(
+        &self,
+        runtime: &dyn Runtime,
+        program: &Path,
+        file: &Path,
+    ) -> Option<Finding> {
         let found = match program.to_str() {
             Some(name) if program.components().count() == 1 => find_program(name),
             _ if program.is_relative() => return None,
@@ -220,7 +225,7 @@ impl Setup {
     }
 
     /// A finding if `runtime` cannot use its mailbox, or if that is not the one that `commands` use.
-    fn check_mailbox(&self, runtime: &dyn Runtime, commands: &Path) -> Option<Finding> {
+    pub(super) fn check_mailbox(&self, runtime: &dyn Runtime, commands: &Path) -> Option<Finding> {
         let own = self.mailbox();
         let name = runtime.name();
         let rerun = self.command(runtime);

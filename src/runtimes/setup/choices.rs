@@ -1,4 +1,4 @@
-//! The choices of a set-up: its address, its mailbox, allowed tools and waking. Each stays until a flag changes it.
+//! The choices of a set-up: its address, its mailbox, allowed tools, waking and workers. Each stays until a flag changes it.
 //!
 //! The earlier choices are read from the runtime's settings, and not from the record. So they are the ones
 //! that are in force, whichever release wrote them and however the user has edited them since.
@@ -20,6 +20,7 @@ use super::{
     hooks,
     links::resolve,
     record::Record,
+    workers::worker_cap,
 };
 use crate::{
     mail::{address::Address, error::Result},
@@ -36,6 +37,7 @@ pub struct Flags {
     pub mailbox: Option<PathBuf>,
     pub allows_tools: Option<bool>,
     pub wakes: Option<bool>,
+    pub workers: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -47,6 +49,8 @@ pub struct Choices {
     pub allows_tools: bool,
     /// Turn on the ways of waking that are experimental.
     pub wakes: bool,
+    /// The cap on the workers that agents start. With 0 they have no `mail_spawn`.
+    pub workers: usize,
 }
 
 impl Default for Choices {
@@ -56,6 +60,7 @@ impl Default for Choices {
             mailbox: None,
             allows_tools: true,
             wakes: false,
+            workers: 0,
         }
     }
 }
@@ -96,6 +101,7 @@ impl Setup {
             mailbox,
             allows_tools: flags.allows_tools.unwrap_or(kept.allows_tools),
             wakes: needs_wake_flag(runtime) && flags.wakes.unwrap_or(kept.wakes),
+            workers: flags.workers.unwrap_or(kept.workers),
         }))
     }
 
@@ -210,6 +216,10 @@ impl Setup {
                     })
                 }),
                 wakes: entries.iter().any(|entry| entry.call.has("--wake")),
+                workers: match self.project {
+                    None => worker_cap(runtime),
+                    Some(_) => 0,
+                },
             })
         })
     }
@@ -268,6 +278,9 @@ impl Setup {
         }
         if needs_wake_flag(runtime) {
             shown["wake"] = self.choices.wakes.into();
+        }
+        if self.choices.workers > 0 {
+            shown["workers"] = self.choices.workers.into();
         }
         shown
     }

@@ -22,6 +22,9 @@ pub enum SetupError {
         cause: SharedSettings,
     },
 
+    #[error("{problem} No worker was started. {fix}")]
+    UnfitForWorker { problem: String, fix: String },
+
     #[error("Nothing was changed. {0}")]
     ScopesDiffer(String),
 

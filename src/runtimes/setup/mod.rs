@@ -24,6 +24,7 @@ mod settings_file;
 mod tests;
 mod toml;
 mod undo;
+mod workers;
 
 use std::{
     collections::BTreeSet,
@@ -36,6 +37,7 @@ use serde_json::{Value, json};
 pub use self::{
     audit::{LINK_CHECK, audit},
     choices::Flags,
+    workers::{MAX_CAP, worker_cap},
 };
 pub(super) use self::{
     change::Edit,
@@ -67,9 +69,9 @@ pub struct Setup {
     /// The repository whose settings to change, rather than the user's.
     pub(super) project: Option<PathBuf>,
     pub(super) choices: Choices,
-    /// Our own folder, which holds the executable and the record of what was added.
-    data: PathBuf,
-    pub(super) executable: PathBuf,
+    /// Our own folder, which holds the executable, the record of what was added, and the workers.
+    pub data: PathBuf,
+    pub executable: PathBuf,
     default_mailbox: PathBuf,
 }
 

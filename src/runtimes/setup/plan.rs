@@ -163,6 +163,9 @@ impl Setup {
 
     pub(super) fn plan(&self, runtime: &dyn Runtime) -> Plan {
         let mut plan = runtime.plan(self);
+        if self.project.is_none() {
+            plan.cap_workers(self, runtime);
+        }
         let private = "These files name paths on this machine: keep them out of version control.";
         plan.todo
             .extend(self.project.as_ref().map(|_| private.into()));

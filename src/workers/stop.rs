@@ -1,0 +1,67 @@
+//! Ending a worker, and removing it.
+
+use super::{
+    caller::Caller,
+    error::WorkerError,
+    record::{Records, Worker},
+    workplace::{self, check_nothing_lost, work_in},
+};
+use crate::{
+    mail::{address::Address, error::Result},
+    mailbox::workers::{StopRequest, Stopped},
+    runtimes::setup::Setup,
+};
+
+pub fn stop(agent: &Address, request: &StopRequest, caller: &Caller) -> Result<Stopped> {
+    caller.check("stop")?;
+    let records = Records::of(&Setup::new(false)?);
+    // This comes first so that a mistaken call makes no folder.
+    records.get(agent)?;
+    let _lock = records.lock()?;
+    let worker = records.get(agent)?;
+    check_is_own(&worker, caller)?;
+    if request.remove && records.is_live(agent) {
+        let work = work_in(&worker.worktree)?;
+        check_nothing_lost(&worker, work.as_ref(), "Nothing was stopped or removed.")?;
+    }
+    worker.end_processes(Vec::new())?;
+    if records.is_live(agent) {
+        return Err(WorkerError::WillNotEnd(worker.agent).into());
+    }
+    let work = work_in(&worker.worktree);
+    let work = if request.remove {
+        let work = work?;
+        check_nothing_lost(
+            &worker,
+            work.as_ref(),
+            "It has ended, and nothing was removed.",
+        )?;
+        workplace::remove(&worker.worktree)?;
+        records.remove(&worker)?;
+        work
+    } else {
+        work.ok().flatten()
+    };
+    // Whoever next looks finds the worker gone in any case.
+    if worker.mailbox.exists() {
+        let _ = worker
+            .open_mailbox()?
+            .note_worker_ended(agent, request.remove);
+    }
+    Ok(Stopped {
+        agent: worker.agent,
+        work,
+        removed: request.remove,
+    })
+}
+
+fn check_is_own(worker: &Worker, caller: &Caller) -> Result<()> {
+    match caller.address() {
+        Some(address) if worker.started_by.as_ref() != Some(&address) => {
+            let agent = worker.agent.clone();
+            let starter = worker.started_by.clone().unwrap_or("the person".into());
+            Err(WorkerError::NotOwn { agent, starter }.into())
+        }
+        _ => Ok(()),
+    }
+}
