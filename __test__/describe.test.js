@@ -124,7 +124,9 @@ test(
 
 test('every example runs', POSIX, async (t) => {
   const manual = new Scratch(t)
+  // workers.test.js runs those of spawn and stop.
   for (const name of names(manual.run(['describe']))) {
+    if (['spawn', 'stop'].includes(name)) continue
     for (const example of manual.run(['describe', name])[name].examples) {
       const box = new Scratch(t)
       const mail = box.open()

@@ -198,6 +198,9 @@ pub enum BadInput {
     NameInUse {
         agent: String,
     },
+    RenamingWorker {
+        agent: String,
+    },
     RetiringPerson {
         agent: String,
     },
@@ -519,6 +522,11 @@ impl BadInput {
             Self::NameInUse { agent } => format!(
                 "{agent} is in use by a live agent; nothing was changed. Take another name. To see those in use: {}.",
                 terms.operation("who")
+            ),
+            Self::RenamingWorker { agent } => format!(
+                "{agent} is a spawned worker, and is resumed and stopped under that address, so it keeps it; nothing was changed. \
+                 To say what you do, give only {}.",
+                terms.option("role")
             ),
             Self::RetiringPerson { agent } => format!(
                 "{agent} is the address of the project's person, which agents must always be able to reach. Retire an agent instead; \

@@ -34,7 +34,7 @@ pub struct Draft {
     /// An address: `project:name`.
     #[schemars(extend("mcp" = false))]
     pub from: Option<String>,
-    /// project:name; several with commas; project:*; or * for everyone
+    /// project:name (commas for several), project:* or *
     ///
     /// An address, or `*` for everyone else. Needed unless `replyTo` supplies it.
     #[schemars(with = "Option<String>", extend("format" = "addresses"))]
@@ -47,7 +47,7 @@ pub struct Draft {
     ///
     /// At most 2000 code points. Put anything longer in a file, and its path in `refs`.
     pub body: Option<String>,
-    /// Paths of existing files or folders
+    /// Existing files or folders
     ///
     /// Paths of existing files or folders. They are stored as real absolute paths. A `machine:/path` is passed on.
     pub refs: Option<Vec<String>>,
@@ -62,20 +62,22 @@ pub struct Draft {
     /// Whether a reply acknowledges the original; by default it does.
     #[schemars(extend("mcp" = false))]
     pub ack: Option<bool>,
-    /// Makes a retry safe: one key sends once
+    /// A retry with it sends once
     ///
     /// Makes a retry safe: the same sender and key give the first receipt again.
     pub key: Option<String>,
-    /// The folder where relative refs start
+    /// Where relative refs start
     ///
     /// Where relative paths in `refs` and `attach` start. Default: the working directory.
     pub cwd: Option<PathBuf>,
-    /// Stays open until its recipient finishes it; you are told if it stalls
+    /// Stays open until finished; you hear if it stalls
+    ///
+    /// It stays open until its recipient finishes it, and its sender is told if it stalls.
     pub task: bool,
     /// For a task: 30m, 2h or an instant
     #[schemars(extend("tsType" = "string | Date"))]
     pub due: Option<String>,
-    /// For a task: ids of tasks that must be done first; it is delivered then, with their commits
+    /// For a task: ids of tasks to be done first; it then gets their commits
     ///
     /// For a task: the ids of up to 50 tasks. It waits until all are done, and its recipient then gets their results.
     pub after: Vec<String>,
@@ -88,11 +90,11 @@ pub struct Draft {
     /// `urgent` comes first; `fyi` wakes nobody.
     #[schemars(extend("tsType" = "Priority"))]
     pub priority: Option<String>,
-    /// To just one of them, whoever is free
+    /// To just one, whoever is free
     ///
     /// With `project:*` or a list in `to`: goes to one of them, whoever is free.
     pub any: bool,
-    /// With reply_to: also to its other recipients
+    /// Reply to its other recipients too
     ///
     /// With `replyTo`: goes to the original's sender and its other recipients. It needs `sendMany`.
     pub reply_all: bool,

@@ -77,28 +77,28 @@ pub struct AddressArgument {
 pub struct ReadArguments {
     /// An id: show its thread, marking nothing
     thread: String,
-    /// Messages to skip, with thread, all or unacked
+    /// To skip, with thread, all or unacked
     offset: i64,
 }
 
 #[derive(JsonSchema)]
 #[allow(dead_code, reason = "only its schema is used")]
 pub struct PartArgument {
-    /// For a message that reached you cut; from 1
+    /// Of a cut message; from 1
     part: i64,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WaitArguments {
-    /// Default 45; clients may limit it
+    /// Default 45
     timeout_seconds: Option<f64>,
 }
 
 #[derive(JsonSchema)]
 #[allow(dead_code, reason = "only its schema is used")]
 pub struct ReleaseArgument {
-    /// Release these paths; with none, all yours
+    /// Release these; with none, all
     release: bool,
 }
 
@@ -115,7 +115,7 @@ pub struct ReassignArguments {
     /// Who is to do it now
     #[schemars(extend("format" = "addresses"))]
     reassign_to: String,
-    /// Pick whoever of them is free
+    /// Whoever of them is free
     any: bool,
     /// Its new deadline
     due: String,

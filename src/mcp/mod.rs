@@ -149,7 +149,9 @@ impl Server {
             .client_info()
             .map(|client| client.name.clone())
             .unwrap_or_default();
-        Caller::new(self.agent.clone(), &client, &json!(context.meta))
+        let caller = Caller::new(self.agent.clone(), &client, &json!(context.meta));
+        spawn::note_client(caller.runtime);
+        caller
     }
 
     /// Starts whatever the caller's runtime runs beside its server. A failure there costs only a wake-up.
@@ -189,10 +191,11 @@ impl ServerHandler for Server {
         if is_second_server() {
             return Ok(ListToolsResult::with_all_items(Vec::new()));
         }
-        let caller = self.caller(&context);
-        let offered = tools::offered(caller.runtime).map(tools::Tool::describe);
-        self.companion.get_or_init(|| self.start_companion(caller));
-        Ok(ListToolsResult::with_all_items(offered.collect()))
+        self.companion
+            .get_or_init(|| self.start_companion(self.caller(&context)));
+        Ok(ListToolsResult::with_all_items(
+            tools::offered().map(tools::Tool::describe).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -201,7 +204,7 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(tool) = TOOLS.iter().find(|tool| tool.name == request.name) else {
-            let names = tools::offered(self.caller(&context).runtime)
+            let names = tools::offered()
                 .map(|tool| tool.name)
                 .collect::<Vec<_>>()
                 .join(", ");

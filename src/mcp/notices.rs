@@ -10,12 +10,13 @@ use crate::mail::{
 };
 
 /// Each command's positional arguments and options. `read` is absent, since a notice gives it for another machine.
-const COMMANDS: [(&str, &[&str], &[&str]); 5] = [
+const COMMANDS: [(&str, &[&str], &[&str]); 6] = [
     ("send", &[], &["from", "to", "reply_to", "subject", "body"]),
     ("show", &["id"], &[]),
     ("cancel", &["agent", "id"], &["reason"]),
     ("reassign", &["agent", "id"], &["to", "any", "note", "due"]),
     ("finish", &["agent", "id"], &["body", "fail"]),
+    ("spawn", &["name"], &[]),
 ];
 
 /// The call that `command` spells exactly, if it is one of `COMMANDS`.

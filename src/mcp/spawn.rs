@@ -1,5 +1,7 @@
 //! `mail_spawn`, which a conversation has only if the person has allowed it.
 
+use std::sync::OnceLock;
+
 use schemars::JsonSchema;
 
 use super::calls::{Answer, Call, answer};
@@ -26,7 +28,15 @@ pub struct WorkerArguments {
     stop: bool,
 }
 
-pub fn is_allowed(runtime: Option<&dyn Runtime>) -> bool {
+/// The runtime of the client, if it is one. A server has one client.
+static CLIENT: OnceLock<Option<&'static dyn Runtime>> = OnceLock::new();
+
+pub fn note_client(runtime: Option<&'static dyn Runtime>) {
+    CLIENT.get_or_init(|| runtime);
+}
+
+pub fn is_offered() -> bool {
+    let runtime = CLIENT.get().copied().flatten();
     runtime.is_some_and(|runtime| workers::cap_for(runtime) > 0)
 }
 

@@ -2,15 +2,14 @@
 
 use serde_json::{Map, Value};
 
-use super::tools::TOOLS;
+use super::tools::offered;
 use crate::mail::terms::{Call, Shell, Terms};
 
 pub struct ToolTerms;
 
 /// None for an operation that only the command line has.
 fn tool(operation: &str) -> Option<&'static str> {
-    TOOLS
-        .iter()
+    offered()
         .find(|tool| tool.operation == operation)
         .map(|tool| tool.name)
 }

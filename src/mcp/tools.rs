@@ -29,7 +29,6 @@ use crate::{
         },
         workers::SpawnRequest,
     },
-    runtimes::Runtime,
 };
 
 pub struct Tool {
@@ -68,7 +67,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_send",
         operation: "send",
-        about: "Send a short message, or give work with task. Its result comes as mail; to ask for changes, send a task in reply. Put anything long in a file, named in refs.",
+        about: "Send a short message, or give work with task. Its result comes as mail; to ask for changes, send a task in reply. Put long text in a file, named in refs.",
         effect: Effect::Additive,
         required: &[],
         schemas: &[schema::<Draft>],
@@ -104,7 +103,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_cancel",
         operation: "cancel",
-        about: "Withdraw what you sent, or reassign a task. Those that wait for it follow.",
+        about: "Withdraw what you sent, or reassign a task. Those after it follow.",
         effect: Effect::Destructive,
         required: &["id"],
         schemas: &[
@@ -126,7 +125,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_show",
         operation: "show",
-        about: "Show a message and who read it.",
+        about: "Show a message and its readers.",
         effect: Effect::ReadOnly,
         required: &["id"],
         schemas: &[schema::<ShowRequest>, schema::<calls::PartArgument>],
@@ -144,7 +143,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_ack",
         operation: "ack",
-        about: "Acknowledge mail, when next lists this.",
+        about: "Acknowledge mail, if next says to.",
         effect: Effect::Additive,
         required: &[],
         schemas: &[schema::<SelectionRequest>],
@@ -162,7 +161,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_status",
         operation: "status",
-        about: "Count each agent's mail.",
+        about: "Count agents' mail.",
         effect: Effect::ReadOnly,
         required: &[],
         schemas: &[schema::<StatusRequest>],
@@ -171,7 +170,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_who",
         operation: "who",
-        about: "List teammates. Mail wakes an idle one, but not one that is away.",
+        about: "List teammates. Mail wakes the idle, but not the away.",
         effect: Effect::ReadOnly,
         required: &[],
         schemas: &[schema::<WhoRequest>],
@@ -180,7 +179,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "mail_join",
         operation: "join",
-        about: "Optional: set your role, or change address.",
+        about: "Set your role, or change address.",
         effect: Effect::Destructive,
         required: &[],
         schemas: &[schema::<JoinRequest>, schema::<calls::AddressArgument>],
@@ -198,7 +197,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: spawn::NAME,
         operation: "spawn",
-        about: "Start or resume a worker in its own worktree. Then send it tasks.",
+        about: "Start or resume a worker, in its own worktree.",
         effect: Effect::Destructive,
         required: &["name"],
         schemas: &[schema::<SpawnRequest>, schema::<spawn::WorkerArguments>],
@@ -206,12 +205,11 @@ pub const TOOLS: &[Tool] = &[
     },
 ];
 
-/// The tools that a conversation of `runtime` is shown.
-pub fn offered(runtime: Option<&dyn Runtime>) -> impl Iterator<Item = &'static Tool> + use<> {
-    let may_spawn = spawn::is_allowed(runtime);
+/// The tools that this server's client is shown.
+pub fn offered() -> impl Iterator<Item = &'static Tool> {
     TOOLS
         .iter()
-        .filter(move |tool| may_spawn || tool.name != spawn::NAME)
+        .filter(|tool| tool.name != spawn::NAME || spawn::is_offered())
 }
 
 impl Tool {

@@ -57,7 +57,7 @@ pub struct Agent {
     pub wait_ended: Option<i64>,
     /// When one of its tasks was last reported as stalled or escalated, unless it has recovered since.
     pub reported: Option<i64>,
-    /// `spawn` has made it a worker. This only shapes advice, since any agent can write it.
+    /// `spawn` has made it a worker. Any agent can write this, so it grants nothing.
     pub is_spawned: bool,
 }
 

@@ -212,6 +212,10 @@ impl Supervisor {
     /// The conversation of the present run, once a hook has recorded it. Its id is kept for a resume. A mailbox that is busy,
     /// or a full disk, is no reason to end a worker, so a failure here waits for the next look.
     fn follow_conversation(&mut self, profile: &Profile) -> Option<Conversation> {
+        // Other processes cannot use a mailbox that has been replaced while we hold the former one.
+        if !self.mailbox.is_in_place() {
+            self.mailbox = self.worker.open_mailbox().ok()?;
+        }
         let runtime = profile.runtime.name();
         let started = self.worker.run.processes.last()?;
         let is_ours = |conversation: &Conversation| {

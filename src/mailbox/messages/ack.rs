@@ -31,7 +31,7 @@ use crate::{
 pub struct SelectionRequest {
     /// Message ids
     pub ids: Option<Vec<String>>,
-    /// All the mail that you have read
+    /// All that you have read
     pub all: bool,
 }
 

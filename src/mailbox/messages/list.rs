@@ -27,13 +27,13 @@ pub const MAX_LIMIT: i64 = 200;
 pub struct ListRequest {
     /// inbox (default), sent, archive or failed
     pub folder: Option<String>,
-    /// Default 50, at most 200
+    /// Default 50, max 200
     ///
     /// Default: 50. More than 200 is taken as 200.
     pub limit: Option<i64>,
     /// Rows to skip
     pub offset: Option<i64>,
-    /// The last id of the previous page
+    /// Last id of the previous page
     ///
     /// The last id of the previous page. Unlike `offset`, it is stable while mail arrives.
     pub before: Option<String>,

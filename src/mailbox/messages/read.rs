@@ -36,11 +36,13 @@ pub const DEFAULT_LIMIT: i64 = 20;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ReadRequest {
-    /// All unacknowledged mail: use after a restart
+    /// All unacknowledged: use after a restart
     pub unacked: bool,
     /// Include mail already read
     pub all: bool,
-    /// Only from this sender
+    /// Sender
+    ///
+    /// Only from this sender.
     pub from: Option<String>,
     /// Default 20
     ///

@@ -32,7 +32,7 @@ const MAX_TEXT: usize = 2000;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SearchRequest {
-    /// Plain words, all of which must match
+    /// Words that must all match
     ///
     /// Plain words, all of which must be in the subject or the body.
     pub text: Option<String>,
@@ -40,14 +40,14 @@ pub struct SearchRequest {
     pub from: Option<String>,
     /// Recipient
     pub to: Option<String>,
-    /// A date, an instant, or an age such as 2h or 3d
+    /// A date, instant or age (2h, 3d)
     #[schemars(extend("tsType" = "string | Date"))]
     pub since: Option<String>,
-    /// Default 50, at most 200
+    /// Default 50, max 200
     ///
     /// Default: 50. More than 200 is taken as 200.
     pub limit: Option<i64>,
-    /// The last id of the previous page
+    /// Last id of the previous page
     pub before: Option<String>,
 }
 

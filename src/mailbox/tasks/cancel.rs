@@ -28,7 +28,7 @@ pub const MAX_REASON: usize = 500;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CancelRequest {
-    /// Why. With reassign_to, a note that the new worker gets
+    /// Why; with reassign_to, the new worker's note
     ///
     /// At most 500 code points.
     pub reason: Option<String>,

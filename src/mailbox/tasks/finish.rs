@@ -40,7 +40,7 @@ pub struct FinishRequest {
     /// As in `Draft`.
     #[schemars(extend("mcp" = false))]
     pub attach: Vec<String>,
-    /// The worktree with your commit, if not your own
+    /// Your commit's worktree, if not yours
     ///
     /// Where the work was done: relative paths start there, and a check runs there. Default: the working directory.
     // The front end supplies that default. Without a folder, the outcome has no `work`.

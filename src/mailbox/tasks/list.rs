@@ -27,11 +27,15 @@ use crate::{
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TasksRequest {
-    /// Only this recipient's
+    /// Recipient
+    ///
+    /// Only this recipient's.
     pub to: Option<String>,
-    /// Only this sender's
+    /// Sender
+    ///
+    /// Only this sender's.
     pub from: Option<String>,
-    /// Only this project
+    /// A project
     ///
     /// Tasks to or from this project.
     pub project: Option<String>,
@@ -41,7 +45,7 @@ pub struct TasksRequest {
     ///
     /// Default: 50. More than 200 is taken as 200.
     pub limit: Option<i64>,
-    /// The last id of the previous page
+    /// Last id of the previous page
     pub before: Option<String>,
 }
 

@@ -46,7 +46,7 @@ pub struct JoinRequest {
     /// A runtime's conversation, whose hooks and MCP tools then use this address.
     #[schemars(extend("mcp" = false))]
     pub session: Option<String>,
-    /// What you do, in at most 120 characters
+    /// Your job, in one line
     ///
     /// One line of at most 120 characters. An empty one clears the role.
     pub role: Option<String>,
@@ -149,6 +149,9 @@ impl Mailbox {
             });
             let former = std::mem::replace(&mut conversation.agent, agent.to_string());
             if former != conversation.agent {
+                if conversation.live && tx.agents().get(&former)?.is_spawned {
+                    return Err(BadInput::RenamingWorker { agent: former }.into());
+                }
                 if conversation.live
                     && is_live(&conversation, tx.now)
                     && !names::is_taken(tx, &former, &conversation)?

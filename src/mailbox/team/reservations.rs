@@ -32,7 +32,7 @@ const MAX_PATHS: usize = 200;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReserveRequest {
-    /// Files or folders; they need not exist
+    /// Files or folders, even new ones
     pub paths: Vec<String>,
     /// Default 60
     pub minutes: Option<f64>,

@@ -13,9 +13,13 @@ use crate::{
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StatusRequest {
-    /// Only this agent
+    /// An agent
+    ///
+    /// Only this agent.
     pub agent: Option<String>,
-    /// Only this project
+    /// A project
+    ///
+    /// Only this project.
     pub project: Option<String>,
 }
 

@@ -36,9 +36,11 @@ pub(in crate::mailbox) const LISTED_FOR_MS: i64 = 24 * 60 * 60 * 1000;
 pub struct WhoRequest {
     #[schemars(extend("mcp" = false))]
     pub agent: Option<String>,
-    /// Only this project
+    /// A project
+    ///
+    /// Only this project.
     pub project: Option<String>,
-    /// Also the retired and the long unseen
+    /// Also the retired and long unseen
     ///
     /// Also retired agents, and those not seen for a day that have nothing waiting.
     pub all: bool,
