@@ -258,6 +258,37 @@ class Request {
       .end(JSON.stringify({ type: 'error', error }))
   }
 
+  /**
+   * Refuses as when a subscription's allowance is used up. It resets in `minutes`, if that is given. Claude Code and
+   * Codex give up at once.
+   */
+  usageLimit(minutes) {
+    const seconds = minutes && minutes * 60
+    const reset = seconds && Math.floor(Date.now() / 1000) + seconds
+    const isAnthropic = this.api === APIS[0]
+    const error = {
+      type: isAnthropic ? 'rate_limit_error' : 'usage_limit_reached',
+      code: isAnthropic ? undefined : 'insufficient_quota',
+      message: 'The stand-in has no allowance left.',
+      resets_at: isAnthropic ? undefined : reset,
+    }
+    this.response
+      .writeHead(429, {
+        'content-type': 'application/json',
+        'x-should-retry': 'false',
+        'anthropic-ratelimit-unified-status': 'rejected',
+        'anthropic-ratelimit-unified-representative-claim': 'five_hour',
+        'x-codex-primary-used-percent': '100',
+        'x-codex-primary-window-minutes': '300',
+        ...(reset && {
+          'retry-after': seconds,
+          'anthropic-ratelimit-unified-reset': reset,
+          'x-codex-primary-reset-at': reset,
+        }),
+      })
+      .end(JSON.stringify({ type: 'error', error }))
+  }
+
   fail() {
     const error = {
       type: 'invalid_request_error',
