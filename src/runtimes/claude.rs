@@ -1,5 +1,7 @@
 //! Claude Code.
 
+mod limit;
+
 use std::{env, fs, path::PathBuf, thread, time::Duration};
 
 use serde_json::{Value, json};
@@ -222,6 +224,10 @@ impl Runtime for Claude {
 
     fn context(&self, input: &Input, text: String) -> Value {
         hook_specific_context(input, text)
+    }
+
+    fn late_reset(&self, input: &Input) -> Option<i64> {
+        limit::await_reset(input)
     }
 
     /// Context continues the turn just as `decision: block` does, and is not shown as a hook's error.

@@ -15,6 +15,7 @@ pub mod hook;
 pub mod identity;
 pub mod input;
 pub mod launch;
+mod limit;
 mod lookup;
 mod opencode;
 mod patch;
@@ -204,6 +205,11 @@ pub trait Runtime: Sync {
     /// Whether the stop that `input` reports follows a failed request, in a runtime that has no event for that.
     fn is_stop_after_failure(&self, _input: &Input) -> bool {
         false
+    }
+
+    /// When the limit that `input` reports resets, in a runtime that records that only afterwards. This may wait for it.
+    fn late_reset(&self, _input: &Input) -> Option<i64> {
+        None
     }
 
     /// The reply to a stop that makes the turn go on with `text`. None if a stop cannot be refused.

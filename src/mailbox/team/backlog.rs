@@ -50,9 +50,10 @@ pub struct Backlog {
     pub started: i64,
     /// How many of those it has acknowledged, so that `read --unacked` leaves them out.
     pub acknowledged: i64,
-    /// Unacknowledged, as are the outcomes.
+    /// Unacknowledged, as are the outcomes and the other messages that are no tasks.
     pub notices: i64,
     pub outcomes: i64,
+    pub others: i64,
     /// The open tasks that it has given.
     pub given: i64,
 }
@@ -69,6 +70,7 @@ impl Backlog {
             acknowledged,
             notices: unacked.notices,
             outcomes: unacked.outcomes,
+            others: unacked.others,
             given: tx.count_given(agent)?,
         })
     }

@@ -181,7 +181,8 @@ impl Runtime for Copilot {
                 Event::Turn(TurnEvent::Failed)
             }
             "SessionEnd" => Event::End,
-            // These two are from our extension.
+            // These are from our extension.
+            "StopFailure" => Event::Turn(input.as_failure()),
             "Answered" => Event::Turn(TurnEvent::Answered),
             "Settled" => Event::Turn(TurnEvent::Settled),
             _ => return None,

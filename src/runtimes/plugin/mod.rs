@@ -57,6 +57,9 @@ pub fn event(input: &Input) -> Option<Event> {
         "Answered" => Event::Turn(TurnEvent::Answered),
         "Stop" => Event::Turn(TurnEvent::Stop),
         "StopFailure" => Event::Turn(input.as_failure()),
+        "Retrying" => Event::Turn(TurnEvent::Busy {
+            is_from_person: false,
+        }),
         "Interrupt" => Event::Turn(TurnEvent::Interrupted),
         "SessionEnd" => Event::End,
         _ => return None,
