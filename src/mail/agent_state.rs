@@ -122,6 +122,14 @@ impl StateReport {
         self.state.has_left() && self.remote.is_none()
     }
 
+    /// Whether it is in a turn that has yet to get past a usage limit. A runtime may spend minutes on such a turn.
+    pub fn is_retrying(&self) -> bool {
+        let conversation = self.conversation.as_ref();
+        self.state == AgentState::Working
+            && conversation
+                .is_some_and(|conversation| conversation.live && conversation.limit.is_some())
+    }
+
     pub fn is_on_silent_machine(&self) -> bool {
         self.remote.as_ref().is_some_and(|remote| remote.is_silent)
     }

@@ -274,7 +274,7 @@ impl Conversation {
         self.limit = match event {
             TurnEvent::Limited(resets_at) => Some(UsageLimit::met(self.limit, *resets_at, now)),
             // A subagent in the background may use another model. The main agent still needs its retry.
-            TurnEvent::SubagentToolUsed(_) if self.activity == Activity::Limited => {
+            TurnEvent::SubagentToolUsed(_) if self.activity.has_failed() => {
                 self.limit.map(|limit| UsageLimit {
                     since: now,
                     ..limit
@@ -283,6 +283,12 @@ impl Conversation {
             _ if event.shows_answer_from_model() => None,
             _ => self.limit,
         };
+    }
+
+    /// Its limit, if its last turn has failed and no other has been asked for. A retry that fails in another way does
+    /// not end the retries.
+    pub fn blocking_limit(&self) -> Option<UsageLimit> {
+        self.limit.filter(|_| self.activity.has_failed())
     }
 
     /// How many more messages the end of its turn can acknowledge. It takes none while a subagent runs whose calls cannot

@@ -62,6 +62,7 @@ impl Stall {
             AgentState::Gone => ended,
             AgentState::Idle | AgentState::Away => quiet(QuietCause::Idle),
             AgentState::Blocked => quiet(QuietCause::of_block(report.reason)),
+            _ if report.is_retrying() => quiet(QuietCause::Limit),
             _ if report.is_on_silent_machine() => quiet(QuietCause::Machine),
             AgentState::Working | AgentState::Unknown => quiet(QuietCause::NoSign),
         }

@@ -346,6 +346,12 @@ impl HookCall<'_> {
         let news = self
             .mailbox
             .follow(&self.present, event, can_speak && self.gets_notices())?;
+        // The limit is recorded first, or else the waiter would take the silence meanwhile for an interruption.
+        if *event == TurnEvent::Limited(None)
+            && let Some(reset) = runtime.late_reset(self.input)
+        {
+            self.mailbox.record_reset(&self.present.id, reset)?;
+        }
         let needs_primer = news.needs_primer || (news.is_heard && runtime.lacks_primer(self.input));
         let primer = needs_primer.then(|| self.later_primer()).transpose()?;
         // A primer that has reached the model from the conversation's start has the same counts.

@@ -5,10 +5,11 @@ use std::{
     path::PathBuf,
 };
 
+use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
-use super::{error::RuntimeError, primer};
+use super::{error::RuntimeError, limit::reset_in_headers, primer};
 use crate::{
     mail::{
         conversation::{Prompt, TurnEvent},
@@ -63,6 +64,8 @@ pub struct Input {
     pub one_shot: bool,
     /// From our own plugins: a conversation that ends as this one starts.
     pub replaces: Option<String>,
+    /// From our own plugins: the headers with which a request was refused at a limit.
+    pub limit_headers: Option<Box<RawValue>>,
     /// What a notification is about.
     pub notification_type: Option<String>,
     pub details: Details,
@@ -192,7 +195,10 @@ impl Input {
     /// This input as the failure of a turn, in the form that Claude Code began.
     pub fn as_failure(&self) -> TurnEvent {
         if parsed(&self.error) == "rate_limit" {
-            TurnEvent::Limited(None)
+            TurnEvent::Limited(reset_in_headers(
+                &parsed(&self.limit_headers),
+                Timestamp::now(),
+            ))
         } else {
             TurnEvent::Failed
         }

@@ -15,6 +15,8 @@ pub const PREFIX: &str = "agent-mail: ";
 pub const OPENING: &str = "agent-mail: your address for mail between coding agents is ";
 /// How the first prompt of a spawned worker begins.
 pub const WORKER_OPENING: &str = "agent-mail: you are the worker ";
+const RETRY_OPENING: &str =
+    "agent-mail: your last turn ended at a rate or usage limit, which may be over now.";
 
 fn pluralize(count: i64, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
@@ -100,6 +102,23 @@ pub fn notice(
     (!sentences.is_empty()).then(|| format!("{PREFIX}{}", sentences.join(" ")))
 }
 
+/// What wakes a conversation whose last turn ended at a usage limit.
+pub fn retry(command: &str, agent: &str, unread: UnreadCounts, backlog: Backlog) -> String {
+    // What is unread is counted once, in the notice.
+    let in_hand = list(&[
+        (backlog.started, STARTED),
+        (backlog.notices - unread.kinds.notices, UNHANDLED_NOTICE),
+        (backlog.outcomes - unread.kinds.outcomes, UNHANDLED_OUTCOME),
+    ]);
+    let mut sentences = vec![format!("{RETRY_OPENING} Go on from where you stopped.")];
+    sentences.extend((!in_hand.is_empty()).then(|| {
+        format!("{agent} has {in_hand}. To read again: `{command} read {agent} --unacked` (or mail_read with unacked).")
+    }));
+    sentences.extend(given_sentence(agent, backlog.given));
+    sentences.extend(notice(|| command.into(), agent, Some(unread), None));
+    sentences.join(" ")
+}
+
 /// The reminder for an agent that is about to stop with `count` started tasks.
 pub fn reminder(command: &str, agent: &str, count: usize) -> String {
     format!(
@@ -110,9 +129,10 @@ pub fn reminder(command: &str, agent: &str, count: usize) -> String {
     )
 }
 
-/// Whether `prompt` holds a notice, a reminder or a worker's first prompt.
+/// Whether `prompt` holds a notice, a reminder, a retry or a worker's first prompt.
 pub fn contains_hook_text(prompt: &str) -> bool {
     prompt.starts_with(WORKER_OPENING)
+        || prompt.contains(RETRY_OPENING)
         || [UNREAD, STARTED, UNHANDLED_NOTICE, UNHANDLED_OUTCOME]
             .iter()
             .any(|things| contains_count_of(prompt, things))

@@ -9,7 +9,8 @@ use super::{
     Attendance, Event,
     hook::{Hook, HookCall, Reply},
     input::Input,
-    primer::notice,
+    primer::{notice, retry},
+    setup::WAITER_SECONDS,
 };
 use crate::{
     mail::{
@@ -25,6 +26,8 @@ use crate::{
 /// A host that wants a single answer closes the conversation as soon as it has one. A wake-up before that
 /// would add a second answer.
 const HOSTED_DELAY: Duration = Duration::from_secs(2);
+/// An hour less than a runtime allows.
+const LIFETIME: Duration = Duration::from_secs(WAITER_SECONDS as u64 - 60 * 60);
 
 impl Hook {
     /// The waiter as a model runs it. The model reads the output, so a mistake is told in words.
@@ -97,6 +100,7 @@ impl HookCall<'_> {
             after_interrupt: waker.wakes_after_interrupt(),
             during_turns: waker.is_started_by_model(),
             spacing: waker.spacing(),
+            lifetime: LIFETIME,
             delay: match event {
                 None => waker.delay_at_start(),
                 Some(_) if self.gets_notices() => Duration::ZERO,
@@ -110,7 +114,7 @@ impl HookCall<'_> {
         waiting.is_abandoned = Box::new(|| {
             is_ending() || is_closing() || host::is_running(&present.host) == Some(false)
         });
-        let (agent, unread, backlog) = loop {
+        let mut text = loop {
             // A waiter that outlives its runtime is the first to know that the conversation is gone.
             let is_dead = || host::is_running(&present.host) == Some(false);
             match waiting
@@ -121,13 +125,20 @@ impl HookCall<'_> {
                     agent,
                     unread,
                     backlog,
-                }) => break (agent, unread, backlog),
+                }) => {
+                    break notice(|| self.command(), &agent, Some(unread), backlog)
+                        .unwrap_or_default();
+                }
+                Some(Waited::Retry {
+                    agent,
+                    unread,
+                    backlog,
+                }) => break retry(&self.command(), &agent, unread, backlog),
                 Some(Waited::Changed(waiter)) => waiting.change_condition(waiter),
                 Some(Waited::Dismissed) | None => return Ok(Reply::Nothing),
             }
         };
         waiting.end("delivered");
-        let mut text = notice(|| self.command(), &agent, Some(unread), backlog).unwrap_or_default();
         text.extend(
             self.waiter_command()
                 .map(|again| format!(" To be woken again, rerun in the background: `{again}`")),

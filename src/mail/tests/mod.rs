@@ -6,3 +6,4 @@ mod copy;
 mod ranges;
 mod task_progress;
 mod time;
+mod usage_limit;

@@ -116,10 +116,27 @@ fn state_text(report: &StateReport) -> String {
     format!("{}{}", report.state.name(), reason.unwrap_or_default())
 }
 
+/// When the limit that blocks an agent resets, and when its waiter will try again, as far as those are known.
+fn retry_text(report: &StateReport, now: i64) -> Option<String> {
+    let conversation = report.conversation.as_ref()?;
+    let limit = conversation
+        .blocking_limit()
+        .filter(|_| report.reason.is_some())?;
+    let reset = limit
+        .reset(conversation.since)
+        .map(|at| format!(", the limit resets at {}", stamp_millis(at)));
+    let retry = (!conversation.waiter.is_empty()).then(|| {
+        let at = limit.retry_at(conversation.since, now).max(now);
+        format!(", and its next try is at {}", stamp_millis(at))
+    });
+    Some(reset.into_iter().chain(retry).collect())
+}
+
 /// What is known of the stall of `task`, as a clause.
 pub(super) fn stall_text(stalls: &mut Stalls, task: &TaskProgress, stall: Stall) -> Result<String> {
     let recipient = shell_word(&task.recipient);
-    let state = state_text(&stalls.standing(&task.recipient)?.report);
+    let report = &stalls.standing(&task.recipient)?.report;
+    let state = state_text(report);
     let known = match stall.kind {
         StallKind::Ended => return Ok(format!("{recipient} is {state}")),
         StallKind::LeaseRanOut => {
@@ -128,7 +145,13 @@ pub(super) fn stall_text(stalls: &mut Stalls, task: &TaskProgress, stall: Stall)
             ));
         }
         StallKind::Quiet(QuietCause::Machine) => "its machine is silent".into(),
-        StallKind::Quiet(_) => format!("its state is {state}"),
+        StallKind::Quiet(_) if report.is_retrying() => {
+            "it met a rate or usage limit, and is trying again now".into()
+        }
+        StallKind::Quiet(_) => format!(
+            "its state is {state}{}",
+            retry_text(report, stalls.tx.now_ms()).unwrap_or_default()
+        ),
     };
     let minutes = (stalls.tx.now_ms() - stall.began) / MINUTE_MS;
     Ok(format!(

@@ -67,7 +67,7 @@ impl<'a> Stalls<'a> {
         // An agent cannot get on before its answer has come. If it is blocked, the answer changes nothing.
         let wait_ended = row
             .wait_ended
-            .filter(|_| report.state != AgentState::Blocked);
+            .filter(|_| report.state != AgentState::Blocked && !report.is_retrying());
         let since = row.progress.max(wait_ended).unwrap_or(since).max(since);
         let mut stall = Stall::of(report, since, self.tx.now_ms());
         if stall.kind != StallKind::Ended {

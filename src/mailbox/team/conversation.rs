@@ -355,6 +355,15 @@ impl Mailbox {
         })
     }
 
+    /// Records when the limit that the conversation `id` has just met resets, in Unix milliseconds.
+    pub fn record_reset(&self, id: &str, at: i64) -> Result<()> {
+        self.amend(id, |conversation| {
+            if let Some(limit) = &mut conversation.limit {
+                limit.resets_at = Some(at);
+            }
+        })
+    }
+
     /// Changes a stored conversation, and rings so that its waiter notices.
     pub(in crate::mailbox) fn amend(
         &self,

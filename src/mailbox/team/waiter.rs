@@ -1,4 +1,5 @@
-//! The waiter: the one background process that wakes a conversation when mail comes between its turns.
+//! The waiter: the one background process that wakes a conversation between its turns, when mail comes or when a
+//! usage limit may be over.
 //!
 //! It may start with a turn, because some turns end with no event: the runtime's request fails, or the user
 //! interrupts. While the turn lasts, the waiter is no watch, and asks the runtime whether the turn is over.
@@ -18,6 +19,7 @@ use crate::{
         address::Address,
         conversation::{Activity, Conversation, TurnEvent},
         error::Result,
+        stall::NEVER,
     },
     mailbox::{
         Mailbox,
@@ -45,6 +47,8 @@ pub struct WakeRules<'a> {
     pub delay: Duration,
     /// The same after several wake-ups that have led to no work, if the runtime limits those.
     pub spacing: Option<Duration>,
+    /// How long the waiter can count on being left to run.
+    pub lifetime: Duration,
 }
 
 #[derive(Clone)]
@@ -54,6 +58,16 @@ pub struct Waiter<'a> {
     agent: Address,
     is_in_turn: bool,
     rules: WakeRules<'a>,
+    /// The end of its lifetime, in Unix milliseconds. It makes a retry by then, since that turn starts the next waiter.
+    ends_at: i64,
+}
+
+/// Why a conversation is due to be woken.
+struct Reasons {
+    unread: UnreadCounts,
+    backlog: Option<Backlog>,
+    /// The time has come to try a usage limit again. Otherwise it is mail that wakes it.
+    is_retry: bool,
 }
 
 pub enum Waited<'a> {
@@ -62,6 +76,12 @@ pub enum Waited<'a> {
         agent: String,
         unread: UnreadCounts,
         backlog: Option<Backlog>,
+    },
+    /// The conversation is to be woken to go on with `backlog`, after a turn that ended at a usage limit.
+    Retry {
+        agent: String,
+        unread: UnreadCounts,
+        backlog: Backlog,
     },
     /// The conversation has another address, or a turn has begun or ended. The wait goes on with this waiter.
     Changed(Waiter<'a>),
@@ -112,9 +132,13 @@ impl Mailbox {
             stored.waiter = uuid::Uuid::new_v4().to_string();
             save(tx, &stored).map(|()| Some(stored))
         })?;
+        let ends_at = self
+            .now()
+            .checked_add(rules.lifetime)
+            .unwrap_or(Timestamp::MAX);
         stored
             .inspect(|stored| self.ring(&stored.agent))
-            .map(|stored| Waiter::of(&stored, rules))
+            .map(|stored| Waiter::of(&stored, rules, ends_at.as_millisecond()))
             .transpose()
     }
 
@@ -131,13 +155,14 @@ impl Mailbox {
 }
 
 impl<'a> Waiter<'a> {
-    fn of(conversation: &Conversation, rules: WakeRules<'a>) -> Result<Self> {
+    fn of(conversation: &Conversation, rules: WakeRules<'a>, ends_at: i64) -> Result<Self> {
         Ok(Self {
             id: conversation.id.clone(),
             name: conversation.waiter.clone(),
             agent: Address::parse(&conversation.agent)?,
             is_in_turn: conversation.activity.is_in_turn() && !rules.during_turns,
             rules,
+            ends_at,
         })
     }
 
@@ -163,17 +188,55 @@ impl<'a> Waiter<'a> {
     }
 
     /// Renews the conversation's record. A process in another sandbox cannot see the runtime's process, so it
-    /// judges by when the record was last written.
-    fn renew(&self, mailbox: &Mailbox, conversation: &Conversation) -> Result<Check<Waited<'a>>> {
-        let now = mailbox.now().as_millisecond();
+    /// judges by when the record was last written. Gives the time of the next renewal or retry.
+    fn renew(
+        &self,
+        mailbox: &Mailbox,
+        conversation: &Conversation,
+        now: i64,
+    ) -> Result<Check<Waited<'a>>> {
         let mut seen = conversation.seen;
         if now - seen >= RENEW_EVERY_MS {
             mailbox.amend(&self.id, |stored| stored.seen = now)?;
             seen = now;
         }
-        Ok(Check::Nothing(
-            Timestamp::from_millisecond(seen + RENEW_EVERY_MS).ok(),
-        ))
+        let retry_at = self.retry_at(conversation, now).filter(|at| *at > now);
+        let next = retry_at.unwrap_or(NEVER).min(seen + RENEW_EVERY_MS);
+        Ok(Check::Nothing(Timestamp::from_millisecond(next).ok()))
+    }
+
+    fn retry_at(&self, conversation: &Conversation, now: i64) -> Option<i64> {
+        let limit = conversation.blocking_limit()?;
+        Some(limit.retry_at(conversation.since, now).min(self.ends_at))
+    }
+
+    fn reasons(&self, tx: &Tx, conversation: &Conversation, now: i64) -> Result<Option<Reasons>> {
+        let unread = unread(tx, &self.agent)?;
+        let limit = conversation.blocking_limit();
+        let backlog = (conversation.owes_backlog || limit.is_some())
+            .then(|| Backlog::of(tx, &self.agent))
+            .transpose()?;
+        let has_work = |backlog: Backlog| {
+            // Plain mail may lie unacknowledged for ever, so it counts only if mail has woken it since the last prompt.
+            !backlog.is_empty()
+                || unread.newest > 0
+                || (backlog.others > 0 && conversation.wakeups > 0)
+        };
+        let is_retry = self.retry_at(conversation, now).is_some_and(|at| at <= now)
+            && backlog.is_some_and(has_work);
+        // Before a known reset the turn would only fail. Urgent mail is the way to try all the same.
+        let holds_mail = unread.urgent == 0
+            && limit.is_some_and(|limit| limit.reset(conversation.since).is_some());
+        let is_owed_turn = conversation.owes_backlog
+            && backlog.is_some_and(Backlog::needs_turn)
+            && !conversation.is_braked();
+        let is_due =
+            is_retry || (!holds_mail && (conversation.is_woken_by(unread.newest) || is_owed_turn));
+        Ok(is_due.then_some(Reasons {
+            unread,
+            backlog,
+            is_retry,
+        }))
     }
 
     fn look_for_mail(
@@ -190,18 +253,10 @@ impl<'a> Waiter<'a> {
         if !delay.is_zero() && mailbox.now() < earliest {
             return Ok(Check::Nothing(Some(earliest)));
         }
-        let reasons = |tx: &Tx| {
-            let unread = unread(tx, &self.agent)?;
-            let backlog = conversation
-                .owes_backlog
-                .then(|| Backlog::of(tx, &self.agent))
-                .transpose()?;
-            let is_due = conversation.is_woken_by(unread.newest)
-                || (backlog.is_some_and(Backlog::needs_turn) && !conversation.is_braked());
-            Ok(is_due.then_some((unread, backlog)))
-        };
+        let looked_at = mailbox.now().as_millisecond();
+        let reasons = |tx: &Tx| self.reasons(tx, conversation, looked_at);
         if mailbox.store.read(reasons)?.is_none() {
-            return self.renew(mailbox, conversation);
+            return self.renew(mailbox, conversation, looked_at);
         }
         mailbox.write_derived_and_ring(|tx| {
             let now = mailbox.now();
@@ -209,25 +264,36 @@ impl<'a> Waiter<'a> {
                 .sessions()
                 .conversation(&self.id)?
                 .filter(|stored| stored == conversation);
-            let Some((mut stored, (unread, backlog))) = unchanged.zip(reasons(tx)?) else {
+            let Some((mut stored, reasons)) = unchanged.zip(reasons(tx)?) else {
                 return Ok(Check::Nothing(Some(now)));
             };
-            let unread = unread.sorted(tx, &self.agent)?;
+            let unread = reasons.unread.sorted(tx, &self.agent)?;
             stored.woken = stored.woken.max(unread.newest);
             stored.owes_backlog = false;
-            stored.wakeups += 1;
+            if reasons.is_retry {
+                stored.limit = stored.limit.map(|limit| limit.retried(stored.since));
+            } else {
+                stored.wakeups += 1;
+            }
             stored.wakeups_without_work += i64::from(self.rules.spacing.is_some());
             stored.waiter.clear();
             if !stored.activity.is_in_turn() {
                 stored.set_activity(Activity::Waking, now.as_millisecond());
             }
-            save(tx, &stored).map(|()| {
-                Check::Found(Waited::Mail {
-                    agent: stored.agent,
+            save(tx, &stored)?;
+            let agent = stored.agent;
+            Ok(Check::Found(match reasons.backlog {
+                Some(backlog) if conversation.blocking_limit().is_some() => Waited::Retry {
+                    agent,
                     unread,
                     backlog,
-                })
-            })
+                },
+                backlog => Waited::Mail {
+                    agent,
+                    unread,
+                    backlog,
+                },
+            }))
         })
     }
 }
@@ -259,7 +325,7 @@ impl<'a> WaitCondition for Waiter<'a> {
         else {
             return Ok(Check::Found(Waited::Dismissed));
         };
-        let current = Self::of(&conversation, self.rules)?;
+        let current = Self::of(&conversation, self.rules, self.ends_at)?;
         if (&current.agent, current.is_in_turn) != (&self.agent, self.is_in_turn) {
             Ok(Check::Found(Waited::Changed(current)))
         } else if self.is_in_turn {

@@ -22,6 +22,7 @@ impl Fixture {
             during_turns: false,
             delay: Duration::ZERO,
             spacing,
+            lifetime: Duration::MAX,
         };
         let present = self.mail.conversation(agent).unwrap().unwrap();
         let waiter = self

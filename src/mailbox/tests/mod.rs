@@ -29,6 +29,7 @@ mod team;
 mod team_cost;
 mod team_model;
 mod upgrade;
+mod usage_limits;
 mod waits;
 
 use std::sync::{Arc, Mutex};

@@ -3,18 +3,19 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File},
-    io::{BufRead, BufReader, Read, Seek, SeekFrom},
+    io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
 };
 
 use serde_json::Value;
 
-use crate::mail::conversation::TurnEvent;
+use crate::{
+    mail::conversation::TurnEvent,
+    runtimes::limit::{from_seconds, transcript_tail},
+};
 
 /// The first line holds the model's instructions too.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
-/// How much of a transcript's end is searched for the line that ends a turn.
-const TAIL_BYTES: u64 = 64 << 10;
 
 fn header(transcript: &Path) -> Option<Value> {
     let mut lines = BufReader::new(File::open(transcript).ok()?.take(MAX_HEADER_BYTES)).lines();
@@ -37,14 +38,7 @@ pub fn is_side_chat(transcript: &Path) -> bool {
 
 /// How the turn with the id `turn` has ended, if it has.
 pub fn end_of_turn(transcript: &Path, turn: &str) -> Option<TurnEvent> {
-    let mut file = File::open(transcript).ok()?;
-    let mut tail = Vec::new();
-    file.seek(SeekFrom::Start(
-        file.metadata().ok()?.len().saturating_sub(TAIL_BYTES),
-    ))
-    .ok()?;
-    file.read_to_end(&mut tail).ok()?;
-    let tail = String::from_utf8_lossy(&tail);
+    let tail = transcript_tail(transcript)?;
     let ends = tail
         .lines()
         .rev()
@@ -55,21 +49,37 @@ pub fn end_of_turn(transcript: &Path, turn: &str) -> Option<TurnEvent> {
             match event["type"].as_str()? {
                 "turn_aborted" => Some(TurnEvent::Interrupted),
                 "task_complete" if event["error"].is_null() => Some(TurnEvent::Stop),
-                "task_complete" if is_limit(&event["error"]) => Some(TurnEvent::Limited(None)),
+                "task_complete" if event["error"]["codex_error_info"] == "usage_limit_exceeded" => {
+                    Some(TurnEvent::Limited(reset_of_allowance(&tail)))
+                }
+                "task_complete" if is_rate_limit(&event["error"]) => Some(TurnEvent::Limited(None)),
                 "task_complete" => Some(TurnEvent::Failed),
                 _ => None,
             }
         })
 }
 
-/// Whether the error with which a turn has ended is a usage limit, or a request refused with the status 429.
-fn is_limit(error: &Value) -> bool {
+/// When the last of the allowances that are used up resets, by the latest count in `tail`.
+fn reset_of_allowance(tail: &str) -> Option<i64> {
+    let count = tail
+        .lines()
+        .rev()
+        .filter(|line| line.contains("token_count"))
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        .find(|line| line["payload"]["type"] == "token_count")?;
+    ["primary", "secondary"]
+        .into_iter()
+        .map(|window| &count["payload"]["rate_limits"][window])
+        .filter(|window| window["used_percent"].as_f64() >= Some(100.0))
+        .filter_map(|window| window["resets_at"].as_f64().map(from_seconds))
+        .max()
+}
+
+/// Whether the error with which a turn has ended is a rate limit, or a request refused with the status 429.
+fn is_rate_limit(error: &Value) -> bool {
     let kind = &error["codex_error_info"];
     let mut details = kind.as_object().into_iter().flat_map(|kind| kind.values());
-    ["usage_limit_exceeded", "rate_limit_exceeded"]
-        .iter()
-        .any(|limit| kind == limit)
-        || details.any(|detail| detail["http_status_code"] == 429)
+    kind == "rate_limit_exceeded" || details.any(|detail| detail["http_status_code"] == 429)
 }
 
 /// The entries of `folder`, the last by name first.

@@ -10,7 +10,9 @@ import { hook } from '../plugin/hook.mjs'
  * @property {{ agent?: string, model?: object, variant?: string }} [choices] what the user last chose, which a wake-up must keep
  * @property {AbortController} [waiter]
  * @property {string} [ending] the event that reports the present turn's end, if that is not Stop
- * @property {boolean} [isLimited] the turn's error was a rate or usage limit
+ * @property {object} [limitHeaders] those of the refusal, if the turn's error was a rate or usage limit
+ * @property {number} [retriesAt] when OpenCode will repeat a refused request, if that is a long way off
+ * @property {Promise<unknown>} [waitReported] the latest report of such a wait or its end
  *
  * @typedef {object} Client
  * @property {{
@@ -19,7 +21,8 @@ import { hook } from '../plugin/hook.mjs'
  * }} session
  * @property {(request: { path: { id: string, permissionID?: string }, body: { response: 'once' } }) => Promise<unknown>} postSessionIdPermissionsPermissionId
  *
- * @typedef {{ id?: string, permission?: string, tool?: { callID: string }, metadata?: { filepath?: string }, sessionID?: string, status?: { type: string }, error?: { name: string, data?: { statusCode?: number } }, info?: { id: string } }} Properties
+ * @typedef {{ id?: string, permission?: string, tool?: { callID: string }, metadata?: { filepath?: string }, sessionID?: string, status?: Status, error?: { name: string, data?: { statusCode?: number, responseHeaders?: object } }, info?: { id: string } }} Properties
+ * @typedef {{ type: string, next?: number }} Status
  * @typedef {{ filePath?: string, patchText?: string }} EditArguments
  * @typedef {{ id: string, type: string, text?: string, [key: string]: unknown }} Part
  */
@@ -40,6 +43,11 @@ const EDIT_TOOLS = new Set([
   'patch',
   'apply_patch',
 ])
+
+/** OpenCode's own pauses between attempts are shorter, so a server has asked for one this long. */
+const LIMIT_WAIT_MS = 60_000
+/** OpenCode's attempt comes first, so that ours is made only if that never does. */
+const AFTER_OWN_RETRY_MS = 10_000
 
 const isOneShot =
   process.argv
@@ -120,8 +128,10 @@ export const AgentMail = async ({ client, directory }) => {
     const idle = session(id)
     idle.waiter?.abort()
     const { signal } = (idle.waiter = new AbortController())
+    await idle.waitReported
     const refusal = await reportIfMain(idle.ending ?? 'Stop', id, {
-      error: idle.isLimited ? 'rate_limit' : undefined,
+      error: idle.limitHeaders && 'rate_limit',
+      limit_headers: idle.limitHeaders,
     })
     const text =
       refusal ||
@@ -131,6 +141,39 @@ export const AgentMail = async ({ client, directory }) => {
         path: { id },
         body: { ...idle.choices, parts: [{ type: 'text', text }] },
       })
+  }
+
+  /**
+   * OpenCode sits out a limit within its turn, for hours if need be. This reports such a wait, or its end.
+   * @param {string} id
+   */
+  function reportWait(id) {
+    const waiting = session(id)
+    const { retriesAt } = waiting
+    // OpenCode does not wait for its events' handlers, so they wait for each other.
+    waiting.waitReported = Promise.resolve(waiting.waitReported).then(() =>
+      retriesAt
+        ? reportIfMain('StopFailure', id, {
+            error: 'rate_limit',
+            limit_headers: {
+              'retry-after-ms': String(
+                retriesAt + AFTER_OWN_RETRY_MS - Date.now(),
+              ),
+            },
+          })
+        : reportIfMain('Retrying', id),
+    )
+  }
+
+  /** @type {(id: string, status: Status) => void} */
+  function followStatus(id, { type, next = 0 }) {
+    const known = sessions.get(id)
+    if (!known) return
+    if (type === 'busy') known.waiter?.abort()
+    const isWaiting = type === 'retry' && next - Date.now() >= LIMIT_WAIT_MS
+    const hasResumed = type === 'busy' && known.retriesAt
+    known.retriesAt = isWaiting ? next : undefined
+    if (isWaiting || hasResumed) reportWait(id)
   }
 
   /** @param {string} id */
@@ -150,6 +193,8 @@ export const AgentMail = async ({ client, directory }) => {
       const text = await reportIfMain('UserPromptSubmit', sessionID, {
         prompt: typed?.text,
       })
+      // A prompt does not cut the wait short.
+      if (session(sessionID).retriesAt) reportWait(sessionID)
       const last = output?.parts.at(-1)
       if (text && last)
         output?.parts.push({
@@ -199,15 +244,18 @@ export const AgentMail = async ({ client, directory }) => {
       const id = properties.sessionID ?? properties.info?.id
       if (!id) return
       if (type === 'session.idle') void endTurn(id).catch(() => {})
-      if (type === 'session.status' && properties.status?.type === 'busy')
-        sessions.get(id)?.waiter?.abort()
+      if (type === 'session.status' && properties.status)
+        followStatus(id, properties.status)
       if (type === 'session.error')
         Object.assign(session(id), {
           ending:
             properties.error?.name === 'MessageAbortedError'
               ? 'Interrupt'
               : 'StopFailure',
-          isLimited: properties.error?.data?.statusCode === 429,
+          limitHeaders:
+            properties.error?.data?.statusCode === 429
+              ? (properties.error.data.responseHeaders ?? {})
+              : undefined,
         })
       const ref = readsOfRefs.get(`${id} ${properties.tool?.callID}`)
       if (

@@ -15,6 +15,8 @@ import { hook } from '../plugin/hook.mjs'
  * @typedef {{
  *   session_start: { reason: string },
  *   before_agent_start: { prompt?: string, message?: { content: unknown }, systemPromptOptions: { sections: Record<string, string> } },
+ *   before_provider_request: object,
+ *   after_provider_response: { status: number, headers: object },
  *   tool_call: ToolEvent,
  *   tool_result: ToolEvent,
  *   turn_end: Boundary & { toolResults: object[] },
@@ -117,6 +119,8 @@ export default function agentMail(pi) {
    * @type {(string | undefined)[]}
    */
   const remarks = []
+  /** @type {object | undefined} those of the answer to the latest request, if that refused it at a rate or usage limit */
+  let limitHeaders
 
   /** @type {(event: string, context: Context, more?: object) => void} */
   function wait(event, context, more) {
@@ -150,6 +154,11 @@ export default function agentMail(pi) {
     const primer = await report('SystemPrompt', context)
     if (primer) event.systemPromptOptions.sections['agent-mail'] = primer
     return notice ? { message: message(notice) } : undefined
+  })
+
+  pi.on('before_provider_request', () => void (limitHeaders = undefined))
+  pi.on('after_provider_response', ({ status, headers }) => {
+    limitHeaders = status === 429 ? headers : undefined
   })
 
   pi.on('tool_call', async (event, context) => {
@@ -186,7 +195,10 @@ export default function agentMail(pi) {
   )
 
   pi.on('agent_before_settle', async (event, context) => {
-    const refusal = await report(ENDS.get(event.outcome) ?? 'Stop', context)
+    const refusal = await report(ENDS.get(event.outcome) ?? 'Stop', context, {
+      error: limitHeaders && 'rate_limit',
+      limit_headers: limitHeaders,
+    })
     return refusal
       ? { entries: entriesWith(event, refusal), continue: true }
       : undefined
