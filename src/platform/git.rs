@@ -3,7 +3,7 @@
 
 use std::{
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
     process::{ChildStdout, Command, Stdio},
     sync::mpsc,
     thread,
@@ -48,6 +48,14 @@ pub fn is_unignored(top: &Path, file: &Path) -> bool {
     let listed = output(git, Instant::now() + TIMEOUT).unwrap_or_default();
     let listed = String::from_utf8_lossy(&listed);
     listed.split('\0').any(|name| Path::new(name) == relative)
+}
+
+/// The file of patterns that `core.excludesFile` names for the working tree `top`, if it is set.
+pub fn excludes_file(top: &Path) -> Option<PathBuf> {
+    let mut git = git(top);
+    git.args(["config", "--path", "core.excludesFile"]);
+    let printed = output(git, Instant::now() + TIMEOUT).ok()?;
+    Some(top.join(String::from_utf8(printed).ok()?.trim_end_matches('\n')))
 }
 
 pub(super) fn git(top: &Path) -> Command {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::{
     hook::{HookCall, Reply},
+    launch,
     primer::PREFIX,
 };
 use crate::{
@@ -24,6 +25,10 @@ const MAX_PRINTED_ADDRESS: usize = 48;
 
 impl HookCall<'_> {
     fn edited_files(&self) -> Vec<PathBuf> {
+        self.all_edited_files().take(MAX_FILES).collect()
+    }
+
+    fn all_edited_files(&self) -> impl Iterator<Item = PathBuf> {
         let runtime = self.hook.runtime;
         let input = self.input;
         let cwd = input
@@ -35,15 +40,19 @@ impl HookCall<'_> {
             .edited_files(input)
             .into_iter()
             .filter(|file| !file.is_empty());
-        files
-            .take(MAX_FILES)
-            .map(|file| paths::locate(&file, cwd.as_deref()))
-            .collect()
+        files.map(move |file| paths::locate(&file, cwd.as_deref()))
     }
 
-    /// Refuses an edit of another agent's path, once. Otherwise it gives no verdict, so that the runtime's
-    /// own rules decide whether the edit is allowed.
+    /// Refuses a worker's edit outside its worktree, and an edit of another agent's path, once. Otherwise it gives no
+    /// verdict, so that the runtime's own rules decide whether the edit is allowed.
     pub(super) fn before_edit(&self) -> Result<Reply> {
+        if let Some(text) = launch::refusal_of_edit(self.all_edited_files()) {
+            let refusal = self
+                .hook
+                .runtime
+                .edit_refusal(self.input, format!("{PREFIX}{text}"));
+            return Ok(Reply::Json(refusal));
+        }
         let agent = self.address()?;
         let obstacles = self.mailbox.before_edit(&agent, &self.edited_files())?;
         let Some(first) = obstacles.first() else {
