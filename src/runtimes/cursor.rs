@@ -52,6 +52,15 @@ impl Runtime for Cursor {
         "CURSOR_AGENT"
     }
 
+    fn conversation_variables(&self) -> &'static [&'static str] {
+        &[
+            "CURSOR_CONVERSATION_ID",
+            "CURSOR_PROJECT_DIR",
+            "CURSOR_SANDBOX",
+            "CURSOR_VERSION",
+        ]
+    }
+
     fn user_folder(&self, setup: &Setup) -> PathBuf {
         setup.home.join(".cursor")
     }

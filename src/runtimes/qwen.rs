@@ -73,6 +73,22 @@ impl Runtime for Qwen {
         "QWEN_CODE"
     }
 
+    fn conversation_variables(&self) -> &'static [&'static str] {
+        &[
+            "QWEN_CODE_AGENT_ID",
+            "QWEN_CODE_CLI",
+            "QWEN_CODE_LAUNCHER_PID",
+            "QWEN_CODE_MESSAGING_*",
+            "QWEN_CODE_MODEL",
+            "QWEN_CODE_MODEL_IDENTITY",
+            "QWEN_CODE_NO_RELAUNCH",
+            "QWEN_CODE_PRIVATE_*",
+            "QWEN_CODE_PROJECT_DIR",
+            "QWEN_CODE_PROMPT_ID",
+            "QWEN_CODE_SESSION_ID",
+        ]
+    }
+
     fn user_folder(&self, setup: &Setup) -> PathBuf {
         qwen_folder(&setup.home)
     }

@@ -123,13 +123,28 @@ impl Runtime for Claude {
 
     fn conversation_variables(&self) -> &'static [&'static str] {
         &[
+            "AI_AGENT",
             "CLAUDECODE",
-            "CLAUDE_PID",
-            "CLAUDE_PROJECT_DIR",
-            "CLAUDE_JOB_DIR",
-            "CLAUDE_CODE_ENTRYPOINT",
-            "CLAUDE_CODE_SESSION_ATTENDED",
+            "CLAUDE_CODE_CHILD_NOTES_DIR",
             "CLAUDE_CODE_CHILD_SESSION",
+            "CLAUDE_CODE_ENTRYPOINT",
+            "CLAUDE_CODE_EXECPATH",
+            "CLAUDE_CODE_HOST_HTTP_PROXY_PORT",
+            "CLAUDE_CODE_HOST_SOCKS_PROXY_PORT",
+            "CLAUDE_CODE_LAUNCHED_BY_SESSION_IDS",
+            "CLAUDE_CODE_MESSAGING_*",
+            "CLAUDE_CODE_PERSONS_COREDUMP_FILTER",
+            "CLAUDE_CODE_SESSION_ATTENDED",
+            "CLAUDE_CODE_SSE_PORT",
+            "CLAUDE_CODE_STARTER_READS_FOLDER_SETTINGS",
+            "CLAUDE_EFFORT",
+            "CLAUDE_ENV_FILE",
+            "CLAUDE_JOB_DIR",
+            "CLAUDE_PID",
+            "CLAUDE_PLUGIN_DATA",
+            "CLAUDE_PLUGIN_ROOT",
+            "CLAUDE_PROJECT_DIR",
+            PLUGIN_VARIABLE,
         ]
     }
 

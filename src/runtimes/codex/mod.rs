@@ -55,7 +55,15 @@ impl Runtime for Codex {
     }
 
     fn conversation_variables(&self) -> &'static [&'static str] {
-        &["CODEX_SESSION_ID", "CODEX_SANDBOX*", "CODEX_CI"]
+        &[
+            "CODEX_CI",
+            "CODEX_PERMISSION_PROFILE",
+            "CODEX_SANDBOX",
+            "CODEX_SANDBOX_NETWORK_DISABLED",
+            "CODEX_SESSION_ID",
+            "CODEX_TOOL_CALL_ID",
+            "CODEX_VERSION",
+        ]
     }
 
     fn launcher(&self) -> Option<&dyn Launcher> {

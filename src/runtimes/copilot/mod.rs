@@ -45,6 +45,17 @@ impl Runtime for Copilot {
         "COPILOT_CLI"
     }
 
+    fn conversation_variables(&self) -> &'static [&'static str] {
+        &[
+            "COPILOT_AGENT_SESSION_ID",
+            "COPILOT_CLI_BINARY_VERSION",
+            "COPILOT_CLI_RESOLVED_DIST_DIR",
+            "COPILOT_EXTENSION_PARENT_PID",
+            "COPILOT_LOADER_PID",
+            "COPILOT_PROJECT_DIR",
+        ]
+    }
+
     fn user_folder(&self, setup: &Setup) -> PathBuf {
         path_from_env(HOME_VARIABLE, setup.home.join(".copilot"))
     }

@@ -3,6 +3,7 @@
 pub(super) mod container;
 mod edited_path;
 mod history;
+mod launch;
 
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,7 @@ use super::{
     hook::{Reply, model_waiter_prefix},
     hook_specific_context,
     input::Input,
+    launch::Launcher,
     primer,
     setup::{
         Edit, HooksOff, Plan, SettingsLayers, Setup, current_work_tree, key_path, read_settings,
@@ -98,6 +100,21 @@ impl Runtime for Gemini {
 
     fn shell_variable(&self) -> &'static str {
         "GEMINI_CLI"
+    }
+
+    fn conversation_variables(&self) -> &'static [&'static str] {
+        &[
+            "GEMINI_CLI_IN_SHELL",
+            "GEMINI_CLI_NO_RELAUNCH",
+            "GEMINI_CWD",
+            "GEMINI_PLANS_DIR",
+            "GEMINI_PROJECT_DIR",
+            "GEMINI_SESSION_ID",
+        ]
+    }
+
+    fn launcher(&self) -> Option<&dyn Launcher> {
+        Some(self)
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {

@@ -1,5 +1,7 @@
 //! OpenCode. It has plugins instead of hooks, and ours turn its events into calls of `agent-mail hook`.
 
+mod launch;
+
 use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
@@ -8,6 +10,7 @@ use super::{
     Attendance, Event, Priming, ReadRequest, Runtime, Waker,
     hook::Reply,
     input::Input,
+    launch::Launcher,
     patch, plugin,
     setup::{Edit, HooksOff, Plan, Setup},
     tool_path,
@@ -38,6 +41,14 @@ impl Runtime for OpenCode {
 
     fn shell_variable(&self) -> &'static str {
         "OPENCODE"
+    }
+
+    fn conversation_variables(&self) -> &'static [&'static str] {
+        &["AGENT", "OPENCODE_CLIENT", "OPENCODE_PID"]
+    }
+
+    fn launcher(&self) -> Option<&dyn Launcher> {
+        Some(self)
     }
 
     fn user_folder(&self, setup: &Setup) -> PathBuf {

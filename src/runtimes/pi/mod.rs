@@ -29,6 +29,18 @@ impl Runtime for Pi {
         "PI_CODING_AGENT"
     }
 
+    fn conversation_variables(&self) -> &'static [&'static str] {
+        &[
+            "AGENT_MAIL_PI_ONE_SHOT",
+            "AI_AGENT",
+            "PI_MODEL",
+            "PI_PROVIDER",
+            "PI_REASONING_LEVEL",
+            "PI_SESSION_FILE",
+            "PI_SESSION_ID",
+        ]
+    }
+
     fn user_folder(&self, setup: &Setup) -> PathBuf {
         path_from_env("PI_CODING_AGENT_DIR", setup.home.join(".pi/agent"))
     }
