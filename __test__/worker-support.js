@@ -27,6 +27,18 @@ function readOrEmpty(file) {
 
 const isRunning = (pid) => /\) [^Z]/.test(readOrEmpty(`/proc/${pid}/stat`))
 
+/** The ids of the running processes that have this `home`, and a variable that begins with `prefix`. */
+function workerProcesses(home, prefix = 'AGENT_MAIL_WORKER=') {
+  const pids = fs.readdirSync('/proc').filter((name) => /^\d+$/.test(name))
+  return pids.filter((pid) => {
+    const variables = readOrEmpty(`/proc/${pid}/environ`).split('\0')
+    return (
+      variables.includes(`HOME=${home}`) &&
+      variables.some((variable) => variable.startsWith(prefix))
+    )
+  })
+}
+
 class Team extends Scratch {
   /** Each start of a stand-in, in order. `call(job, ...args)` runs a function in it. */
   runs = []
@@ -98,17 +110,8 @@ class Team extends Scratch {
     })
   }
 
-  /** The ids of the running processes that have this home, and a variable that begins with `prefix`. */
-  processes(prefix = 'AGENT_MAIL_WORKER=') {
-    const pids = fs.readdirSync('/proc').filter((name) => /^\d+$/.test(name))
-    return pids.filter((pid) => {
-      const variables = readOrEmpty(`/proc/${pid}/environ`).split('\0')
-      return (
-        Number(pid) !== process.pid &&
-        variables.includes(`HOME=${this.home}`) &&
-        variables.some((variable) => variable.startsWith(prefix))
-      )
-    })
+  processes(prefix) {
+    return workerProcesses(this.home, prefix)
   }
 
   /** Has later stand-ins do `behaviour`, one of fails, forgets and hangs, until the result is called. */
@@ -197,4 +200,4 @@ class Team extends Scratch {
   }
 }
 
-module.exports = { TMUX, Team, isRunning }
+module.exports = { TMUX, Team, isRunning, workerProcesses }

@@ -408,6 +408,32 @@ test('a worker at a usage limit', TMUX, async (t) => {
   })
 })
 
+test(
+  'a limited worker is not ended for a fallback that would be refused',
+  TMUX,
+  async (t) => {
+    const box = withCodex(t)
+    box.profiles('[profiles.claude]\nfallback = "codex"')
+    const { folder } = box.spawn('app:api', '--profile', 'claude')
+    const first = await box.started(0)
+    fs.mkdirSync(path.join(folder, '.codex'))
+    fs.writeFileSync(path.join(folder, '.codex/config.toml'), 'planted = true')
+    await first.call(({ hook }) => hook('StopFailure', { error: 'rate_limit' }))
+    box.pass(10)
+    giveTask(box)
+    const told = await until(() =>
+      box
+        .run(['read', 'app:lead'])
+        .messages.find(({ priority }) => priority === 'fyi'),
+    )
+    assert.match(
+      told.body,
+      /fallback cannot take over.*The cause: "codex was not started/,
+    )
+    assert.deepEqual([box.runs.length, isRunning(first.pid)], [1, true])
+  },
+)
+
 test('spawn warns of a fallback that could not start', TMUX, (t) => {
   const box = new Team(t)
   box.profiles('[profiles.claude]\nfallback = "codex"')

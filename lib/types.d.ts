@@ -31,7 +31,7 @@ export interface Draft {
   key?: string | undefined
   /** Where relative paths in `refs` and `attach` start. Default: the working directory. */
   cwd?: string | undefined
-  /** Stays open until its recipient finishes it; you are told if it stalls */
+  /** It stays open until its recipient finishes it, and its sender is told if it stalls. */
   task?: boolean | undefined
   /** For a task: 30m, 2h or an instant */
   due?: string | Date | undefined
@@ -359,11 +359,11 @@ export interface ShownMessage {
 }
 
 export interface ReadOptions {
-  /** All unacknowledged mail: use after a restart */
+  /** All unacknowledged: use after a restart */
   unacked?: boolean | undefined
   /** Include mail already read */
   all?: boolean | undefined
-  /** Only from this sender */
+  /** Only from this sender. */
   from?: string | undefined
   /** Default: 20. */
   limit?: number | undefined
@@ -413,11 +413,11 @@ export interface SearchQuery {
   from?: string | undefined
   /** Recipient */
   to?: string | undefined
-  /** A date, an instant, or an age such as 2h or 3d */
+  /** A date, instant or age (2h, 3d) */
   since?: string | Date | undefined
   /** Default: 50. More than 200 is taken as 200. */
   limit?: number | undefined
-  /** The last id of the previous page */
+  /** Last id of the previous page */
   before?: string | undefined
 }
 
@@ -462,9 +462,9 @@ export interface Finished {
 }
 
 export interface TasksFilter {
-  /** Only this recipient's */
+  /** Only this recipient's. */
   to?: string | undefined
-  /** Only this sender's */
+  /** Only this sender's. */
   from?: string | undefined
   /** Tasks to or from this project. */
   project?: string | undefined
@@ -472,7 +472,7 @@ export interface TasksFilter {
   all?: boolean | undefined
   /** Default: 50. More than 200 is taken as 200. */
   limit?: number | undefined
-  /** The last id of the previous page */
+  /** Last id of the previous page */
   before?: string | undefined
 }
 
@@ -545,7 +545,7 @@ export type AgentState =
 
 export interface WhoFilter {
   agent?: string | undefined
-  /** Only this project */
+  /** Only this project. */
   project?: string | undefined
   /** Also retired agents, and those not seen for a day that have nothing waiting. */
   all?: boolean | undefined
@@ -594,6 +594,42 @@ export interface Retired {
   tasks: number
 }
 
+export interface SpawnOptions {
+  /** `claude`, `codex`, `gemini`, `opencode` or one of `workers.toml`. The default is the worker's last, or else the only runtime that is set up. */
+  profile?: string | undefined
+  /** Where a new worker's branch starts. The default is the current checkout's HEAD. */
+  base?: string | undefined
+  /** What it is for, in one line of at most 120 characters. */
+  role?: string | undefined
+}
+
+export interface Spawned {
+  agent: string
+  profile: string
+  /** Its worktree. */
+  folder: string
+  branch: string
+  /** `blocked` if its runtime has not reported in. */
+  state: AgentState
+  /** It has gone on with its earlier conversation. */
+  resumed?: true
+  /** The command that takes a terminal to the worker's own. */
+  attach: string
+  warnings?: string[]
+}
+
+export interface StopOptions {
+  /** Also remove the worktree and the branch. This is refused if it would lose a change or a commit. */
+  remove?: boolean | undefined
+}
+
+export interface Stopped {
+  agent: string
+  /** Where its code stood. It is null if the worktree is gone or cannot be read. */
+  work: Work | null
+  removed: boolean
+}
+
 export interface ReserveOptions {
   /** Default: 60. At most 1440. */
   minutes?: number | undefined
@@ -620,9 +656,9 @@ export interface Unreserved {
 }
 
 export interface StatusFilter {
-  /** Only this agent */
+  /** Only this agent. */
   agent?: string | undefined
-  /** Only this project */
+  /** Only this project. */
   project?: string | undefined
 }
 

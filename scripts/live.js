@@ -1,7 +1,7 @@
 'use strict'
 // node scripts/live.js [--quick] [--latest] [--test-name-pattern=…] [FILE…]
 // Installs the agent runtimes pinned in __test__/peers/runtimes, then runs __test__/live against them.
-// --quick runs the handoff, a lead's tasks, stalled workers, the plugin and one case for each runtime. --latest installs each runtime's newest version.
+// --quick runs the handoff, a lead's tasks, stalled workers, the plugin, one team of spawned workers and one case for each runtime. --latest installs each runtime's newest version.
 // Each file runs with only loopback for a network, in a PID namespace that takes every daemon with it.
 
 const { execFileSync, spawnSync } = require('node:child_process')
@@ -81,6 +81,7 @@ const files =
             'stalls.test.js',
             'basics.test.js',
             'plugin.test.js',
+            'workers.test.js',
           ]
         : all
       ).map((name) => path.join(TESTS, name))
@@ -114,7 +115,7 @@ const run = spawnSync(
     'sh',
     ...node,
   ],
-  { stdio: 'inherit' },
+  { stdio: 'inherit', env: { ...process.env, QUICK: values.quick ? '1' : '' } },
 )
 if (run.error)
   console.error(

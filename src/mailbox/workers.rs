@@ -21,10 +21,14 @@ use crate::{
         error::{Error, Result},
         message::Headers,
         task::Priority,
+        text::quotation,
         work::Work,
     },
     store::agents::Agent,
 };
+
+/// With its escapes and our own words, this many characters of an error fit in a body.
+const MAX_CAUSE: usize = 700;
 
 /// MCP shows the first paragraph of each field's comment.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -133,22 +137,39 @@ impl Mailbox {
         })
     }
 
-    /// Tells each sender of the open tasks of `agent`, once, that the profile `successor` has taken over from `limited`.
+    /// Tells those who wait on `agent` that the profile `successor` has taken over from `limited`.
     pub fn tell_of_fallback(&self, agent: &str, limited: &str, successor: &str) -> Result<()> {
+        let body = format!(
+            "{agent} was at a usage limit for ten minutes as {limited}, so {successor} has taken over its address, worktree \
+             and tasks. The new conversation lacks the old one's history. This needs no answer."
+        );
+        self.tell_senders(
+            agent,
+            &format!("A worker has changed to {successor}"),
+            &body,
+        )
+    }
+
+    /// The same for a fallback that cannot start. The `obstacle` may name an agent's file, so it comes last and in quotes.
+    pub fn tell_of_no_fallback(&self, agent: &str, obstacle: &Error) -> Result<()> {
+        let body = format!(
+            "{agent} has been at a usage limit for ten minutes, and its fallback cannot take over, so it waits for the limit \
+             to end. This needs no answer. The cause: {}",
+            quotation(&format!("{:.MAX_CAUSE$}", obstacle.to_string()))
+        );
+        self.tell_senders(agent, "A worker's fallback cannot start", &body)
+    }
+
+    /// Sends one `fyi` to each sender of the open tasks of `agent`.
+    fn tell_senders(&self, agent: &str, subject: &str, body: &str) -> Result<()> {
         self.change(|tx| {
             let open = tx.tasks().open_for(agent)?;
-            let senders = BTreeSet::from_iter(open.iter().map(|task| task.sender.as_str()));
-            for sender in senders {
-                let body = format!(
-                    "{agent} was at a usage limit for ten minutes as {limited}, so {successor} has taken over its address, \
-                     worktree and tasks. The new conversation lacks the old one's history. This needs no answer."
-                );
+            for sender in BTreeSet::from_iter(open.iter().map(|task| task.sender.as_str())) {
                 let headers = Headers {
                     priority: Priority::Fyi,
                     ..Headers::default()
                 };
-                let subject = format!("A worker has changed to {successor}");
-                tx.insert(&notice_to(tx, sender, subject, headers, body))?;
+                tx.insert(&notice_to(tx, sender, subject.into(), headers, body.into()))?;
             }
             Ok(())
         })

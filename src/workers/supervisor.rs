@@ -1,6 +1,7 @@
 //! The parent of a worker's runtime, in the worker's terminal. It resumes the runtime after a crash, and replaces it at a usage limit.
 
 use std::{
+    mem,
     process::{Command, ExitStatus},
     sync::mpsc::{self, Receiver},
     time::{Duration, Instant},
@@ -102,15 +103,13 @@ impl Supervisor {
         let mut resumes = Resumes::default();
         let mut may_resume = true;
         while !is_stopping() {
-            let mut command = self.command(&profile, may_resume)?;
-            let end = self.run(&mut command, &profile)?;
+            let resumed = self.resumable(&profile).filter(|_| may_resume);
+            let is_resumed = resumed.is_some();
+            let mut command = self.command(&profile, resumed)?;
+            let end = self.run(&mut command, &profile, is_resumed)?;
             // Whatever the runtime has left running could overlap with the next.
             self.end_runtime()?;
-            let Run {
-                has_reported,
-                is_resumed,
-                ..
-            } = self.worker.run;
+            let has_reported = self.worker.run.has_reported;
             may_resume = true;
             match end {
                 End::Stopped => break,
@@ -135,15 +134,17 @@ impl Supervisor {
         Ok(())
     }
 
-    /// The command for the next run, which this also makes the worker's present one.
-    fn command(&mut self, profile: &Profile, may_resume: bool) -> Result<Command> {
+    /// The id of the conversation that `profile` could go on with.
+    fn resumable(&self, profile: &Profile) -> Option<&str> {
+        let earlier = self.worker.conversation.as_ref()?;
+        (earlier.runtime == profile.runtime.name()).then_some(&earlier.id)
+    }
+
+    fn command(&self, profile: &Profile, resumed: Option<&str>) -> Result<Command> {
         let worker = &self.worker;
         let worktree = &worker.worktree;
         check_intact(worktree)?;
-        let runtime = profile.runtime;
-        let earlier = worker.conversation.as_ref();
-        let resumed = earlier.filter(|earlier| may_resume && earlier.runtime == runtime.name());
-        let beginning = match (resumed, earlier) {
+        let beginning = match (resumed, &worker.conversation) {
             (Some(_), _) => Beginning::Resumed,
             (None, Some(_)) => Beginning::TakingOver,
             (None, None) => Beginning::New,
@@ -161,29 +162,29 @@ impl Supervisor {
             repository: &worktree.repository,
             mailbox: &worker.mailbox,
             private_folder,
-            conversation: resumed.map(|resumed| resumed.id.as_str()),
+            conversation: resumed,
             profile_args: &profile.args,
             prompt: &first_prompt(worker, beginning),
         };
-        if let Some(launcher) = runtime.launcher() {
+        if let Some(launcher) = profile.runtime.launcher() {
             launcher.prepare(&mut command, &launch)?;
         }
-        self.worker.run = Run {
-            started_at: Timestamp::now().as_millisecond(),
-            processes: vec![host::own().into()],
-            is_resumed: resumed.is_some(),
-            ..Run::default()
-        };
-        self.worker.profile = profile.name.clone();
         Ok(command)
     }
 
-    fn run(&mut self, command: &mut Command, profile: &Profile) -> Result<End> {
+    fn run(&mut self, command: &mut Command, profile: &Profile, is_resumed: bool) -> Result<End> {
         let program = command.get_program().to_owned();
         let mut child = command.spawn().map_err(cannot("run", program.as_ref()))?;
-        self.worker.run.processes.push(family::name_of(&child));
+        self.worker.profile = profile.name.clone();
+        self.worker.run = Run {
+            started_at: Timestamp::now().as_millisecond(),
+            processes: vec![host::own().into(), family::name_of(&child)],
+            is_resumed,
+            ..Run::default()
+        };
         self.records.save(&self.worker)?;
-        let mut tried_limit = None;
+        let mut tried_at = None;
+        let mut has_told_of_obstacle = false;
         loop {
             // The conversation is looked at last, so that one that reports in and ends at once is not missed.
             let status = family::reap(&mut child);
@@ -193,12 +194,17 @@ impl Supervisor {
             } else if let Some(status) = status {
                 return Ok(End::Exited(status));
             }
-            // A fallback that cannot start is tried again after each retry that fails.
+            // A fallback that cannot start must not end a worker whose limit will pass. It is tried again after each retry.
             if let Some(limited) = conversation.filter(is_due_for_fallback)
-                && tried_limit.replace(limited.since) != Some(limited.since)
-                && let Some(fallback) = self.usable_fallback(profile)
+                && tried_at.replace(limited.since) != Some(limited.since)
             {
-                return Ok(End::Limited(fallback));
+                match self.fallback_of(profile) {
+                    Ok(Some(fallback)) => return Ok(End::Limited(fallback)),
+                    Err(obstacle) if !mem::replace(&mut has_told_of_obstacle, true) => {
+                        let _ = (self.mailbox).tell_of_no_fallback(&self.worker.agent, &obstacle);
+                    }
+                    _ => {}
+                }
             }
             let _ = self
                 .signals
@@ -239,13 +245,16 @@ impl Supervisor {
         Some(conversation)
     }
 
-    /// The fallback as the person's file has it now. One that could not start must not end a worker whose limit will pass.
-    fn usable_fallback(&self, profile: &Profile) -> Option<Profile> {
-        let profiles = Profiles::load().ok()?;
-        let name = profiles.get(&profile.name).ok()?.fallback.as_ref()?;
-        let fallback = profiles.get(name).ok()?;
-        fallback.check(&self.setup, &self.worker.mailbox).ok()?;
-        Some(fallback.clone())
+    /// The fallback as the person's file has it now. It is an error if that could not start.
+    fn fallback_of(&self, profile: &Profile) -> Result<Option<Profile>> {
+        let profiles = Profiles::load()?;
+        let Some(name) = &profiles.get(&profile.name)?.fallback else {
+            return Ok(None);
+        };
+        let fallback = profiles.get(name)?;
+        fallback.check(&self.setup, &self.worker.mailbox)?;
+        self.command(fallback, self.resumable(fallback))?;
+        Ok(Some(fallback.clone()))
     }
 
     /// Ends all of the worker but this process and its tmux server.

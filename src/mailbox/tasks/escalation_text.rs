@@ -6,7 +6,7 @@ use super::{
     escalations::{Neglect, Neglected},
     notices::{
         Occurrence, command, headers_of, moves, notice_about, notice_to, post_once, reply_command,
-        stall_text,
+        respawn_advice, stall_text,
     },
     stalls::Stalls,
     stranded::{hold_up_text, moves_while_waiting},
@@ -123,7 +123,7 @@ fn line(
 }
 
 /// The commands that deal with the task.
-fn advice(stalls: &Stalls, Neglected { task, duty, .. }: &Neglected) -> Result<String> {
+fn advice(stalls: &mut Stalls, Neglected { task, duty, .. }: &Neglected) -> Result<String> {
     if let Some(waiting) = stalls.tx.find_seq(task.seq)?.filter(Envelope::is_waiting) {
         let show = command(Call::new("show").argument("id", task.id.as_str()));
         let moves = moves_while_waiting(stalls.tx, task, &waiting)?;
@@ -147,6 +147,10 @@ fn advice(stalls: &Stalls, Neglected { task, duty, .. }: &Neglected) -> Result<S
             let finish = command(finish_call(&task.recipient, &task.id));
             format!("To read the task: {thread}. To finish it: {finish}.")
         }
-        None => format!("To read the task: {thread}. {}", moves(task)),
+        None => format!(
+            "To read the task: {thread}. {}{}",
+            respawn_advice(stalls, task)?,
+            moves(task)
+        ),
     })
 }

@@ -225,6 +225,17 @@ fn waiting_for_same_agent(tx: &Tx, task: &TaskProgress) -> Result<String> {
     })
 }
 
+/// How to start the recipient of `task` again, if it is a spawned worker of this machine's that has ended.
+pub(super) fn respawn_advice(stalls: &mut Stalls, task: &TaskProgress) -> Result<String> {
+    let standing = stalls.standing(&task.recipient)?;
+    let has_ended = standing.row.is_spawned && standing.report.has_left_here();
+    let spawn = command(Call::new("spawn").argument("name", task.recipient.as_str()));
+    Ok(match has_ended {
+        true => format!("To resume the worker, with its worktree and history: {spawn}. "),
+        false => String::new(),
+    })
+}
+
 pub(super) fn tell_stalled(
     stalls: &mut Stalls,
     task: &TaskProgress,
@@ -232,7 +243,7 @@ pub(super) fn tell_stalled(
     work: Option<Work>,
 ) -> Result<()> {
     let advice = match stall.cause() {
-        None => waiting_for_same_agent(stalls.tx, task)?,
+        None => respawn_advice(stalls, task)? + &waiting_for_same_agent(stalls.tx, task)?,
         Some(QuietCause::Permission | QuietCause::Question) => format!(
             "Only a person can answer its prompt: write to {}:human. ",
             shell_word(project_of(&task.sender))

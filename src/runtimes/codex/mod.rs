@@ -109,7 +109,13 @@ impl Runtime for Codex {
         let mut server = setup.server();
         let settings = setup.settings_folder(self);
         let config = &settings.join("config.toml");
-        server["env_vars"] = json!(["AGENT_MAIL_AGENT", "CODEX_HOME"]);
+        // Codex gives a server few variables but those that are named. With these, `mail_spawn` finds its cap and the set-ups.
+        let mut names = vec!["AGENT_MAIL_AGENT", "CODEX_HOME"];
+        if setup.choices.workers > 0 {
+            names.extend(["XDG_CONFIG_HOME", "XDG_DATA_HOME"]);
+            names.extend(["CLAUDE_CONFIG_DIR", "GEMINI_CLI_HOME"]);
+        }
+        server["env_vars"] = json!(names);
         plan.edit(config, &["mcp_servers", "agent-mail"], Edit::Server(server));
         // Left to itself, Codex asks before the tools that are marked as destructive, and before no others.
         plan.allow_tools(

@@ -22,7 +22,7 @@ pub enum SetupError {
         cause: SharedSettings,
     },
 
-    #[error("{problem} No worker was started. {fix}")]
+    #[error("{problem} {fix}")]
     UnfitForWorker { problem: String, fix: String },
 
     #[error("Nothing was changed. {0}")]
