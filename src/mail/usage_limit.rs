@@ -23,10 +23,15 @@ pub struct UsageLimit {
 impl UsageLimit {
     /// The limit after a turn has failed at it. `earlier` is the one that the conversation had not got past.
     pub fn met(earlier: Option<Self>, resets_at: Option<i64>, now: i64) -> Self {
-        Self {
+        let limit = Self {
             since: earlier.map_or(now, |limit| limit.since),
             resets_at,
             retries: earlier.map_or(0, |limit| limit.retries),
+        };
+        // A runtime may report one failure twice, and the later time must not pass for a reset.
+        Self {
+            resets_at: limit.reset(now),
+            ..limit
         }
     }
 

@@ -90,6 +90,15 @@ fn a_known_reset_is_waited_for_and_a_distant_one_is_tried_meanwhile() {
 }
 
 #[test]
+fn a_failure_that_is_reported_twice_counts_once() {
+    let (f, _) = started_task();
+    f.assert_retried_after(f.meet_limit(None), "1m");
+    f.meet_limit(Some("1s"));
+    f.pass("1m");
+    f.assert_retried_after(f.meet_limit(Some("1s")), "1m");
+}
+
+#[test]
 fn the_waiter_sleeps_until_the_retry_and_does_not_spin_without_work() {
     let f = Fixture::new();
     f.begin("a:w");
