@@ -222,7 +222,8 @@ impl Store {
     }
 
     /// Writes something that is not mail: who is watching, what a hook has said, or the search index.
-    /// Losing that in a power cut does no harm, so it is not synced. It does not change our `Version`.
+    /// Losing that in a power cut does no harm, so it is not synced. It does not change our `Version`,
+    /// unless the clock has jumped.
     pub fn write_derived<T>(&self, job: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.write_with(Durability::Process, job, |_| ())
     }
@@ -238,6 +239,10 @@ impl Store {
             let (mut tx, format) = self.begin(database, Access::Write)?;
             let _upgrade = migrations::upgrade(&tx, format, self)?;
             let is_behind = tx.load_header()?;
+            // Even a heartbeat moves the stored times then, and a wait must look at those again.
+            if tx.clock().has_jumped() {
+                self.commits.set(self.commits.get() + 1);
+            }
             tx.clock().follow()?;
             if is_behind {
                 tx = self.apply_outside_writes(database, tx)?;
