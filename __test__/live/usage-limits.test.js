@@ -18,11 +18,7 @@ const SUBSCRIBER = {
 /** By default Qwen Code tries by itself for many minutes before its turn fails. */
 function shortenQwensRetries(box) {
   const file = path.join(box.home, '.qwen/settings.json')
-  const generationConfig = {
-    maxRetries: 1,
-    retryInitialDelayMs: 10,
-    retryMaxDelayMs: 10,
-  }
+  const generationConfig = { maxRetries: 0 }
   const settings = JSON.parse(fs.readFileSync(file, 'utf8'))
   fs.writeFileSync(
     file,
@@ -102,23 +98,12 @@ for (const [runtime, env] of [['claude', SUBSCRIBER], ['codex'], ['pi']]) {
   })
 }
 
-/** These two try several times by themselves, so they are asked to be quick about it. */
-const REFUSALS = {
-  opencode: (request) => request.limit(),
-  qwen: (request) => request.usageLimit(1 / 60),
-}
-
-for (const runtime of [
-  'claude',
-  'codex',
-  'opencode',
-  'pi',
-  'copilot',
-  'qwen',
-]) {
+for (const runtime of ['claude', 'codex', 'opencode', 'pi', 'copilot']) {
   test(`${runtime}: with no reset time, a worker is woken after longer and longer pauses, and finishes`, async (t) => {
     const worker = await atWork(t, runtime)
-    const how = REFUSALS[runtime] ?? ((request) => request.usageLimit())
+    // OpenCode tries several times by itself, so it is asked to be quick about it.
+    const how = (request) =>
+      runtime === 'opencode' ? request.limit() : request.usageLimit()
     let { request } = worker
     for (const minutes of [1, 2, 4]) {
       await worker.refuse(request, how)
@@ -127,6 +112,12 @@ for (const runtime of [
     await worker.finish(request)
   })
 }
+
+test('qwen: a worker is woken once Qwen Code has given up, and finishes', async (t) => {
+  const worker = await atWork(t, 'qwen')
+  await worker.refuse(worker.request, (request) => request.usageLimit(1 / 60))
+  await worker.finish(await worker.retryAfter(1))
+})
 
 test('claude: a dozen retries in a row each start a turn', async (t) => {
   const worker = await atWork(t, 'claude')

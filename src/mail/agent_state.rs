@@ -124,10 +124,12 @@ impl StateReport {
 
     /// Whether it is in a turn that has yet to get past a usage limit. A runtime may spend minutes on such a turn.
     pub fn is_retrying(&self) -> bool {
-        let conversation = self.conversation.as_ref();
-        self.state == AgentState::Working
-            && conversation
-                .is_some_and(|conversation| conversation.live && conversation.limit.is_some())
+        self.conversation.as_ref().is_some_and(|conversation| {
+            // Some runtimes report no prompt for a wake-up.
+            let is_in_turn =
+                self.state == AgentState::Working || conversation.activity == Activity::Waking;
+            conversation.live && conversation.limit.is_some() && is_in_turn
+        })
     }
 
     pub fn is_on_silent_machine(&self) -> bool {

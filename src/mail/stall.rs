@@ -60,9 +60,9 @@ impl Stall {
             // A death counts from when it is first noticed.
             AgentState::Gone if report.has_unrecorded_death => Self::new(StallKind::Ended, now),
             AgentState::Gone => ended,
+            _ if report.is_retrying() => quiet(QuietCause::Limit),
             AgentState::Idle | AgentState::Away => quiet(QuietCause::Idle),
             AgentState::Blocked => quiet(QuietCause::of_block(report.reason)),
-            _ if report.is_retrying() => quiet(QuietCause::Limit),
             _ if report.is_on_silent_machine() => quiet(QuietCause::Machine),
             AgentState::Working | AgentState::Unknown => quiet(QuietCause::NoSign),
         }

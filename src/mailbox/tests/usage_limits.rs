@@ -260,6 +260,29 @@ fn a_clock_that_is_set_back_moves_the_limit_with_it() {
 }
 
 #[test]
+fn a_waiter_that_is_the_first_to_notice_the_clock_retries_on_time() {
+    let f = Fixture::new();
+    f.begin("a:w");
+    let mut wait = f.meet_limit(Some("2h"));
+    f.send("a:lead", "a:w");
+    assert!(!f.is_retried(&mut wait));
+    f.pass("-10h");
+    assert!(!f.is_retried(&mut wait));
+    f.assert_retried_after(wait, "2h");
+}
+
+#[test]
+fn the_cause_is_the_limit_even_if_the_retry_has_reported_no_turn() {
+    let (f, id) = started_task();
+    let mut wait = f.meet_limit(None);
+    f.pass("1m");
+    assert!(step(&f, &mut wait).is_ok());
+    wait.end(&f.mail, "delivered");
+    f.pass("9m");
+    assert_eq!(f.followers(&id)[0].headers.cause, Some(QuietCause::Limit));
+}
+
+#[test]
 fn a_new_process_starts_with_no_limit() {
     let (f, _) = started_task();
     f.meet_limit(None);
