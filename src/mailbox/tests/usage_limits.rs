@@ -90,6 +90,15 @@ fn a_known_reset_is_waited_for_and_a_distant_one_is_tried_meanwhile() {
 }
 
 #[test]
+fn a_failure_that_is_reported_twice_counts_once() {
+    let (f, _) = started_task();
+    f.assert_retried_after(f.meet_limit(None), "1m");
+    f.meet_limit(Some("1s"));
+    f.pass("1m");
+    f.assert_retried_after(f.meet_limit(Some("1s")), "1m");
+}
+
+#[test]
 fn the_waiter_sleeps_until_the_retry_and_does_not_spin_without_work() {
     let f = Fixture::new();
     f.begin("a:w");
@@ -248,6 +257,29 @@ fn a_clock_that_is_set_back_moves_the_limit_with_it() {
         f.mail.now().as_millisecond()
     );
     f.assert_retried_after(wait, "2h");
+}
+
+#[test]
+fn a_waiter_that_is_the_first_to_notice_the_clock_retries_on_time() {
+    let f = Fixture::new();
+    f.begin("a:w");
+    let mut wait = f.meet_limit(Some("2h"));
+    f.send("a:lead", "a:w");
+    assert!(!f.is_retried(&mut wait));
+    f.pass("-10h");
+    assert!(!f.is_retried(&mut wait));
+    f.assert_retried_after(wait, "2h");
+}
+
+#[test]
+fn the_cause_is_the_limit_even_if_the_retry_has_reported_no_turn() {
+    let (f, id) = started_task();
+    let mut wait = f.meet_limit(None);
+    f.pass("1m");
+    assert!(step(&f, &mut wait).is_ok());
+    wait.end(&f.mail, "delivered");
+    f.pass("9m");
+    assert_eq!(f.followers(&id)[0].headers.cause, Some(QuietCause::Limit));
 }
 
 #[test]
