@@ -161,9 +161,12 @@ for (const profile of PROFILES) {
     })
 
     await t.test('it has its history after SIGKILL', async () => {
-      killRuntime(runtime, folder)
-      await script.next()
-      assert.match(script.request.text, /The SPEC says so/)
+      for (const time of ['first', 'second']) {
+        killRuntime(runtime, folder)
+        await script.next()
+        assert.ok(script.request.text.includes('The SPEC says so'), time)
+        await script.shell('git status')
+      }
     })
 
     await t.test('it commits, merges and finishes', async () => {
@@ -399,12 +402,12 @@ test('gemini: a repository that is not trusted gives its worktree no trust', asy
 
   rules({})
   fs.rmSync(path.join(box.home, 'bin/gemini'))
-  const recorder = '#!/bin/sh\necho "$@" > "$HOME/arguments"\nexit 1\n'
+  const recorder = '#!/bin/sh\necho "$@" "$(env)" > "$HOME/arguments"\nexit 1\n'
   fs.chmodSync(box.write('bin/gemini', recorder), 0o755)
   attempt()
   const words = fs.readFileSync(path.join(box.home, 'arguments'), 'utf8')
   assert.match(words, /--policy/)
-  assert.doesNotMatch(words, /--skip-trust/)
+  assert.doesNotMatch(words, /trust/i)
 })
 
 test('gemini: what it would ask about is refused', async (t) => {

@@ -190,10 +190,13 @@ impl Runtime for Gemini {
         let is_edit = input.has_tool(&EDIT_TOOLS);
         Some(match input.hook_event_name.as_str() {
             "SessionStart" => Event::Start,
-            "BeforeAgent" => Event::Turn(TurnEvent::Prompt(Prompt {
-                keeps_waiter: true,
-                ..input.as_prompt()
-            })),
+            "BeforeAgent" => {
+                launch::wait_for_history(input);
+                Event::Turn(TurnEvent::Prompt(Prompt {
+                    keeps_waiter: true,
+                    ..input.as_prompt()
+                }))
+            }
             "BeforeTool" if is_subagent => Event::Turn(TurnEvent::SubagentStarted),
             "AfterTool" if is_subagent => Event::Turn(TurnEvent::SubagentEnded),
             "BeforeTool" if is_edit => Event::BeforeEdit,
