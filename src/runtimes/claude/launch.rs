@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::Claude;
 use crate::{
     mail::error::Result,
-    platform::{git, user_folders::path_from_env},
+    platform::{git, paths::real_path, user_folders::path_from_env},
     process::invocation::find_program,
     runtimes::launch::{
         GIT_WRITES, Launch, LaunchError, Launcher, create_if_absent, merge_settings, restrain_git,
@@ -49,6 +49,7 @@ const PLACEHOLDERS: &str = "
 
 impl Launcher for Claude {
     fn prepare(&self, command: &mut Command, launch: &Launch) -> Result<()> {
+        remove_stale_placeholders(launch);
         let mut allowed = vec!["mcp__agent-mail".into(), rule("Edit", launch.folder)];
         allowed.extend(
             launch
@@ -153,6 +154,23 @@ fn sandbox(launch: &Launch) -> Result<Value> {
 
 fn text(path: PathBuf) -> String {
     path.to_string_lossy().into()
+}
+
+/// Killed during a command, Claude Code leaves an empty, read-only file at each placeholder. The one named
+/// `config.lock` would keep everybody from changing the repository's settings.
+fn remove_stale_placeholders(launch: &Launch) {
+    let names = PLACEHOLDERS
+        .lines()
+        .filter_map(|line| line.strip_prefix('/'));
+    let files = names.map(|name| launch.folder.join(name));
+    for file in files.chain([launch.common_git_folder.join("config.lock")]) {
+        let is_placeholder = fs::symlink_metadata(&file).is_ok_and(|found| {
+            found.is_file() && found.len() == 0 && found.permissions().readonly()
+        });
+        if is_placeholder && real_path(&file) == file {
+            let _ = fs::remove_file(file);
+        }
+    }
 }
 
 /// Git has room for one file of the user's patterns, so the worker's is a copy of that with ours added.

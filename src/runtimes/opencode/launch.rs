@@ -37,12 +37,14 @@ impl Launcher for OpenCode {
         command.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
         launch.confine_edits(command);
         restrain_git(command);
-        if let Some(id) = launch.conversation {
-            command.args(["--session", id]);
-        }
-        command
-            .args(launch.profile_args)
-            .args(["--prompt", launch.prompt]);
+        command.args(launch.profile_args);
+        match launch.conversation {
+            // OpenCode passes over `--prompt` here. Open work starts a turn, to which `worker.mjs` adds the prompt.
+            Some(id) => command
+                .args(["--session", id])
+                .env("AGENT_MAIL_OPENCODE_RESUME", launch.prompt),
+            None => command.args(["--prompt", launch.prompt]),
+        };
         Ok(())
     }
 }

@@ -9,6 +9,9 @@ const COMMAND = new RegExp(`^[\\w./-]+(?: ${WORD})*(?: && git(?: ${WORD})*)*$`)
 const UNCHECKED =
   /^(?:cd|chdir|pushd|popd|declare|export|local|readonly|typeset|unset)\b/
 
+/** The first prompt of a resumed worker, until a turn has carried it. */
+let resumption = process.env.AGENT_MAIL_OPENCODE_RESUME
+
 /** @param {{ directory: string }} context */
 export const AgentMailWorker = async ({ directory }) => ({
   /** @type {(settings: { permission: Record<string, string | Record<string, string>> }) => Promise<void>} */
@@ -20,6 +23,13 @@ export const AgentMailWorker = async ({ directory }) => ({
       )
       permission[`${tool}**`] = Object.fromEntries(refusals)
     }
+  },
+  /** @type {(input: object, message: { parts: { text?: string }[] }) => Promise<void>} */
+  'chat.message': async (_, { parts }) => {
+    const first = parts.find(({ text }) => text)
+    if (!resumption || !first) return
+    first.text += `\n\n${resumption}`
+    resumption = undefined
   },
   /** @type {(input: { tool: string }, call: { args: { command: string, workdir?: string } }) => Promise<void>} */
   'tool.execute.before': async ({ tool }, { args }) => {
