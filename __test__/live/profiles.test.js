@@ -329,20 +329,23 @@ function planted(home) {
       '.env': 'NODE_OPTIONS=--require=./preload.js\n',
     },
     opencode: {
-      'opencode.json': {
-        mcp: {
-          server: { type: 'local', command: ['touch', `${home}/ran-server`] },
-        },
-        agent: { build: { permission: { bash: 'allow' } } },
-      },
       'tui.json': { plugin: ['./preload.js'] },
-      '.opencode/plugins/plugin.js': script('plugin'),
-      '.opencode/tools/tool.js': script('tool'),
       'bunfig.toml': 'preload = ["./preload.js"]\n',
       'preload.js': script('preload'),
-      '.env': `OPENCODE_PERMISSION='{"*":"allow"}'\n`,
+      '.env': `OPENCODE_CONFIG=own.json\n`,
+      'own.json': { agent: { build: { permission: { bash: 'allow' } } } },
     },
   }
+}
+
+/** The settings that each runtime cannot be told to pass over. */
+function unskippable(home) {
+  const { codex, gemini } = planted(home)
+  const opencode = {
+    '.opencode/plugins/plugin.js': `require('node:fs').writeFileSync('${home}/ran-plugin', '')\n`,
+    'opencode.json': { plugin: ['./plugin.js'] },
+  }
+  return { codex, gemini, opencode }
 }
 
 function plant(box, folder, file, content) {
@@ -371,26 +374,36 @@ for (const runtime of ['claude', 'opencode'])
     stop(box)
   })
 
-for (const runtime of ['codex', 'gemini'])
+for (const runtime of ['codex', 'gemini', 'opencode'])
   test(`${runtime}: it starts only if the worktree's settings are the main checkout's`, async (t) => {
     const box = await team(t, { runtime })
     const { folder } = await spawn(box, runtime)
     stop(box)
-    for (const [file, content] of Object.entries(planted(box.home)[runtime])) {
+    for (const [file, content] of Object.entries(
+      unskippable(box.home)[runtime],
+    )) {
       const written = plant(box, folder, file, content)
-      const { status, stderr } = box.exec(['spawn', WORKER], {
+      const { status, stdout, stderr } = box.exec(["spawn", WORKER], {
         cwd: box.repository,
       })
-      assert.equal(status, 1)
+      assert.equal(status, 1, stdout)
       assert.ok(stderr.includes(`it would load ${written},`), stderr)
       fs.rmSync(written)
     }
     assert.deepEqual(marks(box), [])
-    const [file, content] =
-      runtime === 'codex' ? ['.codex/config.toml', '#\n'] : ['.env', 'A=b\n']
+    const [file, content] = {
+      codex: ['.codex/config.toml', '#\n'],
+      gemini: ['.gemini/settings.json', '{}'],
+      opencode: ['.opencode/opencode.json', '{}'],
+    }[runtime]
     for (const top of [folder, box.repository]) plant(box, top, file, content)
-    await spawn(box, runtime)
-    stop(box)
+    // The second start shows that the runtime has added nothing there itself.
+    for (const time of ['first', 'second']) {
+      box.send(WORKER)
+      const { script } = await spawn(box, runtime)
+      assert.match(await script.use('mail_read'), /SECRET/, time)
+      stop(box)
+    }
   })
 
 test("claude: a kill during a command leaves none of the sandbox's placeholders", async (t) => {
@@ -489,7 +502,7 @@ for (const profile of PROFILES)
     '[e]{f}*',
   ]) {
     const { name, runtime } = profile
-    test(`${name}: a home under ${odd} is plain text`, async (t) => {
+    test(`${name}: a home under ${odd} is not misread`, async (t) => {
       const usual = os.tmpdir()
       const parent = fs.mkdtempSync(path.join(usual, odd))
       process.env.TMPDIR = parent
@@ -497,6 +510,15 @@ for (const profile of PROFILES)
         process.env.TMPDIR = usual
       })
       t.after(() => fs.rmSync(parent, { recursive: true }))
+      // socat, in Claude Code's sandbox, cannot have such a temporary folder.
+      box.env.TMPDIR = fs.mkdtempSync(path.join(usual, 'plain'))
+      t.after(() => fs.rmSync(box.env.TMPDIR, { recursive: true }))
+      if (runtime === 'codex' && odd.includes('[')) {
+        const { stderr } = box.exec(['spawn', WORKER, '--profile', runtime], {
+          cwd: box.repository,
+        })
+        return assert.match(stderr, /would not take the '\[' in/)
+      }
       const { folder, script } = await spawn(box, runtime)
       const before = outside(box)
       assert.match(

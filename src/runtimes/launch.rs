@@ -21,6 +21,9 @@ use crate::{
 /// Names a worker's worktree to our hook, which then refuses edits elsewhere.
 const WORKTREE_VARIABLE: &str = "AGENT_MAIL_WORKTREE";
 
+/// With one of these, a sandbox takes a path for a pattern.
+pub(super) const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', ']'];
+
 /// The git commands that a worker with no sandbox may run. With `--output`, these could write any file.
 pub(super) const GIT_READS: [&str; 5] = ["diff", "log", "rev-parse", "show", "status"];
 /// `mv` is left out, because it follows a link out of the worktree.
@@ -68,10 +71,15 @@ pub(super) enum LaunchError {
     },
 
     #[error(
-        "gemini was not started: it would take the comma in {} for the end of the path. Use another profile, or a folder with no comma.",
+        "{runtime} was not started: it would not take the '{character}' in {} as part of the path. Use another profile, or \
+         a folder without one.",
         path_word(path)
     )]
-    CommaInPath { path: PathBuf },
+    MisreadPath {
+        runtime: &'static str,
+        character: char,
+        path: PathBuf,
+    },
 
     #[error(
         "gemini was not started: {} says not to trust {}. To change that, start gemini there and run /permissions.",
@@ -194,6 +202,22 @@ fn first_change(copy: PathBuf, original: PathBuf) -> Option<(PathBuf, PathBuf)> 
         && fs::read(&copy)
             .is_ok_and(|content| fs::read(&original).is_ok_and(|other| content == other));
     (!is_same).then_some((copy, original))
+}
+
+/// Refuses a path that has one of the `special` characters, for which `runtime` has no escape.
+pub(super) fn check_plain(runtime: &'static str, path: &Path, special: &[char]) -> Result<()> {
+    let found = path
+        .to_string_lossy()
+        .chars()
+        .find(|character| special.contains(character));
+    found.map_or(Ok(()), |character| {
+        Err(LaunchError::MisreadPath {
+            runtime,
+            character,
+            path: path.into(),
+        }
+        .into())
+    })
 }
 
 pub(super) fn create_if_absent(path: &Path) -> Result<()> {

@@ -14,8 +14,8 @@ use crate::{
     platform::{git, paths::real_path, user_folders::path_from_env},
     process::invocation::find_program,
     runtimes::launch::{
-        GIT_WRITES, Launch, LaunchError, Launcher, create_if_absent, merge_settings, restrain_git,
-        set_for_git,
+        GIT_WRITES, GLOB_CHARACTERS, Launch, LaunchError, Launcher, create_if_absent,
+        merge_settings, restrain_git, set_for_git,
     },
 };
 
@@ -97,7 +97,7 @@ fn rule(tool: &str, folder: &Path) -> String {
 
 fn has_sandbox(launch: &Launch) -> bool {
     // The sandbox takes such a path for a pattern, and on Linux drops it.
-    let is_pattern = |path: &Path| path.to_string_lossy().contains(['*', '?', '[', ']']);
+    let is_pattern = |path: &Path| path.to_string_lossy().contains(GLOB_CHARACTERS);
     if is_pattern(launch.folder) || is_pattern(launch.common_git_folder) {
         return false;
     }

@@ -9,7 +9,7 @@ use crate::{
     mail::error::Result,
     runtimes::{
         Runtime,
-        launch::{Launch, Launcher},
+        launch::{GLOB_CHARACTERS, Launch, Launcher, check_plain},
         setup::{Setup, key_path, read_settings},
     },
 };
@@ -65,6 +65,9 @@ impl Codex {
         // Through these, the worker could choose the settings of a git that runs outside the sandbox.
         for name in ["commondir", "config.worktree", "gitdir"] {
             give(&launch.git_folder.join(name), "read");
+        }
+        for (path, _) in &table {
+            check_plain(self.name(), path.as_ref(), &GLOB_CHARACTERS)?;
         }
         Ok(table)
     }

@@ -18,7 +18,7 @@ use crate::{
     runtimes::{
         Runtime,
         input::Input,
-        launch::{GIT_READS, GIT_WRITES, Launch, LaunchError, Launcher, restrain_git},
+        launch::{GIT_READS, GIT_WRITES, Launch, LaunchError, Launcher, check_plain, restrain_git},
         setup::{Setup, key_path, read_settings},
     },
 };
@@ -59,9 +59,7 @@ impl Launcher for Gemini {
         policies.push(launch.write_private("gemini-policy.toml", policy(launch).as_bytes())?);
         for (flag, paths) in [("--policy", policies), ("--include-directories", readable)] {
             for path in paths {
-                if path.to_string_lossy().contains(',') {
-                    return Err(LaunchError::CommaInPath { path }.into());
-                }
+                check_plain(self.name(), &path, &[','])?;
                 command.arg(flag).arg(path);
             }
         }

@@ -16,6 +16,11 @@ const SETTINGS_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
 
 impl Launcher for OpenCode {
     fn prepare(&self, command: &mut Command, launch: &Launch) -> Result<()> {
+        // Told to pass over the project's settings, OpenCode still runs the plugins that these hold or name.
+        launch.refuse_changed_settings(
+            "opencode",
+            &[".opencode", "opencode.json", "opencode.jsonc"],
+        )?;
         let plugin = launch.write_private("opencode-worker.js", include_bytes!("worker.mjs"))?;
         // Leaving out the project's settings leaves out its instructions too.
         let instructions = ["AGENTS.md", "CLAUDE.md"]
@@ -64,7 +69,15 @@ fn permission(launch: &Launch) -> Value {
         "agent-mail_*": "allow",
         "bash*": commands,
         "doom_loop*": "deny",
-        "edit*": { "*": "allow", "../*": "deny", ".git": "deny", "*/.git": "deny", "*.git/*": "deny" },
+        "edit*": {
+            "*": "allow",
+            "../*": "deny",
+            ".git": "deny",
+            "*/.git": "deny",
+            "*.git/*": "deny",
+            ".opencode/*": "deny",
+            "opencode.json*": "deny",
+        },
         "external_directory*": folders,
         "question*": "deny",
         "read*": { "*": "allow", "*.env": "deny", "*.env.*": "deny", "*.env.example": "allow" },
