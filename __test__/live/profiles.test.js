@@ -383,7 +383,7 @@ for (const runtime of ['codex', 'gemini', 'opencode'])
       unskippable(box.home)[runtime],
     )) {
       const written = plant(box, folder, file, content)
-      const { status, stdout, stderr } = box.exec(["spawn", WORKER], {
+      const { status, stdout, stderr } = box.exec(['spawn', WORKER], {
         cwd: box.repository,
       })
       assert.equal(status, 1, stdout)
