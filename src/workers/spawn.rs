@@ -285,7 +285,7 @@ impl Spawning<'_> {
             let is_live = self.records.is_live(self.agent);
             let worker = self.records.get(self.agent)?;
             let waited = Timestamp::now().as_millisecond() - worker.run.started_at;
-            if !is_live && !worker.run.has_reported {
+            if (!is_live || worker.run.failure.is_some()) && !worker.run.has_reported {
                 let stopped = "it was stopped before it had reported in.";
                 return Err(self.did_not_start(worker.run.failure.as_deref().unwrap_or(stopped)));
             } else if worker.run.has_reported
