@@ -21,7 +21,7 @@ jobs:
         with:
           node-version: 22
       - run: rustup update stable --no-self-update
-      - run: sudo apt-get update -qq && sudo apt-get install -y -qq tmux iproute2
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq tmux iproute2 bubblewrap socat
       # The tests take the network away with a user namespace.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: npm ci
