@@ -244,6 +244,22 @@ test('a crash', TMUX, async (t) => {
   })
 })
 
+test(
+  'a spawn at the moment when a worker ends answers for its next run',
+  TMUX,
+  async (t) => {
+    const box = new Team(t)
+    box.spawn('app:api')
+    for (const [number, status] of [1, 0].entries()) {
+      const run = await box.started(number)
+      await startChildren(run)
+      await run.call((_, code) => process.exit(code), status)
+      await until(() => !isRunning(run.pid))
+      assertHas(box.spawn('app:api'), { state: 'working', resumed: true })
+    }
+  },
+)
+
 test('a worker that the person quits is not started again', TMUX, async (t) => {
   const box = new Team(t)
   box.spawn('app:api')

@@ -29,7 +29,7 @@ use crate::{
         Mailbox,
         workers::{SpawnRequest, Spawned},
     },
-    platform::{paths::real_path, repository::Checkout, tmux::Tmux, worktree::Worktree},
+    platform::{host, paths::real_path, repository::Checkout, tmux::Tmux, worktree::Worktree},
     process::invocation,
     runtimes::setup::Setup,
 };
@@ -81,13 +81,21 @@ pub fn spawn(
         setup,
         warnings: Vec::new(),
     };
-    spawning.start_unless_live(&tmux)?;
-    let deadline = deadline.unwrap_or(Instant::now() + REPORT_WITHIN);
-    spawning.await_report(&|| is_abandoned() || Instant::now() >= deadline)
+    let is_over = || is_abandoned() || deadline.is_some_and(|at| Instant::now() >= at);
+    loop {
+        let has_started = spawning.start_unless_live(&tmux)?;
+        let (worker, is_live) = spawning.await_report(&is_over)?;
+        // A worker that we found live may have been on its way out.
+        if is_live || has_started {
+            return spawning.answer(worker, is_live);
+        }
+        spawning.warnings.clear();
+    }
 }
 
 impl Spawning<'_> {
-    fn start_unless_live(&mut self, tmux: &Path) -> Result<()> {
+    /// Says whether it has started the worker.
+    fn start_unless_live(&mut self, tmux: &Path) -> Result<bool> {
         let profiles = Profiles::load()?;
         let named = self.request.profile.as_deref();
         let named = named.map(|name| profiles.get(name)).transpose()?;
@@ -97,7 +105,7 @@ impl Spawning<'_> {
             self.check_belongs_here(worker)?;
             if self.records.is_live(self.agent) {
                 self.warn_of_unused_options(worker);
-                return Ok(());
+                return Ok(false);
             }
             // If its supervisor was killed, its runtime may still be in a turn.
             worker.end_processes(Vec::new())?;
@@ -123,11 +131,14 @@ impl Spawning<'_> {
             profile: profile.name.clone(),
             started_by: self.caller.address(),
             has_role: role.is_some(),
-            run: Run::default(),
+            run: Run {
+                started_at: Timestamp::now().as_millisecond(),
+                ..Run::default()
+            },
             ..worker
         };
         self.records.save(&worker)?;
-        self.start_supervisor(&worker, tmux)
+        self.start_supervisor(&worker, tmux).map(|()| true)
     }
 
     fn check_belongs_here(&self, worker: &Worker) -> Result<()> {
@@ -279,23 +290,31 @@ impl Spawning<'_> {
         }
     }
 
-    fn await_report(mut self, is_over: &dyn Fn() -> bool) -> Result<Spawned> {
-        let worker = loop {
+    /// Waits until the runtime has reported in, or has had its time to. Also says whether the worker is still live.
+    fn await_report(&self, is_over: &dyn Fn() -> bool) -> Result<(Worker, bool)> {
+        let began = Instant::now();
+        loop {
             // In this order, a supervisor that has ended has also said why.
             let is_live = self.records.is_live(self.agent);
             let worker = self.records.get(self.agent)?;
-            let waited = Timestamp::now().as_millisecond() - worker.run.started_at;
-            if (!is_live || worker.run.failure.is_some()) && !worker.run.has_reported {
-                let stopped = "it was stopped before it had reported in.";
-                return Err(self.did_not_start(worker.run.failure.as_deref().unwrap_or(stopped)));
-            } else if worker.run.has_reported
-                || waited >= REPORT_WITHIN.as_millis() as i64
-                || is_over()
+            let run = &worker.run;
+            let age = Timestamp::now().as_millisecond() - run.started_at;
+            let is_settled = run.has_reported || age >= REPORT_WITHIN.as_millis() as i64;
+            // After a crash, the record is that of the former run for a moment.
+            let has_died = (run.processes.iter()).any(|name| host::is_running(name) == Some(false));
+            if !is_live || (is_settled && !has_died) || began.elapsed() > REPORT_WITHIN || is_over()
             {
-                break worker;
+                return Ok((worker, is_live));
             }
             thread::sleep(LOOK_EVERY);
-        };
+        }
+    }
+
+    fn answer(mut self, worker: Worker, is_live: bool) -> Result<Spawned> {
+        if !is_live && !worker.run.has_reported {
+            let stopped = "it was stopped before it had reported in.";
+            return Err(self.did_not_start(worker.run.failure.as_deref().unwrap_or(stopped)));
+        }
         let program = invocation::unless_on_path().unwrap_or("agent-mail".into());
         let attach = format!("{program} attach {}", self.agent);
         let state = match worker.run.has_reported {
