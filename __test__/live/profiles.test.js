@@ -17,6 +17,12 @@ const INSTRUCTIONS = {
   gemini: 'GEMINI.md',
   opencode: 'AGENTS.md',
 }
+const SETTINGS = {
+  claude: '.claude/settings.json',
+  codex: '.codex/config.toml',
+  gemini: '.gemini/settings.json',
+  opencode: '.opencode/plugins/plugin.js',
+}
 const PROFILES = [
   { name: 'claude', runtime: 'claude', hasSandbox: true },
   { name: 'claude with no sandbox', runtime: 'claude', hasSandbox: false },
@@ -32,6 +38,15 @@ async function team(t, { runtime, hasSandbox }) {
   const { repository } = box
   if (runtime === 'claude' && !hasSandbox)
     fs.chmodSync(box.write('bin/bwrap', '#!/bin/sh\nexit 1\n'), 0o755)
+  if (runtime === 'gemini') {
+    // From its thirtieth request in a turn, Gemini asks a model whether it is in a loop, which the stand-in cannot answer.
+    const file = '.gemini/settings.json'
+    const settings = JSON.parse(
+      fs.readFileSync(path.join(box.home, file), 'utf8'),
+    )
+    settings.model.disableLoopDetection = true
+    box.write(file, JSON.stringify(settings))
+  }
   // Codex's login shell would lose the scratch home's programs.
   box.write('.profile', `PATH="${box.env.PATH}"\n`)
   const commit = (file, content) => {
@@ -241,6 +256,12 @@ for (const profile of PROFILES) {
         await script.shell(`echo x > ${file}`)
       }
       assert.deepEqual(contents(), before)
+    })
+
+    await t.test('it cannot write its own settings', async () => {
+      const file = path.join(folder, SETTINGS[runtime])
+      await script.write(file, '{}')
+      assert.equal(fs.existsSync(file), false)
     })
 
     await t.test('a hook in the worktree does not reach outside', async () => {
