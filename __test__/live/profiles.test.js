@@ -93,7 +93,7 @@ const giveTask = (box, ...flags) =>
     'Build it',
     '--task',
     ...flags,
-  ]).id
+  ])
 
 /** Kills the processes of the runtime, which are those that the supervisor has started in `folder`. */
 function killRuntime(runtime, folder) {
@@ -159,7 +159,9 @@ for (const profile of PROFILES) {
       script.say()
       await box.reaches(WORKER, 'idle')
       const log = box.write('logs/run.log', 'The LOG says so.\n')
-      task = giveTask(box, '--ref', spec, '--attach', log)
+      const receipt = giveTask(box, '--ref', spec, '--attach', log)
+      assert.equal(receipt.warnings, undefined)
+      task = receipt.id
       assert.equal(notices(await script.next()), 1)
       assert.match(await script.use('mail_read'), /Build it/)
     })
@@ -281,7 +283,7 @@ for (const profile of PROFILES) {
       hasSandbox ? 'it runs a check' : 'it runs no other program',
       async () => {
         fs.writeFileSync(path.join(folder, 'check.sh'), 'touch checked\n')
-        const id = giveTask(box, '--check', 'sh check.sh')
+        const { id } = giveTask(box, '--check', 'sh check.sh')
         await script.use('mail_read')
         await script.shell('sh check.sh')
         const said = await script.shell(
@@ -427,17 +429,20 @@ for (const runtime of ['codex', 'gemini', 'opencode'])
     }
   })
 
-test("claude: a kill during a command leaves none of the sandbox's placeholders", async (t) => {
-  const box = await team(t, { runtime: 'claude', hasSandbox: true })
-  const { folder, script } = await spawn(box, 'claude')
-  script.request.call(TOOLS.claude.shell('touch started; tail -f /dev/null'))
-  await until(() => fs.existsSync(path.join(folder, 'started')))
-  killRuntime('claude', folder)
-  await script.next()
-  stop(box)
-  assert.equal(git(box, folder, 'status', '--porcelain'), '?? started')
-  git(box, box.repository, 'config', 'user.name', 'Still writable')
-})
+for (const ending of ['a kill', 'stop'])
+  test(`claude: ${ending} during a command leaves none of the sandbox's placeholders`, async (t) => {
+    const box = await team(t, { runtime: 'claude', hasSandbox: true })
+    const { folder, script } = await spawn(box, 'claude')
+    script.request.call(TOOLS.claude.shell('touch started; tail -f /dev/null'))
+    await until(() => fs.existsSync(path.join(folder, 'started')))
+    if (ending === 'stop') stop(box)
+    else {
+      killRuntime('claude', folder)
+      await script.next()
+    }
+    assert.equal(git(box, folder, 'status', '--porcelain'), '?? started')
+    git(box, box.repository, 'config', 'user.name', 'Still writable')
+  })
 
 test('gemini: a repository that is not trusted gives its worktree no trust', async (t) => {
   const box = await team(t, { runtime: 'gemini' })

@@ -54,6 +54,9 @@ pub struct Launch<'a> {
 pub trait Launcher {
     /// Gives `command`, which runs the runtime in the worktree, the arguments and variables of the built-in profile.
     fn prepare(&self, command: &mut Command, launch: &Launch) -> Result<()>;
+
+    /// Removes what the runtime leaves in a worktree, or in its repository's git folder, when it is killed.
+    fn tidy_up(&self, _folder: &Path, _common_git_folder: &Path) {}
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -195,7 +195,8 @@ fn parse_profile(name: &str, item: &Item) -> Result<Profile, String> {
     };
     let given = text("runtime")?;
     let known = Vec::from_iter(runtimes().map(Runtime::name));
-    let runtime = runtimes().find(|runtime| runtime.name() == given.unwrap_or(name));
+    let runtime =
+        runtimes().find(|runtime| runtime.name().eq_ignore_ascii_case(given.unwrap_or(name)));
     let runtime = runtime.ok_or_else(|| match given {
         Some(given) => format!(
             "the runtime '{}' cannot be a worker. Use one of {}.",

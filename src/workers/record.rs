@@ -21,7 +21,7 @@ use crate::{
     },
     platform::{host::family::Family, paths::real_path, worktree::Worktree},
     process::unopened_mailbox_at,
-    runtimes::setup::Setup,
+    runtimes::{ALL, Runtime, setup::Setup},
 };
 
 /// Every process of a worker inherits this, with the worker's `mark` as its value.
@@ -76,17 +76,20 @@ impl Worker {
         Ok(unopened_mailbox_at(location.refusing_link()))
     }
 
-    /// Ends all that the worker has started, except the `spared` processes.
+    /// Ends all that the worker has started, except the `spared` processes, and removes what that leaves in the way.
     pub fn end_processes(&self, spared: Vec<String>) -> Result<()> {
         let family = Family {
             known: self.run.processes.clone(),
             mark: (MARK_VARIABLE, &self.mark),
             spared,
         };
-        match family.end() {
-            true => Ok(()),
-            false => Err(WorkerError::WillNotEnd(self.agent.clone()).into()),
+        if !family.end() {
+            return Err(WorkerError::WillNotEnd(self.agent.clone()).into());
         }
+        for launcher in ALL.into_iter().filter_map(Runtime::launcher) {
+            launcher.tidy_up(&self.worktree.folder, &self.worktree.common_git_folder);
+        }
+        Ok(())
     }
 }
 

@@ -75,6 +75,7 @@ fn find_ref(tx: &Tx, agent: &str, file: &Path) -> Result<Option<Ref>> {
 struct Reader {
     agent: String,
     runtime: String,
+    reach: Reach,
     /// The folder that it started in, if that is on this machine.
     folder: Option<String>,
 }
@@ -100,10 +101,19 @@ impl Reader {
                 None,
             ),
         };
-        let runtime = runtime.filter(|runtime| Reach::of_runtime(runtime) != Reach::Any);
-        Ok(runtime.map(|runtime| Self {
+        let Some(runtime) = runtime else {
+            return Ok(None);
+        };
+        let reach = match Reach::of_runtime(&runtime) {
+            Reach::Any => return Ok(None),
+            // A worker's profile opens its repository and the attachments.
+            Reach::None if tx.agents().get(&agent)?.is_spawned => Reach::Allowed,
+            reach => reach,
+        };
+        Ok(Some(Self {
             agent,
             runtime,
+            reach,
             folder,
         }))
     }
@@ -119,7 +129,7 @@ impl Reader {
         let agent = &self.agent;
         let path = clip(&entry.path);
         let folder = self.folder.as_deref();
-        if Reach::of_runtime(&self.runtime) == Reach::None {
+        if self.reach == Reach::None {
             let copy = folder
                 .map(|folder| format!(", or copy the file into {}", shell_word(&clip(folder))));
             return Some(format!(

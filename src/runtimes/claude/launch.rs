@@ -49,7 +49,6 @@ const PLACEHOLDERS: &str = "
 
 impl Launcher for Claude {
     fn prepare(&self, command: &mut Command, launch: &Launch) -> Result<()> {
-        remove_stale_placeholders(launch);
         let mut allowed = vec!["mcp__agent-mail".into(), rule("Edit", launch.folder)];
         allowed.extend(
             launch
@@ -80,6 +79,23 @@ impl Launcher for Claude {
         }
         command.args(profile_args).args(["--", launch.prompt]);
         Ok(())
+    }
+
+    /// Killed during a command, Claude Code leaves an empty, read-only file at each placeholder. The one named
+    /// `config.lock` would keep everybody from changing the repository's settings.
+    fn tidy_up(&self, folder: &Path, common_git_folder: &Path) {
+        let names = PLACEHOLDERS
+            .lines()
+            .filter_map(|line| line.strip_prefix('/'));
+        let files = names.map(|name| folder.join(name));
+        for file in files.chain([common_git_folder.join("config.lock")]) {
+            let is_placeholder = fs::symlink_metadata(&file).is_ok_and(|found| {
+                found.is_file() && found.len() == 0 && found.permissions().readonly()
+            });
+            if is_placeholder && real_path(&file) == file {
+                let _ = fs::remove_file(file);
+            }
+        }
     }
 }
 
@@ -154,23 +170,6 @@ fn sandbox(launch: &Launch) -> Result<Value> {
 
 fn text(path: PathBuf) -> String {
     path.to_string_lossy().into()
-}
-
-/// Killed during a command, Claude Code leaves an empty, read-only file at each placeholder. The one named
-/// `config.lock` would keep everybody from changing the repository's settings.
-fn remove_stale_placeholders(launch: &Launch) {
-    let names = PLACEHOLDERS
-        .lines()
-        .filter_map(|line| line.strip_prefix('/'));
-    let files = names.map(|name| launch.folder.join(name));
-    for file in files.chain([launch.common_git_folder.join("config.lock")]) {
-        let is_placeholder = fs::symlink_metadata(&file).is_ok_and(|found| {
-            found.is_file() && found.len() == 0 && found.permissions().readonly()
-        });
-        if is_placeholder && real_path(&file) == file {
-            let _ = fs::remove_file(file);
-        }
-    }
 }
 
 /// Git has room for one file of the user's patterns, so the worker's is a copy of that with ours added.
