@@ -15,6 +15,7 @@ use crate::{
         error::{Error, Result},
         text::visible_line,
     },
+    platform::working_folder,
     process::invocation::path_word,
 };
 
@@ -127,12 +128,8 @@ impl Launch<'_> {
     pub(super) fn readable_folders(&self) -> Vec<PathBuf> {
         let mut files = self.mailbox.as_os_str().to_owned();
         files.push("-files");
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        let _ = builder.create(&files);
-        // A sandboxed agent may have put a link there.
-        let is_folder = fs::symlink_metadata(&files).is_ok_and(|found| found.is_dir());
+        // This refuses a link, which a sandboxed agent may have put there.
+        let is_folder = working_folder::open_or_create(files.as_ref()).is_ok();
         let mut folders = vec![self.repository.into()];
         folders.extend(self.folder.parent().map(Into::into));
         folders.extend(is_folder.then(|| files.into()));

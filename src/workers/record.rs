@@ -1,7 +1,7 @@
 //! What we know of each worker. It is kept in our data folder, which no sandbox opens. docs/file-format.md has the format.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{self, File, TryLockError},
     io::{self, Write},
     path::PathBuf,
 };
@@ -19,7 +19,7 @@ use crate::{
         location::Location,
         upkeep::atomic_file::{self, PRIVATE},
     },
-    platform::{host::family::Family, paths::real_path, worktree::Worktree},
+    platform::{host::family::Family, paths::real_path, working_folder, worktree::Worktree},
     process::unopened_mailbox_at,
     runtimes::{ALL, Runtime, setup::Setup},
 };
@@ -111,10 +111,8 @@ impl Records {
     /// Waits for the lock under which workers are counted, made, started and stopped. It is held until the file is closed.
     pub fn lock(&self) -> Result<File> {
         let lock = || {
-            let mut builder = DirBuilder::new();
-            #[cfg(unix)]
-            std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-            builder.recursive(true).create(&self.folder)?;
+            fs::create_dir_all(self.folder.parent().unwrap_or(&self.folder))?;
+            working_folder::open_or_create(&self.folder)?;
             let file = File::create(self.folder.join("lock"))?;
             file.lock().map(|()| file)
         };
