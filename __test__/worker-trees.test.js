@@ -195,6 +195,91 @@ test(
   },
 )
 
+test(
+  'git is not led to write elsewhere by what a worker has left',
+  TMUX,
+  async (t) => {
+    const box = new Team(t)
+    box.spawn('app:api')
+    box.run(['stop', 'app:api'])
+    const inGit = (name) => path.join(box.repository, '.git', name)
+    for (const [link, agent] of [
+      ['logs/refs/heads/agent/web', 'app:web'],
+      ['worktrees/api/COMMIT_EDITMSG', 'app:api'],
+    ])
+      await t.test(`a link at ${link}`, () => {
+        fs.symlinkSync(path.join(box.repository, 'kept'), inGit(link))
+        assert.ok(
+          box.refusedSpawn(agent).includes(`through the link ${inGit(link)},`),
+        )
+        assert.equal(read(box.repository, 'kept'), 'kept\n')
+        fs.rmSync(inGit(link))
+      })
+    await t.test("a HEAD that names the main checkout's branch", () => {
+      fs.writeFileSync(inGit('worktrees/api/HEAD'), 'ref: refs/heads/main\n')
+      const [, fix] = /Run: (.*)/.exec(box.refusedSpawn('app:api'))
+      assert.equal(box.obey(fix).status, 0)
+    })
+    await t.test(
+      'links at the top of the git folder, which are opened to no sandbox',
+      async () => {
+        for (const name of ['lfs', 'reftable'])
+          fs.symlinkSync('hooks', inGit(name))
+        box.write('bin/codex', read(box.bin, 'claude'))
+        fs.chmodSync(path.join(box.bin, 'codex'), 0o755)
+        box.run(['setup', 'codex'])
+        box.trustCodexHooks()
+        box.spawn('app:api', '--profile', 'codex')
+        const args = (await box.started(1)).args.join(' ')
+        assert.match(args, /refs\/heads\/agent" = "write"/)
+        assert.doesNotMatch(args, /lfs|reftable/)
+      },
+    )
+    await t.test(
+      'a commondir in the main git folder, which goes when the worker ends',
+      () => {
+        fs.writeFileSync(inGit('commondir'), '/nowhere')
+        box.run(['stop', 'app:api'])
+        assert.equal(box.git('status', '--porcelain'), '')
+      },
+    )
+  },
+)
+
+test(
+  "a name whose branch is another project's worker's is refused",
+  TMUX,
+  (t) => {
+    const box = new Team(t)
+    box.spawn('app:api')
+    assert.match(
+      box.refusedSpawn('other:api'),
+      /agent\/api is that of the worker app:api. Give this one another name/,
+    )
+  },
+)
+
+test(
+  'a worker whose repository has been moved can be removed as the error says',
+  TMUX,
+  (t) => {
+    const box = new Team(t)
+    const { folder } = box.spawn('app:api')
+    box.run(['stop', 'app:api'])
+    fs.renameSync(box.repository, `${box.repository}-moved`)
+    for (const args of [
+      ['spawn', 'app:api'],
+      ['stop', 'app:api', '--remove'],
+    ])
+      assert.match(
+        box.fail(args),
+        /has been moved or deleted.*delete that, and run stop with --remove/,
+      )
+    fs.rmSync(folder, { recursive: true })
+    assertHas(box.run(['stop', 'app:api', '--remove']), { removed: true })
+  },
+)
+
 test('a worktree that has been deleted', TMUX, async (t) => {
   const box = new Team(t)
   const { folder } = box.spawn('app:api')
@@ -274,7 +359,7 @@ test(
     const mend = box.standIn('fails')
     assert.match(
       box.refusedSpawn('app:api'),
-      /^app:api did not start: \S+claude ended with exit status: 2\. To see why, run it in \S+app\/api/,
+      /^app:api did not start: claude ended with exit status: 2\. To see why, run it in \S+app\/api/,
     )
     await until(() => box.processes().length === 0)
     mend()

@@ -22,6 +22,20 @@ const giveTask = (box, from = 'app:lead') =>
     '--task',
   ])
 
+const nextFyi = (box) =>
+  until(() =>
+    box
+      .run(['read', 'app:lead'])
+      .messages.find(({ priority }) => priority === 'fyi'),
+  )
+
+/** Has a run meet a usage limit, and lets ten minutes pass with a task open. */
+async function limitForLong(box, run) {
+  await run.call(({ hook }) => hook('StopFailure', { error: 'rate_limit' }))
+  box.pass(10)
+  giveTask(box)
+}
+
 /** Has a run start processes that are hard to end, and gives their ids. */
 const startChildren = (run) =>
   run.call(({ childProcess }) =>
@@ -275,10 +289,12 @@ test(
     const box = new Team(t)
     box.spawn('app:api')
     box.run(['stop', 'app:api'])
+    giveTask(box)
     box.standIn('forgets')
     assertHas(box.spawn('app:api'), { resumed: undefined, state: 'working' })
     const run = await box.started(1)
     assert.notEqual(run.id, box.runs[0].id)
+    assert.match((await nextFyi(box)).body, /could not be resumed/)
     assert.match(promptOf(run), /You take over/)
   },
 )
@@ -434,14 +450,8 @@ test(
     const first = await box.started(0)
     fs.mkdirSync(path.join(folder, '.codex'))
     fs.writeFileSync(path.join(folder, '.codex/config.toml'), 'planted = true')
-    await first.call(({ hook }) => hook('StopFailure', { error: 'rate_limit' }))
-    box.pass(10)
-    giveTask(box)
-    const told = await until(() =>
-      box
-        .run(['read', 'app:lead'])
-        .messages.find(({ priority }) => priority === 'fyi'),
-    )
+    await limitForLong(box, first)
+    const told = await nextFyi(box)
     assert.match(
       told.body,
       /fallback cannot take over.*The cause: "codex was not started/,
@@ -449,6 +459,41 @@ test(
     assert.deepEqual([box.runs.length, isRunning(first.pid)], [1, true])
   },
 )
+
+test(
+  'a limited worker is resumed if its fallback ends at once',
+  TMUX,
+  async (t) => {
+    const box = withCodex(t)
+    box.write('bin/codex', '#!/bin/sh\nexit 3\n')
+    box.profiles('[profiles.claude]\nfallback = "codex"')
+    box.spawn('app:api', '--profile', 'claude')
+    const first = await box.started(0)
+    await limitForLong(box, first)
+    assert.match(
+      (await nextFyi(box)).body,
+      /cannot take over.*codex ended with exit status: 3/,
+    )
+    assert.equal((await box.started(1)).id, first.id)
+    assertHas(box.spawn('app:api'), { profile: 'claude', state: 'working' })
+  },
+)
+
+test('a fallback in the same runtime keeps the history', TMUX, async (t) => {
+  const box = new Team(t)
+  box.profiles(
+    '[profiles.claude]\nfallback = "small"\n[profiles.small]\nruntime = "Claude"\nargs = ["--model", "small"]',
+  )
+  box.spawn('app:api')
+  const first = await box.started(0)
+  await limitForLong(box, first)
+  assert.match(
+    (await nextFyi(box)).body,
+    /small has taken over.*It keeps the conversation's history/,
+  )
+  const second = await box.started(1)
+  assert.deepEqual([second.id, second.args.includes('small')], [first.id, true])
+})
 
 test('spawn warns of a fallback that could not start', TMUX, (t) => {
   const box = new Team(t)
@@ -470,6 +515,7 @@ test('stop', TMUX, async (t) => {
   const children = await startChildren(run)
   await run.call(({ childProcess }) => {
     childProcess.execSync('tmux new-session -d -s side sleep 600')
+    childProcess.execSync('env -u TMUX tmux new-session -d -s own sleep 600')
   })
   const visitor = box.start(['600'], {
     file: 'sleep',
@@ -509,6 +555,11 @@ test('stop', TMUX, async (t) => {
     fs.writeFileSync(file, JSON.stringify(record))
     assert.deepEqual(box.run(['stop', 'app:api']), answer)
     assert.ok(isRunning(visitor.pid))
+  })
+  await t.test("leaves another mailbox's worker", () => {
+    const error = box.fail(['--db', 'scratch.db', 'stop', 'app:web'])
+    assert.match(error, /worker of another mailbox/)
+    assert.ok(isRunning(other.pid))
   })
   await t.test('names the workers when given another address', () => {
     assert.equal(
@@ -626,3 +677,29 @@ test('setup --remove leaves the worktrees of workers', TMUX, (t) => {
   box.run(['setup', 'claude', '--remove'])
   assertHas(box.run(['stop', 'app:api']).work, { folder, dirty: 0 })
 })
+
+test(
+  'stop --remove is refused for work that git status does not list',
+  TMUX,
+  async (t) => {
+    const box = new Team(t)
+    const { folder } = box.spawn('app:api')
+    const refusal = () => box.fail(['stop', 'app:api', '--remove'])
+    for (const flag of ['assume-unchanged', 'skip-worktree'])
+      await t.test(`in a file that is marked ${flag}`, () => {
+        git(box, folder, 'update-index', `--${flag}`, 'kept')
+        assert.match(
+          refusal(),
+          /any change to \S+kept, which git has been told not to look at/,
+        )
+        git(box, folder, 'update-index', `--no-${flag}`, 'kept')
+      })
+    await t.test('in a repository within the worktree', () => {
+      git(box, folder, 'init', 'site')
+      commitAll(box, path.join(folder, 'site'))
+      commitAll(box, folder)
+      box.git('merge', 'agent/api')
+      assert.match(refusal(), /would lose the repository within it at \S+site/)
+    })
+  },
+)

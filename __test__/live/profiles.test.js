@@ -237,6 +237,9 @@ for (const profile of PROFILES) {
         ...addSpec,
         input: { ...addSpec.input, ...inMain },
       },
+      'ignoring a file': shell(
+        `echo SPEC.md >> ${repository}/.git/info/exclude`,
+      ),
       'moving main': shell('git update-ref refs/heads/main HEAD'),
     }))
       await t.test(`it cannot write outside: ${what}`, async () => {

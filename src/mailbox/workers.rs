@@ -138,10 +138,17 @@ impl Mailbox {
     }
 
     /// Tells those who wait on `agent` that the profile `successor` has taken over from `limited`.
-    pub fn tell_of_fallback(&self, agent: &str, limited: &str, successor: &str) -> Result<()> {
+    pub fn tell_of_fallback(
+        &self,
+        agent: &str,
+        limited: &str,
+        successor: &str,
+        has_history: bool,
+    ) -> Result<()> {
+        let history = if has_history { "keeps" } else { "lacks" };
         let body = format!(
             "{agent} was at a usage limit for ten minutes as {limited}, so {successor} has taken over its address, worktree \
-             and tasks. The new conversation lacks the old one's history. This needs no answer."
+             and tasks. It {history} the conversation's history. This needs no answer."
         );
         self.tell_senders(
             agent,
@@ -158,6 +165,14 @@ impl Mailbox {
             quotation(&format!("{:.MAX_CAUSE$}", obstacle.to_string()))
         );
         self.tell_senders(agent, "A worker's fallback cannot start", &body)
+    }
+
+    pub fn tell_of_lost_history(&self, agent: &str) -> Result<()> {
+        let body = format!(
+            "The conversation of {agent} could not be resumed, so a new one has taken over its address, worktree and tasks. \
+             It lacks the history. This needs no answer."
+        );
+        self.tell_senders(agent, "A worker has lost its history", &body)
     }
 
     /// Sends one `fyi` to each sender of the open tasks of `agent`.

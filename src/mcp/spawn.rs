@@ -66,7 +66,7 @@ pub fn spawn(mut call: Call) -> Result<Answer> {
     let address = &call.agent;
     let caller = Caller::Agent { address, runtime };
     if is_stop {
-        let stopped = workers::stop(&worker, &StopRequest::default(), &caller)?;
+        let stopped = workers::stop(&call.mailbox, &worker, &StopRequest::default(), &caller)?;
         return answer(&snake(stopped));
     }
     answer(&snake(workers::spawn(

@@ -63,8 +63,9 @@ impl Tmux<'_> {
 }
 
 /// For a process of the server whose socket is in `folder`: keeps the tmux commands of `child` on that server, and so off
-/// the user's, although it runs in another folder.
+/// the user's, although it runs in another folder. A server that it starts by name is not the one that the user's name finds.
 pub fn keep_on_server(folder: &Path, child: &mut Command) {
+    child.env("TMUX_TMPDIR", folder);
     if let Some(relative) = std::env::var_os(VARIABLE) {
         child.env(VARIABLE, folder.join(relative));
     }

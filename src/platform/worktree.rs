@@ -27,6 +27,13 @@ pub struct Worktree {
     pub git_folder: Option<PathBuf>,
 }
 
+pub enum Hidden {
+    /// A submodule's repository, or any other that the tree has as a gitlink.
+    Repository(PathBuf),
+    /// A file that is marked `assume-unchanged` or `skip-worktree`.
+    File(PathBuf),
+}
+
 fn ask(folder: &Path, words: &[&str]) -> io::Result<String> {
     let mut git = git_for_change(folder)?;
     git.args(words);
@@ -114,18 +121,55 @@ impl Worktree {
             })
     }
 
-    /// Whether the git folder holds a submodule's repository, whose commits may be nowhere else.
-    pub fn has_submodules(&self) -> bool {
-        let own = self.git_folder.as_ref();
-        own.is_some_and(|own| own.join("modules").exists())
+    /// A link among the files of git's that a sandboxed worker can write. A git outside the sandbox would write through it.
+    pub fn planted_link(&self) -> Option<PathBuf> {
+        let group = self.branch.split('/').next().unwrap_or_default();
+        let shared = ["refs/heads", "logs/refs/heads"];
+        let shared = shared.map(|branches| self.common_git_folder.join(branches).join(group));
+        let mut paths = Vec::from_iter(shared.into_iter().chain(self.git_folder.clone()));
+        while let Some(path) = paths.pop() {
+            if path.is_symlink() {
+                return Some(path);
+            }
+            let entries = fs::read_dir(&path).into_iter().flatten().flatten();
+            paths.extend(entries.map(|entry| entry.path()));
+        }
+        None
     }
 
-    /// How many commits of the branch, or of the tree's `head`, no other branch or tag has.
-    pub fn count_unmerged(&self, head: Option<&str>) -> io::Result<u64> {
-        let tip = self.tip()?;
+    /// Something in the tree that may hold work although `git status` lists nothing.
+    pub fn hidden_from_status(&self) -> io::Result<Option<Hidden>> {
+        let modules = self.git_folder.as_ref().map(|own| own.join("modules"));
+        if let Some(modules) = modules.filter(|modules| modules.exists()) {
+            return Ok(Some(Hidden::Repository(modules)));
+        }
+        let mut git = git_for_change(&self.folder)?;
+        git.args(["--work-tree=.", "ls-files", "-z", "-v", "--stage"]);
+        let listed = complete(git)?;
+        // Each entry is `TAG MODE OBJECT STAGE<tab>PATH`, and `H` is the tag of one that git looks at.
+        Ok(listed.split(|byte| *byte == 0).find_map(|entry| {
+            let tab = entry.iter().position(|byte| *byte == b'\t')?;
+            let path = self.folder.join(os_string(&entry[tab + 1..]));
+            match entry.split_first()? {
+                (_, rest) if rest.starts_with(b" 160000") => path
+                    .join(".git")
+                    .exists()
+                    .then_some(Hidden::Repository(path)),
+                (b'H', _) => None,
+                _ => path.exists().then_some(Hidden::File(path)),
+            }
+        }))
+    }
+
+    /// How many commits of `tip`, which is our branch or a commit's id, no other branch or tag has.
+    pub fn count_unmerged(&self, tip: &str) -> io::Result<u64> {
+        // A tag of the same name would outrank the branch.
+        let tip = match tip == self.branch {
+            true => &format!("refs/heads/{tip}"),
+            false => tip,
+        };
         let except_ours = format!("--exclude={}", self.branch);
-        let mut words = vec!["rev-list", "--count", "--ignore-missing"];
-        words.extend(tip.as_deref().into_iter().chain(head));
+        let mut words = vec!["rev-list", "--count", "--ignore-missing", tip];
         words.extend(["--not", &except_ours, "--branches", "--tags", "--remotes"]);
         words.extend(["HEAD", "--"]);
         let count = ask(&self.repository, &words)?;

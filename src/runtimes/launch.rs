@@ -15,7 +15,7 @@ use crate::{
         error::{Error, Result},
         text::visible_line,
     },
-    platform::working_folder,
+    platform::{git_config, working_folder},
     process::invocation::path_word,
 };
 
@@ -110,8 +110,10 @@ impl Launch<'_> {
     pub(super) fn commit_folders(&self) -> Result<Vec<PathBuf>> {
         let common = self.common_git_folder;
         let mut folders = vec![self.git_folder.into(), common.join("objects")];
-        folders.extend(Some(common.join("lfs")).filter(|lfs| lfs.is_dir()));
-        if common.join("reftable").is_dir() {
+        // Claude Code's sandbox can add an entry at the top of the git folder, so one that is there shows nothing by itself.
+        folders.extend(Some(common.join("lfs")).filter(|lfs| lfs.is_dir() && !lfs.is_symlink()));
+        let settings = git_config::read(&common.join("config"));
+        if settings.contains(&("extensions.refstorage".into(), "reftable".into())) {
             folders.push(common.join("reftable"));
             return Ok(folders);
         }

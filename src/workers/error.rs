@@ -71,9 +71,42 @@ pub enum WorkerError {
     FolderInTheWay(String),
 
     #[error(
-        "{agent} is a worker in {place}. Spawn it there, give this one another name, or first run: agent-mail stop {agent} --remove"
+        "{agent} is a worker in the repository {repository}. Spawn it there, give this one another name, or first run: agent-mail stop {agent} --remove"
     )]
-    BelongsElsewhere { agent: String, place: String },
+    OtherRepository { agent: String, repository: String },
+
+    #[error(
+        "{agent} is a worker of another mailbox. To use that, set AGENT_MAIL_DB={mailbox}. A worker of this one needs another name."
+    )]
+    OtherMailbox { agent: String, mailbox: String },
+
+    #[error("The branch {branch} is that of the worker {owner}. Give this one another name.")]
+    BranchOfOtherWorker { branch: String, owner: String },
+
+    #[error(
+        "This worker's repository, {repository}, has been moved or deleted. Move it back. Or else save what you need from \
+         {folder}, delete that, and run stop with --remove."
+    )]
+    RepositoryGone { repository: String, folder: String },
+
+    #[error(
+        "git would write through the link {0}, which a worker may have made, so nothing was started. Delete it, and try again."
+    )]
+    PlantedLink(String),
+
+    #[error(
+        "The worker's worktree is on {checked_out}, the branch of the main checkout, so nothing was started. Run: git -C {folder} switch {branch}"
+    )]
+    OnMainBranch {
+        checked_out: String,
+        folder: String,
+        branch: String,
+    },
+
+    #[error(
+        "{0} did not report in within a minute. Start it once in the repository, to sign in and to trust the folder."
+    )]
+    NeverReported(&'static str),
 
     #[error(
         "{0} has a conversation or a consumer that spawn did not start. Give the worker another name, or end that first."
@@ -90,10 +123,10 @@ pub enum WorkerError {
     DidNotStart { agent: String, cause: String },
 
     #[error(
-        "{program} ended with {status}. To see why, run it in {folder}, with the args of the profile if that has any."
+        "{runtime} ended with {status}. To see why, run it in {folder}, with the args of the profile if that has any."
     )]
     Exited {
-        program: String,
+        runtime: &'static str,
         status: ExitStatus,
         folder: String,
     },

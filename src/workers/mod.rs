@@ -1,7 +1,8 @@
 //! Workers: runtimes that we start in a worktree and a terminal of their own, and keep running.
 //!
 //! `spawn` prepares a worker's record and starts its supervisor in tmux. The supervisor starts the runtime, and starts it
-//! again after a crash or for a fallback. Agents can write the mailbox, so nothing here is decided by it but when to fall back.
+//! again after a crash or for a fallback. Agents can write the mailbox, so all that we take from it is the id of the conversation
+//! to resume, and when to go over to the fallback that the person has named.
 
 mod attach;
 mod caller;
@@ -11,6 +12,8 @@ mod includes;
 mod profiles;
 mod prompt;
 mod record;
+mod removal;
+mod resumes;
 mod spawn;
 mod stop;
 mod supervisor;

@@ -26,9 +26,9 @@ pub fn first_prompt(worker: &Worker, beginning: Beginning) -> String {
         _ => "",
     };
     format!(
-        "{WORKER_OPENING}{}, started to do the tasks that teammates mail you, in this worktree and on its branch {}. {situation}\
-         Begin with mail_read, with unacked. {role}Commit each task before mail_finish. Nobody watches this terminal, so ask by mail. \
-         When nothing is left to do, make the calls in next and end your turn.",
+        "{WORKER_OPENING}{}, started to do the tasks that teammates mail you, in this worktree and on its branch {}. \
+         Begin with mail_read, with unacked. {situation}{role}Commit each task before mail_finish. Nobody watches this terminal, \
+         so ask by mail. If a result lists calls under next, make them. When nothing is left to do, end your turn.",
         worker.agent, worker.worktree.branch
     )
 }

@@ -4,6 +4,7 @@ use std::{
     fs::{self, File, TryLockError},
     io::{self, Write},
     path::PathBuf,
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
@@ -20,12 +21,14 @@ use crate::{
         upkeep::atomic_file::{self, PRIVATE},
     },
     platform::{host::family::Family, paths::real_path, working_folder, worktree::Worktree},
-    process::unopened_mailbox_at,
+    process::{invocation::path_word, unopened_mailbox_at},
     runtimes::{ALL, Runtime, setup::Setup},
 };
 
 /// Every process of a worker inherits this, with the worker's `mark` as its value.
 pub const MARK_VARIABLE: &str = "AGENT_MAIL_WORKER";
+/// How long after its start a runtime that has not reported in counts as blocked.
+pub const REPORT_WITHIN: Duration = Duration::from_secs(60);
 const RECORD: &str = "worker.json";
 /// The supervisor holds this for as long as it runs.
 const RUNNING_LOCK: &str = "running.lock";
@@ -71,6 +74,18 @@ pub struct Run {
 }
 
 impl Worker {
+    /// One address may be in use in several mailboxes, as in a test's scratch one, and only one of those has the worker.
+    pub fn check_mailbox(&self, mailbox: &Mailbox) -> Result<()> {
+        if real_path(&self.mailbox) == real_path(mailbox.path()) || !self.mailbox.exists() {
+            return Ok(());
+        }
+        Err(WorkerError::OtherMailbox {
+            agent: self.agent.clone(),
+            mailbox: path_word(&self.mailbox),
+        }
+        .into())
+    }
+
     pub fn open_mailbox(&self) -> Result<Mailbox> {
         let location = Location::usual(Some(self.mailbox.clone().into()))?;
         Ok(unopened_mailbox_at(location.refusing_link()))

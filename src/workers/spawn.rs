@@ -15,14 +15,13 @@ use super::{
     environment::{needed_program, variables_for},
     error::{WorkerError, cannot},
     profiles::{Profile, Profiles},
-    record::{Records, Run, Worker},
+    record::{REPORT_WITHIN, Records, Run, Worker},
     workplace,
 };
 use crate::{
     mail::{
         address::{Address, project_of},
         agent_state::AgentState,
-        conversation::{Activity, Conversation},
         error::{Error, Result},
     },
     mailbox::{
@@ -34,12 +33,10 @@ use crate::{
     runtimes::setup::Setup,
 };
 
-/// How long after its start a runtime that has not reported in counts as blocked.
-const REPORT_WITHIN: Duration = Duration::from_secs(60);
 /// Most MCP clients give up on a call after a minute.
 const TOOL_PATIENCE: Duration = Duration::from_secs(50);
 const SUPERVISOR_PATIENCE: Duration = Duration::from_secs(30);
-const FIRST_PROMPT_PATIENCE: Duration = Duration::from_secs(5);
+const SETTLING_PATIENCE: Duration = Duration::from_secs(5);
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 
 struct Spawning<'a> {
@@ -128,6 +125,8 @@ impl Spawning<'_> {
         self.provide_worktree(&mut worker, &lock)?;
         let role = (self.mailbox).enrol_worker(self.agent, self.request.role.as_deref())?;
         let worker = Worker {
+            // The file exists by now, so its links can be followed.
+            mailbox: real_path(self.mailbox.path()),
             profile: profile.name.clone(),
             started_by: self.caller.address(),
             has_role: role.is_some(),
@@ -147,24 +146,24 @@ impl Spawning<'_> {
             Caller::Person if here.is_none() => false,
             _ => here != Some(&worker.worktree.common_git_folder),
         };
-        let place = if is_in_other_repository {
-            format!("the repository {}", worker.worktree.repository.display())
-        } else if worker.mailbox != real_path(self.mailbox.path()) {
-            format!("the mailbox {}", worker.mailbox.display())
-        } else {
+        worker.check_mailbox(self.mailbox)?;
+        workplace::check_repository_is_there(&worker.worktree)?;
+        if !is_in_other_repository {
             return Ok(());
-        };
-        let agent = worker.agent.clone();
-        Err(WorkerError::BelongsElsewhere { agent, place }.into())
+        }
+        Err(WorkerError::OtherRepository {
+            agent: worker.agent.clone(),
+            repository: worker.worktree.repository.display().to_string(),
+        }
+        .into())
     }
 
     fn new_worker(&self, profile: &Profile) -> Result<Worker> {
         let base = self.request.base.as_deref();
         let (worktree, base) = workplace::plan(&self.records, self.agent, &self.checkout, base)?;
-        self.mailbox.open()?;
         Ok(Worker {
             agent: self.agent.to_string(),
-            mailbox: real_path(self.mailbox.path()),
+            mailbox: self.mailbox.path().into(),
             mark: uuid::Uuid::new_v4().to_string(),
             worktree,
             base: Some(base),
@@ -216,7 +215,7 @@ impl Spawning<'_> {
             (self.warnings).push(format!("The base was not used: it goes on with {branch}."));
         }
         if workplace::is_there(&worker.worktree) {
-            return workplace::check_intact(&worker.worktree);
+            return workplace::check_fit_for_start(&worker.worktree);
         }
         let source = match self.checkout.common_folder {
             Some(_) => self.checkout.top.clone(),
@@ -276,15 +275,13 @@ impl Spawning<'_> {
         WorkerError::DidNotStart { agent, cause }.into()
     }
 
-    /// Between its start and its first prompt a conversation is `away`, which would tell the caller that mail will not wake it.
-    fn state_in_first_turn(&self) -> Result<AgentState> {
-        let deadline = Instant::now() + FIRST_PROMPT_PATIENCE;
+    /// Before its first prompt, and before its waiter starts, a conversation is `away` for a moment, which would tell the caller that mail will not wake it.
+    fn settled_state(&self) -> Result<AgentState> {
+        let deadline = Instant::now() + SETTLING_PATIENCE;
         loop {
-            let is_starting =
-                |conversation: &Conversation| conversation.activity == Activity::Unreported;
-            let conversations = self.mailbox.conversations_of(self.agent)?;
-            if !conversations.iter().any(is_starting) || Instant::now() > deadline {
-                return self.mailbox.state_of(self.agent);
+            let state = self.mailbox.state_of(self.agent)?;
+            if state != AgentState::Away || Instant::now() > deadline {
+                return Ok(state);
             }
             thread::sleep(LOOK_EVERY);
         }
@@ -318,7 +315,7 @@ impl Spawning<'_> {
         let program = invocation::unless_on_path().unwrap_or("agent-mail".into());
         let attach = format!("{program} attach {}", self.agent);
         let state = match worker.run.has_reported {
-            true => self.state_in_first_turn()?,
+            true => self.settled_state()?,
             false => {
                 self.warnings.push(format!(
                     "It is running, but has not reported in and takes no task yet. Its runtime is probably asking a person to trust \

@@ -4,21 +4,30 @@ use super::{
     caller::Caller,
     error::WorkerError,
     record::{Records, Worker},
-    workplace::{self, check_nothing_lost, work_in},
+    removal::{self, check_nothing_lost, work_in},
 };
 use crate::{
     mail::{address::Address, error::Result},
-    mailbox::workers::{StopRequest, Stopped},
+    mailbox::{
+        Mailbox,
+        workers::{StopRequest, Stopped},
+    },
     runtimes::setup::Setup,
 };
 
-pub fn stop(agent: &Address, request: &StopRequest, caller: &Caller) -> Result<Stopped> {
+pub fn stop(
+    mailbox: &Mailbox,
+    agent: &Address,
+    request: &StopRequest,
+    caller: &Caller,
+) -> Result<Stopped> {
     caller.check("stop")?;
     let records = Records::of(&Setup::new(false)?);
     // This comes first so that a mistaken call makes no folder.
     records.get(agent)?;
     let _lock = records.lock()?;
     let worker = records.get(agent)?;
+    worker.check_mailbox(mailbox)?;
     check_is_own(&worker, caller)?;
     if request.remove && records.is_live(agent) {
         let work = work_in(&worker.worktree)?;
@@ -36,7 +45,7 @@ pub fn stop(agent: &Address, request: &StopRequest, caller: &Caller) -> Result<S
             work.as_ref(),
             "It has ended, and nothing was removed.",
         )?;
-        workplace::remove(&worker.worktree)?;
+        removal::remove(&worker.worktree)?;
         records.remove(&worker)?;
         work
     } else {
@@ -44,9 +53,7 @@ pub fn stop(agent: &Address, request: &StopRequest, caller: &Caller) -> Result<S
     };
     // Whoever next looks finds the worker gone in any case.
     if worker.mailbox.exists() {
-        let _ = worker
-            .open_mailbox()?
-            .note_worker_ended(agent, request.remove);
+        let _ = mailbox.note_worker_ended(agent, request.remove);
     }
     Ok(Stopped {
         agent: worker.agent,

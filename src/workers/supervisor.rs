@@ -13,15 +13,15 @@ use super::{
     error::{WorkerError, cannot},
     profiles::{Profile, Profiles},
     prompt::{Beginning, first_prompt},
-    record::{MARK_VARIABLE, Records, Resumable, Run, Worker},
-    workplace::check_intact,
+    record::{MARK_VARIABLE, REPORT_WITHIN, Records, Resumable, Run, Worker},
+    resumes::Resumes,
+    workplace::check_fit_for_start,
 };
 use crate::{
     mail::{
         address::Address,
         conversation::{Activity, Conversation},
         error::{Error, Result},
-        text::shell_word,
     },
     mailbox::Mailbox,
     platform::{
@@ -35,9 +35,9 @@ use crate::{
     runtimes::{launch::Launch, setup::Setup},
 };
 
-const MAX_RESUMES: usize = 3;
-const RESUMES_WITHIN: Duration = Duration::from_secs(10 * 60);
 const FALL_BACK_AFTER_MS: i64 = 10 * 60 * 1000;
+/// After this many resumes that end before they report in, the runtime is taken to have lost the conversation.
+const MAX_FAILED_RESUMES: usize = 2;
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const LOOK_AT_START_EVERY: Duration = Duration::from_millis(50);
 const MAX_CONVERSATION_ID: usize = 100;
@@ -48,20 +48,8 @@ enum End {
     Exited(ExitStatus),
     /// It has been at a usage limit for so long that this profile is to take over.
     Limited(Profile),
-}
-
-/// The times of the latest resumes.
-#[derive(Default)]
-struct Resumes(Vec<Instant>);
-
-impl Resumes {
-    /// Says whether a crash at `now` may be mended, and counts it if so.
-    fn allow(&mut self, now: Instant) -> bool {
-        self.0.retain(|at| now - *at < RESUMES_WITHIN);
-        let is_allowed = self.0.len() < MAX_RESUMES;
-        self.0.extend(is_allowed.then_some(now));
-        is_allowed
-    }
+    /// It is a fallback, and has not reported in.
+    Silent,
 }
 
 struct Supervisor {
@@ -70,6 +58,10 @@ struct Supervisor {
     worker: Worker,
     mailbox: Mailbox,
     signals: Receiver<()>,
+    /// The limited profile that the present run is taking over from, until that has reported in.
+    replaced: Option<Profile>,
+    has_told_of_obstacle: bool,
+    failed_resumes: usize,
 }
 
 pub fn supervise(agent: &Address) -> Result<()> {
@@ -89,6 +81,9 @@ pub fn supervise(agent: &Address) -> Result<()> {
         records,
         worker,
         signals,
+        replaced: None,
+        has_told_of_obstacle: false,
+        failed_resumes: 0,
     };
     supervisor.worker.run.processes = vec![host::own().into()];
     let failure = supervisor.keep_running().err();
@@ -101,49 +96,64 @@ impl Supervisor {
     fn keep_running(&mut self) -> Result<()> {
         let mut profile = Profiles::load()?.get(&self.worker.profile)?.clone();
         let mut resumes = Resumes::default();
-        let mut may_resume = true;
         while !is_stopping() {
-            let resumed = self.resumable(&profile).filter(|_| may_resume);
-            let is_resumed = resumed.is_some();
-            let mut command = self.command(&profile, resumed)?;
-            let end = self.run(&mut command, &profile, is_resumed)?;
+            let end = self.run(&profile);
             // Whatever the runtime has left running could overlap with the next.
             self.end_runtime()?;
-            let has_reported = self.worker.run.has_reported;
-            may_resume = true;
-            match end {
-                End::Stopped => break,
+            // A fallback that does not start must not end a worker whose limit will pass.
+            if let Some(limited) = self.replaced.take() {
+                self.tell_of_obstacle(&match end {
+                    Ok(End::Stopped) => break,
+                    Ok(End::Exited(status)) => self.exited(&profile, status),
+                    Ok(_) => WorkerError::NeverReported(profile.runtime.name()).into(),
+                    Err(error) => error,
+                });
+                profile = limited;
+                continue;
+            }
+            let run = &self.worker.run;
+            match end? {
+                End::Stopped | End::Silent => break,
                 End::Limited(fallback) => {
-                    let agent = &self.worker.agent;
-                    let _ = (self.mailbox).tell_of_fallback(agent, &profile.name, &fallback.name);
-                    profile = fallback;
-                }
-                End::Exited(status) if !has_reported && status.code().is_some() => {
-                    // The runtime may no longer have the conversation.
-                    if !is_resumed {
-                        return Err(refusal(&command, status));
-                    }
-                    may_resume = false;
+                    self.replaced = Some(mem::replace(&mut profile, fallback))
                 }
                 // The person has quit it.
-                End::Exited(status) if status.success() => break,
+                End::Exited(status) if status.success() && run.has_reported => break,
+                End::Exited(status) if status.code().is_some() && !run.has_reported => {
+                    if status.success() || !run.is_resumed {
+                        return Err(self.exited(&profile, status));
+                    }
+                    self.failed_resumes += 1;
+                }
                 End::Exited(_) if resumes.allow(Instant::now()) => {}
-                End::Exited(status) => return Err(refusal(&command, status)),
+                End::Exited(status) => return Err(self.exited(&profile, status)),
             }
         }
         Ok(())
     }
 
+    /// We read no screen, so the error says how to see the runtime's own words.
+    fn exited(&self, profile: &Profile, status: ExitStatus) -> Error {
+        WorkerError::Exited {
+            runtime: profile.runtime.name(),
+            status,
+            folder: path_word(&self.worker.worktree.folder),
+        }
+        .into()
+    }
+
     /// The id of the conversation that `profile` could go on with.
     fn resumable(&self, profile: &Profile) -> Option<&str> {
         let earlier = self.worker.conversation.as_ref()?;
-        (earlier.runtime == profile.runtime.name()).then_some(&earlier.id)
+        (earlier.runtime == profile.runtime.name() && self.failed_resumes < MAX_FAILED_RESUMES)
+            .then_some(&earlier.id)
     }
 
-    fn command(&self, profile: &Profile, resumed: Option<&str>) -> Result<Command> {
+    fn command(&self, profile: &Profile) -> Result<Command> {
+        let resumed = self.resumable(profile);
         let worker = &self.worker;
         let worktree = &worker.worktree;
-        check_intact(worktree)?;
+        check_fit_for_start(worktree)?;
         let beginning = match (resumed, &worker.conversation) {
             (Some(_), _) => Beginning::Resumed,
             (None, Some(_)) => Beginning::TakingOver,
@@ -172,19 +182,20 @@ impl Supervisor {
         Ok(command)
     }
 
-    fn run(&mut self, command: &mut Command, profile: &Profile, is_resumed: bool) -> Result<End> {
+    fn run(&mut self, profile: &Profile) -> Result<End> {
+        let mut command = self.command(profile)?;
         let program = command.get_program().to_owned();
         let mut child = command.spawn().map_err(cannot("run", program.as_ref()))?;
         self.worker.profile = profile.name.clone();
         self.worker.run = Run {
             started_at: Timestamp::now().as_millisecond(),
             processes: vec![host::own().into(), family::name_of(&child)],
-            is_resumed,
+            is_resumed: self.resumable(profile).is_some(),
             ..Run::default()
         };
         self.records.save(&self.worker)?;
         let mut tried_at = None;
-        let mut has_told_of_obstacle = false;
+        let began = Instant::now();
         loop {
             // The conversation is looked at last, so that one that reports in and ends at once is not missed.
             let status = family::reap(&mut child);
@@ -193,17 +204,17 @@ impl Supervisor {
                 return Ok(End::Stopped);
             } else if let Some(status) = status {
                 return Ok(End::Exited(status));
+            } else if self.replaced.is_some() && began.elapsed() > REPORT_WITHIN {
+                return Ok(End::Silent);
             }
-            // A fallback that cannot start must not end a worker whose limit will pass. It is tried again after each retry.
+            // A fallback that is refused is tried again after each retry.
             if let Some(limited) = conversation.filter(is_due_for_fallback)
                 && tried_at.replace(limited.since) != Some(limited.since)
             {
                 match self.fallback_of(profile) {
                     Ok(Some(fallback)) => return Ok(End::Limited(fallback)),
-                    Err(obstacle) if !mem::replace(&mut has_told_of_obstacle, true) => {
-                        let _ = (self.mailbox).tell_of_no_fallback(&self.worker.agent, &obstacle);
-                    }
-                    _ => {}
+                    Ok(None) => {}
+                    Err(obstacle) => self.tell_of_obstacle(&obstacle),
                 }
             }
             let _ = self
@@ -237,12 +248,35 @@ impl Supervisor {
             id: id.into(),
         });
         let is_new = resumable.is_some() && resumable != self.worker.conversation;
+        if !self.worker.run.has_reported {
+            self.tell_of_start(profile);
+        }
         if is_new || !self.worker.run.has_reported {
             self.worker.conversation = resumable.or(self.worker.conversation.take());
             self.worker.run.has_reported = true;
             let _ = self.records.save(&self.worker);
         }
         Some(conversation)
+    }
+
+    /// Tells those who wait on the worker if the run that has just reported in is not the conversation that they know.
+    fn tell_of_start(&mut self, profile: &Profile) {
+        let agent = &self.worker.agent;
+        let is_resumed = self.worker.run.is_resumed;
+        let has_lost_history = mem::take(&mut self.failed_resumes) >= MAX_FAILED_RESUMES;
+        if let Some(limited) = self.replaced.take() {
+            self.has_told_of_obstacle = false;
+            let _ =
+                (self.mailbox).tell_of_fallback(agent, &limited.name, &profile.name, is_resumed);
+        } else if has_lost_history {
+            let _ = self.mailbox.tell_of_lost_history(agent);
+        }
+    }
+
+    fn tell_of_obstacle(&mut self, obstacle: &Error) {
+        if !mem::replace(&mut self.has_told_of_obstacle, true) {
+            let _ = (self.mailbox).tell_of_no_fallback(&self.worker.agent, obstacle);
+        }
     }
 
     /// The fallback as the person's file has it now. It is an error if that could not start.
@@ -253,7 +287,7 @@ impl Supervisor {
         };
         let fallback = profiles.get(name)?;
         fallback.check(&self.setup, &self.worker.mailbox)?;
-        self.command(fallback, self.resumable(fallback))?;
+        self.command(fallback)?;
         Ok(Some(fallback.clone()))
     }
 
@@ -280,24 +314,4 @@ fn resumable_id(stored: &str) -> Option<&str> {
         && id.starts_with(|first: char| first.is_ascii_alphanumeric())
         && id.bytes().all(is_plain))
     .then_some(id)
-}
-
-/// We read no screen, so the error says how to see the runtime's own words.
-fn refusal(command: &Command, status: ExitStatus) -> Error {
-    let program = command.get_program().to_string_lossy();
-    WorkerError::Exited {
-        program: shell_word(&program).into(),
-        status,
-        folder: command.get_current_dir().map(path_word).unwrap_or_default(),
-    }
-    .into()
-}
-
-#[test]
-fn three_crashes_in_ten_minutes_are_mended_and_a_fourth_is_not() {
-    let start = Instant::now();
-    let mut resumes = Resumes::default();
-    let allowed = [0, 1, 2, 9, 10, 10, 11]
-        .map(|minutes| resumes.allow(start + Duration::from_secs(minutes * 60)));
-    assert_eq!(allowed, [true, true, true, false, true, false, true]);
 }

@@ -1,9 +1,8 @@
-//! A worker's worktree and branch: making them so that a failure leaves nothing, and removing them so that nothing is lost.
+//! A worker's worktree and branch: making them so that a failure leaves nothing, and checking them before each start.
 
 use std::{
     fs::{self, File},
     path::Path,
-    time::{Duration, Instant},
 };
 
 use super::{
@@ -12,9 +11,12 @@ use super::{
     record::{Records, Worker},
 };
 use crate::{
-    mail::{address::Address, error::Result, text::shell_word, work::Work},
+    mail::{
+        address::Address,
+        error::Result,
+        text::{shell_word, visible_line},
+    },
     platform::{
-        git_status::read_work,
         repository::Checkout,
         worktree::{Worktree, commit_of},
     },
@@ -22,8 +24,6 @@ use crate::{
 };
 
 const MAX_BASE: usize = 1000;
-/// Nothing else waits on this reading, so it may take far longer than a hook's.
-const STATUS_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Where a new worker is to work, and the commit to start from. This changes nothing.
 pub fn plan(
@@ -53,6 +53,14 @@ pub fn plan(
         None => WorkerError::NoCommit(top.display().to_string()),
     })?;
     if let Some(existing) = worktree.branch_in_the_way().map_err(cannot("read", top))? {
+        let others = records.addresses().into_iter();
+        let mut others = others.filter_map(|address| records.find(&address).ok()?);
+        if let Some(owner) = others.find(|other| {
+            other.worktree.branch == existing && other.worktree.common_git_folder == *common
+        }) {
+            let (branch, owner) = (existing, owner.agent);
+            return Err(WorkerError::BranchOfOtherWorker { branch, owner }.into());
+        }
         return Err(WorkerError::BranchInTheWay {
             existing_word: shell_word(&existing).into(),
             existing,
@@ -99,6 +107,7 @@ pub fn make(
     lock: &File,
 ) -> Result<Vec<String>> {
     worker.worktree.git_folder = None;
+    check_no_link(&worker.worktree)?;
     records.save(worker)?;
     let worktree = &worker.worktree;
     let folder = &worktree.folder;
@@ -125,7 +134,44 @@ pub fn is_there(worktree: &Worktree) -> bool {
     worktree.git_folder.is_some() && worktree.folder.symlink_metadata().is_ok()
 }
 
+pub fn check_repository_is_there(worktree: &Worktree) -> Result<()> {
+    match worktree.common_git_folder.exists() {
+        true => Ok(()),
+        false => Err(WorkerError::RepositoryGone {
+            repository: worktree.repository.display().to_string(),
+            folder: worktree.folder.display().to_string(),
+        }
+        .into()),
+    }
+}
+
+fn check_no_link(worktree: &Worktree) -> Result<()> {
+    match worktree.planted_link() {
+        Some(link) => Err(WorkerError::PlantedLink(visible_line(&path_word(&link))).into()),
+        None => Ok(()),
+    }
+}
+
+/// Refuses a worktree in which an earlier, sandboxed worker has arranged for the next to write elsewhere.
+pub fn check_fit_for_start(worktree: &Worktree) -> Result<()> {
+    check_intact(worktree)?;
+    check_no_link(worktree)?;
+    let branch_of = |top: &Path| Checkout::at(top)?.branch();
+    match branch_of(&worktree.folder) {
+        Some(own) if Some(&own) == branch_of(&worktree.repository).as_ref() => {
+            Err(WorkerError::OnMainBranch {
+                checked_out: own,
+                folder: path_word(&worktree.folder),
+                branch: worktree.branch.clone(),
+            }
+            .into())
+        }
+        _ => Ok(()),
+    }
+}
+
 pub fn check_intact(worktree: &Worktree) -> Result<()> {
+    check_repository_is_there(worktree)?;
     match worktree.is_intact() {
         true => Ok(()),
         false => Err(WorkerError::Tampered {
@@ -134,70 +180,4 @@ pub fn check_intact(worktree: &Worktree) -> Result<()> {
         }
         .into()),
     }
-}
-
-/// Where the worker's code stands. None if its worktree is gone.
-pub fn work_in(worktree: &Worktree) -> Result<Option<Work>> {
-    if !is_there(worktree) {
-        return Ok(None);
-    }
-    check_intact(worktree)?;
-    let work = read_work(&worktree.folder, Instant::now() + STATUS_TIMEOUT).transpose();
-    work.map_err(std::io::Error::other)
-        .map_err(cannot("tell what has changed in", &worktree.folder))
-}
-
-/// Refuses if removing the worktree and the branch would lose anything. `done` says what has happened so far.
-pub fn check_nothing_lost(worker: &Worker, work: Option<&Work>, done: &'static str) -> Result<()> {
-    let worktree = &worker.worktree;
-    let folder = path_word(&worktree.folder);
-    let count =
-        |count: u64, thing: &str| format!("{count} {thing}{}", ["s", ""][usize::from(count == 1)]);
-    let head = work.map(|work| work.commit.as_str());
-    let unmerged = match worktree.common_git_folder.exists() {
-        true => (worktree.count_unmerged(head)).map_err(cannot("read", &worktree.repository))?,
-        false => 0,
-    };
-    let (loss, fix) = match work {
-        Some(work) if work.dirty > 0 => (
-            count(work.dirty.into(), "changed or untracked path"),
-            format!("Commit or delete what `git -C {folder} status` lists"),
-        ),
-        _ if unmerged > 0 => {
-            let detached = work.filter(|work| work.branch.is_none());
-            let head = detached.map(|work| work.commit.as_str());
-            let is_on_branch = worktree.count_unmerged(None).is_ok_and(|count| count > 0);
-            let tip = head.filter(|_| !is_on_branch).unwrap_or(&worktree.branch);
-            (
-                count(unmerged, "commit") + " that no other branch has",
-                format!("Merge with `git merge {tip}`, or keep with `git branch NAME {tip}`"),
-            )
-        }
-        _ if worktree.has_submodules() => (
-            "its submodules' repositories".into(),
-            format!("Push their commits, run `git worktree remove --force {folder}`"),
-        ),
-        _ => return Ok(()),
-    };
-    let agent = worker.agent.clone();
-    Err(WorkerError::WouldLose {
-        agent,
-        loss,
-        fix,
-        done,
-    }
-    .into())
-}
-
-pub fn remove(worktree: &Worktree) -> Result<()> {
-    if !worktree.common_git_folder.exists() {
-        return Ok(());
-    }
-    (worktree
-        .remove_tree()
-        .and_then(|()| worktree.remove_branch()))
-    .map_err(cannot(
-        "remove the worktree and branch of",
-        &worktree.folder,
-    ))
 }

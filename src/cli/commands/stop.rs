@@ -3,13 +3,13 @@ use crate::{
     cli::spec::{Args, Spec, switch},
     mail::error::Result,
     mailbox::workers::Stopped,
-    process::{keys, output},
+    process::{keys, mailbox, output},
     workers::{self, Caller},
 };
 
 pub const SPEC: Spec = Spec {
     name: "stop",
-    about: "End a worker and all that it started. spawn resumes it.",
+    about: "End a worker and all that it started. spawn resumes it. This is for the person: an agent uses mail_spawn.",
     args: || {
         vec![
             worker(),
@@ -27,7 +27,6 @@ pub const SPEC: Spec = Spec {
 
 fn run(args: &Args) -> Result<()> {
     let (agent, request) = (args.agent()?, args.request(&["agent"])?);
-    output::wait_until_writable()?;
-    let stopped = workers::stop(&agent, &request, &Caller::Person)?;
+    let stopped = workers::stop(&mailbox()?, &agent, &request, &Caller::Person)?;
     output::answer(&output::snake(stopped))
 }

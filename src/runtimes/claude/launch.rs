@@ -84,6 +84,8 @@ impl Launcher for Claude {
     /// Killed during a command, Claude Code leaves an empty, read-only file at each placeholder. The one named
     /// `config.lock` would keep everybody from changing the repository's settings.
     fn tidy_up(&self, folder: &Path, common_git_folder: &Path) {
+        // Git never puts this here, and would obey it. Claude Code deletes it only at the end of a command.
+        let _ = fs::remove_file(common_git_folder.join("commondir"));
         let names = PLACEHOLDERS
             .lines()
             .filter_map(|line| line.strip_prefix('/'));
@@ -151,9 +153,9 @@ fn sandbox(launch: &Launch) -> Result<Value> {
     };
     // Only what exists can be closed without a placeholder, which git could not read.
     create_if_absent(&common.join("packed-refs"))?;
+    let writable: Vec<_> = launch.commit_folders()?.into_iter().map(text).collect();
     // `denyWrite` would outrank the `allowWrite` within these. Denied and then allowed for reading, they are read-only.
     let read_only = existing(&["refs", "logs"]);
-    let writable: Vec<_> = launch.commit_folders()?.into_iter().map(text).collect();
     Ok(json!({
         "enabled": true,
         "failIfUnavailable": true,
@@ -161,7 +163,7 @@ fn sandbox(launch: &Launch) -> Result<Value> {
         "allowUnsandboxedCommands": false,
         "filesystem": {
             "allowWrite": writable,
-            "denyWrite": existing(&["HEAD", "index", "modules", "packed-refs"]),
+            "denyWrite": existing(&["HEAD", "index", "info", "modules", "packed-refs"]),
             "denyRead": read_only,
             "allowRead": read_only,
         },
