@@ -278,3 +278,21 @@ test(
     assert.equal((await box.started(0)).env.WITHHELD, 'key')
   },
 )
+
+test(
+  'a lead that has taken another address still stops its workers',
+  TMUX,
+  async (t) => {
+    const box = withCap(t, 1)
+    const runtime = box.write(
+      'lead/claude',
+      `require('node:child_process').spawn(${JSON.stringify(EXE)}, ['mcp'], { stdio: 'inherit' })`,
+    )
+    const lead = await box.lead(null, { command: [process.execPath, runtime] })
+    await lead.run('spawn', { name: 'api' })
+    await lead.run('join', { agent: 'app:lead' })
+    assertHas(await lead.run('spawn', { name: 'api', stop: true }), {
+      agent: 'app:api',
+    })
+  },
+)

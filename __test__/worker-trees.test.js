@@ -132,7 +132,7 @@ test(
     const trap = executable(box, 'trap', `echo "$0" >>${ran}; cat`)
     box.write(
       'app/.gitattributes',
-      'kept filter=a=b\nhidden filter=c\nshout filter=users\n',
+      'kept filter=a=b\nhidden filter=c\nshout filter=users\n.gitattributes filter=tidy\n',
     )
     for (const name of ['hidden', 'shout']) box.write(`app/${name}`, 'quiet\n')
     commitAll(box, box.repository)
@@ -149,15 +149,24 @@ test(
       ['filter.a=b.clean', trap],
       ['filter.a=b.required', 'true'],
       ['filter.users.smudge', trap],
+      ['filter.unused.smudge', trap],
+      ['filter.tidy.clean', trap],
+      ['filter.tidy.smudge', 'cat'],
       ['includeIf.onbranch:agent/**.path', included],
       ['core.fsmonitor', trap],
     ])
       box.git('config', name, value)
-    const { folder, warnings } = box.spawn('app:api')
-    assert.match(
-      warnings[0],
-      /filters that only this repository's settings define were not run/,
-    )
+    for (const filter of ['c', 'a=b']) {
+      const refusal = box.refusedSpawn('app:api')
+      assert.ok(
+        refusal.includes(
+          `through the filter "${filter}", which only its own settings define`,
+        ),
+        refusal,
+      )
+      box.git('config', '--global', `filter.${filter}.smudge`, 'cat')
+    }
+    const { folder } = box.spawn('app:api')
     assert.deepEqual(
       [read(folder, 'kept'), read(folder, 'shout')],
       ['kept\n', 'QUIET\n'],
@@ -296,6 +305,21 @@ test('a worktree that has been deleted', TMUX, async (t) => {
       /would lose 1 commit/,
     )
   })
+  await t.test(
+    'waits for its branch, if the person has checked that out',
+    () => {
+      box.git('switch', 'agent/api')
+      for (const args of [
+        ['spawn', 'app:api'],
+        ['stop', 'app:api', '--remove'],
+      ])
+        assert.match(
+          box.fail(args),
+          /agent\/api is checked out in \S+app\. Switch to another/,
+        )
+      box.git('switch', 'main')
+    },
+  )
   await t.test('comes back from its branch', () => {
     assertHas(box.spawn('app:api'), { resumed: true })
     assert.equal(git(box, folder, 'rev-parse', 'HEAD'), commit)
@@ -356,10 +380,11 @@ test(
   TMUX,
   async (t) => {
     const box = new Team(t)
+    box.profiles('[profiles.claude]\nargs = ["--model x"]')
     const mend = box.standIn('fails')
     assert.match(
       box.refusedSpawn('app:api'),
-      /^app:api did not start: claude ended with exit status: 2\. To see why, run it in \S+app\/api/,
+      /^app:api did not start: claude ended with exit status: 2\. To see why, run `cd \S+app\/api && claude '--model x'`/,
     )
     await until(() => box.processes().length === 0)
     mend()
@@ -511,6 +536,10 @@ test('workers.toml', TMUX, async (t) => {
     }
     box.assertNothingLeft()
   })
+  await t.test('is checked by doctor', () => {
+    const { findings } = JSON.parse(box.exec(['doctor']).stdout)
+    assertHas(findings[0], { check: 'workers', severity: 'error' })
+  })
   await t.test('is read as Notepad saves it', async () => {
     const text =
       '\uFEFF# é\r\n[profiles.big]\r\nruntime = "claude"\r\nargs = ["--model", "é"]\r\n'
@@ -521,3 +550,40 @@ test('workers.toml', TMUX, async (t) => {
     }
   })
 })
+
+test(
+  'a partial clone that lacks the files of the base is told to fetch them',
+  TMUX,
+  (t) => {
+    const box = new Team(t)
+    box.write('app/kept', 'changed')
+    commitAll(box, box.repository)
+    box.git('config', 'uploadpack.allowFilter', 'true')
+    const cwd = path.join(box.home, 'partial')
+    box.git('clone', '--filter=blob:none', `file://${box.repository}`, cwd)
+    const args = ['spawn', 'app:api', '--base', 'HEAD~1']
+    assert.match(
+      box.fail(args, 1, { cwd }),
+      /Check that commit out once yourself/,
+    )
+    for (const target of ['HEAD~1', 'main']) git(box, cwd, 'checkout', target)
+    assertHas(box.run(args, { cwd }), { state: 'working' })
+  },
+)
+
+test(
+  'stop --remove keeps a locked worktree, and takes a pushed commit for safe',
+  TMUX,
+  (t) => {
+    const box = new Team(t)
+    const { folder } = box.spawn('app:api')
+    commitAll(box, folder)
+    git(box, box.home, 'init', '--bare', 'origin.git')
+    box.git('remote', 'add', 'origin', path.join(box.home, 'origin.git'))
+    box.git('push', 'origin', 'agent/api')
+    box.git('worktree', 'lock', folder)
+    const [, fix] = /Run: (.*)/.exec(box.fail(['stop', 'app:api', '--remove']))
+    box.obey(fix, { cwd: box.repository })
+    assertHas(box.run(['stop', 'app:api', '--remove']), { removed: true })
+  },
+)

@@ -183,6 +183,23 @@ test('a runtime that does not report in', TMUX, async (t) => {
     assert.ok(isRunning(run.pid))
   })
   await t.test(
+    'is blocked for everyone, and its notice says how to attach',
+    () => {
+      assertHas(box.run(['who'])[0], {
+        agent: 'app:api',
+        state: 'blocked',
+        reason: 'question',
+      })
+      assert.match(giveTask(box).warnings[0], /blocked/)
+      box.pass(11)
+      box.run(['join', 'app:lead'])
+      box.run(['tasks'])
+      const [notice] = box.run(['read', 'app:lead']).messages
+      assertHas(notice, { notice: 'quiet', cause: 'question' })
+      assert.match(notice.body, /`agent-mail attach app:api`/)
+    },
+  )
+  await t.test(
     'can be seen by attaching, from within another tmux too',
     async () => {
       const own = ['-S', path.join(box.home, 'own.sock'), '-f', '/dev/null']

@@ -169,6 +169,8 @@ pub struct Evidence {
     pub dead: Vec<Conversation>,
     /// The conversation that was active last, whether or not it has ended.
     pub latest: Option<Conversation>,
+    /// Since when its runtime has been running without having reported in, as it does at a dialog.
+    pub unreported_since: Option<i64>,
     pub watches: WatchEvidence,
     /// When the message of a live lease that it holds was first presented.
     pub leased_since: Option<i64>,
@@ -183,6 +185,7 @@ impl Evidence {
         self.on_another_machine()
             .or_else(|| self.retirement())
             .or_else(|| self.at_work_or_waiting(now))
+            .or_else(|| self.at_dialog())
             .or_else(|| self.out_of_sight())
             .or_else(|| self.unrecorded_death())
             .or_else(|| self.departure())
@@ -284,6 +287,13 @@ impl Evidence {
             // A conversation whose start no hook has reported has no `since` until its next turn.
             ..self.says(state, Some(if since == 0 { seen } else { since }))
         }
+    }
+
+    fn at_dialog(&self) -> Option<StateReport> {
+        Some(StateReport {
+            reason: Some(Activity::NeedsAnswer.name()),
+            ..self.says(AgentState::Blocked, Some(self.unreported_since?))
+        })
     }
 
     fn out_of_sight(&self) -> Option<StateReport> {

@@ -126,6 +126,22 @@ impl Mailbox {
         })
     }
 
+    /// Records that the worker's runtime, which is the process `unreported`, has not reported in. None says that it now has.
+    pub fn note_unreported(&self, agent: &str, unreported: Option<&str>) -> Result<()> {
+        self.change(|tx| {
+            let member = tx.agents().get(agent)?;
+            if member.unreported.as_deref() == unreported {
+                return Ok(());
+            }
+            tx.agents().put(&Agent {
+                is_known: true,
+                active: tx.now_ms(),
+                unreported: unreported.map(Into::into),
+                ..member
+            })
+        })
+    }
+
     /// Records that the worker's processes have ended, and whether it can be started again.
     pub fn note_worker_ended(&self, agent: &str, is_removed: bool) -> Result<()> {
         self.change(|tx| {
@@ -148,7 +164,7 @@ impl Mailbox {
         let history = if has_history { "keeps" } else { "lacks" };
         let body = format!(
             "{agent} was at a usage limit for ten minutes as {limited}, so {successor} has taken over its address, worktree \
-             and tasks. It {history} the conversation's history. This needs no answer."
+             and tasks. It {history} the conversation's history. Neither this nor a notice of that limit needs an answer."
         );
         self.tell_senders(
             agent,

@@ -20,6 +20,8 @@ pub const REPOSITORY_VARIABLES: [&str; 4] = [
     "GIT_INDEX_FILE",
     "GIT_WORK_TREE",
 ];
+/// A filter that changes nothing. One that was found through `PATH` could be a file of the worktree's.
+const NO_CHANGE: &str = "/bin/cat";
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -114,8 +116,12 @@ pub(super) fn overridden_programs(folder: &Path) -> io::Result<BTreeMap<OsString
     for [scope, setting] in fields.as_chunks().0 {
         let mut halves = setting.splitn(2, |byte| *byte == b'\n');
         let name = halves.next().unwrap_or_default();
+        let value = halves.next().unwrap_or(b"true");
         if matches!(*scope, b"system" | b"global") {
-            users.insert(name, halves.next().unwrap_or(b"true"));
+            users.insert(name, value);
+        } else if name.starts_with(b"filter.") && name.ends_with(b".smudge") && value == b"cat" {
+            // This is how a filter that only cleans is usually written.
+            overridden.insert(os_string(name), NO_CHANGE.into());
         } else if name.starts_with(b"filter.") || name.starts_with(b"hook.") {
             let value = users.get(name).copied().unwrap_or_default();
             overridden.insert(os_string(name), String::from_utf8_lossy(value).into());

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     ffi::OsStr,
     fs::{self, File},
-    io,
+    io::{self, Seek, Write},
     path::{Path, PathBuf},
 };
 
@@ -100,15 +100,44 @@ impl Worktree {
         made.ok_or_else(|| io::Error::other("git has made no worktree"))
     }
 
-    /// Whether `add` has passed over a filter that only the repository's settings define.
-    pub fn has_skipped_filter(&self) -> bool {
-        let is_skipped = |(name, value): (&OsStr, &String)| {
-            let name = name.to_string_lossy();
-            value.is_empty() && (name.ends_with(".smudge") || name.ends_with(".process"))
-        };
-        overridden_programs(&self.folder).is_ok_and(|settings| {
-            (settings.iter().map(|(name, value)| (&**name, value))).any(is_skipped)
-        })
+    /// A filter that some file of the tree needs, and that `add` has passed over because only the repository defines it.
+    pub fn skipped_filter(&self) -> io::Result<Option<String>> {
+        let settings = overridden_programs(&self.folder)?;
+        let mut skipped = BTreeSet::new();
+        for (name, _) in settings.iter().filter(|(_, value)| value.is_empty()) {
+            if let Some((section, "smudge" | "process")) = name.to_string_lossy().rsplit_once('.') {
+                skipped.extend(section.strip_prefix("filter.").map(String::from));
+            }
+        }
+        if skipped.is_empty() {
+            return Ok(None);
+        }
+        let mut list = git_for_change(&self.folder)?;
+        list.args(["--work-tree=.", "ls-files", "-z"]);
+        let mut files = tempfile::tempfile()?;
+        files.write_all(&complete(list)?)?;
+        files.rewind()?;
+        let mut check = git_for_change(&self.folder)?;
+        check.args(["--work-tree=.", "check-attr", "-z", "--stdin", "filter"]);
+        check.stdin(files);
+        // It prints a path, the attribute and its value for each file.
+        let printed = complete(check)?;
+        let mut filters = printed.split(|byte| *byte == 0).skip(2).step_by(3);
+        Ok(filters.find_map(|filter| skipped.take(&*String::from_utf8_lossy(filter))))
+    }
+
+    /// Another working tree that has our branch checked out.
+    pub fn other_tree_of_branch(&self) -> io::Result<Option<PathBuf>> {
+        let branch = format!("refs/heads/{}", self.branch);
+        let words = ["for-each-ref", "--format=%(worktreepath)", &branch];
+        let folder = PathBuf::from(ask(&self.repository, &words)?);
+        Ok(Some(folder).filter(|folder| folder.is_dir() && real_path(folder) != self.folder))
+    }
+
+    /// Whether someone has run `git worktree lock` on it.
+    pub fn is_locked(&self) -> bool {
+        let own = self.git_folder.as_ref();
+        own.is_some_and(|own| own.join("locked").exists())
     }
 
     /// Whether the tree still belongs to the git folders that it was made with. Whoever works there can rewrite the files

@@ -64,7 +64,7 @@ pub trait Launcher {
 pub(super) enum LaunchError {
     #[error(
         "{runtime} was not started: it would load {}, which another agent may have written, and which is not the same as \
-         {}. Read it, then delete it or make the two the same.",
+         {}. Read it, then delete it or make the two the same, as a merge may.",
         visible_line(&path_word(file)),
         visible_line(&path_word(original))
     )]

@@ -59,6 +59,8 @@ pub struct Agent {
     pub reported: Option<i64>,
     /// `spawn` has made it a worker. Any agent can write this, so it grants nothing.
     pub is_spawned: bool,
+    /// The process of its runtime, if `spawn` has started that and it has not reported in when it should have.
+    pub unreported: Option<String>,
 }
 
 impl Agent {
@@ -98,6 +100,7 @@ impl Agents<'_> {
                     wait_ended: row.get(11)?,
                     reported: row.get(12)?,
                     is_spawned: row.get(13)?,
+                    unreported: row.get(14)?,
                 })
             },
         )
@@ -135,9 +138,10 @@ impl Agents<'_> {
             agent.wait_ended,
             agent.reported,
             agent.is_spawned,
+            agent.unreported,
         ];
         self.run(
-            "INSERT OR REPLACE INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             values,
         )
         .map(drop)

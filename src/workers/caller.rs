@@ -2,7 +2,10 @@
 
 use std::env;
 
-use super::{error::WorkerError, record::MARK_VARIABLE};
+use super::{
+    error::WorkerError,
+    record::{MARK_VARIABLE, Starter},
+};
 use crate::{
     mail::{address::Address, error::Result},
     platform::host,
@@ -31,11 +34,14 @@ impl Caller<'_> {
         }
     }
 
-    pub(super) fn address(&self) -> Option<String> {
-        match self {
-            Self::Person => None,
-            Self::Agent { address, .. } => Some(address.to_string()),
-        }
+    pub(super) fn starter(&self) -> Option<Starter> {
+        let Self::Agent { address, runtime } = self else {
+            return None;
+        };
+        Some(Starter {
+            agent: address.to_string(),
+            process: enclosing_process(*runtime).filter(|_| runtime.has_one_conversation()),
+        })
     }
 }
 

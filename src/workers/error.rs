@@ -56,7 +56,7 @@ pub enum WorkerError {
 
     #[error(
         "The branch {existing} is in the way of the worker's own, {wanted}. Give the worker another name, or rename that \
-         branch: git branch -m {existing_word} kept-{name}. To start the worker from it, then add --base kept-{name}."
+         branch: git branch -m {existing_word} kept-{name}. A person can then start the worker from it, with --base kept-{name}."
     )]
     BranchInTheWay {
         existing: String,
@@ -109,6 +109,21 @@ pub enum WorkerError {
     NeverReported(&'static str),
 
     #[error(
+        "This repository's files go through the filter {0}, which only its own settings define. Since an agent may have written \
+         those, it is not run, and without it a worker would spoil the files. If the filter is yours, copy its smudge or \
+         process setting to your own, with `git config --global`."
+    )]
+    UntrustedFilter(String),
+
+    #[error(
+        "The branch {branch} is checked out in {folder}. Switch to another there, and try again."
+    )]
+    CheckedOutElsewhere { branch: String, folder: String },
+
+    #[error("The worktree is locked, so it was not removed. Run: git worktree unlock {0}")]
+    Locked(String),
+
+    #[error(
         "{0} has a conversation or a consumer that spawn did not start. Give the worker another name, or end that first."
     )]
     AddressInUse(String),
@@ -122,12 +137,11 @@ pub enum WorkerError {
     #[error("{agent} did not start: {cause} Its worktree is kept, so spawn can be run again.")]
     DidNotStart { agent: String, cause: String },
 
-    #[error(
-        "{runtime} ended with {status}. To see why, run it in {folder}, with the args of the profile if that has any."
-    )]
+    #[error("{runtime} ended with {status}. To see why, run `cd {folder} && {command}`.")]
     Exited {
         runtime: &'static str,
         status: ExitStatus,
+        command: String,
         folder: String,
     },
 
@@ -185,7 +199,7 @@ pub enum WorkerError {
     CapReached { cap: usize, live: Vec<String> },
 
     #[error(
-        "{agent} was started by {starter}, and an agent stops only its own workers. Nothing was stopped."
+        "{agent} was started by {starter}, and an agent stops only its own workers. Ask the person to run: agent-mail stop {agent}"
     )]
     NotOwn { agent: String, starter: String },
 

@@ -22,6 +22,7 @@ mod workplace;
 pub use self::{
     attach::attach,
     caller::{Caller, cap_for, check_is_person},
+    profiles::audit,
     spawn::spawn,
     stop::stop,
     supervisor::supervise,

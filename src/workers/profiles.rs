@@ -15,6 +15,7 @@ use crate::{
         error::Result,
         text::{clip, nearest},
     },
+    mailbox::upkeep::doctor::{Finding, Severity},
     platform::user_folders,
     process::text::decode,
     runtimes::{ALL, Runtime, setup::Setup},
@@ -76,6 +77,16 @@ pub fn read_saved(file: &Path) -> Result<String> {
         }
     };
     read().map_err(|fault| faulty(file, fault).into())
+}
+
+/// What `doctor` has to say of `workers.toml`.
+pub fn audit() -> Option<Finding> {
+    let problem = Profiles::load().err()?.to_string();
+    Some(Severity::Error.finding(
+        "workers",
+        problem,
+        "Correct that file. Until then, spawn is refused.",
+    ))
 }
 
 fn faulty(file: &Path, fault: String) -> WorkerError {

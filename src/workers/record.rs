@@ -46,11 +46,18 @@ pub struct Worker {
     pub base: Option<String>,
     pub profile: String,
     /// The agent that started it last. None stands for the person.
-    pub started_by: Option<String>,
+    pub started_by: Option<Starter>,
     pub has_role: bool,
     /// The latest conversation that reported in.
     pub conversation: Option<Resumable>,
     pub run: Run,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Starter {
+    pub agent: String,
+    /// Its runtime's process, if that has one conversation at a time. It stays the same when the agent takes another address.
+    pub process: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

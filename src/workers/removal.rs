@@ -8,7 +8,7 @@ use std::{
 use super::{
     error::{WorkerError, cannot},
     record::Worker,
-    workplace::{check_intact, is_there},
+    workplace::{check_branch_is_free, check_intact, is_there},
 };
 use crate::{
     mail::{error::Result, text::visible_line, work::Work},
@@ -36,6 +36,11 @@ pub fn work_in(worktree: &Worktree) -> Result<Option<Work>> {
 /// Refuses if removing the worktree and the branch would lose anything. `done` says what has happened so far.
 pub fn check_nothing_lost(worker: &Worker, work: Option<&Work>, done: &'static str) -> Result<()> {
     let worktree = &worker.worktree;
+    if worktree.is_locked() {
+        return Err(WorkerError::Locked(path_word(&worktree.folder)).into());
+    } else if worktree.common_git_folder.exists() {
+        check_branch_is_free(worktree)?;
+    }
     let found = first_loss(worktree, work).map_err(cannot("read", &worktree.repository))?;
     let Some((loss, fix)) = found else {
         return Ok(());
@@ -77,7 +82,9 @@ fn first_loss(worktree: &Worktree, work: Option<&Work>) -> io::Result<Option<(St
         if unmerged > 0 {
             return Ok(Some((
                 count(unmerged, "commit") + " that no other branch has",
-                format!("Merge with `git merge {tip}`, or keep with `git branch NAME {tip}`"),
+                format!(
+                    "Merge with `git merge {tip}`, or, as after a squash merge, set aside with `git tag NAME {tip}`"
+                ),
             )));
         }
     }

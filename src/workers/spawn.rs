@@ -101,7 +101,7 @@ impl Spawning<'_> {
         if let Some(worker) = &earlier {
             self.check_belongs_here(worker)?;
             if self.records.is_live(self.agent) {
-                self.warn_of_unused_options(worker);
+                self.warn_of_live_worker(worker);
                 return Ok(false);
             }
             // If its supervisor was killed, its runtime may still be in a turn.
@@ -128,7 +128,7 @@ impl Spawning<'_> {
             // The file exists by now, so its links can be followed.
             mailbox: real_path(self.mailbox.path()),
             profile: profile.name.clone(),
-            started_by: self.caller.address(),
+            started_by: self.caller.starter(),
             has_role: role.is_some(),
             run: Run {
                 started_at: Timestamp::now().as_millisecond(),
@@ -253,7 +253,12 @@ impl Spawning<'_> {
         Ok(())
     }
 
-    fn warn_of_unused_options(&mut self, live: &Worker) {
+    fn warn_of_live_worker(&mut self, live: &Worker) {
+        if !workplace::is_there(&live.worktree) {
+            let warning =
+                "Its worktree has been deleted. To have that made again, stop it and spawn it.";
+            self.warnings.push(warning.into());
+        }
         let SpawnRequest {
             profile,
             base,
@@ -317,6 +322,8 @@ impl Spawning<'_> {
         let state = match worker.run.has_reported {
             true => self.settled_state()?,
             false => {
+                let runtime = worker.run.processes.last().map(String::as_str);
+                self.mailbox.note_unreported(self.agent, runtime)?;
                 self.warnings.push(format!(
                     "It is running, but has not reported in and takes no task yet. Its runtime is probably asking a person to trust \
                      the repository or to sign in. The person can see and answer that with: {attach}"
@@ -328,7 +335,8 @@ impl Spawning<'_> {
             agent: worker.agent,
             profile: worker.profile,
             folder: worker.worktree.folder.to_string_lossy().into(),
-            branch: worker.worktree.branch,
+            branch: (Checkout::at(&worker.worktree.folder).and_then(|tree| tree.branch()))
+                .unwrap_or(worker.worktree.branch),
             state,
             resumed: worker.run.is_resumed,
             attach,

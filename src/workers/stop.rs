@@ -63,12 +63,17 @@ pub fn stop(
 }
 
 fn check_is_own(worker: &Worker, caller: &Caller) -> Result<()> {
-    match caller.address() {
-        Some(address) if worker.started_by.as_ref() != Some(&address) => {
-            let agent = worker.agent.clone();
-            let starter = worker.started_by.clone().unwrap_or("the person".into());
-            Err(WorkerError::NotOwn { agent, starter }.into())
+    let Some(caller) = caller.starter() else {
+        return Ok(());
+    };
+    let starter = match &worker.started_by {
+        Some(starter) if starter.agent == caller.agent => return Ok(()),
+        Some(starter) if starter.process.is_some() && starter.process == caller.process => {
+            return Ok(());
         }
-        _ => Ok(()),
-    }
+        Some(starter) => starter.agent.clone(),
+        None => "the person".into(),
+    };
+    let agent = worker.agent.clone();
+    Err(WorkerError::NotOwn { agent, starter }.into())
 }

@@ -22,6 +22,7 @@ use crate::{
         address::Address,
         conversation::{Activity, Conversation},
         error::{Error, Result},
+        text::{clip, shell_word},
     },
     mailbox::Mailbox,
     platform::{
@@ -134,10 +135,13 @@ impl Supervisor {
 
     /// We read no screen, so the error says how to see the runtime's own words.
     fn exited(&self, profile: &Profile, status: ExitStatus) -> Error {
+        let words = profile.args.iter().map(|word| shell_word(word));
+        let command = [profile.runtime.name().into()].into_iter().chain(words);
         WorkerError::Exited {
             runtime: profile.runtime.name(),
             status,
             folder: path_word(&self.worker.worktree.folder),
+            command: clip(&Vec::from_iter(command).join(" ")).into(),
         }
         .into()
     }
@@ -186,16 +190,18 @@ impl Supervisor {
         let mut command = self.command(profile)?;
         let program = command.get_program().to_owned();
         let mut child = command.spawn().map_err(cannot("run", program.as_ref()))?;
+        let process = family::name_of(&child);
         self.worker.profile = profile.name.clone();
         self.worker.run = Run {
             started_at: Timestamp::now().as_millisecond(),
-            processes: vec![host::own().into(), family::name_of(&child)],
+            processes: vec![host::own().into(), process.clone()],
             is_resumed: self.resumable(profile).is_some(),
             ..Run::default()
         };
         self.records.save(&self.worker)?;
         let mut tried_at = None;
         let began = Instant::now();
+        let mut is_known_blocked = false;
         loop {
             // The conversation is looked at last, so that one that reports in and ends at once is not missed.
             let status = family::reap(&mut child);
@@ -204,8 +210,14 @@ impl Supervisor {
                 return Ok(End::Stopped);
             } else if let Some(status) = status {
                 return Ok(End::Exited(status));
-            } else if self.replaced.is_some() && began.elapsed() > REPORT_WITHIN {
-                return Ok(End::Silent);
+            } else if !self.worker.run.has_reported && began.elapsed() > REPORT_WITHIN {
+                if self.replaced.is_some() {
+                    return Ok(End::Silent);
+                }
+                is_known_blocked = is_known_blocked
+                    || (self.mailbox)
+                        .note_unreported(&self.worker.agent, Some(&process))
+                        .is_ok();
             }
             // A fallback that is refused is tried again after each retry.
             if let Some(limited) = conversation.filter(is_due_for_fallback)
@@ -217,12 +229,12 @@ impl Supervisor {
                     Err(obstacle) => self.tell_of_obstacle(&obstacle),
                 }
             }
-            let _ = self
-                .signals
-                .recv_timeout(match self.worker.run.has_reported {
-                    true => LOOK_EVERY,
-                    false => LOOK_AT_START_EVERY,
-                });
+            let _ =
+                self.signals
+                    .recv_timeout(match self.worker.run.has_reported || is_known_blocked {
+                        true => LOOK_EVERY,
+                        false => LOOK_AT_START_EVERY,
+                    });
         }
     }
 
@@ -262,6 +274,7 @@ impl Supervisor {
     /// Tells those who wait on the worker if the run that has just reported in is not the conversation that they know.
     fn tell_of_start(&mut self, profile: &Profile) {
         let agent = &self.worker.agent;
+        let _ = self.mailbox.note_unreported(agent, None);
         let is_resumed = self.worker.run.is_resumed;
         let has_lost_history = mem::take(&mut self.failed_resumes) >= MAX_FAILED_RESUMES;
         if let Some(limited) = self.replaced.take() {

@@ -14,7 +14,7 @@ use crate::{
     mail::{
         address::Address,
         error::Result,
-        text::{shell_word, visible_line},
+        text::{clip, quotation, shell_word, visible_line},
     },
     platform::{
         repository::Checkout,
@@ -52,15 +52,15 @@ pub fn plan(
         Some(base) => WorkerError::UnknownBase(base.into()),
         None => WorkerError::NoCommit(top.display().to_string()),
     })?;
+    let others = records.addresses().into_iter();
+    let mut others = others.filter_map(|address| records.find(&address).ok()?);
+    if let Some(owner) = others.find(|other| {
+        other.worktree.branch == worktree.branch && other.worktree.common_git_folder == *common
+    }) {
+        let (branch, owner) = (worktree.branch, owner.agent);
+        return Err(WorkerError::BranchOfOtherWorker { branch, owner }.into());
+    }
     if let Some(existing) = worktree.branch_in_the_way().map_err(cannot("read", top))? {
-        let others = records.addresses().into_iter();
-        let mut others = others.filter_map(|address| records.find(&address).ok()?);
-        if let Some(owner) = others.find(|other| {
-            other.worktree.branch == existing && other.worktree.common_git_folder == *common
-        }) {
-            let (branch, owner) = (existing, owner.agent);
-            return Err(WorkerError::BranchOfOtherWorker { branch, owner }.into());
-        }
         return Err(WorkerError::BranchInTheWay {
             existing_word: shell_word(&existing).into(),
             existing,
@@ -99,15 +99,16 @@ pub fn discard(records: &Records, worker: &Worker) -> Result<()> {
     records.remove(worker)
 }
 
-/// Makes the worktree, from `worker.base` or else from its branch, with the includes of the working tree `source`. Gives warnings.
+/// Makes the worktree, from `worker.base` or else from its branch, with the includes of the working tree `source`. Gives a warning, if there is one.
 pub fn make(
     records: &Records,
     worker: &mut Worker,
     source: &Path,
     lock: &File,
-) -> Result<Vec<String>> {
+) -> Result<Option<String>> {
     worker.worktree.git_folder = None;
     check_no_link(&worker.worktree)?;
+    check_branch_is_free(&worker.worktree)?;
     records.save(worker)?;
     let worktree = &worker.worktree;
     let folder = &worktree.folder;
@@ -116,18 +117,22 @@ pub fn make(
         fs::create_dir_all(folder.parent().unwrap_or(folder))?;
         worktree.add(worker.base.as_deref(), lock)
     };
-    let git_folder = add().map_err(cannot("make the worktree", folder))?;
+    let git_folder = add().map_err(|cause| {
+        let is_partial_clone = cause.to_string().contains("promisor");
+        let error = cannot("make the worktree", folder)(cause);
+        match is_partial_clone {
+            true => error.noting("Nothing is fetched for a worker. Check that commit out once yourself, and try again."),
+            false => error,
+        }
+    })?;
+    if let Some(filter) = worktree.skipped_filter().map_err(cannot("read", folder))? {
+        return Err(WorkerError::UntrustedFilter(quotation(&clip(&filter))).into());
+    }
     let left_out = copy_includes(source, folder, &records.folder_of(&worker.agent))?;
-    let unfiltered = worktree.has_skipped_filter().then(|| {
-        format!(
-            "The filters that only this repository's settings define were not run, so their files in {} are as git stores them.",
-            folder.display()
-        )
-    });
     worker.worktree.git_folder = Some(git_folder);
     worker.base = None;
     records.save(worker)?;
-    Ok(left_out.into_iter().chain(unfiltered).collect())
+    Ok(left_out)
 }
 
 pub fn is_there(worktree: &Worktree) -> bool {
@@ -140,6 +145,18 @@ pub fn check_repository_is_there(worktree: &Worktree) -> Result<()> {
         false => Err(WorkerError::RepositoryGone {
             repository: worktree.repository.display().to_string(),
             folder: worktree.folder.display().to_string(),
+        }
+        .into()),
+    }
+}
+
+pub fn check_branch_is_free(worktree: &Worktree) -> Result<()> {
+    let other = worktree.other_tree_of_branch();
+    match other.map_err(cannot("read", &worktree.repository))? {
+        None => Ok(()),
+        Some(other) => Err(WorkerError::CheckedOutElsewhere {
+            branch: worktree.branch.clone(),
+            folder: other.display().to_string(),
         }
         .into()),
     }

@@ -97,6 +97,7 @@ fn run(args: &Args) -> Result<()> {
         });
     }
     findings.extend(about_setup);
+    findings.extend(crate::workers::audit());
     // Asking about the relay would upgrade the file.
     match (!mailbox.needs_upgrade().unwrap_or_default()).then(|| Status::of(&mailbox)) {
         Some(Ok(relay)) => findings.extend(relay.findings()),

@@ -6,7 +6,7 @@ use super::{
     escalations::{Neglect, Neglected},
     notices::{
         Occurrence, command, headers_of, moves, notice_about, notice_to, post_once, reply_command,
-        respawn_advice, stall_text,
+        stall_text, worker_advice,
     },
     stalls::Stalls,
     stranded::{hold_up_text, moves_while_waiting},
@@ -149,7 +149,7 @@ fn advice(stalls: &mut Stalls, Neglected { task, duty, .. }: &Neglected) -> Resu
         }
         None => format!(
             "To read the task: {thread}. {}{}",
-            respawn_advice(stalls, task)?,
+            worker_advice(stalls, task)?,
             moves(task)
         ),
     })

@@ -8,7 +8,7 @@ use crate::{
     mail::{
         address::{anyone_in, project_of},
         agent_state::StateReport,
-        conversation::{Conversation, MAX_WAKEUPS},
+        conversation::{Activity, Conversation, MAX_WAKEUPS},
         draft::inherited_subject,
         duty::Duty,
         error::Result,
@@ -225,14 +225,25 @@ fn waiting_for_same_agent(tx: &Tx, task: &TaskProgress) -> Result<String> {
     })
 }
 
-/// How to start the recipient of `task` again, if it is a spawned worker of this machine's that has ended.
-pub(super) fn respawn_advice(stalls: &mut Stalls, task: &TaskProgress) -> Result<String> {
+/// What gets the recipient of `task` going again, if it is a spawned worker that has ended or waits for a person.
+pub(super) fn worker_advice(stalls: &mut Stalls, task: &TaskProgress) -> Result<String> {
     let standing = stalls.standing(&task.recipient)?;
-    let has_ended = standing.row.is_spawned && standing.report.has_left_here();
-    let spawn = command(Call::new("spawn").argument("name", task.recipient.as_str()));
-    Ok(match has_ended {
-        true => format!("To resume the worker, with its worktree and history: {spawn}. "),
-        false => String::new(),
+    let call = |name| command(Call::new(name).argument("name", task.recipient.as_str()));
+    let activity = Activity::parse(standing.report.reason.unwrap_or_default());
+    Ok(if !standing.row.is_spawned {
+        String::new()
+    } else if standing.report.has_left_here() {
+        format!(
+            "To resume the worker, with its worktree and history: {}. ",
+            call("spawn")
+        )
+    } else if activity.waits_for_person() {
+        format!(
+            "A person reaches the worker's terminal with {}. ",
+            call("attach")
+        )
+    } else {
+        String::new()
     })
 }
 
@@ -243,10 +254,11 @@ pub(super) fn tell_stalled(
     work: Option<Work>,
 ) -> Result<()> {
     let advice = match stall.cause() {
-        None => respawn_advice(stalls, task)? + &waiting_for_same_agent(stalls.tx, task)?,
+        None => worker_advice(stalls, task)? + &waiting_for_same_agent(stalls.tx, task)?,
         Some(QuietCause::Permission | QuietCause::Question) => format!(
-            "Only a person can answer its prompt: write to {}:human. ",
-            shell_word(project_of(&task.sender))
+            "Only a person can answer its prompt: write to {}:human. {}",
+            shell_word(project_of(&task.sender)),
+            worker_advice(stalls, task)?
         ),
         Some(_) => format!(
             "To ask about it: {}. ",

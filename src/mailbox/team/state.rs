@@ -18,6 +18,7 @@ use crate::{
     platform::{host, local_time::stamp_millis},
     store::{
         Tx,
+        agents::Agent,
         watches::{Watch, WatchKind},
     },
 };
@@ -27,6 +28,9 @@ pub(in crate::mailbox) fn state_of(tx: &Tx, agent: &str) -> Result<StateReport> 
     let mut evidence = Evidence {
         is_person: is_person(agent),
         retired: row.retired,
+        unreported_since: (row.unreported.as_deref())
+            .filter(|process| host::is_running(process) == Some(true))
+            .map(|_| row.active),
         ..Evidence::default()
     };
     if tx.sessions().has_conversed(agent)? {
@@ -61,8 +65,9 @@ pub(in crate::mailbox) fn state_of(tx: &Tx, agent: &str) -> Result<StateReport> 
 
 /// Whether the agent may be anything but `working` or `unknown`. This is far cheaper than asking for its state.
 pub(in crate::mailbox) fn may_be_absent(tx: &Tx, agent: &str) -> Result<bool> {
+    let shows_state = |row: Agent| row.retired.is_some() || row.unreported.is_some();
     Ok(tx.machine().is_some()
-        || tx.agents().get(agent)?.retired.is_some()
+        || shows_state(tx.agents().get(agent)?)
         || tx.sessions().has_had_any(agent)?)
 }
 

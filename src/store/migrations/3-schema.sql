@@ -49,7 +49,7 @@ CREATE TABLE events (n INTEGER PRIMARY KEY, at INTEGER NOT NULL, kind TEXT NOT N
 CREATE INDEX events_queued ON events (queued) WHERE queued NOT NULL;
 
 -- The team.
-CREATE TABLE agents (name TEXT PRIMARY KEY, known NOT NULL DEFAULT 1, active NOT NULL DEFAULT 0, seen, role, retired, folder, runtime, rank, joined NOT NULL DEFAULT 0, progress, wait_ended, reported, spawned NOT NULL DEFAULT 0) WITHOUT ROWID;
+CREATE TABLE agents (name TEXT PRIMARY KEY, known NOT NULL DEFAULT 1, active NOT NULL DEFAULT 0, seen, role, retired, folder, runtime, rank, joined NOT NULL DEFAULT 0, progress, wait_ended, reported, spawned NOT NULL DEFAULT 0, unreported) WITHOUT ROWID;
 -- The agents that have given a sign lately.
 CREATE INDEX agents_by_activity ON agents (active);
 
