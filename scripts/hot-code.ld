@@ -77,7 +77,7 @@ SECTIONS { .text.hot : { *(
 .text._RNvXs4_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core5clone5Clone5clone .text.unlikely._RNvXs4_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core5clone5Clone5clone
 .text._RNvXsB_NtCsgEmfK2I1SDS_4core4charNtB5_11ToLowercaseNtNtB7_3fmt7Display3fmt .text.unlikely._RNvXsB_NtCsgEmfK2I1SDS_4core4charNtB5_11ToLowercaseNtNtB7_3fmt7Display3fmt
 .text._RNvXsP_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringINtNtCsgEmfK2I1SDS_4core7convert4FromINtNtB7_6borrow3CoweEE4from .text.unlikely._RNvXsP_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringINtNtCsgEmfK2I1SDS_4core7convert4FromINtNtB7_6borrow3CoweEE4from
-.text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char.2106 .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char.2106
+.text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char.2117 .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write10write_char.2117
 .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str
 .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str.34 .text.unlikely._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str.34
 .text._RNvXs_NtCsjrHSEGnQ3l9_3std4timeNtB4_7InstantINtNtNtCsgEmfK2I1SDS_4core3ops5arith3AddNtNtBN_4time8DurationE3add .text.unlikely._RNvXs_NtCsjrHSEGnQ3l9_3std4timeNtB4_7InstantINtNtNtCsgEmfK2I1SDS_4core3ops5arith3AddNtNtBN_4time8DurationE3add
@@ -193,6 +193,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail5store5Store5begin17h* .text.unlikely._ZN10agent_mail5store5Store5begin17h*
 .text._ZN10agent_mail5store5Store5begin28_$u7b$$u7b$closure$u7d$$u7d$17h* .text.unlikely._ZN10agent_mail5store5Store5begin28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN10agent_mail5store5Store7context17h* .text.unlikely._ZN10agent_mail5store5Store7context17h*
+.text._ZN10agent_mail5store5clock5Clock10has_jumped17h* .text.unlikely._ZN10agent_mail5store5clock5Clock10has_jumped17h*
 .text._ZN10agent_mail5store5clock5Clock6follow17h* .text.unlikely._ZN10agent_mail5store5clock5Clock6follow17h*
 .text._ZN10agent_mail5store5inbox43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$15may_have_urgent17h* .text.unlikely._ZN10agent_mail5store5inbox43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$15may_have_urgent17h*
 .text._ZN10agent_mail5store5inbox43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$4page17h* .text.unlikely._ZN10agent_mail5store5inbox43_$LT$impl$u20$agent_mail..store..tx..Tx$GT$4page17h*
@@ -248,6 +249,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail5store8sessions8Sessions18live_conversations17h* .text.unlikely._ZN10agent_mail5store8sessions8Sessions18live_conversations17h*
 .text._ZN10agent_mail5store8sessions8Sessions3put17h* .text.unlikely._ZN10agent_mail5store8sessions8Sessions3put17h*
 .text._ZN10agent_mail5store8sessions8Sessions7has_any17h* .text.unlikely._ZN10agent_mail5store8sessions8Sessions7has_any17h*
+.text._ZN10agent_mail5store8sessions8limit_at17h* .text.unlikely._ZN10agent_mail5store8sessions8limit_at17h*
 .text._ZN10agent_mail7mailbox4sync3bid12is_unclaimed17h* .text.unlikely._ZN10agent_mail7mailbox4sync3bid12is_unclaimed17h*
 .text._ZN10agent_mail7mailbox4sync3bid7may_act17h* .text.unlikely._ZN10agent_mail7mailbox4sync3bid7may_act17h*
 .text._ZN10agent_mail7mailbox4sync3bid9next_step17h* .text.unlikely._ZN10agent_mail7mailbox4sync3bid9next_step17h*
@@ -261,7 +263,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail7mailbox4team12conversation6merged17h* .text.unlikely._ZN10agent_mail7mailbox4team12conversation6merged17h*
 .text._ZN10agent_mail7mailbox4team12conversation6unread17h* .text.unlikely._ZN10agent_mail7mailbox4team12conversation6unread17h*
 .text._ZN10agent_mail7mailbox4team12reservations24end_reservations_if_left17h* .text.unlikely._ZN10agent_mail7mailbox4team12reservations24end_reservations_if_left17h*
-.text._ZN10agent_mail7mailbox4team5brake13brake_warning17h* .text.unlikely._ZN10agent_mail7mailbox4team5brake13brake_warning17h*
 .text._ZN10agent_mail7mailbox4team5state13may_be_absent17h* .text.unlikely._ZN10agent_mail7mailbox4team5state13may_be_absent17h*
 .text._ZN10agent_mail7mailbox4team6caller46_$LT$impl$u20$agent_mail..mailbox..Mailbox$GT$10set_origin17h* .text.unlikely._ZN10agent_mail7mailbox4team6caller46_$LT$impl$u20$agent_mail..mailbox..Mailbox$GT$10set_origin17h*
 .text._ZN10agent_mail7mailbox4team6caller6Origin12conversation17h* .text.unlikely._ZN10agent_mail7mailbox4team6caller6Origin12conversation17h*
@@ -300,8 +301,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail7mailbox8messages4send1_101_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$agent_mail..mailbox..messages..send..Receipt$GT$9serialize17h* .text.unlikely._ZN10agent_mail7mailbox8messages4send1_101_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$agent_mail..mailbox..messages..send..Receipt$GT$9serialize17h*
 .text._ZN10agent_mail7mailbox8messages4send46_$LT$impl$u20$agent_mail..mailbox..Mailbox$GT$4send17h* .text.unlikely._ZN10agent_mail7mailbox8messages4send46_$LT$impl$u20$agent_mail..mailbox..Mailbox$GT$4send17h*
 .text._ZN10agent_mail7mailbox8messages4send4Sent8warnings17h* .text.unlikely._ZN10agent_mail7mailbox8messages4send4Sent8warnings17h*
-.text._ZN10agent_mail7mailbox8messages4send4plan73_$LT$impl$u20$agent_mail..mailbox..messages..send..prepared..Prepared$GT$13followed_task17h* .text.unlikely._ZN10agent_mail7mailbox8messages4send4plan73_$LT$impl$u20$agent_mail..mailbox..messages..send..prepared..Prepared$GT$13followed_task17h*
-.text._ZN10agent_mail7mailbox8messages4send5reach13about_machine17h* .text.unlikely._ZN10agent_mail7mailbox8messages4send5reach13about_machine17h*
 .text._ZN10agent_mail7mailbox8messages4send7Receipt2of17h* .text.unlikely._ZN10agent_mail7mailbox8messages4send7Receipt2of17h*
 .text._ZN10agent_mail7mailbox8messages4send8prepared8Prepared10store_refs17h* .text.unlikely._ZN10agent_mail7mailbox8messages4send8prepared8Prepared10store_refs17h*
 .text._ZN10agent_mail7mailbox8messages4send8prepared8Prepared12once_per_key17h* .text.unlikely._ZN10agent_mail7mailbox8messages4send8prepared8Prepared12once_per_key17h*
@@ -309,7 +308,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail7mailbox8messages4send8prepared8Prepared5store17h* .text.unlikely._ZN10agent_mail7mailbox8messages4send8prepared8Prepared5store17h*
 .text._ZN10agent_mail7mailbox8messages4send8prepared8Prepared6commit17h* .text.unlikely._ZN10agent_mail7mailbox8messages4send8prepared8Prepared6commit17h*
 .text._ZN10agent_mail7mailbox8messages4send8prepared8Prepared7verdict17h* .text.unlikely._ZN10agent_mail7mailbox8messages4send8prepared8Prepared7verdict17h*
-.text._ZN10agent_mail7mailbox8messages4send8warnings15about_recipient17h* .text.unlikely._ZN10agent_mail7mailbox8messages4send8warnings15about_recipient17h*
 .text._ZN10agent_mail7process13default_agent17h* .text.unlikely._ZN10agent_mail7process13default_agent17h*
 .text._ZN10agent_mail7process16unopened_mailbox17h* .text.unlikely._ZN10agent_mail7process16unopened_mailbox17h*
 .text._ZN10agent_mail7process19unopened_mailbox_at17h* .text.unlikely._ZN10agent_mail7process19unopened_mailbox_at17h*
@@ -354,6 +352,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN10agent_mail8runtimes7Runtime12lacks_primer17h* .text.unlikely._ZN10agent_mail8runtimes7Runtime12lacks_primer17h*
 .text._ZN10agent_mail8runtimes7Runtime6folder17h* .text.unlikely._ZN10agent_mail8runtimes7Runtime6folder17h*
 .text._ZN10agent_mail8runtimes7Runtime8approval17h* .text.unlikely._ZN10agent_mail8runtimes7Runtime8approval17h*
+.text._ZN10agent_mail8runtimes7Runtime8launcher17h* .text.unlikely._ZN10agent_mail8runtimes7Runtime8launcher17h*
 .text._ZN10agent_mail8runtimes7by_name17h* .text.unlikely._ZN10agent_mail8runtimes7by_name17h*
 .text._ZN10agent_mail8runtimes8identity12shell_origin17h* .text.unlikely._ZN10agent_mail8runtimes8identity12shell_origin17h*
 .text._ZN10agent_mail8runtimes8identity14chosen_address17h* .text.unlikely._ZN10agent_mail8runtimes8identity14chosen_address17h*
@@ -533,6 +532,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr59drop_in_place$LT$agent_mail..mail..message..MessageKeys$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$agent_mail..mail..message..MessageKeys$GT$17h*
 .text._ZN4core3ptr59drop_in_place$LT$clap_builder..builder..ext..Extensions$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$clap_builder..builder..ext..Extensions$GT$17h*
 .text._ZN4core3ptr59drop_in_place$LT$serde_json..value..de..MapDeserializer$GT$17h* .text.unlikely._ZN4core3ptr59drop_in_place$LT$serde_json..value..de..MapDeserializer$GT$17h*
+.text._ZN4core3ptr60drop_in_place$LT$$u5b$alloc..borrow..Cow$LT$str$GT$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$$u5b$alloc..borrow..Cow$LT$str$GT$$u5d$$GT$17h*
 .text._ZN4core3ptr60drop_in_place$LT$$u5b$rusqlite..types..value..Value$u5d$$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$$u5b$rusqlite..types..value..Value$u5d$$GT$17h*
 .text._ZN4core3ptr60drop_in_place$LT$clap_builder..builder..command..Command$GT$17h* .text.unlikely._ZN4core3ptr60drop_in_place$LT$clap_builder..builder..command..Command$GT$17h*
 .text._ZN4core3ptr61drop_in_place$LT$$u5b$agent_mail..mail..draft..Draft$u5d$$GT$17h* .text.unlikely._ZN4core3ptr61drop_in_place$LT$$u5b$agent_mail..mail..draft..Draft$u5d$$GT$17h*
@@ -570,7 +570,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..arg_matches..ArgMatches$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..arg_matches..ArgMatches$GT$17h*
 .text._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$17h* .text.unlikely._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$17h*
 .text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$agent_mail..store..agents..Agent$GT$$GT$17h* .text.unlikely._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$agent_mail..store..agents..Agent$GT$$GT$17h*
-.text._ZN4core3ptr77drop_in_place$LT$$u5b$core..option..Option$LT$std..path..PathBuf$GT$$u5d$$GT$17h* .text.unlikely._ZN4core3ptr77drop_in_place$LT$$u5b$core..option..Option$LT$std..path..PathBuf$GT$$u5d$$GT$17h*
 .text._ZN4core3ptr79drop_in_place$LT$alloc..vec..Vec$LT$agent_mail..mail..address..Audience$GT$$GT$17h* .text.unlikely._ZN4core3ptr79drop_in_place$LT$alloc..vec..Vec$LT$agent_mail..mail..address..Audience$GT$$GT$17h*
 .text._ZN4core3ptr80drop_in_place$LT$alloc..vec..Vec$LT$agent_mail..mail..plan..Prerequisite$GT$$GT$17h* .text.unlikely._ZN4core3ptr80drop_in_place$LT$alloc..vec..Vec$LT$agent_mail..mail..plan..Prerequisite$GT$$GT$17h*
 .text._ZN4core3ptr81drop_in_place$LT$alloc..vec..Vec$LT$agent_mail..mail..copy..RecipientCopy$GT$$GT$17h* .text.unlikely._ZN4core3ptr81drop_in_place$LT$alloc..vec..Vec$LT$agent_mail..mail..copy..RecipientCopy$GT$$GT$17h*
@@ -607,7 +606,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core4hash11BuildHasher8hash_one17h* .text.unlikely._ZN4core4hash11BuildHasher8hash_one17h*
 .text._ZN4core4iter6traits8iterator8Iterator3nth17h* .text.unlikely._ZN4core4iter6traits8iterator8Iterator3nth17h*
 .text._ZN4core5array40_$LT$impl$u20$$u5b$T$u3b$$u20$N$u5d$$GT$7try_map17h* .text.unlikely._ZN4core5array40_$LT$impl$u20$$u5b$T$u3b$$u20$N$u5d$$GT$7try_map17h*
-.text._ZN4core5error5Error5cause17h* .text.unlikely._ZN4core5error5Error5cause17h*
 .text._ZN4core5slice4sort6shared9smallsort11insert_tail17h* .text.unlikely._ZN4core5slice4sort6shared9smallsort11insert_tail17h*
 .text._ZN4core6result19Result$LT$T$C$E$GT$7map_err17h* .text.unlikely._ZN4core6result19Result$LT$T$C$E$GT$7map_err17h*
 .text._ZN4heck9lowercase17h* .text.unlikely._ZN4heck9lowercase17h*
