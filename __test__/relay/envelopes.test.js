@@ -125,11 +125,18 @@ test("only a stranger's envelopes are kept, within a bound", async (t) => {
 
 test('a change too large for the server is set aside, and large batches are split', async (t) => {
   const [, a, b] = await fleet(t, ['a', 'b'], 'max_payload: 20000')
-  a.insert({ body: 'x'.repeat(30_000) })
+  const large = a.insert({ body: 'x'.repeat(30_000) })
   a.fill(100, { body: 'x'.repeat(2000) })
   await settled(a, b)
+  // The notice may come before the others or after them.
+  const from = (sender) =>
+    b.sql(`SELECT * FROM messages WHERE sender = '${sender}' ORDER BY seq`)
   assert.deepEqual(
-    [b.subjects().slice(0, -1), a.report().rejected],
-    [range(100).map(String), { ...NONE, too_large: 1 }],
+    [
+      from('a:a').map((message) => message.subject),
+      from('agent-mail:postmaster').map((notice) => notice.reply_to),
+      a.report().rejected,
+    ],
+    [range(100).map(String), [large], { ...NONE, too_large: 1 }],
   )
 })
