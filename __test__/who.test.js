@@ -5,7 +5,7 @@ const assert = require('node:assert/strict')
 const fs = require('node:fs')
 const path = require('node:path')
 const { test } = require('node:test')
-const { SEND, Scratch, range } = require('./support.js')
+const { POSIX, SEND, Scratch, range } = require('./support.js')
 
 const row = (box, agent = 'a:b') => box.run(['who', '--agent', agent])[0]
 const stateOf = (box, agent) =>
@@ -32,8 +32,11 @@ function converse(box, agent, { cwd = box.home, session = agent } = {}) {
   return {
     runtime,
     hook,
-    wait: () =>
-      box.start(['hook', 'claude', '--wait'], { env }).stdin.end(input('Stop')),
+    wait() {
+      const waiter = box.start(['hook', 'claude', '--wait'], { env })
+      waiter.stdin.end(input('Stop'))
+      return waiter
+    },
   }
 }
 
@@ -78,6 +81,28 @@ test('a waiter makes a conversation idle, and the death of its runtime makes it 
   assert.equal(gone.state, 'gone')
   assert.deepEqual(row(box).since, gone.since)
 })
+
+test(
+  'the waiter of a dead runtime leaves alone a conversation that has been resumed meanwhile',
+  POSIX,
+  async (t) => {
+    const box = new Scratch(t)
+    const first = converse(box, 'a:b')
+    const orphan = first.wait()
+    await box.armed('a:b')
+    // Once another write has gone through, the waiter is not stopped with the lock in hand.
+    box.run(['join', 'a:c'])
+    orphan.kill('SIGSTOP')
+    await kill(first.runtime)
+
+    const resumed = converse(box, 'a:b').wait()
+    orphan.kill('SIGCONT')
+    await orphan.exited
+    assert.notEqual(stateOf(box), 'gone')
+    box.run(SEND)
+    assert.match((await resumed.done()).stderr, /1 unread message for a:b/)
+  },
+)
 
 test('an address with two conversations is gone only when both are', async (t) => {
   const box = new Scratch(t)

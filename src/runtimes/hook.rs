@@ -116,7 +116,10 @@ impl Hook {
             _ if !mailbox.path().exists() => Ok(Reply::Nothing),
             Event::End => {
                 let (_, own) = self.find_record(&mailbox, input, &event)?;
-                mailbox.end(&own.id).map(|()| Reply::Nothing)
+                if let Some(stored) = own.stored {
+                    mailbox.end(&stored.id, &stored.host)?;
+                }
+                Ok(Reply::Nothing)
             }
             Event::SystemPrompt => {
                 let primer = self.call(mailbox, input, &event)?.later_primer()?;

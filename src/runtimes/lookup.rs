@@ -73,7 +73,7 @@ impl Lookup {
         let Some(former) = former else {
             return Ok(());
         };
-        mailbox.end(&former.id)?;
+        mailbox.end(&former.id, &former.host)?;
         if is_new {
             self.is_heir = true;
             self.variable.windows = former.windows.clone();
@@ -199,7 +199,7 @@ impl Hook {
             input
                 .replaces
                 .iter()
-                .try_for_each(|replaced| mailbox.end(replaced))?;
+                .try_for_each(|replaced| mailbox.end(replaced, &lookup.host))?;
             lookup.give_up_lapsed_name(mailbox, input, &predecessor)?;
             lookup.succeed(mailbox, predecessor)?;
         }

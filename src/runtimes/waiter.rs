@@ -119,7 +119,7 @@ impl HookCall<'_> {
             let is_dead = || host::is_running(&present.host) == Some(false);
             match waiting
                 .next(Duration::MAX)
-                .inspect_err(|_| drop(is_dead().then(|| mailbox.end(&present.id))))?
+                .inspect_err(|_| drop(is_dead().then(|| mailbox.end(&present.id, &present.host))))?
             {
                 Some(Waited::Mail {
                     agent,

@@ -329,13 +329,14 @@ impl Mailbox {
         })
     }
 
-    /// Ends the conversation `id`. Its address is kept for when it is resumed.
-    pub fn end(&self, id: &str) -> Result<()> {
+    /// Ends the conversation `id` if the process `host` still has it, since another may have resumed it by now.
+    /// Its address is kept for a later resume.
+    pub fn end(&self, id: &str, host: &str) -> Result<()> {
         let agent = self.store.write_derived(|tx| {
             let Some(conversation) = tx
                 .sessions()
                 .conversation(id)?
-                .filter(|conversation| conversation.live)
+                .filter(|conversation| conversation.live && conversation.host == host)
             else {
                 return Ok(None);
             };

@@ -18,7 +18,7 @@ fn a_clock_set_back_delays_no_gone_notice() {
     for setback in SETBACKS {
         let (f, id) = started_task();
         f.send("a:w", "a:lead");
-        f.mail.end("a:w").unwrap();
+        f.end("a:w");
         f.pass("30s");
         f.pass(setback);
         f.assert_turns_at(&id, "30s", &[], &[Gone]);

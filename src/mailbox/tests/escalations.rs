@@ -114,7 +114,7 @@ fn an_outcome_is_escalated_if_its_sender_is_gone_without_having_read_it() {
             f.read("a:lead", ReadRequest::default());
         }
         assert!(f.mail_for_person().is_empty());
-        f.mail.end("a:lead").unwrap();
+        f.end("a:lead");
         f.pass("1m");
         assert_eq!(f.mail_for_person().len(), count);
         assert!(f.column("SELECT agent FROM duties").is_empty());
@@ -128,7 +128,7 @@ fn the_escalations_of_one_moment_are_one_message_however_many_they_are() {
     for worker in 0..120 {
         f.give("a:lead", &format!("a:{worker}"), None);
     }
-    f.mail.end("a:lead").unwrap();
+    f.end("a:lead");
     f.pass("30m");
     let mail = f.mail_for_person();
     assert_eq!(mail.len(), 1);
@@ -184,7 +184,7 @@ fn each_projects_person_hears_only_of_its_own_tasks() {
 fn an_orphan_of_a_dead_lead_does_not_hide_its_death() {
     let (f, id) = started_task();
     f.begin("a:lead");
-    f.mail.end("a:lead").unwrap();
+    f.end("a:lead");
     f.pass("1m");
     f.send("a:lead", "a:x");
     f.mail
@@ -205,7 +205,7 @@ fn a_worker_in_a_long_tool_call_is_not_escalated_for_an_earlier_question() {
 fn a_reassignment_in_the_name_of_a_dead_lead_leaves_it_gone() {
     let (f, id) = started_task();
     f.begin("a:lead");
-    f.mail.end("a:lead").unwrap();
+    f.end("a:lead");
     f.pass("1m");
     let request = ReassignRequest {
         to: Some(To::One("a:x".into())),

@@ -38,7 +38,7 @@ fn a_conversation_is_logged_only_when_its_state_changes() {
     ] {
         f.event("a:w", event);
     }
-    f.mail.end("a:w").unwrap();
+    f.end("a:w");
     f.mail.retire(&address("a:w")).unwrap();
     let expected = [
         "started",

@@ -113,7 +113,7 @@ fn a_chain_of_waits_is_as_good_as_its_end() {
     f.event("a:w", TurnEvent::Stop);
     f.pass("5h");
     assert_eq!(f.notices(&id), []);
-    f.mail.end("a:helper").unwrap();
+    f.end("a:helper");
     f.assert_turns_at(&id, "2m", &[], &[Quiet]);
 }
 

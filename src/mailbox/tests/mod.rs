@@ -179,6 +179,13 @@ impl Fixture {
             .unwrap()
     }
 
+    /// Ends the conversation `id`, as its runtime would.
+    pub fn end(&self, id: &str) {
+        if let Some(stored) = self.mail.conversation(id).unwrap() {
+            self.mail.end(id, &stored.host).unwrap();
+        }
+    }
+
     fn status(&self, agent: &str) -> AgentStatus {
         self.mail
             .status(&StatusRequest {

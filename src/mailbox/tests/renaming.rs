@@ -90,7 +90,7 @@ fn unread_notices_and_outcomes_go_along_and_other_mail_stays() {
     f.pass("5m");
     assert!(f.mail_for_person().is_empty());
     assert_eq!([f.who("a:lead").unread, f.who("a:new").unread], [1, 2]);
-    f.mail.end("a:lead").unwrap();
+    f.end("a:lead");
     f.pass("1m");
     assert!(f.mail_for_person()[0].contains(&done));
 }

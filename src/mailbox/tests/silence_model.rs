@@ -279,7 +279,7 @@ impl Model {
         match operation {
             _ if !may_leave => {}
             Operation::Begin => self.f.begin(AGENTS[actor]),
-            Operation::End => self.f.mail.end(AGENTS[actor])?,
+            Operation::End => self.f.end(AGENTS[actor]),
             Operation::Retire => drop(self.f.mail.retire(&address(name))?),
             Operation::Kill => {
                 self.consumers.remove(&actor);

@@ -161,16 +161,16 @@ fn each_episode_brings_one_notice() {
     f.event("a:w", TurnEvent::ToolUsed);
     f.event("a:w", TurnEvent::Interrupted);
     f.assert_turns_at(&id, "10m", &[Quiet], &[Quiet, Quiet]);
-    f.mail.end("a:w").unwrap();
+    f.end("a:w");
     f.assert_turns_at(&id, "1m", &[Quiet, Quiet], &[Quiet, Quiet, Gone]);
     f.begin("a:w");
-    f.mail.end("a:w").unwrap();
+    f.end("a:w");
     f.pass("2m");
     assert_eq!(f.notices(&id).len(), 3);
     f.begin("a:w");
     f.event("a:w", TurnEvent::ToolUsed);
     f.pass("1s");
-    f.mail.end("a:w").unwrap();
+    f.end("a:w");
     f.assert_turns_at(
         &id,
         "1m",

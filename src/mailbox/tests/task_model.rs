@@ -203,7 +203,7 @@ impl Model {
                 self.f.begin(name);
                 self.f.event(name, TurnEvent::Interrupted);
             }
-            Operation::End => mail.end(name)?,
+            Operation::End => self.f.end(name),
             Operation::Pass(seconds) => {
                 self.f.pass(&format!("{seconds}s"));
                 self.now += seconds;

@@ -116,11 +116,11 @@ fn a_recipient_is_gone_after_a_minute_unless_it_comes_back() {
     let f = Fixture::new();
     f.begin("a:w");
     let (id, (mut wait, _)) = (f.give("a:lead", "a:w", None), watch(&f, "a:lead"));
-    f.mail.end("a:w").unwrap();
+    f.end("a:w");
     f.pass("59s");
     f.begin("a:w");
     f.pass("59s");
-    f.mail.end("a:w").unwrap();
+    f.end("a:w");
     f.pass("59s 999ms");
     assert!(step(&f, &mut wait).is_err());
     f.pass("1ms");
@@ -331,7 +331,7 @@ fn notices_after_a_read(f: &Fixture, id: &str) -> Vec<Notice> {
 fn a_read_reports_a_worker_that_has_ended_in_a_team_of_any_size() {
     let f = Fixture::new();
     let id = large_team(&f);
-    f.mail.end("a:last").unwrap();
+    f.end("a:last");
     f.pass("1m");
     assert_eq!(notices_after_a_read(&f, &id), [Notice::Gone]);
 }

@@ -142,7 +142,7 @@ fn apply(f: &Fixture, team: &mut Team, agent: &'static str, operation: Operation
             me.is_in_conversation = true;
         }
         Operation::End => {
-            f.mail.end(agent).unwrap();
+            f.end(agent);
             me.is_gone |= std::mem::take(&mut me.is_in_conversation);
         }
         Operation::Read => {

@@ -60,7 +60,7 @@ pub fn stand_in_for_hooks(caller: &Caller, host: &str, is_ending: &dyn Fn() -> b
             (open, changed_at, ask_at) = (listed, now, now);
             settled.retain(|id| open.contains(id));
             for closed in stand_ins.extract_if(.., |stand_in| !open.contains(&stand_in.id)) {
-                closed.end(&mailbox);
+                closed.end(&mailbox, host);
             }
         }
         let is_unsettled = |id: &String| open.contains(id) && !settled.contains(id);
@@ -90,7 +90,7 @@ pub fn stand_in_for_hooks(caller: &Caller, host: &str, is_ending: &dyn Fn() -> b
         thread::park_timeout(LOOK_EVERY);
     }
     for stand_in in stand_ins {
-        stand_in.end(&mailbox);
+        stand_in.end(&mailbox, host);
     }
     Ok(())
 }
@@ -146,13 +146,13 @@ impl StandIn {
     }
 
     /// Ends the conversation too, unless hooks have taken it over. None may come, as when they are not trusted.
-    fn end(self, mailbox: &Mailbox) {
+    fn end(self, mailbox: &Mailbox, host: &str) {
         self.is_ending.store(true, Ordering::Relaxed);
         let _ = self.nudge.try_send(());
         let _ = self.waiter.join();
         let stored = mailbox.conversation(&self.id).ok().flatten();
         if stored.is_some_and(|stored| stored.turn == self.turn) {
-            let _ = mailbox.end(&self.id);
+            let _ = mailbox.end(&self.id, host);
         }
     }
 }

@@ -60,7 +60,7 @@ fn fleet() -> Fixture {
     converse(&fixture, "shop:api", &[TurnEvent::ToolUsed]);
     converse(&fixture, "shop:web", &[TurnEvent::PermissionAsked(None)]);
     converse(&fixture, "shop:reviewer", &[]);
-    fixture.mail.end("shop:reviewer").unwrap();
+    fixture.end("shop:reviewer");
     fixture
 }
 
@@ -300,7 +300,7 @@ fn being_stuck_follows_from_the_state_and_the_wait() {
     converse(&fixture, "a:away", &[]);
     converse(&fixture, "a:blocked", &[TurnEvent::Failed]);
     converse(&fixture, "a:gone", &[]);
-    fixture.mail.end("a:gone").unwrap();
+    fixture.end("a:gone");
     converse(&fixture, "a:working", &[TurnEvent::ToolUsed]);
     let stuck = || {
         let agents = fixture
