@@ -59,9 +59,12 @@ for (const [version, file] of Object.entries(SERVERS)) {
         )
         await a.reports((report) => report.backlog === 0 && !report.error)
         await settled(a, b)
-        assert.deepEqual(b.subjects(), ['early', ...range(30).map(String)])
-        // NATS 2.9 spends a number on each envelope that an account refuses, which looks like a loss.
+        // NATS 2.9 stores an envelope for a moment before an account refuses it, which looks like a loss. If the sender
+        // has read it back in that moment, it comes only when the other machine asks for it, behind later mail.
         const seemsLost = what === 'account' && version === 'system'
+        const [first, ...rest] = b.subjects()
+        if (seemsLost) rest.sort((one, other) => one - other)
+        assert.deepEqual([first, ...rest], ['early', ...range(30).map(String)])
         const { missed } = b.report()
         assert.deepEqual(seemsLost ? missed?.from.at(0) : missed, undefined)
         // A roll call connects again when it opens and when it closes.
